@@ -1,0 +1,53 @@
+cmake_minimum_required(VERSION 3.18)
+project(sonde VERSION 0.1.0 LANGUAGES C)
+
+option(SONDE_TESTS "Build the unit tests and the benchmarks' programs" OFF)
+option(SONDE_WERROR "Treat warnings as errors" OFF)
+set(SONDE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE RelWithDebInfo)
+endif()
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_EXTENSIONS ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+
+add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 SONDE_VERSION="${PROJECT_VERSION}")
+add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+                    -Wformat=2 -Wno-format-nonliteral -Wno-missing-field-initializers)
+if(SONDE_WERROR)
+  add_compile_options(-Werror)
+endif()
+
+include(GNUInstallDirs)
+find_package(PkgConfig REQUIRED)
+find_package(Threads REQUIRED)
+pkg_check_modules(LIBS REQUIRED libdw libelf libzstd zlib liblzma libxxhash jansson)
+find_library(IBERTY iberty REQUIRED)
+
+# Every layer below the command line, so that tests and benchmarks link what ships.
+set(core_sources)
+foreach(layer base binary unwind process kernel profile record import export report reach)
+  file(GLOB layer_sources CONFIGURE_DEPENDS src/${layer}/*.c)
+  list(APPEND core_sources ${layer_sources})
+endforeach()
+add_library(sonde_core STATIC ${core_sources})
+target_include_directories(sonde_core PUBLIC src include)
+target_include_directories(sonde_core SYSTEM PUBLIC ${LIBS_INCLUDE_DIRS})
+target_link_libraries(sonde_core PUBLIC ${LIBS_LINK_LIBRARIES} ${IBERTY} Threads::Threads m)
+if(SONDE_SANITIZE)
+  target_compile_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all)
+  target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})
+endif()
+
+file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+add_executable(sonde ${cli_sources})
+target_link_libraries(sonde PRIVATE sonde_core)
+target_link_options(sonde PRIVATE -Wl,--as-needed)
+install(TARGETS sonde)
+
+file(GLOB parts CONFIGURE_DEPENDS cmake/*.cmake)
+foreach(part ${parts})
+  include(${part})
+endforeach()

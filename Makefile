@@ -1,0 +1,60 @@
+# The front door. CMake and Ninja do the building.
+BUILD ?= build
+PREFIX ?= /usr/local
+# The distribution's interpreter is the one that sees the packages of `make deps`.
+PYTHON ?= /usr/bin/python3
+CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
+
+.PHONY: all checked deps demo test test-sanitized lint format bench install clean
+
+all:
+	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -B $(BUILD)
+	@cmake --build $(BUILD)
+
+# The same tree, with the tests and with warnings as errors.
+checked:
+	@$(CONFIGURE) -B $(BUILD) -DSONDE_TESTS=ON -DSONDE_WERROR=ON
+	@cmake --build $(BUILD)
+
+deps:
+	@tools/deps.sh
+
+demo:
+	@tools/deps.sh build demo
+	@$(MAKE) --no-print-directory all
+	$(BUILD)/sonde record -o $(BUILD)/demo.data -- \
+		sqlite3 :memory: -init bench/workloads/sqlite.sql .quit
+	$(BUILD)/sonde report -i $(BUILD)/demo.data --limit 20
+
+test: deps
+	@$(MAKE) --no-print-directory checked
+	ctest --test-dir $(BUILD) --output-on-failure
+	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2
+
+# Built with clang, so that CI sees the warnings of both compilers.
+test-sanitized: deps
+	@$(CONFIGURE) -B $(BUILD)/sanitized -DCMAKE_C_COMPILER=clang -DSONDE_TESTS=ON \
+		-DSONDE_WERROR=ON -DSONDE_SANITIZE=address,undefined
+	@cmake --build $(BUILD)/sanitized
+	ctest --test-dir $(BUILD)/sanitized --output-on-failure
+	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 2
+
+lint:
+	@$(CONFIGURE) -B $(BUILD) -DSONDE_TESTS=ON -DSONDE_WERROR=ON
+	@PYTHON=$(PYTHON) tools/lint.sh $(BUILD)
+
+format:
+	@git ls-files -co --exclude-standard '*.c' '*.h' '*.cc' ':!bench/workloads' | \
+		xargs clang-format -i
+
+bench: deps
+	@$(MAKE) --no-print-directory checked
+	SONDE_BUILD=$(BUILD) $(PYTHON) bench/run.py $(ONLY)
+
+install: all
+	cmake --install $(BUILD) --prefix $(PREFIX)
+
+clean:
+	rm -rf $(BUILD)
+
+include $(wildcard tools/*.mk)

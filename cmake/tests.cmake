@@ -1,0 +1,22 @@
+# One program for each unit test and each benchmark written in C.
+if(SONDE_TESTS)
+  enable_testing()
+  pkg_check_modules(CMOCKA REQUIRED IMPORTED_TARGET cmocka)
+
+  file(GLOB unit_tests CONFIGURE_DEPENDS tests/unit/*_test.c)
+  foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE sonde_core PkgConfig::CMOCKA)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
+    add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  endforeach()
+
+  file(GLOB benchmarks CONFIGURE_DEPENDS bench/*.c)
+  foreach(source ${benchmarks})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE sonde_core)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY bench)
+  endforeach()
+endif()

@@ -1,0 +1,23 @@
+#include "base/json.h"
+
+#include "base/text.h"
+
+json_t *json_text(const char *text)
+{
+    if (!text || !*text)
+        return json_null();
+    OWNED_MEMORY char *clean = text_clean(text, TEXT_FOR_DATA);
+    return memory_checked(json_string_nocheck(clean));
+}
+
+json_t *json_count(uint64_t count)
+{
+    return memory_checked(json_integer(MIN(count, INT64_MAX)));
+}
+
+void json_write_line(json_t *value, FILE *out)
+{
+    json_dumpf(memory_checked(value), out, JSON_ENSURE_ASCII);
+    fputc('\n', out);
+    json_decref(value);
+}

@@ -1,0 +1,13 @@
+/* The few additions that Sonde needs to jansson. */
+#pragma once
+
+#include <jansson.h>
+#include <stdint.h>
+#include <stdio.h>
+
+/** Outside text as a JSON string, which must be valid UTF-8. NULL and "" are unknown: null. */
+json_t *json_text(const char *text);
+/** A count. jansson's integers are signed, so it saturates. */
+json_t *json_count(uint64_t count);
+/** Write @p value on one line, and release it. */
+void json_write_line(json_t *value, FILE *out);

@@ -1,0 +1,51 @@
+#include "base/memory.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+
+static void (*exhaustion_handler)(void) = abort;
+
+void memory_on_exhaustion(void (*handler)(void))
+{
+    exhaustion_handler = handler;
+}
+
+void *memory_checked(void *allocation)
+{
+    if (allocation)
+        return allocation;
+    exhaustion_handler();
+    abort();
+}
+
+void *memory_new(size_t count, size_t size)
+{
+    return memory_checked(calloc(MAX(count, 1), MAX(size, 1)));
+}
+
+void *memory_resize(void *old, size_t count, size_t size)
+{
+    return memory_checked(reallocarray(old, MAX(count, 1), MAX(size, 1)));
+}
+
+void *memory_copy(const void *bytes, size_t size)
+{
+    void *copy = memory_resize(NULL, size, 1);
+    return size ? memcpy(copy, bytes, size) : copy;
+}
+
+char *string_copy(const char *text)
+{
+    return memory_checked(strdup(text));
+}
+
+char *string_format(const char *format, ...)
+{
+    char *text;
+    va_list arguments;
+    va_start(arguments, format);
+    int length = vasprintf(&text, format, arguments);
+    va_end(arguments);
+    return memory_checked(length < 0 ? NULL : text);
+}

@@ -1,0 +1,37 @@
+#include "cli/cli.h"
+
+#include "base/text.h"
+
+#include <stdarg.h>
+
+void cli_say(const char *format, ...)
+{
+    char line[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(line, sizeof line, format, arguments);
+    va_end(arguments);
+    OWNED_MEMORY char *clean = text_clean(line, TEXT_FOR_TERMINAL);
+    fprintf(stderr, "sonde: %s\n", clean);
+}
+
+static bool is_standard_output(const char *path)
+{
+    return !path || strcmp(path, "-") == 0;
+}
+
+struct error *cli_open_output(const char *path, FILE **out)
+{
+    *out = is_standard_output(path) ? stdout : fopen(path, "we");
+    return *out ? NULL : error_errno("cannot write %s", path);
+}
+
+struct error *cli_close_output(FILE *out, const char *path)
+{
+    bool failed = fflush(out) != 0 || ferror(out);
+    if (out != stdout)
+        failed |= fclose(out) != 0;
+    if (!failed)
+        return NULL;
+    return error_errno("cannot write %s", is_standard_output(path) ? "standard output" : path);
+}

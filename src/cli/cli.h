@@ -1,0 +1,29 @@
+/* What every command shares: its entry in the program, its options, and its messages. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stdio.h>
+
+struct command {
+    const char *name;
+    const char *summary;
+    /** @p argv starts with the command's name. @p status is the exit status if all goes well. */
+    struct error *(*run)(int argc, char **argv, int *status);
+};
+
+/** Add a command to the program, from the file that implements it. */
+#define COMMAND(name, summary, run)                                                                \
+    static const struct command command_ = {name, summary, run};                                   \
+    static const struct command *const command_entry_                                              \
+        __attribute__((used, section("sonde_commands"))) = &command_
+
+/** Print one line on standard error. Outside text in it is made safe. */
+void cli_say(const char *format, ...) PRINTF_LIKE(1);
+/** Set a function to call before Sonde exits for lack of memory. It must not allocate. */
+void cli_on_fatal(void (*last_words)(void *), void *context);
+
+/** Open a result file. NULL and `-` are standard output. */
+MUST_CHECK struct error *cli_open_output(const char *path, FILE **out);
+/** Close it, and report any write that failed. */
+MUST_CHECK struct error *cli_close_output(FILE *out, const char *path);

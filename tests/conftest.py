@@ -1,0 +1,15 @@
+import os
+
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+# A sanitizer's finding must not pass for one of Sonde's own exit statuses.
+os.environ["ASAN_OPTIONS"] = "exitcode=99"
+os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
+os.environ.pop("DEBUGINFOD_URLS", None)
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_directory(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)

@@ -1,0 +1,22 @@
+#!/bin/sh
+# Run every linter and type checker. The argument is a configured build directory.
+set -eu
+cd "$(dirname "$0")/.."
+build=$1
+python=${PYTHON:-python3}
+
+files() {
+    git ls-files -co --exclude-standard -- "$@" ':!bench/workloads'
+}
+
+files '*.c' '*.h' '*.cc' | xargs clang-format --dry-run --Werror
+files '*.py' | xargs "$python" -m flake8
+files 'tools/*.py' 'bench/*.py' | xargs "$python" -m mypy --cache-dir "$build/mypy"
+files '*.sh' .ci/run | xargs shellcheck
+"$python" tools/check_layers.py
+# The tests compile their own programs, which are therefore not in the compilation database.
+files 'tests/programs/*.c' |
+    xargs -r -P "$(nproc)" -I {} clang-tidy --quiet {} -- -D_GNU_SOURCE -Iinclude 2>"$build/tidy.log"
+files '*.c' ':!tests/programs' |
+    xargs -P "$(nproc)" -n 8 clang-tidy --quiet -p "$build" 2>"$build/tidy.log"
+echo "lint: clean"
