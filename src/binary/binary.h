@@ -1,0 +1,48 @@
+/* Something that a process has mapped as code, with all that could be found of it. */
+#pragma once
+
+#include "binary/go_table.h"
+
+/* Recordings store these values. */
+enum binary_kind {
+    BINARY_UNKNOWN = 0, /* no mapping holds the address */
+    BINARY_FILE = 1,
+    BINARY_VDSO = 2,
+    BINARY_ANONYMOUS = 3, /* code made at run time */
+    BINARY_KERNEL = 4,
+};
+
+/* Why a file or a vDSO has no image. Recordings store these values. */
+enum binary_problem {
+    BINARY_FINE = 0,
+    BINARY_MISSING = 1,
+    BINARY_MISMATCH = 2, /* the file of that name is another build */
+    BINARY_NOT_ELF = 3,
+};
+
+struct binary {
+    uint32_t id; /* dense, from 1 */
+    enum binary_kind kind;
+    enum binary_problem problem;
+    char *path; /* as the process saw it */
+    struct build_id build_id;
+    uint64_t code_hash; /* where there is no build id */
+    struct image *image;
+
+    /* Loaded on first use, through the functions below. */
+    struct image *debug_image;
+    struct symbols symbols;
+    struct go_table go_table;
+    bool has_debug_image, has_symbols, has_go_table;
+};
+
+/** The image, or NULL where there is none or its file has been overwritten since. */
+struct image *binary_image(const struct binary *binary);
+/** The separate debug file, or NULL. */
+struct image *binary_debug_image(struct binary *binary);
+const struct go_table *binary_go_table(struct binary *binary);
+/** Every function symbol from every source, aliases included. */
+const struct symbols *binary_symbols(struct binary *binary);
+/** The function at the ELF address @p address, or NULL. */
+const struct symbol *binary_find_symbol(struct binary *binary, uint64_t address);
+void binary_destroy(struct binary *binary);

@@ -1,0 +1,19 @@
+#pragma once
+
+#include "base/cursor.h"
+
+enum { BUILD_ID_MAX = 32, BUILD_ID_TEXT_SIZE = BUILD_ID_MAX * 2 + 1 };
+
+/** Zero is "none". Bytes past `size` are zero. */
+struct build_id {
+    uint32_t size;
+    uint8_t bytes[BUILD_ID_MAX];
+};
+
+/** A longer id is cut to BUILD_ID_MAX bytes. */
+struct build_id build_id_from(struct span bytes);
+/** The GNU build id among ELF @p notes. */
+struct build_id build_id_from_notes(struct span notes);
+/** Whether both name one build. perf.data pads ids with zeros, or cuts them, to 20 bytes. */
+bool build_id_matches(const struct build_id *a, const struct build_id *b);
+void build_id_format(const struct build_id *id, char out[BUILD_ID_TEXT_SIZE]);

@@ -1,0 +1,56 @@
+/* One little-endian ELF file in memory: its identity, segments and sections. */
+#pragma once
+
+#include "base/file.h"
+#include "binary/build_id.h"
+
+#include <gelf.h>
+
+struct segment {
+    uint64_t address, file_offset, file_size;
+    bool executable;
+};
+
+/** Empty where the image has no such section. */
+struct section {
+    struct span bytes;
+    uint64_t address;
+};
+
+struct image {
+    struct span bytes;
+    Elf *elf;
+    uint16_t machine;
+    uint8_t word_size;
+    uint64_t entry;
+    struct build_id build_id;
+    VECTOR(struct segment) segments; /* the loadable ones */
+    struct section eh_frame_hdr;     /* by program header: section headers may be gone */
+
+    struct mapped_file file;
+    void *owned_bytes;
+    struct span witness; /* the part whose hash shows that the file was overwritten */
+    uint64_t witness_hash;
+};
+
+/** NULL unless the first @p size bytes of the regular file @p fd are an ELF image. */
+struct image *image_from_fd(int fd, uint64_t size);
+/** An image from a copy of @p bytes, or NULL. */
+struct image *image_from_bytes(struct span bytes);
+MUST_CHECK struct error *image_open(const char *path, struct image **out);
+void image_destroy(struct image *image);
+DEFINE_OWNED(image)
+
+/** False once the file has been overwritten in place, after which nothing in it is trusted. */
+bool image_is_intact(const struct image *image);
+/** A section by name, decompressed. */
+struct section image_section(struct image *image, const char *name);
+/** The bytes from the ELF address @p address to the end of its segment. */
+struct span image_bytes_at(const struct image *image, uint64_t address);
+/** The executable segment that holds the ELF address @p address, or NULL. */
+const struct segment *image_code_segment(const struct image *image, uint64_t address);
+/** The ELF address at which an executable mapping of @p size bytes from @p file_offset starts. */
+bool image_mapping_address(const struct image *image, uint64_t file_offset, uint64_t size,
+                           uint64_t *address);
+/** The identity of an image without a build id. Stripping does not change it. Never 0. */
+uint64_t image_code_hash(struct image *image);

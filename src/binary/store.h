@@ -1,0 +1,28 @@
+/* Finds the file behind a mapping, proves that it is the right one, and opens each only once. */
+#pragma once
+
+#include "binary/binary.h"
+
+/** A mapping, as the kernel or a recording describes it. What is unknown is 0. */
+struct binary_query {
+    const char *path;
+    struct build_id build_id;
+    uint64_t inode;
+    uint64_t start, size, file_offset;
+    int32_t live_pid;        /* a process on this machine whose view of the files comes first */
+    uint64_t mapped_wall_ns; /* a file written after this time is not the one that was mapped */
+};
+
+struct binary_store_settings {
+    const char *symfs; /* a directory that stands for the target's root, or NULL */
+};
+
+struct binary_store;
+
+/** The strings of @p settings must outlive the store. */
+struct binary_store *binary_store_create(const struct binary_store_settings *settings);
+void binary_store_destroy(struct binary_store *store);
+DEFINE_OWNED(binary_store)
+
+/** Never NULL: a binary that was not found says so itself. The store owns it. */
+struct binary *binary_store_find(struct binary_store *store, const struct binary_query *query);

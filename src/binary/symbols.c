@@ -1,0 +1,118 @@
+#include "binary/symbols.h"
+
+#include "base/sort.h"
+
+/* How far to look back for a function that has labels or other functions inside it. */
+enum { MOST_NESTED = 16 };
+
+void symbols_add(struct symbols *symbols, struct symbol symbol)
+{
+    vector_push(&symbols->sorted, symbol);
+}
+
+static uint8_t rank_of(const GElf_Sym *symbol)
+{
+    int binding = GELF_ST_BIND(symbol->st_info);
+    return binding == STB_WEAK ? SYMBOL_WEAK : binding == STB_LOCAL ? SYMBOL_LOCAL : SYMBOL_GLOBAL;
+}
+
+/* The bytes from a symbol to the end of its section, or 0 where that is not code. */
+static uint64_t code_left_after(struct image *image, const GElf_Sym *symbol)
+{
+    GElf_Shdr header;
+    if (!gelf_getshdr(elf_getscn(image->elf, symbol->st_shndx), &header) ||
+        !(header.sh_flags & SHF_EXECINSTR) || symbol->st_value - header.sh_addr >= header.sh_size)
+        return 0;
+    return header.sh_addr + header.sh_size - symbol->st_value;
+}
+
+static void add_table(struct symbols *symbols, struct image *image, Elf_Scn *section,
+                      const GElf_Shdr *header)
+{
+    Elf_Data *table = elf_getdata(section, NULL);
+    Elf_Data *text = elf_getdata(elf_getscn(image->elf, header->sh_link), NULL);
+    if (!table || !text || !text->d_buf || !text->d_size ||
+        ((const char *)text->d_buf)[text->d_size - 1])
+        return;
+    GElf_Sym entry;
+    for (int i = 0; gelf_getsym(table, i, &entry); i++) {
+        int type = GELF_ST_TYPE(entry.st_info);
+        if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
+            entry.st_shndx == SHN_UNDEF || !entry.st_name || entry.st_name >= text->d_size)
+            continue;
+        struct symbol symbol = {entry.st_value, (const char *)text->d_buf + entry.st_name,
+                                MIN(entry.st_size, UINT32_MAX), rank_of(&entry)};
+        if (type == STT_NOTYPE || !symbol.size) {
+            uint64_t left = code_left_after(image, &entry);
+            /* ARM marks code and data with $a, $t, $x and $d. */
+            if (!left || symbol.name[0] == '$')
+                continue;
+            /* Between two dynamic symbols lie functions that have none. */
+            symbol.is_open_ended = !symbol.size;
+            if (symbol.is_open_ended)
+                symbol.size = header->sh_type == SHT_SYMTAB ? MIN(left, UINT32_MAX) : 1;
+        }
+        if (image->machine == EM_ARM)
+            symbol.address &= ~UINT64_C(1); /* The Thumb bit. */
+        symbols_add(symbols, symbol);
+    }
+}
+
+void symbols_add_image(struct symbols *symbols, struct image *image)
+{
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+        GElf_Shdr header;
+        if (gelf_getshdr(section, &header) &&
+            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
+            add_table(symbols, image, section, &header);
+    }
+}
+
+/* perf's order of preference, so that both tools show one name. */
+static bool is_preferred(const struct symbol *a, const struct symbol *b)
+{
+    if (a->is_open_ended != b->is_open_ended)
+        return b->is_open_ended;
+    if (a->rank != b->rank)
+        return a->rank > b->rank;
+    size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
+    if (a_underscores != b_underscores)
+        return a_underscores < b_underscores;
+    return strlen(a->name) >= strlen(b->name);
+}
+
+void symbols_finish(struct symbols *symbols)
+{
+    struct symbol *all = symbols->sorted.items;
+    size_t count = symbols->sorted.count;
+    sort_by_leading_key(all, count, sizeof *all);
+    for (size_t i = 0; i + 1 < count; i++) {
+        if (all[i].address == all[i + 1].address && is_preferred(&all[i], &all[i + 1])) {
+            struct symbol preferred = all[i];
+            all[i] = all[i + 1];
+            all[i + 1] = preferred;
+        }
+        if (all[i].is_open_ended)
+            all[i].size = MIN(all[i].size, all[i + 1].address - all[i].address);
+    }
+}
+
+const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
+{
+    size_t after = vector_rank(&symbols->sorted, address, address);
+    const struct symbol *label = NULL;
+    for (size_t i = after; i > 0 && after - i < MOST_NESTED; i--) {
+        const struct symbol *symbol = &symbols->sorted.items[i - 1];
+        if (address - symbol->address >= symbol->size)
+            continue;
+        if (!symbol->is_open_ended)
+            return symbol;
+        label = label ? label : symbol;
+    }
+    return label;
+}
+
+void symbols_deinit(struct symbols *symbols)
+{
+    vector_free(&symbols->sorted);
+}
