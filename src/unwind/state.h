@@ -1,0 +1,47 @@
+/* What a sample holds of a thread: its registers, and a copy of the top of its stack. */
+#pragma once
+
+#include "unwind/cfi.h"
+
+/** By DWARF number. */
+struct registers {
+    uint64_t values[CFI_REGISTERS];
+    uint64_t known; /* one bit for each */
+};
+
+struct stack_copy {
+    uint64_t start; /* the process address of the first byte */
+    struct span bytes;
+};
+
+static inline bool registers_get(const struct registers *registers, uint64_t number,
+                                 uint64_t *value)
+{
+    if (number >= CFI_REGISTERS || !(registers->known >> number & 1))
+        return false;
+    *value = registers->values[number];
+    return true;
+}
+
+static inline void registers_set(struct registers *registers, unsigned number, uint64_t value)
+{
+    registers->values[number] = value;
+    registers->known |= UINT64_C(1) << number;
+}
+
+static inline void registers_forget(struct registers *registers, unsigned number)
+{
+    registers->known &= ~(UINT64_C(1) << number);
+}
+
+/** Read @p size bytes, at most 8. False outside the copy. */
+static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t address, size_t size,
+                                   uint64_t *value)
+{
+    uint64_t offset = address - stack->start;
+    if (UNLIKELY(offset >= stack->bytes.size || size > stack->bytes.size - offset))
+        return false;
+    *value = 0;
+    memcpy(value, stack->bytes.bytes + offset, size);
+    return true;
+}

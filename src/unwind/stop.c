@@ -1,0 +1,51 @@
+#include "unwind/stop.h"
+
+#include <stddef.h>
+
+static const struct {
+    const char *name, *meaning, *remedy;
+} stops[STOP_COUNT] = {
+    [STOP_ROOT] = {"root", "complete", NULL},
+    [STOP_COPY_ENDED] = {"copy_ended", "the stack goes on beyond the kernel's copy of it",
+                         "ask for the largest copy (--call-graph dwarf,65528); past that, only "
+                         "frame pointers reach (--call-graph fp)"},
+    [STOP_NO_MAPPING] = {"no_mapping", "an address lies in no known code",
+                         "if records were lost, raise -m; otherwise this module's unwind tables "
+                         "are wrong"},
+    [STOP_NO_UNWIND_INFO] = {"no_unwind_info", "code has neither unwind tables nor a frame pointer",
+                             "build it with -fasynchronous-unwind-tables or "
+                             "-fno-omit-frame-pointer"},
+    [STOP_BAD_UNWIND_INFO] = {"bad_unwind_info", "the unwind tables do not fit the stack",
+                              "correct the .cfi directives of the module's assembly"},
+    [STOP_TOO_DEEP] = {"too_deep", "the stack has more frames than the limit", NULL},
+    [STOP_OVERLOAD] = {"overload", "the recorder fell behind and shortened the copy",
+                       "lower -F, or leave a CPU free for Sonde"},
+    [STOP_OUT_OF_SCOPE] = {"out_of_scope", "the process was not chosen for stacks", NULL},
+    [STOP_JOINED] = {"joined", "the outer frames are inferred", NULL},
+    [STOP_NO_BINARY] = {"no_binary", "the mapped file is missing or is another build",
+                        "keep it readable while it runs; for a perf.data, pass --symfs"},
+    [STOP_STACK_SWITCH] = {"stack_switch", "the callers are on another stack, which is not copied",
+                           NULL},
+    [STOP_NO_USER_STACK] = {"no_user_stack", "the thread was inside exec or exit", NULL},
+    [STOP_CHAIN_ENDED] = {"chain_ended", "the recorded call chain ends before the outermost frame",
+                          "record with --call-graph dwarf"},
+    [STOP_NOT_REQUESTED] = {"not_requested", "recorded without stacks", NULL},
+    [STOP_UNSUPPORTED_CPU] = {"unsupported_cpu", "there is no unwinder for this architecture",
+                              "record with --call-graph fp"},
+    [STOP_UNKNOWN] = {"unknown", "the recording does not say", NULL},
+};
+
+const char *stop_name(enum stop stop)
+{
+    return stops[stop].name;
+}
+
+const char *stop_meaning(enum stop stop)
+{
+    return stops[stop].meaning;
+}
+
+const char *stop_remedy(enum stop stop)
+{
+    return stops[stop].remedy;
+}

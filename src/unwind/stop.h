@@ -1,0 +1,29 @@
+#pragma once
+
+/* Why a stack ends where it does. Recordings store these values: add at the end. */
+enum stop {
+    STOP_ROOT,
+    STOP_COPY_ENDED,
+    STOP_NO_MAPPING,
+    STOP_NO_UNWIND_INFO,
+    STOP_BAD_UNWIND_INFO,
+    STOP_TOO_DEEP,
+    STOP_OVERLOAD,
+    STOP_OUT_OF_SCOPE,
+    STOP_JOINED,
+    STOP_NO_BINARY,
+    STOP_STACK_SWITCH,
+    STOP_NO_USER_STACK,
+    STOP_CHAIN_ENDED,
+    STOP_NOT_REQUESTED,
+    STOP_UNSUPPORTED_CPU,
+    STOP_UNKNOWN,
+    STOP_COUNT
+};
+
+/** As JSON spells it. */
+const char *stop_name(enum stop stop);
+/** The cause in words. */
+const char *stop_meaning(enum stop stop);
+/** What a user can do about it, or NULL. */
+const char *stop_remedy(enum stop stop);

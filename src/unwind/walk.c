@@ -1,0 +1,160 @@
+#include "unwind/walk.h"
+
+#include "unwind/expression.h"
+
+struct walk walk_begin(struct sites *sites, const struct unwind_input *input)
+{
+    return (struct walk){sites, input, input->registers, .is_interrupted = true};
+}
+
+bool walk_read(const struct walk *walk, uint64_t address, uint64_t *value)
+{
+    return stack_copy_read(&walk->input->stack, address, walk->input->arch->word_size, value);
+}
+
+void walk_return(struct walk *walk, uint64_t pc, uint64_t sp)
+{
+    registers_set(&walk->registers, walk->input->arch->pc, pc);
+    registers_set(&walk->registers, walk->input->arch->sp, sp);
+    walk->is_interrupted = false;
+}
+
+static bool fail(struct walk *walk, enum stop stop)
+{
+    walk->stop = stop;
+    return false;
+}
+
+static bool evaluate(struct walk *walk, const struct cfi_rule *rule, const uint64_t *cfa,
+                     uint64_t *value)
+{
+    struct expression_context context = {&walk->registers, &walk->input->stack,
+                                         walk->input->arch->word_size};
+    enum expression_result result =
+        expression_evaluate(&context, (struct span){rule->expression, rule->offset}, cfa, value);
+    return result == EXPRESSION_OK ||
+           fail(walk, result == EXPRESSION_OUTSIDE_COPY ? STOP_COPY_ENDED : STOP_BAD_UNWIND_INFO);
+}
+
+/* The value of a rule, or for the rules that name a place in memory, its address. */
+static bool apply(struct walk *walk, const struct cfi_rule *rule, const uint64_t *cfa,
+                  uint64_t *value)
+{
+    if (rule->how == CFI_AT_EXPRESSION || rule->how == CFI_IS_EXPRESSION)
+        return evaluate(walk, rule, cfa, value);
+    if (cfa && (rule->how == CFI_AT_OFFSET || rule->how == CFI_IS_OFFSET))
+        *value = *cfa;
+    else if (rule->how != CFI_IN_REGISTER || !registers_get(&walk->registers, rule->base, value))
+        return fail(walk, STOP_BAD_UNWIND_INFO);
+    *value += rule->offset;
+    return true;
+}
+
+static bool recover(struct walk *walk, const struct cfi_row *row, unsigned number, uint64_t cfa,
+                    uint64_t *value)
+{
+    const struct arch *arch = walk->input->arch;
+    const struct cfi_rule *rule = &row->registers[number];
+    uint64_t address;
+    if (rule->how != CFI_AT_OFFSET && rule->how != CFI_AT_EXPRESSION)
+        return apply(walk, rule, &cfa, value);
+    if (!apply(walk, rule, &cfa, &address))
+        return false;
+    /*
+     * Compilers do not note the pops of an epilogue. A slot that is outside the frame by now has
+     * been restored: below it usually, above it where the rule depends on the register itself.
+     */
+    bool is_below = address < walk->registers.values[arch->sp];
+    bool is_above = rule->how == CFI_AT_EXPRESSION && !row->is_signal_frame && address >= cfa;
+    if (number != arch->pc && (is_below || is_above))
+        return registers_get(&walk->registers, number, value) || fail(walk, STOP_BAD_UNWIND_INFO);
+    return (!is_below && walk_read(walk, address, value)) ||
+           fail(walk, is_below ? STOP_BAD_UNWIND_INFO : STOP_COPY_ENDED);
+}
+
+static bool step_by_row(struct walk *walk, const struct cfi_row *row)
+{
+    const struct arch *arch = walk->input->arch;
+    if (row->registers[row->return_register].how == CFI_UNDEFINED)
+        return fail(walk, STOP_ROOT);
+    uint64_t cfa, pc, sp = walk->registers.values[arch->sp];
+    if (!apply(walk, &row->cfa, NULL, &cfa) || !recover(walk, row, row->return_register, cfa, &pc))
+        return false;
+
+    struct registers caller = walk->registers;
+    registers_set(&caller, arch->sp, cfa);
+    for (unsigned number = 0; number < CFI_REGISTERS; number++) {
+        uint64_t value;
+        if (row->registers[number].how == CFI_SAME || number == row->return_register)
+            continue;
+        if (recover(walk, row, number, cfa, &value))
+            registers_set(&caller, number, value);
+        else if (number == arch->sp)
+            return false;
+        else
+            registers_forget(&caller, number);
+    }
+    /* Only code that was interrupted, in vfork or longjmp say, can have no frame of its own. */
+    if (caller.values[arch->sp] <= sp && !row->is_signal_frame && !walk->is_interrupted)
+        return fail(walk, STOP_BAD_UNWIND_INFO);
+    walk->registers = caller;
+    walk_return(walk, pc, caller.values[arch->sp]);
+    walk->is_interrupted = row->is_signal_frame;
+    return true;
+}
+
+static bool is_on_another_stack(const struct walk *walk, const struct unwound *out)
+{
+    const struct stack_copy *stack = &walk->input->stack;
+    uint64_t sp = walk->registers.values[walk->input->arch->sp];
+    /* A signal frame is a few KB, so a handler's own stack goes on just after it. */
+    return walk->is_interrupted && out->count > 1 && sp - stack->start > stack->bytes.size + 65536;
+}
+
+bool walk_step(struct walk *walk, struct unwound *out)
+{
+    const struct arch *arch = walk->input->arch;
+    /* A return address can be the first byte of another function. */
+    uint64_t address = walk->registers.values[arch->pc] - !walk->is_interrupted;
+    const struct mapping *mapping = maps_find(walk->input->maps, address);
+    if (!mapping)
+        return fail(walk, STOP_NO_MAPPING);
+    if (out->count == UNWIND_MOST_FRAMES)
+        return fail(walk, STOP_TOO_DEEP);
+    uint32_t id = sites_find(walk->sites, arch, mapping->binary, address + mapping->bias,
+                             !walk->is_interrupted)
+                      ->site;
+    out->sites[out->count++] = id;
+    if (is_on_another_stack(walk, out))
+        return fail(walk, STOP_STACK_SWITCH);
+
+    const struct cfi_row *row = sites_row(walk->sites, arch, id);
+    if (row)
+        return step_by_row(walk, row);
+    const struct site *site = &walk->sites->all.items[id];
+    walk->stop = site->stop;
+    return site->stop == STOP_NO_UNWIND_INFO && arch->step_without_tables(walk, site);
+}
+
+/* Go's runtime makes up return addresses, to preempt goroutines and to end them. */
+static bool could_be_caller(const struct arch *arch, const struct site *site)
+{
+    const struct image *image = binary_image(site->binary);
+    return !site->is_call || site->is_signal_return || !image ||
+           binary_go_table(site->binary)->function_count ||
+           arch->follows_call(image, site->address + 1);
+}
+
+enum stop walk_finish(struct walk *walk, struct unwound *out)
+{
+    while (walk_step(walk, out))
+        continue;
+    /* Wrong tables can turn a function pointer into a frame, but do not lead on to the root. */
+    for (size_t i = 1; walk->stop != STOP_ROOT && i < out->count; i++) {
+        if (!could_be_caller(walk->input->arch, &walk->sites->all.items[out->sites[i]])) {
+            out->count = i;
+            return STOP_BAD_UNWIND_INFO;
+        }
+    }
+    return walk->stop;
+}

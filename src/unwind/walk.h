@@ -1,0 +1,23 @@
+/* The complete path: one frame at a time, with every register. Private to the unwinder. */
+#pragma once
+
+#include "unwind/unwind.h"
+
+struct walk {
+    struct sites *sites;
+    const struct unwind_input *input;
+    struct registers registers; /* of the current frame */
+    bool is_interrupted;        /* its pc is exact, and no return address */
+    enum stop stop;             /* set by a step that fails */
+};
+
+struct walk walk_begin(struct sites *sites, const struct unwind_input *input);
+/** Add the current frame to @p out and move to its caller. False at the end of the stack. */
+bool walk_step(struct walk *walk, struct unwound *out);
+/** Walk to the end, and take back any frame that cannot be a caller. */
+enum stop walk_finish(struct walk *walk, struct unwound *out);
+
+/** Make the caller at @p pc and @p sp the current frame. */
+void walk_return(struct walk *walk, uint64_t pc, uint64_t sp);
+/** Read a word of the stack. */
+bool walk_read(const struct walk *walk, uint64_t address, uint64_t *value);

@@ -1,0 +1,312 @@
+/* x86-64: its registers, and what its instructions prove where there are no unwind tables. */
+#include "base/text.h"
+#include "unwind/walk.h"
+
+#include <dwarf.h>
+
+enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R15 = R8 + 7, RIP };
+enum { PLT_ENTRY_SIZE = 16, ENTRY_CODE_SIZE = 96, LONGEST_SCAN = 16384, PROLOGUE_SIZE = 24 };
+
+#define ENDBR64 "\xf3\x0f\x1e\xfa"
+#define STARTS_WITH(code, literal) span_starts_with(code, literal, sizeof(literal) - 1)
+#define FIND(code, literal)                                                                        \
+    ((code).size                                                                                   \
+         ? (const uint8_t *)memmem((code).bytes, (code).size, literal, sizeof(literal) - 1)        \
+         : NULL)
+
+static struct span code_between(const struct image *image, uint64_t start, uint64_t end)
+{
+    struct span code = image_bytes_at(image, start);
+    return span_slice(code, 0, MIN(code.size, end - start));
+}
+
+/* The target of a direct call that ends at @p address, or 0. */
+static uint64_t direct_call_target(const struct image *image, uint64_t address)
+{
+    struct cursor call = cursor_over(image_bytes_at(image, address - 5));
+    if (cursor_u8(&call) != 0xe8)
+        return 0;
+    uint64_t target = address + (int32_t)cursor_u32(&call);
+    return image_code_segment(image, target) ? target : 0;
+}
+
+/* The length of the indirect call at the start of @p code, or 0. */
+static size_t indirect_call_length(struct span code)
+{
+    if (code.size < 2 || code.bytes[0] != 0xff || (code.bytes[1] >> 3 & 7) != 2)
+        return 0;
+    unsigned mode = code.bytes[1] >> 6, base = code.bytes[1] & 7;
+    if (mode == 3)
+        return 2;
+    bool has_index = base == 4;
+    if (has_index)
+        base = code.size > 2 ? code.bytes[2] & 7 : 0;
+    return 2 + has_index + (mode == 1 ? 1 : mode == 2 || base == 5 ? 4 : 0);
+}
+
+static bool follows_call(const struct image *image, uint64_t address)
+{
+    for (size_t length = 2; length <= 7; length++)
+        if (indirect_call_length(image_bytes_at(image, address - length)) == length)
+            return true;
+    return direct_call_target(image, address);
+}
+
+static void describe_frame(int32_t frame_size, struct cfi_row *row)
+{
+    *row = (struct cfi_row){.cfa = {CFI_IN_REGISTER, RSP, frame_size + 8}, .return_register = RIP};
+    row->registers[RIP] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -8};
+}
+
+/* The kernel's ucontext is at the stack pointer, with the registers 40 bytes into it. */
+static void describe_signal_frame(struct cfi_row *row)
+{
+#define AT_SP(offset)                                                                              \
+    {                                                                                              \
+        DW_OP_breg7, (offset) % 128 | 0x80, (offset) / 128                                         \
+    }
+    static const uint8_t slots[RIP + 1][3] = {
+        AT_SP(144), AT_SP(136), AT_SP(152), AT_SP(128), AT_SP(112), AT_SP(104),
+        AT_SP(120), AT_SP(160), AT_SP(40),  AT_SP(48),  AT_SP(56),  AT_SP(64),
+        AT_SP(72),  AT_SP(80),  AT_SP(88),  AT_SP(96),  AT_SP(168)};
+    describe_frame(0, row);
+    row->is_signal_frame = true;
+    for (size_t number = 0; number <= RIP; number++)
+        row->registers[number] = (struct cfi_rule){CFI_AT_EXPRESSION, .offset = 3, slots[number]};
+}
+
+/* lld, mold and static links give their stubs no tables. */
+static bool describe_plt(struct image *image, uint64_t address, struct cfi_row *row)
+{
+    static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
+    for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
+        struct section plt = image_section(image, names[i]);
+        uint64_t offset = address - plt.address, within = offset % PLT_ENTRY_SIZE;
+        if (offset >= plt.bytes.size)
+            continue;
+        struct span entry = span_from(plt.bytes, offset - within);
+        int words = 0;
+        if (STARTS_WITH(plt.bytes, ENDBR64 "\x41\x53")) /* mold's header pushes both words. */
+            words = offset >= 32 ? 0 : (offset >= 6) + (offset >= 12);
+        else if (STARTS_WITH(entry, "\xff\x35")) /* The header, entered with an index pushed. */
+            words = 1 + (within >= 6);
+        else if (STARTS_WITH(entry, ENDBR64 "\x68"))
+            words = within >= 9;
+        else if (STARTS_WITH(span_from(entry, 6), "\x68"))
+            words = within >= 11;
+        describe_frame(8 * words, row);
+        return true;
+    }
+    return false;
+}
+
+/* The entry code of ld.so and of musl, and musl's clone, which exits after its call. */
+static bool is_outermost(struct binary *binary, uint64_t address, bool is_call)
+{
+    const struct image *image = binary->image;
+    if (is_call &&
+        STARTS_WITH(image_bytes_at(image, address + 1), "\x89\xc7\x31\xc0\xb0\x3c\x0f\x05"))
+        return true;
+    if (!image->entry || address - image->entry >= ENTRY_CODE_SIZE)
+        return false;
+    struct span entry = image_bytes_at(image, image->entry);
+    uint64_t offset = address - image->entry;
+    /* glibc's ld.so: mov %rsp,%rdi; call _dl_start; and on to the jump into the program. */
+    if (STARTS_WITH(entry, "\x48\x89\xe7\xe8")) {
+        struct span done = span_slice(entry, 0, offset);
+        return !FIND(done, "\x41\xff\xe4");
+    }
+    /* The ABI has the entry code clear the frame pointer. It ends with its first call. */
+    if (STARTS_WITH(entry, ENDBR64))
+        entry = span_from(entry, 4);
+    if (!STARTS_WITH(entry, "\x31\xed") && !STARTS_WITH(entry, "\x48\x31\xed"))
+        return false;
+    for (uint64_t end = image->entry + 5; end <= address; end++)
+        if (direct_call_target(image, end))
+            return false;
+    return true;
+}
+
+static bool describe(struct binary *binary, uint64_t address, bool is_call, struct cfi_row *row)
+{
+    static const char sigreturn[] = "\x48\xc7\xc0\x0f\x00\x00\x00\x0f\x05";
+    struct image *image = binary->image;
+    /* A sample in the kernel can stand after the system call. */
+    for (uint64_t back = 0; back <= (is_call ? 0 : 9); back += back ? 2 : 7) {
+        if (STARTS_WITH(image_bytes_at(image, address + is_call - back), sigreturn)) {
+            describe_signal_frame(row);
+            return true;
+        }
+    }
+    if (is_outermost(binary, address, is_call)) {
+        describe_frame(0, row);
+        row->registers[RIP].how = CFI_UNDEFINED;
+        return true;
+    }
+    return !is_call && describe_plt(image, address, row);
+}
+
+/* Where in @p code rbp was last made the frame pointer: at its push. Otherwise NULL. */
+static const uint8_t *find_frame_setup(struct span code)
+{
+    for (size_t end = code.size; end >= 4; end--) {
+        struct span move = span_from(code, end - 3);
+        if (!STARTS_WITH(move, "\x48\x89\xe5") && !STARTS_WITH(move, "\x48\x8b\xec"))
+            continue;
+        size_t before = MIN(end - 3, PROLOGUE_SIZE);
+        const uint8_t *push = memrchr(move.bytes - before, 0x55, before);
+        if (push)
+            return push;
+    }
+    return NULL;
+}
+
+/** What stands before an address that may be a return address. */
+struct caller {
+    bool is_code, is_proven; /* proven: a call instruction, or a signal's return */
+    const struct image *image;
+    uint64_t target; /* of a direct call */
+};
+
+static struct caller examine_caller(const struct walk *walk, uint64_t pc)
+{
+    const struct mapping *mapping = maps_find(walk->input->maps, pc - 1);
+    struct caller caller = {.is_code = mapping,
+                            .image = mapping ? binary_image(mapping->binary) : NULL};
+    if (caller.image) {
+        uint64_t address = pc + mapping->bias;
+        caller.target = direct_call_target(caller.image, address);
+        caller.is_proven =
+            follows_call(caller.image, address) ||
+            STARTS_WITH(image_bytes_at(caller.image, address), "\x48\xc7\xc0\x0f\0\0\0");
+        caller.is_code = caller.is_proven || binary_go_table(mapping->binary)->function_count;
+    }
+    return caller;
+}
+
+/* For code that has pushed nothing, or only rbp, and has not changed it. */
+static bool step_frameless(struct walk *walk)
+{
+    uint64_t sp = walk->registers.values[RSP], pc, rbp;
+    if (walk_read(walk, sp, &pc) && registers_get(&walk->registers, RBP, &rbp) && pc == rbp)
+        sp += 8;
+    if (!walk_read(walk, sp, &pc) || !examine_caller(walk, pc).is_code)
+        return false;
+    walk_return(walk, pc, sp + 8);
+    return true;
+}
+
+/*
+ * @p own_setup is the current function's push of rbp where that is certain, or where it is merely
+ * the nearest one. A frame that its caller shows to be another function's is refused: following
+ * it would skip that function.
+ */
+static bool step_by_frame_pointer(struct walk *walk, const uint8_t *own_setup, bool is_certain)
+{
+    uint64_t rbp, saved_rbp, pc;
+    if (!registers_get(&walk->registers, RBP, &rbp) || rbp < walk->registers.values[RSP] || rbp % 8)
+        return false;
+    if (!walk_read(walk, rbp, &saved_rbp) || !walk_read(walk, rbp + 8, &pc)) {
+        if (is_certain)
+            walk->stop = STOP_COPY_ENDED;
+        return false;
+    }
+    struct caller caller = examine_caller(walk, pc);
+    if (!caller.is_code)
+        return false;
+    if (!is_certain && caller.target) {
+        const uint8_t *callee_setup = find_frame_setup(
+            code_between(caller.image, caller.target, caller.target + PROLOGUE_SIZE));
+        if (callee_setup && callee_setup != own_setup)
+            return false;
+    }
+    walk->registers.known = 0;
+    registers_set(&walk->registers, RBP, saved_rbp);
+    walk_return(walk, pc, rbp + 16);
+    return true;
+}
+
+/* glibc ends the tables of clone before its system call, after which both threads test rax. */
+static bool is_after_clone(const struct image *image, uint64_t address)
+{
+    struct span near = code_between(image, address - 12, address + 12);
+    const uint8_t *call = FIND(near, "\x0f\x05\x48\x85\xc0\x7c");
+    return call && call <= near.bytes + 12 && call + 10 > near.bytes + 12;
+}
+
+/* The start of the current function, if the word on top of the stack shows a call to it. */
+static uint64_t start_by_call(const struct walk *walk, const struct site *site, uint64_t gap_start)
+{
+    uint64_t pc;
+    if (!walk->is_interrupted || !walk_read(walk, walk->registers.values[RSP], &pc))
+        return 0;
+    struct caller caller = examine_caller(walk, pc);
+    bool is_here = caller.image == site->binary->image && caller.target >= gap_start &&
+                   caller.target <= site->address;
+    return is_here ? caller.target : 0;
+}
+
+static bool is_leaving(const struct image *image, uint64_t address)
+{
+    struct span code = image_bytes_at(image, address);
+    bool follows_pop = STARTS_WITH(image_bytes_at(image, address - 1), "\x5d");
+    return STARTS_WITH(code, "\xc3") || STARTS_WITH(code, "\xf3\xc3") ||
+           (follows_pop && (STARTS_WITH(code, "\xe9") || STARTS_WITH(code, "\xff\xe0")));
+}
+
+static bool step_in_file(struct walk *walk, const struct site *site)
+{
+    const struct image *image = site->binary->image;
+    uint64_t address = site->address;
+    if (walk->is_interrupted && is_after_clone(image, address)) {
+        if (walk->registers.values[RAX])
+            return step_frameless(walk);
+        walk->stop = STOP_ROOT;
+        return false;
+    }
+    if (walk->is_interrupted && is_leaving(image, address) && step_frameless(walk))
+        return true;
+
+    uint64_t floor = sites_gap_start(walk->sites, site->binary, address);
+    floor = MAX(floor, address - MIN(address, LONGEST_SCAN));
+    const struct symbol *symbol = binary_find_symbol(site->binary, address);
+    if (symbol && strstr(symbol->name, ".cold"))
+        symbol = NULL;
+    uint64_t start = symbol ? symbol->address : start_by_call(walk, site, floor);
+    struct span done = start ? code_between(image, start, MIN(address, start + LONGEST_SCAN))
+                             : code_between(image, MIN(floor, address), address);
+    const uint8_t *setup = find_frame_setup(done);
+    /* V8's handlers have no prologue: they run in the frame of the function that they serve. */
+    if (symbol && text_starts_with(symbol->name, "Builtins_"))
+        return step_by_frame_pointer(walk, setup, true);
+    if (setup)
+        return step_by_frame_pointer(walk, setup, symbol);
+    bool has_locals = FIND(done, "\x48\x83\xec") || FIND(done, "\x48\x81\xec");
+    return start && walk->is_interrupted && !has_locals && step_frameless(walk);
+}
+
+static bool step_without_tables(struct walk *walk, const struct site *site)
+{
+    return binary_image(site->binary) ? step_in_file(walk, site)
+                                      : step_by_frame_pointer(walk, NULL, false);
+}
+
+/* In the order of the kernel's enum perf_event_x86_regs. Flags and segments are left out. */
+static const int8_t perf_registers[] = {RAX, RBX,    RCX,    RDX,    RSI,    RDI,    RBP,    RSP,
+                                        RIP, -1,     -1,     -1,     -1,     -1,     -1,     -1,
+                                        R8,  R8 + 1, R8 + 2, R8 + 3, R8 + 4, R8 + 5, R8 + 6, R15};
+
+const struct arch arch_x86_64 = {
+    .machine = EM_X86_64,
+    .word_size = 8,
+    .pc = RIP,
+    .sp = RSP,
+    .fp = RBP,
+    .perf_register_mask = 0xff01ff,
+    .perf_registers = perf_registers,
+    .perf_register_count = ARRAY_COUNT(perf_registers),
+    .describe = describe,
+    .describe_go = describe_frame,
+    .step_without_tables = step_without_tables,
+    .follows_call = follows_call,
+};
