@@ -3,6 +3,7 @@ project(sonde VERSION 0.1.0 LANGUAGES C)
 
 option(SONDE_TESTS "Build the unit tests and the benchmarks' programs" OFF)
 option(SONDE_WERROR "Treat warnings as errors" OFF)
+option(SONDE_STATIC "Build an agent, which needs nothing on its target" OFF)
 set(SONDE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -12,6 +13,7 @@ set(CMAKE_C_STANDARD 11)
 set(CMAKE_C_EXTENSIONS ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
+set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 SONDE_VERSION="${PROJECT_VERSION}")
 add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
@@ -23,21 +25,44 @@ endif()
 include(GNUInstallDirs)
 find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
-pkg_check_modules(LIBS REQUIRED libdw libelf libzstd zlib liblzma libxxhash jansson)
-find_library(IBERTY iberty REQUIRED)
 
 # Every layer below the command line, so that tests and benchmarks link what ships.
-set(core_sources)
-foreach(layer base binary unwind process kernel profile record import export report reach)
-  file(GLOB layer_sources CONFIGURE_DEPENDS src/${layer}/*.c)
-  list(APPEND core_sources ${layer_sources})
-endforeach()
+file(GLOB core_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/*/*.c)
+list(FILTER core_sources EXCLUDE REGEX "^src/(cli|inprocess)/")
 add_library(sonde_core STATIC ${core_sources})
 target_include_directories(sonde_core PUBLIC src include)
-target_include_directories(sonde_core SYSTEM PUBLIC ${LIBS_INCLUDE_DIRS})
-target_link_libraries(sonde_core PUBLIC ${LIBS_LINK_LIBRARIES} ${IBERTY} Threads::Threads m)
+
+# Link pkg-config's modules into every build. Cross builds take them from
+# tools/foreign/sysroot.txt.
+function(sonde_libraries)
+  string(MAKE_C_IDENTIFIER "LIB_${ARGV}" found)
+  pkg_check_modules(${found} REQUIRED ${ARGV})
+  target_include_directories(sonde_core SYSTEM PUBLIC ${${found}_INCLUDE_DIRS})
+  if(SONDE_STATIC)
+    target_link_libraries(sonde_core PUBLIC ${${found}_STATIC_LDFLAGS})
+  else()
+    target_link_libraries(sonde_core PUBLIC ${${found}_LINK_LIBRARIES})
+  endif()
+endfunction()
+
+# Link modules that static builds do without. Code tells those builds by #ifdef SONDE_STATIC.
+function(sonde_workstation_libraries)
+  if(NOT SONDE_STATIC)
+    sonde_libraries(${ARGV})
+  endif()
+endfunction()
+
+# Leave the sources that match these patterns out of static builds.
+function(sonde_workstation_sources)
+  file(GLOB sources CONFIGURE_DEPENDS ${ARGV})
+  set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ${SONDE_STATIC})
+endfunction()
+
+sonde_libraries(libdw libelf libzstd zlib liblzma libxxhash jansson minizip)
+target_link_libraries(sonde_core PUBLIC iberty Threads::Threads m)
 if(SONDE_SANITIZE)
-  target_compile_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE} -fno-sanitize-recover=all)
+  target_compile_options(sonde_core PUBLIC -O1 -fsanitize=${SONDE_SANITIZE}
+                                           -fno-sanitize-recover=all)
   target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})
 endif()
 

@@ -27,7 +27,7 @@ demo:
 	$(BUILD)/sonde report -i $(BUILD)/demo.data --limit 20
 
 test: deps
-	@$(MAKE) --no-print-directory checked
+	@$(MAKE) --no-print-directory checked agents guests
 	ctest --test-dir $(BUILD) --output-on-failure
 	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2
 
