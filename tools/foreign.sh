@@ -33,6 +33,9 @@ update_lists() {
     for suite in "$release" "$release-backports"; do
         echo "deb [signed-by=$keyring target=Packages] $mirror $suite main"
     done >"$state/sources.list"
+    # Debian 12 has adbd among its backports only.
+    printf 'Package: android-*\nPin: release n=%s\nPin-Priority: 990\n' "$release-backports" \
+        >"$state/preferences"
     cat >"$state/apt.conf" <<END
 #clear APT::Architectures;
 #clear APT::Update;
@@ -43,6 +46,7 @@ APT::Sandbox::User "$(id -un)";
 Acquire::Retries "3";
 Dir::Cache "$state";
 Dir::Cache::pkgcache "pkgcache.bin";
+Dir::Etc::Preferences "$state/preferences";
 Dir::Etc::SourceList "$state/sources.list";
 Dir::Etc::SourceParts "$state/none";
 Dir::State "$state";
@@ -60,14 +64,14 @@ choose_packages() {
             own apt-cache depends "$kernel" | sed -n 's/^ *Depends: //p'
         done
         # shellcheck disable=SC2046 # one argument for each package
-        own apt-get -qq --simulate install $(sed "/^linux-image/d; s/RELEASE/$release/" "$list") |
+        own apt-get -qq --simulate install $(grep -v '^linux-image' "$list") |
             sed -n 's/^Inst \([^ ]*\) (\([^ ]*\) .*/\1=\2/p'
         ;;
     esac
 }
 
 fetch() {
-    echo "Fetching for $architecture, into $root: $(sed 's,/.*,,' "$list" | xargs)"
+    echo "Fetching for $architecture, into $root: $(xargs <"$list")"
     update_lists
     rm -rf "$root.part"
     mkdir -p "$root.part/debs"

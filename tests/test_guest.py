@@ -1,0 +1,52 @@
+"""The static agents, and the harness that runs them in guests."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+import guest
+from support import BUILD, ROOT, run, sonde
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "aarch64", "arm"])
+def test_agent_is_small_stripped_and_static(arch):
+    guest.need("aarch64")
+    listing = run("readelf", "-lSW", guest.agent(arch)).stdout
+    assert " .text " in listing
+    assert "INTERP" not in listing and "DYNAMIC" not in listing and ".symtab" not in listing
+    assert guest.agent(arch).stat().st_size <= 4_000_000
+
+
+def test_install_carries_the_agents():
+    guest.need("aarch64")
+    if not os.access(BUILD, os.W_OK):
+        pytest.skip("installing writes a manifest into the build tree, which is another user's")
+    built = guest.agent("aarch64")
+    run("make", "-C", ROOT, "-o", "all", "install", f"BUILD={BUILD}", f"PREFIX={Path.cwd()}")
+    assert Path("lib/sonde/agents/aarch64/sonde").read_bytes() == built.read_bytes()
+
+
+def test_script_takes_files_and_gives_back_files_output_and_status():
+    noise = Path("noise")
+    noise.write_bytes(os.urandom(100_000))
+    done = guest.run("sonde --version; nproc; su user -c 'id -u' >&2; cp noise /out; exit 7",
+                     files=[noise], cpus=3, kernel=["maxcpus=2"], status=7)
+    assert done.stdout == sonde("--version").stdout + "2\n"
+    assert done.stderr == "1000\n"
+    assert (done.out / "noise").read_bytes() == noise.read_bytes()
+
+
+def test_target_serves_both_users_over_ssh_and_adb():
+    def over_adb(url, command):
+        serial = url.removeprefix("adb://")
+        return run(*target.adb, "-s", serial, "shell", command, env=target.env).stdout
+
+    with guest.serve() as target:
+        assert target.shell("uname -m; id -u").stdout == "aarch64\n0\n"
+        assert target.shell("id -u", user="user").stdout == "1000\n"
+        target.put(guest.agent("arm"), "/tmp/agent")
+        assert over_adb(target.adb_url, "/tmp/agent --version") == sonde("--version").stdout
+        with target.user_adb() as url:
+            assert over_adb(url, "id -u") == "1000\n"
+    assert target.shell("true", status=None).returncode == 255
