@@ -291,7 +291,7 @@ def serve(*, files=(), cpus=2, qemu=(), kernel=()):
             f"IdentityFile {directory}/key\nIdentitiesOnly yes\nBatchMode yes\nLogLevel ERROR\n"
             f"UserKnownHostsFile {directory}/known_hosts\nStrictHostKeyChecking accept-new\n")
         root = debian("aarch64")
-        files = {"/bin/dropbear": root / "usr/sbin/dropbear", "/bin/adbd": root / "usr/sbin/adbd",
+        files = {**{f"/bin/{name}": root / "usr/sbin" / name for name in ("dropbear", "adbd")},
                  "/work/key.pub": directory / "key.pub", **_by_guest_path(files)}
         target = Target(directory)
         ports = {target.ssh_port: 22, target.adb_port: 5555, target.user_adb_port: 5556}
