@@ -21,3 +21,15 @@ void json_write_line(json_t *value, FILE *out)
     fputc('\n', out);
     json_decref(value);
 }
+
+static int put_piece(const char *piece, size_t size, void *out)
+{
+    buffer_put(out, piece, size);
+    return 0;
+}
+
+void json_put(json_t *value, struct buffer *out)
+{
+    json_dump_callback(memory_checked(value), put_piece, out, JSON_ENSURE_ASCII | JSON_ENCODE_ANY);
+    json_decref(value);
+}

@@ -1,8 +1,9 @@
 /* The few additions that Sonde needs to jansson. */
 #pragma once
 
+#include "base/buffer.h"
+
 #include <jansson.h>
-#include <stdint.h>
 #include <stdio.h>
 
 /** Outside text as a JSON string, which must be valid UTF-8. NULL and "" are unknown: null. */
@@ -11,3 +12,5 @@ json_t *json_text(const char *text);
 json_t *json_count(uint64_t count);
 /** Write @p value on one line, and release it. */
 void json_write_line(json_t *value, FILE *out);
+/** Append @p value without a line break, and release it. */
+void json_put(json_t *value, struct buffer *out);

@@ -8,8 +8,8 @@ struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t si
         own_start = file_offset = 0;
     if (binary->image)
         image_mapping_address(binary->image, file_offset, size, &own_start);
-    return (struct mapping){start, start + MIN(size, UINT64_MAX - start), own_start - start,
-                            binary};
+    return (struct mapping){start, start + MIN(size, UINT64_MAX - start), own_start - start, binary,
+                            file_offset - start};
 }
 
 void maps_insert(struct maps *maps, struct mapping mapping)

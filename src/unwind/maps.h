@@ -11,6 +11,7 @@ struct mapping {
      */
     uint64_t bias;
     struct binary *binary;
+    uint64_t file_bias; /* the same for an offset in the mapped file */
 };
 
 /** Zero is an empty address space. */

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdbool.h>
+
 /* Why a stack ends where it does. Recordings store these values: add at the end. */
 enum stop {
     STOP_ROOT,
@@ -27,3 +29,10 @@ const char *stop_name(enum stop stop);
 const char *stop_meaning(enum stop stop);
 /** What a user can do about it, or NULL. */
 const char *stop_remedy(enum stop stop);
+
+/** Whether a stack was wanted and lacks its outer frames. */
+static inline bool stop_is_cut(enum stop stop)
+{
+    return stop != STOP_ROOT && stop != STOP_JOINED && stop != STOP_NOT_REQUESTED &&
+           stop != STOP_OUT_OF_SCOPE && stop != STOP_UNKNOWN;
+}

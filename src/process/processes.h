@@ -1,0 +1,49 @@
+/* Processes and their threads, as of the last record that was applied. */
+#pragma once
+
+#include "base/map.h"
+#include "unwind/maps.h"
+
+enum { COMM_SIZE = 128 }; /* simpleperf stores whole process names */
+
+struct process {
+    int32_t pid;
+    struct maps maps;
+    struct task *tasks;
+    char name[COMM_SIZE];
+    bool is_stale;   /* its mappings were not followed from its birth, or records were lost */
+    bool is_in_exec; /* the old program is gone, and the new one has not been seen to run */
+};
+
+struct task {
+    int32_t tid;
+    struct process *process;
+    struct task *next, *previous; /* of its process */
+    char comm[COMM_SIZE];
+    uint64_t exit_ns;        /* 0 while it lives */
+    uint32_t profile_thread; /* the user's to set; cleared when a name changes */
+};
+
+struct departure {
+    int32_t tid;
+    uint64_t time_ns;
+};
+
+/** Zero is an empty table. Pointers into it hold until the next fork, exec or exit. */
+struct processes {
+    struct map by_pid, tasks_by_tid;
+    VECTOR(struct departure) departed;
+};
+
+/** The thread, which is made up, in a stale process, if nothing is known of it. */
+struct task *processes_task(struct processes *processes, int32_t pid, int32_t tid);
+/** A thread is born, in a new process unless @p pid is its parent's. Reused ids start afresh. */
+struct task *processes_fork(struct processes *processes, int32_t pid, int32_t tid,
+                            int32_t parent_pid, int32_t parent_tid);
+/** The mappings and the other threads are gone. */
+struct task *processes_exec(struct processes *processes, int32_t pid);
+/** The thread stays for a moment, since the kernel can still be sampled on its behalf. */
+void processes_exit(struct processes *processes, int32_t tid, uint64_t time_ns);
+void processes_deinit(struct processes *processes);
+
+void task_rename(struct task *task, const char *comm);

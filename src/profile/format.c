@@ -1,0 +1,95 @@
+#include "profile/format.h"
+
+#include <xxhash.h>
+
+#define COLUMN(type, field, coding, refers_to)                                                     \
+    {                                                                                              \
+        offsetof(struct type, field), sizeof(((struct type *)0)->field), CODING_##coding,          \
+            refers_to                                                                              \
+    }
+#define PLAIN(type, field) COLUMN(type, field, PLAIN, 0)
+#define DELTA(type, field) COLUMN(type, field, DELTA, 0)
+#define ID(type, field, table) COLUMN(type, field, FRESH, CHUNK_##table)
+#define PLAIN_ID(type, field, table) COLUMN(type, field, PLAIN, CHUNK_##table)
+#define TABLE(type, ...)                                                                           \
+    {                                                                                              \
+        sizeof(struct type),                                                                       \
+        {                                                                                          \
+            __VA_ARGS__                                                                            \
+        }                                                                                          \
+    }
+
+const struct table format_tables[CHUNK_TYPE_COUNT] = {
+    [CHUNK_PROPERTIES] = TABLE(property, ID(property, key, STRINGS), ID(property, value, STRINGS)),
+    [CHUNK_EVENTS] =
+        TABLE(event, ID(event, name, STRINGS), PLAIN(event, type), PLAIN(event, config),
+              PLAIN(event, config1), PLAIN(event, config2), PLAIN(event, frequency),
+              PLAIN(event, period), PLAIN(event, flags), PLAIN(event, position)),
+    [CHUNK_MODULES] =
+        TABLE(module, ID(module, path, STRINGS), ID(module, build_id, STRINGS),
+              PLAIN(module, code_hash), PLAIN(module, kind), PLAIN(module, problem),
+              PLAIN(module, machine), PLAIN(module, flags), PLAIN(module, text_start)),
+    [CHUNK_FUNCTIONS] = TABLE(function, PLAIN_ID(function, module, MODULES),
+                              ID(function, symbol, STRINGS), DELTA(function, start)),
+    [CHUNK_FRAMES] =
+        TABLE(frame, ID(frame, function, FUNCTIONS), PLAIN(frame, offset), PLAIN(frame, is_call)),
+    [CHUNK_STACKS] =
+        TABLE(stack, COLUMN(stack, caller, BACK, CHUNK_STACKS), ID(stack, frame, FRAMES)),
+    [CHUNK_THREADS] = TABLE(thread, DELTA(thread, pid), DELTA(thread, tid),
+                            ID(thread, comm, STRINGS), ID(thread, process_name, STRINGS)),
+    [CHUNK_NOTES] = TABLE(note, ID(note, kind, STRINGS), ID(note, text, STRINGS),
+                          DELTA(note, time_ns), DELTA(note, end_ns), DELTA(note, cpu)),
+    [CHUNK_CHANGES] = TABLE(change, DELTA(change, time_ns), PLAIN(change, kind), DELTA(change, pid),
+                            PLAIN(change, parent_pid), PLAIN_ID(change, module, MODULES),
+                            PLAIN(change, start), PLAIN(change, size), PLAIN(change, file_offset),
+                            PLAIN(change, address), ID(change, cmdline, STRINGS)),
+    [CHUNK_LOSSES] =
+        TABLE(loss, DELTA(loss, time_ns), PLAIN(loss, cause), PLAIN(loss, count), DELTA(loss, cpu)),
+    [CHUNK_SAMPLES] =
+        TABLE(sample, DELTA(sample, time_ns), DELTA(sample, period),
+              PLAIN_ID(sample, event, EVENTS), PLAIN_ID(sample, thread, THREADS),
+              ID(sample, stack, STACKS), PLAIN(sample, cpu), PLAIN(sample, stop),
+              PLAIN(sample, repeats), PLAIN(sample, counters[0]), PLAIN(sample, counters[1]),
+              PLAIN(sample, counters[2]), PLAIN(sample, counters[3]), PLAIN(sample, counters[4]),
+              PLAIN(sample, counters[5]), PLAIN(sample, counters[6]), PLAIN(sample, counters[7])),
+};
+
+uint64_t column_encode(const struct column *column, uint64_t value, uint64_t row_id,
+                       uint64_t *previous)
+{
+    uint64_t change = value - *previous;
+    switch (column->coding) {
+    case CODING_DELTA:
+        *previous = value;
+        return change << 1 ^ -(change >> 63);
+    case CODING_FRESH:
+        if (value <= *previous)
+            return value << 1;
+        *previous = value;
+        return change << 1 | 1;
+    case CODING_BACK:
+        return row_id - value;
+    default:
+        return value;
+    }
+}
+
+uint64_t column_decode(const struct column *column, uint64_t stored, uint64_t row_id,
+                       uint64_t *previous)
+{
+    switch (column->coding) {
+    case CODING_DELTA:
+        return *previous += stored >> 1 ^ -(stored & 1);
+    case CODING_FRESH:
+        return stored & 1 ? *previous += stored >> 1 : stored >> 1;
+    case CODING_BACK:
+        return row_id - stored;
+    default:
+        return stored;
+    }
+}
+
+uint32_t chunk_checksum(const uint8_t *header, struct span stored)
+{
+    return XXH32(stored.bytes, stored.size, XXH32(header, CHUNK_HEADER_SIZE - 4, 0));
+}

@@ -1,0 +1,67 @@
+/* The layout of a recording, which docs/format.md specifies. Shared by its writer and reader. */
+#pragma once
+
+#include "profile/profile.h"
+
+#define FORMAT_MAGIC "\x89SONDE\r\n"
+
+enum {
+    FORMAT_MAGIC_SIZE = 8,
+    FORMAT_VERSION = 1,
+    FORMAT_HEADER_SIZE = 16,
+    CHUNK_HEADER_SIZE = 16,
+    CHUNK_MOST_BYTES = 64 << 20,
+    CHUNK_MOST_ROWS = 1 << 16,
+    CHUNK_MAY_BE_SKIPPED = 1, /* a flag: a reader that does not know the type can do without it */
+    MOST_COLUMNS = 20,
+    MOST_STACK_DEPTH = 1 << 16,
+};
+
+/* A table's rows refer only to tables of lower types, and to earlier rows of their own. */
+enum chunk_type {
+    CHUNK_SEGMENT = 1,
+    CHUNK_END,
+    CHUNK_STRINGS,
+    CHUNK_PROPERTIES,
+    CHUNK_EVENTS,
+    CHUNK_MODULES,
+    CHUNK_FUNCTIONS,
+    CHUNK_FRAMES,
+    CHUNK_STACKS,
+    CHUNK_THREADS,
+    CHUNK_NOTES,
+    CHUNK_CHANGES,
+    CHUNK_LOSSES,
+    CHUNK_SAMPLES,
+    CHUNK_ATTACHMENT,
+    CHUNK_TYPE_COUNT
+};
+
+enum coding {
+    CODING_PLAIN,
+    CODING_DELTA, /* from the row before */
+    CODING_FRESH, /* short for a value just above all earlier ones: an id on its first use */
+    CODING_BACK,  /* from the row's own id */
+};
+
+/** A field of a row. Its place in its table's list is its number in the file: add at the end. */
+struct column {
+    uint8_t offset, size;
+    uint8_t coding;
+    uint8_t refers_to; /* the chunk type whose id it holds, or 0 */
+};
+
+struct table {
+    size_t row_size;                     /* 0 for a chunk that is no table */
+    struct column columns[MOST_COLUMNS]; /* ends at a size of 0 */
+};
+
+extern const struct table format_tables[CHUNK_TYPE_COUNT];
+
+/** @p previous starts at 0 in each chunk, and belongs to the column. */
+uint64_t column_encode(const struct column *column, uint64_t value, uint64_t row_id,
+                       uint64_t *previous);
+uint64_t column_decode(const struct column *column, uint64_t stored, uint64_t row_id,
+                       uint64_t *previous);
+/** Over the first 12 bytes of a chunk's header, and its stored bytes. */
+uint32_t chunk_checksum(const uint8_t *header, struct span stored);

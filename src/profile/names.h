@@ -1,0 +1,47 @@
+/* What to call a frame. Each distinct frame is named once, on first use. */
+#pragma once
+
+#include "profile/profile.h"
+
+struct name_settings {
+    const char *symfs, *kallsyms, *vmlinux; /* each may be NULL */
+    bool no_inline, no_demangle;
+};
+
+typedef uint32_t routine_id;
+
+/** A function as people think of it: the unit that reports add up. Ids are dense, from 1. */
+struct routine {
+    uint64_t start;   /* of a function without a name, where it is known; otherwise 0 */
+    string_id name;   /* 0 if unknown */
+    string_id module; /* its path; 0 if unknown */
+};
+
+struct location {
+    routine_id routine;
+    string_id file; /* 0 if unknown, as is a line of 0 */
+    uint32_t line;
+    bool is_inlined;
+};
+
+/** The innermost first, so only the last is not inlined. There is always one. */
+struct locations {
+    const struct location *items;
+    size_t count;
+    uint64_t address;        /* in the module's own addresses */
+    uint64_t function_start; /* of the last location's function, or 0 */
+};
+
+struct names;
+
+/** New strings go into @p profile, which must outlive the names. It may grow meanwhile. */
+struct names *names_create(struct profile *profile, const struct name_settings *settings);
+void names_destroy(struct names *names);
+DEFINE_OWNED(names)
+
+/** Valid for as long as @p names. */
+const struct locations *names_of(struct names *names, frame_id frame);
+/** Valid until the next frame is named. */
+const struct routine *names_routine(const struct names *names, routine_id routine);
+/** Its name, or else "libz.so.1+0x3f20" or "[libz.so.1]". Safe for a terminal. */
+const char *names_label(struct names *names, routine_id routine);

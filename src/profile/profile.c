@@ -1,0 +1,122 @@
+#include "profile/profile.h"
+
+static const struct {
+    const char *name, *explanation;
+} causes[LOSS_CAUSE_COUNT] = {
+    [LOSS_RING] = {"ring", "samples lost: a ring was full; raise -m (and ulimit -l), or lower -F"},
+    [LOSS_QUEUE] = {"queue", "samples lost: unwinding fell behind; lower -F"},
+    [LOSS_HARDWARE] = {"hardware", "samples lost: the PMU dropped them; lower -F"},
+    [LOSS_TRACKING] = {"tracking", "records of mappings and processes lost: some stacks are cut"},
+    [LOSS_THROTTLE] = {"throttle", "pauses by the kernel, as sampling cost too much; lower -F"},
+    [LOSS_UNKNOWN_RECORD] = {"unknown_record", "records of unknown types skipped"},
+};
+
+void profile_init(struct profile *profile)
+{
+    *profile = (struct profile){0};
+    (void)row_set_intern(&profile->events, (struct event){0});
+    (void)row_set_intern(&profile->modules, (struct module){0});
+    (void)row_set_intern(&profile->functions, (struct function){0});
+    (void)row_set_intern(&profile->frames, (struct frame){0});
+    (void)row_set_intern(&profile->stacks, (struct stack){0});
+    (void)row_set_intern(&profile->threads, (struct thread){0});
+    (void)row_set_intern(&profile->notes, (struct note){0});
+    (void)row_set_intern(&profile->properties, (struct property){0});
+}
+
+void profile_deinit(struct profile *profile)
+{
+    strings_deinit(&profile->strings);
+    row_set_free(&profile->events);
+    row_set_free(&profile->modules);
+    row_set_free(&profile->functions);
+    row_set_free(&profile->frames);
+    row_set_free(&profile->stacks);
+    row_set_free(&profile->threads);
+    row_set_free(&profile->notes);
+    row_set_free(&profile->properties);
+    vector_free(&profile->attachments);
+    arena_deinit(&profile->attached_bytes);
+    free(profile->damage);
+}
+
+void profile_restart(struct profile *profile)
+{
+    SCOPED(profile) struct profile old = *profile;
+    profile_init(profile);
+    memcpy(profile->losses, old.losses, sizeof old.losses);
+    vector_each (event, &old.events) {
+        event->name = profile_intern(profile, profile_text(&old, event->name));
+        (void)row_set_intern(&profile->events, *event);
+    }
+    vector_each (property, &old.properties)
+        profile_set_property(profile, profile_text(&old, property->key),
+                             profile_text(&old, property->value));
+}
+
+string_id profile_intern(struct profile *profile, const char *text)
+{
+    return strings_intern(&profile->strings, text);
+}
+
+void profile_set_property(struct profile *profile, const char *key, const char *value)
+{
+    struct property property = {profile_intern(profile, key), profile_intern(profile, value)};
+    (void)row_set_intern(&profile->properties, property);
+}
+
+const char *profile_property(const struct profile *profile, const char *key)
+{
+    for (size_t id = profile->properties.count - 1; id > 0; id--) {
+        const struct property *property = &profile->properties.items[id];
+        if (strcmp(profile_text(profile, property->key), key) == 0)
+            return profile_text(profile, property->value);
+    }
+    return NULL;
+}
+
+void profile_add_note(struct profile *profile, const char *kind, const char *text)
+{
+    struct note note = {.kind = profile_intern(profile, kind), .cpu = -1};
+    note.text = profile_intern(profile, text);
+    (void)row_set_intern(&profile->notes, note);
+}
+
+void profile_attach(struct profile *profile, module_id module, struct span bytes)
+{
+    if (!bytes.size || profile_attachment(profile, module).size)
+        return;
+    bytes.bytes = arena_copy(&profile->attached_bytes, bytes.bytes, bytes.size);
+    vector_push(&profile->attachments, (struct attachment){module, bytes});
+}
+
+struct span profile_attachment(const struct profile *profile, module_id module)
+{
+    vector_each (attachment, &profile->attachments)
+        if (attachment->module == module)
+            return attachment->bytes;
+    return (struct span){0};
+}
+
+void profile_add_loss(struct profile *profile, const struct sink *sink, const struct loss *loss)
+{
+    profile->losses[loss->cause] += loss->count;
+    if (sink->loss)
+        sink->loss(sink->context, loss);
+}
+
+uint64_t profile_lost_samples(const struct profile *profile)
+{
+    return profile->losses[LOSS_RING] + profile->losses[LOSS_QUEUE] +
+           profile->losses[LOSS_HARDWARE];
+}
+
+const char *loss_name(enum loss_cause cause)
+{
+    return causes[cause].name;
+}
+
+const char *loss_explanation(enum loss_cause cause)
+{
+    return causes[cause].explanation;
+}

@@ -1,0 +1,207 @@
+/*
+ * The model that the recorder and all readers share. A profile holds what is distinct: names,
+ * frames, stacks and threads. Samples are not kept: they flow to a sink, and refer to it by id.
+ * Row 0 of each interned table is zero, and means "none".
+ */
+#pragma once
+
+#include "base/row_set.h"
+#include "base/strings.h"
+#include "binary/binary.h"
+#include "unwind/stop.h"
+
+typedef uint32_t event_id, module_id, function_id, frame_id, stack_id, thread_id;
+
+enum event_flag {
+    EVENT_COUNTS_TIME = 1, /* periods are nanoseconds */
+    EVENT_OFF_CPU = 2,     /* a period is time for which the thread was not running */
+    EVENT_NO_USER = 4,
+    EVENT_NO_KERNEL = 8,
+    EVENT_FOLLOWER =
+        16, /* never sampled: read with each sample of the last event that is not one */
+};
+
+struct event {
+    uint64_t config, config1, config2; /* as in perf_event_attr, with `type` */
+    uint64_t frequency, period;        /* one of them is 0 */
+    string_id name;
+    uint32_t type, flags;
+    uint32_t position; /* among the events of its source, which may have equal ones */
+};
+
+enum module_flag { MODULE_FILE_OFFSETS = 1 /* its file was not at hand to give ELF addresses */ };
+
+struct module {
+    uint64_t code_hash;  /* where there is no build id */
+    uint64_t text_start; /* a kernel's addresses are those at run time, where its _text was here */
+    string_id path, build_id; /* the latter in hexadecimal */
+    uint32_t kind;            /* enum binary_kind */
+    uint32_t problem;         /* enum binary_problem */
+    uint32_t machine;         /* EM_*, or 0 */
+    uint32_t flags;
+};
+
+/** Without a symbol, `start` comes from the unwind tables, or is 0. */
+struct function {
+    uint64_t start; /* in the module's own addresses */
+    module_id module;
+    string_id symbol; /* mangled */
+};
+
+struct frame {
+    uint64_t offset; /* from the start of the function */
+    function_id function;
+    uint32_t is_call; /* the address is a return address less one: within the call instruction */
+};
+
+/** A stack is a node in a prefix tree. A caller's id is below its callees'. */
+struct stack {
+    stack_id caller;
+    frame_id frame;
+};
+_Static_assert(sizeof(struct stack) == 8, "sets the memory of a profile");
+
+/** A thread under one name. A pid or tid of -1 is unknown. */
+struct thread {
+    int32_t pid, tid;
+    string_id comm, process_name;
+};
+
+enum { SAMPLE_MOST_COUNTERS = 8 };
+
+struct sample {
+    uint64_t time_ns, period;
+    event_id event;
+    thread_id thread;
+    stack_id stack;
+    int32_t cpu;      /* -1 if unknown */
+    uint32_t stop;    /* enum stop */
+    uint64_t repeats; /* how many more samples it stands for, in a source that has added them up */
+    uint64_t counters[SAMPLE_MOST_COUNTERS]; /* how much each follower grew since the last sample */
+};
+
+static inline uint64_t sample_count(const struct sample *sample)
+{
+    return sample->repeats + 1;
+}
+
+/* Recordings store these values: add at the end. */
+enum change_kind { CHANGE_MAP, CHANGE_FORK, CHANGE_EXEC, CHANGE_EXIT };
+
+/** Something that happened to a process. */
+struct change {
+    uint64_t time_ns;
+    uint32_t kind;
+    int32_t pid, parent_pid;
+    module_id module;
+    uint64_t start, size, file_offset;
+    uint64_t address;  /* of `start`, in the module's own addresses */
+    string_id cmdline; /* words with spaces between them, where they are known */
+};
+
+/* Recordings store these values: add at the end. */
+enum loss_cause {
+    LOSS_RING,     /* samples: the kernel's ring was full */
+    LOSS_QUEUE,    /* samples: unwinding fell behind */
+    LOSS_HARDWARE, /* samples: the PMU dropped them */
+    LOSS_TRACKING, /* records of mappings and processes */
+    LOSS_THROTTLE, /* times that the kernel paused sampling */
+    LOSS_UNKNOWN_RECORD,
+    LOSS_CAUSE_COUNT
+};
+
+struct loss {
+    uint64_t time_ns, count;
+    uint32_t cause;
+    int32_t cpu;
+};
+
+/** Something that a reader should know, such as a gap in coverage. Readers show `text`. */
+struct note {
+    uint64_t time_ns, end_ns; /* 0 where they do not apply */
+    string_id kind, text;
+    int32_t cpu;
+    uint32_t unused;
+};
+
+/** docs/format.md lists the keys. */
+struct property {
+    string_id key, value;
+};
+
+/** The image of a module that exists in no file: the vDSO. */
+struct attachment {
+    module_id module;
+    struct span bytes;
+};
+
+/** Any function may be NULL. A recording gives samples in time order, after their changes. */
+struct sink {
+    void *context;
+    void (*sample)(void *context, const struct sample *sample);
+    void (*change)(void *context, const struct change *change);
+    void (*loss)(void *context, const struct loss *loss);
+};
+
+struct profile {
+    struct strings strings;
+    ROW_SET(struct event) events;
+    ROW_SET(struct module) modules;
+    ROW_SET(struct function) functions;
+    ROW_SET(struct frame) frames;
+    ROW_SET(struct stack) stacks;
+    ROW_SET(struct thread) threads;
+    ROW_SET(struct note) notes;
+    ROW_SET(struct property) properties;
+    VECTOR(struct attachment) attachments;
+    struct arena attached_bytes;
+
+    uint64_t losses[LOSS_CAUSE_COUNT];
+    bool interrupted; /* its writer did not finish */
+    char *damage;     /* why reading stopped early, with the file and the offset; or NULL */
+};
+
+void profile_init(struct profile *profile);
+void profile_deinit(struct profile *profile);
+/** Begin a segment: forget all but the events, the properties and the losses. Event ids hold. */
+void profile_restart(struct profile *profile);
+
+string_id profile_intern(struct profile *profile, const char *text);
+/** A later value replaces an earlier one. */
+void profile_set_property(struct profile *profile, const char *key, const char *value);
+/** NULL if it is not set. */
+const char *profile_property(const struct profile *profile, const char *key);
+/** A note that belongs to no time or CPU. Equal ones are kept once. */
+void profile_add_note(struct profile *profile, const char *kind, const char *text);
+void profile_attach(struct profile *profile, module_id module, struct span bytes);
+/** Empty if there is none. */
+struct span profile_attachment(const struct profile *profile, module_id module);
+/** Count a loss, and pass it on. */
+void profile_add_loss(struct profile *profile, const struct sink *sink, const struct loss *loss);
+uint64_t profile_lost_samples(const struct profile *profile);
+
+/** As JSON spells it. */
+const char *loss_name(enum loss_cause cause);
+/** What was lost, why, and the remedy: it follows the count. */
+const char *loss_explanation(enum loss_cause cause);
+
+static inline const char *profile_text(const struct profile *profile, string_id id)
+{
+    return strings_get(&profile->strings, id);
+}
+
+static inline const struct function *profile_function(const struct profile *profile, frame_id frame)
+{
+    return &profile->functions.items[profile->frames.items[frame].function];
+}
+
+static inline const struct module *profile_module(const struct profile *profile, frame_id frame)
+{
+    return &profile->modules.items[profile_function(profile, frame)->module];
+}
+
+/** In the module's own addresses. */
+static inline uint64_t profile_address(const struct profile *profile, frame_id frame)
+{
+    return profile_function(profile, frame)->start + profile->frames.items[frame].offset;
+}

@@ -1,0 +1,252 @@
+#include "profile/reader.h"
+
+#include "profile/format.h"
+
+#include <zstd.h>
+
+union row {
+    struct property property;
+    struct event event;
+    struct module module;
+    struct function function;
+    struct frame frame;
+    struct stack stack;
+    struct thread thread;
+    struct note note;
+    struct change change;
+    struct loss loss;
+    struct sample sample;
+};
+
+struct reader {
+    struct profile *profile;
+    const struct sink *sink;
+    ZSTD_DCtx *decompressor;
+    struct buffer payload;
+    /* From the ids of the current segment, less one, to those of the profile. */
+    VECTOR(uint32_t) ids[CHUNK_TYPE_COUNT];
+    VECTOR(uint32_t) depths; /* by the profile's stack id */
+    bool ended;
+};
+
+struct column_reader {
+    const struct column *column;
+    struct cursor values;
+    uint64_t previous;
+};
+
+static void reader_deinit(struct reader *reader)
+{
+    ZSTD_freeDCtx(reader->decompressor);
+    buffer_deinit(&reader->payload);
+    for (size_t type = 0; type < CHUNK_TYPE_COUNT; type++)
+        vector_free(&reader->ids[type]);
+    vector_free(&reader->depths);
+}
+
+static bool translate(const struct reader *reader, enum chunk_type table, uint64_t *id)
+{
+    if (*id > reader->ids[table].count)
+        return false;
+    *id = *id ? reader->ids[table].items[*id - 1] : 0;
+    return true;
+}
+
+static const char *add_stack(struct reader *reader, struct stack stack)
+{
+    uint32_t depth = *vector_at(&reader->depths, stack.caller) + 1;
+    if (depth > MOST_STACK_DEPTH)
+        return "a stack is deeper than the limit of 65536 frames";
+    stack_id id = row_set_intern(&reader->profile->stacks, stack);
+    *vector_at(&reader->depths, id) = depth;
+    vector_push(&reader->ids[CHUNK_STACKS], id);
+    return NULL;
+}
+
+/* Values that a later version added are read as the nearest that this one knows. */
+static void pass_on(struct reader *reader, enum chunk_type type, union row *row)
+{
+    const struct sink *sink = reader->sink;
+    if (type == CHUNK_SAMPLES && sink->sample) {
+        row->sample.stop = row->sample.stop < STOP_COUNT ? row->sample.stop : STOP_UNKNOWN;
+        sink->sample(sink->context, &row->sample);
+    } else if (type == CHUNK_CHANGES && sink->change) {
+        sink->change(sink->context, &row->change);
+    } else if (type == CHUNK_LOSSES) {
+        row->loss.cause =
+            row->loss.cause < LOSS_CAUSE_COUNT ? row->loss.cause : LOSS_UNKNOWN_RECORD;
+        profile_add_loss(reader->profile, sink, &row->loss);
+    }
+}
+
+/* This and the functions below return what is wrong, or NULL. */
+static const char *add_row(struct reader *reader, enum chunk_type type, union row *row)
+{
+    struct profile *profile = reader->profile;
+    uint32_t id;
+    switch (type) {
+    case CHUNK_PROPERTIES:
+        id = row_set_intern(&profile->properties, row->property);
+        break;
+    case CHUNK_EVENTS:
+        id = row_set_intern(&profile->events, row->event);
+        break;
+    case CHUNK_MODULES:
+        id = row_set_intern(&profile->modules, row->module);
+        break;
+    case CHUNK_FUNCTIONS:
+        id = row_set_intern(&profile->functions, row->function);
+        break;
+    case CHUNK_FRAMES:
+        id = row_set_intern(&profile->frames, row->frame);
+        break;
+    case CHUNK_THREADS:
+        id = row_set_intern(&profile->threads, row->thread);
+        break;
+    case CHUNK_NOTES:
+        id = row_set_intern(&profile->notes, row->note);
+        break;
+    case CHUNK_STACKS:
+        return add_stack(reader, row->stack);
+    default:
+        pass_on(reader, type, row);
+        return NULL;
+    }
+    vector_push(&reader->ids[type], id);
+    return NULL;
+}
+
+static const char *read_row(struct reader *reader, enum chunk_type type,
+                            struct column_reader *columns, size_t column_count)
+{
+    union row row;
+    memset(&row, 0, sizeof row);
+    for (struct column_reader *at = columns; at < columns + column_count; at++) {
+        uint64_t value = column_decode(at->column, cursor_uleb(&at->values),
+                                       reader->ids[type].count + 1, &at->previous);
+        if (at->values.failed)
+            return "a column is shorter than its table";
+        if (at->column->refers_to && !translate(reader, at->column->refers_to, &value))
+            return "a row refers to one that is not defined";
+        char *field = (char *)&row + at->column->offset;
+        if (at->column->size == 8)
+            memcpy(field, &value, 8);
+        else
+            memcpy(field, &value, 4);
+    }
+    return add_row(reader, type, &row);
+}
+
+static const char *read_table(struct reader *reader, enum chunk_type type, struct cursor payload)
+{
+    const struct table *table = &format_tables[type];
+    struct column_reader columns[MOST_COLUMNS];
+    size_t column_count = 0;
+    uint64_t row_count = cursor_uleb(&payload);
+    while (payload.left && column_count < MOST_COLUMNS) {
+        uint64_t number = cursor_uleb(&payload);
+        struct span values = cursor_take(&payload, cursor_uleb(&payload));
+        if (number < MOST_COLUMNS && table->columns[number].size)
+            columns[column_count++] =
+                (struct column_reader){&table->columns[number], cursor_over(values)};
+    }
+    if (payload.failed || payload.left || row_count > CHUNK_MOST_ROWS)
+        return "a table is malformed";
+    const char *fault = NULL;
+    for (uint64_t row = 0; row < row_count && !fault; row++)
+        fault = read_row(reader, type, columns, column_count);
+    return fault;
+}
+
+static const char *read_payload(struct reader *reader, enum chunk_type type, struct cursor payload)
+{
+    reader->ended = type == CHUNK_END;
+    if (format_tables[type].row_size)
+        return read_table(reader, type, payload);
+    if (type == CHUNK_SEGMENT) {
+        for (size_t table = 0; table < CHUNK_TYPE_COUNT; table++)
+            reader->ids[table].count = 0;
+    } else if (type == CHUNK_STRINGS) {
+        while (payload.left)
+            vector_push(&reader->ids[type],
+                        profile_intern(reader->profile, cursor_string(&payload)));
+    } else if (type == CHUNK_ATTACHMENT) {
+        uint64_t module = cursor_uleb(&payload);
+        if (!translate(reader, CHUNK_MODULES, &module))
+            return "an attachment belongs to no module";
+        profile_attach(reader->profile, module, cursor_take(&payload, payload.left));
+    }
+    return payload.failed ? "a chunk is malformed" : NULL;
+}
+
+/* Where the file ends within the chunk, the cursor fails. */
+static const char *read_chunk(struct reader *reader, struct cursor *file)
+{
+    const uint8_t *header = file->at;
+    uint16_t type = cursor_u16(file), flags = cursor_u16(file);
+    uint32_t stored_size = cursor_u32(file), size = cursor_u32(file), checksum = cursor_u32(file);
+    if (size > CHUNK_MOST_BYTES || stored_size > ZSTD_COMPRESSBOUND((size_t)CHUNK_MOST_BYTES))
+        return "a chunk is larger than the limit of 64 MiB";
+    struct span stored = cursor_take(file, stored_size);
+    if (file->failed)
+        return NULL;
+    if (checksum != chunk_checksum(header, stored))
+        return "a chunk does not match its checksum";
+    if (!type || type >= CHUNK_TYPE_COUNT)
+        return flags & CHUNK_MAY_BE_SKIPPED ? NULL : "a chunk needs a newer Sonde";
+
+    vector_reserve(&reader->payload, size);
+    if (size && ZSTD_decompressDCtx(reader->decompressor, reader->payload.items, size, stored.bytes,
+                                    stored.size) != size)
+        return "a chunk does not decompress";
+    return read_payload(reader, type, (struct cursor){reader->payload.items, size});
+}
+
+/* After a power cut, a file's last blocks can be there without their content. */
+static bool is_all_zeros(struct span bytes)
+{
+    return !bytes.size ||
+           (!bytes.bytes[0] && memcmp(bytes.bytes, bytes.bytes + 1, bytes.size - 1) == 0);
+}
+
+bool recording_recognise(struct span bytes)
+{
+    return bytes.size && span_starts_with(bytes, FORMAT_MAGIC, MIN(bytes.size, FORMAT_MAGIC_SIZE));
+}
+
+static struct error *read_header(struct cursor *cursor, const char *path)
+{
+    cursor_take(cursor, FORMAT_MAGIC_SIZE);
+    uint32_t version = cursor_u32(cursor), size = cursor_u32(cursor);
+    if (!cursor->failed && version != FORMAT_VERSION)
+        return error_new("%s has format version %u, and this Sonde reads up to version %d", path,
+                         version, FORMAT_VERSION);
+    cursor_take(cursor, MAX(size, FORMAT_HEADER_SIZE) - FORMAT_HEADER_SIZE);
+    return NULL;
+}
+
+struct error *recording_read(const struct mapped_file *file, const char *path,
+                             struct profile *profile, const struct sink *sink)
+{
+    SCOPED(reader)
+    struct reader reader = {profile, sink, memory_checked(ZSTD_createDCtx()), .ended = true};
+    for (struct cursor cursor = cursor_over(file->span); cursor.left;) {
+        struct span rest = {cursor.at, cursor.left};
+        /* Whole recordings may be joined with cat. */
+        if (reader.ended && recording_recognise(rest)) {
+            TRY(read_header(&cursor, path));
+            reader.ended = false;
+            continue;
+        }
+        const char *fault = read_chunk(&reader, &cursor);
+        if (fault && !is_all_zeros(rest) && !profile->damage)
+            profile->damage = string_format("%s is damaged at offset %zu: %s", path,
+                                            file->span.size - rest.size, fault);
+        if (fault)
+            break;
+        if (rest.size >> 20 != cursor.left >> 20)
+            mapped_file_release(file, span_slice(file->span, 0, file->span.size - cursor.left));
+    }
+    profile->interrupted |= !reader.ended;
+    return NULL;
+}
