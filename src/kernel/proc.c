@@ -1,0 +1,59 @@
+#include "kernel/proc.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <dirent.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+void proc_list_ids(const char *directory, id_list *out)
+{
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return;
+    uint64_t id;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        if (text_to_uint(entry->d_name, &id))
+            vector_push(out, id);
+    closedir(listing);
+}
+
+bool proc_read_stat(int32_t pid, struct proc_stat *out)
+{
+    OWNED_MEMORY char *text = file_read_text("/proc/%d/stat", pid);
+    /* The name before it may hold anything, parentheses too. */
+    const char *after_name = text ? strrchr(text, ')') : NULL;
+    out->pid = pid;
+    return after_name && sscanf(after_name,
+                                ") %c %d %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s "
+                                "%*s %*s %*s %" SCNu64,
+                                &out->state, &out->parent_pid, &out->group, &out->start_ticks) == 4;
+}
+
+char *proc_read_comm(int32_t pid, int32_t tid)
+{
+    return file_read_text("/proc/%d/task/%d/comm", pid, tid);
+}
+
+void proc_read_maps(int32_t pid, int32_t tid, void (*each)(void *context, const struct record *map),
+                    void *context)
+{
+    /* Through the thread, as a leader that has exited shows no mappings. */
+    OWNED_MEMORY char *text = file_read_text("/proc/%d/task/%d/maps", pid, tid);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        struct record record = {.kind = RECORD_MAP, .pid = pid, .tid = tid, .cpu = -1};
+        uint64_t end;
+        char permissions[5];
+        int path_at = 0;
+        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4c %" SCNx64 " %*s %" SCNu64 " %n",
+                   &record.map.start, &end, permissions, &record.map.file_offset, &record.map.inode,
+                   &path_at) != 5 ||
+            permissions[2] != 'x')
+            continue;
+        const char *path = line[path_at] ? line + path_at : "//anon";
+        record.map.size = end - record.map.start;
+        record.parts[PART_TEXT] = (struct span){(const uint8_t *)path, strlen(path) + 1};
+        each(context, &record);
+    }
+}

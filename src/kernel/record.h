@@ -1,0 +1,81 @@
+/* One decoded record. Every source of samples speaks in these: rings, signals and perf.data. */
+#pragma once
+
+#include "binary/build_id.h"
+
+#include <linux/perf_event.h>
+
+enum record_kind {
+    RECORD_IGNORED, /* of a known type that Sonde has no use for */
+    RECORD_UNKNOWN,
+    RECORD_SAMPLE,
+    RECORD_MAP,
+    RECORD_COMM,
+    RECORD_FORK,
+    RECORD_EXIT,
+    RECORD_SWITCH,
+    RECORD_LOST,
+    RECORD_LOST_IN_HARDWARE,
+    RECORD_LOST_IN_QUEUE,
+    RECORD_LOST_TRACKING, /* mappings may have changed unseen; the count may be 0 */
+    RECORD_THROTTLE,
+};
+
+/** What a sample was asked to hold of the user stack. */
+enum call_graph { CALL_GRAPH_NONE, CALL_GRAPH_CHAIN, CALL_GRAPH_COPY };
+
+/* The parts of a record that vary in length. */
+enum record_part {
+    PART_TEXT,      /* a mapping's path or a thread's name, with its NUL */
+    PART_CHAIN,     /* 64-bit addresses and PERF_CONTEXT markers */
+    PART_REGISTERS, /* 64 bits for each bit of `register_mask` */
+    PART_COUNTERS,  /* as PERF_SAMPLE_READ lays them out */
+    PART_STACK,     /* the valid bytes from the stack pointer up */
+    PART_COUNT
+};
+
+struct record {
+    enum record_kind kind;
+    uint32_t event; /* the profile's id for it, which the source fills in */
+    uint64_t id;    /* the kernel's id for the event, or 0 */
+    uint64_t time_ns;
+    int32_t pid, tid, cpu; /* -1 if unknown */
+    bool in_kernel;
+    union {
+        struct {
+            uint64_t ip, period, register_mask;
+            enum call_graph call_graph;
+            bool is_32_bit;
+            bool was_shortened;        /* the stack copy, under overload */
+            bool callers_are_adjusted; /* the chain's callers already point into their calls */
+        } sample;
+        struct {
+            uint64_t start, size, file_offset, inode;
+            struct build_id build_id;
+        } map; /* executable ones only */
+        struct {
+            bool is_exec;
+        } comm;
+        struct {
+            int32_t parent_pid, parent_tid;
+            bool is_existing; /* perf describes a process that was already running */
+        } fork;
+        struct {
+            bool is_out, is_preempted;
+        } context_switch;
+        struct {
+            uint64_t count;
+        } lost;
+    };
+    struct span parts[PART_COUNT]; /* borrowed from the source */
+};
+
+static inline const char *record_text(const struct record *record)
+{
+    return span_string(record->parts[PART_TEXT], 0);
+}
+
+/** The event id in a raw record, header included, or 0. All events put it where @p attr does. */
+uint64_t record_event_id(const struct perf_event_attr *attr, struct span raw);
+/** Decode a raw record of the event @p attr. False if it is too short for its fields. */
+bool record_parse(const struct perf_event_attr *attr, struct span raw, struct record *out);

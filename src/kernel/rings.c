@@ -1,0 +1,195 @@
+#include "kernel/rings.h"
+
+#include "base/vector.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/ioctl.h>
+
+enum {
+    TRACKING_BYTES = 256 * 1024,
+    LEAST_TRACKING_BYTES = 64 * 1024,
+    LARGEST_TRACKING_RECORD = PATH_MAX + 256,
+};
+
+struct used_ring {
+    struct ring ring;
+    enum ring_use use;
+    bool was_full;
+};
+
+struct waiting {
+    uint64_t time_ns;
+    struct used_ring *ring;
+};
+
+struct rings {
+    struct rings_settings settings;
+    VECTOR(struct used_ring) all;
+    VECTOR(struct waiting) heap; /* the rings with records, oldest first */
+    VECTOR(struct pollfd) polled;
+    uint8_t scratch[RING_LARGEST_RECORD] __attribute__((aligned(8)));
+};
+
+/* False with errno set on failure. */
+static bool add_ring(struct rings *rings, int cpu, enum ring_use use)
+{
+    const struct rings_settings *settings = &rings->settings;
+    size_t size = settings->sample_bytes;
+    if (use == RING_FOR_TRACKING)
+        size = MAX(MIN(size / 2, TRACKING_BYTES), LEAST_TRACKING_BYTES);
+    size_t wake_bytes = use == RING_FOR_TRACKING && settings->wake_for_tracking ? 1 : size / 4;
+    struct used_ring added = {.use = use};
+    if (!ring_init(&added.ring, cpu, size, wake_bytes, settings->clock))
+        return false;
+    vector_push(&rings->all, added);
+    return true;
+}
+
+static void remove_all(struct rings *rings)
+{
+    vector_each (used, &rings->all)
+        ring_deinit(&used->ring);
+    rings->all.count = 0;
+}
+
+static bool add_all(struct rings *rings, const struct cpus *cpus)
+{
+    for (int cpu = -1; (cpu = cpus_next(cpus, cpu)) >= 0;)
+        if (!add_ring(rings, cpu, RING_FOR_TRACKING) || !add_ring(rings, cpu, RING_FOR_SAMPLES))
+            return false;
+    return true;
+}
+
+static bool is_out_of_locked_memory(int code)
+{
+    return code == EPERM || code == ENOMEM;
+}
+
+static struct error *ring_error(const struct rings *rings)
+{
+    if (!is_out_of_locked_memory(errno))
+        return error_errno("cannot make a ring");
+    return error_new("cannot lock %zu KB of memory for each CPU's ring: raise ulimit -l or "
+                     "kernel.perf_event_mlock_kb, or end other recordings",
+                     rings->settings.sample_bytes / 1024);
+}
+
+struct error *rings_create(const struct cpus *cpus, const struct rings_settings *settings,
+                           struct rings **out)
+{
+    OWNED(rings) struct rings *rings = NEW(struct rings);
+    rings->settings = *settings;
+    /* The allowance is shared with the user's other recordings, so only trying shows what is left.
+     */
+    while (!add_all(rings, cpus)) {
+        if (!is_out_of_locked_memory(errno) ||
+            rings->settings.sample_bytes <= settings->least_sample_bytes)
+            return ring_error(rings);
+        remove_all(rings);
+        rings->settings.sample_bytes /= 2;
+    }
+    *out = MOVE(rings);
+    return NULL;
+}
+
+void rings_destroy(struct rings *rings)
+{
+    if (!rings)
+        return;
+    remove_all(rings);
+    vector_free(&rings->all);
+    vector_free(&rings->heap);
+    vector_free(&rings->polled);
+    free(rings);
+}
+
+struct error *rings_attach(struct rings *rings, int fd, int cpu, enum ring_use use)
+{
+    size_t at = 0;
+    while (at < rings->all.count &&
+           (rings->all.items[at].ring.cpu != cpu || rings->all.items[at].use != use))
+        at++;
+    if (at == rings->all.count && !add_ring(rings, cpu, use))
+        return ring_error(rings);
+    if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, rings->all.items[at].ring.fd) < 0)
+        return error_errno("cannot attach an event to the ring of CPU %d", cpu);
+    return NULL;
+}
+
+/* A ring forgets that it is ready once it is asked, so it cannot sit in a nested epoll set. */
+void rings_wait(struct rings *rings, struct pollfd *others, size_t count, int timeout_ms)
+{
+    rings->polled.count = 0;
+    for (size_t i = 0; i < count; i++)
+        vector_push(&rings->polled, (struct pollfd){others[i].fd, others[i].events});
+    vector_each (used, &rings->all)
+        vector_push(&rings->polled, (struct pollfd){used->ring.fd, POLLIN});
+    poll(rings->polled.items, rings->polled.count, timeout_ms);
+    for (size_t i = 0; i < count; i++)
+        others[i].revents = rings->polled.items[i].revents;
+}
+
+size_t rings_sample_bytes(const struct rings *rings)
+{
+    return rings->settings.sample_bytes;
+}
+
+static void sift_down(struct rings *rings, size_t at)
+{
+    struct waiting *heap = rings->heap.items;
+    for (size_t child; (child = 2 * at + 1) < rings->heap.count; at = child) {
+        child += child + 1 < rings->heap.count && heap[child + 1].time_ns < heap[child].time_ns;
+        if (heap[at].time_ns <= heap[child].time_ns)
+            return;
+        struct waiting parent = heap[at];
+        heap[at] = heap[child];
+        heap[child] = parent;
+    }
+}
+
+/*
+ * A record's causes are in their rings before it is stamped. So after a second look at every ring,
+ * nothing is missing that caused a record as old as the newest of the first look.
+ */
+static uint64_t look_twice(struct rings *rings)
+{
+    uint64_t horizon = 0;
+    vector_each (used, &rings->all) {
+        ring_refresh(&used->ring);
+        uint64_t newest = ring_newest_time(&used->ring);
+        horizon = MAX(horizon, newest);
+    }
+    rings->heap.count = 0;
+    vector_each (used, &rings->all) {
+        ring_refresh(&used->ring);
+        used->was_full |= used->use == RING_FOR_TRACKING &&
+                          used->ring.size - ring_used(&used->ring) < LARGEST_TRACKING_RECORD;
+        if (ring_used(&used->ring))
+            vector_push(&rings->heap, (struct waiting){ring_oldest_time(&used->ring), used});
+    }
+    for (size_t at = rings->heap.count / 2; at > 0; at--)
+        sift_down(rings, at - 1);
+    return horizon;
+}
+
+void rings_drain(struct rings *rings, const struct rings_reader *reader)
+{
+    uint64_t horizon = look_twice(rings);
+    while (rings->heap.count && rings->heap.items[0].time_ns <= horizon) {
+        struct waiting *oldest = &rings->heap.items[0];
+        struct used_ring *used = oldest->ring;
+        struct span raw = ring_peek(&used->ring, rings->scratch);
+        reader->record(reader->context, raw, used->use);
+        ring_consume(&used->ring, raw.size);
+        if (ring_used(&used->ring)) {
+            oldest->time_ns = ring_oldest_time(&used->ring);
+        } else {
+            if (used->was_full)
+                reader->overflow(reader->context, oldest->time_ns);
+            used->was_full = false;
+            *oldest = rings->heap.items[--rings->heap.count];
+        }
+        sift_down(rings, 0);
+    }
+}

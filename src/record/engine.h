@@ -1,0 +1,37 @@
+/* A source of live records. It launches the command, if any, and fills a queue from its own thread.
+ */
+#pragma once
+
+#include "kernel/launch.h"
+#include "profile/profile.h"
+#include "record/queue.h"
+#include "record/settings.h"
+
+/** All of it outlives the engine. */
+struct engine_context {
+    const struct record_settings *settings;
+    struct queue *queue;     /* records go here in time order, stamped by the settings' clock */
+    struct profile *profile; /* for events, properties and notes; only while the engine is opened */
+};
+
+/** The first member of each engine's own struct. */
+struct engine {
+    struct launch *launch; /* not yet released, or NULL; the engine destroys it */
+    /** Stop sampling, then push and publish all that is left. Called at most once. */
+    void (*stop)(struct engine *engine);
+    /** Stops first if need be. */
+    void (*destroy)(struct engine *engine);
+};
+
+/** Open the engine that the settings ask for. It samples once its command is released. */
+MUST_CHECK struct error *engine_open(const struct engine_context *context, struct engine **out);
+/** On failure nothing has run, and the profile is unchanged. The error has the kernel's errno. */
+MUST_CHECK struct error *perf_engine_open(const struct engine_context *context,
+                                          struct engine **out);
+
+static inline void engine_destroy(struct engine *engine)
+{
+    if (engine)
+        engine->destroy(engine);
+}
+DEFINE_OWNED(engine)

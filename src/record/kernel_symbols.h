@@ -1,0 +1,27 @@
+/* Names for the addresses of the kernel that was sampled, which may not be the one that runs. */
+#pragma once
+
+#include "binary/kallsyms.h"
+#include "kernel/record.h"
+
+struct kernel_symbols {
+    bool is_live;
+    struct build_id build_id;
+    uint64_t text_start; /* where _text was, or 0 */
+
+    bool is_loaded;
+    struct kallsyms kallsyms;
+    uint64_t shift; /* from the sampled addresses to those of `kallsyms` */
+};
+
+struct kernel_place {
+    const char *module, *symbol; /* the latter may be NULL */
+    uint64_t start;
+    bool is_core; /* not in a loadable module */
+};
+
+void kernel_symbols_init(struct kernel_symbols *kernel, bool is_live);
+/** Take note of a mapping of the kernel in a perf.data. */
+void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *map);
+struct kernel_place kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address);
+void kernel_symbols_deinit(struct kernel_symbols *kernel);

@@ -1,0 +1,189 @@
+#include "record/queue.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/eventfd.h>
+
+enum { BLOCK_BYTES = 512 * 1024, MOST_SPARE_BLOCKS = 4, SHORT_STACK_BYTES = 1024 };
+
+struct block {
+    struct block *next;
+    size_t used;
+    _Alignas(8) uint8_t bytes[BLOCK_BYTES];
+};
+
+struct queue {
+    size_t most_bytes;
+    int wakeup;
+    atomic_size_t queued_bytes;
+
+    struct block *filling; /* the producer's */
+    struct record dropped;
+
+    pthread_mutex_t lock;
+    struct block *first, *last;
+    struct block *spare; /* the most recently used first, as it is still in the cache */
+    size_t spare_count;
+};
+
+struct error *queue_create(size_t most_bytes, struct queue **out)
+{
+    int wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    if (wakeup < 0)
+        return error_errno("cannot make a queue");
+    *out = NEW(struct queue);
+    (*out)->most_bytes = most_bytes;
+    (*out)->wakeup = wakeup;
+    pthread_mutex_init(&(*out)->lock, NULL);
+    return NULL;
+}
+
+static void free_blocks(struct block *block)
+{
+    while (block) {
+        struct block *next = block->next;
+        free(block);
+        block = next;
+    }
+}
+
+void queue_destroy(struct queue *queue)
+{
+    if (!queue)
+        return;
+    free_blocks(queue->filling);
+    free_blocks(queue->first);
+    free_blocks(queue->spare);
+    pthread_mutex_destroy(&queue->lock);
+    close(queue->wakeup);
+    free(queue);
+}
+
+static size_t aligned(size_t size)
+{
+    return (size + 7) & ~(size_t)7;
+}
+
+static size_t stored_size(const struct record *record)
+{
+    size_t size = aligned(sizeof *record);
+    for (size_t part = 0; part < PART_COUNT; part++)
+        size += aligned(record->parts[part].size);
+    return size;
+}
+
+static struct block *take_block(struct queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    struct block *block = queue->spare;
+    if (block) {
+        queue->spare = block->next;
+        queue->spare_count--;
+    }
+    pthread_mutex_unlock(&queue->lock);
+    if (!block)
+        block = memory_resize(NULL, 1, sizeof *block);
+    block->next = NULL;
+    block->used = 0;
+    return block;
+}
+
+/* A consumer that is behind gets only full blocks, so that the memory in use follows the bytes. */
+static void hand_over(struct queue *queue, bool even_if_behind)
+{
+    pthread_mutex_lock(&queue->lock);
+    bool is_handed = queue->filling && (even_if_behind || !queue->first);
+    if (is_handed) {
+        *(queue->first ? &queue->last->next : &queue->first) = queue->filling;
+        queue->last = MOVE(queue->filling);
+    }
+    pthread_mutex_unlock(&queue->lock);
+    if (is_handed)
+        eventfd_write(queue->wakeup, 1);
+}
+
+static void store(struct queue *queue, const struct record *record)
+{
+    size_t size = stored_size(record);
+    if (queue->filling && queue->filling->used + size > BLOCK_BYTES)
+        hand_over(queue, true);
+    if (!queue->filling)
+        queue->filling = take_block(queue);
+    struct record *copy = (struct record *)(queue->filling->bytes + queue->filling->used);
+    uint8_t *next = (uint8_t *)copy + aligned(sizeof *record);
+    *copy = *record;
+    for (struct span *part = copy->parts; part < copy->parts + PART_COUNT; part++) {
+        if (part->size)
+            part->bytes = memcpy(next, part->bytes, part->size);
+        next += aligned(part->size);
+    }
+    queue->filling->used += size;
+    atomic_fetch_add_explicit(&queue->queued_bytes, size, memory_order_relaxed);
+}
+
+void queue_push(struct queue *queue, const struct record *record)
+{
+    size_t queued = atomic_load_explicit(&queue->queued_bytes, memory_order_relaxed);
+    size_t generous_bytes = queue->most_bytes / 4 * 3;
+    if (record->kind != RECORD_SAMPLE || queued + stored_size(record) <= generous_bytes) {
+        store(queue, record);
+        return;
+    }
+    struct record shortened = *record;
+    if (shortened.parts[PART_STACK].size > SHORT_STACK_BYTES) {
+        shortened.parts[PART_STACK].size = SHORT_STACK_BYTES;
+        shortened.sample.was_shortened = true;
+    }
+    if (queued + stored_size(&shortened) <= queue->most_bytes) {
+        store(queue, &shortened);
+        return;
+    }
+    queue->dropped = (struct record){RECORD_LOST_IN_QUEUE, .time_ns = record->time_ns, .cpu = -1,
+                                     .lost.count = queue->dropped.lost.count + 1};
+}
+
+void queue_publish(struct queue *queue, bool is_last)
+{
+    if (queue->dropped.lost.count)
+        store(queue, &queue->dropped);
+    queue->dropped.lost.count = 0;
+    hand_over(queue, is_last);
+}
+
+int queue_fd(const struct queue *queue)
+{
+    return queue->wakeup;
+}
+
+static void recycle(struct queue *queue, struct block *block)
+{
+    atomic_fetch_sub_explicit(&queue->queued_bytes, block->used, memory_order_relaxed);
+    pthread_mutex_lock(&queue->lock);
+    if (queue->spare_count < MOST_SPARE_BLOCKS) {
+        block->next = queue->spare;
+        queue->spare = MOVE(block);
+        queue->spare_count++;
+    }
+    pthread_mutex_unlock(&queue->lock);
+    free(block);
+}
+
+void queue_consume(struct queue *queue, void (*each)(void *context, const struct record *record),
+                   void *context)
+{
+    eventfd_t ignored;
+    eventfd_read(queue->wakeup, &ignored);
+    pthread_mutex_lock(&queue->lock);
+    struct block *block = MOVE(queue->first);
+    pthread_mutex_unlock(&queue->lock);
+    while (block) {
+        for (size_t at = 0; at < block->used;) {
+            const struct record *record = (const struct record *)(block->bytes + at);
+            each(context, record);
+            at += stored_size(record);
+        }
+        struct block *next = block->next;
+        recycle(queue, block);
+        block = next;
+    }
+}

@@ -1,0 +1,46 @@
+/*
+ * One live recording: an engine, the pipeline and a file. Its owner polls session_fd(), and calls
+ * session_step() until session_end() says that it is over, or until the owner has had enough.
+ */
+#pragma once
+
+#include "kernel/signals.h"
+#include "profile/summary.h"
+#include "record/knowledge.h"
+#include "record/settings.h"
+
+struct session_settings {
+    const struct record_settings *record;
+    struct knowledge *knowledge;
+    const char *output;  /* NULL to write nothing; the profile then never starts afresh */
+    struct sink watcher; /* sees what is recorded */
+};
+
+enum session_end { SESSION_GOES_ON, SESSION_COMMAND_ENDED, SESSION_TIME_IS_UP };
+
+struct session;
+
+/** Open everything. Nothing runs yet, and the profile's notes say what the user should know. */
+MUST_CHECK struct error *session_create(const struct session_settings *settings,
+                                        struct session **out);
+/** Release the command, and begin the file. */
+MUST_CHECK struct error *session_start(struct session *session);
+/** Readable when there is work. */
+int session_fd(const struct session *session);
+/** For poll(): when session_step() is due even if there is none. */
+int session_timeout_ms(const struct session *session);
+MUST_CHECK struct error *session_step(struct session *session);
+enum session_end session_end(const struct session *session);
+/**
+ * Drain the rings and finish the file, if that can still be written. Then end the command, unless
+ * it ended by itself and there is no @p request.
+ */
+MUST_CHECK struct error *session_finish(struct session *session, struct stop_request request);
+void session_destroy(struct session *session);
+DEFINE_OWNED(session)
+
+struct profile *session_profile(struct session *session);
+const struct summary *session_summary(const struct session *session);
+uint64_t session_bytes_written(const struct session *session);
+/** Of a command that ended by itself. */
+int session_command_status(const struct session *session);

@@ -1,0 +1,183 @@
+#include "record/stacker.h"
+
+void stacker_deinit(struct stacker *stacker)
+{
+    framer_deinit(&stacker->framer);
+    vector_free(&stacker->frames);
+    for (size_t i = 0; i < STACKER_RECENT_THREADS; i++)
+        vector_free(&stacker->recent[i]);
+}
+
+/* The addresses of a chain in the kernel, and those in user space. */
+struct chain {
+    struct span kernel, user;
+};
+
+static struct chain split_chain(const struct record *sample)
+{
+    struct chain chain = {0};
+    struct span *part = sample->in_kernel ? &chain.kernel : &chain.user;
+    for (struct cursor cursor = cursor_over(sample->parts[PART_CHAIN]); cursor.left;) {
+        const uint8_t *at = cursor.at;
+        uint64_t address = cursor_u64(&cursor);
+        if (address >= PERF_CONTEXT_MAX) {
+            part = address == PERF_CONTEXT_USER     ? &chain.user
+                   : address == PERF_CONTEXT_KERNEL ? &chain.kernel
+                                                    : NULL;
+        } else if (part && (!part->size || part->bytes + part->size == at)) {
+            part->size += 8;
+            part->bytes = cursor.at - part->size;
+        }
+    }
+    return chain;
+}
+
+/* An address within the call that a chain's entry returns to. */
+static uint64_t call_address(const struct record *sample, uint64_t entry)
+{
+    return entry - !sample->sample.callers_are_adjusted;
+}
+
+static void add_kernel_frames(struct stacker *stacker, const struct record *sample,
+                              struct span chain)
+{
+    struct cursor cursor = cursor_over(chain);
+    if (!cursor.left && sample->in_kernel)
+        vector_push(&stacker->frames,
+                    framer_kernel_address(&stacker->framer, sample->sample.ip, false));
+    for (bool is_call = false; cursor.left; is_call = true) {
+        uint64_t entry = cursor_u64(&cursor);
+        if (entry)
+            vector_push(&stacker->frames,
+                        framer_kernel_address(&stacker->framer,
+                                              is_call ? call_address(sample, entry) : entry,
+                                              is_call));
+    }
+}
+
+/* Returns whether the frame is a thread's outermost. */
+static bool add_user_frame(struct stacker *stacker, const struct process *process,
+                           const struct record *sample, uint64_t address, bool is_call)
+{
+    const struct mapping *mapping = maps_find(&process->maps, address);
+    const struct arch *arch = arch_of_process(stacker->kernel_machine, sample->sample.is_32_bit);
+    const struct image *image = mapping ? mapping->binary->image : NULL;
+    if (!image || !arch || image->machine != arch->machine) {
+        vector_push(&stacker->frames,
+                    framer_address(&stacker->framer, address, is_call, process, sample));
+        return false;
+    }
+    const struct site_slot *slot = sites_find(&stacker->framer.knowledge->sites, arch,
+                                              mapping->binary, address + mapping->bias, is_call);
+    vector_push(&stacker->frames, framer_site(&stacker->framer, slot->site, process, sample));
+    return slot->rule.kind == SHORT_ROOT;
+}
+
+/* The kernel follows whatever is in the frame pointer, so a chain can run on into data. */
+static enum stop add_user_chain(struct stacker *stacker, const struct process *process,
+                                const struct record *sample, struct span chain)
+{
+    struct cursor cursor = cursor_over(chain);
+    bool is_root = add_user_frame(stacker, process, sample, cursor_u64(&cursor), false);
+    while (cursor.left && !is_root) {
+        uint64_t address = call_address(sample, cursor_u64(&cursor));
+        if (!maps_find(&process->maps, address))
+            break;
+        is_root = add_user_frame(stacker, process, sample, address, true);
+    }
+    return is_root ? STOP_ROOT : STOP_CHAIN_ENDED;
+}
+
+static enum stop add_unwound_frames(struct stacker *stacker, const struct process *process,
+                                    const struct record *sample, const struct arch *arch)
+{
+    struct unwind_input input;
+    input.arch = arch;
+    input.maps = &process->maps;
+    input.stack.bytes = sample->parts[PART_STACK];
+    arch_read_perf_registers(arch, sample->sample.register_mask, sample->parts[PART_REGISTERS],
+                             &input.registers);
+    uint64_t pc;
+    if (!registers_get(&input.registers, arch->pc, &pc) ||
+        !registers_get(&input.registers, arch->sp, &input.stack.start))
+        return STOP_NOT_REQUESTED;
+
+    struct unwound *unwound = &stacker->unwound;
+    enum stop stop = unwind(&stacker->framer.knowledge->sites, &input, unwound);
+    if (!unwound->count)
+        add_user_frame(stacker, process, sample, pc, false);
+    vector_reserve(&stacker->frames, stacker->frames.count + unwound->count);
+    frame_id *frames = stacker->frames.items + stacker->frames.count;
+    for (size_t i = 0; i < unwound->count; i++)
+        frames[i] = framer_site(&stacker->framer, unwound->sites[i], process, sample);
+    stacker->frames.count += unwound->count;
+    return stop == STOP_COPY_ENDED && sample->sample.was_shortened ? STOP_OVERLOAD : stop;
+}
+
+/*
+ * Within exec the registers are still those of the old program, whose addresses the new one may
+ * reuse. Its stack is gone by then, as it is at the end of exit.
+ */
+static bool has_no_user_stack(struct task *task, const struct record *sample, struct chain chain)
+{
+    struct process *process = task->process;
+    bool has_stack = sample->sample.call_graph == CALL_GRAPH_COPY
+                         ? sample->parts[PART_STACK].size > 0
+                         : chain.user.size > 8;
+    process->is_in_exec &= sample->in_kernel && !has_stack;
+    return process->is_in_exec || (sample->in_kernel && !has_stack && task->exit_ns);
+}
+
+static enum stop add_user_frames(struct stacker *stacker, struct task *task,
+                                 const struct record *sample, struct chain chain)
+{
+    const struct process *process = task->process;
+    const struct arch *arch = arch_of_process(stacker->kernel_machine, sample->sample.is_32_bit);
+    bool has_registers = sample->parts[PART_REGISTERS].size;
+    bool is_wanted = sample->sample.call_graph != CALL_GRAPH_NONE;
+    if (is_wanted && has_no_user_stack(task, sample, chain))
+        return STOP_NO_USER_STACK;
+    if (chain.user.size && !sample->parts[PART_STACK].size)
+        return add_user_chain(stacker, process, sample, chain.user);
+
+    size_t kernel_frames = stacker->frames.count;
+    enum stop stop = is_wanted ? STOP_CHAIN_ENDED : STOP_NOT_REQUESTED;
+    if (has_registers && is_wanted)
+        stop = arch ? add_unwound_frames(stacker, process, sample, arch) : STOP_UNSUPPORTED_CPU;
+    else if (is_wanted && sample->in_kernel)
+        /* A process without mappings is a kernel thread, whose whole stack is the kernel's. */
+        stop = process->maps.sorted.count || !chain.kernel.size ? STOP_NO_USER_STACK : STOP_ROOT;
+    if (stacker->frames.count == kernel_frames && !sample->in_kernel)
+        add_user_frame(stacker, process, sample, sample->sample.ip, false);
+    return stop;
+}
+
+static stack_id intern_frames(struct stacker *stacker, int32_t tid)
+{
+    struct profile *profile = stacker->framer.profile;
+    __typeof__(&stacker->recent[0]) recent =
+        &stacker->recent[(uint32_t)tid % STACKER_RECENT_THREADS];
+    const frame_id *frames = stacker->frames.items;
+    size_t count = stacker->frames.count, depth = 0, shared = MIN(count, recent->count);
+    while (depth < shared && recent->items[depth].frame == frames[count - 1 - depth])
+        depth++;
+    stack_id stack = depth ? recent->items[depth - 1].stack : 0;
+    vector_reserve(recent, count);
+    for (; depth < count; depth++) {
+        frame_id frame = frames[count - 1 - depth];
+        stack = row_set_intern(&profile->stacks, (struct stack){stack, frame});
+        recent->items[depth] = (struct stack_step){frame, stack};
+    }
+    recent->count = count;
+    return stack;
+}
+
+void stacker_stack(struct stacker *stacker, struct task *task, const struct record *sample,
+                   struct sample *out)
+{
+    struct chain chain = split_chain(sample);
+    stacker->frames.count = 0;
+    add_kernel_frames(stacker, sample, chain.kernel);
+    out->stop = add_user_frames(stacker, task, sample, chain);
+    out->stack = intern_frames(stacker, sample->tid);
+}

@@ -1,0 +1,29 @@
+/* Turns a sample into a stack of the profile: user frames by unwinding or from its chain, then the
+ * kernel's. */
+#pragma once
+
+#include "record/framer.h"
+#include "unwind/unwind.h"
+
+enum { STACKER_RECENT_THREADS = 16 };
+
+struct stack_step {
+    frame_id frame;
+    stack_id stack;
+};
+
+struct stacker {
+    struct framer framer;
+    uint16_t kernel_machine;
+
+    VECTOR(frame_id) frames; /* of the current sample, leaf first */
+    /* A thread's last stack, root first. The next one mostly shares its outer frames. */
+    VECTOR(struct stack_step) recent[STACKER_RECENT_THREADS];
+    struct unwound unwound;
+};
+
+/** Forget all ids, after the profile or the sites have started afresh. It stays usable. */
+void stacker_deinit(struct stacker *stacker);
+/** Set the `stack` and `stop` of @p out. */
+void stacker_stack(struct stacker *stacker, struct task *task, const struct record *sample,
+                   struct sample *out);
