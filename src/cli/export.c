@@ -1,0 +1,91 @@
+#include "cli/cli.h"
+#include "cli/export_format.h"
+#include "cli/reading.h"
+
+extern const struct export_format *const __start_sonde_formats[], *const __stop_sonde_formats[];
+
+EXPORT_FORMAT(folded, false, folded_create);
+
+struct export_options {
+    const struct export_format *format;
+    const char *output;
+    struct export_context context;
+};
+
+static struct error *parse_format(const char *text, void *target)
+{
+    const struct export_format *const *formats = __start_sonde_formats;
+    OWNED_VECTOR option_texts names = {0};
+    while (formats + names.count < __stop_sonde_formats)
+        vector_push(&names, formats[names.count]->name);
+    size_t index;
+    TRY(option_choose(text, names.items, names.count, &index));
+    *(const struct export_format **)target = formats[index];
+    return NULL;
+}
+
+static struct error *parse_root(const char *text, void *target)
+{
+    static const char *const names[] = {"comm", "process", "thread", "none"};
+    static const unsigned splits[] = {SPLIT_COMM, SPLIT_PID | SPLIT_PROCESS_NAME,
+                                      SPLIT_PID | SPLIT_TID | SPLIT_COMM, 0};
+    size_t index;
+    TRY(option_choose(text, names, ARRAY_COUNT(names), &index));
+    *(unsigned *)target = splits[index];
+    return NULL;
+}
+
+static struct error *parse_weight(const char *text, void *target)
+{
+    static const char *const names[] = {"samples", "period"};
+    size_t index;
+    TRY(option_choose(text, names, ARRAY_COUNT(names), &index));
+    *(enum export_weight *)target = WEIGHT_SAMPLES + index;
+    return NULL;
+}
+
+#define AT(field) offsetof(struct export_options, field)
+
+static const struct option_spec specs[] = {
+    {"format", 'f', "FORMAT", parse_format, AT(format),
+     "folded, html, svg, pprof, perfetto, firefox, speedscope or perf"},
+    {"output", 'o', "FILE", option_text, AT(output), "where to write (standard output)"},
+    {"root", 0, "WHAT", parse_root, AT(context.split),
+     "a stack's first frame: comm (default), process, thread or none"},
+    {"weight", 0, "WHAT", parse_weight, AT(context.weight),
+     "count samples (default) or their period"},
+    {0},
+};
+
+static struct error *run_export(int argc, char **argv, int *status __attribute__((unused)))
+{
+    static const struct usage usage = {"export --format FORMAT [OPTIONS] [FILE...]",
+                                       .most_operands = -1};
+    SCOPED(reading) struct reading reading = {0};
+    struct export_options options = {.context.split = SPLIT_COMM};
+    struct operands files;
+    TRY(options_parse(
+        argc, argv, &usage,
+        (struct option_group[]){
+            {reading_input_options, &reading}, {specs, &options}, {reading_options, &reading}, {0}},
+        &files));
+    if (!options.format)
+        return error_usage("name a format with --format; see 'sonde export --help'");
+    if (options.format->is_binary && !options.output && isatty(STDOUT_FILENO))
+        return error_usage("%s is binary: name a file with -o", options.format->name);
+    reading_init(&reading, &files);
+    TRY(reading_refuse_as_output(&reading, options.output));
+    options.context.profile = &reading.profile;
+    options.context.names = reading.names;
+    options.context.joins_time = reading_joins_time(&reading);
+
+    OWNED(exporter) struct exporter *exporter = options.format->create(&options.context);
+    TRY(reading_run(&reading, &exporter->sink));
+    FILE *out;
+    TRY(cli_open_output(options.output, &out));
+    OWNED(error) struct error *failure = exporter->write(exporter, out);
+    TRY(cli_close_output(out, options.output));
+    return failure ? MOVE(failure) : reading_finish(&reading);
+}
+
+COMMAND("export", "convert a recording for other tools", run_export);

@@ -1,0 +1,177 @@
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/reading.h"
+#include "cli/trust.h"
+
+#include <inttypes.h>
+
+static json_t *shard_json(const struct profile *profile)
+{
+    const char *count_text = profile_property(profile, "shard_count");
+    const char *chosen_text = profile_property(profile, "shard_chosen");
+    uint64_t count, chosen;
+    if (!count_text || !chosen_text || !text_to_uint(count_text, &count) ||
+        !text_to_uint(chosen_text, &chosen))
+        return json_null();
+    return json_pack("{so so}", "count", json_count(count), "chosen", json_count(chosen));
+}
+
+static json_t *events_json(const struct profile *profile, const struct summary *summary)
+{
+    json_t *events = json_array();
+    for (event_id id = 1; id < profile->events.count; id++)
+        json_array_append_new(
+            events, json_pack("{so so}", "name",
+                              json_text(profile_text(profile, profile->events.items[id].name)),
+                              "samples", json_count(summary_event_samples(summary, id))));
+    return events;
+}
+
+static json_t *stops_json(const struct summary *summary)
+{
+    json_t *stops = json_object();
+    for (enum stop stop = 0; stop < STOP_COUNT; stop++)
+        if (summary->stops[stop])
+            json_object_set_new(stops, stop_name(stop), json_count(summary->stops[stop]));
+    return stops;
+}
+
+static json_t *cuts_json(const struct summary *summary)
+{
+    json_t *list = json_array();
+    OWNED_VECTOR cut_list cuts = summary_cuts(summary);
+    vector_each (cut, &cuts)
+        json_array_append_new(list, json_pack("{ss so so}", "stop", stop_name(cut->stop), "module",
+                                              json_text(cut->module), "samples",
+                                              json_count(cut->samples)));
+    return list;
+}
+
+static json_t *losses_json(const struct profile *profile)
+{
+    json_t *losses = json_object();
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        json_object_set_new(losses, loss_name(cause), json_count(profile->losses[cause]));
+    return losses;
+}
+
+static json_t *notes_json(const struct profile *profile)
+{
+    json_t *notes = json_array();
+    for (const struct note *note = profile->notes.items + 1;
+         note < profile->notes.items + profile->notes.count; note++)
+        json_array_append_new(
+            notes,
+            json_pack("{so so so so so}", "kind", json_text(profile_text(profile, note->kind)),
+                      "text", json_text(profile_text(profile, note->text)), "time_ns",
+                      note->time_ns ? json_count(note->time_ns) : json_null(), "end_ns",
+                      note->end_ns ? json_count(note->end_ns) : json_null(), "cpu",
+                      note->cpu < 0 ? json_null() : json_integer(note->cpu)));
+    return notes;
+}
+
+static json_t *properties_json(const struct profile *profile)
+{
+    json_t *properties = json_object();
+    for (size_t id = 1; id < profile->properties.count; id++) {
+        const struct property *property = &profile->properties.items[id];
+        OWNED_MEMORY char *key = text_clean(profile_text(profile, property->key), TEXT_FOR_DATA);
+        json_object_set_new(properties, key, json_text(profile_text(profile, property->value)));
+    }
+    return properties;
+}
+
+static void print_json(const struct profile *profile, const struct summary *summary)
+{
+    json_write_line(json_pack("{so so so sb so so so so so so so so}", "samples",
+                              json_count(summary->samples), "processes",
+                              json_count(summary->pids.count), "lost",
+                              json_count(profile_lost_samples(profile)), "interrupted",
+                              profile->interrupted, "stops", stops_json(summary), "events",
+                              events_json(profile, summary), "shard", shard_json(profile),
+                              "duration_ns", json_count(summary->last_ns - summary->first_ns),
+                              "cuts", cuts_json(summary), "losses", losses_json(profile), "notes",
+                              notes_json(profile), "properties", properties_json(profile)),
+                    stdout);
+}
+
+static void print_field(const char *title, const char *value)
+{
+    if (!value)
+        return;
+    printf("%-11s", title);
+    print_clean(value, 0, stdout);
+    putchar('\n');
+}
+
+static void print_events(const struct profile *profile, const struct summary *summary)
+{
+    for (event_id id = 1; id < profile->events.count; id++) {
+        const struct event *event = &profile->events.items[id];
+        SCOPED(buffer) struct buffer line = {0};
+        buffer_put_text(&line, profile_text(profile, event->name));
+        if (event->frequency)
+            buffer_put_format(&line, " at %" PRIu64 " Hz", event->frequency);
+        else if (event->period > 1)
+            buffer_put_format(&line, " every %" PRIu64, event->period);
+        if (event->flags & EVENT_FOLLOWER)
+            buffer_put_text(&line, ": read with its group's samples");
+        else
+            buffer_put_format(&line, ": %" PRIu64 " samples", summary_event_samples(summary, id));
+        print_field("Event", buffer_text(&line));
+    }
+}
+
+static void print_text(const struct profile *profile, const struct summary *summary)
+{
+    print_field("Written by", profile_property(profile, "producer"));
+    print_field("Command", profile_property(profile, "command"));
+    print_field("Host", profile_property(profile, "host"));
+    print_field("Kernel", profile_property(profile, "kernel"));
+    print_field("CPU", profile_property(profile, "arch"));
+    print_field("Engine", profile_property(profile, "engine"));
+    if (profile_property(profile, "shard_count") && profile_property(profile, "shard_chosen")) {
+        OWNED_MEMORY char *shard = string_format("stacks only where pid %% %s is %s",
+                                                 profile_property(profile, "shard_count"),
+                                                 profile_property(profile, "shard_chosen"));
+        print_field("Shard", shard);
+    }
+    print_events(profile, summary);
+    printf("%-11s%" PRIu64 " over %.3f s, and %" PRIu64 " lost\n", "Samples", summary->samples,
+           (double)(summary->last_ns - summary->first_ns) / NS_PER_SECOND,
+           profile_lost_samples(profile));
+    printf("%-11s%zu\n", "Processes", summary->pids.count);
+    print_field("Ending",
+                profile->interrupted ? "interrupted: its writer did not finish" : "clean");
+    for (size_t id = 1; id < profile->notes.count; id++)
+        print_field("Note", profile_text(profile, profile->notes.items[id].text));
+    OWNED_MEMORY char *headline = trust_headline(summary);
+    print_field("Stacks", headline);
+    trust_print_causes(profile, summary, 0, stdout);
+}
+
+static struct error *run_info(int argc, char **argv, int *status __attribute__((unused)))
+{
+    static const struct usage usage = {"info [OPTIONS] [FILE...]", .most_operands = -1};
+    static const struct option_spec options[] = {
+        {"json", 0, NULL, option_flag, 0, "print one JSON object"}, {0}};
+    SCOPED(reading) struct reading reading = {0};
+    bool json = false;
+    struct operands files;
+    TRY(options_parse(
+        argc, argv, &usage,
+        (struct option_group[]){
+            {reading_input_options, &reading}, {options, &json}, {reading_options, &reading}, {0}},
+        &files));
+    reading_init(&reading, &files);
+    TRY(reading_run(&reading, &(struct sink){0}));
+    if (json)
+        print_json(&reading.profile, &reading.summary);
+    else
+        print_text(&reading.profile, &reading.summary);
+    return reading_damage(&reading);
+}
+
+COMMAND("info", "say what is in a recording, and how far to trust it", run_info);

@@ -1,0 +1,37 @@
+/* What every command that reads a profile shares: its options, its filter and its warnings. */
+#pragma once
+
+#include "cli/options.h"
+#include "profile/summary.h"
+#include "report/filter.h"
+
+#define DEFAULT_RECORDING "sonde.data"
+
+struct reading {
+    option_texts inputs;
+    struct name_settings name_settings;
+    struct filter_settings filter_settings;
+    option_texts owned_texts;
+
+    struct profile profile;
+    struct names *names;
+    struct summary summary; /* of the samples that the filter took */
+    uint64_t unfiltered_samples;
+};
+
+/** For a group whose settings are a struct reading. The first has -i alone. */
+extern const struct option_spec reading_input_options[], reading_options[];
+
+/** Call after the options are parsed. @p operands, which may be NULL, are inputs too. */
+void reading_init(struct reading *reading, const struct operands *operands);
+/** Refuse to write to @p path, which may be NULL, if it is one of the inputs. */
+MUST_CHECK struct error *reading_refuse_as_output(const struct reading *reading, const char *path);
+/** Read all inputs as one profile, and pass the samples that the filter takes to @p sink. */
+MUST_CHECK struct error *reading_run(struct reading *reading, const struct sink *sink);
+/** Whether the user chose several events, whose times are then added up. */
+bool reading_joins_time(const struct reading *reading);
+/** After the results: warn of what limits trust in them. The error is any damage to an input. */
+MUST_CHECK struct error *reading_finish(struct reading *reading);
+/** The error alone, for a command whose results hold the warnings. */
+MUST_CHECK struct error *reading_damage(const struct reading *reading);
+void reading_deinit(struct reading *reading);

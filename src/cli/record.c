@@ -1,0 +1,134 @@
+#include "base/clock.h"
+#include "cli/cli.h"
+#include "cli/readiness.h"
+#include "cli/reading.h"
+#include "cli/record_options.h"
+#include "cli/status_line.h"
+#include "cli/trust.h"
+#include "record/session.h"
+
+#include <inttypes.h>
+#include <poll.h>
+
+#define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
+#define LEAST_CAUSE_PERCENT 1
+
+struct record_command {
+    const char *output;
+    struct readiness readiness;
+    bool is_quiet;
+};
+
+struct progress {
+    bool is_wanted, is_shown;
+    uint64_t start_ns, due_ns;
+};
+
+static const struct option_spec specs[] = {
+    {"output", 'o', "FILE", option_text, offsetof(struct record_command, output),
+     "where to write (" DEFAULT_RECORDING ")"},
+    {"quiet", 'q', NULL, option_flag, offsetof(struct record_command, is_quiet),
+     "no progress and no summary"},
+    {0},
+};
+
+static char *size_text(uint64_t bytes)
+{
+    return bytes < 1000000 ? string_format("%.1f kB", bytes / 1e3)
+                           : string_format("%.1f MB", bytes / 1e6);
+}
+
+static void show_progress(struct progress *progress, struct session *session)
+{
+    uint64_t now = monotonic_ns();
+    if (!progress->is_wanted || now < progress->due_ns)
+        return;
+    progress->due_ns = now + PROGRESS_PERIOD_NS;
+    OWNED_MEMORY char *headline = trust_headline(session_summary(session));
+    OWNED_MEMORY char *line = string_format(
+        "sonde: %.1f s, %" PRIu64 " samples, %" PRIu64 " lost; %s",
+        (double)(now - progress->start_ns) / NS_PER_SECOND, session_summary(session)->samples,
+        profile_lost_samples(session_profile(session)), headline);
+    progress->is_shown |= status_line_show(line);
+}
+
+static void say_new_notes(struct session *session, size_t *said)
+{
+    const struct profile *profile = session_profile(session);
+    for (*said = MIN(*said, profile->notes.count); *said < profile->notes.count; ++*said)
+        cli_say("%s", profile_text(profile, profile->notes.items[*said].text));
+}
+
+static void print_summary(struct session *session, const char *output)
+{
+    const struct summary *summary = session_summary(session);
+    OWNED_MEMORY char *headline = trust_headline(summary);
+    OWNED_MEMORY char *size = size_text(session_bytes_written(session));
+    cli_say("%" PRIu64 " samples in %s (%s), %" PRIu64 " lost; %s", summary->samples,
+            strcmp(output, "-") == 0 ? "standard output" : output, size,
+            profile_lost_samples(session_profile(session)), headline);
+    trust_print_causes(session_profile(session), summary, LEAST_CAUSE_PERCENT, stderr);
+}
+
+static struct error *run_session(struct session *session, int signals,
+                                 const struct record_command *command, int *status)
+{
+    size_t notes_said = 1;
+    say_new_notes(session, &notes_said);
+    TRY(session_start(session));
+    readiness_announce(&command->readiness);
+    struct progress progress = {!command->is_quiet && isatty(STDERR_FILENO),
+                                .start_ns = monotonic_ns()};
+    progress.due_ns = progress.start_ns + PROGRESS_PERIOD_NS;
+    struct stop_request request = {0};
+    OWNED(error) struct error *failure = NULL;
+    while (!failure && !request.signal && session_end(session) == SESSION_GOES_ON) {
+        int timeout_ms = session_timeout_ms(session);
+        if (progress.is_wanted)
+            timeout_ms = MIN(timeout_ms, milliseconds_until(progress.due_ns));
+        poll((struct pollfd[]){{session_fd(session), POLLIN}, {signals, POLLIN}}, 2, timeout_ms);
+        failure = session_step(session);
+        /* After the step: Ctrl-C ends the command too, which is then not its own doing. */
+        request = signals_take(signals);
+        show_progress(&progress, session);
+    }
+    if (progress.is_shown)
+        status_line_clear();
+    TRY(session_finish(session, request));
+    if (failure)
+        return MOVE(failure);
+    say_new_notes(session, &notes_said);
+    if (!command->is_quiet)
+        print_summary(session, command->output);
+    if (session_end(session) == SESSION_COMMAND_ENDED && !request.signal)
+        *status = session_command_status(session);
+    return NULL;
+}
+
+static struct error *run_record(int argc, char **argv, int *status)
+{
+    static const struct usage usage = {"record [OPTIONS] [--] COMMAND...", .takes_command = true};
+    struct record_command command = {DEFAULT_RECORDING};
+    SCOPED(record_settings) struct record_settings settings = record_settings_default();
+    struct operands operands;
+    TRY(options_parse(argc, argv, &usage,
+                      (struct option_group[]){{specs, &command},
+                                              {readiness_options, &command.readiness},
+                                              {record_options, &settings},
+                                              {0}},
+                      &operands));
+    TRY(record_settings_settle(&settings, &operands));
+    if (strcmp(command.output, "-") == 0)
+        settings.command_output_fd = STDERR_FILENO;
+
+    OWNED_FD int signals = -1;
+    TRY(signals_watch(&signals));
+    SCOPED(knowledge) struct knowledge knowledge = {0};
+    knowledge_init(&knowledge, NULL);
+    OWNED(session) struct session *session = NULL;
+    TRY(session_create(&(struct session_settings){&settings, &knowledge, command.output},
+                       &session));
+    return run_session(session, signals, &command, status);
+}
+
+COMMAND("record", "sample a command, with complete stacks", run_record);

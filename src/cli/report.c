@@ -1,0 +1,138 @@
+#include "base/clock.h"
+#include "cli/cli.h"
+#include "cli/reading.h"
+#include "cli/report_print.h"
+#include "cli/trust.h"
+
+#include <inttypes.h>
+
+#define LEAST_TREE_PERCENT 0.5
+#define LEAST_CAUSE_PERCENT 5
+
+enum { TERMINAL_ROWS = 40 };
+
+struct report_options {
+    struct flat_settings flat;
+    struct tree_settings tree;
+    bool is_tree, json, shows_all;
+};
+
+static struct error *add_sort_key(struct flat_settings *flat, const char *name)
+{
+    static const char *const names[] = {"symbol", "module", "thread", "process", "comm", "sym",
+                                        "dso",    "tid",    "pid",    "total",   "self"};
+    size_t index;
+    TRY(option_choose(name, names, ARRAY_COUNT(names), &index));
+    if (index >= KEY_COUNT + KEY_COMM)
+        flat->by_total = index == KEY_COUNT + KEY_COMM;
+    else if (!flat_has_key(flat, index % KEY_COUNT))
+        flat->keys[flat->key_count++] = index % KEY_COUNT;
+    return NULL;
+}
+
+static struct error *parse_sort(const char *text, void *flat)
+{
+    OWNED_MEMORY char *copy = string_copy(text);
+    for (char *rest = copy, *name; (name = strsep(&rest, ","));)
+        TRY(add_sort_key(flat, name));
+    return NULL;
+}
+
+static struct error *parse_callers(const char *text, void *target)
+{
+    struct tree_settings *tree = target;
+    tree->inverted = true;
+    return option_text(text, &tree->focus);
+}
+
+#define AT(field) offsetof(struct report_options, field)
+
+static const struct option_spec specs[] = {
+    {"sort", 's', "KEY,...", parse_sort, AT(flat),
+     "rows by symbol, module, thread, process or comm (module,symbol)"},
+    {"children", 0, NULL, option_flag, AT(flat.by_total), "order rows by total, not by self"},
+    {"no-children", 0, NULL, option_flag_off, AT(flat.by_total)},
+    {"tree", 'g', NULL, option_flag, AT(is_tree),
+     "show the call tree, from the roots to their callees"},
+    {"inverted", 'G', NULL, option_flag, AT(tree.inverted),
+     "show it from the leaves to their callers"},
+    {"callees", 0, "SYMBOL", option_text, AT(tree.focus),
+     "show the tree of what one function calls"},
+    {"callers", 0, "SYMBOL", parse_callers, AT(tree), "show the tree of what calls one function"},
+    {"limit", 0, "ROWS", option_positive, AT(flat.most_rows),
+     "show so many rows (40 on a terminal, else all)"},
+    {"all", 0, NULL, option_flag, AT(shows_all), "show every row, on a terminal too"},
+    {"stdio", 0, NULL, option_flag, AT(shows_all)},
+    {"percent-limit", 0, "PERCENT", option_percent, AT(flat.least_percent),
+     "leave out what is smaller (0.5 in a tree)"},
+    {"json", 0, NULL, option_flag, AT(json), "print one JSON object"},
+    {0},
+};
+
+static void settle_defaults(struct report_options *options)
+{
+    struct flat_settings *flat = &options->flat;
+    options->is_tree |= options->tree.inverted || options->tree.focus;
+    options->tree.shows_owners = flat_split(flat);
+    if (!flat->key_count)
+        *flat = (struct flat_settings){
+            {KEY_MODULE, KEY_SYMBOL}, 2, flat->by_total, flat->most_rows, flat->least_percent};
+    bool is_for_people = !options->json && !options->shows_all;
+    if (flat->least_percent < 0 && is_for_people && options->is_tree)
+        flat->least_percent = LEAST_TREE_PERCENT;
+    if (flat->least_percent < 0 && is_for_people && !flat->most_rows && isatty(STDOUT_FILENO))
+        flat->most_rows = TERMINAL_ROWS;
+}
+
+static void print_text(const struct reading *reading, const struct tally *tally,
+                       const struct measures *measures, const struct report_options *options)
+{
+    OWNED_MEMORY char *headline = trust_headline(&reading->summary);
+    printf("%" PRIu64 " samples; %s\n", reading->summary.samples, headline);
+    trust_print_causes(&reading->profile, &reading->summary, LEAST_CAUSE_PERCENT, stdout);
+    vector_each (measure, measures) {
+        putchar('\n');
+        print_clean(measure->name, 0, stdout);
+        if (measure->counts_time)
+            printf(": %.3f s", (double)measure->total.period / NS_PER_SECOND);
+        else
+            printf(": %" PRIu64, measure->total.period);
+        printf(" in %" PRIu64 " samples\n", measure->total.samples);
+        if (options->is_tree)
+            report_print_tree(tally, measure, reading->names, &options->tree,
+                              options->flat.least_percent);
+        else
+            report_print_table(tally, measure, reading->names, &options->flat);
+    }
+}
+
+static struct error *run_report(int argc, char **argv, int *status __attribute__((unused)))
+{
+    static const struct usage usage = {"report [OPTIONS] [FILE...]", .most_operands = -1};
+    SCOPED(reading) struct reading reading = {0};
+    struct report_options options = {.flat.least_percent = -1};
+    struct operands files;
+    TRY(options_parse(
+        argc, argv, &usage,
+        (struct option_group[]){
+            {reading_input_options, &reading}, {specs, &options}, {reading_options, &reading}, {0}},
+        &files));
+    settle_defaults(&options);
+    reading_init(&reading, &files);
+
+    SCOPED(tally) struct tally tally = {&reading.profile, flat_split(&options.flat)};
+    struct sink sink = tally_sink(&tally);
+    TRY(reading_run(&reading, &sink));
+    SCOPED(measures)
+    struct measures measures = tally_measures(&tally, reading_joins_time(&reading));
+    if (!options.json)
+        print_text(&reading, &tally, &measures, &options);
+    else if (options.is_tree)
+        report_print_tree_json(&tally, &measures, reading.names, &options.tree,
+                               options.flat.least_percent);
+    else
+        report_print_json(&tally, &measures, reading.names, &options.flat);
+    return reading_finish(&reading);
+}
+
+COMMAND("report", "show where the samples fell, as a table or a tree", run_report);

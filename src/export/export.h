@@ -1,0 +1,37 @@
+/* What all export formats have in common. */
+#pragma once
+
+#include "profile/names.h"
+#include "report/tally.h"
+
+#include <stdio.h>
+
+enum export_weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
+
+struct export_context {
+    struct profile *profile; /* empty at first; it grows as samples come */
+    struct names *names;
+    unsigned split; /* enum tally_split: what to put at the root of each stack, where a format has
+                       no other place */
+    enum export_weight weight;
+    bool joins_time; /* for tally_measures() */
+};
+
+/** The first member of each format's own struct. Its sink gets the samples, and then it is written.
+ */
+struct exporter {
+    struct sink sink;
+    /** It may leave notes in the profile for the user. */
+    struct error *(*write)(struct exporter *exporter, FILE *out);
+    void (*destroy)(struct exporter *exporter);
+};
+
+static inline void exporter_destroy(struct exporter *exporter)
+{
+    if (exporter)
+        exporter->destroy(exporter);
+}
+DEFINE_OWNED(exporter)
+
+/* The context must outlive the exporter. */
+struct exporter *folded_create(const struct export_context *context);

@@ -1,0 +1,85 @@
+/* Folded stacks: "root;callee;leaf COUNT", one line for each distinct stack. */
+#include "export/export.h"
+
+#include "report/tree.h"
+
+enum { BATCH_BYTES = 128 * 1024 };
+
+struct folded {
+    struct exporter exporter;
+    const struct export_context *context;
+    struct tally tally;
+};
+
+/* Lines are built in place: a node's line begins with that of its parent. */
+static void write_tree(struct folded *folded, const struct tree *tree, bool by_period, FILE *out)
+{
+    SCOPED(buffer) struct buffer line = {0}, batch = {0};
+    OWNED_VECTOR VECTOR(size_t) lengths = {0};
+    size_t depth = 0;
+    for (uint32_t node = 0; (node = tree_next(tree, node, false, &depth));) {
+        size_t start = line.count = *vector_at(&lengths, depth - 1);
+        tree_put_label(tree, node, &folded->tally, folded->context->names, &line);
+        for (uint8_t *at = line.items + start;
+             (at = memchr(at, ';', line.items + line.count - at));)
+            *at = ':';
+        struct weight self = tree->nodes.items[node].self;
+        if (self.samples) {
+            buffer_put(&batch, line.items, line.count);
+            buffer_put_format(&batch, " %llu\n",
+                              (unsigned long long)(by_period ? self.period : self.samples));
+        }
+        if (batch.count >= BATCH_BYTES) {
+            fwrite(batch.items, 1, batch.count, out);
+            batch.count = 0;
+        }
+        buffer_put_text(&line, ";");
+        *vector_at(&lengths, depth) = line.count;
+    }
+    fwrite(buffer_text(&batch), 1, batch.count, out);
+}
+
+static bool has_named_owner(const struct tally *tally)
+{
+    vector_each (owner, &tally->owners)
+        if (owner->comm || owner->process_name || owner->pid > 0)
+            return true;
+    return false;
+}
+
+static struct error *write_folded(struct exporter *exporter, FILE *out)
+{
+    struct folded *folded = (struct folded *)exporter;
+    const struct export_context *context = folded->context;
+    SCOPED(measures) struct measures measures = tally_measures(&folded->tally, context->joins_time);
+    if (!measures.count)
+        return NULL;
+    const struct measure *measure = &measures.items[0];
+    if (measures.count > 1) {
+        OWNED_MEMORY char *text = string_format(
+            "this format holds one event, here %s; choose with --event", measure->name);
+        profile_add_note(context->profile, "export", text);
+    }
+    SCOPED(tree) struct tree tree = {0};
+    tree_init(&tree, &folded->tally, measure, context->names,
+              &(struct tree_settings){.shows_owners = has_named_owner(&folded->tally)});
+    /* A sample of blocked time can stand for any length of it. */
+    write_tree(folded, &tree,
+               context->weight ? context->weight == WEIGHT_PERIOD : measure->has_off_cpu, out);
+    return NULL;
+}
+
+static void destroy(struct exporter *exporter)
+{
+    tally_deinit(&((struct folded *)exporter)->tally);
+    free(exporter);
+}
+
+struct exporter *folded_create(const struct export_context *context)
+{
+    struct folded *folded = NEW(struct folded);
+    *folded = (struct folded){{tally_sink(&folded->tally), write_folded, destroy},
+                              context,
+                              {context->profile, context->split}};
+    return &folded->exporter;
+}

@@ -1,0 +1,148 @@
+#include "report/filter.h"
+
+#include "base/text.h"
+
+#include <fnmatch.h>
+
+enum verdict { UNDECIDED, ACCEPTED, REJECTED };
+
+void filter_settings_deinit(struct filter_settings *settings)
+{
+    vector_free(&settings->events);
+    vector_free(&settings->comms);
+    vector_free(&settings->modules);
+    vector_free(&settings->symbols);
+    vector_free(&settings->pids);
+    vector_free(&settings->tids);
+    vector_free(&settings->cpus);
+}
+
+void filter_deinit(struct filter *filter)
+{
+    vector_free(&filter->by_event);
+    vector_free(&filter->by_thread);
+    vector_free(&filter->by_module);
+    vector_free(&filter->by_stack);
+    vector_free(&filter->by_routine);
+}
+
+bool pattern_matches(const char *pattern, const char *text)
+{
+    return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0;
+}
+
+bool pattern_matches_function(const char *pattern, const char *name)
+{
+    return pattern_matches(pattern, name) ||
+           (text_starts_with(name, pattern) && name[strlen(pattern)] == '(');
+}
+
+bool pattern_matches_event(const char *pattern, const char *name)
+{
+    const char *slash = strchr(name, '/');
+    const char *bare = slash ? slash + 1 : name;
+    return pattern_matches(pattern, name) ||
+           (text_starts_with(bare, pattern) && strchr(":/", bare[strlen(pattern)]));
+}
+
+static bool pattern_matches_path(const char *pattern, const char *path)
+{
+    return pattern_matches(pattern, path) || pattern_matches(pattern, text_file_name(path));
+}
+
+static bool any_matches(const pattern_list *patterns, bool (*matches)(const char *, const char *),
+                        const char *text)
+{
+    vector_each (pattern, patterns)
+        if (matches(*pattern, text))
+            return true;
+    return !patterns->count;
+}
+
+static bool is_listed(const int32_t *ids, size_t count, int32_t id)
+{
+    for (size_t i = 0; i < count; i++)
+        if (ids[i] == id)
+            return true;
+    return !count;
+}
+
+/* Each event, thread, module and function is judged once. */
+#define REMEMBERED(verdicts, id, test)                                                             \
+    ({                                                                                             \
+        uint8_t *verdict_ = vector_at(verdicts, id);                                               \
+        if (*verdict_ == UNDECIDED)                                                                \
+            *verdict_ = (test) ? ACCEPTED : REJECTED;                                              \
+        *verdict_ == ACCEPTED;                                                                     \
+    })
+
+static bool accepts_thread(const struct filter *filter, const struct thread *thread)
+{
+    const struct filter_settings *settings = filter->settings;
+    return is_listed(settings->pids.items, settings->pids.count, thread->pid) &&
+           is_listed(settings->tids.items, settings->tids.count, thread->tid) &&
+           any_matches(&settings->comms, pattern_matches,
+                       profile_text(filter->profile, thread->comm));
+}
+
+static bool accepts_frame(struct filter *filter, frame_id frame)
+{
+    const struct locations *locations = names_of(filter->names, frame);
+    for (size_t i = 0; i < locations->count; i++) {
+        routine_id routine = locations->items[i].routine;
+        if (REMEMBERED(&filter->by_routine, routine,
+                       any_matches(&filter->settings->symbols, pattern_matches_function,
+                                   names_label(filter->names, routine))))
+            return true;
+    }
+    return false;
+}
+
+/* In the order of ids, so that a caller is always judged before its callees. */
+static bool accepts_stack(struct filter *filter, stack_id id)
+{
+    while (filter->by_stack.count <= id) {
+        struct stack stack = filter->profile->stacks.items[filter->by_stack.count];
+        vector_push(&filter->by_stack,
+                    filter->by_stack.count && (filter->by_stack.items[stack.caller] ||
+                                               accepts_frame(filter, stack.frame)));
+    }
+    return filter->by_stack.items[id];
+}
+
+static bool accepts_time(struct filter *filter, uint64_t time_ns)
+{
+    const struct filter_settings *settings = filter->settings;
+    if (!filter->first_ns)
+        filter->first_ns = time_ns;
+    uint64_t elapsed_ns = time_ns - MIN(time_ns, filter->first_ns);
+    return time_ns >= settings->from_ns && (!settings->until_ns || time_ns <= settings->until_ns) &&
+           elapsed_ns >= settings->after_ns &&
+           (!settings->before_ns || elapsed_ns < settings->before_ns);
+}
+
+static bool accepts_leaf(struct filter *filter, stack_id stack)
+{
+    const struct profile *profile = filter->profile;
+    module_id module = profile_function(profile, profile->stacks.items[stack].frame)->module;
+    return REMEMBERED(&filter->by_module, module,
+                      any_matches(&filter->settings->modules, pattern_matches_path,
+                                  profile_text(profile, profile->modules.items[module].path)));
+}
+
+bool filter_accepts(struct filter *filter, const struct sample *sample)
+{
+    const struct filter_settings *settings = filter->settings;
+    const struct profile *profile = filter->profile;
+    if (!accepts_time(filter, sample->time_ns) ||
+        !is_listed(settings->cpus.items, settings->cpus.count, sample->cpu))
+        return false;
+    if (!REMEMBERED(&filter->by_event, sample->event,
+                    any_matches(&settings->events, pattern_matches_event,
+                                profile_text(profile, profile->events.items[sample->event].name))))
+        return false;
+    return REMEMBERED(&filter->by_thread, sample->thread,
+                      accepts_thread(filter, &profile->threads.items[sample->thread])) &&
+           (!settings->modules.count || accepts_leaf(filter, sample->stack)) &&
+           (!settings->symbols.count || accepts_stack(filter, sample->stack));
+}

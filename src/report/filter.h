@@ -1,0 +1,37 @@
+/* Which samples a reader looks at. */
+#pragma once
+
+#include "profile/names.h"
+
+typedef VECTOR(const char *) pattern_list;
+
+/** Zero takes all. A sample must match every list that is not empty, in any one of its items. */
+struct filter_settings {
+    pattern_list events, comms;
+    pattern_list modules; /* of the leaf: its path or its file name */
+    pattern_list symbols; /* anywhere in the stack */
+    VECTOR(int32_t) pids, tids, cpus;
+    uint64_t from_ns, until_ns;   /* by the recording's clock; 0 for no limit */
+    uint64_t after_ns, before_ns; /* from the first sample; 0 for no limit */
+};
+
+void filter_settings_deinit(struct filter_settings *settings);
+
+/** Set the first three fields, and leave the rest zero. */
+struct filter {
+    const struct filter_settings *settings;
+    const struct profile *profile;
+    struct names *names;
+    VECTOR(uint8_t) by_event, by_thread, by_module, by_stack, by_routine;
+    uint64_t first_ns;
+};
+
+bool filter_accepts(struct filter *filter, const struct sample *sample);
+void filter_deinit(struct filter *filter);
+
+/** Whether @p text is @p pattern, or matches it as a shell glob. */
+bool pattern_matches(const char *pattern, const char *text);
+/** The same for a function's name, whose parameters the pattern may leave out. */
+bool pattern_matches_function(const char *pattern, const char *name);
+/** The same for an event's name, whose modifiers and PMU the pattern may leave out. */
+bool pattern_matches_event(const char *pattern, const char *name);

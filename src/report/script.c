@@ -1,0 +1,151 @@
+#include "report/script.h"
+
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+
+static json_t *json_id(int32_t id)
+{
+    return id < 0 ? json_null() : json_integer(id);
+}
+
+static void put_json_frame(struct script *script, frame_id frame, const struct locations *locations,
+                           const struct location *location, struct buffer *out)
+{
+    const struct profile *profile = script->profile;
+    const struct routine *routine = names_routine(script->names, location->routine);
+    OWNED_MEMORY char *address = string_format("0x%" PRIx64, locations->address);
+    bool has_address = locations->address || routine->module;
+    buffer_put_text(out, ", ");
+    json_put(json_pack("{so so ss? sb sb so so}", "symbol",
+                       json_text(profile_text(profile, routine->name)), "module",
+                       json_text(profile_text(profile, routine->module)), "address",
+                       has_address ? address : NULL, "kernel",
+                       profile_module(profile, frame)->kind == BINARY_KERNEL, "inlined",
+                       location->is_inlined, "file",
+                       json_text(profile_text(profile, location->file)), "line",
+                       location->line ? json_integer(location->line) : json_null()),
+             out);
+}
+
+static void put_text_frame(struct script *script, const struct locations *locations,
+                           const struct location *location, struct buffer *out)
+{
+    const struct profile *profile = script->profile;
+    const struct routine *routine = names_routine(script->names, location->routine);
+    buffer_put_format(out, "\t%16" PRIx64 " %s", locations->address,
+                      routine->name ? names_label(script->names, location->routine) : "[unknown]");
+    if (routine->name && locations->function_start)
+        buffer_put_format(out, "+0x%" PRIx64, locations->address - locations->function_start);
+    const char *module = routine->module ? profile_text(profile, routine->module) : "[unknown]";
+    buffer_put_text(out, " (");
+    text_put_clean(out, location->is_inlined ? "inlined" : module, TEXT_FOR_TERMINAL);
+    buffer_put_text(out, ")\n");
+    if (script->settings.shows_lines && location->file) {
+        buffer_put_text(out, "  ");
+        text_put_clean(out, profile_text(profile, location->file), TEXT_FOR_TERMINAL);
+        buffer_put_format(out, ":%u\n", location->line);
+    }
+}
+
+static struct span frame_text(struct script *script, frame_id frame)
+{
+    struct span *known = vector_at(&script->frame_texts, frame);
+    if (known->size)
+        return *known;
+    SCOPED(buffer) struct buffer text = {0};
+    const struct locations *locations = names_of(script->names, frame);
+    for (const struct location *at = locations->items; at < locations->items + locations->count;
+         at++) {
+        if (script->settings.json)
+            put_json_frame(script, frame, locations, at, &text);
+        else
+            put_text_frame(script, locations, at, &text);
+    }
+    *known = (struct span){arena_copy(&script->arena, text.items, text.count), text.count};
+    return *known;
+}
+
+static const struct event *follower_of(const struct profile *profile, event_id leader, size_t index)
+{
+    size_t id = leader + 1 + index;
+    bool is_one = index < SAMPLE_MOST_COUNTERS && id < profile->events.count &&
+                  (profile->events.items[id].flags & EVENT_FOLLOWER);
+    return is_one ? &profile->events.items[id] : NULL;
+}
+
+static void put_json_head(struct script *script, const struct sample *sample,
+                          const struct thread *thread)
+{
+    const struct profile *profile = script->profile;
+    json_t *head =
+        json_pack("{so so so so so so so ss}", "time_ns",
+                  sample->time_ns ? json_count(sample->time_ns) : json_null(), "event",
+                  json_text(profile_text(profile, profile->events.items[sample->event].name)),
+                  "period", json_count(sample->period), "cpu", json_id(sample->cpu), "pid",
+                  json_id(thread->pid), "tid", json_id(thread->tid), "comm",
+                  json_text(profile_text(profile, thread->comm)), "stop", stop_name(sample->stop));
+    if (sample->repeats)
+        json_object_set_new(head, "count", json_count(sample_count(sample)));
+    json_t *counters = follower_of(profile, sample->event, 0) ? json_array() : NULL;
+    const struct event *follower;
+    for (size_t i = 0; (follower = follower_of(profile, sample->event, i)); i++)
+        json_array_append_new(counters, json_pack("{so so}", "event",
+                                                  json_text(profile_text(profile, follower->name)),
+                                                  "value", json_count(sample->counters[i])));
+    if (counters)
+        json_object_set_new(head, "counters", counters);
+    json_put(head, &script->text);
+    script->text.count--; /* The closing brace: the frames come first. */
+    buffer_put_text(&script->text, ", \"frames\": [");
+}
+
+static void put_text_head(struct script *script, const struct sample *sample,
+                          const struct thread *thread)
+{
+    const struct profile *profile = script->profile;
+    struct buffer *out = &script->text;
+    if (thread->comm)
+        text_put_clean(out, profile_text(profile, thread->comm), TEXT_FOR_TERMINAL);
+    else
+        buffer_put_format(out, ":%d", thread->tid);
+    buffer_put_format(out, " %5d ", thread->tid);
+    if (sample->cpu >= 0)
+        buffer_put_format(out, "[%03d] ", sample->cpu);
+    buffer_put_format(out, "%5" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " ",
+                      sample->time_ns / NS_PER_SECOND, sample->time_ns % NS_PER_SECOND / 1000,
+                      sample->period);
+    text_put_clean(out, profile_text(profile, profile->events.items[sample->event].name),
+                   TEXT_FOR_TERMINAL);
+    buffer_put_text(out, ": \n");
+}
+
+void script_write(struct script *script, const struct sample *sample)
+{
+    const struct profile *profile = script->profile;
+    bool json = script->settings.json;
+    struct thread thread =
+        sample->thread ? profile->threads.items[sample->thread] : (struct thread){-1, -1};
+    script->text.count = 0;
+    if (json)
+        put_json_head(script, sample, &thread);
+    else
+        put_text_head(script, sample, &thread);
+    for (stack_id id = sample->stack; id; id = profile->stacks.items[id].caller) {
+        struct span text = frame_text(script, profile->stacks.items[id].frame);
+        if (json && id == sample->stack)
+            text = span_from(text, strlen(", "));
+        buffer_put(&script->text, text.bytes, text.size);
+    }
+    buffer_put_text(&script->text, json ? "]}\n" : "\n");
+    fwrite(script->text.items, 1, script->text.count, script->out);
+}
+
+void script_deinit(struct script *script)
+{
+    vector_free(&script->frame_texts);
+    arena_deinit(&script->arena);
+    buffer_deinit(&script->text);
+}

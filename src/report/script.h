@@ -1,0 +1,24 @@
+/* Every sample, as `perf script` lays it out or as one JSON object a line. */
+#pragma once
+
+#include "profile/names.h"
+
+#include <stdio.h>
+
+struct script_settings {
+    bool json, shows_lines;
+};
+
+/** Set the first four fields, and leave the rest zero. */
+struct script {
+    const struct profile *profile;
+    struct names *names;
+    struct script_settings settings;
+    FILE *out;
+    VECTOR(struct span) frame_texts; /* each distinct frame is formatted once */
+    struct arena arena;
+    struct buffer text;
+};
+
+void script_write(struct script *script, const struct sample *sample);
+void script_deinit(struct script *script);

@@ -1,0 +1,71 @@
+/* Samples added up by stack id, before any name is touched. Its memory follows the distinct stacks.
+ */
+#pragma once
+
+#include "profile/profile.h"
+
+/** Shares go by `period`, as samples taken at a frequency differ in what they stand for. */
+struct weight {
+    uint64_t samples, period;
+};
+
+static inline void weight_add(struct weight *sum, struct weight more)
+{
+    sum->samples += more.samples;
+    sum->period += more.period;
+}
+
+static inline double weight_percent(struct weight part, struct weight whole)
+{
+    if (whole.period)
+        return 100.0 * part.period / whole.period;
+    return whole.samples ? 100.0 * part.samples / whole.samples : 0;
+}
+
+/** Heavier first. */
+static inline int weight_compare(struct weight a, struct weight b)
+{
+    return a.period != b.period ? COMPARE(b.period, a.period) : COMPARE(b.samples, a.samples);
+}
+
+struct tally_key {
+    stack_id stack;
+    uint32_t owner; /* a row of `owners` */
+    event_id event;
+    uint32_t stop;
+};
+
+/** The fields of a thread that are kept apart. The others are 0. */
+enum tally_split { SPLIT_PID = 1, SPLIT_TID = 2, SPLIT_COMM = 4, SPLIT_PROCESS_NAME = 8 };
+
+/** Set the first two fields, and leave the rest zero. */
+struct tally {
+    const struct profile *profile;
+    unsigned split;
+    ROW_SET(struct tally_key) keys;
+    VECTOR(struct weight) weights; /* by key */
+    ROW_SET(struct thread) owners;
+};
+
+void tally_add(struct tally *tally, const struct sample *sample);
+struct sink tally_sink(struct tally *tally);
+void tally_deinit(struct tally *tally);
+
+/** Events whose samples may be added up: one event, its twins on other PMUs, or chosen clocks. */
+struct measure {
+    char *name;
+    VECTOR(event_id) events;
+    struct weight total;
+    bool counts_time, has_off_cpu;
+};
+
+struct measures {
+    struct measure *items;
+    size_t count, capacity;
+};
+
+/** Those that have samples, in the order of the events. @p joins_time makes one of all that count
+ * time. */
+struct measures tally_measures(const struct tally *tally, bool joins_time);
+bool measure_has(const struct measure *measure, event_id event);
+void measures_deinit(struct measures *measures);

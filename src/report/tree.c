@@ -1,0 +1,165 @@
+#include "report/tree.h"
+
+#include "base/sort.h"
+#include "base/text.h"
+#include "report/filter.h"
+
+struct step {
+    uint32_t kind, value;
+    bool is_inlined, is_kernel;
+};
+
+struct builder {
+    struct tree *tree;
+    const struct tally *tally;
+    struct names *names;
+    const struct tree_settings *settings;
+    VECTOR(struct step) steps;
+    VECTOR(uint8_t) focus_verdicts; /* by routine: 0 until known, then 1 more than the answer */
+    /* The last path. Entries that follow each other mostly share their first steps. */
+    VECTOR(uint32_t) recent;
+};
+
+static bool is_focus(struct builder *builder, const struct step *step)
+{
+    if (step->kind != NODE_ROUTINE)
+        return false;
+    uint8_t *verdict = vector_at(&builder->focus_verdicts, step->value);
+    if (!*verdict)
+        *verdict = 1 + pattern_matches_function(builder->settings->focus,
+                                                names_label(builder->names, step->value));
+    return *verdict - 1;
+}
+
+/* Leaf first. */
+static void list_steps(struct builder *builder, const struct tally_key *key)
+{
+    const struct profile *profile = builder->tally->profile;
+    builder->steps.count = 0;
+    for (stack_id id = key->stack; id; id = profile->stacks.items[id].caller) {
+        frame_id frame = profile->stacks.items[id].frame;
+        const struct locations *locations = names_of(builder->names, frame);
+        bool is_kernel = profile_module(profile, frame)->kind == BINARY_KERNEL;
+        for (const struct location *at = locations->items; at < locations->items + locations->count;
+             at++)
+            vector_push(&builder->steps,
+                        (struct step){NODE_ROUTINE, at->routine, at->is_inlined, is_kernel});
+    }
+    if (stop_is_cut(key->stop) || !key->stack)
+        vector_push(&builder->steps, (struct step){NODE_CUT, key->stop});
+}
+
+static uint32_t descend(struct builder *builder, uint32_t parent, size_t depth, struct step step)
+{
+    struct tree *tree = builder->tree;
+    struct node_key key = {parent, step.kind, step.value};
+    uint32_t *recent = vector_at(&builder->recent, depth);
+    if (*recent && memcmp(&tree->keys.items[*recent], &key, sizeof key) == 0)
+        return *recent;
+    *recent = row_set_intern(&tree->keys, key);
+    if (*recent == tree->nodes.count)
+        vector_push(&tree->nodes,
+                    (struct node){.is_inlined = step.is_inlined, .is_kernel = step.is_kernel});
+    return *recent;
+}
+
+static void add_entry(struct builder *builder, const struct tally_key *key, struct weight weight)
+{
+    const struct tree_settings *settings = builder->settings;
+    list_steps(builder, key);
+    uint32_t node = 0;
+    size_t depth = 0, count = builder->steps.count;
+    for (size_t i = 0; i < count; i++) {
+        const struct step *step = &builder->steps.items[settings->inverted ? i : count - 1 - i];
+        if (!depth && settings->focus && !is_focus(builder, step))
+            continue;
+        if (!depth && settings->shows_owners)
+            node = descend(builder, node, depth++, (struct step){NODE_OWNER, key->owner});
+        node = descend(builder, node, depth++, *step);
+    }
+    if (node)
+        weight_add(&builder->tree->nodes.items[node].self, weight);
+}
+
+static void total_and_link(struct tree *tree)
+{
+    struct node *nodes = tree->nodes.items;
+    size_t count = tree->nodes.count;
+    OWNED_MEMORY struct {
+        uint64_t weight, id;
+    } *order = memory_new(count, sizeof *order);
+    for (size_t id = count - 1; id > 0; id--) {
+        weight_add(&nodes[id].total, nodes[id].self);
+        weight_add(&nodes[tree->keys.items[id].parent].total, nodes[id].total);
+        order[count - 1 - id].weight = nodes[id].total.period;
+        order[count - 1 - id].id = id;
+    }
+    /* Lightest first, as each goes to the front of its siblings. */
+    sort_by_leading_key(order, count - 1, sizeof *order);
+    for (size_t i = 0; i + 1 < count; i++) {
+        struct node *parent = &nodes[tree->keys.items[order[i].id].parent];
+        nodes[order[i].id].next_sibling = parent->first_child;
+        parent->first_child = order[i].id;
+    }
+}
+
+void tree_init(struct tree *tree, const struct tally *tally, const struct measure *measure,
+               struct names *names, const struct tree_settings *settings)
+{
+    *tree = (struct tree){0};
+    (void)row_set_intern(&tree->keys, (struct node_key){.parent = UINT32_MAX});
+    vector_push(&tree->nodes, (struct node){0});
+    struct builder builder = {tree, tally, names, settings};
+    for (size_t i = 0; i < tally->keys.count; i++)
+        if (measure_has(measure, tally->keys.items[i].event))
+            add_entry(&builder, &tally->keys.items[i], tally->weights.items[i]);
+    total_and_link(tree);
+    vector_free(&builder.steps);
+    vector_free(&builder.focus_verdicts);
+    vector_free(&builder.recent);
+}
+
+void tree_deinit(struct tree *tree)
+{
+    row_set_free(&tree->keys);
+    vector_free(&tree->nodes);
+}
+
+uint32_t tree_next(const struct tree *tree, uint32_t node, bool skips_children, size_t *depth)
+{
+    if (!skips_children && tree->nodes.items[node].first_child) {
+        ++*depth;
+        return tree->nodes.items[node].first_child;
+    }
+    for (; node && !tree->nodes.items[node].next_sibling; --*depth)
+        node = tree->keys.items[node].parent;
+    return tree->nodes.items[node].next_sibling;
+}
+
+static void put_owner(const struct tally *tally, const struct thread *owner, struct buffer *out)
+{
+    const char *name =
+        profile_text(tally->profile, owner->comm ? owner->comm : owner->process_name);
+    text_put_clean(out, *name ? name : "[unknown]", TEXT_FOR_TERMINAL);
+    if (!(tally->split & SPLIT_PID))
+        return;
+    OWNED_MEMORY char *ids = tally->split & SPLIT_TID
+                                 ? string_format("-%d/%d", owner->pid, owner->tid)
+                                 : string_format("-%d", owner->pid);
+    buffer_put_text(out, ids);
+}
+
+void tree_put_label(const struct tree *tree, uint32_t node, const struct tally *tally,
+                    struct names *names, struct buffer *out)
+{
+    const struct node_key *key = &tree->keys.items[node];
+    if (key->kind == NODE_ROUTINE) {
+        buffer_put_text(out, names_label(names, key->value));
+    } else if (key->kind == NODE_OWNER) {
+        put_owner(tally, &tally->owners.items[key->value], out);
+    } else {
+        buffer_put_text(out, "[");
+        buffer_put_text(out, stop_name(key->value));
+        buffer_put_text(out, "]");
+    }
+}

@@ -1,0 +1,47 @@
+/* Call trees by name: what flame graphs, folded stacks and `report --tree` show. */
+#pragma once
+
+#include "profile/names.h"
+#include "report/tally.h"
+
+enum node_kind {
+    NODE_ROUTINE,
+    NODE_OWNER, /* a thread or a process: `value` is a row of the tally's owners */
+    NODE_CUT,   /* it stands for the missing callers: `value` is the enum stop */
+};
+
+struct node_key {
+    uint32_t parent, kind, value;
+};
+
+struct node {
+    struct weight self, total;
+    uint32_t first_child, next_sibling; /* heaviest first; 0 for none */
+    bool is_inlined, is_kernel;
+};
+
+struct tree_settings {
+    bool inverted;     /* callers below their callees */
+    bool shows_owners; /* a first level for the tally's owners */
+    const char *focus; /* if set, only what is below this function's outermost, or above its
+                          innermost, frame */
+};
+
+/** Node 0 is the root, and holds all. A parent's id is below its children's. */
+struct tree {
+    ROW_SET(struct node_key) keys;
+    VECTOR(struct node) nodes;
+};
+
+void tree_init(struct tree *tree, const struct tally *tally, const struct measure *measure,
+               struct names *names, const struct tree_settings *settings);
+void tree_deinit(struct tree *tree);
+
+/**
+ * The node after @p node, depth first, or 0. Start with node 0 and depth 0. Trees can be too deep
+ * for recursion.
+ */
+uint32_t tree_next(const struct tree *tree, uint32_t node, bool skips_children, size_t *depth);
+/** Append what to call @p node, safe for a terminal. */
+void tree_put_label(const struct tree *tree, uint32_t node, const struct tally *tally,
+                    struct names *names, struct buffer *out);
