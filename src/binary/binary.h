@@ -1,6 +1,7 @@
 /* Something that a process has mapped as code, with all that could be found of it. */
 #pragma once
 
+#include "binary/carried.h"
 #include "binary/go_table.h"
 
 /* Recordings store these values. */
@@ -28,6 +29,7 @@ struct binary {
     struct build_id build_id;
     uint64_t code_hash; /* where there is no build id */
     struct image *image;
+    struct carried_table *carried; /* the store's, or NULL */
 
     /* Loaded on first use, through the functions below. */
     struct image *debug_image;

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <elf.h>
 
 enum { PERF_BUILD_ID_SIZE = 20 };
@@ -33,6 +34,15 @@ struct build_id build_id_from_notes(struct span notes)
 bool build_id_matches(const struct build_id *a, const struct build_id *b)
 {
     return a->size && b->size && memcmp(a->bytes, b->bytes, PERF_BUILD_ID_SIZE) == 0;
+}
+
+struct build_id build_id_parse(const char *hex)
+{
+    struct build_id id = {0};
+    for (; id.size < BUILD_ID_MAX && isxdigit((uint8_t)hex[0]) && isxdigit((uint8_t)hex[1]);
+         hex += 2)
+        id.bytes[id.size++] = strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
+    return id;
 }
 
 void build_id_format(const struct build_id *id, char out[BUILD_ID_TEXT_SIZE])

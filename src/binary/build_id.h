@@ -16,4 +16,6 @@ struct build_id build_id_from(struct span bytes);
 struct build_id build_id_from_notes(struct span notes);
 /** Whether both name one build. perf.data pads ids with zeros, or cuts them, to 20 bytes. */
 bool build_id_matches(const struct build_id *a, const struct build_id *b);
+/** The reverse of build_id_format(). It ends at the first character that is no digit. */
+struct build_id build_id_parse(const char *hex);
 void build_id_format(const struct build_id *id, char out[BUILD_ID_TEXT_SIZE]);

@@ -74,7 +74,10 @@ struct error *image_open(const char *path, struct image **out)
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_errno("cannot open %s", path);
     *out = S_ISREG(status.st_mode) ? image_from_fd(fd, status.st_size) : NULL;
-    return *out ? NULL : error_new("%s is not a little-endian ELF file", path);
+    if (!*out)
+        return error_new("%s is not a little-endian ELF file", path);
+    (*out)->path = string_copy(path);
+    return NULL;
 }
 
 void image_destroy(struct image *image)
@@ -85,6 +88,7 @@ void image_destroy(struct image *image)
     vector_free(&image->segments);
     mapped_file_deinit(&image->file);
     free(image->owned_bytes);
+    free(image->path);
     free(image);
 }
 

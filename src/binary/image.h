@@ -18,6 +18,7 @@ struct section {
 };
 
 struct image {
+    char *path; /* of the file that was opened; NULL for an image from memory */
     struct span bytes;
     Elf *elf;
     uint16_t machine;

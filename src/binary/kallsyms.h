@@ -3,6 +3,8 @@
 
 #include "binary/symbols.h"
 
+#define KERNEL_NAME "[kernel.kallsyms]"
+
 /** Zero is an empty table. */
 struct kallsyms {
     struct buffer text; /* fill this, then parse */

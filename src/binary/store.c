@@ -16,7 +16,7 @@
 struct identity {
     string_id path;
     struct build_id build_id;
-    uint64_t inode, size, written_ns;
+    uint64_t code_hash, inode, size, written_ns;
 };
 
 struct binary_store {
@@ -25,6 +25,7 @@ struct binary_store {
     ROW_SET(struct identity) identities;
     VECTOR(struct binary *) by_identity;
     VECTOR(struct binary *) all;
+    VECTOR(struct carried_table *) carried_by_path;
 };
 
 struct candidates {
@@ -51,6 +52,12 @@ void binary_store_destroy(struct binary_store *store)
         return;
     vector_each (binary, &store->all)
         binary_destroy(*binary);
+    vector_each (table, &store->carried_by_path) {
+        if (*table)
+            carried_table_deinit(*table);
+        free(*table);
+    }
+    vector_free(&store->carried_by_path);
     vector_free(&store->all);
     vector_free(&store->by_identity);
     row_set_free(&store->identities);
@@ -58,11 +65,34 @@ void binary_store_destroy(struct binary_store *store)
     free(store);
 }
 
-static enum binary_kind kind_of(const char *path)
+struct carried_table *binary_store_carried(struct binary_store *store, const char *path)
+{
+    return *vector_at(&store->carried_by_path, strings_intern(&store->paths, path));
+}
+
+struct carried_table *binary_store_carry(struct binary_store *store, const char *path,
+                                         const struct carried_layout *layout)
+{
+    struct carried_table **table =
+        vector_at(&store->carried_by_path, strings_intern(&store->paths, path));
+    if (*table)
+        return *table;
+    *table = NEW(struct carried_table);
+    (*table)->layout = *layout;
+    vector_each (binary, &store->all)
+        if (strcmp((*binary)->path, path) == 0)
+            (*binary)->carried = *table;
+    return *table;
+}
+
+static enum binary_kind kind_of(struct binary_store *store, const char *path)
 {
     static const char *const anonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV"};
     if (strcmp(path, "[vdso]") == 0)
         return BINARY_VDSO;
+    const struct carried_table *carried = binary_store_carried(store, path);
+    if (carried)
+        return carried->layout.kind == CARRIED_ABSOLUTE ? BINARY_ANONYMOUS : BINARY_FILE;
     for (size_t i = 0; i < ARRAY_COUNT(anonymous); i++)
         if (text_starts_with(path, anonymous[i]))
             return BINARY_ANONYMOUS;
@@ -76,11 +106,16 @@ static struct binary *add_binary(struct binary_store *store, const char *path,
     struct binary *binary = NEW(struct binary);
     vector_push(&store->all, binary);
     *binary = (struct binary){.id = store->all.count,
-                              .kind = kind_of(path),
+                              .kind = kind_of(store, path),
                               .problem = problem,
                               .path = string_copy(path),
                               .build_id = image ? image->build_id : query->build_id,
-                              .image = image};
+                              .image = image,
+                              .carried = binary_store_carried(store, path)};
+    if (binary->carried && !binary->carried->layout.has_min_offset) {
+        binary->carried->layout.min_offset = query->file_offset;
+        binary->carried->layout.has_min_offset = true;
+    }
     if (image && !image->build_id.size)
         binary->code_hash = image_code_hash(image);
     return binary;
@@ -108,7 +143,7 @@ static struct image *own_vdso(const struct binary_query *query)
 static struct binary *find_in_memory(struct binary_store *store, const char *path,
                                      const struct binary_query *query, struct identity identity)
 {
-    bool is_vdso = kind_of(path) == BINARY_VDSO;
+    bool is_vdso = kind_of(store, path) == BINARY_VDSO;
     identity.size = is_vdso && query->start > UINT32_MAX;
     struct binary **slot = slot_of(store, identity);
     if (!*slot) {
@@ -173,6 +208,9 @@ static struct binary *try_candidate(struct binary_store *store, const char *path
         *problem = fd < 0 ? BINARY_MISSING : BINARY_NOT_ELF;
     if (!image || (query->build_id.size && !build_id_matches(&image->build_id, &query->build_id)))
         return NULL;
+    if (query->code_hash && query->code_hash != image_code_hash(image))
+        return NULL;
+    image->path = string_copy(candidate);
     *slot = add_binary(store, path, query, MOVE(image), BINARY_FINE);
     return *slot;
 }
@@ -182,8 +220,9 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
     OWNED_MEMORY char *path = string_copy(query->path);
     if (text_ends_with(path, DELETED))
         path[strlen(path) - strlen(DELETED)] = 0;
-    struct identity identity = {strings_intern(&store->paths, path), query->build_id};
-    if (kind_of(path) != BINARY_FILE)
+    struct identity identity = {strings_intern(&store->paths, path), query->build_id,
+                                query->code_hash};
+    if (kind_of(store, path) != BINARY_FILE)
         return find_in_memory(store, path, query, identity);
 
     /* A live process may show us a file that an earlier one could not. */

@@ -7,6 +7,7 @@
 struct binary_query {
     const char *path;
     struct build_id build_id;
+    uint64_t code_hash; /* see image_code_hash() */
     uint64_t inode;
     uint64_t start, size, file_offset;
     int32_t live_pid;        /* a process on this machine whose view of the files comes first */
@@ -26,3 +27,8 @@ DEFINE_OWNED(binary_store)
 
 /** Never NULL: a binary that was not found says so itself. The store owns it. */
 struct binary *binary_store_find(struct binary_store *store, const struct binary_query *query);
+/** The table for @p path, made on first use. The store owns it. */
+struct carried_table *binary_store_carry(struct binary_store *store, const char *path,
+                                         const struct carried_layout *layout);
+/** The table for @p path, or NULL. */
+struct carried_table *binary_store_carried(struct binary_store *store, const char *path);

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "binary/demangle.h"
+#include "binary/store.h"
 
 #include <inttypes.h>
 
@@ -12,6 +13,7 @@ struct names {
     VECTOR(const struct locations *) by_frame;
     VECTOR(string_id) readable_by_symbol;
     VECTOR(const char *) labels;
+    struct binary_store *binaries;
     struct arena arena;
 };
 
@@ -20,6 +22,7 @@ struct names *names_create(struct profile *profile, const struct name_settings *
     struct names *names = NEW(struct names);
     names->profile = profile;
     names->settings = *settings;
+    names->binaries = binary_store_create(&(struct binary_store_settings){settings->symfs});
     /* Row 0 must match no real routine, not even the unknown one. */
     (void)row_set_intern(&names->routines, (struct routine){.start = UINT64_MAX});
     return names;
@@ -33,6 +36,7 @@ void names_destroy(struct names *names)
     vector_free(&names->by_frame);
     vector_free(&names->readable_by_symbol);
     vector_free(&names->labels);
+    binary_store_destroy(names->binaries);
     arena_deinit(&names->arena);
     free(names);
 }
@@ -96,4 +100,29 @@ const char *names_label(struct names *names, routine_id id)
         text_clean(made ? made : profile_text(names->profile, routine->name), TEXT_FOR_TERMINAL);
     *label = arena_string(&names->arena, clean, strlen(clean));
     return *label;
+}
+
+struct binary *names_binary(struct names *names, module_id id)
+{
+    const struct module *module = &names->profile->modules.items[id];
+    struct binary_query query = {profile_text(names->profile, module->path),
+                                 build_id_parse(profile_text(names->profile, module->build_id)),
+                                 module->code_hash};
+    if (module->kind != BINARY_FILE || (!query.build_id.size && !query.code_hash))
+        return NULL;
+    struct binary *binary = binary_store_find(names->binaries, &query);
+    return binary_image(binary) ? binary : NULL;
+}
+
+const struct locations *names_at(struct names *names, module_id module, uint64_t address)
+{
+    struct binary *binary = names_binary(names, module);
+    const struct symbol *symbol = binary ? binary_find_symbol(binary, address) : NULL;
+    struct routine routine = {.module = names->profile->modules.items[module].path};
+    if (symbol)
+        routine.name = readable_name(names, profile_intern(names->profile, symbol->name));
+    struct location location = {row_set_intern(&names->routines, routine)};
+    struct locations locations = {arena_copy(&names->arena, &location, sizeof location), 1, address,
+                                  symbol ? symbol->address : 0};
+    return arena_copy(&names->arena, &locations, sizeof locations);
 }

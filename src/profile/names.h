@@ -6,6 +6,7 @@
 struct name_settings {
     const char *symfs, *kallsyms, *vmlinux; /* each may be NULL */
     bool no_inline, no_demangle;
+    bool no_lines; /* files and lines are not wanted, which saves reading their tables */
 };
 
 typedef uint32_t routine_id;
@@ -45,3 +46,15 @@ const struct locations *names_of(struct names *names, frame_id frame);
 const struct routine *names_routine(const struct names *names, routine_id routine);
 /** Its name, or else "libz.so.1+0x3f20" or "[libz.so.1]". Safe for a terminal. */
 const char *names_label(struct names *names, routine_id routine);
+
+/**
+ * The file behind a module, proven by its build id or code hash; NULL if none is at hand. Its path
+ * is binary_image()->path, and that of its debug file binary_debug_image()->path. A path is NULL
+ * for an image that has no file of its own, such as the vDSO. The names own the binary.
+ */
+struct binary *names_binary(struct names *names, module_id module);
+/**
+ * As names_of(), for any ELF address in names_binary(); `locations.address` of a frame is one. It
+ * has files and lines even under `no_lines`.
+ */
+const struct locations *names_at(struct names *names, module_id module, uint64_t address);

@@ -45,8 +45,13 @@ static frame_id name_in_binary(struct framer *framer, struct binary *binary, uin
 {
     struct function function = {start, framer_module(framer, binary)};
     const struct symbol *symbol = binary_find_symbol(binary, address);
+    uint64_t bias = 0;
+    if (!symbol && binary->carried) {
+        bias = binary->image ? 0 : carried_table_bias(binary->carried);
+        symbol = carried_table_find(binary->carried, address + bias);
+    }
     if (symbol) {
-        function.start = symbol->address;
+        function.start = symbol->address - bias;
         /* A symtab spells a version into the name. */
         function.symbol = strings_intern_sized(&framer->profile->strings, symbol->name,
                                                strcspn(symbol->name, "@"));

@@ -1,18 +1,52 @@
 #include "record/kernel_symbols.h"
 
-#define KERNEL_NAME "[kernel.kallsyms]"
+#include "base/text.h"
 
-void kernel_symbols_init(struct kernel_symbols *kernel, bool is_live)
+void kernel_symbols_init(struct kernel_symbols *kernel, struct binary_store *binaries, bool is_live)
 {
-    *kernel = (struct kernel_symbols){.is_live = is_live};
+    *kernel = (struct kernel_symbols){.is_live = is_live, .binaries = binaries};
+}
+
+/* As kallsyms spells it: "/lib/modules/6.1/snd-pcm.ko.xz" is "[snd_pcm]". */
+static char *module_name(const char *path)
+{
+    if (*path == '[')
+        return string_copy(path);
+    const char *file = text_file_name(path), *end = strstr(file, ".ko");
+    char *name = string_format("[%.*s]", (int)(end ? (size_t)(end - file) : strlen(file)), file);
+    for (char *dash; (dash = strchr(name, '-'));)
+        *dash = '_';
+    return name;
 }
 
 void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *map)
 {
-    if (strcmp(record_text(map), KERNEL_NAME "_text") != 0)
+    const char *path = record_text(map);
+    if (text_starts_with(path, KERNEL_NAME)) {
+        kernel->build_id = map->map.build_id;
+        /* The symbol that follows the name is at the address that stands in for the offset. */
+        if (text_ends_with(path, "]_text") || text_ends_with(path, "]_stext"))
+            kernel->text_start = map->map.file_offset;
+    } else if (*path == '[' || strstr(path, ".ko") ||
+               binary_store_carried(kernel->binaries, path)) {
+        size_t at = vector_rank(&kernel->modules, start, map->map.start);
+        vector_push(&kernel->modules, (struct kernel_module){0});
+        struct kernel_module *module = &kernel->modules.items[at];
+        memmove(module + 1, module, (kernel->modules.count - 1 - at) * sizeof *module);
+        *module = (struct kernel_module){map->map.start, map->map.size, string_copy(path),
+                                         module_name(path)};
+    }
+}
+
+void kernel_symbols_carry(struct kernel_symbols *kernel, struct span text)
+{
+    if (!text.size)
         return;
-    kernel->build_id = map->map.build_id;
-    kernel->text_start = map->map.file_offset;
+    kallsyms_deinit(&kernel->kallsyms);
+    buffer_put(&kernel->kallsyms.text, text.bytes, text.size);
+    kallsyms_parse(&kernel->kallsyms);
+    kernel->is_loaded = true;
+    kernel->shift = 0;
 }
 
 static uint64_t address_of(const struct kallsyms *kallsyms, const char *name)
@@ -39,20 +73,53 @@ static void load(struct kernel_symbols *kernel)
     kernel->shift = text_start - kernel->text_start;
 }
 
+static const struct kernel_module *module_at(const struct kernel_symbols *kernel, uint64_t address)
+{
+    size_t after = vector_rank(&kernel->modules, start, address);
+    const struct kernel_module *module = after ? &kernel->modules.items[after - 1] : NULL;
+    return module && address - module->start < module->size ? module : NULL;
+}
+
+static struct kernel_place find_carried(struct kernel_symbols *kernel,
+                                        const struct kernel_module *module, uint64_t address)
+{
+    struct kernel_place place = {module ? module->name : KERNEL_NAME, .is_core = !module};
+    struct carried_table *table =
+        binary_store_carried(kernel->binaries, module ? module->path : KERNEL_NAME);
+    if (!table)
+        return place;
+    uint64_t bias = module ? carried_table_bias(table) - module->start : 0;
+    const struct symbol *symbol = carried_table_find(table, address + bias);
+    /* Without the module's file, simpleperf stores what kallsyms said. */
+    if (!symbol && (symbol = carried_table_find(table, address)))
+        bias = 0;
+    if (symbol) {
+        place.symbol = symbol->name;
+        place.start = symbol->address - bias;
+    }
+    return place;
+}
+
 struct kernel_place kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address)
 {
     if (!kernel->is_loaded)
         load(kernel);
+    const struct kernel_module *mapped = module_at(kernel, address);
     const struct symbol *symbol = symbols_find(&kernel->kallsyms.symbols, address + kernel->shift);
     const char *module = symbol ? kallsyms_module(symbol) : "";
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */
-    if (!symbol || (*module && kernel->shift))
-        return (struct kernel_place){KERNEL_NAME, .is_core = true};
+    if (!symbol || (*module && kernel->shift) || (mapped && strcmp(mapped->name, module) != 0))
+        return find_carried(kernel, mapped, address);
     return (struct kernel_place){*module ? module : KERNEL_NAME, symbol->name,
                                  symbol->address - kernel->shift, !*module};
 }
 
 void kernel_symbols_deinit(struct kernel_symbols *kernel)
 {
+    vector_each (module, &kernel->modules) {
+        free(module->path);
+        free(module->name);
+    }
+    vector_free(&kernel->modules);
     kallsyms_deinit(&kernel->kallsyms);
 }

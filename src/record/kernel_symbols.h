@@ -2,10 +2,18 @@
 #pragma once
 
 #include "binary/kallsyms.h"
+#include "binary/store.h"
 #include "kernel/record.h"
+
+struct kernel_module {
+    uint64_t start, size;
+    char *path, *name; /* the latter as "[ext4]" */
+};
 
 struct kernel_symbols {
     bool is_live;
+    struct binary_store *binaries; /* for the tables that a recording carries */
+    VECTOR(struct kernel_module) modules;
     struct build_id build_id;
     uint64_t text_start; /* where _text was, or 0 */
 
@@ -20,8 +28,11 @@ struct kernel_place {
     bool is_core; /* not in a loadable module */
 };
 
-void kernel_symbols_init(struct kernel_symbols *kernel, bool is_live);
-/** Take note of a mapping of the kernel in a perf.data. */
+void kernel_symbols_init(struct kernel_symbols *kernel, struct binary_store *binaries,
+                         bool is_live);
+/** Take note of a mapping of the kernel or of one of its modules in a perf.data. */
 void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *map);
+/** Use a copy of @p text, the kallsyms that a recording carries. */
+void kernel_symbols_carry(struct kernel_symbols *kernel, struct span text);
 struct kernel_place kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address);
 void kernel_symbols_deinit(struct kernel_symbols *kernel);

@@ -6,7 +6,7 @@ void knowledge_init(struct knowledge *knowledge, const struct name_settings *nam
 {
     struct binary_store_settings settings = {.symfs = names ? names->symfs : NULL};
     *knowledge = (struct knowledge){binary_store_create(&settings)};
-    kernel_symbols_init(&knowledge->kernel, !names);
+    kernel_symbols_init(&knowledge->kernel, knowledge->binaries, !names);
 }
 
 void knowledge_deinit(struct knowledge *knowledge)
@@ -14,4 +14,16 @@ void knowledge_deinit(struct knowledge *knowledge)
     sites_deinit(&knowledge->sites);
     binary_store_destroy(knowledge->binaries);
     kernel_symbols_deinit(&knowledge->kernel);
+}
+
+struct carried_table *knowledge_carry_table(struct knowledge *knowledge, const char *path,
+                                            const struct carried_layout *layout)
+{
+    return binary_store_carry(knowledge->binaries,
+                              layout->kind == CARRIED_KERNEL ? KERNEL_NAME : path, layout);
+}
+
+void knowledge_carry_kallsyms(struct knowledge *knowledge, struct span text)
+{
+    kernel_symbols_carry(&knowledge->kernel, text);
 }
