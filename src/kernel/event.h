@@ -6,13 +6,19 @@
 
 #include <linux/perf_event.h>
 
+#define EVENT_MODIFIERS "ukhIGHpPDe"
+
 struct event_spec {
     char *name; /* as shown: with ":u" where event_fit() had to leave the kernel out */
     struct perf_event_attr attr; /* what the name says: type, configs, exclusions and precision */
     struct cpus *cpus;           /* where its PMU counts, or NULL for everywhere */
     char *filter;                /* of a tracepoint, or NULL */
     bool is_follower;            /* in the group of the last event that is not one */
-    bool has_modifiers; /* the user chose user or kernel, so neither is given up silently */
+    bool has_modifiers;      /* the user chose user or kernel, so neither is given up silently */
+    bool wants_most_precise; /* `:P`: event_fit() lowers the precision until it opens */
+    bool is_whole_cpus;      /* its PMU counts for a socket or a device, never for a process */
+    double scale;            /* what a count is worth in `unit`, or 0 for a plain count */
+    char unit[16];
 };
 
 /** Zero is an empty list. It owns what its events point to. */
@@ -21,11 +27,31 @@ struct event_list {
     size_t count, capacity;
 };
 
-/** Append the events in @p text, as `-e` takes them. On hybrid CPUs a name gives one for each PMU.
+/** Where names are looked up. NULL is this machine's own. */
+struct event_sources {
+    const char *pmus;    /* as /sys/bus/event_source/devices */
+    const char *tracefs; /* as /sys/kernel/tracing */
+};
+
+/* On hybrid CPUs, the config of a generic hardware event has the PMU's type in its upper half. */
+enum { EVENT_PMU_TYPE_SHIFT = 32 };
+
+/**
+ * Append the events in @p text, as `-e` takes them, or none if it fails. On hybrid CPUs a name
+ * gives one for each PMU. `attr.sample_period` is 0 unless a period or freq term has set it.
  */
 MUST_CHECK struct error *event_list_parse(struct event_list *list, const char *text);
+MUST_CHECK struct error *event_list_parse_from(struct event_list *list, const char *text,
+                                               const struct event_sources *sources);
 void event_list_deinit(struct event_list *list);
 
+/** The length of an event's name without its modifiers. */
+size_t event_name_length(const char *name);
+/** Show more modifiers in its name. */
+void event_add_to_name(struct event_spec *event, const char *modifiers);
+
+/** Whether it is a hardware or cache event by the kernel's own numbering. */
+bool event_is_generic_hardware(const struct perf_event_attr *attr);
 /** Whether its count is in nanoseconds. */
 bool event_counts_time(const struct perf_event_attr *attr);
 /** perf_event_open(), close-on-exec. -1 with errno set on failure. */
