@@ -24,6 +24,8 @@ struct arch {
     bool (*step_without_tables)(struct walk *walk, const struct site *site);
     /** Whether a call instruction ends at the ELF address @p address. */
     bool (*follows_call)(const struct image *image, uint64_t address);
+    /** For a CFA expression that reads outside the copy: find the CFA otherwise. May be NULL. */
+    bool (*find_lost_cfa)(const struct walk *walk, const struct cfi_rule *rule, uint64_t *cfa);
 };
 
 extern const struct arch arch_x86_64;

@@ -72,13 +72,20 @@ static bool recover(struct walk *walk, const struct cfi_row *row, unsigned numbe
            fail(walk, is_below ? STOP_BAD_UNWIND_INFO : STOP_COPY_ENDED);
 }
 
+static bool find_cfa(struct walk *walk, const struct cfi_rule *rule, uint64_t *cfa)
+{
+    const struct arch *arch = walk->input->arch;
+    return apply(walk, rule, NULL, cfa) || (walk->stop == STOP_COPY_ENDED && arch->find_lost_cfa &&
+                                            arch->find_lost_cfa(walk, rule, cfa));
+}
+
 static bool step_by_row(struct walk *walk, const struct cfi_row *row)
 {
     const struct arch *arch = walk->input->arch;
     if (row->registers[row->return_register].how == CFI_UNDEFINED)
         return fail(walk, STOP_ROOT);
     uint64_t cfa, pc, sp = walk->registers.values[arch->sp];
-    if (!apply(walk, &row->cfa, NULL, &cfa) || !recover(walk, row, row->return_register, cfa, &pc))
+    if (!find_cfa(walk, &row->cfa, &cfa) || !recover(walk, row, row->return_register, cfa, &pc))
         return false;
 
     struct registers caller = walk->registers;

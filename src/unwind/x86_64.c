@@ -6,6 +6,7 @@
 
 enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R15 = R8 + 7, RIP };
 enum { PLT_ENTRY_SIZE = 16, ENTRY_CODE_SIZE = 96, LONGEST_SCAN = 16384, PROLOGUE_SIZE = 24 };
+enum { EPILOGUE_SIZE = 12, LARGEST_HASH_FRAME = 4096 };
 
 #define ENDBR64 "\xf3\x0f\x1e\xfa"
 #define STARTS_WITH(code, literal) span_starts_with(code, literal, sizeof(literal) - 1)
@@ -246,12 +247,27 @@ static uint64_t start_by_call(const struct walk *walk, const struct site *site, 
     return is_here ? caller.target : 0;
 }
 
+/* Whether the frame is gone already: a return is near, with no `leave` or pop of rbp before it. */
 static bool is_leaving(const struct image *image, uint64_t address)
 {
-    struct span code = image_bytes_at(image, address);
-    bool follows_pop = STARTS_WITH(image_bytes_at(image, address - 1), "\x5d");
-    return STARTS_WITH(code, "\xc3") || STARTS_WITH(code, "\xf3\xc3") ||
-           (follows_pop && (STARTS_WITH(code, "\xe9") || STARTS_WITH(code, "\xff\xe0")));
+    struct span code = code_between(image, address, address + EPILOGUE_SIZE);
+    struct span before = code_between(image, address - EPILOGUE_SIZE, address);
+    const uint8_t *end = FIND(code, "\xc3");
+    if (end == code.bytes || STARTS_WITH(code, "\xf3\xc3"))
+        return true;
+    if (STARTS_WITH(image_bytes_at(image, address - 1), "\x5d") &&
+        (STARTS_WITH(code, "\xe9") || STARTS_WITH(code, "\xff\xe0")))
+        return true;
+    code.size = end ? end - code.bytes : 0;
+    return end && !FIND(code, "\x5d") && !FIND(code, "\xc9") &&
+           (FIND(before, "\x5d") || FIND(before, "\xc9"));
+}
+
+static bool has_return_address_on_top(const struct walk *walk)
+{
+    uint64_t pc;
+    return walk->is_interrupted && walk_read(walk, walk->registers.values[RSP], &pc) &&
+           examine_caller(walk, pc).is_proven;
 }
 
 static bool step_in_file(struct walk *walk, const struct site *site)
@@ -279,8 +295,10 @@ static bool step_in_file(struct walk *walk, const struct site *site)
     /* V8's handlers have no prologue: they run in the frame of the function that they serve. */
     if (symbol && text_starts_with(symbol->name, "Builtins_"))
         return step_by_frame_pointer(walk, setup, true);
+    /* Without a symbol the setup may be a neighbour's, and this function may have no frame. */
     if (setup)
-        return step_by_frame_pointer(walk, setup, symbol);
+        return (symbol || !has_return_address_on_top(walk)) &&
+               step_by_frame_pointer(walk, setup, symbol);
     bool has_locals = FIND(done, "\x48\x83\xec") || FIND(done, "\x48\x81\xec");
     return start && walk->is_interrupted && !has_locals && step_frameless(walk);
 }
@@ -289,6 +307,29 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
 {
     return binary_image(site->binary) ? step_in_file(walk, site)
                                       : step_by_frame_pointer(walk, NULL, false);
+}
+
+/*
+ * OpenSSL's AVX2 hashes keep the address of their return address just below the stack pointer,
+ * which the kernel does not copy. They keep it in their frame too, where nothing else looks like
+ * it.
+ */
+static bool find_lost_cfa(const struct walk *walk, const struct cfi_rule *rule, uint64_t *cfa)
+{
+    static const uint8_t red_zone_rule[] = {DW_OP_breg7, 0x78, DW_OP_deref, DW_OP_plus_uconst, 8};
+    if (!span_starts_with((struct span){rule->expression, rule->offset}, red_zone_rule,
+                          sizeof red_zone_rule))
+        return false;
+    uint64_t sp = walk->registers.values[RSP], saved, pc;
+    for (uint64_t slot = sp; slot < sp + LARGEST_HASH_FRAME && walk_read(walk, slot, &saved);
+         slot += 8) {
+        if (saved > slot && saved < sp + LARGEST_HASH_FRAME && walk_read(walk, saved, &pc) &&
+            examine_caller(walk, pc).is_proven) {
+            *cfa = saved + 8;
+            return true;
+        }
+    }
+    return false;
 }
 
 /* In the order of the kernel's enum perf_event_x86_regs. Flags and segments are left out. */
@@ -309,4 +350,5 @@ const struct arch arch_x86_64 = {
     .describe_go = describe_frame,
     .step_without_tables = step_without_tables,
     .follows_call = follows_call,
+    .find_lost_cfa = find_lost_cfa,
 };
