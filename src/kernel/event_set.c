@@ -1,55 +1,89 @@
 #include "kernel/event_set.h"
 
-#include "kernel/obstacle.h"
+#include "base/clock.h"
+#include "kernel/hotplug.h"
+#include "kernel/place.h"
+#include "kernel/roster.h"
 
-#include <errno.h>
 #include <sys/ioctl.h>
+#include <sys/timerfd.h>
 
-static struct error *open_on_command(struct event_set *set, int cpu)
+/* Looking works everywhere. The kernel's announcements of CPUs reach no container and no app. */
+#define REFRESH_PERIOD_NS (25 * NS_PER_MS)
+
+static struct error *start_timer(struct event_set *set)
 {
-    const struct event_set_settings *settings = &set->settings;
-    vector_each (spec, settings->events) {
-        struct perf_event_attr attr = spec->attr;
-        attr.disabled = attr.enable_on_exec = true;
-        attr.inherit = !settings->targets->no_inherit;
-        struct open_event event = {event_open(&attr, settings->command_pid, cpu, -1, 0),
-                                   spec - settings->events->items, settings->command_pid,
-                                   settings->command_pid, cpu};
-        if (event.fd < 0)
-            return obstacle_explain(errno, spec->name, &attr, OPEN_OWN_PROCESS);
-        vector_push(&set->open, event);
-        if (settings->opened)
-            TRY(settings->opened(settings->context, &event));
-    }
+    set->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (set->timer_fd < 0)
+        return error_errno("cannot make a timer");
+    struct timespec period = {.tv_nsec = REFRESH_PERIOD_NS};
+    if (!targets_are_command(set->settings.targets) || hotplug_needs_watching(set))
+        timerfd_settime(set->timer_fd, 0, &(struct itimerspec){period, period}, NULL);
     return NULL;
 }
 
 struct error *event_set_create(const struct event_set_settings *settings, struct event_set **out)
 {
     OWNED(event_set) struct event_set *set = NEW(struct event_set);
-    set->settings = *settings;
-    struct cpus online;
-    TRY(cpus_read("online", &online));
-    if (!settings->per_cpu)
-        TRY(open_on_command(set, -1));
-    for (int cpu = -1; settings->per_cpu && (cpu = cpus_next(&online, cpu)) >= 0;)
-        TRY(open_on_command(set, cpu));
+    *set = (struct event_set){*settings, .cgroup_fd = -1, .timer_fd = -1};
+    const struct targets *targets = settings->targets;
+    if (!targets_are_cpus(targets))
+        TRY(roster_create(targets, settings->command_pid, &set->roster));
+    else if (targets->cgroup)
+        TRY(targets_open_cgroup(targets->cgroup, &set->cgroup_fd));
+    TRY(hotplug_open(set));
+    TRY(places_commit(set, 0));
+    TRY(start_timer(set));
+    if (!settings->starts_later)
+        event_set_enable(set);
     *out = MOVE(set);
     return NULL;
+}
+
+void event_set_enable(struct event_set *set)
+{
+    set->is_enabled = true;
+    if (!targets_are_command(set->settings.targets))
+        places_enable(set, 0);
+}
+
+int event_set_fd(const struct event_set *set)
+{
+    return set->timer_fd;
+}
+
+struct error *event_set_refresh(struct event_set *set)
+{
+    uint64_t ticks;
+    bool is_due = read(set->timer_fd, &ticks, sizeof ticks) > 0;
+    return is_due && set->is_enabled ? hotplug_refresh(set) : NULL;
+}
+
+bool event_set_has_ended(struct event_set *set)
+{
+    if (set->cgroup_fd >= 0)
+        return faccessat(set->cgroup_fd, "cgroup.procs", F_OK, 0) < 0;
+    return set->roster && roster_has_ended(set->roster);
 }
 
 void event_set_disable(struct event_set *set)
 {
     vector_each (event, &set->open)
         ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
+    if (set->is_enabled)
+        hotplug_end_gaps(set);
+    set->is_enabled = false;
 }
 
 void event_set_destroy(struct event_set *set)
 {
     if (!set)
         return;
-    vector_each (event, &set->open)
-        close(event->fd);
+    places_close(set, 0);
     vector_free(&set->open);
+    roster_destroy(set->roster);
+    hotplug_destroy(set->hotplug);
+    fd_cleanup(&set->cgroup_fd);
+    fd_cleanup(&set->timer_fd);
     free(set);
 }

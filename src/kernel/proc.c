@@ -7,6 +7,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+enum { PF_KTHREAD = 0x200000 };
+
 void proc_list_ids(const char *directory, id_list *out)
 {
     DIR *listing = opendir(directory);
@@ -19,16 +21,46 @@ void proc_list_ids(const char *directory, id_list *out)
     closedir(listing);
 }
 
+void proc_list_threads(int32_t pid, id_list *out)
+{
+    OWNED_MEMORY char *directory = string_format("/proc/%d/task", pid);
+    proc_list_ids(directory, out);
+}
+
+int32_t proc_process_of(int32_t tid)
+{
+    static const char label[] = "\nTgid:";
+    OWNED_MEMORY char *text = file_read_text("/proc/%d/status", tid);
+    const char *line = text ? strstr(text, label) : NULL;
+    return line ? strtol(line + strlen(label), NULL, 10) : 0;
+}
+
 bool proc_read_stat(int32_t pid, struct proc_stat *out)
 {
-    OWNED_MEMORY char *text = file_read_text("/proc/%d/stat", pid);
+    return proc_read_thread_stat(pid, pid, out);
+}
+
+bool proc_read_thread_stat(int32_t pid, int32_t tid, struct proc_stat *out)
+{
+    OWNED_MEMORY char *text = file_read_text("/proc/%d/task/%d/stat", pid, tid);
     /* The name before it may hold anything, parentheses too. */
     const char *after_name = text ? strrchr(text, ')') : NULL;
-    out->pid = pid;
-    return after_name && sscanf(after_name,
-                                ") %c %d %d %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s "
-                                "%*s %*s %*s %" SCNu64,
-                                &out->state, &out->parent_pid, &out->group, &out->start_ticks) == 4;
+    unsigned flags;
+    if (!after_name ||
+        sscanf(after_name,
+               ") %c %d %d %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %d %*s %" SCNu64,
+               &out->state, &out->parent_pid, &out->group, &flags, &out->thread_count,
+               &out->start_ticks) != 6)
+        return false;
+    out->pid = tid;
+    out->is_kernel_thread = flags & PF_KTHREAD;
+    return true;
+}
+
+bool proc_read_run_time(int32_t pid, int32_t tid, uint64_t *ns)
+{
+    OWNED_MEMORY char *text = file_read_text("/proc/%d/task/%d/schedstat", pid, tid);
+    return text && sscanf(text, "%" SCNu64, ns) == 1;
 }
 
 char *proc_read_comm(int32_t pid, int32_t tid)

@@ -8,11 +8,20 @@ struct proc_stat {
     int32_t pid, parent_pid, group;
     char state;
     uint64_t start_ticks; /* with the pid, it tells one process from all others */
+    int32_t thread_count;
+    bool is_kernel_thread;
 };
 
 /** Append the numbers in a directory such as /proc or /proc/12/task. */
 void proc_list_ids(const char *directory, id_list *out);
+void proc_list_threads(int32_t pid, id_list *out);
+/** The process of a thread, or 0. */
+int32_t proc_process_of(int32_t tid);
 bool proc_read_stat(int32_t pid, struct proc_stat *out);
+/** It is quicker, as the kernel adds nothing up over the threads. `pid` is set to @p tid. */
+bool proc_read_thread_stat(int32_t pid, int32_t tid, struct proc_stat *out);
+/** The CPU time that the scheduler has counted for a thread. Some kernels keep none. */
+bool proc_read_run_time(int32_t pid, int32_t tid, uint64_t *ns);
 /** A thread's name, or NULL. The caller frees it. */
 char *proc_read_comm(int32_t pid, int32_t tid);
 /** Pass on a RECORD_MAP for each executable mapping of the process of thread @p tid. */
