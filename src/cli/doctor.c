@@ -1,0 +1,77 @@
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/options.h"
+#include "kernel/checkup.h"
+
+enum { TITLE_WIDTH = 24 };
+
+/* An obstacle's message, in its two parts. Both are NULL where all is well. */
+struct diagnosis {
+    char *cause;
+    const char *remedy;
+};
+
+static void diagnosis_deinit(struct diagnosis *diagnosis)
+{
+    free(diagnosis->cause);
+}
+
+static struct diagnosis diagnose(const struct check *check)
+{
+    if (!check->obstacle)
+        return (struct diagnosis){0};
+    char *cause = text_clean(check->obstacle->message, TEXT_FOR_TERMINAL);
+    char *end = strstr(cause, "; ");
+    if (end)
+        *end = 0;
+    return (struct diagnosis){cause, end ? end + strlen("; ") : NULL};
+}
+
+static void print_check(const struct check *check)
+{
+    SCOPED(diagnosis) struct diagnosis diagnosis = diagnose(check);
+    if (diagnosis.cause) {
+        printf("NO  %-*s %s\n", TITLE_WIDTH, check->title, diagnosis.cause);
+    } else if (check->finding) {
+        OWNED_MEMORY char *finding = text_clean(check->finding, TEXT_FOR_TERMINAL);
+        printf("ok  %-*s %s\n", TITLE_WIDTH, check->title, finding);
+    } else {
+        printf("ok  %s\n", check->title);
+    }
+    if (diagnosis.remedy)
+        printf("    %-*s remedy: %s\n", TITLE_WIDTH, "", diagnosis.remedy);
+}
+
+static json_t *check_json(const struct check *check)
+{
+    SCOPED(diagnosis) struct diagnosis diagnosis = diagnose(check);
+    return json_pack("{ss sb so so so}", "name", check->key, "ok", !check->obstacle, "finding",
+                     json_text(check->finding), "obstacle", json_text(diagnosis.cause), "remedy",
+                     json_text(diagnosis.remedy));
+}
+
+static struct error *run_doctor(int argc, char **argv, int *status __attribute__((unused)))
+{
+    static const struct usage usage = {"doctor [--json]"};
+    static const struct option_spec specs[] = {
+        {"json", 0, NULL, option_flag, 0, "print JSON"},
+        {0},
+    };
+    bool as_json = false;
+    TRY(options_parse(argc, argv, &usage, (struct option_group[]){{specs, &as_json}, {0}}, NULL));
+    SCOPED(checkup) struct checkup checkup;
+    checkup_init(&checkup);
+    if (!as_json) {
+        vector_each (check, &checkup)
+            print_check(check);
+        return NULL;
+    }
+    json_t *checks = json_array();
+    vector_each (check, &checkup)
+        json_array_append_new(checks, check_json(check));
+    json_write_line(json_pack("{so}", "checks", checks), stdout);
+    return NULL;
+}
+
+COMMAND("doctor", "say what this machine allows, and how to allow the rest", run_doctor);

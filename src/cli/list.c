@@ -1,0 +1,121 @@
+#include "base/json.h"
+#include "base/text.h"
+#include "cli/cli.h"
+#include "cli/options.h"
+#include "kernel/catalog.h"
+
+enum { NAME_WIDTH = 40 };
+
+static const struct {
+    const char *name, *short_name, *title;
+} kinds[EVENT_KIND_COUNT] = {
+    [EVENTS_HARDWARE] = {"hardware", "hw", "Hardware events"},
+    [EVENTS_SOFTWARE] = {"software", "sw", "Software events"},
+    [EVENTS_CACHE] = {"cache", "hwcache", "Cache events"},
+    [EVENTS_PMU] = {"pmu", "raw", "PMU events"},
+    [EVENTS_TRACEPOINT] = {"tracepoint", "tracepoints", "Tracepoints"},
+};
+
+struct selection {
+    unsigned kinds; /* a bit for each; none for all */
+    const char *pattern;
+};
+
+static struct error *select_by(const char *word, struct selection *selection)
+{
+    for (size_t kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+        if (strcmp(word, kinds[kind].name) == 0 || strcmp(word, kinds[kind].short_name) == 0) {
+            selection->kinds |= 1U << kind;
+            return NULL;
+        }
+    }
+    if (selection->pattern)
+        return error_usage("'%s' and '%s' are both patterns: give one", selection->pattern, word);
+    selection->pattern = word;
+    return NULL;
+}
+
+static void print_entry(const struct catalog_entry *entry)
+{
+    SCOPED(buffer) struct buffer notes = {0};
+    if (entry->alias)
+        buffer_put_format(&notes, ", also %s", entry->alias);
+    if (entry->is_user_only)
+        buffer_put_text(&notes, ", user space only");
+    if (entry->is_whole_cpus)
+        buffer_put_text(&notes, ", needs -a");
+    if (!entry->can_sample)
+        buffer_put_text(&notes, ", for stat only");
+    OWNED_MEMORY char *name = text_clean(entry->name, TEXT_FOR_TERMINAL);
+    if (notes.count)
+        printf("  %-*s %s\n", NAME_WIDTH, name, buffer_text(&notes) + strlen(", "));
+    else
+        printf("  %s\n", name);
+}
+
+static void print_catalog(const struct catalog *catalog, enum event_kind kind)
+{
+    if (!catalog->entries.count && !catalog->obstacle)
+        return;
+    printf("%s:\n", kinds[kind].title);
+    vector_each (entry, &catalog->entries)
+        print_entry(entry);
+    if (!catalog->entries.count) {
+        OWNED_MEMORY char *reason = text_clean(catalog->obstacle->message, TEXT_FOR_TERMINAL);
+        printf("  none (%s)\n", reason);
+    }
+}
+
+static void add_json(const struct catalog *catalog, enum event_kind kind, json_t *result)
+{
+    vector_each (entry, &catalog->entries)
+        json_array_append_new(json_object_get(result, "events"),
+                              json_pack("{so ss so sb sb sb}", "name", json_text(entry->name),
+                                        "kind", kinds[kind].name, "alias", json_text(entry->alias),
+                                        "can_sample", entry->can_sample, "user_only",
+                                        entry->is_user_only, "system_wide_only",
+                                        entry->is_whole_cpus));
+    if (!catalog->entries.count && catalog->obstacle)
+        json_object_set_new(json_object_get(result, "missing"), kinds[kind].name,
+                            json_text(catalog->obstacle->message));
+}
+
+static struct error *run_list(int argc, char **argv, int *status __attribute__((unused)))
+{
+    static const struct usage usage = {"list [--json] [hw|sw|cache|pmu|tracepoint]... [PATTERN]",
+                                       .most_operands = -1};
+    static const struct option_spec specs[] = {
+        {"json", 'j', NULL, option_flag, 0, "print JSON"},
+        {0},
+    };
+    bool as_json = false;
+    struct operands operands;
+    TRY(options_parse(argc, argv, &usage, (struct option_group[]){{specs, &as_json}, {0}},
+                      &operands));
+    struct selection selection = {0};
+    for (int i = 0; i < operands.count; i++)
+        TRY(select_by(operands.items[i], &selection));
+    const char *pattern = selection.pattern ? selection.pattern : "*";
+    OWNED_MEMORY char *wanted = string_format(strpbrk(pattern, "*?[") ? "%s" : "*%s*", pattern);
+
+    json_t *result = as_json ? json_pack("{s[] s{}}", "events", "missing") : NULL;
+    size_t found = 0;
+    for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
+        if (selection.kinds && !(selection.kinds >> kind & 1))
+            continue;
+        SCOPED(catalog) struct catalog catalog;
+        catalog_init(&catalog, kind, wanted);
+        found += catalog.entries.count;
+        if (as_json)
+            add_json(&catalog, kind, result);
+        else
+            print_catalog(&catalog, kind);
+    }
+    if (as_json)
+        json_write_line(result, stdout);
+    else if (!found && selection.pattern)
+        cli_say("no event that opens here matches '%s'", pattern);
+    return NULL;
+}
+
+COMMAND("list", "show the events that this machine can open", run_list);
