@@ -1,0 +1,41 @@
+# The libraries that run inside other programs. They need libc alone, so they take no sanitizer.
+function(add_inprocess_library name kind)
+  add_library(${name} ${kind} ${ARGN} src/inprocess/thread_timer.c)
+  target_include_directories(${name} PRIVATE src PUBLIC include)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+  set_target_properties(${name} PROPERTIES C_VISIBILITY_PRESET hidden POSITION_INDEPENDENT_CODE ON)
+  # Handlers must not enter the loader to bind a symbol, nor be unloaded while they run.
+  if(kind STREQUAL SHARED)
+    target_link_options(${name} PRIVATE -Wl,-z,now,-z,nodelete,-z,defs,--build-id)
+  endif()
+endfunction()
+
+set(reach_sources reach.c reach_bitmap.c reach_dump.c reach_modules.c reach_threads.c)
+list(TRANSFORM reach_sources PREPEND src/inprocess/)
+add_inprocess_library(sonde-reach-static STATIC ${reach_sources})
+set_target_properties(sonde-reach-static PROPERTIES OUTPUT_NAME sonde-reach)
+install(TARGETS sonde-reach-static)
+install(FILES include/sonde/reach.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sonde)
+
+# The file finds its prefix from where it lies, as `cmake --install --prefix` comes after this.
+file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
+     ${CMAKE_INSTALL_PREFIX})
+string(REGEX REPLACE "/$" "" prefix_from_pkgconfig ${prefix_from_pkgconfig})
+configure_file(cmake/sonde-reach.pc.in sonde-reach.pc @ONLY)
+install(FILES ${PROJECT_BINARY_DIR}/sonde-reach.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+
+file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(src/record/preload.c PROPERTIES
+                            COMPILE_DEFINITIONS LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
+
+set(reach_symbols ${PROJECT_SOURCE_DIR}/src/inprocess/reach.map)
+add_inprocess_library(sonde-reach SHARED ${reach_sources} src/inprocess/reach_environment.c)
+target_link_options(sonde-reach PRIVATE -Wl,--version-script=${reach_symbols})
+set_target_properties(sonde-reach PROPERTIES SOVERSION 1 LINK_DEPENDS ${reach_symbols})
+install(TARGETS sonde-reach)
+
+# The signal engine's half in the command. It is private to this build of Sonde.
+file(GLOB sampler_sources CONFIGURE_DEPENDS src/inprocess/sampler*.c)
+add_inprocess_library(sonde-sampler SHARED ${sampler_sources})
+target_link_libraries(sonde-sampler PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS sonde-sampler DESTINATION ${CMAKE_INSTALL_LIBDIR}/sonde)

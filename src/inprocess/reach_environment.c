@@ -1,0 +1,44 @@
+#include "inprocess/reach_environment.h"
+
+#include "sonde/reach.h"
+
+#include <errno.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/auxv.h>
+#include <unistd.h>
+
+static bool read_number(const char *name, uint32_t *out)
+{
+    const char *text = getenv(name);
+    if (!text || !*text)
+        return true;
+    char *end;
+    unsigned long long value = strtoull(text, &end, 10);
+    *out = value;
+    if (!*end && value && value <= INT32_MAX)
+        return true;
+    dprintf(STDERR_FILENO, "sonde-reach: not sampling: %s is not a whole number from 1 to %d\n",
+            name, INT32_MAX);
+    return false;
+}
+
+__attribute__((constructor)) static void start_from_environment(void)
+{
+    struct sonde_reach_options options =
+        SONDE_REACH_OPTIONS(.directory = getenv(REACH_DIR_VARIABLE));
+    /* Whoever runs a set-uid program must not choose where it writes. */
+    if (!options.directory || !*options.directory || getauxval(AT_SECURE))
+        return;
+    int saved_errno = errno;
+    uint32_t signal = 0;
+    if (read_number(REACH_INTERVAL_VARIABLE, &options.interval_us) &&
+        read_number(REACH_DUMP_PERIOD_VARIABLE, &options.dump_period_ms) &&
+        read_number(REACH_SIGNAL_VARIABLE, &signal)) {
+        options.signal = (int)signal;
+        if (sonde_reach_start(&options) != 0)
+            dprintf(STDERR_FILENO, "sonde-reach: not sampling: %s\n", sonde_reach_error());
+    }
+    errno = saved_errno;
+}

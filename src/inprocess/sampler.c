@@ -1,0 +1,279 @@
+/* Joins a process and each of its threads to the channel, and takes the samples. */
+#include "inprocess/sampler.h"
+
+#include "inprocess/machine.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+/* The kernel maps nothing else this near to the top of the main stack. */
+enum { MAIN_STACK_REACH = 64 << 20, SMALLEST_PAGE = 4096 };
+
+static struct sampler_channel *channel;
+static pthread_key_t exit_key;
+
+static struct {
+    pid_t pid, parent_pid;
+    uint64_t incarnation;
+} process;
+
+/* Any other model may allocate on first use, which a handler must not. */
+static __thread __attribute__((tls_model("initial-exec"))) struct {
+    pid_t tid;
+    uintptr_t stack_low, stack_high;
+    timer_t timer;
+    bool has_timer;
+} thread;
+
+DEFINE_NEXT(pthread_create)
+
+bool sampler_is_active(void)
+{
+    return channel && process.pid == getpid();
+}
+
+struct sampler_message *sampler_claim(enum sampler_message_kind kind)
+{
+    uint32_t count = channel->slot_count;
+    if (kind == SAMPLER_SAMPLE || kind == SAMPLER_STARTED)
+        count -= count / 4;
+    /* The lowest free slot is taken, so that few are ever in memory. */
+    for (uint32_t i = 0; i < count; i++) {
+        int state = atomic_load_explicit(&channel->states[i], memory_order_relaxed);
+        if (state != SLOT_FREE ||
+            !atomic_compare_exchange_strong(&channel->states[i], &state, thread.tid))
+            continue;
+        channel->slots[i].kind = kind;
+        channel->slots[i].payload_size = 0;
+        return &channel->slots[i];
+    }
+    return NULL;
+}
+
+void sampler_publish(struct sampler_message *message)
+{
+    message->pid = process.pid;
+    message->tid = thread.tid;
+    message->cpu = sched_getcpu();
+    message->parent_pid = process.parent_pid;
+    message->incarnation = process.incarnation;
+    syscall(SYS_prctl, PR_GET_NAME, message->comm, 0, 0, 0);
+    message->time_ns = read_clock_ns(channel->clock);
+    message->sequence = atomic_fetch_add(&channel->sequence, 1);
+    atomic_store(&channel->states[message - channel->slots], SLOT_READY);
+}
+
+static void copy_registers(struct sampler_message *message, const ucontext_t *context)
+{
+    const mcontext_t *machine = &context->uc_mcontext;
+#if defined(__x86_64__)
+    static const uint8_t order[] = {REG_RAX, REG_RBX, REG_RCX, REG_RDX, REG_RSI, REG_RDI,
+                                    REG_RBP, REG_RSP, REG_RIP, REG_R8,  REG_R9,  REG_R10,
+                                    REG_R11, REG_R12, REG_R13, REG_R14, REG_R15};
+    message->register_mask = 0xff01ff;
+    for (size_t i = 0; i < sizeof order; i++)
+        message->registers[i] = machine->gregs[order[i]];
+#elif defined(__i386__)
+    static const uint8_t order[] = {REG_EAX, REG_EBX, REG_ECX, REG_EDX, REG_ESI,
+                                    REG_EDI, REG_EBP, REG_ESP, REG_EIP};
+    message->register_mask = 0x1ff;
+    for (size_t i = 0; i < sizeof order; i++)
+        message->registers[i] = (uint32_t)machine->gregs[order[i]];
+#elif defined(__aarch64__)
+    message->register_mask = (UINT64_C(1) << 33) - 1;
+    for (size_t i = 0; i < 31; i++)
+        message->registers[i] = machine->regs[i];
+    message->registers[31] = machine->sp;
+    message->registers[32] = machine->pc;
+#else
+    const unsigned long *r0_to_pc =
+        (const void *)((const char *)machine + offsetof(mcontext_t, arm_r0));
+    message->register_mask = 0xffff;
+    for (size_t i = 0; i < 16; i++)
+        message->registers[i] = r0_to_pc[i];
+#endif
+}
+
+/* Not memcpy(): a sanitizer in the program would take a read of the whole stack for a bug. */
+static size_t copy_words(uint8_t *to, uintptr_t from, size_t size)
+{
+    typedef uintptr_t __attribute__((aligned(1), may_alias)) word;
+    size_t count = size / sizeof(word);
+    for (size_t i = 0; i < count; i++)
+        ((word *)to)[i] = ((const volatile word *)from)[i];
+    return count * sizeof(word);
+}
+
+static size_t copy_stack(uint8_t *to, uintptr_t sp, size_t most)
+{
+    if (sp >= thread.stack_low && sp < thread.stack_high)
+        return copy_words(to, sp, thread.stack_high - sp < most ? thread.stack_high - sp : most);
+    /* A coroutine's stack, whose end is unknown: the kernel stops where memory does. */
+    long copied = syscall(SYS_process_vm_readv, thread.tid, &(struct iovec){to, most}, 1,
+                          &(struct iovec){(void *)sp, most}, 1, 0);
+    size_t rest_of_page = -sp % SMALLEST_PAGE;
+    if (copied < 0 && errno != EFAULT)
+        return copy_words(to, sp, rest_of_page < most ? rest_of_page : most);
+    return copied < 0 ? 0 : copied;
+}
+
+void sampler_take_sample(const siginfo_t *info, const ucontext_t *context)
+{
+    if (atomic_load_explicit(&channel->is_closed, memory_order_relaxed))
+        return;
+    uintptr_t pc = CONTEXT_PC(context);
+    struct sampler_message *message =
+        sampler_update_mappings(pc) ? sampler_claim(SAMPLER_SAMPLE) : NULL;
+    if (!message) {
+        atomic_fetch_add(&channel->lost_samples, 1);
+        return;
+    }
+    /* Intervals that end between two ticks come as one signal. */
+    message->period_ns = channel->interval_ns * (1 + (uint64_t)info->si_overrun);
+    message->pc = pc;
+    copy_registers(message, context);
+    message->payload_size = copy_stack(message->payload, CONTEXT_SP(context), channel->stack_bytes);
+    sampler_publish(message);
+}
+
+static void start_timer(void)
+{
+    thread.tid = current_tid();
+    thread.has_timer = sonde_thread_timer_start(thread.tid, DEFAULT_SAMPLING_SIGNAL,
+                                                channel->interval_ns, &thread.timer) == 0;
+    if (!thread.has_timer)
+        atomic_fetch_add(&channel->untimed_threads, 1);
+    sampler_unblock_signal();
+}
+
+static void stop_timer(void *unused)
+{
+    (void)unused;
+    if (thread.has_timer)
+        timer_delete(thread.timer);
+    thread.has_timer = false;
+}
+
+static void begin_process(void)
+{
+    process.pid = getpid();
+    process.incarnation = read_clock_ns(CLOCK_MONOTONIC);
+    start_timer();
+    struct sampler_message *message = sampler_claim(SAMPLER_STARTED);
+    if (message)
+        sampler_publish(message);
+}
+
+static void follow_fork(void)
+{
+    thread.has_timer = false;
+    if (channel->only_pid || atomic_load(&channel->is_closed))
+        return;
+    int saved_errno = errno;
+    process.parent_pid = process.pid;
+    sampler_forget_mappings();
+    begin_process();
+    errno = saved_errno;
+}
+
+/* The path is in /proc, where it can come to mean another file once the recorder has gone. */
+static struct sampler_channel *map_channel(const char *name)
+{
+    char *path;
+    struct stat status;
+    unsigned long long inode = strtoull(name, &path, 10);
+    if (*path++ != ':' || stat(path, &status) < 0 || status.st_ino != inode ||
+        !S_ISREG(status.st_mode) || status.st_size < (off_t)sizeof *channel)
+        return NULL;
+    int fd = open(path, O_RDWR | O_CLOEXEC);
+    if (fd < 0)
+        return NULL;
+    struct sampler_channel *found =
+        mmap(NULL, status.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    close(fd);
+    if (found == MAP_FAILED)
+        return NULL;
+    madvise(found, status.st_size, MADV_DONTDUMP);
+    if (memcmp(found->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC) == 0 && !found->is_closed &&
+        (!found->only_pid || found->only_pid == getpid()))
+        return found;
+    munmap(found, status.st_size);
+    return NULL;
+}
+
+static void attach(void)
+{
+    int saved_errno = errno;
+    const char *name = getenv(SAMPLER_VARIABLE);
+    if (name && pthread_key_create(&exit_key, stop_timer) == 0 && (channel = map_channel(name))) {
+        /* These bytes lie above the first frame of the main thread. */
+        thread.stack_high = getauxval(AT_RANDOM);
+        thread.stack_low = thread.stack_high - MAIN_STACK_REACH;
+        sampler_prepare_exec(name);
+        sampler_claim_signal();
+        pthread_atfork(NULL, NULL, follow_fork);
+        begin_process();
+    }
+    errno = saved_errno;
+}
+
+/* The constructor of another library may start a thread before ours has run. */
+__attribute__((constructor)) static void attach_once(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, attach);
+}
+
+struct thread_start {
+    void *(*run)(void *);
+    void *argument;
+};
+
+__attribute__((noinline)) static struct thread_start begin_thread(struct thread_start *allocated)
+{
+    struct thread_start start = *allocated;
+    free(allocated);
+    pthread_attr_t attributes;
+    void *low;
+    size_t size;
+    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
+        pthread_attr_getstack(&attributes, &low, &size);
+        thread.stack_low = (uintptr_t)low;
+        thread.stack_high = (uintptr_t)low + size;
+        pthread_attr_destroy(&attributes);
+    }
+    pthread_setspecific(exit_key, &thread);
+    start_timer();
+    return start;
+}
+
+/* It ends in a tail call, and so appears in no stack. */
+static void *run_thread(void *allocated)
+{
+    struct thread_start start = begin_thread(allocated);
+    return start.run(start.argument);
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
+EXPORTED int pthread_create(pthread_t *out, const pthread_attr_t *attributes, void *(*run)(void *),
+                            void *argument)
+{
+    attach_once();
+    struct thread_start *start = sampler_is_active() ? malloc(sizeof *start) : NULL;
+    if (!start)
+        return next_pthread_create()(out, attributes, run, argument);
+    *start = (struct thread_start){run, argument};
+    int code = next_pthread_create()(out, attributes, run_thread, start);
+    if (code)
+        free(start);
+    return code;
+}

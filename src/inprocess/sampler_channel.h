@@ -1,0 +1,59 @@
+/*
+ * The memory that every process of a command shares with the signal engine. Each message has a slot
+ * of its own, so a writer that is stopped or killed holds up no other. Both ends come from one
+ * build of Sonde.
+ */
+#pragma once
+
+#include <stdatomic.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define SAMPLER_LIBRARY "libsonde-sampler.so"
+/* INODE:PATH, of the channel's file. */
+#define SAMPLER_VARIABLE "SONDE_SAMPLER"
+#define SAMPLER_MAGIC "sonde sampler " SONDE_VERSION
+
+enum { SAMPLER_MOST_SLOTS = 8192, SAMPLER_PAYLOAD_BYTES = 65536, SAMPLER_MOST_REGISTERS = 33 };
+
+/* While a slot is being filled, its state is the writer's tid. */
+enum { SLOT_FREE = 0, SLOT_READY = -1 };
+
+enum sampler_message_kind {
+    SAMPLER_STARTED,
+    SAMPLER_SAMPLE,          /* the payload is the top of the stack */
+    SAMPLER_MAPPINGS,        /* the first part of a list of struct sampler_mapping */
+    SAMPLER_MORE_MAPPINGS,   /* a later part */
+    SAMPLER_MAPPINGS_HIDDEN, /* they have changed, but the process cannot read its /proc */
+};
+
+struct sampler_message {
+    uint32_t kind;
+    uint32_t sequence; /* in the order of publishing; it wraps around */
+    int32_t pid, tid, cpu;
+    int32_t parent_pid; /* of a fork; 0 once it has called exec */
+    uint32_t payload_size;
+    uint64_t incarnation; /* differs after each fork and exec */
+    uint64_t time_ns, period_ns, pc;
+    char comm[16];
+    uint64_t register_mask, registers[SAMPLER_MOST_REGISTERS]; /* as perf events give them */
+    uint8_t payload[SAMPLER_PAYLOAD_BYTES];
+};
+
+/** Of code. Its path follows, with a NUL, and then padding to a multiple of 8 bytes. */
+struct sampler_mapping {
+    uint64_t start, end, file_offset, inode;
+};
+
+struct sampler_channel {
+    char magic[32];
+    uint64_t interval_ns;
+    uint32_t slot_count, stack_bytes;
+    int32_t clock;
+    int32_t only_pid; /* where children are not to be sampled; or 0 */
+    atomic_int is_closed;
+    atomic_uint sequence;
+    atomic_uint lost_samples, untimed_threads;
+    atomic_int states[SAMPLER_MOST_SLOTS];
+    struct sampler_message slots[];
+};

@@ -1,0 +1,173 @@
+/*
+ * Sends a process's mappings ahead of the samples that need them, as it may be gone by the time
+ * that the engine looks. It runs in the signal handler, and so makes bare system calls: libc's are
+ * points of cancellation.
+ */
+#include "inprocess/sampler.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+
+enum { MOST_RANGES = 4096, TEXT_BYTES = 4 * PATH_MAX, PATIENCE = 200 };
+
+static atomic_bool is_stale = true, is_being_read;
+
+/* Rising. A pc outside them all shows that code was mapped, by a JIT compiler or a loader. */
+static struct {
+    atomic_uintptr_t start, end;
+} ranges[MOST_RANGES];
+static atomic_size_t range_count;
+
+struct listing {
+    struct sampler_message *message;
+    size_t count;
+};
+
+DEFINE_NEXT(dlclose)
+
+/*
+ * glibc's start-up code in each library calls this if it exists, before any constructor. dlopen()
+ * itself cannot be wrapped, as its search path depends on who calls it.
+ */
+EXPORTED void __gmon_start__(void);
+void __gmon_start__(void)
+{
+    atomic_store(&is_stale, true);
+}
+
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
+EXPORTED int dlclose(void *handle)
+{
+    int result = next_dlclose()(handle);
+    atomic_store(&is_stale, true);
+    return result;
+}
+
+void sampler_forget_mappings(void)
+{
+    atomic_store(&is_stale, true);
+    atomic_store(&is_being_read, false);
+}
+
+static bool is_known(uintptr_t pc)
+{
+    for (size_t low = 0, high = atomic_load(&range_count); low < high;) {
+        size_t middle = (low + high) / 2;
+        if (pc < ranges[middle].start)
+            high = middle;
+        else if (pc >= ranges[middle].end)
+            low = middle + 1;
+        else
+            return true;
+    }
+    return false;
+}
+
+/* The last range takes in all that have no room. */
+static void remember_range(struct listing *listing, uint64_t start, uint64_t end)
+{
+    if (start > UINTPTR_MAX)
+        return;
+    if (listing->count < MOST_RANGES)
+        ranges[listing->count++].start = start;
+    ranges[listing->count - 1].end = end;
+}
+
+/* Read a number, and step over the character after it. */
+static uint64_t take_number(const char **at, unsigned base)
+{
+    uint64_t value = 0;
+    for (; (**at >= '0' && **at <= '9') || (base == 16 && **at >= 'a' && **at <= 'f'); ++*at)
+        value = value * base + (**at <= '9' ? **at - '0' : **at - 'a' + 10);
+    *at += **at != 0;
+    return value;
+}
+
+static void add_line(struct listing *listing, const char *at)
+{
+    struct sampler_mapping mapping = {.start = take_number(&at, 16)};
+    mapping.end = take_number(&at, 16);
+    if (strnlen(at, 5) < 5 || at[2] != 'x')
+        return;
+    at += 5;
+    mapping.file_offset = take_number(&at, 16);
+    take_number(&at, 16); /* The device's two numbers. */
+    take_number(&at, 16);
+    mapping.inode = take_number(&at, 10);
+    at += strspn(at, " ");
+    remember_range(listing, mapping.start, mapping.end);
+
+    size_t path_size = strlen(at) + 1, size = (sizeof mapping + path_size + 7) & ~(size_t)7;
+    if (listing->message && listing->message->payload_size + size > SAMPLER_PAYLOAD_BYTES) {
+        sampler_publish(listing->message);
+        listing->message = sampler_claim(SAMPLER_MORE_MAPPINGS);
+    }
+    if (!listing->message)
+        return;
+    uint8_t *to = listing->message->payload + listing->message->payload_size;
+    memcpy(to, &mapping, sizeof mapping);
+    memcpy(to + sizeof mapping, at, path_size);
+    listing->message->payload_size += size;
+}
+
+static void add_lines(struct listing *listing, int fd)
+{
+    static char text[TEXT_BYTES];
+    size_t held = 0;
+    for (long got; (got = syscall(SYS_read, fd, text + held, sizeof text - held)) > 0;) {
+        char *line = text, *end = text + held + got;
+        for (char *newline; (newline = memchr(line, '\n', end - line)); line = newline + 1) {
+            *newline = 0;
+            add_line(listing, line);
+        }
+        held = end - line;
+        memmove(text, line, held);
+    }
+}
+
+static bool send_mappings(void)
+{
+    struct listing listing = {sampler_claim(SAMPLER_MAPPINGS)};
+    if (!listing.message)
+        return false;
+    /* Not /proc/self, which shows nothing once the main thread has exited. */
+    int fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/maps", O_RDONLY | O_CLOEXEC);
+    if (fd >= 0) {
+        add_lines(&listing, fd);
+        syscall(SYS_close, fd);
+    } else {
+        listing.message->kind = SAMPLER_MAPPINGS_HIDDEN;
+        remember_range(&listing, 0, UINTPTR_MAX);
+    }
+    atomic_store(&range_count, listing.count);
+    if (listing.message)
+        sampler_publish(listing.message);
+    return listing.message != NULL;
+}
+
+static bool is_current(uintptr_t pc)
+{
+    return !atomic_load(&is_stale) && is_known(pc);
+}
+
+bool sampler_update_mappings(uintptr_t pc)
+{
+    if (is_current(pc) && !atomic_load(&is_being_read))
+        return true;
+    /* The reader is another thread, as the handler blocks all signals. */
+    for (int tries = 0; atomic_exchange(&is_being_read, true); tries++) {
+        if (tries == PATIENCE)
+            return false;
+        syscall(SYS_nanosleep, (long[]){0, 100000}, NULL);
+    }
+    bool is_sent = is_current(pc);
+    if (!is_sent) {
+        atomic_store(&is_stale, false);
+        is_sent = send_mappings();
+    }
+    if (!is_sent)
+        atomic_store(&is_stale, true);
+    atomic_store(&is_being_read, false);
+    return is_sent;
+}

@@ -1,0 +1,37 @@
+/*
+ * A timer that signals one thread each time that it has used an interval of CPU time. The kernel
+ * looks at such timers on its tick, and only for a running thread. Fork and exec drop them.
+ */
+#pragma once
+
+#include <signal.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+/* Ignored by default: a program that resets its handlers is not killed by the next sample. */
+#define DEFAULT_SAMPLING_SIGNAL SIGURG
+
+/** Start a timer for the thread @p tid of this process. 0, or an errno value. */
+int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_t *out);
+/** Whether one of these timers sent a signal. Async-signal-safe. */
+bool sonde_thread_timer_sent(const siginfo_t *info);
+
+static inline pid_t current_tid(void)
+{
+    return syscall(SYS_gettid);
+}
+
+static inline uint64_t read_clock_ns(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline struct timespec timespec_from_ns(uint64_t ns)
+{
+    return (struct timespec){.tv_sec = ns / 1000000000, .tv_nsec = ns % 1000000000};
+}
