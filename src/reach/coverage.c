@@ -1,0 +1,115 @@
+#include "reach/coverage.h"
+
+run_number coverage_add_run(struct coverage *coverage, struct reach_run run)
+{
+    run_number number = map_get(&coverage->runs_by_id, run.id);
+    if (!number) {
+        vector_push(&coverage->runs, run);
+        number = coverage->runs.count;
+        map_set(&coverage->runs_by_id, run.id, number);
+    } else if (run.samples > coverage->runs.items[number - 1].samples) {
+        coverage->runs.items[number - 1] = run; /* A later dump of the same process. */
+    }
+    return number;
+}
+
+uint32_t coverage_add_module(struct coverage *coverage, const struct reach_identity *identity,
+                             const char *path)
+{
+    uint32_t index = row_set_intern(&coverage->identities, *identity);
+    if (index == coverage->modules.count)
+        vector_push(&coverage->modules,
+                    (struct reach_module){*identity, strings_intern(&coverage->strings, path)});
+    return index;
+}
+
+struct visit coverage_visit(struct coverage *coverage, run_number run, uint32_t module,
+                            bool is_exact)
+{
+    uint64_t key = map_key(run, module * 2 + is_exact);
+    struct visit visit = {.coverage = coverage,
+                          .module = &coverage->modules.items[module],
+                          .run = run,
+                          .is_repeat = map_get(&coverage->visits, key)};
+    if (!visit.is_repeat) {
+        map_set(&coverage->visits, key, true);
+        vector_push(is_exact ? &visit.module->exact_runs : &visit.module->sampled_runs, run);
+    }
+    return visit;
+}
+
+static struct reach_point *point_at(struct reach_module *module, uint64_t address)
+{
+    size_t number = map_get(&module->points_by_address, address);
+    if (!number) {
+        vector_push(&module->points, (struct reach_point){address});
+        number = module->points.count;
+        map_set(&module->points_by_address, address, number);
+    }
+    return &module->points.items[number - 1];
+}
+
+static int compare_runs(const struct reach_run *a, const struct reach_run *b)
+{
+    int by_time = COMPARE(a->started_wall_ns, b->started_wall_ns);
+    return by_time ? by_time : COMPARE(a->id, b->id);
+}
+
+run_number coverage_earlier_run(const struct coverage *coverage, run_number a, run_number b)
+{
+    if (!a || !b)
+        return a ? a : b;
+    return compare_runs(&coverage->runs.items[a - 1], &coverage->runs.items[b - 1]) <= 0 ? a : b;
+}
+
+void visit_add_sampled(struct visit *visit, uint64_t address)
+{
+    struct reach_point *point = point_at(visit->module, address);
+    point->sampled_run = coverage_earlier_run(visit->coverage, point->sampled_run, visit->run);
+}
+
+void visit_add_called(struct visit *visit, uint64_t address, uint32_t callers)
+{
+    struct reach_point *point = point_at(visit->module, address);
+    if (coverage_earlier_run(visit->coverage, point->called_run, visit->run) != point->called_run) {
+        point->called_run = visit->run;
+        point->position = visit->position;
+    }
+    visit->position++;
+    uint64_t sum =
+        visit->is_repeat ? MAX(point->callers, callers) : point->callers + 0ULL + callers;
+    point->callers = MIN(sum, UINT32_MAX);
+}
+
+static int compare_run_pointers(const void *a, const void *b)
+{
+    return compare_runs(*(const struct reach_run *const *)a, *(const struct reach_run *const *)b);
+}
+
+uint32_t *coverage_rank_runs(const struct coverage *coverage)
+{
+    OWNED_VECTOR VECTOR(const struct reach_run *) sorted = {0};
+    vector_each (run, &coverage->runs)
+        vector_push(&sorted, run);
+    vector_sort(&sorted, compare_run_pointers);
+    uint32_t *ranks = memory_new(sorted.count + 1, sizeof *ranks);
+    for (size_t i = 0; i < sorted.count; i++)
+        ranks[sorted.items[i] - coverage->runs.items + 1] = i + 1;
+    return ranks;
+}
+
+void coverage_deinit(struct coverage *coverage)
+{
+    vector_each (module, &coverage->modules) {
+        vector_free(&module->points);
+        vector_free(&module->sampled_runs);
+        vector_free(&module->exact_runs);
+        map_deinit(&module->points_by_address);
+    }
+    vector_free(&coverage->modules);
+    vector_free(&coverage->runs);
+    strings_deinit(&coverage->strings);
+    map_deinit(&coverage->runs_by_id);
+    map_deinit(&coverage->visits);
+    row_set_free(&coverage->identities);
+}

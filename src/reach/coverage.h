@@ -1,0 +1,81 @@
+/* What any number of runs reached, kept apart by build. Zero is an empty coverage. */
+#pragma once
+
+#include "base/row_set.h"
+#include "base/strings.h"
+#include "binary/build_id.h"
+#include "inprocess/reach_format.h"
+
+/** One process under the library, one command under breakpoints, or one recording. */
+struct reach_run {
+    uint64_t id, started_wall_ns;
+    uint64_t samples, unplaced;
+    uint32_t source; /* enum reach_source */
+    uint32_t pid;
+    string_id name;
+};
+
+/** Which build of which binary. */
+struct reach_identity {
+    uint32_t machine;
+    uint32_t kind; /* enum reach_id_kind */
+    struct build_id id;
+};
+
+/** A run's index plus one, or 0 for none. */
+typedef uint32_t run_number;
+
+struct reach_point {
+    uint64_t address;       /* an ELF address */
+    run_number sampled_run; /* the earliest that had a sample here */
+    run_number called_run;  /* the earliest that called the function here */
+    uint32_t position;      /* in that run's order of first calls */
+    uint32_t callers;       /* how many runs called it */
+};
+
+struct reach_module {
+    struct reach_identity identity;
+    string_id path;
+    VECTOR(struct reach_point) points;
+    struct map points_by_address;
+    VECTOR(run_number) sampled_runs, exact_runs;
+};
+
+struct coverage {
+    VECTOR(struct reach_run) runs;
+    VECTOR(struct reach_module) modules;
+    struct strings strings;
+    struct map runs_by_id, visits;
+    ROW_SET(struct reach_identity) identities;
+};
+
+/** The addresses that one run has for one module, while they are added. */
+struct visit {
+    const struct coverage *coverage;
+    struct reach_module *module; /* valid until another module is added */
+    run_number run;
+    uint32_t position;
+    bool is_repeat; /* an earlier input had it too */
+};
+
+/** A run that is already there, by its id, is not counted again. */
+run_number coverage_add_run(struct coverage *coverage, struct reach_run run);
+/** The index of the module, which is added if it is new. */
+uint32_t coverage_add_module(struct coverage *coverage, const struct reach_identity *identity,
+                             const char *path);
+struct visit coverage_visit(struct coverage *coverage, run_number run, uint32_t module,
+                            bool is_exact);
+void visit_add_sampled(struct visit *visit, uint64_t address);
+/** Add the next function in first-call order. @p callers is 1, but for a merged dump. */
+void visit_add_called(struct visit *visit, uint64_t address, uint32_t callers);
+/** The earlier of two runs, by their start. Either may be 0. */
+run_number coverage_earlier_run(const struct coverage *coverage, run_number a, run_number b);
+/** For each run number, its place in time from 1; 0 stays 0. The caller frees it. */
+uint32_t *coverage_rank_runs(const struct coverage *coverage);
+void coverage_deinit(struct coverage *coverage);
+
+static inline const char *reach_module_path(const struct coverage *coverage,
+                                            const struct reach_module *module)
+{
+    return strings_get(&coverage->strings, module->path);
+}
