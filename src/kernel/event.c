@@ -47,6 +47,8 @@ bool event_counts_time(const struct perf_event_attr *attr)
 int event_open(struct perf_event_attr *attr, int pid, int cpu, int group_fd, unsigned long flags)
 {
     attr->size = sizeof *attr;
+    /* Newer kernels want privilege for a chain that may hold their frames, whatever is sampled. */
+    attr->exclude_callchain_kernel |= attr->exclude_kernel;
     return syscall(SYS_perf_event_open, attr, pid, cpu, group_fd, flags | PERF_FLAG_FD_CLOEXEC);
 }
 
