@@ -185,42 +185,85 @@ static struct caller examine_caller(const struct walk *walk, uint64_t pc)
     return caller;
 }
 
-/* For code that has pushed nothing, or only rbp, and has not changed it. */
+/* Where the return address is if the code has pushed nothing, or only rbp, and has not changed it.
+ */
+static uint64_t frameless_return_slot(const struct walk *walk)
+{
+    uint64_t sp = walk->registers.values[RSP], top, rbp;
+    bool has_pushed_rbp =
+        walk_read(walk, sp, &top) && registers_get(&walk->registers, RBP, &rbp) && top == rbp;
+    return sp + 8 * has_pushed_rbp;
+}
+
 static bool step_frameless(struct walk *walk)
 {
-    uint64_t sp = walk->registers.values[RSP], pc, rbp;
-    if (walk_read(walk, sp, &pc) && registers_get(&walk->registers, RBP, &rbp) && pc == rbp)
-        sp += 8;
-    if (!walk_read(walk, sp, &pc) || !examine_caller(walk, pc).is_code)
+    uint64_t slot = frameless_return_slot(walk), pc;
+    if (!walk_read(walk, slot, &pc) || !examine_caller(walk, pc).is_code)
         return false;
-    walk_return(walk, pc, sp + 8);
+    walk_return(walk, pc, slot + 8);
     return true;
 }
 
-/*
- * @p own_setup is the current function's push of rbp where that is certain, or where it is merely
- * the nearest one. A frame that its caller shows to be another function's is refused: following
- * it would skip that function.
- */
-static bool step_by_frame_pointer(struct walk *walk, const uint8_t *own_setup, bool is_certain)
+/* Whether the code that a function has run so far shows that its return address is buried. */
+static bool has_moved_sp(struct span done)
+{
+    struct span first = STARTS_WITH(done, ENDBR64) ? span_from(done, 4) : done;
+    bool is_extended = STARTS_WITH(first, "\x41");
+    bool starts_with_push = first.size > is_extended && (first.bytes[is_extended] & 0xf8) == 0x50;
+    return (starts_with_push && first.bytes[0] != 0x55) || FIND(done, "\x48\x83\xec") ||
+           FIND(done, "\x48\x81\xec");
+}
+
+/* Whose frame rbp points to. Following another function's frame would skip that function. */
+struct frame_claim {
+    bool is_certain;
+    const struct image *image; /* with `setup`: the nearest push of rbp before `address` */
+    const uint8_t *setup;
+    uint64_t address;
+};
+
+/* Any call to a place between the setup and the pc shows that they are in different functions. */
+static bool is_setup_anothers(const struct walk *walk, const struct frame_claim *claim,
+                              uint64_t rbp)
+{
+    uint64_t setup = claim->address -
+                     (image_bytes_at(claim->image, claim->address).bytes - claim->setup),
+             word;
+    for (uint64_t slot = walk->registers.values[RSP]; slot < rbp && walk_read(walk, slot, &word);
+         slot += 8) {
+        struct caller caller = examine_caller(walk, word);
+        if (caller.image == claim->image && caller.target > setup &&
+            caller.target <= claim->address)
+            return true;
+    }
+    return false;
+}
+
+static bool is_refuted(const struct walk *walk, const struct frame_claim *claim,
+                       const struct caller *caller, uint64_t rbp)
+{
+    if (claim->setup && is_setup_anothers(walk, claim, rbp))
+        return true;
+    if (!caller->target)
+        return false;
+    const uint8_t *callee_setup = find_frame_setup(
+        code_between(caller->image, caller->target, caller->target + PROLOGUE_SIZE));
+    return callee_setup && callee_setup != claim->setup;
+}
+
+static bool step_by_frame_pointer(struct walk *walk, struct frame_claim claim)
 {
     uint64_t rbp, saved_rbp, pc;
     if (!registers_get(&walk->registers, RBP, &rbp) || rbp < walk->registers.values[RSP] || rbp % 8)
         return false;
     if (!walk_read(walk, rbp, &saved_rbp) || !walk_read(walk, rbp + 8, &pc)) {
-        if (is_certain)
+        if (claim.is_certain)
             walk->stop = STOP_COPY_ENDED;
         return false;
     }
     struct caller caller = examine_caller(walk, pc);
-    if (!caller.is_code)
+    if (!caller.is_code || (!claim.is_certain && is_refuted(walk, &claim, &caller, rbp)))
         return false;
-    if (!is_certain && caller.target) {
-        const uint8_t *callee_setup = find_frame_setup(
-            code_between(caller.image, caller.target, caller.target + PROLOGUE_SIZE));
-        if (callee_setup && callee_setup != own_setup)
-            return false;
-    }
     walk->registers.known = 0;
     registers_set(&walk->registers, RBP, saved_rbp);
     walk_return(walk, pc, rbp + 16);
@@ -266,7 +309,7 @@ static bool is_leaving(const struct image *image, uint64_t address)
 static bool has_return_address_on_top(const struct walk *walk)
 {
     uint64_t pc;
-    return walk->is_interrupted && walk_read(walk, walk->registers.values[RSP], &pc) &&
+    return walk->is_interrupted && walk_read(walk, frameless_return_slot(walk), &pc) &&
            examine_caller(walk, pc).is_proven;
 }
 
@@ -294,19 +337,18 @@ static bool step_in_file(struct walk *walk, const struct site *site)
     const uint8_t *setup = find_frame_setup(done);
     /* V8's handlers have no prologue: they run in the frame of the function that they serve. */
     if (symbol && text_starts_with(symbol->name, "Builtins_"))
-        return step_by_frame_pointer(walk, setup, true);
+        return step_by_frame_pointer(walk, (struct frame_claim){.is_certain = true});
     /* Without a symbol the setup may be a neighbour's, and this function may have no frame. */
     if (setup)
         return (symbol || !has_return_address_on_top(walk)) &&
-               step_by_frame_pointer(walk, setup, symbol);
-    bool has_locals = FIND(done, "\x48\x83\xec") || FIND(done, "\x48\x81\xec");
-    return start && walk->is_interrupted && !has_locals && step_frameless(walk);
+               step_by_frame_pointer(walk, (struct frame_claim){symbol, image, setup, address});
+    return start && walk->is_interrupted && !has_moved_sp(done) && step_frameless(walk);
 }
 
 static bool step_without_tables(struct walk *walk, const struct site *site)
 {
     return binary_image(site->binary) ? step_in_file(walk, site)
-                                      : step_by_frame_pointer(walk, NULL, false);
+                                      : step_by_frame_pointer(walk, (struct frame_claim){0});
 }
 
 /*
