@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("support")
+pytest.register_assert_rewrite("support", "recording")
 
 # A sanitizer's finding must not pass for one of Sonde's own exit statuses.
 os.environ["ASAN_OPTIONS"] = "exitcode=99"
@@ -13,3 +13,9 @@ os.environ.pop("DEBUGINFOD_URLS", None)
 @pytest.fixture(autouse=True)
 def in_scratch_directory(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    from support import compile_program
+    return compile_program(tmp_path_factory.mktemp("scenes") / "scenes", "scenes.c")

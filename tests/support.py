@@ -58,6 +58,7 @@ def need(*tools):
 def compile_program(output, *arguments, compiler="gcc"):
     """Build as programs ship: optimised, without frame pointers. Sources are in programs/."""
     need(compiler)
+    output = Path(output).absolute()
     run(compiler, "-O2", "-fomit-frame-pointer", "-D_GNU_SOURCE", "-pthread", "-o", output,
         *arguments, cwd=PROGRAMS)
-    return Path(output)
+    return output

@@ -1,0 +1,72 @@
+"""The unwinder at every instruction of a program, against the calls that the program really made."""
+
+import json
+import platform
+
+import pytest
+from support import BUILD, compile_program, run
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="steps x86-64 programs")
+
+NO_TABLES = "-fno-asynchronous-unwind-tables"
+
+
+def step(how, *command):
+    """Counts of stacks by their end, after checking that none was wrong. Also the cut places."""
+    done = run(BUILD / "tools" / "stepper", how, *command,
+               env={"ASAN_OPTIONS": "detect_leaks=0"})
+    result = json.loads(done.stdout)
+    assert result["wrong"] == 0, [line for line in done.stderr.splitlines() if "wrong" in line]
+    assert result["disagreements"] == 0, "the fast path differs from the complete one"
+    return {stop: count for stop, count in result["stops"].items() if count}, done.stderr
+
+
+@pytest.mark.parametrize("compiler, flags", [
+    ("gcc", "-fuse-ld=bfd"),
+    ("gcc", "-fuse-ld=gold"),
+    ("gcc", "-fuse-ld=lld"),
+    ("gcc", "-fuse-ld=mold"),
+    ("gcc", "-no-pie -fno-pie -fuse-ld=lld"),
+    ("gcc", "-no-pie -fno-pie -s"),
+    ("gcc", "-static"),
+    ("gcc", "-static-pie -s"),
+    ("gcc", "-fcf-protection -Wl,-z,ibtplt"),
+    ("gcc", "-fcf-protection -fuse-ld=lld -Wl,-z,force-ibt"),
+    ("gcc", f"-g {NO_TABLES}"),
+    ("gcc", f"-g -gz {NO_TABLES}"),
+    ("gcc", "-Os"),
+    ("clang", "-fuse-ld=lld -s"),
+])
+def test_every_instruction_has_its_whole_stack(compiler, flags):
+    """Through PLT stubs, lazy binding, the vDSO, nested handlers, alloca and realigned frames."""
+    program = compile_program("awkward", "awkward.c", "-Wl,-z,lazy", *flags.split(),
+                              compiler=compiler)
+    stops, cuts = step("marked", program, "marked")
+    assert list(stops) == ["root"], cuts
+    assert stops["root"] > 500
+
+
+def test_from_the_first_instruction_of_the_loader():
+    stops, cuts = step("all", compile_program("awkward", "awkward.c"))
+    assert stops["root"] > 50000
+    # The C runtime's own _init has no tables.
+    assert all(line.endswith(" _init") for line in cuts.splitlines()), cuts
+
+
+def test_openssl_assembly():
+    stops, cuts = step("marked", compile_program("crypto", "crypto.c", "-lcrypto"))
+    assert stops["root"] > 0.97 * sum(stops.values()), cuts
+
+
+@pytest.mark.parametrize("strip", [[], ["-s"]])
+def test_frame_pointers_serve_where_there_are_no_tables(strip):
+    program = compile_program("awkward", "awkward.c", NO_TABLES, "-fno-omit-frame-pointer",
+                              "-static", *strip)
+    stops, _ = step("marked", program, "marked")
+    assert stops["root"] > 0.9 * sum(stops.values())
+
+
+def test_a_libc_without_tables_gives_cut_stacks_and_no_wrong_ones():
+    program = compile_program("awkward", "awkward.c", compiler="musl-gcc")
+    stops, _ = step("all", program)
+    assert set(stops) <= {"root", "no_unwind_info"}

@@ -1,0 +1,113 @@
+/* Mappings and processes over time, and the queue under overload. */
+#include "unit.h"
+
+#include "base/clock.h"
+#include "process/processes.h"
+#include "record/queue.h"
+
+TEST(mappings_agree_with_an_array)
+{
+    SCOPED(maps) struct maps maps = {0};
+    uint64_t expected[200] = {0}, seed = 5;
+    for (uint64_t round = 1; round < 3000; round++) {
+        uint64_t start = next_random(&seed) % 170, end = start + next_random(&seed) % 30;
+        maps_insert(&maps, (struct mapping){start, end, round});
+        for (uint64_t address = 0; address < ARRAY_COUNT(expected); address++) {
+            if (address >= start && address < end)
+                expected[address] = round;
+            const struct mapping *found = maps_find(&maps, address);
+            assert_int_equal(found ? found->bias : 0, expected[address]);
+        }
+    }
+}
+
+static void map_page(struct task *task, uint64_t start)
+{
+    maps_insert(&task->process->maps, (struct mapping){start, start + 4096});
+}
+
+static bool has_page(struct processes *processes, int32_t pid, uint64_t start)
+{
+    return maps_find(&processes_task(processes, pid, pid)->process->maps, start);
+}
+
+TEST(fork_copies_exec_clears_and_a_reused_pid_starts_afresh)
+{
+    SCOPED(processes) struct processes processes = {0};
+    map_page(processes_exec(&processes, 10), 0x1000);
+    map_page(processes_fork(&processes, 10, 11, 10, 10), 0x2000);
+    map_page(processes_fork(&processes, 20, 20, 10, 11), 0x3000);
+    assert_true(has_page(&processes, 20, 0x2000) && !has_page(&processes, 10, 0x3000));
+
+    map_page(processes_exec(&processes, 20), 0x4000);
+    assert_false(has_page(&processes, 20, 0x1000));
+    task_rename(processes_task(&processes, 20, 20), "first owner");
+    processes_exit(&processes, 20, NS_PER_SECOND);
+
+    assert_string_equal(processes_fork(&processes, 20, 20, 10, 10)->comm, "");
+    assert_true(has_page(&processes, 20, 0x1000) && !has_page(&processes, 20, 0x4000));
+    /* The first owner's exit is cleared away later, and must not take the second with it. */
+    processes_exit(&processes, 11, 9 * NS_PER_SECOND);
+    assert_true(has_page(&processes, 20, 0x1000));
+}
+
+TEST(ended_processes_are_forgotten)
+{
+    SCOPED(processes) struct processes processes = {0};
+    processes_exec(&processes, 1);
+    for (int32_t pid = 2; pid < 10000; pid++) {
+        processes_fork(&processes, pid, pid, 1, 1);
+        processes_exit(&processes, pid, pid * 10 * NS_PER_MS);
+    }
+    assert_in_range(processes.by_pid.count, 2, 300);
+}
+
+struct received {
+    uint64_t whole, shortened, lost, maps;
+};
+
+static void receive(void *context, const struct record *record)
+{
+    struct received *received = context;
+    if (record->kind == RECORD_MAP) {
+        received->maps++;
+    } else if (record->kind == RECORD_LOST_IN_QUEUE) {
+        received->lost += record->lost.count;
+    } else if (record->sample.was_shortened) {
+        received->shortened++;
+    } else {
+        assert_int_equal(record->parts[PART_STACK].bytes[59999], 7);
+        received->whole++;
+    }
+}
+
+TEST(overload_costs_depth_then_samples_and_never_mappings)
+{
+    static const uint8_t stack[60000] = {[59999] = 7};
+    OWNED(queue) struct queue *queue = NULL;
+    assert_ok(queue_create(2 << 20, &queue));
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 1000; i++) {
+            queue_push(queue,
+                       &(struct record){RECORD_SAMPLE, .parts[PART_STACK] = {stack, sizeof stack}});
+            queue_push(queue, &(struct record){RECORD_MAP});
+        }
+        queue_publish(queue, true);
+        struct received received = {0};
+        queue_consume(queue, receive, &received);
+        assert_true(received.whole > 20 && received.shortened > received.whole && received.lost);
+        assert_int_equal(received.whole + received.shortened + received.lost, 1000);
+        assert_int_equal(received.maps, 1000);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(mappings_agree_with_an_array),
+        cmocka_unit_test(fork_copies_exec_clears_and_a_reused_pid_starts_afresh),
+        cmocka_unit_test(ended_processes_are_forgotten),
+        cmocka_unit_test(overload_costs_depth_then_samples_and_never_mappings),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
