@@ -1,0 +1,134 @@
+"""Recording: complete stacks, file size, losses, start-up, and what it costs."""
+
+import os
+import resource
+import shutil
+import statistics
+import subprocess
+import time
+from pathlib import Path
+from typing import Any, Iterator
+
+from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, info, measure, median_cost,
+                     output_of)
+
+NOBODY = 65534
+
+
+def unprivileged(scratch: Path) -> dict[str, Any]:
+    """Options for subprocess that run a command as an ordinary user, with 8 MB to lock."""
+    scratch.chmod(0o777)
+    options: dict[str, Any] = {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (8 << 20, 8 << 20))}
+    if os.geteuid() == 0:
+        options.update(user=NOBODY, group=NOBODY, extra_groups=[])
+    return options
+
+
+def perf_bytes_per_sample(command: Command) -> float:
+    measure(["perf", "record", "-No", "perf.data", "-F", "999", "--call-graph=dwarf", *command])
+    size = Path("perf.data").stat().st_size / int(info(Path("perf.data"))["samples"])
+    Path("perf.data").unlink()
+    return size
+
+
+def workload_figures(name: str, command: Command) -> Iterator[Figure]:
+    recording = Path("sonde.data")
+    measure([SONDE, "record", "--", *command])
+    facts = info(recording)
+    samples, stops = facts["samples"], facts["stops"]
+    yield Figure(f"{name}: stacks that reach the root", 100 * stops["root"] / samples, "%",
+                 at_least=96 if name == "clang++" else 99, detail=f"{stops}")
+    yield Figure(f"{name}: stacks that reach the root or are joined",
+                 100 * (stops["root"] + stops.get("joined", 0)) / samples, "%", at_least=99.5)
+    ours, theirs = recording.stat().st_size / samples, perf_bytes_per_sample(command)
+    yield Figure(f"{name}: bytes a sample / perf's", ours / theirs, at_most=1 / 100,
+                 detail=f"{ours:.1f} and {theirs:.0f}")
+
+
+def recorder_cost() -> Iterator[Figure]:
+    """The recorder's own numbers are read from /proc when it has ended and is not yet reaped."""
+    peak_kilobytes = 0
+    with subprocess.Popen([SONDE, "record", "-q", "--", *WORKLOADS["clang++"]]) as recorder:
+        directory = Path(f"/proc/{recorder.pid}")
+        while True:
+            try:
+                peak_kilobytes = max(peak_kilobytes, resident_without_rings(directory))
+            except OSError:
+                pass
+            if os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
+                break
+            time.sleep(0.1)
+        own, children = cpu_seconds(directory)
+    yield Figure("clang++: recorder's peak memory, rings aside", peak_kilobytes * 1024 / 1e6, " MB",
+                 at_most=64)
+    yield Figure("clang++: recorder's CPU time / the workload's", 100 * own / children, "%",
+                 at_most=2, detail=f"{own:.2f} s and {children:.2f} s")
+
+
+def resident_without_rings(directory: Path) -> int:
+    status = (directory / "status").read_text()
+    if "VmHWM:" not in status:
+        return 0
+    rings = sum(int(block.split("Rss:")[1].split()[0])
+                for block in (directory / "smaps").read_text().split("[perf_event]")[1:])
+    return int(status.split("VmHWM:")[1].split()[0]) - rings if rings else 0
+
+
+def cpu_seconds(directory: Path) -> tuple[float, float]:
+    """Its own, and its children's."""
+    ticks = [int(field) / os.sysconf("SC_CLK_TCK")
+             for field in (directory / "stat").read_text().rsplit(")")[-1].split()[11:15]]
+    return ticks[0] + ticks[1], ticks[2] + ticks[3]
+
+
+def losses(scratch: Path) -> Figure:
+    for program in (SONDE, BUILD / "bench" / "spinner"):
+        shutil.copy(program, scratch)
+    subprocess.run(["./sonde", "record", "-q", "-F", "4000", "-o", "busy.data", "--",
+                    "./spinner", "2", "5", "40"],
+                   check=True, stdout=subprocess.DEVNULL, **unprivileged(scratch))
+    facts = info(Path("busy.data"))
+    return Figure("two busy threads at 4 kHz, unprivileged: samples lost",
+                  100 * facts["lost"] / (facts["samples"] + facts["lost"]), "%", at_most=0.1,
+                  detail=f"{facts['lost']} lost, {facts['stops']}")
+
+
+def start_up() -> Figure:
+    ours = median_cost([SONDE, "record", "--", "true"], runs=11).wall_seconds
+    theirs = median_cost(["perf", "record", "-o", "perf.data", "--", "true"], runs=3).wall_seconds
+    return Figure("record -- true: time / perf's", ours / theirs, at_most=1 / 10,
+                  detail=f"{1000 * ours:.0f} ms and {1000 * theirs:.0f} ms")
+
+
+def steady_state() -> Figure:
+    """What the second half of a run adds, when it repeats the work of the first."""
+    sizes = []
+    for repeats in (6, 12):
+        script = f'for i in $(seq {repeats}); do "$@"; done'
+        measure([SONDE, "record", "--", "sh", "-c", script, "sh", *WORKLOADS["sqlite"]])
+        sizes.append((Path("sonde.data").stat().st_size, info(Path("sonde.data"))["samples"]))
+    return Figure("sqlite, repeated: bytes for each further sample",
+                  (sizes[1][0] - sizes[0][0]) / (sizes[1][1] - sizes[0][1]), at_most=8)
+
+
+def time_taken_from_thread() -> Figure:
+    spinner: Command = ["--", BUILD / "bench" / "spinner", "1", "1", "40"]
+    options = ["-q", "-o", "gaps.data", "-F", "4000", "--call-graph", "dwarf,65528"]
+    gaps: dict[str, list[float]] = {"sonde": [], "perf": []}
+    for _ in range(3):
+        gaps["sonde"].append(float(output_of([SONDE, "record", *options, *spinner])))
+        gaps["perf"].append(float(output_of(["perf", "record", "-N", *options, *spinner])))
+    ours, theirs = statistics.median(gaps["sonde"]), statistics.median(gaps["perf"])
+    return Figure("time taken from the thread for a sample / perf's", ours / theirs, at_most=1,
+                  detail=f"{ours:.1f} us and {theirs:.1f} us, with a 40 KB stack")
+
+
+def run(scratch: Path) -> Iterator[Figure]:
+    for name, command in WORKLOADS.items():
+        yield from workload_figures(name, command)
+    yield from recorder_cost()
+    yield losses(scratch)
+    yield start_up()
+    yield steady_state()
+    yield time_taken_from_thread()

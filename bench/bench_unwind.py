@@ -1,0 +1,73 @@
+"""Unwinding the very samples that the peers unwind: one perf.data with 64 KB copies."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Iterator
+
+from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, is_installed, measure, median_cost,
+                     output_of)
+
+PERF_SCRIPT: Command = ["perf", "script", "-i", "perf.data", "--no-inline"]
+ROOTS = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "__GI___clone3"}
+KERNEL_START = 1 << 63
+
+
+def perf_stacks() -> Iterator[list[tuple[int, str]]]:
+    """Each sample's user frames, as offsets in their files with their names."""
+    text = output_of([*PERF_SCRIPT, "--max-stack", "8192", "-F", "tid,ip,sym"])
+    for block in text.strip("\n").split("\n\n"):
+        frames = [line.split(None, 1) for line in block.split("\n")[1:]]
+        yield [(int(address, 16), name) for address, name in frames
+               if int(address, 16) < KERNEL_START]
+
+
+def agreement(name: str) -> Figure:
+    """Addresses are compared within their pages, as perf prints file offsets."""
+    lines = output_of([SONDE, "script", "--json", "--no-inline", "-i", "perf.data"]).splitlines()
+    verdicts: Counter[str] = Counter()
+    for line, theirs in zip(lines, perf_stacks(), strict=True):
+        if not theirs or theirs[-1][1] not in ROOTS:
+            continue
+        ours = [int(frame["address"], 16) % 4096 for frame in json.loads(line)["frames"]
+                if not frame["kernel"]]
+        is_same = ours == [address % 4096 for address, _ in theirs]
+        verdicts["same" if is_same else f"differ in {theirs[0][1]}"] += 1
+    return Figure(f"{name}: frames agree with perf where it reached the root",
+                  100 * verdicts["same"] / verdicts.total(), "%", at_least=99,
+                  detail=f"of {len(lines)}: {dict(verdicts.most_common(4))}")
+
+
+def speed() -> Iterator[Figure]:
+    ours = median_cost([SONDE, "export", "--format", "folded", "-i", "perf.data"], runs=7)
+    perf = median_cost(PERF_SCRIPT, runs=3)
+    yield Figure("clang++: CPU time to folded stacks / perf script's",
+                 ours.cpu_seconds / perf.cpu_seconds, at_most=1 / 15,
+                 detail=f"{ours.cpu_seconds:.3f} s and {perf.cpu_seconds:.2f} s; "
+                        f"{ours.peak_megabytes:.0f} MB and {perf.peak_megabytes:.0f} MB")
+    name = "clang++: CPU time to folded stacks / samply import's"
+    if is_installed("samply"):
+        samply = median_cost(["samply", "import", "-s", "perf.data"])
+        yield Figure(name, ours.cpu_seconds / samply.cpu_seconds, at_most=1 / 3,
+                     detail=f"{ours.cpu_seconds:.3f} s and {samply.cpu_seconds:.2f} s")
+    else:
+        yield Figure(name, None, detail="samply is not installed")
+
+    rows = json.loads(output_of([SONDE, "report", "--json", "-s", "module", "-i", "perf.data"]))
+    library = next(row["module"] for row in rows["rows"] if ".so" in row["module"])
+    warm, walk, own, libdw = map(float, output_of(
+        [BUILD / "bench" / "unwind_speed", "perf.data", library]).split())
+    yield Figure("clang++: a warm frame", warm, " ns", at_most=20,
+                 detail=f"a frame-pointer walk of the same depth takes {walk:.1f} ns")
+    yield Figure("decoding a rule / libdw's time", own / libdw,
+                 detail=f"{own:.0f} ns and {libdw:.0f} ns in {Path(library).name}")
+
+
+def run(scratch: Path) -> Iterator[Figure]:
+    for name, command in WORKLOADS.items():
+        measure(["perf", "record", "-No", "perf.data", "-F", "999", "-m", "2048",
+                 "--call-graph", "dwarf,65528", "--", *command])
+        yield agreement(name)
+        if name == "clang++":
+            yield from speed()
+        Path("perf.data").unlink()
