@@ -1,133 +1,202 @@
 #include "import/perf_data.h"
 
-#include "base/sort.h"
-#include "base/text.h"
-#include "import/perf_header.h"
-#include "record/pipeline.h"
+#include "import/perf_feed.h"
 
-enum { FIRST_TOOL_TYPE = 64, FINISHED_ROUND = 68, RELEASE_BYTES = 16 << 20 };
+#define BIG_ENDIAN_MAGIC "2ELIFREP"
+#define ANCIENT_MAGIC "PERFFILE"
 
-struct pending {
-    uint64_t time_ns;
-    struct span raw;
+/* The kernel maps pages around the one that is touched, up to a huge page of them. */
+enum { RELEASE_BYTES = 16 << 20, FAULT_AROUND_BYTES = 2 << 20 };
+
+/* The part of the file that has been touched since memory was last given back. */
+struct touched {
+    size_t low, high, bytes;
 };
 
 struct importer {
-    const struct mapped_file *file;
+    const struct input *input;
     struct perf_header header;
     struct knowledge knowledge;
-    struct pipeline *pipeline;
-    VECTOR(event_id) events;
-    VECTOR(struct pending) pending;
-    uint64_t newest_ns, newest_of_last_round_ns;
-    size_t released;
+    struct simpleperf simpleperf;
+    struct perf_order order;
+    struct perf_feed feed;
+    struct touched touched;
+    uint64_t last_ns; /* of the record that was read last */
+    uint64_t unknown_records;
+    bool has_samples;
 };
 
 static void importer_deinit(struct importer *importer)
 {
-    pipeline_destroy(importer->pipeline);
+    simpleperf_deinit(&importer->simpleperf);
     knowledge_deinit(&importer->knowledge);
     perf_header_deinit(&importer->header);
-    vector_free(&importer->events);
-    vector_free(&importer->pending);
 }
 
 bool perf_data_recognise(struct span bytes)
 {
-    return span_starts_with(bytes, "PERFILE2", 8);
+    return span_starts_with(bytes, PERF_MAGIC, 8) || span_starts_with(bytes, BIG_ENDIAN_MAGIC, 8) ||
+           span_starts_with(bytes, ANCIENT_MAGIC, 8);
 }
 
-static bool parse(struct importer *importer, struct span raw, struct record *record)
+static void touch(struct importer *importer, const uint8_t *bytes, size_t size)
+{
+    const struct mapped_file *file = &importer->input->file;
+    struct touched *touched = &importer->touched;
+    size_t offset = bytes - file->span.bytes;
+    touched->low = touched->bytes ? MIN(touched->low, offset) : offset;
+    touched->high = MAX(touched->high, offset + size);
+    touched->bytes += size;
+    if (LIKELY(touched->bytes < RELEASE_BYTES))
+        return;
+    size_t low = touched->low - MIN(touched->low, FAULT_AROUND_BYTES);
+    mapped_file_release(file, span_slice(file->span, low, touched->high - low));
+    *touched = (struct touched){0};
+}
+
+static void deliver(void *context, const struct stored_record *record)
+{
+    struct importer *importer = context;
+    if (!record->is_copy)
+        touch(importer, record->bytes, record->size);
+    perf_feed_push(&importer->feed, record);
+}
+
+static void report_damage(struct importer *importer, const uint8_t *at, const char *damage)
+{
+    input_report_damage(importer->input, importer->header.profile, at, damage);
+}
+
+/* False for a sample of an event that the file does not describe. */
+static bool find_attr(const struct perf_header *header, const struct raw_record *raw,
+                      uint16_t *index)
+{
+    uint64_t id = header->attrs.count > 1 && header->indexes_by_id.count
+                      ? record_event_id(&header->attrs.items[0].attr, raw->bytes)
+                      : 0;
+    uint64_t number = id ? map_get(&header->indexes_by_id, id) : 1;
+    *index = number - (number > 0);
+    return number || raw->type != PERF_RECORD_SAMPLE;
+}
+
+/* A record without a time stays behind its neighbour, which is likely to be from its ring. */
+static uint64_t sorting_time(struct importer *importer, const struct perf_event_attr *attr,
+                             const struct record *record)
+{
+    if ((attr->sample_type & PERF_SAMPLE_TIME) &&
+        (attr->sample_id_all || record->kind == RECORD_SAMPLE))
+        importer->last_ns = record->time_ns;
+    return importer->last_ns;
+}
+
+static const char *add_kernel_record(struct importer *importer, const struct raw_record *raw,
+                                     bool precedes_data)
 {
     const struct perf_header *header = &importer->header;
-    size_t index =
-        map_get(&header->indexes_by_id, record_event_id(&header->attrs.items[0].attr, raw));
-    index -= index > 0;
-    bool is_whole = record_parse(&header->attrs.items[index].attr, raw, record);
-    record->event = importer->events.items[index];
-    return is_whole;
-}
-
-static void deliver(struct importer *importer, struct span raw)
-{
+    if (!header->attrs.count)
+        return "a record comes before any event is described";
+    struct stored_record stored = {0, raw->bytes.bytes, raw->bytes.size, 0, raw->is_transient};
+    bool is_described = find_attr(header, raw, &stored.attr);
+    const struct perf_event_attr *attr = &header->attrs.items[stored.attr].attr;
     struct record record;
-    parse(importer, raw, &record);
-    if (record.kind == RECORD_MAP && !record.map.build_id.size) {
-        const char *path = record_text(&record);
-        record.map.build_id = perf_header_build_id(
-            &importer->header,
-            text_starts_with(path, "[kernel.kallsyms]") ? "[kernel.kallsyms]" : path);
+    if (is_described && !record_parse(attr, raw->bytes, &record))
+        return "a record is too short for its fields";
+    if (!is_described || record.kind == RECORD_UNKNOWN) {
+        importer->unknown_records++;
+        return NULL;
     }
-    pipeline_push(importer->pipeline, &record);
+    importer->has_samples |= record.kind == RECORD_SAMPLE;
+    if (record.kind == RECORD_MAP && !header->has_machine)
+        machine_clues_add_map(&importer->feed.clues, &record);
+    stored.time_ns = precedes_data ? 0 : sorting_time(importer, attr, &record);
+    if (stored.is_copy)
+        stored.bytes = memory_copy(stored.bytes, stored.size);
+    perf_order_push(&importer->order, &stored);
+    return NULL;
 }
 
-static void deliver_until(struct importer *importer, uint64_t time_ns)
+static const char *add_tool_record(struct importer *importer, const struct raw_record *raw)
 {
-    struct pending *all = importer->pending.items;
-    sort_by_leading_key(all, importer->pending.count, sizeof *all);
-    size_t done = 0;
-    for (; done < importer->pending.count && all[done].time_ns <= time_ns; done++)
-        deliver(importer, all[done].raw);
-    importer->pending.count -= done;
-    if (done)
-        memmove(all, all + done, importer->pending.count * sizeof *all);
+    bool is_simpleperf = importer->header.is_simpleperf && raw->type >= SIMPLEPERF_FIRST &&
+                         raw->type <= SIMPLEPERF_LAST;
+    if (is_simpleperf && !simpleperf_add_record(&importer->simpleperf, raw))
+        return "a record is too short for its fields";
+    importer->unknown_records += !is_simpleperf && raw->type > TOOL_LAST;
+    /* Until the first sample a pipe may go on describing itself. */
+    if (raw->type == TOOL_FINISHED_ROUND && importer->has_samples)
+        perf_order_finish_round(&importer->order);
+    if (raw->type == TOOL_AUXTRACE)
+        profile_add_note(importer->header.profile, "import",
+                         "its hardware trace is not decoded; `perf inject --itrace` makes samples "
+                         "of it");
+    return perf_header_add_record(&importer->header, raw);
 }
 
-/* perf ends a round when it has read every ring: nothing later is older than the round before. */
-static void finish_round(struct importer *importer, size_t offset)
+/* A file system can leave zeros where a dying machine never wrote the data. */
+static bool is_unwritten(const struct perf_header *header, const struct perf_stream *stream)
 {
-    deliver_until(importer, importer->newest_of_last_round_ns);
-    importer->newest_of_last_round_ns = importer->newest_ns;
-    struct span file = importer->file->span;
-    vector_each (pending, &importer->pending)
-        offset = MIN(offset, (size_t)(pending->raw.bytes - file.bytes));
-    if (offset > importer->released + RELEASE_BYTES) {
-        mapped_file_release(importer->file,
-                            span_slice(file, importer->released, offset - importer->released));
-        importer->released = offset;
+    struct span rest = span_from(stream->data, stream->at - stream->data.bytes);
+    return header->is_cut && !rest.bytes[0] &&
+           memcmp(rest.bytes, rest.bytes + 1, rest.size - 1) == 0;
+}
+
+static void read_records(struct importer *importer, struct span data, bool precedes_data)
+{
+    struct perf_header *header = &importer->header;
+    SCOPED(perf_stream) struct perf_stream stream = {data, header->is_simpleperf};
+    size_t position = 0;
+    for (struct raw_record raw; perf_stream_next(&stream, &raw); position = stream.position) {
+        touch(importer, data.bytes + position, stream.position - position);
+        stream.damage = raw.type < TOOL_FIRST ? add_kernel_record(importer, &raw, precedes_data)
+                                              : add_tool_record(importer, &raw);
     }
+    if (stream.damage && !is_unwritten(header, &stream))
+        report_damage(importer, stream.at, stream.damage);
+    else if (stream.is_cut && !header->is_open_ended)
+        report_damage(importer, stream.at, "a record runs past the end of the data");
+    header->is_cut |= stream.is_cut;
 }
 
-/* Returns the offset of a damaged record, or 0. */
-static size_t read_records(struct importer *importer)
+static struct error *read_header(struct importer *importer)
 {
-    for (struct cursor data = cursor_over(importer->header.data); data.left;) {
-        size_t offset = data.at - importer->file->span.bytes;
-        struct cursor header = data;
-        uint32_t type = cursor_u32(&header);
-        cursor_u16(&header);
-        struct span raw = cursor_take(&data, cursor_u16(&header));
-        struct record record;
-        if (raw.size < 8)
-            return offset;
-        if (type == FINISHED_ROUND)
-            finish_round(importer, offset);
-        if (type >= FIRST_TOOL_TYPE)
-            continue;
-        if (!parse(importer, raw, &record))
-            return offset;
-        importer->newest_ns = MAX(importer->newest_ns, record.time_ns);
-        vector_push(&importer->pending, (struct pending){record.time_ns, raw});
-    }
-    return 0;
+    const struct input *input = importer->input;
+    struct perf_header *header = &importer->header;
+    if (span_starts_with(input->file.span, BIG_ENDIAN_MAGIC, 8))
+        return error_new("%s is from a big-endian machine, which Sonde does not read", input->name);
+    if (span_starts_with(input->file.span, ANCIENT_MAGIC, 8))
+        return error_new("%s is from a perf older than 3.4, which Sonde does not read",
+                         input->name);
+    OWNED(error) struct error *error = perf_header_read(header, input->file.span);
+    if (error)
+        return error_new("%s %s", input->name, error->message);
+    if (header->features[FEATURE_DIR_FORMAT].size)
+        return error_new(
+            "%s is one part of what `perf record --threads` wrote; join the parts with "
+            "`perf inject -i DIRECTORY -o FILE`",
+            input->name);
+    if (header->is_simpleperf)
+        simpleperf_read_features(&importer->simpleperf, header);
+    return NULL;
 }
 
-struct error *perf_data_read(const struct mapped_file *file, const char *path,
-                             const struct name_settings *settings, struct profile *profile,
-                             const struct sink *sink)
+struct error *perf_data_read(const struct input *input, const struct name_settings *settings,
+                             struct profile *profile, const struct sink *sink)
 {
-    SCOPED(importer) struct importer importer = {file};
+    SCOPED(importer) struct importer importer = {input, {profile}};
+    struct perf_header *header = &importer.header;
     knowledge_init(&importer.knowledge, settings);
-    TRY(error_wrap(perf_header_read(&importer.header, file->span, profile), "%s", path));
-    vector_each (attr, &importer.header.attrs)
-        vector_push(&importer.events,
-                    pipeline_add_event(profile, attr->name, &attr->attr, importer.events.count));
-    importer.pipeline = pipeline_create(
-        &(struct pipeline_settings){profile, &importer.knowledge, *sink, importer.header.machine});
-    size_t damaged_at = read_records(&importer);
-    deliver_until(&importer, UINT64_MAX);
-    if (damaged_at && !profile->damage)
-        profile->damage =
-            string_format("%s is damaged at offset %zu: a record is too short", path, damaged_at);
+    importer.simpleperf.knowledge = &importer.knowledge;
+    importer.order = (struct perf_order){deliver, &importer};
+    importer.feed = (struct perf_feed){header, &importer.simpleperf, sink, input->written_wall_ns};
+    TRY(read_header(&importer));
+
+    read_records(&importer, header->features[FEATURE_INIT_MAP], true);
+    read_records(&importer, header->data, false);
+    perf_order_finish(&importer.order);
+    perf_feed_finish(&importer.feed);
+    perf_feed_add_loss(&importer.feed, LOSS_UNKNOWN_RECORD, importer.unknown_records);
+    if (header->damaged_feature)
+        report_damage(&importer, header->damaged_feature, "a feature is too short for its fields");
+    profile->interrupted |= header->is_cut || !header->attrs.count;
     return NULL;
 }

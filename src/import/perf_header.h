@@ -1,29 +1,41 @@
-/* What a perf.data says of itself, outside its records. */
+/* What a perf.data says of itself: in its header and features, or in pipe mode in records. */
 #pragma once
 
 #include "binary/build_id.h"
+#include "import/perf_stream.h"
+#include "import/perf_types.h"
 #include "profile/profile.h"
 
 #include <linux/perf_event.h>
 
+enum { PERF_MOST_EVENTS = 16384 };
+
 struct perf_attr {
     struct perf_event_attr attr;
-    const char *name; /* or NULL */
+    string_id name; /* in the profile, or 0 */
 };
 
-/** It borrows from the file. */
+/** Set the first field, and leave the rest zero. It borrows from the file. */
 struct perf_header {
+    struct profile *profile; /* takes the properties, such as the host's name */
+
     VECTOR(struct perf_attr) attrs;
-    struct map indexes_by_id; /* plus one */
+    struct map indexes_by_id;   /* plus one */
+    struct map names_by_config; /* all that perf 3.4 says of names */
     struct span data;
-    uint16_t machine;
+    struct span features[PERF_FEATURE_BITS]; /* of a file; empty where there is none */
+    bool is_open_ended; /* a pipe, or a cut file: its data may end within a record */
+    bool is_cut, is_simpleperf, has_machine;
+    const uint8_t *damaged_feature; /* or NULL */
+    uint16_t machine;               /* EM_*, or 0 */
     struct strings paths;
     VECTOR(struct build_id) build_ids; /* by the id of the path */
 };
 
-/** Properties, such as the host's name, go to @p profile. */
-MUST_CHECK struct error *perf_header_read(struct perf_header *header, struct span file,
-                                          struct profile *profile);
+/** The error's message follows the name of the file. */
+MUST_CHECK struct error *perf_header_read(struct perf_header *header, struct span file);
+/** Take in a record from TOOL_FIRST up, if it describes the recording. Returns any damage. */
+const char *perf_header_add_record(struct perf_header *header, const struct raw_record *record);
 /** The build id that the file lists for @p path, or none. */
 struct build_id perf_header_build_id(struct perf_header *header, const char *path);
 void perf_header_deinit(struct perf_header *header);

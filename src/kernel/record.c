@@ -1,7 +1,8 @@
 #include "kernel/record.h"
 
 /* Newer than some systems' headers. */
-enum { RECORD_TYPE_LAST_KNOWN = 21, BRANCH_COUNTERS = 1 << 19 };
+enum { RECORD_TYPE_LAST_KNOWN = 22, BRANCH_COUNTERS = 1 << 19, MISC_DROPPED_BY_FILTER = 1 << 15 };
+#define CONTEXT_USER_DEFERRED ((uint64_t)-640)
 
 #define TRAILER_FIELDS                                                                             \
     (PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID |                 \
@@ -80,6 +81,19 @@ static void parse_user_state(const struct perf_event_attr *attr, struct cursor *
     struct span copy = cursor_take(body, size);
     uint64_t valid = field(body, size, 0);
     out->parts[PART_STACK] = span_slice(copy, 0, MIN(valid, size));
+    out->sample.copy_size = copy.size;
+}
+
+/* A kernel that cannot fault in the user stack ends the chain with a marker and a cookie. */
+static void parse_chain(struct cursor *body, struct record *out)
+{
+    struct span chain = cursor_take_array(body, cursor_u64(body), 8);
+    struct cursor tail = cursor_over(span_from(chain, (uint64_t)chain.size - 16));
+    if (cursor_u64(&tail) == CONTEXT_USER_DEFERRED) {
+        out->sample.cookie = cursor_u64(&tail);
+        chain.size -= 16;
+    }
+    out->parts[PART_CHAIN] = chain;
 }
 
 static void parse_sample(const struct perf_event_attr *attr, struct cursor *body,
@@ -95,7 +109,7 @@ static void parse_sample(const struct perf_event_attr *attr, struct cursor *body
     if (type & PERF_SAMPLE_READ)
         out->parts[PART_COUNTERS] = take_counters(attr->read_format, body);
     if (type & PERF_SAMPLE_CALLCHAIN)
-        out->parts[PART_CHAIN] = cursor_take_array(body, cursor_u64(body), 8);
+        parse_chain(body, out);
     if (type & PERF_SAMPLE_RAW)
         cursor_take(body, cursor_u32(body));
     if (type & PERF_SAMPLE_BRANCH_STACK)
@@ -124,8 +138,9 @@ static void parse_map(const struct perf_event_header *header, struct cursor *bod
         } else {
             cursor_u64(&identity);
             out->map.inode = cursor_u64(&identity);
+            out->map.generation = cursor_u32(&identity);
         }
-        cursor_u64(body);
+        out->map.protection = (uint32_t)cursor_u64(body);
     }
     out->kind = is_code ? RECORD_MAP : RECORD_IGNORED;
     out->parts[PART_TEXT] = cursor_take(body, body->left);
@@ -173,12 +188,17 @@ static void parse_other(const struct perf_event_header *header, struct cursor *b
         out->lost.count = cursor_u64(body);
         break;
     case PERF_RECORD_LOST_SAMPLES:
-        out->kind = RECORD_LOST_IN_HARDWARE;
+        out->kind =
+            header->misc & MISC_DROPPED_BY_FILTER ? RECORD_IGNORED : RECORD_LOST_IN_HARDWARE;
         out->lost.count = cursor_u64(body);
         break;
     case PERF_RECORD_THROTTLE:
         out->kind = RECORD_THROTTLE;
         out->lost.count = 1;
+        break;
+    case RECORD_TYPE_DEFERRED_CHAIN:
+        out->sample.cookie = cursor_u64(body);
+        out->parts[PART_CHAIN] = cursor_take_array(body, cursor_u64(body), 8);
         break;
     default:
         out->kind = header->type && header->type <= RECORD_TYPE_LAST_KNOWN ? RECORD_IGNORED
@@ -198,6 +218,7 @@ bool record_parse(const struct perf_event_attr *attr, struct span raw, struct re
     out->pid = out->tid = out->cpu = -1;
     out->in_kernel = mode == PERF_RECORD_MISC_KERNEL || mode == PERF_RECORD_MISC_GUEST_KERNEL ||
                      mode == PERF_RECORD_MISC_HYPERVISOR;
+    out->in_guest = mode == PERF_RECORD_MISC_GUEST_KERNEL || mode == PERF_RECORD_MISC_GUEST_USER;
     if (header.type == PERF_RECORD_SAMPLE) {
         parse_sample(attr, &body, out);
         return !body.failed;

@@ -21,6 +21,9 @@ enum record_kind {
     RECORD_THROTTLE,
 };
 
+/* It holds the user chain of earlier samples: RECORD_IGNORED, with a cookie and PART_CHAIN. */
+enum { RECORD_TYPE_DEFERRED_CHAIN = 22 };
+
 /** What a sample was asked to hold of the user stack. */
 enum call_graph { CALL_GRAPH_NONE, CALL_GRAPH_CHAIN, CALL_GRAPH_COPY };
 
@@ -40,10 +43,12 @@ struct record {
     uint64_t id;    /* the kernel's id for the event, or 0 */
     uint64_t time_ns;
     int32_t pid, tid, cpu; /* -1 if unknown */
-    bool in_kernel;
+    bool in_kernel, in_guest;
     union {
         struct {
             uint64_t ip, period, register_mask;
+            uint64_t cookie;    /* not 0 where the user chain follows in a record of its own */
+            uint32_t copy_size; /* the room for PART_STACK, valid or not */
             enum call_graph call_graph;
             bool is_32_bit;
             bool was_shortened;        /* the stack copy, under overload */
@@ -52,7 +57,9 @@ struct record {
         struct {
             uint64_t start, size, file_offset, inode;
             struct build_id build_id;
-        } map; /* executable ones only */
+            uint32_t generation; /* of the inode, or 0 */
+            uint32_t protection; /* PROT_*, or 0 */
+        } map;                   /* one that is not executable is RECORD_IGNORED */
         struct {
             bool is_exec;
         } comm;

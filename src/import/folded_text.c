@@ -1,0 +1,224 @@
+#include "import/folded_text.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+#include <linux/perf_event.h>
+#include <math.h>
+
+enum { TRIAL_LINES = 256, TRIAL_BYTES = 32 << 20, MOST_FRAMES = 100000, MOST_DIGITS = 40 };
+
+/* Where counts have fractions, a period is millionths of one, so that shares stay exact. */
+#define FRACTION_SCALE 1e6
+#define MOST_TOTAL ((uint64_t)INT64_MAX)
+
+struct lines {
+    struct cursor rest;
+    size_t number; /* of the last one */
+};
+
+struct line {
+    struct span stack;
+    uint64_t count; /* rounded */
+    double exact_count;
+    bool has_fraction;
+};
+
+/* What holds for the whole file. */
+struct survey {
+    size_t stacks, skipped, first_skipped, with_two_counts;
+    bool has_fractions;
+    bool has_owners; /* Sonde wrote it, with a thread's name as the first frame */
+    double total;
+};
+
+static struct span trimmed(struct span text)
+{
+    while (text.size && isspace(text.bytes[text.size - 1]))
+        text.size--;
+    while (text.size && isspace(text.bytes[0]))
+        text = span_from(text, 1);
+    return text;
+}
+
+/* Up to the next @p separator, which is passed over. */
+static struct span take_until(struct cursor *cursor, int separator)
+{
+    const uint8_t *end = cursor->left ? memchr(cursor->at, separator, cursor->left) : NULL;
+    struct span taken = cursor_take(cursor, end ? (size_t)(end - cursor->at) : cursor->left);
+    cursor_take(cursor, end != NULL);
+    return taken;
+}
+
+/* The next line that is neither blank nor a comment. Joined files have marks in the middle. */
+static bool next_line(struct lines *lines, struct span *out)
+{
+    while (lines->rest.left) {
+        lines->number++;
+        *out = take_until(&lines->rest, '\n');
+        *out = trimmed(span_starts_with(*out, "\xef\xbb\xbf", 3) ? span_from(*out, 3) : *out);
+        if (out->size && out->bytes[0] != '#' && !span_starts_with(*out, "//", 2))
+            return true;
+    }
+    return false;
+}
+
+static bool parse_line(struct span text, struct line *out)
+{
+    size_t start = text.size;
+    while (start && !isblank(text.bytes[start - 1]))
+        start--;
+    char count[MOST_DIGITS + 1] = {0};
+    if (!start || text.size - start > MOST_DIGITS || memchr(text.bytes, 0, text.size))
+        return false;
+    memcpy(count, text.bytes + start, text.size - start);
+    *out = (struct line){trimmed(span_slice(text, 0, start))};
+    if (strpbrk(count, "xX") || !text_to_double(count, &out->exact_count))
+        return false;
+    out->has_fraction = out->exact_count != floor(out->exact_count);
+    if (!text_to_uint(count, &out->count) && out->exact_count < (double)MOST_TOTAL)
+        out->count = MAX(llround(out->exact_count), out->has_fraction);
+    return true;
+}
+
+static bool has(struct span text, int character)
+{
+    return memchr(text.bytes, character, text.size);
+}
+
+bool folded_text_recognise(struct span bytes)
+{
+    struct lines lines = {cursor_over(span_slice(bytes, 0, MIN(bytes.size, TRIAL_BYTES)))};
+    size_t tried = 0, stacks = 0, nested = 0, prose = 0;
+    struct line line;
+    for (struct span text; tried < TRIAL_LINES && next_line(&lines, &text); tried++) {
+        if (has(text, 0))
+            return false;
+        if (!parse_line(text, &line))
+            continue;
+        stacks++;
+        const uint8_t *semicolon = memchr(line.stack.bytes, ';', line.stack.size);
+        nested += semicolon && semicolon + 1 < line.stack.bytes + line.stack.size;
+        prose += (has(line.stack, ' ') && !has(line.stack, '(')) || has(line.stack, '=') ||
+                 has(line.stack, '\t') || line.stack.bytes[line.stack.size - 1] == ':';
+    }
+    if (nested)
+        return stacks * 2 >= tried && (nested * 4 >= stacks || prose * 2 < stacks);
+    return stacks == tried && prose * 2 < stacks;
+}
+
+/* The cause that Sonde's export puts, in brackets, in the place of missing callers. */
+static enum stop stop_named(struct span frame)
+{
+    if (frame.size < 3 || frame.bytes[0] != '[' || frame.bytes[frame.size - 1] != ']')
+        return STOP_UNKNOWN;
+    for (enum stop stop = 0; stop < STOP_COUNT; stop++)
+        if (stop_is_cut(stop) && strlen(stop_name(stop)) == frame.size - 2 &&
+            memcmp(stop_name(stop), frame.bytes + 1, frame.size - 2) == 0)
+            return stop;
+    return STOP_UNKNOWN;
+}
+
+static struct survey survey_lines(struct span bytes)
+{
+    struct survey survey = {0};
+    struct lines lines = {cursor_over(bytes)};
+    struct line line, shorter;
+    for (struct span text; next_line(&lines, &text);) {
+        if (!parse_line(text, &line)) {
+            survey.first_skipped = survey.skipped++ ? survey.first_skipped : lines.number;
+            continue;
+        }
+        survey.stacks++;
+        survey.with_two_counts += parse_line(line.stack, &shorter);
+        survey.has_fractions |= line.has_fraction;
+        survey.total += line.exact_count;
+        struct cursor frames = cursor_over(line.stack);
+        take_until(&frames, ';');
+        survey.has_owners |= stop_named(take_until(&frames, ';')) != STOP_UNKNOWN;
+    }
+    return survey;
+}
+
+static string_id intern_span(struct profile *profile, struct span text)
+{
+    return strings_intern_sized(&profile->strings, (const char *)text.bytes, text.size);
+}
+
+/* The stackcollapse scripts mark the kernel's frames with a suffix. */
+static frame_id intern_frame(struct profile *profile, struct span name)
+{
+    struct function function = {.symbol = intern_span(profile, name)};
+    if (span_starts_with(span_from(name, (uint64_t)name.size - 4), "_[k]", 4))
+        function.module = row_set_intern(&profile->modules, (struct module){.kind = BINARY_KERNEL});
+    struct frame frame = {.function = row_set_intern(&profile->functions, function)};
+    return row_set_intern(&profile->frames, frame);
+}
+
+/* False if it is too deep. */
+static bool read_stack(struct profile *profile, struct span stack, bool has_owner,
+                       struct sample *sample)
+{
+    struct cursor frames = cursor_over(stack);
+    if (has_owner) {
+        string_id comm = intern_span(profile, take_until(&frames, ';'));
+        sample->thread = row_set_intern(&profile->threads, (struct thread){-1, -1, comm, comm});
+    }
+    struct cursor ahead = frames;
+    sample->stop = stop_named(take_until(&ahead, ';'));
+    if (sample->stop != STOP_UNKNOWN)
+        frames = ahead;
+    for (size_t depth = 0; frames.left && depth < MOST_FRAMES; depth++) {
+        struct span name = trimmed(take_until(&frames, ';'));
+        if (!name.size)
+            continue;
+        struct stack node = {sample->stack, intern_frame(profile, name)};
+        sample->stack = row_set_intern(&profile->stacks, node);
+    }
+    return !frames.left;
+}
+
+static void add_notes(const struct input *input, const struct survey *survey,
+                      struct profile *profile)
+{
+    OWNED_MEMORY char *skipped = string_format(
+        "%s: skipped %zu of its lines, from line %zu, for want of a stack and a count", input->name,
+        survey->skipped, survey->first_skipped);
+    if (survey->skipped)
+        profile_add_note(profile, "import", skipped);
+    if (survey->has_fractions)
+        profile_add_note(profile, "import",
+                         "counts with fractions are rounded; periods and shares keep six decimals");
+    if (survey->with_two_counts == survey->stacks && survey->stacks > 1)
+        profile_add_note(profile, "import",
+                         "every line ends in two numbers: the last is taken as its count");
+}
+
+struct error *folded_text_read(const struct input *input, struct profile *profile,
+                               const struct sink *sink)
+{
+    struct survey survey = survey_lines(input->file.span);
+    if (survey.total * (survey.has_fractions ? FRACTION_SCALE : 1) >= (double)MOST_TOTAL)
+        return error_new("%s has counts that add up to more than the limit of %s", input->name,
+                         survey.has_fractions ? "9e12, as they have fractions" : "9e18");
+    add_notes(input, &survey, profile);
+    event_id event =
+        row_set_intern(&profile->events, (struct event){.name = profile_intern(profile, "samples"),
+                                                        .type = PERF_TYPE_SOFTWARE,
+                                                        .config = PERF_COUNT_SW_DUMMY});
+    struct lines lines = {cursor_over(input->file.span)};
+    struct line line;
+    for (struct span text; next_line(&lines, &text);) {
+        if (!parse_line(text, &line) || !line.count)
+            continue;
+        struct sample sample = {.event = event, .cpu = -1, .repeats = line.count - 1};
+        sample.period = survey.has_fractions ? (uint64_t)llround(line.exact_count * FRACTION_SCALE)
+                                             : line.count;
+        if (!read_stack(profile, line.stack, survey.has_owners, &sample))
+            return error_new("%s has a stack deeper than the limit of %d frames, at line %zu",
+                             input->name, MOST_FRAMES, lines.number);
+        if (sink->sample)
+            sink->sample(sink->context, &sample);
+    }
+    return NULL;
+}
