@@ -178,11 +178,10 @@ static bool read_stack(struct profile *profile, struct span stack, bool has_owne
     return !frames.left;
 }
 
-static void add_notes(const struct input *input, const struct survey *survey,
-                      struct profile *profile)
+static void add_notes(const char *path, const struct survey *survey, struct profile *profile)
 {
     OWNED_MEMORY char *skipped = string_format(
-        "%s: skipped %zu of its lines, from line %zu, for want of a stack and a count", input->name,
+        "%s: skipped %zu of its lines, from line %zu, for want of a stack and a count", path,
         survey->skipped, survey->first_skipped);
     if (survey->skipped)
         profile_add_note(profile, "import", skipped);
@@ -194,19 +193,19 @@ static void add_notes(const struct input *input, const struct survey *survey,
                          "every line ends in two numbers: the last is taken as its count");
 }
 
-struct error *folded_text_read(const struct input *input, struct profile *profile,
+struct error *folded_text_read(struct span bytes, const char *path, struct profile *profile,
                                const struct sink *sink)
 {
-    struct survey survey = survey_lines(input->file.span);
+    struct survey survey = survey_lines(bytes);
     if (survey.total * (survey.has_fractions ? FRACTION_SCALE : 1) >= (double)MOST_TOTAL)
-        return error_new("%s has counts that add up to more than the limit of %s", input->name,
+        return error_new("%s has counts that add up to more than the limit of %s", path,
                          survey.has_fractions ? "9e12, as they have fractions" : "9e18");
-    add_notes(input, &survey, profile);
+    add_notes(path, &survey, profile);
     event_id event =
         row_set_intern(&profile->events, (struct event){.name = profile_intern(profile, "samples"),
                                                         .type = PERF_TYPE_SOFTWARE,
                                                         .config = PERF_COUNT_SW_DUMMY});
-    struct lines lines = {cursor_over(input->file.span)};
+    struct lines lines = {cursor_over(bytes)};
     struct line line;
     for (struct span text; next_line(&lines, &text);) {
         if (!parse_line(text, &line) || !line.count)
@@ -215,8 +214,8 @@ struct error *folded_text_read(const struct input *input, struct profile *profil
         sample.period = survey.has_fractions ? (uint64_t)llround(line.exact_count * FRACTION_SCALE)
                                              : line.count;
         if (!read_stack(profile, line.stack, survey.has_owners, &sample))
-            return error_new("%s has a stack deeper than the limit of %d frames, at line %zu",
-                             input->name, MOST_FRAMES, lines.number);
+            return error_new("%s has a stack deeper than the limit of %d frames, at line %zu", path,
+                             MOST_FRAMES, lines.number);
         if (sink->sample)
             sink->sample(sink->context, &sample);
     }

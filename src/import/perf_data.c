@@ -1,6 +1,9 @@
 #include "import/perf_data.h"
 
+#include "base/clock.h"
 #include "import/perf_feed.h"
+
+#include <sys/stat.h>
 
 #define BIG_ENDIAN_MAGIC "2ELIFREP"
 #define ANCIENT_MAGIC "PERFFILE"
@@ -14,7 +17,8 @@ struct touched {
 };
 
 struct importer {
-    const struct input *input;
+    const struct mapped_file *file;
+    const char *path;
     struct perf_header header;
     struct knowledge knowledge;
     struct simpleperf simpleperf;
@@ -41,7 +45,7 @@ bool perf_data_recognise(struct span bytes)
 
 static void touch(struct importer *importer, const uint8_t *bytes, size_t size)
 {
-    const struct mapped_file *file = &importer->input->file;
+    const struct mapped_file *file = importer->file;
     struct touched *touched = &importer->touched;
     size_t offset = bytes - file->span.bytes;
     touched->low = touched->bytes ? MIN(touched->low, offset) : offset;
@@ -64,7 +68,11 @@ static void deliver(void *context, const struct stored_record *record)
 
 static void report_damage(struct importer *importer, const uint8_t *at, const char *damage)
 {
-    input_report_damage(importer->input, importer->header.profile, at, damage);
+    struct profile *profile = importer->header.profile;
+    profile->interrupted = true;
+    if (!profile->damage)
+        profile->damage = string_format("%s is damaged at offset %zu: %s", importer->path,
+                                        (size_t)(at - importer->file->span.bytes), damage);
 }
 
 /* False for a sample of an event that the file does not describe. */
@@ -159,35 +167,42 @@ static void read_records(struct importer *importer, struct span data, bool prece
 
 static struct error *read_header(struct importer *importer)
 {
-    const struct input *input = importer->input;
     struct perf_header *header = &importer->header;
-    if (span_starts_with(input->file.span, BIG_ENDIAN_MAGIC, 8))
-        return error_new("%s is from a big-endian machine, which Sonde does not read", input->name);
-    if (span_starts_with(input->file.span, ANCIENT_MAGIC, 8))
+    if (span_starts_with(importer->file->span, BIG_ENDIAN_MAGIC, 8))
+        return error_new("%s is from a big-endian machine, which Sonde does not read",
+                         importer->path);
+    if (span_starts_with(importer->file->span, ANCIENT_MAGIC, 8))
         return error_new("%s is from a perf older than 3.4, which Sonde does not read",
-                         input->name);
-    OWNED(error) struct error *error = perf_header_read(header, input->file.span);
+                         importer->path);
+    OWNED(error) struct error *error = perf_header_read(header, importer->file->span);
     if (error)
-        return error_new("%s %s", input->name, error->message);
+        return error_new("%s %s", importer->path, error->message);
     if (header->features[FEATURE_DIR_FORMAT].size)
         return error_new(
             "%s is one part of what `perf record --threads` wrote; join the parts with "
             "`perf inject -i DIRECTORY -o FILE`",
-            input->name);
+            importer->path);
     if (header->is_simpleperf)
         simpleperf_read_features(&importer->simpleperf, header);
     return NULL;
 }
 
-struct error *perf_data_read(const struct input *input, const struct name_settings *settings,
-                             struct profile *profile, const struct sink *sink)
+static uint64_t written_wall_ns(const char *path)
 {
-    SCOPED(importer) struct importer importer = {input, {profile}};
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) ? timespec_ns(status.st_mtim) : 0;
+}
+
+struct error *perf_data_read(const struct mapped_file *file, const char *path,
+                             const struct name_settings *settings, struct profile *profile,
+                             const struct sink *sink)
+{
+    SCOPED(importer) struct importer importer = {file, path, {profile}};
     struct perf_header *header = &importer.header;
     knowledge_init(&importer.knowledge, settings);
     importer.simpleperf.knowledge = &importer.knowledge;
     importer.order = (struct perf_order){deliver, &importer};
-    importer.feed = (struct perf_feed){header, &importer.simpleperf, sink, input->written_wall_ns};
+    importer.feed = (struct perf_feed){header, &importer.simpleperf, sink, written_wall_ns(path)};
     TRY(read_header(&importer));
 
     read_records(&importer, header->features[FEATURE_INIT_MAP], true);
