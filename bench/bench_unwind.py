@@ -22,12 +22,17 @@ def perf_stacks() -> Iterator[list[tuple[int, str]]]:
                if int(address, 16) < KERNEL_START]
 
 
+def reached_root(names: list[str]) -> bool:
+    """In a stripped program _start has no name, and is known by its callee."""
+    return bool(names) and names[-1] in ROOTS or "__libc_start_main" in "".join(names[-2:-1])
+
+
 def agreement(name: str) -> Figure:
     """Addresses are compared within their pages, as perf prints file offsets."""
     lines = output_of([SONDE, "script", "--json", "--no-inline", "-i", "perf.data"]).splitlines()
     verdicts: Counter[str] = Counter()
     for line, theirs in zip(lines, perf_stacks(), strict=True):
-        if not theirs or theirs[-1][1] not in ROOTS:
+        if not reached_root([name for _, name in theirs]):
             continue
         ours = [int(frame["address"], 16) % 4096 for frame in json.loads(line)["frames"]
                 if not frame["kernel"]]

@@ -12,11 +12,15 @@
 #include <elfutils/libdw.h>
 #include <stdio.h>
 
-enum { ROUNDS = 7, SAMPLE_STRIDE = 8, RULES = 20000 };
+enum { ROUNDS = 7, SAMPLE_STRIDE = 2, RULES = 20000 };
+
+struct timing {
+    uint64_t ns, count;
+};
 
 struct stack_case {
     struct unwind_input input;
-    uint64_t *chain; /* as many frame records as the stack has frames, spread over as many bytes */
+    size_t depth;
 };
 
 static VECTOR(struct stack_case) cases;
@@ -35,10 +39,7 @@ static void add_case(const struct record *sample)
     added.input.stack = (struct stack_copy){added.input.registers.values[arch->sp],
                                             {memory_copy(stack.bytes, stack.size), stack.size}};
     unwind(&sites, &added.input, &unwound);
-    size_t stride = MAX(stack.size / 8 / MAX(unwound.count, 1), 2);
-    added.chain = memory_new(unwound.count + 1, 8 * stride);
-    for (size_t i = 0; i + 1 < unwound.count; i++)
-        added.chain[i * stride] = (uintptr_t)&added.chain[(i + 1) * stride];
+    added.depth = MAX(unwound.count, 1);
     vector_push(&cases, added);
 }
 
@@ -67,66 +68,59 @@ static void load(struct span file, enum record_kind kind, struct binary_store *s
     }
 }
 
-static size_t unwind_all(void)
+/* A recorder has just copied a stack when it unwinds it, so both walks get a fresh copy. */
+static struct timing walk_all(bool by_frame_pointers)
 {
-    size_t frames = 0;
+    static uint64_t copy[2 * 65536 / 8];
+    struct timing timing = {0};
     vector_each (at, &cases) {
-        unwind(&sites, &at->input, &unwound);
-        frames += unwound.count;
-    }
-    return frames;
-}
-
-static size_t walk_all(void)
-{
-    size_t frames = 0;
-    vector_each (at, &cases)
-        for (const uint64_t *record = at->chain; record;
-             record = (const uint64_t *)(uintptr_t)record[0], frames++)
+        struct unwind_input input = at->input;
+        memcpy(copy, input.stack.bytes.bytes, input.stack.bytes.size);
+        input.stack.bytes.bytes = (const uint8_t *)copy;
+        size_t stride = MAX(input.stack.bytes.size / 8 / at->depth, 2);
+        for (size_t i = 0; by_frame_pointers && i < at->depth; i++)
+            copy[i * stride] = i + 1 < at->depth ? (uintptr_t)&copy[(i + 1) * stride] : 0;
+        uint64_t start = monotonic_ns();
+        if (!by_frame_pointers)
+            unwind(&sites, &input, &unwound);
+        for (const uint64_t *record = copy; by_frame_pointers && record;
+             record = (const uint64_t *)(uintptr_t)record[0])
             sink = record[1];
-    return frames;
-}
-
-static double best_ns_each(size_t (*work)(void))
-{
-    double best = 1e9;
-    for (int round = 0; round < ROUNDS; round++) {
-        uint64_t start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
-        size_t count = work();
-        double each = (double)(clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) / count;
-        best = MIN(best, each);
+        timing.ns += monotonic_ns() - start;
+        timing.count += at->depth;
     }
-    return best;
+    return timing;
 }
 
 static struct image *library;
 
-static uint64_t rule_address(const struct section *text, uint64_t index)
-{
-    return text->address + index * 2654435761U % text->bytes.size;
-}
-
-static size_t decode_by_sonde(void)
+static struct timing decode_all(bool by_libdw)
 {
     struct section text = image_section(library, ".text");
     SCOPED(cfi_table) struct cfi_table table = {0};
     cfi_table_init_eh_frame(&table, library);
-    struct cfi_row row;
-    for (size_t i = 0; i < RULES; i++)
-        sink = cfi_find_row(&table, rule_address(&text, i), &row);
-    return RULES;
+    Dwarf_CFI *libdw_table = dwarf_getcfi_elf(library->elf);
+    uint64_t start = monotonic_ns();
+    for (uint64_t i = 0; i < RULES; i++) {
+        uint64_t address = text.address + i * 2654435761U % text.bytes.size;
+        OWNED_MEMORY Dwarf_Frame *frame = NULL;
+        struct cfi_row row;
+        sink = by_libdw ? dwarf_cfi_addrframe(libdw_table, address, &frame)
+                        : (int)cfi_find_row(&table, address, &row);
+    }
+    struct timing timing = {monotonic_ns() - start, RULES};
+    dwarf_cfi_end(libdw_table);
+    return timing;
 }
 
-static size_t decode_by_libdw(void)
+static double best_ns_each(struct timing (*work)(bool), bool is_peer)
 {
-    struct section text = image_section(library, ".text");
-    Dwarf_CFI *table = dwarf_getcfi_elf(library->elf);
-    for (size_t i = 0; i < RULES; i++) {
-        OWNED_MEMORY Dwarf_Frame *frame = NULL;
-        sink = dwarf_cfi_addrframe(table, rule_address(&text, i), &frame);
+    double best = 1e9;
+    for (int round = 0; round < ROUNDS; round++) {
+        struct timing timing = work(is_peer);
+        best = MIN(best, (double)timing.ns / timing.count);
     }
-    dwarf_cfi_end(table);
-    return RULES;
+    return best;
 }
 
 int main(int argc, char **argv)
@@ -138,7 +132,7 @@ int main(int argc, char **argv)
     struct binary_store *store = binary_store_create(&(struct binary_store_settings){0});
     load(file.span, RECORD_MAP, store);
     load(file.span, RECORD_SAMPLE, store);
-    printf("%f %f %f %f\n", best_ns_each(unwind_all), best_ns_each(walk_all),
-           best_ns_each(decode_by_sonde), best_ns_each(decode_by_libdw));
+    printf("%f %f %f %f\n", best_ns_each(walk_all, false), best_ns_each(walk_all, true),
+           best_ns_each(decode_all, false), best_ns_each(decode_all, true));
     return 0;
 }
