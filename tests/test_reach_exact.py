@@ -101,8 +101,8 @@ def test_exec_from_a_thread_and_through_a_shell(calls):
     assert steps(order("dumps")) == ["main", "gamma_", "delta", "beta"]
 
 
-@pytest.mark.parametrize("mode", ["trap", "stop"])
-def test_the_programs_own_signals_work(calls, mode):
+@pytest.mark.parametrize("mode", ["trap", "stop", "private"])
+def test_own_signals_and_undumpable_programs_work(calls, mode):
     assert record(calls, mode).stdout == run(calls, mode, status=3).stdout
 
 
@@ -217,7 +217,7 @@ def test_exact_on_aarch64(tmp_path):
     done = guest.run("""
         record() { name=$1; shift; su user -c "sonde reach record --exact -o /out/$name $*"; }
         record plain -- ./calls; echo $?
-        record modes -- ./calls race; echo $?
+        record modes -- ./calls private; echo $?
         record modes -- ./calls trap; echo $?
         WORK_MS=1 record family --libraries -- ./family plugin_one; echo $?
         """, "aarch64", files=[calls, family, tmp_path / "plugin_one.so"])

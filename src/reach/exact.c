@@ -14,8 +14,9 @@ enum { EVENTS_BETWEEN_POLLS = 256, LEAVING_RECHECK_MS = 10 };
 struct traced_process {
     pid_t pid;
     size_t thread_count;
-    struct placements placements; /* empty after a fork, until the first trap */
-    bool is_cleared;              /* of breakpoints, for good */
+    int memory_fd;
+    struct placements placements;
+    bool is_cleared; /* of breakpoints, for good */
 };
 
 struct exact {
@@ -57,6 +58,10 @@ static struct traced_process *process_of(struct exact *exact, pid_t tid)
     if (!process) {
         process = NEW(struct traced_process);
         process->pid = pid;
+        process->memory_fd = tracee_open_memory(tid);
+        /* The command itself may still be a copy of Sonde. */
+        if (pid != exact->child)
+            placements_refresh(&process->placements, &exact->binaries, tid, false);
         map_set_pointer(&exact->processes_by_pid, pid, process);
     }
     process->thread_count++;
@@ -66,6 +71,7 @@ static struct traced_process *process_of(struct exact *exact, pid_t tid)
 
 static void process_destroy(struct traced_process *process)
 {
+    fd_cleanup(&process->memory_fd);
     vector_free(&process->placements.known);
     free(process);
 }
@@ -99,7 +105,7 @@ static struct error *plant(struct exact *exact, struct traced_process *process, 
     if (exact->is_leaving)
         return NULL;
     placements_refresh(&process->placements, &exact->binaries, tid, is_after_exec);
-    if (placements_write(&process->placements, tid, true))
+    if (placements_write(&process->placements, process->memory_fd, true))
         return NULL;
     return error_unless_killed(tid, "set breakpoints");
 }
@@ -110,6 +116,8 @@ static struct error *follow_exec(struct exact *exact, struct traced_process *pro
     unsigned long former_tid;
     if (ptrace(PTRACE_GETEVENTMSG, tid, NULL, &former_tid) == 0 && (pid_t)former_tid != tid)
         forget_thread(exact, former_tid);
+    fd_cleanup(&process->memory_fd);
+    process->memory_fd = tracee_open_memory(tid);
     process->placements.known.count = 0;
     return plant(exact, process, tid, true);
 }
@@ -124,6 +132,10 @@ static struct error *pass_breakpoint(struct exact *exact, struct traced_process 
         placements_refresh(&process->placements, &exact->binaries, tid, false);
         breakpoint = placements_find(&process->placements, address, &owner);
     }
+    if (process->memory_fd < 0 && !process->placements.known.count) {
+        errno = EACCES;
+        return error_unless_killed(tid, "remove a breakpoint");
+    }
     *is_ours = breakpoint != NULL;
     if (!breakpoint)
         return NULL;
@@ -132,9 +144,9 @@ static struct error *pass_breakpoint(struct exact *exact, struct traced_process 
     breakpoint->was_hit = true;
     if (breakpoint->is_loader_hook) {
         TRY(plant(exact, process, tid, false));
-        if (tracee_return(tid, owner->binary->image->word_size))
+        if (tracee_return(tid, process->memory_fd, owner->binary->image->word_size))
             return NULL;
-    } else if (tracee_patch(tid, address, (struct span){breakpoint->original, owner->trap.size}) &&
+    } else if (pwrite(process->memory_fd, breakpoint->original, owner->trap.size, address) > 0 &&
                tracee_set_pc(tid, address)) {
         return NULL;
     }
@@ -170,7 +182,7 @@ static struct error *set_free(struct exact *exact, struct traced_process *proces
 {
     if (!process->is_cleared) {
         placements_refresh(&process->placements, &exact->binaries, tid, false);
-        if (!placements_write(&process->placements, tid, false))
+        if (!placements_write(&process->placements, process->memory_fd, false))
             return error_unless_killed(tid, "remove the breakpoints");
         process->is_cleared = true;
     }

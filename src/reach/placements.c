@@ -4,7 +4,6 @@
 #include "kernel/proc.h"
 #include "reach/identity.h"
 
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <limits.h>
 
@@ -112,14 +111,12 @@ struct breakpoint *placements_find(const struct placements *placements, uint64_t
     return breakpoints_find(*owner, address - placement->bias);
 }
 
-bool placements_write(struct placements *placements, pid_t tid, bool is_planting)
+bool placements_write(struct placements *placements, int memory_fd, bool is_planting)
 {
-    OWNED_MEMORY char *path = string_format("/proc/%d/mem", tid);
-    OWNED_FD int memory = open(path, O_RDWR | O_CLOEXEC);
     vector_each (placement, &placements->known) {
         if (is_planting && placement->is_planted)
             continue;
-        if (memory < 0 || !placement_write(placement, memory, is_planting))
+        if (!placement_write(placement, memory_fd, is_planting))
             return false;
         placement->is_planted = is_planting;
     }

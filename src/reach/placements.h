@@ -29,5 +29,5 @@ void placements_refresh(struct placements *placements, struct traced_binaries *b
 struct breakpoint *placements_find(const struct placements *placements, uint64_t address,
                                    struct breakpoints **owner);
 /** Set the breakpoints of new mappings, or take out those of all. False with errno set. */
-bool placements_write(struct placements *placements, pid_t tid, bool is_planting);
+bool placements_write(struct placements *placements, int memory_fd, bool is_planting);
 void traced_binaries_deinit(struct traced_binaries *binaries);

@@ -4,22 +4,23 @@
 
 #include <elf.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/ptrace.h>
 #include <sys/uio.h>
 #include <sys/user.h>
-
-static bool peek(int request, pid_t tid, uintptr_t address, long *word)
-{
-    errno = 0;
-    *word = ptrace(request, tid, address, NULL);
-    return errno == 0;
-}
 
 #if defined(__x86_64__)
 
 /* These give the 64-bit layout for a 32-bit tracee too, unlike PTRACE_GETREGSET. */
 #define PC_OFFSET offsetof(struct user_regs_struct, rip)
 #define SP_OFFSET offsetof(struct user_regs_struct, rsp)
+
+static bool read_register(pid_t tid, size_t offset, long *word)
+{
+    errno = 0;
+    *word = ptrace(PTRACE_PEEKUSER, tid, offset, NULL);
+    return errno == 0;
+}
 
 struct span trap_instruction(uint16_t machine)
 {
@@ -30,7 +31,7 @@ struct span trap_instruction(uint16_t machine)
 bool tracee_trap_address(pid_t tid, const siginfo_t *info, uint64_t *address)
 {
     long pc;
-    if (info->si_code != SI_KERNEL || !peek(PTRACE_PEEKUSER, tid, PC_OFFSET, &pc))
+    if (info->si_code != SI_KERNEL || !read_register(tid, PC_OFFSET, &pc))
         return false;
     *address = pc - 1;
     return true;
@@ -41,12 +42,14 @@ bool tracee_set_pc(pid_t tid, uint64_t address)
     return ptrace(PTRACE_POKEUSER, tid, PC_OFFSET, address) == 0;
 }
 
-bool tracee_return(pid_t tid, size_t word_size)
+bool tracee_return(pid_t tid, int memory_fd, size_t word_size)
 {
-    long sp, caller;
-    return peek(PTRACE_PEEKUSER, tid, SP_OFFSET, &sp) && peek(PTRACE_PEEKDATA, tid, sp, &caller) &&
+    long sp;
+    uint64_t caller = 0;
+    return read_register(tid, SP_OFFSET, &sp) &&
+           pread(memory_fd, &caller, word_size, sp) == (ssize_t)word_size &&
            ptrace(PTRACE_POKEUSER, tid, SP_OFFSET, sp + word_size) == 0 &&
-           tracee_set_pc(tid, word_size == 8 ? (uint64_t)caller : (uint32_t)caller);
+           tracee_set_pc(tid, caller);
 }
 
 #elif defined(__aarch64__)
@@ -72,9 +75,10 @@ bool tracee_set_pc(pid_t tid, uint64_t address)
     return true;
 }
 
-bool tracee_return(pid_t tid, size_t word_size)
+bool tracee_return(pid_t tid, int memory_fd, size_t word_size)
 {
     enum { LINK_REGISTER = 30 };
+    (void)memory_fd;
     (void)word_size;
     struct user_regs_struct registers;
     struct iovec where = {&registers, sizeof registers};
@@ -107,23 +111,20 @@ bool tracee_set_pc(pid_t tid, uint64_t address)
     return false;
 }
 
-bool tracee_return(pid_t tid, size_t word_size)
+bool tracee_return(pid_t tid, int memory_fd, size_t word_size)
 {
     (void)tid;
+    (void)memory_fd;
     (void)word_size;
     return false;
 }
 
 #endif
 
-bool tracee_patch(pid_t tid, uint64_t address, struct span instruction)
+int tracee_open_memory(pid_t tid)
 {
-    long word;
-    uintptr_t within = address % sizeof word, start = address - within;
-    if (within + instruction.size > sizeof word || !peek(PTRACE_PEEKTEXT, tid, start, &word))
-        return false;
-    memcpy((char *)&word + within, instruction.bytes, instruction.size);
-    return ptrace(PTRACE_POKETEXT, tid, start, word) == 0;
+    OWNED_MEMORY char *path = string_format("/proc/%d/mem", tid);
+    return open(path, O_RDWR | O_CLOEXEC);
 }
 
 uint64_t tracee_status_number(pid_t tid, const char *field, int base)

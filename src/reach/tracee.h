@@ -13,9 +13,9 @@ struct span trap_instruction(uint16_t machine);
 bool tracee_trap_address(pid_t tid, const siginfo_t *info, uint64_t *address);
 bool tracee_set_pc(pid_t tid, uint64_t address);
 /** Return from the function whose first instruction is next. */
-bool tracee_return(pid_t tid, size_t word_size);
-/** Overwrite one instruction. */
-bool tracee_patch(pid_t tid, uint64_t address, struct span instruction);
+bool tracee_return(pid_t tid, int memory_fd, size_t word_size);
+/** Its memory until the next exec, or -1. Unlike ptrace, this outlasts PR_SET_DUMPABLE. */
+int tracee_open_memory(pid_t tid);
 /** A number from /proc/TID/status, such as "Tgid", or 0. */
 uint64_t tracee_status_number(pid_t tid, const char *field, int base);
 void tracee_unblock(pid_t tid, int signal);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -117,6 +118,9 @@ int main(int argc, char **argv)
         raise(SIGTRAP);
         raise(SIGTRAP);
         printf("%d\n", total);
+    } else if (strcmp(mode, "private") == 0) {
+        prctl(PR_SET_DUMPABLE, 0);
+        race_threads();
     } else if (strcmp(mode, "crash") == 0) {
         raise(SIGSEGV);
     } else if (strcmp(mode, "daemon") == 0) {
