@@ -16,7 +16,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum { PAIRS = 41, STEPS = 60000000 };
+enum { PAIRS = 31, STEPS = 150000000 };
 
 static atomic_int interruptions;
 
@@ -74,7 +74,7 @@ int main(int argc, char **argv)
         struct stretch alone = work();
         if (start(NULL) != 0)
             return 1;
-        poll(NULL, 0, 100); /* The background thread looks about more often at first. */
+        poll(NULL, 0, 200); /* The background thread looks about more often at first. */
         struct stretch sampled = work();
         stop();
         whole[i] = 100 * ((sampled.own_ns + sampled.others_ns) / alone.own_ns - 1);

@@ -40,7 +40,7 @@ static const struct option_spec options[] = {
     {"interval", 0, "MS", option_milliseconds, SETTING(interval_ns),
      "a thread's CPU time between samples (default 10)"},
     {"dump-period", 0, "SECONDS", option_seconds, SETTING(dump_period_ns),
-     "how often a process replaces its dump (default 1)"},
+     "how often a process replaces its dump (default 0.25)"},
     {"signal", 0, "NUMBER", option_positive, SETTING(signal), "sample with this, not SIGURG"},
     {"duration", 0, "SECONDS", option_seconds, SETTING(duration_ns), "end the command after this"},
     {0},
@@ -61,6 +61,7 @@ static void running_deinit(struct running *running)
 
 static struct error *running_init(struct running *running, char **command)
 {
+    launch_raise_own_descriptor_limit();
     TRY(signals_watch(&running->signals));
     return launch_create(&(struct launch_settings){command}, &running->launch);
 }
@@ -150,9 +151,7 @@ static struct error *set_library_variables(const struct settings *settings)
     setenv("ASAN_OPTIONS", sanitizer, true);
     setenv(REACH_DIR_VARIABLE, directory, true);
     /* A process that a signal, _exit() or exec ends leaves only its last periodic dump. */
-    uint64_t period_ns = settings->dump_period_ns ? settings->dump_period_ns
-                         : settings->duration_ns  ? MIN(NS_PER_SECOND, settings->duration_ns / 8)
-                                                  : NS_PER_SECOND;
+    uint64_t period_ns = settings->dump_period_ns ? settings->dump_period_ns : NS_PER_SECOND / 4;
     set_number(REACH_DUMP_PERIOD_VARIABLE, MAX(period_ns / NS_PER_MS, 1));
     set_number(REACH_INTERVAL_VARIABLE, (settings->interval_ns + 500) / 1000);
     set_number(REACH_SIGNAL_VARIABLE, settings->signal);

@@ -134,28 +134,39 @@ static int dump_to_directory(void)
 }
 
 struct watch {
-    uint64_t pause_ns, next_dump_ns;
+    uint64_t pause_ns, next_dump_ns, listing_ns;
     size_t samples, dumped_samples;
     bool has_dumped;
 };
 
-/* Look for threads often while they come, and never spend over a thousandth of the time on it. */
+/* Listing threads may take a thousandth of the time; a busy process also pays for each wake-up. */
+static uint64_t longest_pause_ns(uint64_t listing_ns, bool is_busy)
+{
+    uint64_t least_ns = is_busy ? 100 * MS : 50 * MS, affordable_ns = listing_ns * 1000;
+    if (affordable_ns < least_ns)
+        return least_ns;
+    return affordable_ns < 1000 * MS ? affordable_ns : 1000 * MS;
+}
+
+/* One new thread is often followed by more, so the next look then comes sooner. */
 static void watch_threads(struct watch *watch)
 {
     size_t started = state.threads.started, samples = sonde_modules_samples();
+    bool is_busy = samples != watch->samples;
+    watch->samples = samples;
     uint64_t before_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID);
     sonde_threads_refresh(&state.threads, current_tid());
-    uint64_t affordable_ns = (read_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns) * 1000;
-    uint64_t longest_ns = affordable_ns < 50 * MS     ? 50 * MS
-                          : affordable_ns < 1000 * MS ? affordable_ns
-                                                      : 1000 * MS;
-    watch->pause_ns = state.threads.started != started ? longest_ns / 8 : watch->pause_ns * 2;
+    /* The lesser of two, as one listing in a virtual machine can take many times as long. */
+    uint64_t listing_ns = read_clock_ns(CLOCK_THREAD_CPUTIME_ID) - before_ns;
+    uint64_t longest_ns =
+        longest_pause_ns(listing_ns < watch->listing_ns ? listing_ns : watch->listing_ns, is_busy);
+    watch->listing_ns = listing_ns;
+    watch->pause_ns = state.threads.started != started ? longest_ns / 4 : watch->pause_ns * 2;
     if (watch->pause_ns > longest_ns)
         watch->pause_ns = longest_ns;
     /* Were this the only thread left, it would keep the process alive. */
-    if (samples == watch->samples && sonde_threads_have_ended(&state.threads))
+    if (!is_busy && sonde_threads_have_ended(&state.threads))
         atomic_store(&is_enabled, 0);
-    watch->samples = samples;
 }
 
 static void watch_once(struct watch *watch, bool was_called)
@@ -166,6 +177,8 @@ static void watch_once(struct watch *watch, bool was_called)
         watch_threads(watch);
     else
         stop_sampling();
+    if (state.directory && watch->pause_ns > state.dump_period_ns)
+        watch->pause_ns = state.dump_period_ns;
     uint64_t now_ns = read_clock_ns(CLOCK_MONOTONIC);
     if (!state.directory || now_ns < watch->next_dump_ns)
         return;

@@ -16,7 +16,8 @@
 #include <sys/uio.h>
 
 /* The kernel maps nothing else this near to the top of the main stack. */
-enum { MAIN_STACK_REACH = 64 << 20, SMALLEST_PAGE = 4096 };
+enum { MAIN_STACK_REACH = 64 << 20 };
+enum { HANDLER_STACK_REACH = 16384, SMALLEST_PAGE = 4096 };
 
 static struct sampler_channel *channel;
 static pthread_key_t exit_key;
@@ -126,6 +127,12 @@ static size_t copy_stack(uint8_t *to, uintptr_t sp, size_t most)
     return copied < 0 ? 0 : copied;
 }
 
+/* ThreadSanitizer delivers signals late, with a copy of the context: the stack has moved on. */
+static bool is_fresh(const ucontext_t *context)
+{
+    return (uintptr_t)context - (uintptr_t)__builtin_frame_address(0) < HANDLER_STACK_REACH;
+}
+
 void sampler_take_sample(const siginfo_t *info, const ucontext_t *context)
 {
     if (atomic_load_explicit(&channel->is_closed, memory_order_relaxed))
@@ -141,7 +148,9 @@ void sampler_take_sample(const siginfo_t *info, const ucontext_t *context)
     message->period_ns = channel->interval_ns * (1 + (uint64_t)info->si_overrun);
     message->pc = pc;
     copy_registers(message, context);
-    message->payload_size = copy_stack(message->payload, CONTEXT_SP(context), channel->stack_bytes);
+    if (is_fresh(context))
+        message->payload_size =
+            copy_stack(message->payload, CONTEXT_SP(context), channel->stack_bytes);
     sampler_publish(message);
 }
 

@@ -15,7 +15,7 @@ SPINNER(in_child)
 SPINNER(after_exec)
 SPINNER(never_called)
 
-static long work_ms = 200;
+static long work_ms = 300;
 
 static void *run_thread(void *unused)
 {
