@@ -11,6 +11,7 @@
 #include <poll.h>
 
 #define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
+#define MOST_TIMED_NOTES 3
 #define LEAST_CAUSE_PERCENT 1
 
 struct record_command {
@@ -55,8 +56,14 @@ static void show_progress(struct progress *progress, struct session *session)
 static void say_new_notes(struct session *session, size_t *said)
 {
     const struct profile *profile = session_profile(session);
-    for (*said = MIN(*said, profile->notes.count); *said < profile->notes.count; ++*said)
-        cli_say("%s", profile_text(profile, profile->notes.items[*said].text));
+    size_t timed = 0;
+    for (*said = MIN(*said, profile->notes.count); *said < profile->notes.count; ++*said) {
+        const struct note *note = &profile->notes.items[*said];
+        if (!note->time_ns || ++timed <= MOST_TIMED_NOTES)
+            cli_say("%s", profile_text(profile, note->text));
+    }
+    if (timed > MOST_TIMED_NOTES)
+        cli_say("and %zu more such notes, which 'sonde info' shows", timed - MOST_TIMED_NOTES);
 }
 
 static void print_summary(struct session *session, const char *output)
@@ -107,7 +114,7 @@ static struct error *run_session(struct session *session, int signals,
 
 static struct error *run_record(int argc, char **argv, int *status)
 {
-    static const struct usage usage = {"record [OPTIONS] [--] COMMAND...", .takes_command = true};
+    static const struct usage usage = {"record [OPTIONS] [[--] COMMAND...]", .takes_command = true};
     struct record_command command = {DEFAULT_RECORDING};
     SCOPED(record_settings) struct record_settings settings = record_settings_default();
     struct operands operands;
@@ -131,4 +138,4 @@ static struct error *run_record(int argc, char **argv, int *status)
     return run_session(session, signals, &command, status);
 }
 
-COMMAND("record", "sample a command, with complete stacks", run_record);
+COMMAND("record", "sample a command or what runs already, with complete stacks", run_record);

@@ -1,7 +1,9 @@
 #include "cli/record_options.h"
 
 #include "base/text.h"
+#include "cli/target_options.h"
 
+#include <ctype.h>
 #include <time.h>
 
 enum { MOST_RING_BYTES = 1 << 30 };
@@ -64,9 +66,52 @@ static struct error *parse_engine(const char *text, void *target)
     return NULL;
 }
 
+static struct error *parse_event(const char *text, void *target)
+{
+    vector_push(&((struct record_settings *)target)->events, (struct event_request){text});
+    return NULL;
+}
+
+static struct error *parse_filter(const char *text, void *target)
+{
+    struct record_settings *settings = target;
+    if (!settings->events.count)
+        return error_usage("it must follow the -e of its tracepoint");
+    const char **filter = &settings->events.items[settings->events.count - 1].filter;
+    return *filter ? error_usage("an -e takes one; join them with &&") : option_text(text, filter);
+}
+
+static struct error *parse_clock(const char *text, void *target)
+{
+    static const char *const names[] = {"monotonic", "monotonic_raw", "boottime", "realtime", "tai",
+                                        "mono",      "raw",           "boot",     "real"};
+    static const int clocks[] = {CLOCK_MONOTONIC,     CLOCK_MONOTONIC_RAW, CLOCK_BOOTTIME,
+                                 CLOCK_REALTIME,      CLOCK_TAI,           CLOCK_MONOTONIC,
+                                 CLOCK_MONOTONIC_RAW, CLOCK_BOOTTIME,      CLOCK_REALTIME};
+    OWNED_MEMORY char *name = string_copy(text);
+    for (char *letter = name; *letter; letter++)
+        *letter = (char)tolower((unsigned char)*letter);
+    size_t index;
+    TRY(option_choose(name + (text_starts_with(name, "clock_") ? strlen("clock_") : 0), names,
+                      ARRAY_COUNT(names), &index));
+    *(int *)target = clocks[index];
+    return NULL;
+}
+
+static struct error *parse_shard(const char *text, void *target)
+{
+    struct scope *scope = target;
+    scope->is_shard_chosen = true;
+    return option_number(text, &scope->shard_chosen);
+}
+
 #define AT(field) offsetof(struct record_settings, field)
 
 const struct option_spec record_options[] = {
+    {"event", 'e', "EVENT,...", parse_event, 0, "what to sample (cycles, or else cpu-clock)"},
+    {"filter", 0, "EXPRESSION", parse_filter, 0, "for the tracepoints of the last -e"},
+    {"off-cpu", 0, NULL, option_flag, AT(off_cpu), "also the time for which threads are blocked"},
+    {"trace-offcpu", 0, NULL, option_flag, AT(off_cpu)},
     {"freq", 'F', "HZ", option_positive, AT(frequency),
      "samples a second for each running thread (999)"},
     {"frequency", 'f', "HZ", option_positive, AT(frequency)},
@@ -77,8 +122,20 @@ const struct option_spec record_options[] = {
     {"mmap-pages", 'm', "PAGES", parse_ring_size, AT(ring_pages), "the size of each CPU's ring"},
     {"duration", 0, "SECONDS", option_seconds, AT(duration_ns),
      "stop after this long, and end the command"},
-    {"no-inherit", 'i', NULL, option_flag, AT(targets.no_inherit),
-     "leave out new threads and child processes"},
+    TARGET_OPTIONS(AT(targets)),
+    {"cmdline", 0, "GLOB", option_text_each, AT(scope.cmdlines), "stacks only for such programs"},
+    {"exclude-cmdline", 0, "GLOB", option_text_each, AT(scope.excluded_cmdlines),
+     "no stacks for such programs"},
+    {"pid", 0, "PID,...", option_id_list, AT(scope.pids), "stacks only for these processes"},
+    {"exclude-pid", 0, "PID,...", option_id_list, AT(scope.excluded_pids),
+     "no stacks for these processes"},
+    {"additional-cmdlines", 0, "N", option_number, AT(scope.additional_cmdlines),
+     "stacks for the first N other command lines too"},
+    {"shards", 0, "N", option_positive, AT(scope.shard_count),
+     "stacks for one in N processes, by pid"},
+    {"shard", 0, "K", parse_shard, AT(scope), "those whose pid % N is K (drawn at random)"},
+    {"clockid", 'k', "CLOCK", parse_clock, AT(clock),
+     "monotonic (default), monotonic_raw, boottime, realtime or tai"},
     {"engine", 0, "ENGINE", parse_engine, AT(engine),
      "perf, signal, or auto: signal where perf events are forbidden"},
     {0},
@@ -89,19 +146,38 @@ struct record_settings record_settings_default(void)
     return (struct record_settings){.call_graph = CALL_GRAPH_COPY, .clock = CLOCK_MONOTONIC};
 }
 
+static struct error *settle_scope(struct scope *scope)
+{
+    if (scope->shard_count > INT32_MAX)
+        return error_usage("--shards goes past the limit of %d", INT32_MAX);
+    if (scope->is_shard_chosen && !scope->shard_count)
+        return error_usage("--shard needs --shards");
+    if (scope->is_shard_chosen && scope->shard_chosen >= scope->shard_count)
+        return error_usage("--shard counts from 0, and must be below --shards");
+    scope_draw_shard(scope);
+    return NULL;
+}
+
 struct error *record_settings_settle(struct record_settings *settings,
                                      const struct operands *operands)
 {
     settings->command = operands->count ? operands->items : NULL;
     if (settings->frequency && settings->period)
         return error_usage("-F and -c exclude each other");
-    if (!settings->command)
-        return error_usage("name a command to record, as in 'sonde record -- ./app'");
-    return NULL;
+    TRY(targets_settle(&settings->targets));
+    if (!settings->command && targets_are_command(&settings->targets))
+        return error_usage(settings->scope.pids.count
+                               ? "--pid only chooses who gets a stack: attach with -p, or add -a"
+                               : "name a command to record, as in 'sonde record -- ./app', or a "
+                                 "target: -p, -t, -a or --cgroup");
+    if (settings->off_cpu && cpus_count(&settings->targets.cpus))
+        return error_usage("--off-cpu and -C exclude each other: a thread can wake on any CPU");
+    return settle_scope(&settings->scope);
 }
 
 void record_settings_deinit(struct record_settings *settings)
 {
-    vector_free(&settings->targets.pids);
-    vector_free(&settings->targets.tids);
+    targets_deinit(&settings->targets);
+    vector_free(&settings->events);
+    scope_deinit(&settings->scope);
 }

@@ -1,6 +1,6 @@
 #include "cli/target_options.h"
 
-static struct error *parse_cpus(const char *text, void *target)
+struct error *option_cpus(const char *text, void *target)
 {
     struct cpus more;
     TRY(cpus_parse(text, &more));
@@ -9,19 +9,7 @@ static struct error *parse_cpus(const char *text, void *target)
     return NULL;
 }
 
-#define AT(field) offsetof(struct targets, field)
-
-/* perf's --pid is not among them: in `record` it belongs to the scope. */
-const struct option_spec target_options[] = {
-    {"process", 'p', "PID,...", option_id_list, AT(pids), "running processes, with all threads"},
-    {"tid", 't', "TID,...", option_id_list, AT(tids), "running threads"},
-    {"all-cpus", 'a', NULL, option_flag, AT(all), "everything that runs"},
-    {"cgroup", 'G', "PATH", option_text, AT(cgroup), "what runs in a cgroup or below it"},
-    {"cpu", 'C', "CPUS", parse_cpus, AT(cpus), "only these CPUs, as in 0,2-3; alone it implies -a"},
-    {"no-inherit", 'i', NULL, option_flag, AT(no_inherit),
-     "leave out new threads and child processes"},
-    {0},
-};
+const struct option_spec target_options[] = {TARGET_OPTIONS(0), {0}};
 
 struct error *targets_settle(const struct targets *targets)
 {

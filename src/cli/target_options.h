@@ -4,6 +4,25 @@
 #include "cli/options.h"
 #include "kernel/targets.h"
 
+option_parser option_cpus; /* struct cpus, added to */
+
+/* clang-format off */
+/** Rows for a table whose settings hold a struct targets at @p at. --pid belongs to the scope. */
+#define TARGET_OPTIONS(at)                                                                         \
+    {"process", 'p', "PID,...", option_id_list, (at) + offsetof(struct targets, pids),             \
+     "running processes, with all their threads"},                                                 \
+    {"tid", 't', "TID,...", option_id_list, (at) + offsetof(struct targets, tids),                 \
+     "running threads"},                                                                           \
+    {"all-cpus", 'a', NULL, option_flag, (at) + offsetof(struct targets, all),                     \
+     "everything that runs"},                                                                      \
+    {"cgroup", 'G', "PATH", option_text, (at) + offsetof(struct targets, cgroup),                  \
+     "what runs in a cgroup or below it"},                                                         \
+    {"cpu", 'C', "CPUS", option_cpus, (at) + offsetof(struct targets, cpus),                       \
+     "only these CPUs, as in 0,2-3; alone it implies -a"},                                         \
+    {"no-inherit", 'i', NULL, option_flag, (at) + offsetof(struct targets, no_inherit),            \
+     "leave out new threads and child processes"}
+/* clang-format on */
+
 /** For a group whose settings are a struct targets, which targets_deinit() frees. */
 extern const struct option_spec target_options[];
 

@@ -47,6 +47,13 @@ void event_set_enable(struct event_set *set)
         places_enable(set, 0);
 }
 
+void event_set_enable_early(struct event_set *set, uint32_t event)
+{
+    vector_each (open, &set->open)
+        if (open->event == event && !targets_are_command(set->settings.targets))
+            ioctl(open->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
 int event_set_fd(const struct event_set *set)
 {
     return set->timer_fd;

@@ -61,6 +61,8 @@ struct event_set {
 MUST_CHECK struct error *event_set_create(const struct event_set_settings *settings,
                                           struct event_set **out);
 void event_set_enable(struct event_set *set);
+/** Start one event of the list, which is no follower, ahead of the rest. */
+void event_set_enable_early(struct event_set *set, uint32_t event);
 /** Readable when a refresh is due. */
 int event_set_fd(const struct event_set *set);
 /** Follow CPUs that came or left. After an error that CPU stays uncovered, and the rest go on. */

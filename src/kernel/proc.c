@@ -4,10 +4,11 @@
 #include "base/text.h"
 
 #include <dirent.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { PF_KTHREAD = 0x200000 };
+enum { PF_KTHREAD = 0x200000, CMDLINE_BYTES = 4096 };
 
 void proc_list_ids(const char *directory, id_list *out)
 {
@@ -66,6 +67,36 @@ bool proc_read_run_time(int32_t pid, int32_t tid, uint64_t *ns)
 char *proc_read_comm(int32_t pid, int32_t tid)
 {
     return file_read_text("/proc/%d/task/%d/comm", pid, tid);
+}
+
+static bool read_part(int32_t pid, int32_t tid, const char *name, uint64_t offset, size_t size,
+                      struct buffer *out)
+{
+    OWNED_MEMORY char *path = string_format("/proc/%d/task/%d/%s", pid, tid, name);
+    OWNED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    vector_reserve(out, size);
+    ssize_t count = fd < 0 ? 0 : pread64(fd, out->items, size, offset);
+    out->count = MAX(count, 0);
+    return out->count;
+}
+
+bool proc_read_cmdline(int32_t pid, int32_t tid, struct buffer *out)
+{
+    return read_part(pid, tid, "cmdline", 0, CMDLINE_BYTES, out);
+}
+
+bool proc_read_blocked_place(int32_t pid, int32_t tid, uint64_t *sp, uint64_t *pc)
+{
+    /* The two come last, after the call and its arguments. Otherwise it says "running". */
+    OWNED_MEMORY char *text = file_read_text("/proc/%d/task/%d/syscall", pid, tid);
+    char *last = text ? strrchr(text, ' ') : NULL;
+    char *before = last ? memrchr(text, ' ', last - text) : NULL;
+    return before && sscanf(before, "%" SCNx64 " %" SCNx64, sp, pc) == 2 && *sp;
+}
+
+bool proc_read_memory(int32_t pid, int32_t tid, uint64_t address, size_t size, struct buffer *out)
+{
+    return read_part(pid, tid, "mem", address, size, out);
 }
 
 void proc_read_maps(int32_t pid, int32_t tid, void (*each)(void *context, const struct record *map),

@@ -1,6 +1,7 @@
 /* What /proc says of processes. They may end at any moment, which is never an error here. */
 #pragma once
 
+#include "base/buffer.h"
 #include "kernel/record.h"
 #include "kernel/targets.h"
 
@@ -24,6 +25,13 @@ bool proc_read_thread_stat(int32_t pid, int32_t tid, struct proc_stat *out);
 bool proc_read_run_time(int32_t pid, int32_t tid, uint64_t *ns);
 /** A thread's name, or NULL. The caller frees it. */
 char *proc_read_comm(int32_t pid, int32_t tid);
+/** Replace @p out with the start of the command line, whose words end in NUL. False if empty. */
+bool proc_read_cmdline(int32_t pid, int32_t tid, struct buffer *out);
+/** Where a blocked thread left user space. It takes the right to trace it, but does not stop it. */
+bool proc_read_blocked_place(int32_t pid, int32_t tid, uint64_t *sp, uint64_t *pc);
+/** Replace @p out with up to @p size bytes of memory, by the same right. False if there are none.
+ */
+bool proc_read_memory(int32_t pid, int32_t tid, uint64_t address, size_t size, struct buffer *out);
 /** Pass on a RECORD_MAP for each executable mapping of the process of thread @p tid. */
 void proc_read_maps(int32_t pid, int32_t tid, void (*each)(void *context, const struct record *map),
                     void *context);

@@ -14,6 +14,7 @@ enum record_kind {
     RECORD_FORK,
     RECORD_EXIT,
     RECORD_SWITCH,
+    RECORD_NOTE, /* for the reader, from the recorder */
     RECORD_LOST,
     RECORD_LOST_IN_HARDWARE,
     RECORD_LOST_IN_QUEUE,
@@ -53,6 +54,8 @@ struct record {
             bool is_32_bit;
             bool was_shortened;        /* the stack copy, under overload */
             bool callers_are_adjusted; /* the chain's callers already point into their calls */
+            bool counters_are_growth;  /* PART_COUNTERS is 64 bits for each follower */
+            bool was_not_caught;       /* a wait without a stack, or with only pc and sp */
         } sample;
         struct {
             uint64_t start, size, file_offset, inode;
@@ -73,6 +76,10 @@ struct record {
         struct {
             uint64_t count;
         } lost;
+        struct {
+            const char *kind; /* a constant */
+            uint64_t end_ns;
+        } note;
     };
     struct span parts[PART_COUNT]; /* borrowed from the source */
 };

@@ -8,6 +8,7 @@
 
 enum {
     TRACKING_BYTES = 256 * 1024,
+    SWITCH_BYTES = 128 * 1024, /* what a common limit leaves beside the other two */
     LEAST_TRACKING_BYTES = 64 * 1024,
     LARGEST_TRACKING_RECORD = PATH_MAX + 256,
 };
@@ -32,12 +33,13 @@ struct rings {
 };
 
 /* False with errno set on failure. */
-static bool add_ring(struct rings *rings, int cpu, enum ring_use use)
+static bool add_ring(struct rings *rings, int cpu, enum ring_use use, size_t size)
 {
     const struct rings_settings *settings = &rings->settings;
-    size_t size = settings->sample_bytes;
     if (use == RING_FOR_TRACKING)
         size = MAX(MIN(size / 2, TRACKING_BYTES), LEAST_TRACKING_BYTES);
+    if (use == RING_FOR_SWITCHES)
+        size = MAX(MIN(size / 2, SWITCH_BYTES), LEAST_TRACKING_BYTES);
     size_t wake_bytes = use == RING_FOR_TRACKING && settings->wake_for_tracking ? 1 : size / 4;
     struct used_ring added = {.use = use};
     if (!ring_init(&added.ring, cpu, size, wake_bytes, settings->clock))
@@ -56,8 +58,10 @@ static void remove_all(struct rings *rings)
 static bool add_all(struct rings *rings, const struct cpus *cpus)
 {
     for (int cpu = -1; (cpu = cpus_next(cpus, cpu)) >= 0;)
-        if (!add_ring(rings, cpu, RING_FOR_TRACKING) || !add_ring(rings, cpu, RING_FOR_SAMPLES))
-            return false;
+        for (enum ring_use use = 0; use < RING_USE_COUNT; use++)
+            if ((use != RING_FOR_SWITCHES || rings->settings.has_switches) &&
+                !add_ring(rings, cpu, use, rings->settings.sample_bytes))
+                return false;
     return true;
 }
 
@@ -110,8 +114,11 @@ struct error *rings_attach(struct rings *rings, int fd, int cpu, enum ring_use u
     while (at < rings->all.count &&
            (rings->all.items[at].ring.cpu != cpu || rings->all.items[at].use != use))
         at++;
-    if (at == rings->all.count && !add_ring(rings, cpu, use))
-        return ring_error(rings);
+    /* A CPU that comes late takes what the others have left. */
+    for (size_t size = rings->settings.sample_bytes;
+         at == rings->all.count && !add_ring(rings, cpu, use, size); size /= 2)
+        if (!is_out_of_locked_memory(errno) || size <= rings->settings.least_sample_bytes)
+            return ring_error(rings);
     if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, rings->all.items[at].ring.fd) < 0)
         return error_errno("cannot attach an event to the ring of CPU %d", cpu);
     return NULL;
@@ -163,7 +170,7 @@ static uint64_t look_twice(struct rings *rings)
     rings->heap.count = 0;
     vector_each (used, &rings->all) {
         ring_refresh(&used->ring);
-        used->was_full |= used->use == RING_FOR_TRACKING &&
+        used->was_full |= used->use != RING_FOR_SAMPLES &&
                           used->ring.size - ring_used(&used->ring) < LARGEST_TRACKING_RECORD;
         if (ring_used(&used->ring))
             vector_push(&rings->heap, (struct waiting){ring_oldest_time(&used->ring), used});
@@ -186,7 +193,7 @@ void rings_drain(struct rings *rings, const struct rings_reader *reader)
             oldest->time_ns = ring_oldest_time(&used->ring);
         } else {
             if (used->was_full)
-                reader->overflow(reader->context, oldest->time_ns);
+                reader->overflow(reader->context, oldest->time_ns, used->use);
             used->was_full = false;
             *oldest = rings->heap.items[--rings->heap.count];
         }

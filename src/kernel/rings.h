@@ -9,20 +9,22 @@
 
 #include <poll.h>
 
-enum ring_use { RING_FOR_SAMPLES, RING_FOR_TRACKING, RING_USE_COUNT };
+enum ring_use { RING_FOR_SAMPLES, RING_FOR_TRACKING, RING_FOR_SWITCHES, RING_USE_COUNT };
 
 struct rings_settings {
     size_t sample_bytes; /* for each CPU, a power of two; less is taken if it cannot be locked */
     size_t least_sample_bytes;
     int clock;
     bool wake_for_tracking; /* at once, to open binaries that may soon be deleted */
+    bool has_switches;      /* a third ring, for records of context switches */
 };
 
 struct rings_reader {
     void *context;
     void (*record)(void *context, struct span raw, enum ring_use use);
-    /** A tracking ring was so full after its record of @p time_ns that later ones may be lost. */
-    void (*overflow)(void *context, uint64_t time_ns);
+    /** A ring, not for samples, was so full after its record of @p time_ns that more may be lost.
+     */
+    void (*overflow)(void *context, uint64_t time_ns, enum ring_use use);
 };
 
 struct rings;

@@ -16,6 +16,23 @@ static struct process *find_process(const struct processes *processes, int32_t p
     return map_get_pointer(&processes->by_pid, (uint32_t)pid);
 }
 
+static void process_destroy(struct process *process)
+{
+    maps_deinit(&process->maps);
+    buffer_deinit(&process->cmdline);
+    buffer_deinit(&process->deferred_maps);
+    free(process);
+}
+
+static void process_inherit(struct process *child, const struct process *parent)
+{
+    maps_copy(&child->maps, &parent->maps);
+    buffer_put(&child->cmdline, parent->cmdline.items, parent->cmdline.count);
+    buffer_put(&child->deferred_maps, parent->deferred_maps.items, parent->deferred_maps.count);
+    child->is_stale = parent->is_stale;
+    child->is_announced = parent->is_announced;
+}
+
 /* A process goes with its last thread. */
 static void remove_task(struct processes *processes, struct task *task)
 {
@@ -28,8 +45,7 @@ static void remove_task(struct processes *processes, struct task *task)
     if (process->tasks)
         return;
     map_set(&processes->by_pid, (uint32_t)process->pid, 0);
-    maps_deinit(&process->maps);
-    free(process);
+    process_destroy(process);
 }
 
 static void remove_process(struct processes *processes, int32_t pid)
@@ -80,10 +96,8 @@ struct task *processes_fork(struct processes *processes, int32_t pid, int32_t ti
         remove_task(processes, find_task(processes, tid));
     struct task *task = add_task(processes, pid, tid);
     task_rename(task, parent->comm);
-    if (pid != parent_pid) {
-        maps_copy(&task->process->maps, &parent->process->maps);
-        task->process->is_stale = parent->process->is_stale;
-    }
+    if (pid != parent_pid)
+        process_inherit(task->process, parent->process);
     return task;
 }
 
@@ -128,11 +142,8 @@ void processes_deinit(struct processes *processes)
     for (struct map_entry *entry; (entry = map_next(&processes->tasks_by_tid, &position));)
         free(map_entry_pointer(entry));
     position = 0;
-    for (struct map_entry *entry; (entry = map_next(&processes->by_pid, &position));) {
-        struct process *process = map_entry_pointer(entry);
-        maps_deinit(&process->maps);
-        free(process);
-    }
+    for (struct map_entry *entry; (entry = map_next(&processes->by_pid, &position));)
+        process_destroy(map_entry_pointer(entry));
     map_deinit(&processes->tasks_by_tid);
     map_deinit(&processes->by_pid);
     vector_free(&processes->departed);
@@ -144,6 +155,7 @@ void task_rename(struct task *task, const char *comm)
     task->profile_thread = 0;
     if (task->tid != task->process->pid)
         return;
+    task->process->verdict = SCOPE_UNJUDGED;
     memcpy(task->process->name, task->comm, sizeof task->comm);
     for (struct task *sibling = task->process->tasks; sibling; sibling = sibling->next)
         sibling->profile_thread = 0;

@@ -1,7 +1,9 @@
 /* Processes and their threads, as of the last record that was applied. */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/map.h"
+#include "process/scope.h"
 #include "unwind/maps.h"
 
 enum { COMM_SIZE = 128 }; /* simpleperf stores whole process names */
@@ -13,6 +15,12 @@ struct process {
     char name[COMM_SIZE];
     bool is_stale;   /* its mappings were not followed from its birth, or records were lost */
     bool is_in_exec; /* the old program is gone, and the new one has not been seen to run */
+
+    /* The user's to set. A fork copies the first three, and exec clears all. */
+    struct buffer cmdline;       /* words that each end in NUL; empty if unknown */
+    struct buffer deferred_maps; /* newer than `maps` */
+    bool is_announced;
+    enum scope_verdict verdict; /* cleared when the name changes */
 };
 
 struct task {

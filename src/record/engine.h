@@ -7,6 +7,8 @@
 #include "record/queue.h"
 #include "record/settings.h"
 
+#include <stdatomic.h>
+
 /** All of it outlives the engine. */
 struct engine_context {
     const struct record_settings *settings;
@@ -21,9 +23,12 @@ struct engine {
     void (*stop)(struct engine *engine);
     /** Stops first if need be. */
     void (*destroy)(struct engine *engine);
+    /** Start sampling, just before the command is released. May be NULL. */
+    struct error *(*start)(struct engine *engine);
+    atomic_bool have_targets_ended; /* a record in the queue follows the change */
 };
 
-/** Open the engine that the settings ask for. It samples once its command is released. */
+/** Open the engine that the settings ask for. It samples once it is started. */
 MUST_CHECK struct error *engine_open(const struct engine_context *context, struct engine **out);
 /** On failure nothing has run, and the profile is unchanged. The error has the kernel's errno. */
 MUST_CHECK struct error *perf_engine_open(const struct engine_context *context,

@@ -3,12 +3,15 @@
 #include "base/clock.h"
 #include "kernel/event.h"
 #include "kernel/proc.h"
+#include "record/admission.h"
+#include "record/deferred_maps.h"
 #include "record/stacker.h"
 
 struct pipeline {
     struct pipeline_settings settings;
     struct processes processes;
     struct stacker stacker;
+    struct admission admission;
     uint64_t now_ns; /* the time of the last record */
 };
 
@@ -19,6 +22,8 @@ struct pipeline *pipeline_create(const struct pipeline_settings *settings)
     pipeline->stacker.framer.profile = settings->profile;
     pipeline->stacker.framer.knowledge = settings->knowledge;
     pipeline->stacker.kernel_machine = settings->kernel_machine;
+    if (settings->scope && scope_is_set(settings->scope))
+        pipeline->admission = (struct admission){settings->scope, settings->has_kernel_frames};
     return pipeline;
 }
 
@@ -28,13 +33,14 @@ void pipeline_destroy(struct pipeline *pipeline)
         return;
     processes_deinit(&pipeline->processes);
     stacker_deinit(&pipeline->stacker);
+    admission_deinit(&pipeline->admission);
     free(pipeline);
 }
 
-event_id pipeline_add_event(struct profile *profile, const char *name,
-                            const struct perf_event_attr *attr, uint32_t position)
+struct event pipeline_describe_event(struct profile *profile, const char *name,
+                                     const struct perf_event_attr *attr, uint32_t position)
 {
-    struct event event = {
+    return (struct event){
         .name = profile_intern(profile, name),
         .type = attr->type,
         .config = attr->config,
@@ -47,7 +53,12 @@ event_id pipeline_add_event(struct profile *profile, const char *name,
                  (attr->exclude_kernel ? EVENT_NO_KERNEL : 0),
         .position = position,
     };
-    return row_set_intern(&profile->events, event);
+}
+
+event_id pipeline_add_event(struct profile *profile, const char *name,
+                            const struct perf_event_attr *attr, uint32_t position)
+{
+    return row_set_intern(&profile->events, pipeline_describe_event(profile, name, attr, position));
 }
 
 static void emit_change(struct pipeline *pipeline, struct change change)
@@ -96,21 +107,100 @@ static void add_mapping(void *context, const struct record *record)
     emit_mapping(pipeline, record->pid, &mapping);
 }
 
+/* No binary is opened for a process that may never need a stack. */
+static void take_mapping(void *context, const struct record *record)
+{
+    struct pipeline *pipeline = context;
+    if (pipeline->settings.is_live && !record->in_kernel) {
+        struct process *process =
+            processes_task(&pipeline->processes, record->pid, record->tid)->process;
+        if (!process->is_announced || (pipeline->admission.scope && process->verdict != SCOPE_IN)) {
+            deferred_maps_add(process, record);
+            return;
+        }
+    }
+    add_mapping(pipeline, record);
+}
+
+/* Tell the sink of a new program, or of one that was running already. Its mappings follow. */
+static void announce(struct pipeline *pipeline, struct process *process)
+{
+    OWNED_MEMORY char *cmdline = admission_cmdline_text(process);
+    process->is_announced = true;
+    emit_change(pipeline,
+                (struct change){.kind = CHANGE_EXEC,
+                                .pid = process->pid,
+                                .cmdline = profile_intern(pipeline->settings.profile, cmdline)});
+}
+
+static void read_name(struct pipeline *pipeline, int32_t pid, int32_t tid)
+{
+    OWNED_MEMORY char *name = proc_read_comm(pid, tid);
+    if (name)
+        task_rename(processes_task(&pipeline->processes, pid, tid), name);
+}
+
 /* Mappings that cannot be read again are dropped: no name is better than a stale one. */
 static void read_from_proc(struct pipeline *pipeline, struct task *task)
 {
     struct process *process = task->process;
-    if (process->is_stale) {
+    process->is_stale = false;
+    process->maps.sorted.count = process->deferred_maps.count = 0;
+    read_name(pipeline, process->pid, process->pid);
+    admission_read_cmdline(process);
+    proc_read_maps(process->pid, task->tid, take_mapping, pipeline);
+}
+
+/* As read_from_proc(), ahead of need. What could not be read is tried again then. */
+static void try_reading_from_proc(struct pipeline *pipeline, struct task *task)
+{
+    struct process *process = task->process;
+    read_from_proc(pipeline, task);
+    process->is_stale |= !process->maps.sorted.count && !process->deferred_maps.count;
+}
+
+static void open_binaries(struct pipeline *pipeline, struct task *task)
+{
+    struct process *process = task->process;
+    if (!process->is_announced)
+        announce(pipeline, process);
+    if (process->deferred_maps.count)
+        deferred_maps_take(process, task->tid, add_mapping, pipeline);
+}
+
+void pipeline_meet(struct pipeline *pipeline, int32_t pid, bool is_sure_to_be_sampled)
+{
+    OWNED_VECTOR id_list tids = {0};
+    proc_list_threads(pid, &tids);
+    vector_each (tid, &tids) {
+        struct task *task = processes_task(&pipeline->processes, pid, *tid);
+        read_name(pipeline, pid, *tid);
+        /* A first thread that has exited shows no mappings, but the second does. */
+        if (!task->process->is_stale || tid > tids.items + 1)
+            continue;
+        try_reading_from_proc(pipeline, task);
+        if (is_sure_to_be_sampled && !pipeline->admission.scope)
+            open_binaries(pipeline, task);
+    }
+}
+
+/* Bring a live thread up to date for a sample. False if it is out of scope. */
+static bool admit(struct pipeline *pipeline, struct task *task)
+{
+    struct process *process = task->process;
+    if (process->is_stale && process->verdict != SCOPE_OUT)
+        read_from_proc(pipeline, task);
+    if (!task->profile_thread && !*task->comm)
+        read_name(pipeline, process->pid, task->tid);
+    if (!admission_admits(&pipeline->admission, process))
+        return false;
+    open_binaries(pipeline, task);
+    if (process->is_stale) { /* It has more mappings than can be put by. */
         process->is_stale = false;
         process->maps.sorted.count = 0;
         proc_read_maps(process->pid, task->tid, add_mapping, pipeline);
-        OWNED_MEMORY char *name = proc_read_comm(process->pid, process->pid);
-        if (name)
-            task_rename(processes_task(&pipeline->processes, process->pid, process->pid), name);
     }
-    OWNED_MEMORY char *comm = *task->comm ? NULL : proc_read_comm(process->pid, task->tid);
-    if (comm)
-        task_rename(task, comm);
+    return true;
 }
 
 static thread_id thread_of(struct pipeline *pipeline, struct task *task)
@@ -126,14 +216,33 @@ static thread_id thread_of(struct pipeline *pipeline, struct task *task)
     return task->profile_thread;
 }
 
+static void find_stack(struct pipeline *pipeline, struct task *task, const struct record *record,
+                       struct sample *sample)
+{
+    if (record->sample.was_not_caught && !record->parts[PART_REGISTERS].size) {
+        sample->stop =
+            record->sample.call_graph == CALL_GRAPH_NONE ? STOP_NOT_REQUESTED : STOP_NOT_CAUGHT;
+        return;
+    }
+    stacker_stack(&pipeline->stacker, task, record, sample);
+    /* The tables are not to blame for a register that was not there. */
+    if (record->sample.was_not_caught &&
+        (sample->stop == STOP_BAD_UNWIND_INFO || sample->stop == STOP_NO_UNWIND_INFO))
+        sample->stop = STOP_NOT_CAUGHT;
+}
+
 static void add_sample(struct pipeline *pipeline, const struct record *record)
 {
     struct task *task = processes_task(&pipeline->processes, record->pid, record->tid);
-    if (pipeline->settings.is_live && (task->process->is_stale || !task->profile_thread))
-        read_from_proc(pipeline, task);
-    struct sample sample = {record->time_ns, record->sample.period, record->event,
-                            thread_of(pipeline, task), .cpu = record->cpu};
-    stacker_stack(&pipeline->stacker, task, record, &sample);
+    bool is_in_scope = !pipeline->settings.is_live || admit(pipeline, task);
+    struct sample sample = {record->time_ns,    record->sample.period,
+                            record->event,      thread_of(pipeline, task),
+                            .cpu = record->cpu, .stop = STOP_OUT_OF_SCOPE};
+    if (is_in_scope)
+        find_stack(pipeline, task, record, &sample);
+    struct span growth = record->parts[PART_COUNTERS];
+    if (record->sample.counters_are_growth && growth.size)
+        memcpy(sample.counters, growth.bytes, growth.size);
     const struct sink *sink = &pipeline->settings.sink;
     if (sink->sample)
         sink->sample(sink->context, &sample);
@@ -142,17 +251,28 @@ static void add_sample(struct pipeline *pipeline, const struct record *record)
 static void add_comm(struct pipeline *pipeline, const struct record *record)
 {
     struct processes *processes = &pipeline->processes;
-    task_rename(record->comm.is_exec ? processes_exec(processes, record->pid)
-                                     : processes_task(processes, record->pid, record->tid),
-                record_text(record));
-    if (record->comm.is_exec)
-        emit_change(pipeline, (struct change){.kind = CHANGE_EXEC, .pid = record->pid});
+    struct task *task = record->comm.is_exec ? processes_exec(processes, record->pid)
+                                             : processes_task(processes, record->pid, record->tid);
+    task_rename(task, record_text(record));
+    if (!record->comm.is_exec)
+        return;
+    if (pipeline->settings.is_live)
+        admission_read_cmdline(task->process);
+    if (!pipeline->admission.scope)
+        announce(pipeline, task->process);
 }
 
 static void add_fork(struct pipeline *pipeline, const struct record *record)
 {
     if (record->fork.is_existing)
         return;
+    /* The child may be gone by its first sample, so it must have its parent's mappings. */
+    if (pipeline->settings.is_live && record->pid != record->fork.parent_pid) {
+        struct task *parent =
+            processes_task(&pipeline->processes, record->fork.parent_pid, record->fork.parent_tid);
+        if (parent->process->is_stale)
+            try_reading_from_proc(pipeline, parent);
+    }
     processes_fork(&pipeline->processes, record->pid, record->tid, record->fork.parent_pid,
                    record->fork.parent_tid);
     if (record->pid != record->fork.parent_pid)
@@ -179,19 +299,31 @@ static void add_loss(struct pipeline *pipeline, const struct record *record, enu
 static void distrust_processes(struct pipeline *pipeline)
 {
     size_t position = 0;
-    for (struct map_entry *entry; (entry = map_next(&pipeline->processes.by_pid, &position));)
-        ((struct process *)map_entry_pointer(entry))->is_stale = true;
+    for (struct map_entry *entry; (entry = map_next(&pipeline->processes.by_pid, &position));) {
+        struct process *process = map_entry_pointer(entry);
+        process->is_stale = true;
+        process->verdict = SCOPE_UNJUDGED;
+    }
+}
+
+static void add_note(struct profile *profile, const struct record *record)
+{
+    row_set_intern(&profile->notes,
+                   (struct note){record->time_ns, record->note.end_ns,
+                                 profile_intern(profile, record->note.kind),
+                                 profile_intern(profile, record_text(record)), record->cpu});
 }
 
 void pipeline_push(struct pipeline *pipeline, const struct record *record)
 {
-    pipeline->now_ns = record->time_ns ? record->time_ns : pipeline->now_ns;
+    if (record->time_ns && record->kind != RECORD_NOTE)
+        pipeline->now_ns = record->time_ns;
     switch (record->kind) {
     case RECORD_SAMPLE:
         add_sample(pipeline, record);
         break;
     case RECORD_MAP:
-        add_mapping(pipeline, record);
+        take_mapping(pipeline, record);
         break;
     case RECORD_COMM:
         add_comm(pipeline, record);
@@ -220,6 +352,9 @@ void pipeline_push(struct pipeline *pipeline, const struct record *record)
         break;
     case RECORD_UNKNOWN:
         add_loss(pipeline, record, LOSS_UNKNOWN_RECORD, 1);
+        break;
+    case RECORD_NOTE:
+        add_note(pipeline->settings.profile, record);
         break;
     case RECORD_SWITCH:
     case RECORD_IGNORED:

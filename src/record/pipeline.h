@@ -3,6 +3,7 @@
 #pragma once
 
 #include "kernel/record.h"
+#include "process/scope.h"
 #include "profile/profile.h"
 #include "record/knowledge.h"
 
@@ -10,9 +11,11 @@ struct pipeline_settings {
     struct profile *profile;
     struct knowledge *knowledge;
     struct sink sink;
-    uint16_t kernel_machine; /* EM_* */
-    bool is_live;            /* the processes run on this machine now, so /proc knows them */
-    int clock;               /* of live records */
+    uint16_t kernel_machine;   /* EM_* */
+    bool is_live;              /* the processes run on this machine now, so /proc knows them */
+    int clock;                 /* of live records */
+    const struct scope *scope; /* of live processes; NULL for all */
+    bool has_kernel_frames;
 };
 
 struct pipeline;
@@ -21,10 +24,18 @@ struct pipeline *pipeline_create(const struct pipeline_settings *settings);
 void pipeline_destroy(struct pipeline *pipeline);
 DEFINE_OWNED(pipeline)
 
+/**
+ * Read a running process from /proc now, in case it is gone by its first sample. Its binaries are
+ * opened only then, unless @p is_sure_to_be_sampled.
+ */
+void pipeline_meet(struct pipeline *pipeline, int32_t pid, bool is_sure_to_be_sampled);
 void pipeline_push(struct pipeline *pipeline, const struct record *record);
 /** Start the profile's next segment, and describe the living processes to the sink again. */
 void pipeline_restart(struct pipeline *pipeline);
 
+/** The row that pipeline_add_event() adds. */
+struct event pipeline_describe_event(struct profile *profile, const char *name,
+                                     const struct perf_event_attr *attr, uint32_t position);
 /** Add an event to a profile. @p position tells equal events of one source apart. */
 event_id pipeline_add_event(struct profile *profile, const char *name,
                             const struct perf_event_attr *attr, uint32_t position);

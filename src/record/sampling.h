@@ -4,6 +4,25 @@
 #include "kernel/event.h"
 #include "record/settings.h"
 
-/** Fill @p events with fitted ones to sample, and last a dummy that tracks processes. */
-MUST_CHECK struct error *sampling_events(const struct record_settings *settings,
-                                         struct event_list *events);
+#define OFF_CPU_NAME "off-cpu"
+
+enum event_role {
+    ROLE_SAMPLED,
+    ROLE_FOLLOWER, /* read with each sample of its leader */
+    ROLE_BLOCKING, /* a sample each time that a thread leaves its CPU */
+    ROLE_SWITCHES, /* a record each time that one leaves or enters a CPU */
+    ROLE_TRACKING, /* records of processes and their mappings; the last event */
+};
+
+/** Zero is an empty plan. */
+struct sampling {
+    struct event_list events; /* fitted */
+    VECTOR(enum event_role) roles;
+    VECTOR(char *) notices; /* what had to be given up */
+};
+
+MUST_CHECK struct error *sampling_plan(const struct record_settings *settings,
+                                       struct sampling *sampling);
+void sampling_deinit(struct sampling *sampling);
+/** How many bytes of a user stack a sample holds at most. */
+size_t sampling_stack_bytes(const struct record_settings *settings);

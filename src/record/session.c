@@ -81,6 +81,10 @@ static void describe_run(struct profile *profile, const struct record_settings *
     set_number(profile, "clock", settings->clock);
     set_number(profile, "start_ns", clock_ns(settings->clock));
     set_number(profile, "start_wall_ns", clock_ns(CLOCK_REALTIME));
+    if (settings->scope.shard_count) {
+        set_number(profile, "shard_count", settings->scope.shard_count);
+        set_number(profile, "shard_chosen", settings->scope.shard_chosen);
+    }
     SCOPED(buffer) struct buffer command = {0};
     for (char *const *word = settings->command; word && *word; word++) {
         buffer_put_text(&command, word == settings->command ? "" : " ");
@@ -104,6 +108,14 @@ static struct error *watch(struct session *session, int fd)
     return NULL;
 }
 
+static bool has_kernel_frames(const struct profile *profile)
+{
+    vector_each (event, &profile->events)
+        if (event->name && !(event->flags & (EVENT_NO_KERNEL | EVENT_FOLLOWER | EVENT_OFF_CPU)))
+            return true;
+    return false;
+}
+
 struct error *session_create(const struct session_settings *settings, struct session **out)
 {
     OWNED(session) struct session *session = NEW(struct session);
@@ -120,13 +132,15 @@ struct error *session_create(const struct session_settings *settings, struct ses
     TRY(queue_create(queue_bytes(settings->record), &session->queue));
     TRY(engine_open(&(struct engine_context){settings->record, session->queue, &session->profile},
                     &session->engine));
-    session->pipeline =
-        pipeline_create(&(struct pipeline_settings){&session->profile,
-                                                    settings->knowledge,
-                                                    {session, take_sample, take_change, take_loss},
-                                                    arch_native_machine(),
-                                                    .is_live = true,
-                                                    .clock = settings->record->clock});
+    session->pipeline = pipeline_create(
+        &(struct pipeline_settings){&session->profile,
+                                    settings->knowledge,
+                                    {session, take_sample, take_change, take_loss},
+                                    arch_native_machine(),
+                                    .is_live = true,
+                                    .clock = settings->record->clock,
+                                    .scope = &settings->record->scope,
+                                    .has_kernel_frames = has_kernel_frames(&session->profile)});
     TRY(watch(session, queue_fd(session->queue)));
     if (session->engine->launch)
         TRY(watch(session, launch_fd(session->engine->launch)));
@@ -149,10 +163,22 @@ static struct error *flush(struct session *session)
     return error_wrap(error, "%s", session->settings.output);
 }
 
+static void meet_running_targets(struct session *session)
+{
+    const struct targets *targets = &session->settings.record->targets;
+    OWNED_VECTOR id_list pids = {0};
+    targets_list_processes(targets, &pids);
+    vector_each (pid, &pids)
+        pipeline_meet(session->pipeline, *pid, targets_are_tasks(targets));
+}
+
 struct error *session_start(struct session *session)
 {
     /* A full disk shows now, before the command runs or an earlier recording is moved. */
     TRY(flush(session));
+    meet_running_targets(session);
+    if (session->engine->start)
+        TRY(session->engine->start(session->engine));
     if (session->engine->launch)
         TRY(launch_release(session->engine->launch));
     uint64_t duration_ns = session->settings.record->duration_ns;
@@ -181,6 +207,8 @@ struct error *session_step(struct session *session)
     uint64_t now = monotonic_ns();
     if (session->engine->launch && launch_has_ended(session->engine->launch))
         session->end = SESSION_COMMAND_ENDED;
+    else if (session->engine->have_targets_ended)
+        session->end = SESSION_TARGETS_ENDED;
     else if (now >= session->deadline_ns)
         session->end = SESSION_TIME_IS_UP;
     return now >= session->flush_ns ? flush(session) : NULL;

@@ -16,14 +16,19 @@ struct session_settings {
     struct sink watcher; /* sees what is recorded */
 };
 
-enum session_end { SESSION_GOES_ON, SESSION_COMMAND_ENDED, SESSION_TIME_IS_UP };
+enum session_end {
+    SESSION_GOES_ON,
+    SESSION_COMMAND_ENDED,
+    SESSION_TIME_IS_UP,
+    SESSION_TARGETS_ENDED
+};
 
 struct session;
 
 /** Open everything. Nothing runs yet, and the profile's notes say what the user should know. */
 MUST_CHECK struct error *session_create(const struct session_settings *settings,
                                         struct session **out);
-/** Release the command, and begin the file. */
+/** Start sampling, release the command, and begin the file. */
 MUST_CHECK struct error *session_start(struct session *session);
 /** Readable when there is work. */
 int session_fd(const struct session *session);

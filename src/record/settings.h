@@ -3,10 +3,17 @@
 
 #include "kernel/record.h"
 #include "kernel/targets.h"
+#include "process/scope.h"
 
 enum { DEFAULT_FREQUENCY = 999, LARGEST_STACK_COPY = 65528 };
 
 enum engine_kind { ENGINE_AUTO, ENGINE_PERF, ENGINE_SIGNAL };
+
+/** One -e. */
+struct event_request {
+    const char *names;
+    const char *filter; /* for the tracepoints among them, or NULL */
+};
 
 /** What it points to must outlive the session. Zero asks for the default unless noted. */
 struct record_settings {
@@ -22,4 +29,8 @@ struct record_settings {
     uint64_t queue_bytes;
     uint64_t duration_ns; /* 0 for no limit */
     int clock;            /* no default */
+
+    VECTOR(struct event_request) events;
+    bool off_cpu;
+    struct scope scope; /* with its shard chosen */
 };

@@ -33,6 +33,8 @@ static const struct {
     [STOP_UNSUPPORTED_CPU] = {"unsupported_cpu", "there is no unwinder for this architecture",
                               "record with --call-graph fp"},
     [STOP_UNKNOWN] = {"unknown", "the recording does not say", NULL},
+    [STOP_NOT_CAUGHT] = {"not_caught", "the kernel gave no sample of the thread as it blocked",
+                         "set kernel.perf_event_paranoid to 1; if samples were lost, raise -m"},
 };
 
 const char *stop_name(enum stop stop)

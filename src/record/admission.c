@@ -1,0 +1,90 @@
+#include "record/admission.h"
+
+#include "base/text.h"
+#include "kernel/proc.h"
+#include "record/deferred_maps.h"
+
+enum { KERNEL_COMM_LENGTH = 15, EXEC_TRIES = 5, EXEC_PAUSE_US = 200 };
+
+void admission_deinit(struct admission *admission)
+{
+    map_deinit(&admission->additional);
+}
+
+/* Records come late: by now the process may have called exec again, or its pid be another's. */
+static bool is_still_the_same(const struct process *process)
+{
+    OWNED_MEMORY char *name = proc_read_comm(process->pid, process->pid);
+    return name && (!*process->name || strcmp(name, process->name) == 0);
+}
+
+/* The kernel reports an exec before it has put the arguments in place. */
+static bool may_be_in_exec(const struct process *process)
+{
+    struct proc_stat stat;
+    return process->is_in_exec && proc_read_stat(process->pid, &stat) &&
+           (stat.state == 'R' || stat.state == 'D');
+}
+
+void admission_read_cmdline(struct process *process)
+{
+    SCOPED(buffer) struct buffer words = {0};
+    for (int tries = 1; !proc_read_cmdline(process->pid, process->tasks->tid, &words) &&
+                        !proc_read_cmdline(process->pid, process->pid, &words);
+         tries++) {
+        if (tries == EXEC_TRIES || !may_be_in_exec(process))
+            return;
+        usleep(EXEC_PAUSE_US);
+    }
+    if (!is_still_the_same(process))
+        return;
+    process->cmdline.count = 0;
+    buffer_put(&process->cmdline, words.items, words.count);
+}
+
+char *admission_cmdline_text(const struct process *process)
+{
+    const uint8_t *words = process->cmdline.items;
+    size_t size = process->cmdline.count;
+    while (size && !words[size - 1])
+        size--;
+    char *text = memory_new(size + 1, 1);
+    for (size_t at = 0; at < size; at++)
+        text[at] = words[at] ? (char)words[at] : ' ';
+    return text;
+}
+
+/* For a process that ended unread: its file where its name bears that out, else the name. */
+static struct span guess_cmdline(const struct process *process)
+{
+    const char *path = deferred_maps_first_path(process);
+    const char *program =
+        *process->name && strncmp(text_file_name(path), process->name, KERNEL_COMM_LENGTH) == 0
+            ? path
+            : process->name;
+    return (struct span){(const uint8_t *)program, strlen(program) + 1};
+}
+
+static bool is_kernel_thread(const struct process *process)
+{
+    struct proc_stat stat;
+    return !process->pid || (!process->cmdline.count && proc_read_stat(process->pid, &stat) &&
+                             stat.is_kernel_thread);
+}
+
+bool admission_admits(struct admission *admission, struct process *process)
+{
+    if (!admission->scope)
+        return true;
+    if (process->verdict == SCOPE_UNJUDGED) {
+        /* Again, as servers and Android's zygote rewrite it after a fork. */
+        admission_read_cmdline(process);
+        struct scope_subject subject = {process->pid,
+                                        process->cmdline.count ? buffer_span(&process->cmdline)
+                                                               : guess_cmdline(process),
+                                        is_kernel_thread(process), admission->has_kernel_frames};
+        process->verdict =
+            scope_admits(admission->scope, &subject, &admission->additional) ? SCOPE_IN : SCOPE_OUT;
+    }
+    return process->verdict == SCOPE_IN;
+}

@@ -1,0 +1,20 @@
+/* Applies a scope to live processes, whose command lines must be caught while they last. */
+#pragma once
+
+#include "process/processes.h"
+
+/** Zero, with the first two members set, is a fresh one. */
+struct admission {
+    const struct scope *scope; /* NULL to take all */
+    bool has_kernel_frames;
+    struct map additional;
+};
+
+void admission_deinit(struct admission *admission);
+/** Judge a process, unless its verdict stands. */
+bool admission_admits(struct admission *admission, struct process *process);
+
+/** Take the command line from /proc, unless that now shows another program. */
+void admission_read_cmdline(struct process *process);
+/** The command line with spaces between its words. The caller frees it. */
+char *admission_cmdline_text(const struct process *process);

@@ -1,0 +1,33 @@
+/*
+ * Turns context switches into samples of blocked time. A thread's stack is kept from when it
+ * blocks, and passed on when it runs again, with the time between as the period. Where the kernel
+ * gave no stack, one is read from the thread while it sleeps.
+ */
+#pragma once
+
+#include "profile/profile.h"
+#include "record/queue.h"
+
+struct off_cpu_settings {
+    struct queue *queue;
+    event_id event;
+    int clock;
+    size_t stack_bytes; /* 0 if no stacks are wanted */
+};
+
+struct off_cpu;
+
+struct off_cpu *off_cpu_create(const struct off_cpu_settings *settings);
+void off_cpu_destroy(struct off_cpu *off_cpu);
+
+/** A thread whose switches are reported from @p time_ns on, and which may be blocked already. */
+void off_cpu_presume(struct off_cpu *off_cpu, int32_t pid, int32_t tid, uint64_t time_ns);
+/** Take a sample of a thread that leaves its CPU, a switch, a fork or an exit, in time order. */
+void off_cpu_take(struct off_cpu *off_cpu, const struct record *record);
+/** Switches after @p time_ns may be lost. Their time is dropped, never guessed. */
+void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns);
+/** Read the stacks of some blocked threads that lack one. True if more are waiting. */
+bool off_cpu_look(struct off_cpu *off_cpu);
+/** Pass on the time of threads that are still blocked. No record older than @p time_ns is to come.
+ */
+void off_cpu_settle(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last);
