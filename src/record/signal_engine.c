@@ -40,6 +40,11 @@ const char *signal_engine_lacks(const struct record_settings *settings)
         return "attach to a running process";
     if (targets->all || targets->cgroup || cpus_count(&targets->cpus) || !settings->command)
         return "watch CPUs or cgroups, only a command";
+    if (settings->off_cpu)
+        return "see blocked time";
+    vector_each (event, &settings->events)
+        if (strcmp(event->names, "cpu-clock") != 0 && strcmp(event->names, "task-clock") != 0)
+            return "sample any event but CPU time";
     return NULL;
 }
 
