@@ -32,18 +32,35 @@ uint16_t arch_native_machine(void)
 
 const struct arch *arch_of_process(uint16_t kernel_machine, bool is_32_bit)
 {
-    return kernel_machine == EM_X86_64 && !is_32_bit ? &arch_x86_64 : NULL;
+    switch (kernel_machine) {
+    case EM_X86_64:
+        return is_32_bit ? &arch_i386 : &arch_x86_64;
+    case EM_AARCH64:
+        return is_32_bit ? &arch_arm : &arch_aarch64;
+    case EM_386:
+        return &arch_i386;
+    case EM_ARM:
+        return &arch_arm;
+    default:
+        return NULL;
+    }
 }
 
 void arch_read_perf_registers(const struct arch *arch, uint64_t mask, struct span values,
                               struct registers *out)
 {
     struct cursor cursor = cursor_over(values);
+    /* A 64-bit kernel can leave anything in the upper halves of a 32-bit process's registers. */
+    uint64_t word_mask = arch->word_size == 4 ? UINT32_MAX : UINT64_MAX;
     out->known = 0;
     for (; mask && cursor.left; mask &= mask - 1) {
         unsigned bit = __builtin_ctzll(mask);
         uint64_t value = cursor_u64(&cursor);
         if (bit < arch->perf_register_count && arch->perf_registers[bit] >= 0)
-            registers_set(out, arch->perf_registers[bit], value);
+            registers_set(out, arch->perf_registers[bit], value & word_mask);
     }
+    /* On its way into a signal handler, the pc has the Thumb bit of the handler's address. */
+    uint64_t pc;
+    if (arch->machine == EM_ARM && registers_get(out, arch->pc, &pc))
+        registers_set(out, arch->pc, pc & ~UINT64_C(1));
 }

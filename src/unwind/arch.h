@@ -5,20 +5,27 @@
 
 struct binary;
 struct site;
+struct tables;
+struct unwind_input;
 struct walk;
 
 struct arch {
     uint16_t machine; /* EM_* */
     uint8_t word_size;
     uint8_t pc, sp, fp; /* DWARF numbers */
+    uint8_t lr;         /* the link register, or 0 where a call pushes its return address */
+    uint32_t preserved; /* with a link register: those that a callee must restore, one bit each */
     /* What to ask of PERF_SAMPLE_REGS_USER, and for each of its bits the DWARF number or -1. */
     uint64_t perf_register_mask;
     const int8_t *perf_registers;
     uint8_t perf_register_count;
 
-    /** For code without tables that is known by its form, such as a PLT stub: make up its row. */
+    /** Optional: make up the row of code that is known by its form, such as a PLT stub. */
     bool (*describe)(struct binary *binary, uint64_t address, bool is_call, struct cfi_row *row);
-    /** The row of a Go function that has moved the stack pointer by @p frame_size. */
+    /** Optional, for tables that do not have the last word: in place of tables_find_row(). */
+    enum cfi_result (*find_row)(struct tables *tables, uint64_t address, bool is_call,
+                                struct cfi_row *row);
+    /** Without a link register: the row of a Go function that has moved sp by @p frame_size. */
     void (*describe_go)(int32_t frame_size, struct cfi_row *row);
     /** For any other code without tables: step to the caller if there is proof of one. */
     bool (*step_without_tables)(struct walk *walk, const struct site *site);
@@ -26,9 +33,13 @@ struct arch {
     bool (*follows_call)(const struct image *image, uint64_t address);
     /** For a CFA expression that reads outside the copy: find the CFA otherwise. May be NULL. */
     bool (*find_lost_cfa)(const struct walk *walk, const struct cfi_rule *rule, uint64_t *cfa);
+    /** Optional: whether this is a new thread, still in the code that it shares with its parent. */
+    bool (*is_new_thread)(const struct unwind_input *input);
+    /** Optional: the bits of a return address that are the address. */
+    uint64_t (*address_mask)(const struct unwind_input *input);
 };
 
-extern const struct arch arch_x86_64;
+extern const struct arch arch_x86_64, arch_i386, arch_aarch64, arch_arm;
 
 /** The ELF machine for a name such as `uname -m` gives, or 0. */
 uint16_t arch_machine_named(const char *name);

@@ -1,32 +1,24 @@
 #include "unwind/sites.h"
 
+#include "unwind/tables.h"
+
 enum { FIRST_SLOT_COUNT = 4096, LARGEST_SHORT_FRAME = 1 << 28 };
 
-struct binary_tables {
-    struct cfi_table eh_frame, debug_frame;
-    bool has_debug_frame;
-};
-
-static struct binary_tables *tables_of(struct sites *sites, struct binary *binary)
+static struct tables *tables_of(struct sites *sites, struct binary *binary)
 {
-    struct binary_tables **tables = vector_at(&sites->tables, binary->id);
-    if (!*tables) {
-        *tables = NEW(struct binary_tables);
-        cfi_table_init_eh_frame(&(*tables)->eh_frame, binary->image);
-    }
+    struct tables **tables = vector_at(&sites->tables, binary->id);
+    if (!*tables)
+        *tables = tables_create(binary);
     return *tables;
 }
 
-/* Most binaries never need it, and it may have to be found, decompressed and indexed. */
-static const struct cfi_table *debug_frame_of(struct binary_tables *tables, struct binary *binary)
+/* Go keeps the link register at the bottom of a frame. */
+static void describe_go_with_link_register(const struct arch *arch, int32_t frame_size,
+                                           struct cfi_row *row)
 {
-    if (!tables->has_debug_frame) {
-        cfi_table_init_debug_frame(&tables->debug_frame, binary->image);
-        if (!tables->debug_frame.section.bytes.size && binary_debug_image(binary))
-            cfi_table_init_debug_frame(&tables->debug_frame, binary_debug_image(binary));
-        tables->has_debug_frame = true;
-    }
-    return &tables->debug_frame;
+    *row = (struct cfi_row){{CFI_IN_REGISTER, arch->sp, frame_size}, .return_register = arch->lr};
+    if (frame_size)
+        row->registers[arch->lr] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -frame_size};
 }
 
 static bool decode_go(const struct arch *arch, struct site *site,
@@ -37,7 +29,10 @@ static bool decode_go(const struct arch *arch, struct site *site,
     if (function->switches_stacks ||
         !go_table_frame_size(binary_go_table(site->binary), function, site->address, &frame_size))
         return false;
-    arch->describe_go(frame_size, row);
+    if (arch->lr)
+        describe_go_with_link_register(arch, frame_size, row);
+    else
+        arch->describe_go(frame_size, row);
     if (function->is_outermost)
         row->registers[row->return_register].how = CFI_UNDEFINED;
     row->function = function->start;
@@ -59,13 +54,21 @@ static bool decode_row(struct sites *sites, const struct arch *arch, struct site
     if (go_table_find(binary_go_table(binary), site->address, &function))
         return decode_go(arch, site, &function, row);
 
-    struct binary_tables *tables = tables_of(sites, binary);
-    enum cfi_result result = cfi_find_row(&tables->eh_frame, site->address, row);
-    if (result == CFI_ABSENT)
-        result = cfi_find_row(debug_frame_of(tables, binary), site->address, row);
+    struct tables *tables = tables_of(sites, binary);
+    enum cfi_result result = arch->find_row
+                                 ? arch->find_row(tables, site->address, site->is_call, row)
+                                 : tables_find_row(tables, site->address, row);
     site->stop = result == CFI_DAMAGED ? STOP_BAD_UNWIND_INFO : STOP_NO_UNWIND_INFO;
-    return result == CFI_FOUND ||
-           (result == CFI_ABSENT && arch->describe(binary, site->address, site->is_call, row));
+    return result == CFI_FOUND || (result == CFI_ABSENT && arch->describe &&
+                                   arch->describe(binary, site->address, site->is_call, row));
+}
+
+/* Go's runtime makes up return addresses, to preempt goroutines and to end them. */
+static bool could_be_caller(const struct arch *arch, const struct site *site)
+{
+    const struct image *image = binary_image(site->binary);
+    return site->is_signal_return || !image || arch->follows_call(image, site->address + 1) ||
+           binary_go_table(site->binary)->function_count;
 }
 
 static bool is_short_slot(const struct cfi_rule *rule)
@@ -73,19 +76,22 @@ static bool is_short_slot(const struct cfi_rule *rule)
     return rule->how == CFI_AT_OFFSET && rule->offset < 0 && rule->offset >= INT16_MIN;
 }
 
-static struct short_rule shorten(const struct arch *arch, const struct cfi_row *row)
+static struct short_rule shorten(const struct arch *arch, const struct cfi_row *row, bool is_call)
 {
     const struct cfi_rule *cfa = &row->cfa, *fp = &row->registers[arch->fp];
     const struct cfi_rule *return_address = &row->registers[row->return_register];
     if (return_address->how == CFI_UNDEFINED)
         return (struct short_rule){.kind = SHORT_ROOT};
+    bool is_in_lr =
+        arch->lr && row->return_register == arch->lr && !is_call && return_address->how == CFI_SAME;
     if (row->is_signal_frame || cfa->how != CFI_IN_REGISTER ||
         (cfa->base != arch->sp && cfa->base != arch->fp) || cfa->offset < 0 ||
         cfa->offset > LARGEST_SHORT_FRAME || row->registers[arch->sp].how != CFI_SAME ||
-        !is_short_slot(return_address) || (fp->how != CFI_SAME && !is_short_slot(fp)))
+        !(is_in_lr || is_short_slot(return_address)) || (fp->how != CFI_SAME && !is_short_slot(fp)))
         return (struct short_rule){.kind = SHORT_NONE};
     return (struct short_rule){cfa->offset, cfa->base == arch->sp ? SHORT_FROM_SP : SHORT_FROM_FP,
-                               return_address->offset, fp->how == CFI_SAME ? 0 : fp->offset};
+                               is_in_lr ? 0 : return_address->offset,
+                               fp->how == CFI_SAME ? 0 : fp->offset};
 }
 
 static struct site_slot *place(struct sites *sites, struct site_slot slot)
@@ -122,8 +128,11 @@ const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
     if (site->has_row) {
         site->function = row.function;
         site->is_signal_return = row.is_signal_frame;
-        slot.rule = shorten(arch, &row);
+        slot.rule = shorten(arch, &row, is_call);
     }
+    site->is_impossible = is_call && !could_be_caller(arch, site);
+    if (site->is_impossible && slot.rule.kind != SHORT_ROOT)
+        slot.rule.kind = SHORT_NONE;
     return place(sites, slot);
 }
 
@@ -140,22 +149,13 @@ const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, ui
 
 uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t address)
 {
-    struct binary_tables *tables = tables_of(sites, binary);
-    uint64_t by_eh_frame = cfi_covered_until(&tables->eh_frame, address);
-    uint64_t by_debug_frame = cfi_covered_until(debug_frame_of(tables, binary), address);
-    const struct segment *segment = image_code_segment(binary->image, address);
-    return MAX(MAX(by_eh_frame, by_debug_frame), segment ? segment->address : address);
+    return tables_gap_start(tables_of(sites, binary), address);
 }
 
 void sites_deinit(struct sites *sites)
 {
-    vector_each (tables, &sites->tables) {
-        if (*tables) {
-            cfi_table_deinit(&(*tables)->eh_frame);
-            cfi_table_deinit(&(*tables)->debug_frame);
-        }
-        free(*tables);
-    }
+    vector_each (tables, &sites->tables)
+        tables_destroy(*tables);
     vector_free(&sites->tables);
     vector_free(&sites->all);
     arena_deinit(&sites->rows);

@@ -20,7 +20,7 @@ enum short_kind {
 struct short_rule {
     int32_t cfa_offset : 30;
     uint32_t kind : 2;
-    int16_t return_offset; /* from the CFA */
+    int16_t return_offset; /* from the CFA, or 0 if the address is in the link register */
     int16_t fp_offset;     /* from the CFA, or 0 if the frame pointer is unchanged */
 };
 
@@ -39,18 +39,17 @@ struct site {
     const struct cfi_row *row; /* kept once the complete path has needed it */
     bool is_call;
     bool is_signal_return; /* the kernel put its address on the stack, and no call did */
+    bool is_impossible;    /* it is taken for a call, but there is none */
     bool has_row;
     uint8_t stop; /* without a row: why not */
 };
-
-struct binary_tables;
 
 /** Zero is an empty cache. One thread at a time. */
 struct sites {
     struct site_slot *slots;
     size_t slot_mask;
     VECTOR(struct site) all; /* a site's id is its index; id 0 is none */
-    VECTOR(struct binary_tables *) tables;
+    VECTOR(struct tables *) tables;
     struct arena rows;
 };
 

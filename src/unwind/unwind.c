@@ -1,16 +1,31 @@
 /* The fast path. It tracks three registers, and gives up on anything out of the ordinary. */
 #include "unwind/walk.h"
 
-/* From the frame of @p walk on. False where the complete path must take over. */
-static inline __attribute__((always_inline)) bool
-walk_by_short_rules(const struct walk *walk, size_t word_size, struct unwound *out, enum stop *stop)
+enum outcome {
+    AT_ROOT,
+    AT_END_OF_COPY,
+    AT_LONG_RULE, /* the walk stands at a frame that has no short rule */
+    AT_A_LOSS,
+};
+
+static void move_walk(struct walk *walk, uint64_t pc, uint64_t sp, uint64_t fp)
+{
+    walk->registers.known = 0;
+    registers_set(&walk->registers, walk->input->arch->fp, fp);
+    walk_return(walk, pc, sp);
+}
+
+/* From the frame of @p walk on. It is compiled once for each kind of CPU. */
+static inline __attribute__((always_inline)) enum outcome
+walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unwound *out)
 {
     const struct arch *arch = walk->input->arch;
     const struct stack_copy stack = walk->input->stack;
+    const uint64_t mask = has_lr ? walk->address_mask : UINT64_MAX;
     struct sites *sites = walk->sites;
     uint64_t pc = walk->registers.values[arch->pc], sp = walk->registers.values[arch->sp], fp;
     if (!registers_get(&walk->registers, arch->fp, &fp))
-        return false;
+        return AT_A_LOSS;
     struct mapping mapping = {0};
     bool is_call = !walk->is_interrupted;
     for (size_t count = out->count; count < UNWIND_MOST_FRAMES; is_call = true) {
@@ -18,7 +33,7 @@ walk_by_short_rules(const struct walk *walk, size_t word_size, struct unwound *o
         if (address - mapping.start >= mapping.end - mapping.start) {
             const struct mapping *found = maps_find(walk->input->maps, address);
             if (!found)
-                return false;
+                return AT_A_LOSS;
             mapping = *found;
         }
         const struct site_slot *slot =
@@ -26,50 +41,67 @@ walk_by_short_rules(const struct walk *walk, size_t word_size, struct unwound *o
         struct short_rule rule = slot->rule;
         out->sites[count++] = slot->site;
         if (UNLIKELY(rule.kind >= SHORT_ROOT)) {
+            if (rule.kind == SHORT_NONE && --count > out->count)
+                move_walk(walk, pc, sp, fp);
             out->count = count;
-            *stop = STOP_ROOT;
-            return rule.kind == SHORT_ROOT;
+            return rule.kind == SHORT_ROOT ? AT_ROOT : AT_LONG_RULE;
         }
 
         uint64_t cfa = (rule.kind == SHORT_FROM_FP ? fp : sp) + rule.cfa_offset;
         if (UNLIKELY(cfa + rule.return_offset < sp))
-            return false;
-        if (!stack_copy_read(&stack, cfa + rule.return_offset, word_size, &pc)) {
+            return AT_A_LOSS;
+        if (has_lr && !rule.return_offset) {
+            if (!registers_get(&walk->registers, arch->lr, &pc))
+                return AT_A_LOSS;
+        } else if (!stack_copy_read(&stack, cfa + rule.return_offset, word_size, &pc)) {
             out->count = count;
-            *stop = STOP_COPY_ENDED;
-            return true;
+            return AT_END_OF_COPY;
         }
         /* In an epilogue the slot is below the stack pointer, and the register is restored. */
         uint64_t fp_slot = cfa + rule.fp_offset;
         if (rule.fp_offset && fp_slot >= sp && !stack_copy_read(&stack, fp_slot, word_size, &fp))
-            return false;
+            return AT_A_LOSS;
+        pc &= mask;
         sp = cfa;
     }
-    return false;
+    return AT_A_LOSS;
 }
 
-static bool walk_quickly(const struct walk *walk, struct unwound *out, enum stop *stop)
+static enum outcome walk_quickly(struct walk *walk, struct unwound *out)
 {
-    return walk->input->arch->word_size == 8 ? walk_by_short_rules(walk, 8, out, stop)
-                                             : walk_by_short_rules(walk, 4, out, stop);
+    const struct arch *arch = walk->input->arch;
+    if (arch->word_size == 8)
+        return arch->lr ? walk_by_short_rules(walk, 8, true, out)
+                        : walk_by_short_rules(walk, 8, false, out);
+    return arch->lr ? walk_by_short_rules(walk, 4, true, out)
+                    : walk_by_short_rules(walk, 4, false, out);
+}
+
+/* A signal frame restores every register, and the frame that it interrupted may need them all. */
+static bool step_over_long_rule(struct walk *walk, struct unwound *out)
+{
+    while (walk_step(walk, out))
+        if (!walk->is_interrupted)
+            return true;
+    return false;
 }
 
 enum stop unwind(struct sites *sites, const struct unwind_input *input, struct unwound *out)
 {
+    if (input->arch->is_new_thread && input->arch->is_new_thread(input))
+        return unwind_completely(sites, input, out);
     struct walk walk = walk_begin(sites, input);
-    enum stop stop;
     out->count = 0;
-    if (walk_quickly(&walk, out, &stop))
-        return stop;
-
-    /* Most odd rules are in leaves: PLT stubs and assembly. Their callers are ordinary. */
-    if (out->count == 1) {
-        out->count = 0;
-        if (walk_step(&walk, out) && !walk.is_interrupted && walk_quickly(&walk, out, &stop) &&
-            stop == STOP_ROOT)
-            return stop;
-    }
-    return unwind_completely(sites, input, out);
+    enum outcome outcome = walk_quickly(&walk, out);
+    if (outcome == AT_END_OF_COPY)
+        return STOP_COPY_ENDED;
+    /*
+     * Most long rules are in leaves, or need no other registers, as in a function that realigns
+     * the stack. One that does need a register which was not tracked fails, and we start again.
+     */
+    while (outcome == AT_LONG_RULE && step_over_long_rule(&walk, out))
+        outcome = walk_quickly(&walk, out);
+    return outcome == AT_ROOT ? STOP_ROOT : unwind_completely(sites, input, out);
 }
 
 enum stop unwind_completely(struct sites *sites, const struct unwind_input *input,

@@ -4,7 +4,8 @@
 
 struct walk walk_begin(struct sites *sites, const struct unwind_input *input)
 {
-    return (struct walk){sites, input, input->registers, .is_interrupted = true};
+    uint64_t mask = input->arch->address_mask ? input->arch->address_mask(input) : UINT64_MAX;
+    return (struct walk){sites, input, input->registers, mask, .is_interrupted = true};
 }
 
 bool walk_read(const struct walk *walk, uint64_t address, uint64_t *value)
@@ -14,7 +15,7 @@ bool walk_read(const struct walk *walk, uint64_t address, uint64_t *value)
 
 void walk_return(struct walk *walk, uint64_t pc, uint64_t sp)
 {
-    registers_set(&walk->registers, walk->input->arch->pc, pc);
+    registers_set(&walk->registers, walk->input->arch->pc, pc & walk->address_mask);
     registers_set(&walk->registers, walk->input->arch->sp, sp);
     walk->is_interrupted = false;
 }
@@ -56,6 +57,8 @@ static bool recover(struct walk *walk, const struct cfi_row *row, unsigned numbe
     const struct arch *arch = walk->input->arch;
     const struct cfi_rule *rule = &row->registers[number];
     uint64_t address;
+    if (rule->how == CFI_SAME && arch->lr && number == arch->lr)
+        return registers_get(&walk->registers, number, value) || fail(walk, STOP_BAD_UNWIND_INFO);
     if (rule->how != CFI_AT_OFFSET && rule->how != CFI_AT_EXPRESSION)
         return apply(walk, rule, &cfa, value);
     if (!apply(walk, rule, &cfa, &address))
@@ -79,7 +82,7 @@ static bool find_cfa(struct walk *walk, const struct cfi_rule *rule, uint64_t *c
                                             arch->find_lost_cfa(walk, rule, cfa));
 }
 
-static bool step_by_row(struct walk *walk, const struct cfi_row *row)
+bool walk_by_row(struct walk *walk, const struct cfi_row *row)
 {
     const struct arch *arch = walk->input->arch;
     if (row->registers[row->return_register].how == CFI_UNDEFINED)
@@ -104,6 +107,14 @@ static bool step_by_row(struct walk *walk, const struct cfi_row *row)
     /* Only code that was interrupted, in vfork or longjmp say, can have no frame of its own. */
     if (caller.values[arch->sp] <= sp && !row->is_signal_frame && !walk->is_interrupted)
         return fail(walk, STOP_BAD_UNWIND_INFO);
+    /* A call overwrites the link register. A signal does not. */
+    if (arch->lr && !row->is_signal_frame)
+        registers_forget(&caller, arch->lr);
+    /* musl's entry code clears both registers, and jumps where others call. */
+    uint64_t fp;
+    if (arch->lr && !pc && !row->is_signal_frame && registers_get(&caller, arch->fp, &fp) && !fp &&
+        arch->word_size == 8)
+        return fail(walk, STOP_ROOT);
     walk->registers = caller;
     walk_return(walk, pc, caller.values[arch->sp]);
     walk->is_interrupted = row->is_signal_frame;
@@ -124,6 +135,9 @@ bool walk_step(struct walk *walk, struct unwound *out)
     /* A return address can be the first byte of another function. */
     uint64_t address = walk->registers.values[arch->pc] - !walk->is_interrupted;
     const struct mapping *mapping = maps_find(walk->input->maps, address);
+    /* ARM's signal page can begin with the code that a handler returns to. */
+    if (!mapping && arch->machine == EM_ARM && !walk->is_interrupted)
+        mapping = maps_find(walk->input->maps, ++address);
     if (!mapping)
         return fail(walk, STOP_NO_MAPPING);
     if (out->count == UNWIND_MOST_FRAMES)
@@ -134,22 +148,15 @@ bool walk_step(struct walk *walk, struct unwound *out)
     out->sites[out->count++] = id;
     if (is_on_another_stack(walk, out))
         return fail(walk, STOP_STACK_SWITCH);
+    if (out->count == 1 && arch->is_new_thread && arch->is_new_thread(walk->input))
+        return fail(walk, STOP_ROOT);
 
     const struct cfi_row *row = sites_row(walk->sites, arch, id);
     if (row)
-        return step_by_row(walk, row);
+        return walk_by_row(walk, row);
     const struct site *site = &walk->sites->all.items[id];
     walk->stop = site->stop;
     return site->stop == STOP_NO_UNWIND_INFO && arch->step_without_tables(walk, site);
-}
-
-/* Go's runtime makes up return addresses, to preempt goroutines and to end them. */
-static bool could_be_caller(const struct arch *arch, const struct site *site)
-{
-    const struct image *image = binary_image(site->binary);
-    return !site->is_call || site->is_signal_return || !image ||
-           binary_go_table(site->binary)->function_count ||
-           arch->follows_call(image, site->address + 1);
 }
 
 enum stop walk_finish(struct walk *walk, struct unwound *out)
@@ -158,7 +165,7 @@ enum stop walk_finish(struct walk *walk, struct unwound *out)
         continue;
     /* Wrong tables can turn a function pointer into a frame, but do not lead on to the root. */
     for (size_t i = 1; walk->stop != STOP_ROOT && i < out->count; i++) {
-        if (!could_be_caller(walk->input->arch, &walk->sites->all.items[out->sites[i]])) {
+        if (walk->sites->all.items[out->sites[i]].is_impossible) {
             out->count = i;
             return STOP_BAD_UNWIND_INFO;
         }

@@ -7,6 +7,7 @@ struct walk {
     struct sites *sites;
     const struct unwind_input *input;
     struct registers registers; /* of the current frame */
+    uint64_t address_mask;      /* for return addresses */
     bool is_interrupted;        /* its pc is exact, and no return address */
     enum stop stop;             /* set by a step that fails */
 };
@@ -17,6 +18,8 @@ bool walk_step(struct walk *walk, struct unwound *out);
 /** Walk to the end, and take back any frame that cannot be a caller. */
 enum stop walk_finish(struct walk *walk, struct unwound *out);
 
+/** Move to the caller as @p row says. */
+bool walk_by_row(struct walk *walk, const struct cfi_row *row);
 /** Make the caller at @p pc and @p sp the current frame. */
 void walk_return(struct walk *walk, uint64_t pc, uint64_t sp);
 /** Read a word of the stack. */

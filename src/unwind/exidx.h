@@ -1,0 +1,7 @@
+/* ARM's exception-handling tables, .ARM.exidx and .ARM.extab. They hold only at calls. */
+#pragma once
+
+#include "unwind/cfi.h"
+
+/** The row at the call that holds the ELF address @p address. */
+bool exidx_find_row(const struct image *image, uint64_t address, struct cfi_row *row);

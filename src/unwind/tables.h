@@ -1,0 +1,20 @@
+/* The unwind tables of one binary. */
+#pragma once
+
+#include "binary/binary.h"
+#include "unwind/cfi.h"
+
+struct tables {
+    struct binary *binary; /* it has an image */
+    struct cfi_table eh_frame, debug_frame;
+    bool has_debug_frame;
+};
+
+struct tables *tables_create(struct binary *binary);
+void tables_destroy(struct tables *tables);
+DEFINE_OWNED(tables)
+
+/** The row of .eh_frame, or else of .debug_frame, for the ELF address @p address. */
+enum cfi_result tables_find_row(struct tables *tables, uint64_t address, struct cfi_row *row);
+/** Where the stretch of code without rows around @p address begins. */
+uint64_t tables_gap_start(struct tables *tables, uint64_t address);
