@@ -3,6 +3,7 @@
 void stacker_deinit(struct stacker *stacker)
 {
     framer_deinit(&stacker->framer);
+    missing_vdsos_deinit(&stacker->missing_vdsos);
     vector_free(&stacker->frames);
     for (size_t i = 0; i < STACKER_RECENT_THREADS; i++)
         vector_free(&stacker->recent[i]);
@@ -55,22 +56,48 @@ static void add_kernel_frames(struct stacker *stacker, const struct record *samp
     }
 }
 
-/* Returns whether the frame is a thread's outermost. */
-static bool add_user_frame(struct stacker *stacker, const struct process *process,
-                           const struct record *sample, uint64_t address, bool is_call)
+/* Samples without registers do not say whether a process is a 32-bit one, but its code does. */
+static const struct arch *arch_of_code(const struct stacker *stacker, const struct mapping *mapping)
+{
+    const struct image *image = mapping ? mapping->binary->image : NULL;
+    const struct arch *arch =
+        image ? arch_of_process(stacker->kernel_machine, image->word_size == 4) : NULL;
+    return arch && arch->machine == image->machine ? arch : NULL;
+}
+
+static struct short_rule add_user_frame(struct stacker *stacker, const struct process *process,
+                                        const struct record *sample, uint64_t address, bool is_call)
 {
     const struct mapping *mapping = maps_find(&process->maps, address);
-    const struct arch *arch = arch_of_process(stacker->kernel_machine, sample->sample.is_32_bit);
-    const struct image *image = mapping ? mapping->binary->image : NULL;
-    if (!image || !arch || image->machine != arch->machine) {
+    const struct arch *arch = arch_of_code(stacker, mapping);
+    if (!arch) {
         vector_push(&stacker->frames,
                     framer_address(&stacker->framer, address, is_call, process, sample));
-        return false;
+        return (struct short_rule){.kind = SHORT_NONE};
     }
-    const struct site_slot *slot = sites_find(&stacker->framer.knowledge->sites, arch,
-                                              mapping->binary, address + mapping->bias, is_call);
-    vector_push(&stacker->frames, framer_site(&stacker->framer, slot->site, process, sample));
-    return slot->rule.kind == SHORT_ROOT;
+    /* A return address into Thumb code is odd, so one less is not yet within the call. */
+    if (arch->machine == EM_ARM && is_call && !sample->sample.callers_are_adjusted)
+        address -= address % 2 == 0;
+    struct site_slot slot = *sites_find(&stacker->framer.knowledge->sites, arch, mapping->binary,
+                                        address + mapping->bias, is_call);
+    vector_push(&stacker->frames, framer_site(&stacker->framer, slot.site, process, sample));
+    return slot.rule;
+}
+
+/* A function that has not saved the link register has no frame record: chains skip its caller. */
+static void add_caller_in_link_register(struct stacker *stacker, const struct process *process,
+                                        const struct record *sample)
+{
+    const struct arch *arch = arch_of_process(stacker->kernel_machine, sample->sample.is_32_bit);
+    struct unwind_input input = {arch, &process->maps};
+    uint64_t lr;
+    arch_read_perf_registers(arch, sample->sample.register_mask, sample->parts[PART_REGISTERS],
+                             &input.registers);
+    if (!arch->lr || !registers_get(&input.registers, arch->lr, &lr))
+        return;
+    lr &= arch->address_mask(&input);
+    if (maps_find(&process->maps, lr - 1))
+        add_user_frame(stacker, process, sample, lr - 1, true);
 }
 
 /* The kernel follows whatever is in the frame pointer, so a chain can run on into data. */
@@ -78,19 +105,31 @@ static enum stop add_user_chain(struct stacker *stacker, const struct process *p
                                 const struct record *sample, struct span chain)
 {
     struct cursor cursor = cursor_over(chain);
-    bool is_root = add_user_frame(stacker, process, sample, cursor_u64(&cursor), false);
-    while (cursor.left && !is_root) {
+    struct short_rule rule = add_user_frame(stacker, process, sample, cursor_u64(&cursor), false);
+    if (rule.kind == SHORT_FROM_SP && !rule.return_offset && !sample->sample.callers_are_adjusted)
+        add_caller_in_link_register(stacker, process, sample);
+    while (cursor.left && rule.kind != SHORT_ROOT) {
         uint64_t address = call_address(sample, cursor_u64(&cursor));
         if (!maps_find(&process->maps, address))
             break;
-        is_root = add_user_frame(stacker, process, sample, address, true);
+        rule = add_user_frame(stacker, process, sample, address, true);
     }
-    return is_root ? STOP_ROOT : STOP_CHAIN_ENDED;
+    return rule.kind == SHORT_ROOT ? STOP_ROOT : STOP_CHAIN_ENDED;
 }
 
-static enum stop add_unwound_frames(struct stacker *stacker, const struct process *process,
+static bool find_missing_vdso(struct stacker *stacker, struct task *task)
+{
+    struct knowledge *knowledge = stacker->framer.knowledge;
+    uint32_t last = stacker->unwound.sites[stacker->unwound.count - 1];
+    struct binary *binary = knowledge->sites.all.items[last].binary;
+    return binary->kind == BINARY_VDSO && !binary->image &&
+           missing_vdso_replace(&stacker->missing_vdsos, knowledge, task, binary);
+}
+
+static enum stop add_unwound_frames(struct stacker *stacker, struct task *task,
                                     const struct record *sample, const struct arch *arch)
 {
+    const struct process *process = task->process;
     struct unwind_input input;
     input.arch = arch;
     input.maps = &process->maps;
@@ -104,6 +143,8 @@ static enum stop add_unwound_frames(struct stacker *stacker, const struct proces
 
     struct unwound *unwound = &stacker->unwound;
     enum stop stop = unwind(&stacker->framer.knowledge->sites, &input, unwound);
+    if (UNLIKELY(stop == STOP_NO_BINARY) && find_missing_vdso(stacker, task))
+        stop = unwind(&stacker->framer.knowledge->sites, &input, unwound);
     if (!unwound->count)
         add_user_frame(stacker, process, sample, pc, false);
     vector_reserve(&stacker->frames, stacker->frames.count + unwound->count);
@@ -142,8 +183,10 @@ static enum stop add_user_frames(struct stacker *stacker, struct task *task,
 
     size_t kernel_frames = stacker->frames.count;
     enum stop stop = is_wanted ? STOP_CHAIN_ENDED : STOP_NOT_REQUESTED;
+    /* A 32-bit agent asks a 64-bit kernel for too few registers to unwind a 64-bit process. */
+    bool can_unwind = arch && (arch->word_size == 8 || sample->sample.is_32_bit);
     if (has_registers && is_wanted)
-        stop = arch ? add_unwound_frames(stacker, process, sample, arch) : STOP_UNSUPPORTED_CPU;
+        stop = can_unwind ? add_unwound_frames(stacker, task, sample, arch) : STOP_UNSUPPORTED_CPU;
     else if (is_wanted && sample->in_kernel)
         /* A process without mappings is a kernel thread, whose whole stack is the kernel's. */
         stop = process->maps.sorted.count || !chain.kernel.size ? STOP_NO_USER_STACK : STOP_ROOT;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "record/framer.h"
+#include "record/missing_vdso.h"
 #include "unwind/unwind.h"
 
 enum { STACKER_RECENT_THREADS = 16 };
@@ -15,6 +16,7 @@ struct stack_step {
 struct stacker {
     struct framer framer;
     uint16_t kernel_machine;
+    struct missing_vdsos missing_vdsos;
 
     VECTOR(frame_id) frames; /* of the current sample, leaf first */
     /* A thread's last stack, root first. The next one mostly shares its outer frames. */

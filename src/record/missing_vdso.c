@@ -1,0 +1,61 @@
+#include "record/missing_vdso.h"
+
+#include "kernel/vdso.h"
+
+/* Its own build id makes it another binary, for which no failure to unwind has been cached. */
+static struct binary *adopt(struct binary_store *store, struct image *found)
+{
+    OWNED(image) struct image *image = found;
+    if (!image)
+        return NULL;
+    struct binary *binary =
+        binary_store_find(store, &(struct binary_query){"[vdso]", image->build_id});
+    if (!binary->image && image->build_id.size) {
+        binary->image = MOVE(image);
+        binary->problem = BINARY_FINE;
+    }
+    return binary;
+}
+
+static struct binary *find_substitute(struct knowledge *knowledge, const struct task *task,
+                                      const struct mapping *mapping)
+{
+    /* As perf does, look under --symfs for a file of that name. */
+    if (!knowledge->kernel.is_live)
+        return binary_store_find(knowledge->binaries,
+                                 &(struct binary_query){"/[vdso]", mapping->binary->build_id});
+    if (mapping->start > UINT32_MAX)
+        return NULL;
+    /* The process may be gone by now, or not ours to trace. */
+    struct image *image = vdso_of_process(task->tid);
+    if (image && image->word_size != 4)
+        image_destroy(MOVE(image));
+    return adopt(knowledge->binaries, image ? image : vdso_for_32_bit_programs());
+}
+
+bool missing_vdso_replace(struct missing_vdsos *known, struct knowledge *knowledge,
+                          struct task *task, struct binary *missing)
+{
+    vector_each (mapping, &task->process->maps.sorted) {
+        if (mapping->binary != missing)
+            continue;
+        struct binary *binary = map_get_pointer(&known->substitutes, missing->id);
+        if (!binary) {
+            binary = find_substitute(knowledge, task, mapping);
+            /* On ARM, a perf.data gives the 64-bit vDSO's build id to both. */
+            uint8_t word_size = mapping->start > UINT32_MAX ? 8 : 4;
+            if (!binary || !binary->image || binary->image->word_size != word_size)
+                binary = missing;
+            map_set_pointer(&known->substitutes, missing->id, binary);
+        }
+        if (binary != missing)
+            *mapping = mapping_create(binary, mapping->start, mapping->end - mapping->start, 0);
+        return binary != missing;
+    }
+    return false;
+}
+
+void missing_vdsos_deinit(struct missing_vdsos *known)
+{
+    map_deinit(&known->substitutes);
+}

@@ -1,0 +1,169 @@
+"""Stacks on aarch64, 32-bit ARM and i386: recorded in guests, and read on this machine.
+
+Run with -s to see the share of complete stacks of each program.
+"""
+
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import guest
+from support import compile_program, need, read_samples, run, user_symbols
+
+CALLERS = {
+    "run_all": "main", "frameless_leaf": "repeat", "many_calls": "repeat",
+    "tiny_frame": "many_calls", "tiny_leaf": "tiny_frame", "large_frame": "repeat",
+    "variadic_frame": "large_frame", "floating_frame": "variadic_frame",
+    "variable_frame": "floating_frame", "under_variable_frame": "variable_frame",
+    "through_libc": "repeat", "compare": "through_libc", "into_vdso": "repeat",
+    "into_kernel": "repeat", "raises": "repeat", "plain_handler": "raises",
+    "awaits_signal": "repeat", "interrupted_leaf": "awaits_signal", "in_thread": "repeat",
+    "through_generated": "repeat", "under_generated": "through_generated",
+}
+CALLS = {*CALLERS.items(), ("repeat", "run_all"), ("repeat", "thread_main"),
+         ("info_handler", "interrupted_leaf"), ("info_handler", "awaits_signal")}
+OWN = {name for call in CALLS for name in call}
+OUTERMOST = {"main", "thread_main"}
+CALLED_FROM_OUTSIDE = {"compare", "plain_handler", "info_handler", "under_generated", *OUTERMOST}
+BUSY = {"frameless_leaf", "tiny_frame", "under_variable_frame", "through_libc", "into_vdso",
+        "into_kernel", "plain_handler", "info_handler", "in_thread"}
+
+# Without -g or -funwind-tables, GCC gives C for 32-bit ARM no tables at all.
+PROGRAMS = {
+    "a64": ("aarch64", []),
+    "a64-signed": ("aarch64", ["-static", "-mbranch-protection=standard"]),
+    "a64-no-tables": ("aarch64", ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]),
+    "a64-generated": ("aarch64", ["-fno-omit-frame-pointer", "-DGENERATED_CODE"]),
+    "a64-clang": ("aarch64", ["-fuse-ld=lld", "-Wl,-z,max-page-size=16384"]),
+    "thumb-debug": ("arm", ["-g"]),
+    "thumb-exidx": ("arm", ["-funwind-tables"]),
+    "thumb-clang": ("arm", ["-fuse-ld=lld", "-mthumb", "-funwind-tables"]),
+    "thumb-no-tables": ("arm", ["-DNO_RESTORER"]),
+    "arm-exidx": ("arm", ["-static", "-marm", "-funwind-tables"]),
+    "i386": ("i386", []),
+    "i386-static": ("i386", ["-static"]),
+    "i386-clang": ("i386", ["-fuse-ld=lld"]),
+}
+RECORD = "record -F 999"
+# With time counted in instructions, samples fall on any instruction, whatever the host's load.
+COUNTED_TIME = ["-icount", "shift=3,sleep=off"]
+MOVES_REGISTERS = re.compile("sigreturn|do_notify_resume|do_signal")
+
+
+def build(*names):
+    """Stripped programs for the guest. Their twins with symbols are under symfs/."""
+    need("clang", "ld.lld")
+    Path("symfs/work").mkdir(parents=True)
+    for name in names:
+        arch, flags = PROGRAMS[name]
+        whole, triplet = Path.cwd() / "symfs/work" / name, guest.TRIPLETS[arch]
+        need(f"{triplet}-gcc")
+        if name.endswith("clang"):
+            compile_program(whole, f"--target={triplet}", "call_shapes.c", *flags, compiler="clang")
+        else:
+            guest.compile_for(arch, whole, "call_shapes.c", *flags)
+        run(f"{triplet}-strip", "--keep-section=.debug_frame", whole, "-o", name)
+    return [Path(name) for name in names]
+
+
+def one_by_one(names):
+    return "sh -ec '" + "; ".join(f"./{name}" for name in names) + "'"
+
+
+def samples_of(name, samples):
+    """A program's samples, with its own frames named by what nm finds in its twin."""
+    listing = run(f"{guest.TRIPLETS[PROGRAMS[name][0]]}-nm", "-S", f"symfs/work/{name}").stdout
+    functions = [(int(start, 16) & ~1, int(size, 16), symbol) for start, size, symbol
+                 in re.findall(r"^(\w+) (\w+) T (\w+)$", listing, re.M) if symbol in OWN]
+    # While the kernel enters or leaves a handler, the user's registers can be of two moments.
+    samples = [sample for sample in samples if sample["comm"] == name and (
+        sample["stop"] == "root"
+        or not any(MOVES_REGISTERS.search(frame["symbol"] or "") for frame in sample["frames"]))]
+    for frame in (frame for sample in samples for frame in sample["frames"]):
+        if frame["module"] == f"/work/{name}":
+            frame["symbol"] = next((symbol for start, size, symbol in functions
+                                    if 0 <= int(frame["address"], 16) - start < size), None)
+    return samples
+
+
+def check_callers(name, samples):
+    for sample in samples:
+        names = user_symbols(sample)
+        own = [symbol for symbol in names if symbol in OWN]
+        assert set(zip(own, own[1:])) <= CALLS, (name, names)
+        for callee, caller in zip(names, names[1:]):
+            assert callee not in OWN - CALLED_FROM_OUTSIDE or caller in OWN, (name, names)
+        assert not own or sample["stop"] != "root" or own[-1] in OUTERMOST, (name, names)
+
+
+def check_program(name, samples):
+    samples = samples_of(name, samples)
+    check_callers(name, samples)
+    # In exec and exit, and until the stack's pages are touched, the kernel has nothing to copy.
+    working = [at for at, sample in enumerate(samples) if "repeat" in user_symbols(sample)]
+    samples = samples[working[0]:working[-1]]
+    stops = Counter(sample["stop"] for sample in samples)
+    print(f"{name}: {stops['root'] / len(samples):.1%} of {len(samples)} complete; {dict(stops)}")
+    assert stops["root"] >= 0.98 * len(samples), (name, stops)
+
+    complete = [sample for sample in samples if sample["stop"] == "root"]
+    seen = {symbol for sample in complete for symbol in user_symbols(sample)}
+    assert BUSY <= seen, name
+    assert ("under_generated" in seen) == (name == "a64-generated")
+    assert any(frame["module"].endswith("[vdso]") for sample in complete
+               if "into_vdso" in user_symbols(sample) for frame in sample["frames"]), name
+
+
+def record_and_check(kernel, names_by_agent):
+    guest.need(kernel)
+    files = {f"agent-{arch}": guest.agent(arch) for arch in names_by_agent}
+    files.update((path.name, path) for path in build(*sum(names_by_agent.values(), [])))
+    done = guest.run(" && ".join(f"./agent-{arch} {RECORD} -o /out/{arch} -- {one_by_one(names)}"
+                                 for arch, names in names_by_agent.items()), kernel, files=files,
+                     cpus=1, qemu=COUNTED_TIME)
+    for arch, names in names_by_agent.items():
+        samples = read_samples(done.out / arch)
+        for name in names:
+            check_program(name, samples)
+
+
+def test_aarch64():
+    record_and_check("aarch64", {"aarch64": [name for name in PROGRAMS if "a64" in name]})
+
+
+def test_32_bit_arm_with_both_agents():
+    record_and_check("aarch64", {"aarch64": ["thumb-debug", "thumb-exidx", "thumb-no-tables"],
+                                 "arm": ["arm-exidx", "thumb-clang"]})
+
+
+def test_i386_under_an_x86_64_kernel():
+    record_and_check("x86_64", {"x86_64": ["i386", "i386-static", "i386-clang"]})
+
+
+def test_perf_data_of_aarch64_is_unwound_here():
+    guest.need("aarch64")
+    programs = build("a64-signed", "thumb-exidx")
+    perf = guest.debian("aarch64") / "usr/bin/perf"
+    for path, library in guest.libraries_of(*programs).items():
+        Path(f"symfs{path}").parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(library, f"symfs{path}")
+    # With SVE, this perf asks for a register that the kernel refuses to software events.
+    cpu = ["-cpu", "max,pauth-impdef=on,sve=off"]
+    done = guest.run(f"""set -e
+        ./perf record -e cpu-clock:u -F 999 --call-graph dwarf,16384 -m 2048 --no-bpf-event \
+            -o /out/perf.data -- {one_by_one(program.name for program in programs)}
+        cp /root/.debug/*vdso*/*/vdso /out/""", "aarch64", files=[*programs, perf], cpus=1,
+                     qemu=cpu + COUNTED_TIME)
+    shutil.copy(done.out / "vdso", "symfs/[vdso]")
+    samples = read_samples(done.out / "perf.data", "--symfs", "symfs")
+    check_program("a64-signed", samples)
+
+    # perf keeps no copy of the 32-bit vDSO, so stacks end there, and say why.
+    samples = samples_of("thumb-exidx", samples)
+    check_callers("thumb-exidx", samples)
+    in_vdso = [sample for sample in samples if sample["frames"][-1]["module"] == "[vdso]"]
+    assert {sample["stop"] for sample in in_vdso} == {"no_binary"}
+    seen = {symbol for sample in samples if sample["stop"] == "root"
+            for symbol in user_symbols(sample)}
+    assert BUSY - {"into_vdso"} <= seen
