@@ -70,8 +70,9 @@ def test_inside_the_program(api, check):
     assert run(api, check).stderr == ""
 
 
-def test_process_ends_after_pthread_exit_in_main(api):
-    run(api, "main_thread_exits")
+@pytest.mark.parametrize("check", ["main_thread_exits", "forks_while_loader_is_busy"])
+def test_process_ends_and_dumps(api, check):
+    run(api, check)
     assert "second_work" in reached(modules("dumps")["api"])
 
 

@@ -195,15 +195,18 @@ static void *run_watcher(void *dump_period_ms)
     /* With descriptors of its own, this thread cannot take a number that the program counts on. */
     syscall(SYS_close_range, 0, ~0U, UNSHARE_DESCRIPTORS);
 #endif
+    sonde_modules_await_loader();
     struct watch watch = {5 * MS, read_clock_ns(CLOCK_MONOTONIC) + (uintptr_t)dump_period_ms * MS};
-    for (int rings = atomic_load(&doorbell); atomic_load(&is_enabled);) {
+    bool goes_on = true;
+    for (int rings = atomic_load(&doorbell); goes_on && atomic_load(&is_enabled);) {
         /* The system call takes longs, whatever the size of time_t. */
         long pause[] = {watch.pause_ns / (1000 * MS), watch.pause_ns % (1000 * MS)};
         syscall(SYS_futex, &doorbell, WAIT_PRIVATE, rings, pause, NULL, 0);
         int former_rings = rings;
         rings = atomic_load(&doorbell);
         pthread_mutex_lock(&lock);
-        if (atomic_load(&is_enabled))
+        goes_on = pthread_equal(state.watcher, pthread_self());
+        if (goes_on && atomic_load(&is_enabled))
             watch_once(&watch, rings != former_rings);
         pthread_mutex_unlock(&lock);
     }
@@ -242,6 +245,10 @@ static int start_sampling(bool has_other_threads)
 static void before_fork(void)
 {
     pthread_mutex_lock(&control);
+    /* A daemon's second fork must not find the new watcher holding the loader's lock. */
+    for (int tries = 0; state.has_watcher && !sonde_modules_loader_is_usable() && tries < 100;
+         tries++)
+        syscall(SYS_nanosleep, (long[]){0, 100000}, NULL);
     pthread_mutex_lock(&lock);
 }
 
@@ -257,7 +264,7 @@ static void after_fork_in_child(void)
     state.run = sonde_dump_new_run();
     state.threads.count = 0;
     state.has_watcher = false;
-    sonde_modules_clear();
+    sonde_modules_after_fork();
     if (atomic_load(&is_enabled))
         start_sampling(false);
     after_fork();
@@ -362,7 +369,10 @@ int sonde_reach_stop(void)
     pthread_mutex_unlock(&lock);
     if (has_watcher && !pthread_equal(state.watcher, pthread_self())) {
         ring_doorbell();
-        pthread_join(state.watcher, NULL);
+        if (sonde_modules_loader_is_usable())
+            pthread_join(state.watcher, NULL);
+        else
+            pthread_detach(state.watcher);
     }
     pthread_mutex_unlock(&control);
     return code;

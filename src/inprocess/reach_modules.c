@@ -59,6 +59,7 @@ static struct refresh last_refresh;
 static struct journal strays;    /* in no known module */
 static struct journal newcomers; /* whose bit was clear */
 static atomic_size_t samples, unplaced;
+static atomic_bool is_loader_usable = true;
 
 #define for_each_place(place)                                                                      \
     for (struct shelf *shelf_ = &first_shelf; shelf_; shelf_ = atomic_load(&shelf_->next))         \
@@ -279,6 +280,8 @@ static void retire_unlisted(bool anything_loaded)
 bool sonde_modules_refresh(void)
 {
     static uintptr_t waiting[JOURNAL_SIZE];
+    if (!atomic_load(&is_loader_usable))
+        return false;
     size_t count = journal_take(&strays, waiting);
     struct refresh refresh = {0};
     dl_iterate_phdr(visit_module, &refresh);
@@ -360,8 +363,29 @@ void sonde_reach_snapshot_free(struct sonde_reach_snapshot *snapshot)
     free(snapshot);
 }
 
-void sonde_modules_clear(void)
+static int visit_none(struct dl_phdr_info *info, size_t size, void *context)
 {
+    (void)info;
+    (void)size;
+    (void)context;
+    return 1;
+}
+
+void sonde_modules_await_loader(void)
+{
+    if (!atomic_load(&is_loader_usable))
+        dl_iterate_phdr(visit_none, NULL);
+    atomic_store(&is_loader_usable, true);
+}
+
+bool sonde_modules_loader_is_usable(void)
+{
+    return atomic_load(&is_loader_usable);
+}
+
+void sonde_modules_after_fork(void)
+{
+    atomic_store(&is_loader_usable, false);
     if (!atomic_exchange(&samples, 0))
         return;
     atomic_store(&unplaced, 0);

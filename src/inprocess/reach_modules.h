@@ -1,6 +1,6 @@
 /*
  * The modules of this process, and what has been reached in each. The caller lets one thread at a
- * time into all but sonde_modules_mark().
+ * time into these functions, except where noted.
  */
 #pragma once
 
@@ -19,5 +19,11 @@ bool sonde_modules_refresh(void);
 size_t sonde_modules_samples(void);
 /** NULL without memory. */
 struct sonde_reach_snapshot *sonde_modules_snapshot(void);
-/** In a forked child: forget what the parent reached. */
-void sonde_modules_clear(void);
+/**
+ * In a forked child: forget what the parent reached. The loader's lock may have been inherited from
+ * a thread that is gone, so refreshing does nothing until sonde_modules_await_loader() returns.
+ */
+void sonde_modules_after_fork(void);
+/** It may never return. Any thread may call it at any time. */
+void sonde_modules_await_loader(void);
+bool sonde_modules_loader_is_usable(void);

@@ -3,6 +3,7 @@
 
 #include <assert.h>
 #include <errno.h>
+#include <link.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -13,6 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 SPINNER(first_work)
@@ -167,6 +169,40 @@ static void sleepers(void)
     pthread_join(late, NULL);
 }
 
+static atomic_bool holds_loader;
+
+static int hold_loader(struct dl_phdr_info *info, size_t size, void *unused)
+{
+    (void)info, (void)size, (void)unused;
+    holds_loader = true;
+    usleep(100000);
+    return 1;
+}
+
+static void *list_modules(void *unused)
+{
+    dl_iterate_phdr(hold_loader, NULL);
+    return unused;
+}
+
+/* The child inherits the loader's lock from a thread that it does not have. */
+static void forks_while_loader_is_busy(void)
+{
+    assert(sonde_reach_start(&SONDE_REACH_OPTIONS(.directory = "dumps")) == 0);
+    usleep(200000); /* Until the background thread wakes seldom. */
+    pthread_t thread;
+    pthread_create(&thread, NULL, list_modules, NULL);
+    while (!holds_loader)
+        sched_yield();
+    if (fork() == 0) {
+        alarm(60);
+        work_until_reached(second_work);
+        exit(0);
+    }
+    int status;
+    assert(wait(&status) > 0 && status == 0);
+}
+
 static void endless(void)
 {
     assert(sonde_reach_start(&SONDE_REACH_OPTIONS(.directory = "dumps", .dump_period_ms = 20)) ==
@@ -193,8 +229,13 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } checks[] = {CHECK(life_cycle), CHECK(signals), CHECK(options_of_other_versions),
-                  CHECK(sleepers),   CHECK(endless), CHECK(main_thread_exits)};
+    } checks[] = {CHECK(life_cycle),
+                  CHECK(signals),
+                  CHECK(options_of_other_versions),
+                  CHECK(sleepers),
+                  CHECK(endless),
+                  CHECK(main_thread_exits),
+                  CHECK(forks_while_loader_is_busy)};
     for (size_t i = 0; argc == 2 && i < sizeof checks / sizeof *checks; i++) {
         if (strcmp(argv[1], checks[i].name) == 0) {
             checks[i].run();
