@@ -6,6 +6,21 @@
 #include <errno.h>
 #include <sys/syscall.h>
 
+struct error *event_list_filter(struct event_list *list, size_t first, const char *filter)
+{
+    bool is_used = false;
+    for (size_t at = first; at < list->count; at++) {
+        struct event_spec *event = &list->items[at];
+        if (event->attr.type != PERF_TYPE_TRACEPOINT)
+            continue;
+        OWNED_MEMORY char *before = event->filter;
+        event->filter =
+            before ? string_format("(%s) && (%s)", before, filter) : string_copy(filter);
+        is_used = true;
+    }
+    return is_used ? NULL : error_usage("it must follow an -e that names a tracepoint");
+}
+
 void event_list_deinit(struct event_list *list)
 {
     vector_each (event, list) {

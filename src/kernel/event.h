@@ -43,6 +43,9 @@ enum { EVENT_PMU_TYPE_SHIFT = 32 };
 MUST_CHECK struct error *event_list_parse(struct event_list *list, const char *text);
 MUST_CHECK struct error *event_list_parse_from(struct event_list *list, const char *text,
                                                const struct event_sources *sources);
+/** Give a filter to the tracepoints from index @p first on. A second one narrows the first. */
+MUST_CHECK struct error *event_list_filter(struct event_list *list, size_t first,
+                                           const char *filter);
 void event_list_deinit(struct event_list *list);
 
 /** The length of an event's name without its modifiers. */

@@ -1,0 +1,218 @@
+#include "base/clock.h"
+#include "cli/cli.h"
+#include "cli/readiness.h"
+#include "cli/stat_print.h"
+#include "cli/target_options.h"
+#include "record/stat_run.h"
+
+struct stat_command {
+    struct stat_settings settings;
+    size_t last_events; /* the index of the first event of the last -e */
+    struct stat_format format;
+    struct readiness readiness;
+    const char *output;
+    bool appends;
+    uint64_t interval_ns, interval_count, duration_ns, runs;
+};
+
+static void stat_command_deinit(struct stat_command *command)
+{
+    event_list_deinit(&command->settings.events);
+    targets_deinit(&command->settings.targets);
+}
+
+static struct error *parse_events(const char *text, void *target)
+{
+    struct stat_command *command = target;
+    command->last_events = command->settings.events.count;
+    return event_list_parse(&command->settings.events, text);
+}
+
+static struct error *parse_filter(const char *text, void *target)
+{
+    struct stat_command *command = target;
+    return event_list_filter(&command->settings.events, command->last_events, text);
+}
+
+static struct error *parse_milliseconds(const char *text, void *target)
+{
+    uint64_t milliseconds;
+    TRY(option_positive(text, &milliseconds));
+    if (milliseconds > INT64_MAX / NS_PER_MS)
+        return error_usage("'%s' milliseconds are too many", text);
+    *(uint64_t *)target = milliseconds * NS_PER_MS;
+    return NULL;
+}
+
+static struct error *parse_separator(const char *text, void *target)
+{
+    if (strpbrk(text, "\"\r\n"))
+        return error_usage("a quote or a line break cannot separate fields");
+    return option_text(strcmp(text, "\\t") == 0 ? "\t" : text, target);
+}
+
+static struct error *parse_csv(const char *text __attribute__((unused)), void *target)
+{
+    return option_text(",", target);
+}
+
+#define AT(field) offsetof(struct stat_command, field)
+
+static const struct option_spec specs[] = {
+    {"event", 'e', "EVENT,...", parse_events, 0, "what to count; see 'sonde list'"},
+    {"filter", 0, "FILTER", parse_filter, 0, "for the tracepoints of the -e before it"},
+    {"tp-filter", 0, "FILTER", parse_filter, 0},
+    {"detailed", 'd', NULL, option_flag, AT(settings.is_detailed), "count cache events too"},
+    {"interval-print", 'I', "MS", parse_milliseconds, AT(interval_ns),
+     "print the counts of each interval"},
+    {"interval", 0, "MS", parse_milliseconds, AT(interval_ns)},
+    {"interval-count", 0, "N", option_positive, AT(interval_count), "stop after N intervals"},
+    {"duration", 0, "SECONDS", option_seconds, AT(duration_ns),
+     "stop after this long, and end the command"},
+    {"timeout", 0, "MS", parse_milliseconds, AT(duration_ns)},
+    {"repeat", 'r', "N", option_positive, AT(runs), "run N times, and print means with spread"},
+    {"per-cpu", 0, NULL, option_flag, AT(settings.per_cpu), "a count for each CPU"},
+    {"no-aggr", 'A', NULL, option_flag, AT(settings.per_cpu)},
+    {"per-thread", 0, NULL, option_flag, AT(settings.per_thread), "a count for each thread"},
+    {"no-scale", 0, NULL, option_flag, AT(format.is_raw), "leave multiplexed counts unscaled"},
+    {"field-separator", 'x', "SEP", parse_separator, AT(format.separator), "print CSV"},
+    {"csv", 0, NULL, parse_csv, AT(format.separator)},
+    {"json", 'j', NULL, option_flag, AT(format.is_json), "print JSON"},
+    {"output", 'o', "FILE", option_text, AT(output), "where to write (standard error)"},
+    {"append", 0, NULL, option_flag, AT(appends), "add to that file"},
+    {"pid", 0, "PID,...", option_id_list, AT(settings.targets.pids)},
+    {0},
+};
+
+static struct error *settle(struct stat_command *command, const struct operands *operands)
+{
+    struct stat_settings *settings = &command->settings;
+    settings->command = operands->count ? operands->items : NULL;
+    TRY(targets_settle(&settings->targets));
+    bool counts_command = targets_are_command(&settings->targets);
+    if (counts_command && !settings->command)
+        return error_usage("name a command or a target, as in 'sonde stat -- ./app' or -p PID");
+    if (command->format.is_json && command->format.separator)
+        return error_usage("-x and --json exclude each other");
+    if (command->interval_count && !command->interval_ns)
+        return error_usage("--interval-count needs -I");
+    if (settings->per_thread && targets_are_cpus(&settings->targets))
+        return error_usage("--per-thread needs -p, -t or a command, not whole CPUs or a cgroup");
+    if (command->runs > 1 && command->interval_ns)
+        return error_usage("-r and -I exclude each other");
+    if (command->runs > 1 && !settings->command && !command->duration_ns)
+        return error_usage("-r needs a command or --duration");
+    if (command->runs > 1 && counts_command && settings->per_thread)
+        return error_usage("-r and --per-thread exclude each other: each run has new threads");
+    return NULL;
+}
+
+struct counting {
+    const struct stat_command *command;
+    struct stat_run_settings run;
+    FILE *out;
+    bool is_interrupted;
+};
+
+static void say_warning(void *context __attribute__((unused)), const char *text)
+{
+    cli_say("%s", text);
+}
+
+static void print_counts(const struct counting *counting, uint64_t interval_end_ns)
+{
+    const struct stat_command *command = counting->command;
+    struct stat_sheet sheet = {counting->run.plan, counting->run.table, interval_end_ns,
+                               !interval_end_ns && !command->duration_ns &&
+                                   !counting->is_interrupted &&
+                                   targets_are_command(&command->settings.targets)};
+    stat_print(&sheet, &command->format, counting->out);
+    stat_table_forget(counting->run.table);
+}
+
+/* The last interval is left to the caller, who stops the counters first. */
+static enum stat_end wait_for_end(const struct counting *counting, struct stat_run *run)
+{
+    const struct stat_command *command = counting->command;
+    uint64_t limit = command->duration_ns ?: UINT64_MAX, step = command->interval_ns;
+    for (uint64_t due = step ?: limit, intervals = 1;; intervals++) {
+        enum stat_end end = stat_run_wait(run, MIN(due, limit));
+        if (end != STAT_GOES_ON || due >= limit || intervals == command->interval_count ||
+            ferror(counting->out))
+            return end;
+        uint64_t now = stat_run_collect(run);
+        print_counts(counting, now);
+        due = (now / step + 1) * step;
+    }
+}
+
+static struct error *count_once(struct counting *counting, bool is_first, int *status)
+{
+    OWNED(stat_run) struct stat_run *run = NULL;
+    TRY(stat_run_create(&counting->run, &run));
+    TRY(stat_run_start(run));
+    if (is_first)
+        readiness_announce(&counting->command->readiness);
+    counting->is_interrupted = wait_for_end(counting, run) == STAT_INTERRUPTED;
+    stat_run_stop(run);
+    int command_status = stat_run_finish(run);
+    *status = *status ?: command_status;
+    /* A run that was cut short would spoil the mean of the whole ones. */
+    if (counting->is_interrupted && !is_first)
+        return NULL;
+    uint64_t now = stat_run_collect(run);
+    if (counting->command->interval_ns)
+        print_counts(counting, now);
+    return NULL;
+}
+
+static struct error *count(struct counting *counting, int *status)
+{
+    struct error *error = NULL;
+    for (uint64_t run = 0; run < counting->command->runs && !error && !counting->is_interrupted;
+         run++)
+        error = count_once(counting, run == 0, status);
+    if (counting->run.table->elapsed_ns.count)
+        print_counts(counting, 0);
+    return error;
+}
+
+static struct error *open_output(const struct stat_command *command, FILE **out)
+{
+    *out = stderr;
+    if (!command->output)
+        return NULL;
+    if (!command->appends || strcmp(command->output, "-") == 0)
+        return cli_open_output(command->output, out);
+    *out = fopen(command->output, "ae");
+    return *out ? NULL : error_errno("cannot write %s", command->output);
+}
+
+static struct error *run_stat(int argc, char **argv, int *status)
+{
+    static const struct usage usage = {"stat [OPTIONS] [[--] COMMAND...]", .takes_command = true};
+    SCOPED(stat_command) struct stat_command command = {.runs = 1};
+    struct operands operands;
+    TRY(options_parse(argc, argv, &usage,
+                      (struct option_group[]){{specs, &command},
+                                              {target_options, &command.settings.targets},
+                                              {readiness_options, &command.readiness},
+                                              {0}},
+                      &operands));
+    TRY(settle(&command, &operands));
+    SCOPED(stat_plan) struct stat_plan plan = {0};
+    TRY(stat_plan_init(&plan, &command.settings));
+
+    OWNED_FD int signals = -1;
+    TRY(signals_watch(&signals));
+    SCOPED(stat_table) struct stat_table table = {0};
+    struct counting counting = {&command, {&plan, &table, signals, .warn = say_warning}};
+    TRY(open_output(&command, &counting.out));
+    OWNED(error) struct error *failure = count(&counting, status);
+    OWNED(error)
+    struct error *write_failure =
+        command.output ? cli_close_output(counting.out, command.output) : NULL;
+    return failure ? MOVE(failure) : MOVE(write_failure);
+}
+
+COMMAND("stat", "count events in a command, a process or the system", run_stat);
