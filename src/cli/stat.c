@@ -88,6 +88,7 @@ static struct error *settle(struct stat_command *command, const struct operands 
 {
     struct stat_settings *settings = &command->settings;
     settings->command = operands->count ? operands->items : NULL;
+    settings->has_intervals = command->interval_ns;
     TRY(targets_settle(&settings->targets));
     bool counts_command = targets_are_command(&settings->targets);
     if (counts_command && !settings->command)

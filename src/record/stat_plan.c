@@ -1,5 +1,7 @@
 #include "record/stat_plan.h"
 
+#include "record/stat_heirs.h"
+
 #define SOFTWARE_DEFAULTS "context-switches,cpu-migrations,page-faults"
 #define STALLS "stalled-cycles-frontend,stalled-cycles-backend"
 #define CACHES "L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses"
@@ -67,7 +69,7 @@ static void open_group(struct stat_plan *plan, size_t first, size_t end)
     }
 }
 
-static void open_presence(struct stat_plan *plan)
+static void open_dummy(struct stat_plan *plan, uint32_t role)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
@@ -76,15 +78,19 @@ static void open_presence(struct stat_plan *plan)
         .exclude_kernel = true,
         .exclude_hv = true,
     };
-    vector_push(&plan->opened, (struct event_spec){"the event that times threads", attr});
-    vector_push(&plan->openings, (struct stat_opening){STAT_PRESENCE});
+    if (role == STAT_NAMES)
+        stat_heirs_ask_for_names(&attr);
+    vector_push(&plan->opened, (struct event_spec){"the event that follows threads", attr});
+    vector_push(&plan->openings, (struct stat_opening){role});
 }
 
 struct error *stat_plan_init(struct stat_plan *plan, struct stat_settings *settings)
 {
     const struct targets *targets = &settings->targets;
-    *plan = (struct stat_plan){settings, .opens_on_each_cpu =
-                                             settings->per_cpu || cpus_count(&targets->cpus)};
+    *plan = (struct stat_plan){settings};
+    plan->splits_heirs = settings->per_thread && targets_are_command(targets) &&
+                         !targets->no_inherit && !settings->has_intervals;
+    plan->opens_on_each_cpu = settings->per_cpu || cpus_count(&targets->cpus) || plan->splits_heirs;
     TRY(add_defaults(settings));
     bool any_supported = false, any_needs_a_counter = false;
     vector_each (event, &settings->events) {
@@ -98,11 +104,16 @@ struct error *stat_plan_init(struct stat_plan *plan, struct stat_settings *setti
     /* With nothing else open, it is what finds the targets. */
     if (!any_supported ||
         (any_needs_a_counter && plan->opens_on_each_cpu && !targets_are_cpus(targets)))
-        open_presence(plan);
+        open_dummy(plan, STAT_PRESENCE);
     for (size_t first = 0, end = 1; first < settings->events.count; first = end++) {
         while (end < settings->events.count && settings->events.items[end].is_follower)
             end++;
         open_group(plan, first, end);
+    }
+    if (plan->splits_heirs) {
+        vector_each (event, &plan->opened)
+            stat_heirs_ask_for_counts(&event->attr);
+        open_dummy(plan, STAT_NAMES);
     }
     return NULL;
 }

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "kernel/launch.h"
 #include "kernel/proc.h"
+#include "record/stat_heirs.h"
 
 #include <poll.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@ struct stat_run {
     struct stat_run_settings settings;
     struct launch *launch;
     struct event_set *events;
+    struct stat_heirs *heirs;             /* or NULL */
     VECTOR(struct stat_reading) previous; /* by descriptor */
     struct stat_reading presence;         /* of the place whose descriptors are being read */
     uint64_t start_ns, stop_ns;
@@ -35,9 +37,11 @@ static struct stat_counter *counter_of(struct stat_run *run, uint32_t event,
 }
 
 /* Called early and late: a thread may be gone by the end, and may not have its name at first. */
-static void name_thread(struct stat_counter *counter, const struct open_event *place)
+static void name_thread(const struct stat_run *run, struct stat_counter *counter,
+                        const struct open_event *place)
 {
-    OWNED_MEMORY char *comm = proc_read_comm(place->pid, place->tid);
+    OWNED_MEMORY char *comm = run->heirs ? string_copy(stat_heirs_name(run->heirs, place->tid))
+                                         : proc_read_comm(place->pid, place->tid);
     if (comm)
         snprintf(counter->comm, sizeof counter->comm, "%s", comm);
 }
@@ -50,39 +54,39 @@ static void add_rows(struct stat_run *run, const struct open_event *place)
             continue;
         struct stat_counter *counter = counter_of(run, event, place);
         if (plan->settings->per_thread)
-            name_thread(counter, place);
+            name_thread(run, counter, place);
     }
 }
 
-/* False for a pinned event that lost its counter, which reads as empty. */
-static bool read_change(struct stat_run *run, int fd, struct stat_reading *change)
+static struct stat_reading read_change(struct stat_run *run, int fd)
 {
     struct stat_reading now, *previous = vector_at(&run->previous, fd);
+    /* A pinned event that lost its counter reads as empty: it was wanted, and did not run. */
     if (read(fd, &now, sizeof now) != sizeof now)
-        return false;
+        return (struct stat_reading){.enabled_ns = 1};
     /* Sums over inherited events are not taken at one instant, and can step back a little. */
     now = (struct stat_reading){MAX(now.value, previous->value),
                                 MAX(now.enabled_ns, previous->enabled_ns),
                                 MAX(now.running_ns, previous->running_ns)};
-    *change =
-        (struct stat_reading){now.value - previous->value, now.enabled_ns - previous->enabled_ns,
-                              now.running_ns - previous->running_ns};
+    struct stat_reading change = {now.value - previous->value,
+                                  now.enabled_ns - previous->enabled_ns,
+                                  now.running_ns - previous->running_ns};
     *previous = now;
-    return true;
+    return change;
 }
 
-static void collect_one(struct stat_run *run, const struct open_event *place)
+static void add_change(struct stat_run *run, const struct open_event *place,
+                       struct stat_reading change)
 {
     struct stat_opening opening = run->settings.plan->openings.items[place->event];
-    struct stat_reading change = {.enabled_ns = 1};
-    bool is_read = read_change(run, place->fd, &change);
-    if (opening.event == STAT_PRESENCE) {
+    add_rows(run, place);
+    if (opening.event == STAT_PRESENCE)
         run->presence = change;
+    if (opening.event == STAT_PRESENCE || opening.event == STAT_NAMES)
         return;
-    }
     if (!opening.can_wait)
         change.enabled_ns = change.running_ns;
-    else if (is_read && place->tid >= 0 && place->cpu >= 0)
+    else if (place->tid >= 0 && place->cpu >= 0)
         change.enabled_ns = run->presence.running_ns;
     change.enabled_ns = MAX(change.enabled_ns, change.running_ns);
     stat_counter_add(counter_of(run, opening.event, place), change);
@@ -90,16 +94,30 @@ static void collect_one(struct stat_run *run, const struct open_event *place)
 
 static void keep_counts(void *context, const struct open_event *place)
 {
-    struct stat_run *run = context;
-    collect_one(run, place);
-    add_rows(run, place);
+    add_change(context, place, read_change(context, place->fd));
+}
+
+/* What an heir counted is part of its descriptor's sum, which leaves the rest to the command. */
+static void collect_heirs(struct stat_run *run)
+{
+    OWNED_VECTOR heir_counts counts = stat_heirs_take(run->heirs);
+    vector_each (count, &counts) {
+        struct stat_reading *previous = vector_at(&run->previous, count->place.fd);
+        previous->value += count->reading.value;
+        previous->enabled_ns += count->reading.enabled_ns;
+        previous->running_ns += count->reading.running_ns;
+        count->place.tid = count->tid;
+        add_change(run, &count->place, count->reading);
+    }
+    if (stat_heirs_overflowed(run->heirs))
+        warn(run, "threads ended faster than they could be told apart: some count under the first");
 }
 
 static struct error *begin_counts(void *context, const struct open_event *place)
 {
     struct stat_run *run = context;
     *vector_at(&run->previous, place->fd) = (struct stat_reading){0};
-    return NULL;
+    return run->heirs ? stat_heirs_attach(run->heirs, place) : NULL;
 }
 
 static void warn_of_gap(void *context, const struct cpu_gap *gap)
@@ -131,6 +149,8 @@ struct error *stat_run_create(const struct stat_run_settings *settings, struct s
     launch_raise_own_descriptor_limit();
     if (plan->settings->command)
         TRY(launch_create(&(struct launch_settings){plan->settings->command}, &run->launch));
+    if (plan->splits_heirs)
+        TRY(stat_heirs_create(launch_pid(run->launch), &run->heirs));
     struct event_set_settings wanted = {
         .events = &plan->opened,
         .targets = &plan->settings->targets,
@@ -166,11 +186,14 @@ enum stat_end stat_run_wait(struct stat_run *run, uint64_t elapsed_ns)
     uint64_t deadline = run->start_ns + MIN(elapsed_ns, UINT64_MAX - run->start_ns);
     struct pollfd watched[] = {{run->settings.signals, POLLIN},
                                {event_set_fd(run->events), POLLIN},
-                               {run->launch ? launch_fd(run->launch) : -1, POLLIN}};
+                               {run->launch ? launch_fd(run->launch) : -1, POLLIN},
+                               {run->heirs ? stat_heirs_fd(run->heirs) : -1, POLLIN}};
     do {
         uint64_t now = monotonic_ns(), left = MIN(deadline - MIN(now, deadline), NS_PER_SECOND);
         struct timespec timeout = {left / NS_PER_SECOND, left % NS_PER_SECOND};
         ppoll(watched, ARRAY_COUNT(watched), &timeout, NULL);
+        if (run->heirs)
+            stat_heirs_drain(run->heirs);
         OWNED(error) struct error *error = event_set_refresh(run->events);
         if (error)
             warn(run, error->message);
@@ -194,6 +217,8 @@ void stat_run_stop(struct stat_run *run)
 uint64_t stat_run_collect(struct stat_run *run)
 {
     struct stat_times now = times_now(run), before = run->collected;
+    if (run->heirs)
+        collect_heirs(run);
     vector_each (place, &run->events->open)
         keep_counts(run, place);
     stat_table_end_round(run->settings.table,
@@ -218,6 +243,7 @@ void stat_run_destroy(struct stat_run *run)
     if (!run)
         return;
     event_set_destroy(run->events);
+    stat_heirs_destroy(run->heirs);
     launch_destroy(run->launch);
     vector_free(&run->previous);
     free(run);
