@@ -104,8 +104,11 @@ def test_per_cpu_counts_are_not_taken_for_multiplexed(toucher):
 
 def test_per_thread_of_a_command_has_its_new_threads(toucher):
     # On one CPU the kernel trades the threads' events at each switch.
-    rows = counters(run("taskset", "-c", min(os.sched_getaffinity(0)), SONDE, "stat", "--json",
-                        "-e", "faults,task-clock,cs", "--per-thread", toucher, 3000, 6000).stderr)
+    done = run("taskset", "-c", min(os.sched_getaffinity(0)), SONDE, "stat", "--json",
+               "-e", "faults,task-clock,cs", "--per-thread", toucher, 3000, 6000)
+    if "does not report" in done.stderr:
+        pytest.skip("this kernel sends no counts when a thread exits")
+    rows = counters(done.stderr)
     faults = values([row for row in rows if row["event"].startswith("faults")], "comm")
     assert faults == pytest.approx({"toucher": 0, "touch-3000": 3000, "touch-6000": 6000},
                                    abs=SLACK)

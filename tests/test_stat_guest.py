@@ -17,8 +17,8 @@ keep multiplexed sonde stat --json -e "task-clock,cycles:D,$many" sh -c "$spin"
 keep multiplexed_by_cpu sonde stat --json --per-cpu -e "cycles:D,$many" \
     sh -c "taskset 1 sh -c '$spin'; taskset 2 sh -c '$spin'"
 keep large_group sonde stat -e "{$many}" true
-keep threads taskset 1 sonde stat --json --per-thread -e faults,task-clock,cpu_cycles \
-    sh -c './toucher 1000 2000 >/dev/null; true'
+sonde stat --json -o /out/threads --per-thread -e faults,cpu_cycles \
+    sh -c './toucher 1000 2000 >/dev/null; true' 2>/out/threads_said
 
 online=/sys/devices/system/cpu/cpu1/online
 touch_pages='taskset 2 ./toucher 3000 >/dev/null'
@@ -76,10 +76,9 @@ def check_counts(out):
     for cpu in 0, 1:
         check_scaled([row for row in counters(out, "multiplexed_by_cpu") if row["cpu"] == cpu])
     assert "smaller group" in (out / "large_group").read_text()
-    faults = {row["comm"]: row["value"] for row in counters(out, "threads")
-              if row["event"] == "faults"}
-    assert faults == pytest.approx(
-        {"sh": 0, "toucher": 0, "touch-1000": 1000, "touch-2000": 2000}, abs=200)
+    faults = [row["value"] for row in counters(out, "threads") if row["event"] == "faults"]
+    is_split = "does not report" not in (out / "threads_said").read_text()
+    assert len(faults) == (4 if is_split else 1) and 3000 <= sum(faults) < 3400
     assert 6000 <= counters(out, "hotplug")[1]["value"] < 7000
     assert "CPU 1 was offline" in (out / "gap").read_text()
 

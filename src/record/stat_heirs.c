@@ -33,7 +33,8 @@ struct stat_heirs {
     heir_counts counts;
     VECTOR(struct naming) namings;
     struct map names; /* from a tid to the comm of a naming */
-    bool has_overflowed;
+    int32_t command_pid;
+    bool has_overflowed, has_heir_ended, has_reports;
     uint8_t scratch[RING_LARGEST_RECORD];
 };
 
@@ -54,6 +55,7 @@ void stat_heirs_ask_for_names(struct perf_event_attr *attr)
 struct error *stat_heirs_create(int32_t command_pid, struct stat_heirs **out)
 {
     OWNED(stat_heirs) struct stat_heirs *heirs = NEW(struct stat_heirs);
+    heirs->command_pid = command_pid;
     heirs->epoll = epoll_create1(EPOLL_CLOEXEC);
     /*
      * At a switch between threads with equal events, the kernel trades the events and swaps their
@@ -97,6 +99,10 @@ static void take_name(struct stat_heirs *heirs, struct span raw)
     struct record record;
     if (!record_parse(&attr, raw, &record))
         return;
+    if (record.kind == RECORD_EXIT) {
+        heirs->has_heir_ended |= record.tid != heirs->command_pid;
+        return;
+    }
     struct naming naming = {record.time_ns, record.tid};
     if (record.kind == RECORD_FORK)
         naming.parent_tid = record.fork.parent_tid;
@@ -113,11 +119,12 @@ static void take_record(struct stat_heirs *heirs, const struct source *source, s
         struct stat_reading reading;
     } report = {0};
     memcpy(&report, raw.bytes, MIN(raw.size, sizeof report));
-    if (report.header.type == PERF_RECORD_COMM || report.header.type == PERF_RECORD_FORK)
+    uint32_t type = report.header.type;
+    if (type == PERF_RECORD_COMM || type == PERF_RECORD_FORK || type == PERF_RECORD_EXIT)
         take_name(heirs, raw);
-    else if (report.header.type == PERF_RECORD_LOST)
+    else if (type == PERF_RECORD_LOST)
         heirs->has_overflowed = true;
-    else if (report.header.type == PERF_RECORD_READ)
+    else if (type == PERF_RECORD_READ)
         vector_push(&heirs->counts, (struct heir_count){report.tid, source - heirs->sources.items,
                                                         source->place, report.reading});
 }
@@ -151,6 +158,7 @@ heir_counts stat_heirs_take(struct stat_heirs *heirs)
                         naming->parent_tid ? stat_heirs_name(heirs, naming->parent_tid)
                                            : naming->comm);
     heir_counts counts = heirs->counts;
+    heirs->has_reports = counts.count;
     heirs->counts = (heir_counts){0};
     vector_sort(&counts, compare_counts);
     return counts;
@@ -162,9 +170,14 @@ const char *stat_heirs_name(const struct stat_heirs *heirs, int32_t tid)
     return name ? name : "";
 }
 
-bool stat_heirs_overflowed(const struct stat_heirs *heirs)
+const char *stat_heirs_problem(const struct stat_heirs *heirs)
 {
-    return heirs->has_overflowed;
+    if (heirs->has_heir_ended && !heirs->has_reports)
+        return "this kernel does not report a thread's own counts, so all are in the first "
+               "thread's row; attach with -p once the threads run";
+    return heirs->has_overflowed ? "threads ended faster than they could be told apart, so some "
+                                   "are in the first thread's row"
+                                 : NULL;
 }
 
 void stat_heirs_destroy(struct stat_heirs *heirs)

@@ -33,7 +33,7 @@ void stat_heirs_drain(struct stat_heirs *heirs);
 heir_counts stat_heirs_take(struct stat_heirs *heirs);
 /** After that: a thread's last name, or "". */
 const char *stat_heirs_name(const struct stat_heirs *heirs, int32_t tid);
-/** Whether reports may have been lost. */
-bool stat_heirs_overflowed(const struct stat_heirs *heirs);
+/** After that: why some reports are missing, or NULL. */
+const char *stat_heirs_problem(const struct stat_heirs *heirs);
 void stat_heirs_destroy(struct stat_heirs *heirs);
 DEFINE_OWNED(stat_heirs)

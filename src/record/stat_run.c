@@ -109,8 +109,9 @@ static void collect_heirs(struct stat_run *run)
         count->place.tid = count->tid;
         add_change(run, &count->place, count->reading);
     }
-    if (stat_heirs_overflowed(run->heirs))
-        warn(run, "threads ended faster than they could be told apart: some count under the first");
+    const char *problem = stat_heirs_problem(run->heirs);
+    if (problem)
+        warn(run, problem);
 }
 
 static struct error *begin_counts(void *context, const struct open_event *place)
