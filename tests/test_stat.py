@@ -144,7 +144,8 @@ def test_repeats_give_mean_and_spread(toucher):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_signal_prints_the_counts_and_ends_the_command(number):
-    with counting("-e", "faults", "sh", "-c", "echo $$; exec sleep 1000") as child:
+    script = "echo $$; exec sleep 1000"
+    with started(SONDE, "stat", "--json", "-e", "faults", "sh", "-c", script) as child:
         pid = int(child.stdout.readline())
         child.send_signal(number)
         assert counters(child.communicate(timeout=TIMEOUT)[1])[0]["value"] > 0
