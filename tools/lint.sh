@@ -14,6 +14,9 @@ files '*.py' | xargs "$python" -m flake8
 files 'tools/*.py' 'bench/*.py' | xargs "$python" -m mypy --cache-dir "$build/mypy"
 files '*.sh' .ci/run | xargs shellcheck
 "$python" tools/check_layers.py
+web_tools=$(realpath "$build/web-tools/node_modules")
+NODE_PATH=$web_tools "$web_tools/.bin/eslint" --max-warnings 0 --config web/eslint.cjs web/*.js
+"$web_tools/.bin/tsc" --project web
 # The tests compile their own programs, which are therefore not in the compilation database.
 files 'tests/programs/*.c' |
     xargs -r -P "$(nproc)" -I {} clang-tidy --quiet {} -- -D_GNU_SOURCE -Iinclude 2>"$build/tidy.log"

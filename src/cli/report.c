@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "cli/cli.h"
+#include "cli/export_views.h"
 #include "cli/reading.h"
 #include "cli/report_print.h"
 #include "cli/trust.h"
@@ -14,7 +15,7 @@ enum { TERMINAL_ROWS = 40 };
 struct report_options {
     struct flat_settings flat;
     struct tree_settings tree;
-    bool is_tree, json, shows_all;
+    bool is_tree, json, shows_all, opens;
 };
 
 static struct error *add_sort_key(struct flat_settings *flat, const char *name)
@@ -66,6 +67,7 @@ static const struct option_spec specs[] = {
     {"percent-limit", 0, "PERCENT", option_percent, AT(flat.least_percent),
      "leave out what is smaller (0.5 in a tree)"},
     {"json", 0, NULL, option_flag, AT(json), "print one JSON object"},
+    {"open", 0, NULL, option_flag, AT(opens), "show the interactive report in the browser"},
     {0},
 };
 
@@ -117,8 +119,12 @@ static struct error *run_report(int argc, char **argv, int *status __attribute__
         (struct option_group[]){
             {reading_input_options, &reading}, {specs, &options}, {reading_options, &reading}, {0}},
         &files));
+    if (options.opens && options.json)
+        return error_usage("--open and --json exclude each other");
     settle_defaults(&options);
     reading_init(&reading, &files);
+    if (options.opens)
+        return export_views_open(&reading);
 
     SCOPED(tally) struct tally tally = {&reading.profile, flat_split(&options.flat)};
     struct sink sink = tally_sink(&tally);

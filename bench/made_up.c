@@ -1,0 +1,99 @@
+/*
+ * Write a recording from a description, for tests and benchmarks that need exact contents.
+ * Each line of standard input is a sample, with tabs between its fields:
+ *
+ *     TIME_NS PERIOD EVENT TID COMM STOP FRAME...
+ *
+ * Frames run from the root. One is NAME, MODULE|NAME or MODULE|0xSTART; the module "kernel" is the
+ * kernel, and MODULE@ID gives a build id. %XX is any byte. A line "lost<TAB>COUNT" is a loss.
+ */
+#include "base/text.h"
+#include "profile/writer.h"
+
+#include <stdio.h>
+
+enum { LINES_IN_CHUNK = 10000, PID = 100 };
+
+static string_id intern_escaped(struct profile *profile, const char *text)
+{
+    SCOPED(buffer) struct buffer plain = {0};
+    for (; *text; text++) {
+        uint8_t byte = *text;
+        if (byte == '%' && sscanf(text + 1, "%2hhx", &byte) == 1)
+            text += 2;
+        vector_push(&plain, byte);
+    }
+    return profile_intern(profile, buffer_text(&plain));
+}
+
+static frame_id read_frame(struct profile *profile, char *text)
+{
+    char *build_id = strchr(text, '|') ? strsep(&text, "|") : NULL;
+    const char *path = build_id ? strsep(&build_id, "@") : "app";
+    struct module module = {.path = intern_escaped(profile, path),
+                            .build_id = profile_intern(profile, build_id),
+                            .kind = strcmp(path, "kernel") == 0 ? BINARY_KERNEL : BINARY_FILE};
+    struct function function = {.module = row_set_intern(&profile->modules, module)};
+    if (!text_to_uint(text, &function.start))
+        function = (struct function){0, function.module, intern_escaped(profile, text)};
+    struct frame frame = {.function = row_set_intern(&profile->functions, function)};
+    return row_set_intern(&profile->frames, frame);
+}
+
+static event_id read_event(struct profile *profile, const char *name)
+{
+    bool is_off_cpu = strcmp(name, "off-cpu") == 0;
+    bool counts_time = is_off_cpu || text_ends_with(name, "-clock");
+    struct event event = {.period = 1,
+                          .name = intern_escaped(profile, name),
+                          .flags = (counts_time ? EVENT_COUNTS_TIME : 0) |
+                                   (is_off_cpu ? EVENT_OFF_CPU : 0)};
+    return row_set_intern(&profile->events, event);
+}
+
+static uint64_t read_number(char **rest)
+{
+    return strtoull(strsep(rest, "\t"), NULL, 10);
+}
+
+static struct sample read_sample(struct profile *profile, char *rest)
+{
+    struct sample sample = {.cpu = -1};
+    sample.time_ns = read_number(&rest);
+    sample.period = read_number(&rest);
+    sample.event = read_event(profile, strsep(&rest, "\t"));
+    struct thread thread = {PID, read_number(&rest)};
+    thread.comm = thread.process_name = intern_escaped(profile, strsep(&rest, "\t"));
+    sample.thread = row_set_intern(&profile->threads, thread);
+    for (const char *stop = strsep(&rest, "\t"); strcmp(stop_name(sample.stop), stop) != 0;)
+        sample.stop++;
+    while (rest) {
+        struct stack stack = {sample.stack, read_frame(profile, strsep(&rest, "\t"))};
+        sample.stack = row_set_intern(&profile->stacks, stack);
+    }
+    return sample;
+}
+
+int main(int argc, char **argv)
+{
+    SCOPED(profile) struct profile profile;
+    profile_init(&profile);
+    if (argc > 1)
+        profile_set_property(&profile, "command", argv[1]);
+    OWNED(writer) struct writer *writer = writer_create(STDOUT_FILENO, &profile);
+    struct sink sink = writer_sink(writer);
+    OWNED_MEMORY char *line = NULL;
+    for (size_t size = 0, count = 1; getline(&line, &size, stdin) > 0; count++) {
+        line[strcspn(line, "\n")] = 0;
+        if (text_starts_with(line, "lost\t")) {
+            char *rest = line + strlen("lost\t");
+            profile_add_loss(&profile, &sink, &(struct loss){.count = read_number(&rest)});
+            continue;
+        }
+        struct sample sample = read_sample(&profile, line);
+        sink.sample(sink.context, &sample);
+        if (count % LINES_IN_CHUNK == 0 && error_discard(writer_flush(writer)))
+            return 1;
+    }
+    return error_discard(writer_finish(writer));
+}

@@ -1,0 +1,62 @@
+#include "cli/export_views.h"
+
+#include "cli/cli.h"
+#include "cli/export_format.h"
+#include "export/html.h"
+#include "export/svg.h"
+
+#include <errno.h>
+#include <spawn.h>
+#include <sys/wait.h>
+
+#define PAGE_SUFFIX ".html"
+
+EXPORT_FORMAT(html, false, html_create);
+EXPORT_FORMAT(svg, false, svg_create);
+
+static const char *setting(const char *variable, const char *otherwise)
+{
+    const char *value = getenv(variable);
+    return value && *value ? value : otherwise;
+}
+
+/* The file outlives us, as a browser reads it late, and again on each reload. */
+static struct error *write_private_page(struct exporter *exporter, char *path_template)
+{
+    OWNED_FD int fd = mkstemps(path_template, strlen(PAGE_SUFFIX));
+    if (fd < 0)
+        return error_errno("cannot create %s", path_template);
+    FILE *out = memory_checked(fdopen(fd_move(&fd), "w"));
+    OWNED(error) struct error *failure = exporter->write(exporter, out);
+    TRY(cli_close_output(out, path_template));
+    return MOVE(failure);
+}
+
+/* BROWSER is a command line, as EDITOR is. The path is an argument, and never shell text. */
+static struct error *show_in_browser(char *path)
+{
+    const char *browser = setting("BROWSER", "xdg-open");
+    OWNED_MEMORY char *script = string_format("%s \"$1\"", browser);
+    pid_t pid;
+    int status;
+    errno = posix_spawn(&pid, "/bin/sh", NULL, NULL,
+                        (char *[]){"sh", "-c", script, "sonde", path, NULL}, environ);
+    if (errno || waitpid(pid, &status, 0) < 0)
+        return error_errno("cannot run %s", browser);
+    return status ? error_new("%s could not show %s; name a browser in BROWSER", browser, path)
+                  : NULL;
+}
+
+struct error *export_views_open(struct reading *reading)
+{
+    struct export_context context = {&reading->profile, reading->names};
+    OWNED(exporter) struct exporter *exporter = html_create(&context);
+    TRY(reading_run(reading, &exporter->sink));
+    OWNED_MEMORY char *path =
+        string_format("%s/sonde-XXXXXX" PAGE_SUFFIX, setting("TMPDIR", "/tmp"));
+    TRY(write_private_page(exporter, path));
+    cli_say("wrote %s", path);
+    OWNED(error) struct error *damage = reading_finish(reading);
+    TRY(show_in_browser(path));
+    return MOVE(damage);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "cli/reading.h"
+
+/** Read the inputs, write the HTML report to a temporary file, and show it in the browser. */
+MUST_CHECK struct error *export_views_open(struct reading *reading);

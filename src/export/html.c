@@ -1,0 +1,122 @@
+#include "export/html.h"
+
+#include "export/html_data.h"
+
+#include <zlib.h>
+
+/* A third more as base64, and the page itself, stay under 10 MB. */
+enum { MOST_PACKED_BYTES = 7200 * 1000 };
+
+/* The first whose data fits is taken. */
+static const struct html_detail details[] = {
+    {4096, 1000000, false}, {1024, 500000, true}, {512, 150000, true},
+    {256, 30000, true},     {64, 5000, true},
+};
+
+/* cmake/web.cmake joins the files of web/, and gives their digests. */
+#define EMBED(name, file)                                                                          \
+    extern const char name[];                                                                      \
+    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" WEB_DIRECTORY "/" file "\"\n"           \
+            ".byte 0\n.popsection")
+
+EMBED(page_body, "body.html");
+EMBED(page_style, "style.css");
+EMBED(page_script, "script.js");
+
+struct html {
+    struct exporter exporter;
+    const struct export_context *context;
+    struct sample_log log;
+    struct summary summary;
+};
+
+static void write_base64(struct span bytes, FILE *out)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (size_t at = 0; at < bytes.size; at += 3) {
+        size_t count = MIN(bytes.size - at, 3);
+        uint32_t group = 0;
+        for (size_t i = 0; i < count; i++)
+            group |= (uint32_t)bytes.bytes[at + i] << (16 - 8 * i);
+        for (size_t i = 0; i < 4; i++)
+            putc_unlocked(i <= count ? digits[group >> (18 - 6 * i) & 63] : '=', out);
+    }
+}
+
+/* The page may run its own script and style, and load or send nothing. */
+static void write_policy(FILE *out)
+{
+    static const uint8_t script[] = {WEB_SCRIPT_SHA256}, style[] = {WEB_STYLE_SHA256};
+    fputs("<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
+          "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; "
+          "script-src 'sha256-",
+          out);
+    write_base64((struct span){script, sizeof script}, out);
+    fputs("'; style-src 'sha256-", out);
+    write_base64((struct span){style, sizeof style}, out);
+    fputs("'\">\n", out);
+}
+
+static void pack(const struct buffer *plain, struct buffer *packed)
+{
+    uLongf size = compressBound(plain->count);
+    vector_reserve(packed, size);
+    /* With room for the worst case, it can only lack memory. */
+    if (compress(packed->items, &size, plain->items, plain->count) != Z_OK)
+        memory_checked(NULL);
+    packed->count = size;
+}
+
+static void pack_to_fit(const struct html *html, struct buffer *packed)
+{
+    OWNED(html_data)
+    struct html_data *data = html_data_create(html->context, &html->log, &html->summary);
+    for (size_t i = 0; i < ARRAY_COUNT(details); i++) {
+        SCOPED(buffer) struct buffer plain = {0};
+        html_data_encode(data, &details[i], &plain);
+        pack(&plain, packed);
+        if (packed->count <= MOST_PACKED_BYTES)
+            return;
+    }
+    profile_add_note(html->context->profile, "export",
+                     "the page is over 10 MB; filters such as --pid make it smaller");
+}
+
+/* All outside text is within the base64, where no name can end an element. */
+static struct error *write_html(struct exporter *exporter, FILE *out)
+{
+    SCOPED(buffer) struct buffer packed = {0};
+    pack_to_fit((struct html *)exporter, &packed);
+    fputs("<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n", out);
+    write_policy(out);
+    fprintf(out,
+            "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+            "<title>Sonde</title>\n<style>%s</style>\n%s"
+            "<script id=\"data\" type=\"application/octet-stream\">",
+            page_style, page_body);
+    write_base64(buffer_span(&packed), out);
+    fprintf(out, "</script>\n<script>%s</script>\n</html>\n", page_script);
+    return NULL;
+}
+
+static void add_sample(void *context, const struct sample *sample)
+{
+    struct html *html = context;
+    sample_log_add(&html->log, sample);
+    summary_add(&html->summary, html->context->profile, sample);
+}
+
+static void destroy(struct exporter *exporter)
+{
+    struct html *html = (struct html *)exporter;
+    sample_log_deinit(&html->log);
+    summary_deinit(&html->summary);
+    free(html);
+}
+
+struct exporter *html_create(const struct export_context *context)
+{
+    struct html *html = NEW(struct html);
+    *html = (struct html){{{html, add_sample}, write_html, destroy}, context, {{context->profile}}};
+    return &html->exporter;
+}

@@ -1,0 +1,383 @@
+#include "export/html_data.h"
+
+#include "base/sort.h"
+#include "export/html_facts.h"
+#include "report/call_paths.h"
+
+#define LEAST_BIN_NS 1000
+/* Rounded costs are multiples of this part of the mean. */
+#define ROUNDING_STEPS 32
+
+enum data_section {
+    NAMES,
+    FUNCTIONS,
+    CLIMBS,
+    FRAMES,
+    STEPS,
+    BINS,
+    SPANS,
+    SAMPLES,
+    COSTS,
+    SECTIONS
+};
+
+struct lane_key {
+    uint32_t measure, thread;
+};
+
+struct thread_key {
+    int32_t pid, tid;
+};
+
+/** Where a sample of the log belongs. */
+struct place {
+    uint32_t lane, leaf;
+};
+
+struct html_data {
+    const struct export_context *context;
+    const struct sample_log *log;
+    const struct summary *summary;
+    struct measures measures;
+    struct call_paths paths;
+    ROW_SET(struct thread_key) threads;
+    VECTOR(thread_id) last_names; /* by thread */
+    ROW_SET(struct lane_key) lanes;
+    struct place *places;
+    VECTOR(uint64_t) common_units; /* by measure: what divides all its costs */
+    uint64_t start_ns, end_ns, elided_samples;
+};
+
+struct cell {
+    uint64_t key; /* the lane and the node */
+    uint32_t bin, span;
+    uint64_t samples, cost;
+};
+
+typedef VECTOR(struct cell) cell_list;
+
+struct function_key {
+    uint32_t kind, value;
+};
+
+struct encoder {
+    struct html_data *data;
+    const struct html_detail *detail;
+    struct buffer sections[SECTIONS];
+    uint32_t *positions; /* by node: its place in the depth-first order */
+    uint32_t node_count;
+    ROW_SET(struct function_key) functions;
+    ROW_SET(string_id) modules;
+    uint64_t bin_ns;
+};
+
+static uint64_t common_divisor(uint64_t a, uint64_t b)
+{
+    while (b) {
+        uint64_t rest = a % b;
+        a = b;
+        b = rest;
+    }
+    return a;
+}
+
+static uint64_t cost_of(const struct html_data *data, uint32_t measure, struct weight weight)
+{
+    return data->context->weight == WEIGHT_SAMPLES
+               ? weight.samples
+               : measure_cost(&data->measures.items[measure], weight);
+}
+
+/* Time off the CPU is known when it is over, so its sample marks its end. */
+static uint64_t start_of(const struct html_data *data, const struct logged_sample *sample)
+{
+    bool is_off_cpu = data->context->profile->events.items[sample->event].flags & EVENT_OFF_CPU;
+    return sample->time_ns - (is_off_cpu ? MIN(sample->weight.period, sample->time_ns) : 0);
+}
+
+static uint32_t lane_of(struct html_data *data, const struct logged_sample *sample)
+{
+    uint32_t measure = 0;
+    while (!measure_has(&data->measures.items[measure], sample->event))
+        measure++;
+    const struct thread *thread = &data->context->profile->threads.items[sample->thread];
+    /* Without ids, only their names tell threads apart. */
+    struct thread_key key = {thread->pid, thread->tid > 0 ? thread->tid : -(int32_t)sample->thread};
+    struct lane_key lane = {measure, row_set_intern(&data->threads, key)};
+    *vector_at(&data->last_names, lane.thread) = sample->thread;
+    uint64_t *unit = vector_at(&data->common_units, measure);
+    *unit = common_divisor(cost_of(data, measure, sample->weight), *unit);
+    return row_set_intern(&data->lanes, lane);
+}
+
+struct html_data *html_data_create(const struct export_context *context,
+                                   const struct sample_log *log, const struct summary *summary)
+{
+    struct html_data *data = NEW(struct html_data);
+    *data = (struct html_data){context, log, summary, tally_measures(&log->by_event, false)};
+    call_paths_init(&data->paths, context->profile, context->names);
+    data->places = memory_new(log->samples.count, sizeof *data->places);
+    data->start_ns = data->end_ns = summary->last_ns;
+    for (size_t i = 0; i < log->samples.count; i++) {
+        const struct logged_sample *sample = &log->samples.items[i];
+        data->places[i].lane = lane_of(data, sample);
+        data->places[i].leaf = call_paths_leaf(&data->paths, sample->stack, sample->stop);
+        if (sample->time_ns)
+            data->start_ns = MIN(data->start_ns, start_of(data, sample));
+    }
+    return data;
+}
+
+void html_data_destroy(struct html_data *data)
+{
+    if (!data)
+        return;
+    measures_deinit(&data->measures);
+    call_paths_deinit(&data->paths);
+    row_set_free(&data->threads);
+    vector_free(&data->last_names);
+    row_set_free(&data->lanes);
+    vector_free(&data->common_units);
+    free(data->places);
+    free(data);
+}
+
+/* By node: the shares of all measures below it, added up; 0 where no sample is. */
+static float *node_importance(const struct html_data *data)
+{
+    size_t count = data->paths.nodes.count;
+    float *importance = memory_new(count, sizeof *importance);
+    for (size_t i = 0; i < data->log->samples.count; i++) {
+        uint32_t measure = data->lanes.items[data->places[i].lane].measure;
+        importance[data->places[i].leaf] +=
+            (cost_of(data, measure, data->log->samples.items[i].weight) + 0.5) /
+            (cost_of(data, measure, data->measures.items[measure].total) + 1.0);
+    }
+    for (size_t node = count - 1; node; node--)
+        importance[data->paths.nodes.items[node].parent] += importance[node];
+    return importance;
+}
+
+/* The importance that @p most_nodes nodes exceed, at most. */
+static float importance_bar(const float *importance, size_t count, size_t most_nodes)
+{
+    for (float bar = 0;; bar = bar ? bar * 1.5F : 1e-8F) {
+        size_t above = 0;
+        for (size_t node = 0; node < count; node++)
+            above += importance[node] > bar;
+        if (above <= most_nodes)
+            return bar;
+    }
+}
+
+/* A rare stack keeps its leaf, and those outer frames that it shares with many others. */
+static void elide_rare_callers(struct html_data *data, size_t most_nodes)
+{
+    struct call_paths *paths = &data->paths;
+    OWNED_MEMORY float *importance = node_importance(data);
+    float bar = importance_bar(importance, paths->nodes.count, most_nodes);
+    data->elided_samples = 0;
+    for (size_t i = 0; i < data->log->samples.count; i++) {
+        struct path_node leaf = paths->nodes.items[data->places[i].leaf];
+        uint32_t kept = leaf.parent;
+        while (kept && importance[kept] <= bar)
+            kept = paths->nodes.items[kept].parent;
+        uint32_t parent = leaf.parent;
+        if (kept != parent) {
+            parent = call_paths_child(paths, kept, (struct path_step){STEP_ELIDED});
+            data->places[i].leaf = call_paths_child(paths, parent, paths->steps.items[leaf.step]);
+        }
+        if (parent && paths->steps.items[paths->nodes.items[parent].step].kind == STEP_ELIDED)
+            data->elided_samples += data->log->samples.items[i].weight.samples;
+    }
+}
+
+static uint32_t function_of(struct encoder *encoder, struct path_step step)
+{
+    size_t known = encoder->functions.count;
+    uint32_t id = row_set_intern(&encoder->functions, (struct function_key){step.kind, step.value});
+    if (id < known)
+        return id;
+    const struct call_paths *paths = &encoder->data->paths;
+    call_paths_put_label(paths, step, &encoder->sections[NAMES]);
+    buffer_put_text(&encoder->sections[NAMES], "\n");
+    buffer_put_uleb(&encoder->sections[FUNCTIONS], step.kind);
+    buffer_put_uleb(&encoder->sections[FUNCTIONS],
+                    row_set_intern(&encoder->modules, call_paths_module(paths, step)));
+    return id;
+}
+
+static void encode_tree(struct encoder *encoder)
+{
+    const struct call_paths *paths = &encoder->data->paths;
+    const struct path_node *nodes = paths->nodes.items;
+    OWNED_MEMORY float *importance = node_importance(encoder->data);
+    OWNED_MEMORY struct {
+        uint32_t first_child, next_sibling;
+    } *links = memory_new(paths->nodes.count, sizeof *links);
+    for (uint32_t node = paths->nodes.count - 1; node; node--) {
+        if (importance[node] > 0) {
+            links[node].next_sibling = links[nodes[node].parent].first_child;
+            links[nodes[node].parent].first_child = node;
+        }
+    }
+    encoder->positions = memory_new(paths->nodes.count, sizeof *encoder->positions);
+    encoder->node_count = 1;
+    for (uint32_t node = links[0].first_child, climb = 0; node;) {
+        struct path_step step = paths->steps.items[nodes[node].step];
+        encoder->positions[node] = encoder->node_count++;
+        buffer_put_uleb(&encoder->sections[CLIMBS], climb);
+        buffer_put_uleb(&encoder->sections[FRAMES],
+                        function_of(encoder, step) * 2ULL + step.is_inlined);
+        if (links[node].first_child) {
+            node = links[node].first_child;
+            climb = 0;
+            continue;
+        }
+        for (climb = 1; node && !links[node].next_sibling; climb++)
+            node = nodes[node].parent;
+        node = links[node].next_sibling;
+    }
+}
+
+static uint32_t bin_of(const struct encoder *encoder, uint64_t time_ns)
+{
+    return (MAX(time_ns, encoder->data->start_ns) - encoder->data->start_ns) / encoder->bin_ns;
+}
+
+/* By lane, then by node, then in the order of the log. */
+static cell_list list_cells(const struct encoder *encoder)
+{
+    const struct html_data *data = encoder->data;
+    cell_list cells = {0};
+    vector_reserve(&cells, data->log->samples.count);
+    for (size_t i = 0; i < data->log->samples.count; i++) {
+        const struct logged_sample *sample = &data->log->samples.items[i];
+        struct place place = data->places[i];
+        uint32_t bin = bin_of(encoder, start_of(data, sample));
+        vector_push(
+            &cells,
+            (struct cell){map_key(place.lane, encoder->positions[place.leaf]), bin,
+                          bin_of(encoder, sample->time_ns) - bin, sample->weight.samples,
+                          cost_of(data, data->lanes.items[place.lane].measure, sample->weight)});
+    }
+    sort_by_leading_key(cells.items, cells.count, sizeof *cells.items);
+    size_t count = 0;
+    vector_each (cell, &cells) {
+        struct cell *last = count ? &cells.items[count - 1] : NULL;
+        if (last && last->key == cell->key && last->bin == cell->bin && last->span == cell->span) {
+            last->samples += cell->samples;
+            last->cost += cell->cost;
+        } else {
+            cells.items[count++] = *cell;
+        }
+    }
+    cells.count = count;
+    return cells;
+}
+
+static uint64_t unit_of(const struct encoder *encoder, uint32_t measure)
+{
+    const struct html_data *data = encoder->data;
+    struct weight total = data->measures.items[measure].total;
+    uint64_t step = cost_of(data, measure, total) / total.samples / ROUNDING_STEPS;
+    uint64_t unit = MAX(data->common_units.items[measure], 1);
+    return encoder->detail->rounds_costs ? MAX(unit, step) : unit;
+}
+
+/* The lanes, as JSON. */
+static json_t *encode_cells(struct encoder *encoder)
+{
+    OWNED_VECTOR cell_list cells = list_cells(encoder);
+    json_t *lanes = json_array();
+    for (size_t first = 0, next = 0; first < cells.count; first = next) {
+        uint32_t lane = cells.items[first].key >> 32, last_node = 0;
+        struct lane_key key = encoder->data->lanes.items[lane];
+        /* What rounding drops goes to the next cell, so no subtree is off by more than a unit. */
+        uint64_t unit = unit_of(encoder, key.measure), carried = unit / 2;
+        for (; next < cells.count && cells.items[next].key >> 32 == lane; next++) {
+            const struct cell *cell = &cells.items[next];
+            buffer_put_uleb(&encoder->sections[STEPS], (uint32_t)cell->key - last_node);
+            buffer_put_uleb(&encoder->sections[BINS], cell->bin);
+            buffer_put_uleb(&encoder->sections[SPANS], cell->span);
+            buffer_put_uleb(&encoder->sections[SAMPLES], cell->samples);
+            buffer_put_uleb(&encoder->sections[COSTS], (carried + cell->cost) / unit);
+            carried = (carried + cell->cost) % unit;
+            last_node = cell->key;
+        }
+        json_array_append_new(lanes, json_pack("{si si so so}", "measure", key.measure, "thread",
+                                               key.thread, "first", json_count(first), "end",
+                                               json_count(next)));
+    }
+    return lanes;
+}
+
+static json_t *measures_json(const struct encoder *encoder)
+{
+    const struct html_data *data = encoder->data;
+    json_t *list = json_array();
+    for (uint32_t i = 0; i < data->measures.count; i++) {
+        const struct measure *measure = &data->measures.items[i];
+        bool has_periods = data->context->weight != WEIGHT_SAMPLES && measure->total.period;
+        json_array_append_new(
+            list, json_pack("{so sb sb so}", "name", html_facts_text(measure->name), "countsTime",
+                            measure->counts_time && has_periods, "isOffCpu", measure->has_off_cpu,
+                            "unit", json_count(unit_of(encoder, i))));
+    }
+    return list;
+}
+
+static json_t *threads_json(const struct html_data *data)
+{
+    const struct profile *profile = data->context->profile;
+    json_t *list = json_array();
+    vector_each (id, &data->last_names) {
+        const struct thread *thread = &profile->threads.items[*id];
+        json_array_append_new(
+            list, json_pack("{si si so so}", "pid", thread->pid, "tid", thread->tid, "name",
+                            html_facts_text(profile_text(profile, thread->comm)), "process",
+                            html_facts_text(profile_text(profile, thread->process_name))));
+    }
+    return list;
+}
+
+static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
+{
+    const struct html_data *data = encoder->data;
+    const struct profile *profile = data->context->profile;
+    json_t *modules = json_array();
+    vector_each (path, &encoder->modules)
+        json_array_append_new(modules, html_facts_text(profile_text(profile, *path)));
+    json_t *facts = html_facts(profile, data->summary);
+    json_object_update_new(
+        facts, json_pack("{so so so so si si so so so}", "measures", measures_json(encoder),
+                         "threads", threads_json(data), "lanes", lanes, "modules", modules,
+                         "nodeCount", encoder->node_count, "binCount",
+                         bin_of(encoder, data->end_ns) + 1, "binNs", json_count(encoder->bin_ns),
+                         "durationNs", json_count(data->end_ns - data->start_ns), "elidedSamples",
+                         json_count(data->elided_samples)));
+    return facts;
+}
+
+static void move_section(struct buffer *section, struct buffer *out)
+{
+    buffer_put_uleb(out, section->count);
+    buffer_put(out, section->items, section->count);
+    buffer_deinit(section);
+}
+
+void html_data_encode(struct html_data *data, const struct html_detail *detail, struct buffer *out)
+{
+    elide_rare_callers(data, detail->most_nodes);
+    struct encoder encoder = {data, detail};
+    encoder.bin_ns = MAX((data->end_ns - data->start_ns) / detail->most_bins + 1, LEAST_BIN_NS);
+    encode_tree(&encoder);
+    struct buffer facts = {0};
+    json_put(facts_json(&encoder, encode_cells(&encoder)), &facts);
+    move_section(&facts, out);
+    for (enum data_section section = 0; section < SECTIONS; section++)
+        move_section(&encoder.sections[section], out);
+    free(encoder.positions);
+    row_set_free(&encoder.functions);
+    row_set_free(&encoder.modules);
+}

@@ -1,0 +1,78 @@
+#include "export/html_facts.h"
+
+#include "base/text.h"
+
+enum { MOST_CUTS = 20, MOST_NOTES = 100 };
+
+json_t *html_facts_text(const char *text)
+{
+    OWNED_MEMORY char *clean = text_clean(text ? text : "", TEXT_FOR_TERMINAL);
+    return memory_checked(json_string_nocheck(clean));
+}
+
+static json_t *properties_json(const struct profile *profile)
+{
+    static const char *const keys[] = {"command", "host",     "kernel",      "arch",
+                                       "engine",  "producer", "shard_count", "shard_chosen"};
+    json_t *properties = json_object();
+    for (size_t i = 0; i < ARRAY_COUNT(keys); i++)
+        json_object_set_new(properties, keys[i],
+                            html_facts_text(profile_property(profile, keys[i])));
+    return properties;
+}
+
+static json_t *cuts_json(const struct summary *summary)
+{
+    json_t *list = json_array();
+    OWNED_VECTOR cut_list cuts = summary_cuts(summary);
+    cuts.count = MIN(cuts.count, MOST_CUTS);
+    vector_each (cut, &cuts)
+        json_array_append_new(list, json_pack("{ss ss so so so}", "stop", stop_name(cut->stop),
+                                              "meaning", stop_meaning(cut->stop), "remedy",
+                                              html_facts_text(stop_remedy(cut->stop)), "module",
+                                              html_facts_text(cut->module), "samples",
+                                              json_count(cut->samples)));
+    return list;
+}
+
+static json_t *meanings_json(void)
+{
+    json_t *meanings = json_object();
+    for (enum stop stop = 0; stop < STOP_COUNT; stop++)
+        json_object_set_new(meanings, stop_name(stop), json_string(stop_meaning(stop)));
+    return meanings;
+}
+
+static json_t *losses_json(const struct profile *profile)
+{
+    json_t *list = json_array();
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+        if (profile->losses[cause])
+            json_array_append_new(list,
+                                  json_pack("{so ss}", "count", json_count(profile->losses[cause]),
+                                            "text", loss_explanation(cause)));
+    return list;
+}
+
+static json_t *notes_json(const struct profile *profile)
+{
+    json_t *list = json_array();
+    for (size_t id = 1; id < MIN(profile->notes.count, MOST_NOTES + 1); id++)
+        json_array_append_new(
+            list, html_facts_text(profile_text(profile, profile->notes.items[id].text)));
+    return list;
+}
+
+json_t *html_facts(const struct profile *profile, const struct summary *summary)
+{
+    json_t *trust = json_pack(
+        "{so so so so so so so so sb so}", "wanted", json_count(summary_wanted_stacks(summary)),
+        "complete", json_count(summary->stops[STOP_ROOT]), "joined",
+        json_count(summary->stops[STOP_JOINED]), "unknown",
+        json_count(summary->stops[STOP_UNKNOWN]), "lost", json_count(profile_lost_samples(profile)),
+        "cuts", cuts_json(summary), "losses", losses_json(profile), "notes", notes_json(profile),
+        "interrupted", profile->interrupted, "damage", html_facts_text(profile->damage));
+    return memory_checked(json_pack("{so so so so}", "samples", json_count(summary->samples),
+                                    "properties", properties_json(profile), "stopMeanings",
+                                    meanings_json(), "trust", trust));
+}

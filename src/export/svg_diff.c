@@ -1,0 +1,48 @@
+#include "export/flame.h"
+#include "export/svg.h"
+
+#include <math.h>
+
+enum {
+    GREY = 0xe2e5eb,
+    PALE_RED = 0xf9d3cd,
+    RED = 0xf07a6a,
+    PALE_BLUE = 0xcfe1fa,
+    BLUE = 0x6ea6f2
+};
+
+/* The colour is at its strongest for a change by a factor of two. */
+static struct flame_look look_of(const struct change_estimate *change)
+{
+    if (!change->is_significant)
+        return (struct flame_look){GREY};
+    double strength =
+        MIN(2 * fabs(change->after - change->before) / MAX(change->after, change->before), 1);
+    return (struct flame_look){change->after > change->before
+                                   ? flame_blend(PALE_RED, RED, strength)
+                                   : flame_blend(PALE_BLUE, BLUE, strength)};
+}
+
+static char *describe(const struct diff *diff, const struct change_estimate *change)
+{
+    struct diff_texts texts = diff_texts_of(diff, change);
+    return string_format("%s to %s: %s, from %s to %s%s", texts.before, texts.after, texts.change,
+                         texts.low, texts.high, change->is_significant ? "" : ", within noise");
+}
+
+void svg_write_diff(const struct diff *diff, const char *title, FILE *out)
+{
+    SCOPED(flame) struct flame flame = {0};
+    flame_add_key(&flame, "grew", (struct flame_look){RED});
+    flame_add_key(&flame, "shrank", (struct flame_look){BLUE});
+    flame_add_key(&flame, "within noise", (struct flame_look){GREY});
+    vector_each (path, &diff->paths) {
+        OWNED_MEMORY char *detail = describe(diff, &path->total);
+        flame_add(&flame, path->depth, path->width, path->name, detail, look_of(&path->total));
+    }
+    OWNED_MEMORY char *subtitle =
+        string_format("The change in the %s of %s. Widths are the mean of both sides, so code that "
+                      "is gone shows.",
+                      diff->settings.is_absolute ? "cost" : "share", diff->event);
+    flame_write(&flame, title, subtitle, out);
+}

@@ -1,0 +1,71 @@
+#include "report/call_paths.h"
+
+void call_paths_init(struct call_paths *paths, const struct profile *profile, struct names *names)
+{
+    *paths = (struct call_paths){profile, names};
+    (void)row_set_intern(&paths->nodes, (struct path_node){.step = UINT32_MAX});
+}
+
+void call_paths_deinit(struct call_paths *paths)
+{
+    row_set_free(&paths->steps);
+    row_set_free(&paths->nodes);
+    for (enum stop stop = 0; stop < STOP_COUNT; stop++)
+        vector_free(&paths->node_by_stack[stop]);
+    vector_free(&paths->unnamed);
+}
+
+uint32_t call_paths_child(struct call_paths *paths, uint32_t parent, struct path_step step)
+{
+    struct path_node node = {parent, row_set_intern(&paths->steps, step)};
+    return row_set_intern(&paths->nodes, node);
+}
+
+static uint32_t descend(struct call_paths *paths, uint32_t node, frame_id frame)
+{
+    const struct locations *locations = names_of(paths->names, frame);
+    bool is_kernel = profile_module(paths->profile, frame)->kind == BINARY_KERNEL;
+    for (size_t i = locations->count; i--;)
+        node = call_paths_child(paths, node,
+                                (struct path_step){is_kernel ? STEP_KERNEL : STEP_USER,
+                                                   locations->items[i].routine,
+                                                   locations->items[i].is_inlined});
+    return node;
+}
+
+uint32_t call_paths_leaf(struct call_paths *paths, stack_id stack, enum stop stop)
+{
+    if (!stack)
+        return call_paths_child(paths, 0, (struct path_step){STEP_CUT, stop});
+    bool is_cut = stop_is_cut(stop);
+    __auto_type known = &paths->node_by_stack[is_cut ? stop : STOP_ROOT];
+    (void)vector_at(known, stack);
+    for (; stack && !known->items[stack]; stack = paths->profile->stacks.items[stack].caller)
+        vector_push(&paths->unnamed, stack);
+
+    uint32_t node = known->items[stack];
+    if (!stack && is_cut)
+        node = call_paths_child(paths, 0, (struct path_step){STEP_CUT, stop});
+    while (paths->unnamed.count) {
+        stack = paths->unnamed.items[--paths->unnamed.count];
+        node = descend(paths, node, paths->profile->stacks.items[stack].frame);
+        known->items[stack] = node;
+    }
+    return node;
+}
+
+void call_paths_put_label(const struct call_paths *paths, struct path_step step, struct buffer *out)
+{
+    if (step.kind == STEP_CUT)
+        buffer_put_format(out, "[%s]", stop_name(step.value));
+    else if (step.kind == STEP_ELIDED)
+        buffer_put_text(out, "[rare callers]");
+    else
+        buffer_put_text(out, names_label(paths->names, step.value));
+}
+
+string_id call_paths_module(const struct call_paths *paths, struct path_step step)
+{
+    bool is_code = step.kind == STEP_USER || step.kind == STEP_KERNEL;
+    return is_code ? names_routine(paths->names, step.value)->module : 0;
+}

@@ -1,0 +1,192 @@
+// The profile as src/export/html_data.h lays it out.
+"use strict";
+
+/**
+ * @typedef {{name: string, countsTime: boolean, isOffCpu: boolean, unit: number}} Measure
+ * @typedef {{pid: number, tid: number, name: string, process: string}} Thread
+ * @typedef {{measure: number, thread: number, first: number, end: number}} Lane
+ * @typedef {{stop: string, meaning: string, remedy: string, module: string, samples: number}} Cut
+ * @typedef {{wanted: number, complete: number, joined: number, unknown: number, lost: number,
+ *   cuts: Cut[], losses: {count: number, text: string}[], notes: string[], interrupted: boolean,
+ *   damage: string}} Trust
+ * @typedef {{samples: number, properties: Record<string, string>, trust: Trust,
+ *   stopMeanings: Record<string, string>, measures: Measure[], threads: Thread[], lanes: Lane[],
+ *   modules: string[], nodeCount: number, binCount: number, binNs: number, durationNs: number,
+ *   elidedSamples: number}} Facts
+ * @typedef {{name: string, measures: number[], countsTime: boolean}} View what is added up
+ */
+
+/** As enum step_kind. */
+const Kind = Object.freeze({ USER: 0, KERNEL: 1, CUT: 2, ELIDED: 3 });
+
+/** Stands for the root, where a function's id is expected. */
+const NO_FUNCTION = -1;
+
+/** @param {string} base64 */
+async function inflate(base64) {
+  const text = atob(base64);
+  const bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  const stream = new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"));
+  return new Uint8Array(await new Response(stream).arrayBuffer());
+}
+
+/**
+ * Fill an array with ULEB128 numbers.
+ * @template {Int32Array | Float64Array} Numbers
+ * @param {Uint8Array} bytes @param {Numbers} numbers
+ */
+function readNumbers(bytes, numbers) {
+  for (let i = 0, at = 0; i < numbers.length; i++) {
+    let byte = bytes[at++];
+    let value = byte & 127;
+    for (let scale = 128; byte > 127; scale *= 128) {
+      byte = bytes[at++];
+      value += (byte & 127) * scale;
+    }
+    numbers[i] = value;
+  }
+  return numbers;
+}
+
+/** @param {Uint8Array} bytes */
+function splitSections(bytes) {
+  const sections = [];
+  while (bytes.length) {
+    const start = bytes.findIndex((byte) => byte < 128) + 1;
+    const [size] = readNumbers(bytes, new Float64Array(1));
+    sections.push(bytes.subarray(start, start + size));
+    bytes = bytes.subarray(start + size);
+  }
+  return sections;
+}
+
+/** Nodes are in depth-first order from the root, 0: a subtree is the nodes from n to ends[n]. */
+class Model {
+  /** @param {Uint8Array} bytes */
+  constructor(bytes) {
+    const [facts, names, functions, climbs, frames, steps, bins, spans, samples, costs] =
+      splitSections(bytes);
+    /** @type {Facts} */
+    this.facts = JSON.parse(new TextDecoder().decode(facts));
+    this.names = new TextDecoder().decode(names).split("\n").slice(0, -1);
+    /** @type {Map<number, string>} */
+    this.shortNames = new Map();
+    this.kindsAndModules = readNumbers(functions, new Int32Array(2 * this.names.length));
+
+    const { nodeCount, lanes } = this.facts;
+    this.parents = new Int32Array(nodeCount);
+    this.ends = new Int32Array(nodeCount).fill(nodeCount);
+    /** By node: its function times two, plus one if it is inlined. */
+    this.frames = new Int32Array(nodeCount).fill(2 * NO_FUNCTION);
+    readNumbers(frames, this.frames.subarray(1));
+    this.linkNodes(readNumbers(climbs, new Int32Array(nodeCount - 1)));
+
+    const cellCount = lanes.at(-1)?.end ?? 0;
+    this.cells = {
+      nodes: readNumbers(steps, new Int32Array(cellCount)),
+      bins: readNumbers(bins, new Int32Array(cellCount)),
+      spans: readNumbers(spans, new Int32Array(cellCount)),
+      samples: readNumbers(samples, new Float64Array(cellCount)),
+      costs: readNumbers(costs, new Float64Array(cellCount)),
+    };
+    for (const lane of lanes) this.settleLane(lane);
+    this.views = this.listViews();
+  }
+
+  /** @param {Int32Array} climbs */
+  linkNodes(climbs) {
+    const { parents, ends } = this;
+    for (let node = 1; node < parents.length; node++) {
+      let parent = node - 1;
+      for (let climb = climbs[node - 1]; climb; climb--) {
+        ends[parent] = node;
+        parent = parents[parent];
+      }
+      parents[node] = parent;
+    }
+  }
+
+  /** @param {Lane} lane */
+  settleLane({ first, end, measure }) {
+    const { nodes, costs } = this.cells;
+    const { unit } = this.facts.measures[measure];
+    for (let cell = first, node = 0; cell < end; cell++) {
+      nodes[cell] = node += nodes[cell];
+      costs[cell] *= unit;
+    }
+  }
+
+  /** @returns {View[]} */
+  listViews() {
+    const { measures } = this.facts;
+    const views = measures.map(({ name, countsTime }, id) =>
+      ({ name, countsTime, measures: [id] }));
+    const on = measures.findIndex((measure) => measure.countsTime && !measure.isOffCpu);
+    const off = measures.findIndex((measure) => measure.countsTime && measure.isOffCpu);
+    if (on >= 0 && off >= 0)
+      views.push({ name: "on + off CPU", countsTime: true, measures: [on, off] });
+    return views.length ? views : [{ name: "no event", countsTime: false, measures: [] }];
+  }
+
+  /** @param {number} id of a function, as below */
+  name(id) {
+    return id === NO_FUNCTION ? "all" : this.names[id];
+  }
+
+  /** @param {number} id */
+  shortName(id) {
+    const short = this.shortNames.get(id) ?? shortName(this.name(id));
+    this.shortNames.set(id, short);
+    return short;
+  }
+
+  /** @param {number} id */
+  kind(id) {
+    return id === NO_FUNCTION ? Kind.ELIDED : this.kindsAndModules[2 * id];
+  }
+
+  /** @param {number} id */
+  moduleId(id) {
+    return this.kindsAndModules[2 * id + 1];
+  }
+
+  /** Its path, or "". @param {number} id */
+  module(id) {
+    return this.facts.modules[this.moduleId(id)] ?? "";
+  }
+
+  /** Where a function is from, or what a stand-in means. @param {number} id */
+  origin(id) {
+    if (id === NO_FUNCTION) return "";
+    if (this.kind(id) === Kind.CUT)
+      return `Callers are missing: ${this.facts.stopMeanings[this.name(id).slice(1, -1)]}`;
+    if (this.kind(id) === Kind.ELIDED) return "Frames left out to keep this page small";
+    return this.module(id);
+  }
+
+  /**
+   * By function: whether its name has the text in any case, or matches /a pattern/.
+   * @param {string} query
+   * @throws {SyntaxError} for a bad pattern
+   */
+  search(query) {
+    const source = /^\/(.+)\/$/.exec(query)?.[1];
+    const pattern = source ? new RegExp(source)
+      : new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
+    return Uint8Array.from(this.names, (name, id) =>
+      Number(pattern.test(name) || (!!source && pattern.test(this.shortName(id)))));
+  }
+
+  /** By node: whether it or a caller is among the functions. @param {Uint8Array} functions */
+  nodesUnder(functions) {
+    const { frames, ends } = this;
+    const under = new Uint8Array(frames.length);
+    for (let node = 1; node < frames.length; node++) {
+      if (!functions[frames[node] >> 1]) continue;
+      under.fill(1, node, ends[node]);
+      node = ends[node] - 1;
+    }
+    return under;
+  }
+}

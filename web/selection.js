@@ -1,0 +1,112 @@
+// The samples of one view, some threads and a range of time, added up by node and by function.
+"use strict";
+
+/**
+ * @typedef {{from: number, until: number}} BinRange
+ * @typedef {{id: number, cost: number}} Relative a caller or a callee
+ */
+
+class Selected {
+  /**
+   * @param {Model} model @param {View} view
+   * @param {Set<number>} threads none for all
+   * @param {BinRange | null} range
+   */
+  constructor(model, view, threads, range) {
+    this.model = model;
+    this.view = view;
+    const { parents } = model;
+    this.selfCosts = new Float64Array(parents.length);
+    this.selfSamples = new Float64Array(parents.length);
+    for (const lane of model.facts.lanes)
+      if (view.measures.includes(lane.measure) && (!threads.size || threads.has(lane.thread)))
+        this.addLane(lane, range ?? { from: 0, until: model.facts.binCount });
+
+    const costs = (this.costs = this.selfCosts.slice());
+    const samples = (this.samples = this.selfSamples.slice());
+    for (let node = parents.length - 1; node; node--) {
+      costs[parents[node]] += costs[node];
+      samples[parents[node]] += samples[node];
+    }
+    this.whole = costs[0];
+    this.functions = this.byFunction();
+  }
+
+  /** A wait counts for the part of it that lies in the range.
+   * @param {Lane} lane @param {BinRange} range */
+  addLane({ first, end }, { from, until }) {
+    const { nodes, bins, spans, samples, costs } = this.model.cells;
+    const { selfCosts, selfSamples } = this;
+    for (let cell = first; cell < end; cell++) {
+      const length = spans[cell] + 1;
+      const overlap = Math.min(bins[cell] + length, until) - Math.max(bins[cell], from);
+      if (overlap <= 0) continue;
+      selfCosts[nodes[cell]] += (costs[cell] * overlap) / length;
+      selfSamples[nodes[cell]] += samples[cell];
+    }
+  }
+
+  byFunction() {
+    const { frames, ends, names } = this.model;
+    const { selfCosts, costs } = this;
+    const self = new Float64Array(names.length);
+    const total = new Float64Array(names.length);
+    // A recursive function counts once in a sample's total: at its outermost frame.
+    const countedUntil = new Int32Array(names.length);
+    for (let node = 1; node < frames.length; node++) {
+      const id = frames[node] >> 1;
+      self[id] += selfCosts[node];
+      if (node < countedUntil[id]) continue;
+      total[id] += costs[node];
+      countedUntil[id] = ends[node];
+    }
+    return { self, total };
+  }
+
+  /** The nodes of a function that have no caller of that function. @param {number} id */
+  outermost(id) {
+    const { frames, ends } = this.model;
+    const nodes = [];
+    for (let node = 1; node < frames.length; node++) {
+      if (frames[node] >> 1 !== id) continue;
+      if (this.costs[node]) nodes.push(node);
+      node = ends[node] - 1;
+    }
+    return nodes;
+  }
+
+  /** A sample counts once for each pair of caller and callee in it. @param {number} id */
+  relatives(id) {
+    const { frames, parents, ends } = this.model;
+    /** @type {Map<number, Relative & {countedUntil: number}>[]} */
+    const [callers, callees] = [new Map(), new Map()];
+    const count = (/** @type {typeof callers} */ map, /** @type {number} */ other,
+      /** @type {number} */ node) => {
+      const relative = map.get(other) ?? { id: other, cost: 0, countedUntil: 0 };
+      if (node < relative.countedUntil || !this.costs[node]) return;
+      relative.cost += this.costs[node];
+      relative.countedUntil = ends[node];
+      map.set(other, relative);
+    };
+    for (let node = 1; node < frames.length; node++) {
+      const callee = frames[node] >> 1;
+      const caller = frames[parents[node]] >> 1;
+      if (callee === id && caller !== NO_FUNCTION) count(callers, caller, node);
+      if (caller === id) count(callees, callee, node);
+    }
+    return [callers, callees].map((map) => [...map.values()].sort((a, b) => b.cost - a.cost));
+  }
+
+  /** The cost of the samples that end in the marked nodes. @param {Uint8Array} marks */
+  costOf(marks) {
+    let cost = 0;
+    for (let node = 0; node < marks.length; node++) cost += marks[node] * this.selfCosts[node];
+    return cost;
+  }
+
+  /** Such as "12.5% · 30.0 ms". @param {number} cost */
+  describe(cost) {
+    const amount = this.view.countsTime ? formatTime(cost) : formatCount(cost);
+    return `${formatPercent(cost, this.whole)} · ${amount}`;
+  }
+}

@@ -1,0 +1,123 @@
+// Numbers and names as people read them, and elements that hold them. Text is never markup.
+"use strict";
+
+/** @param {string} id */
+function byId(id) {
+  return /** @type {HTMLElement} */ (document.getElementById(id));
+}
+
+/**
+ * @template {keyof HTMLElementTagNameMap} Tag
+ * @param {Tag} tag
+ * @param {string} className
+ * @param {...(Node | string)} children
+ */
+function element(tag, className, ...children) {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}
+
+/**
+ * Size a canvas for the screen's pixels. The context draws in CSS pixels.
+ * @param {HTMLCanvasElement} canvas @param {number} width @param {number} height
+ */
+function freshContext(canvas, width, height) {
+  canvas.width = Math.round(width * devicePixelRatio);
+  canvas.height = Math.round(height * devicePixelRatio);
+  const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+  context.scale(devicePixelRatio, devicePixelRatio);
+  return context;
+}
+
+/** @param {number} value @param {number} low @param {number} high */
+function clamp(value, low, high) {
+  return Math.max(low, Math.min(high, value));
+}
+
+/** @param {number} count */
+function formatCount(count) {
+  return String(Math.round(count)).replace(/\B(?=(\d{3})+$)/g, ",");
+}
+
+/** @param {number} count @param {string} noun */
+function formatCounted(count, noun) {
+  const ending = noun.endsWith("s") ? "es" : "s";
+  return `${formatCount(count)} ${noun}${Math.round(count) === 1 ? "" : ending}`;
+}
+
+/** @param {number} part @param {number} whole */
+function formatPercent(part, whole) {
+  const percent = whole ? (100 * part) / whole : 0;
+  if (percent > 0 && percent < 0.005) return "<0.01%";
+  return `${percent.toFixed(percent > 0 && percent < 0.995 ? 2 : 1)}%`;
+}
+
+/**
+ * @param {number} ns
+ * @param {number} [stepNs] the smallest difference that must show; else there are three digits
+ */
+function formatTime(ns, stepNs = ns / 100) {
+  if (!ns) return "0 s";
+  const thousands = clamp(Math.floor(Math.log10(ns) / 3), 0, 3);
+  const unit = 1000 ** thousands;
+  const decimals = clamp(Math.ceil(Math.log10(unit / stepNs) - 1e-9), 0, 6);
+  return `${(ns / unit).toFixed(decimals)} ${["ns", "µs", "ms", "s"][thousands]}`;
+}
+
+/** Its file's name, without the version that follows ".so". @param {string} path */
+function moduleName(path) {
+  return path.slice(path.lastIndexOf("/") + 1).replace(/(?<=\.so)[.\d]+$/, "");
+}
+
+/**
+ * A C++ name without its return type, template arguments and parameters. Others stay as they are.
+ * @param {string} name
+ */
+function shortName(name) {
+  const isCxx = /(\)[ a-z&]*|>)( \[clone [^\]]*\])*$/.test(name) && !/^[<[]|:\d+\)$/.test(name);
+  if (!isCxx) return name.replace(/\.so[.\d]*(?=\+0x[\da-f]+$)/, "");
+  const operator = /operator ?(\(\)|\[\]|new\b(\[\])?|delete\b(\[\])?|[-+*/%^&|~!=<>,]+)/y;
+  const text = name.replaceAll("(anonymous namespace)::", "");
+  let short = "";
+  let depth = 0;
+  for (let at = 0; at < text.length; at++) {
+    operator.lastIndex = at;
+    const symbol = text[at] === "o" && operator.exec(text);
+    if (symbol) {
+      short += depth ? "" : symbol[0].replace(" ", "\u00a0");
+      at += symbol[0].length - 1;
+    } else if ("<(".includes(text[at])) {
+      depth++;
+    } else if (">)".includes(text[at])) {
+      depth--;
+    } else if (!depth) {
+      short += text[at];
+    }
+  }
+  const words = short.replace(/ (const|volatile|&+|\[clone [^\]]*\])(?= |::|$)/g, "")
+    .replace("operator ", "operator\u00a0").trim().split(" ");
+  return (!depth && words.pop()) || name;
+}
+
+/**
+ * A short name in two parts, of which the scope gives way where room is short.
+ * @param {string} name
+ */
+function nameElement(name) {
+  const split = Math.max(name.lastIndexOf("::"), name.lastIndexOf("+0x"), 0);
+  return element("span", "name", element("span", "clip muted", name.slice(0, split)),
+    element("span", "clip", name.slice(split)));
+}
+
+/**
+ * Fit a name into so many letters. Its scopes go first, as its end says most.
+ * @param {string} name @param {number} letters
+ */
+function fitName(name, letters) {
+  for (let scope; name.length > letters && (scope = name.indexOf("::")) >= 0;)
+    name = name.slice(scope + 2);
+  if (name.length > letters) name = name.replace(/^[^ ]+\+(?=0x)/, "");
+  return name.length > letters ? `${name.slice(0, letters - 1)}…` : name;
+}

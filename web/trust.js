@@ -1,0 +1,89 @@
+// What was recorded, and how far to trust it.
+"use strict";
+
+/** Parts of the wanted stacks that are whole, and of the samples that were lost. */
+const GOOD_STACKS = 0.95;
+const BAD_STACKS = 0.7;
+const BAD_LOSS = 0.05;
+
+/** Rounded down: 100% means all. @param {Trust} trust */
+function stacksHeadline({ wanted, complete, joined, unknown }) {
+  if (!wanted) return unknown ? "Stacks of unknown completeness" : "No stacks";
+  const percent = (Math.floor((1000 * complete) / wanted) / 10).toFixed(1);
+  return `${percent}% complete stacks${joined ? `, ${formatPercent(joined, wanted)} joined` : ""}`;
+}
+
+/** @param {Facts} facts */
+function trustGrade({ trust, samples }) {
+  const whole = trust.wanted ? (trust.complete + trust.joined) / trust.wanted : 1;
+  if (trust.damage || whole < BAD_STACKS || trust.lost > BAD_LOSS * samples) return "bad";
+  if (trust.interrupted || trust.losses.length || whole < GOOD_STACKS) return "warn";
+  return trust.wanted ? "good" : "unknown";
+}
+
+/**
+ * A heading and a list of terms. Those without a text are left out.
+ * @param {string} title @param {[string, ...(Node | string)[]][]} entries
+ */
+function trustSection(title, entries) {
+  const items = entries.filter((entry) => entry[1]).flatMap(([term, ...text]) =>
+    [element("dt", "", term), element("dd", "", ...text)]);
+  return items.length ? [element("h3", "", title), element("dl", "", ...items)] : [];
+}
+
+/** @param {Trust} trust */
+function stacksMeter({ wanted, complete, joined }) {
+  const parts = Object.entries({ good: complete, warn: joined }).map(([grade, count]) => {
+    const part = element("span", grade);
+    part.style.width = `${(100 * count) / wanted}%`;
+    return part;
+  });
+  return wanted ? element("div", "meter", ...parts) : "";
+}
+
+/** @param {Facts} facts */
+function showTrust(facts) {
+  const { trust, properties, samples, elidedSamples } = facts;
+  const chip = byId("trust-open");
+  chip.hidden = false;
+  chip.classList.add(trustGrade(facts));
+  chip.textContent = [stacksHeadline(trust), trust.lost && `${formatCount(trust.lost)} lost`,
+    trust.damage ? "damaged" : trust.interrupted && "interrupted",
+    trust.notes.length && formatCounted(trust.notes.length, "note"),
+    elidedSamples && "rare callers left out"].filter(Boolean).join(" · ");
+
+  const error = samples ? Math.min(196 * Math.sqrt(0.09 / samples), 90).toPrecision(2) : "";
+  byId("trust-body").replaceChildren(
+    element("p", "", stacksHeadline(trust)), stacksMeter(trust),
+    ...trustSection("Why stacks are cut", trust.cuts.map((cut) => [
+      formatPercent(cut.samples, trust.wanted),
+      element("p", "", element("b", "code", cut.stop), cut.module && ` in ${moduleName(cut.module)}`,
+        `: ${cut.meaning}`),
+      element("p", "muted", cut.remedy && `Remedy: ${cut.remedy}`)])),
+    ...trustSection("Losses", trust.losses.map(({ count, text }) => [formatCount(count), text])),
+    ...trustSection("Notes", trust.notes.map((note) => ["Note", note])),
+    ...trustSection("Recording", [
+      ["Samples", `${formatCount(samples)} taken, ${formatCount(trust.lost)} lost`],
+      ["Precision", error && `Sampling alone blurs a share of 10% by ±${error} points`],
+      ["Ending", trust.damage || (trust.interrupted ? "Its writer did not finish" : "Clean")],
+      ["Left out", elidedSamples ? `Some callers of ${formatPercent(elidedSamples, samples)} of ` +
+        "samples, to keep this page small. Self is whole; a total can be too low." : ""],
+      ["Shard", properties.shard_count &&
+        `Stacks only where pid % ${properties.shard_count} is ${properties.shard_chosen}`],
+      ["Command", properties.command], ["Host", properties.host],
+      ["Kernel", [properties.kernel, properties.arch].filter(Boolean).join(", ")],
+      ["Engine", properties.engine], ["Written by", properties.producer]]));
+}
+
+/** @param {Facts} facts */
+function showOverview({ properties, samples, durationNs, threads, measures }) {
+  const title = properties.command || threads[0]?.process || threads[0]?.name || "Profile";
+  document.title = `${title} · Sonde`;
+  byId("command").textContent = byId("command").title = title;
+  const known = threads.filter(({ tid }) => tid > 0);
+  const processes = new Set(known.map(({ pid }) => pid)).size;
+  byId("overview").textContent = [
+    formatCounted(samples, "sample") + (measures.length === 1 ? ` of ${measures[0].name}` : ""),
+    durationNs && formatTime(durationNs), known.length && formatCounted(known.length, "thread"),
+    processes > 1 && formatCounted(processes, "process")].filter(Boolean).join(" · ");
+}
