@@ -88,7 +88,8 @@ def test_several_runs_show_their_own_spread():
         options = []
         for side, counts in (("before", before), ("after", after)):
             for i, count in enumerate(counts):
-                options += [f"--{side}", write(f"{side}{i}", mixed({"x": count, "y": 1000 - count}))]
+                run = write(f"{side}{i}", mixed({"x": count, "y": 1000 - count}))
+                options += [f"--{side}", run]
         report = sonde_json("diff", *options)
         assert report["before"]["runs"] == 3
         return report["rows"][0]["significant"]
@@ -101,7 +102,8 @@ def test_absolute_cost_tells_which_function_changed():
     rows = rows_of(mixed(EQUAL), mixed({**EQUAL, "main;left": 2000}), "--absolute")
     assert (rows["left"]["before"], rows["left"]["after"]) == (1000 * MS, 2000 * MS)
     assert changed(rows) == {"left"}
-    assert "1000.0 ms" in sonde("diff", "a", "b", "--absolute", "--fail-above", "49", status=1).stdout
+    failed = sonde("diff", "a", "b", "--absolute", "--fail-above", "49", status=1)
+    assert "from 1000.0 ms to 2000.0 ms: left" in failed.stderr
     sonde("diff", "a", "b", "--absolute", "--fail-above", "51")
 
 
@@ -144,7 +146,8 @@ def test_events_are_paired_by_name():
     faults = [sample(9000 + i, ["touch"], period=1, event="page-faults") for i in range(50)]
     early = [sample(-1, ["touch"], period=1, event="page-faults")]
     assert "left" in rows_of(mixed(EQUAL) + faults, early + mixed(EQUAL))
-    assert set(rows_of(mixed(EQUAL) + faults, early + mixed(EQUAL), "-e", "page-faults")) == {"touch"}
+    [row] = sonde_json("diff", "a", "b", "-e", "page-faults")["rows"]
+    assert row["symbol"] == "touch"
     write("c", mixed(EQUAL, event="cycles"))
     assert "a has cpu-clock, but c has cycles" in sonde("diff", "a", "c").stderr
     assert "cannot be compared" in sonde("diff", "a", "c", "--absolute", status=1).stderr
@@ -167,7 +170,7 @@ def test_the_flame_graph_colours_only_changes_beyond_noise():
         return red - blue
 
     assert redness("slow") > 60 and redness("gone") < -60 and abs(redness("same")) < 15
-    assert float(boxes["gone"]["width"]) / float(boxes["all"]["width"]) == pytest.approx(0.125, 0.01)
+    assert 8 * float(boxes["gone"]["width"]) == pytest.approx(float(boxes["all"]["width"]), 0.01)
     assert float(boxes["same"]["x"]) < float(boxes["slow"]["x"]) < float(boxes["gone"]["x"])
 
 

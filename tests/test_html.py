@@ -27,7 +27,8 @@ class Page:
 
     def texts(self, selector):
         return self.driver.execute_script(
-            "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent)", selector)
+            "return [...document.querySelectorAll(arguments[0])].map((e) => e.textContent)",
+            selector)
 
     def text(self, selector):
         return self.texts(selector)[0]
@@ -64,8 +65,8 @@ class Page:
         """Red, green and blue, above the text of a frame."""
         return self.driver.execute_script(
             """const canvas = document.getElementById("flame-canvas");
-               return [...canvas.getContext("2d")
-                 .getImageData(canvas.width * arguments[0], arguments[1], 1, 1).data.slice(0, 3)]""",
+               const [x, y] = [canvas.width * arguments[0], arguments[1]];
+               return [...canvas.getContext("2d").getImageData(x, y, 1, 1).data.slice(0, 3)]""",
             across, depth * ROW_HEIGHT + 2)
 
 
@@ -91,7 +92,8 @@ def show(driver):
 
     yield export_and_load
     # Exceptions and breaches of the security policy end up here.
-    assert not driver or not [line for line in driver.get_log("browser") if line["level"] == "SEVERE"]
+    if driver:
+        assert not [line for line in driver.get_log("browser") if line["level"] == "SEVERE"]
 
 
 @pytest.fixture
@@ -122,7 +124,8 @@ def test_the_table_sorts_and_leads_to_callers_and_callees(page):
 
 
 def test_clicks_zoom_invert_and_focus(page):
-    assert page.tooltip(0.9, 2)[:3] == ["render", "33.3% · 500 ms · 500 samples", "Self 6.7% · 100 ms"]
+    assert page.tooltip(0.9, 2)[:3] == [
+        "render", "33.3% · 500 ms · 500 samples", "Self 6.7% · 100 ms"]
     page.frame(0.9, 2).click().perform()
     assert page.texts("#filters button") == ["Zoom: render"]
     assert [page.tooltip(across, 3)[:1] for across in (0.1, 0.6, 0.9)] == [["copy"], ["fault"], []]
@@ -155,7 +158,7 @@ def test_dragging_selects_a_range_and_clicking_a_thread(page):
     page.drag(0.9, 0.6)
     assert page.texts("#filters button") == ["1.20 s – 1.80 s"]
     assert set(page.table()) == {"main", "render", "copy", "fault"}
-    assert float(page.text("#status").split(" · ")[2].split()[0]) == pytest.approx(300, abs=3)
+    assert float(page.text("#status").split()[4]) == pytest.approx(300, abs=3), "milliseconds"
     page.point("#brush", 0.2, 9).click().perform()
     assert len(page.table()) == 6
     page.find(".lane button").click()
@@ -215,7 +218,7 @@ def test_events_and_waits_can_be_chosen(show):
     assert page.text("#status") == "all · 100.0% · 7 · 1 sample"
     page.find("#views :nth-child(4)").click()
     assert page.table()["wait"][0] == "75.0%"
-    page.drag(-0.0, 0.5)
+    page.drag(0.001, 0.5)
     assert float(page.table()["wait"][0][:-1]) == pytest.approx(50, abs=1), "a part of the wait"
 
 
