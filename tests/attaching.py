@@ -1,0 +1,61 @@
+"""Recording programs that already run."""
+
+import os
+import subprocess
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from recording import callers
+from support import IS_ROOT, SONDE, TIMEOUT
+
+# Each page fault is a sample, so that what a recording should hold is known exactly.
+EVERY_FAULT = ["-e", "page-faults:u", "-c", "1", "--call-graph", "dwarf,8192", "-m", "4M"]
+CROWD_PAGES = 5
+
+
+@contextmanager
+def running(*command, **options):
+    """A child with pipes, which is ended with the block."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen([str(word) for word in command], stdin=pipe, stdout=pipe, stderr=pipe,
+                          text=True, **options) as child:
+        try:
+            yield child
+        finally:
+            child.kill()
+
+
+@contextmanager
+def started(*command, **options):
+    """The same, once it has printed its first line."""
+    with running(*command, **options) as child:
+        assert child.stdout.readline(), child.stderr.read()
+        yield child
+
+
+def recorder(*options, program=SONDE, **popen_options):
+    return started(program, "record", "--ready-fd", "1", *options, **popen_options)
+
+
+def finish(child):
+    """Close its input and wait. Returns what it printed."""
+    output, errors = child.communicate(timeout=TIMEOUT)
+    assert child.returncode == 0, errors
+    return output
+
+
+def touches(samples):
+    """The page faults in the test programs' `touch`, by thread."""
+    return Counter(sample["tid"] for sample in samples if callers(sample)[:1] == ["touch"])
+
+
+def need_kernel_samples():
+    if not IS_ROOT and int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:
+        pytest.skip("samples in the kernel need root, or perf_event_paranoid at 1")
+
+
+def threads_of(pid):
+    return sorted(map(int, os.listdir(f"/proc/{pid}/task")))
