@@ -12,7 +12,7 @@ from recording import callers
 from support import IS_ROOT, SONDE, TIMEOUT
 
 # Each page fault is a sample, so that what a recording should hold is known exactly.
-EVERY_FAULT = ["-e", "page-faults:u", "-c", "1", "--call-graph", "dwarf,8192", "-m", "4M"]
+EVERY_FAULT = ["-e", "page-faults:u", "-c", "1", "--call-graph", "dwarf,2048", "-m", "4M"]
 CROWD_PAGES = 5
 
 

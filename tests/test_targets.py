@@ -31,13 +31,19 @@ def watch_to_the_end(target, *options, **popen_options):
         workers = [int(line) for line in finish(target).split()]
         finish(recording)
     info = sonde_json("info")
-    assert info["lost"] == 0 and not info["notes"]
+    assert info["lost"] == 0 and "attach" not in [note["kind"] for note in info["notes"]]
     return workers, read_samples("sonde.data", "--no-inline")
 
 
 def descriptor_limit(soft, hard=None):
     hard = hard or resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+
+
+def need_own_mounts():
+    need("unshare")
+    if not IS_ROOT or run("unshare", "-m", "true", status=None).returncode:
+        pytest.skip("mounting in a namespace of one's own takes root")
 
 
 def test_a_thousand_threads_under_a_low_soft_limit(crowd):
@@ -71,7 +77,7 @@ def test_churning_threads_are_neither_missed_nor_counted_twice(crowd, attempt):
 def test_a_target_that_ends_at_once_has_complete_stacks(crowd, scene):
     with started(crowd, scene, 8) as target:
         workers, samples = watch_to_the_end(target, "-p", f"{target.pid},{target.pid}",
-                                            *EVERY_FAULT, "--call-graph", "dwarf,32768")
+                                            *EVERY_FAULT)
     assert touches(samples) == dict.fromkeys(workers, CROWD_PAGES)
     assert_stacks(with_leaf(samples, "touch"), ["touch", "work"])
     assert {sample["comm"] for sample in samples} == {"crowd"}
@@ -109,6 +115,26 @@ def test_chosen_cpus_of_a_process(crowd):
         with started(crowd, "idle", 2, preexec_fn=lambda: os.sched_setaffinity(0, cpus[:1])) as one:
             _, samples = watch_to_the_end(one, "-p", one.pid, "-C", cpu, *EVERY_FAULT)
         assert len(touches(samples)) == expected
+
+
+def test_a_cpu_that_is_added_covers_threads_and_children_born_since(crowd):
+    """Sonde alone is shown lists of CPUs that lack one at first."""
+    need_own_mounts()
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("CPUs 0 and 1 are not both at hand")
+    Path("cpus").write_text("0-0\n")
+    script = ('for list in online present; do mount --bind cpus /sys/devices/system/cpu/$list; '
+              'done; exec "$@"')
+    with started("unshare", "-m", "sh", "-c", script, "-", SONDE, "record", *EVERY_FAULT, "sh",
+                 "-c", f"taskset -c 1 {crowd} churn 100; true") as recording:
+        with open("cpus", "r+") as cpus:
+            cpus.write("0-1")
+        while not any(note["kind"] == "cpu_gap" for note in sonde_json("info")["notes"]):
+            assert recording.poll() is None
+            time.sleep(0.1)
+        workers = [int(line) for line in finish(recording).split()]
+    assert len(workers) == 100
+    assert touches(read_samples("sonde.data")) == dict.fromkeys(workers, CROWD_PAGES)
 
 
 @pytest.mark.parametrize("ending, status", [(["--duration", "0.1"], 0),
@@ -178,9 +204,7 @@ def test_a_leader_reads_its_followers(naps):
 
 
 def test_a_tracepoint_with_a_filter(crowd):
-    need("unshare")
-    if not IS_ROOT or run("unshare", "-m", "true", status=None).returncode:
-        pytest.skip("mounting tracefs in a namespace of its own takes root")
+    need_own_mounts()
     mounted = ["unshare", "-m", "sh", "-c",
                'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "-", SONDE, "record", "-e",
                "sched:sched_process_fork", "--filter"]

@@ -3,13 +3,12 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "kernel/heritage.h"
+#include "kernel/obstacle.h"
 #include "kernel/place.h"
 #include "kernel/proc.h"
 #include "kernel/roster.h"
 
 #include <errno.h>
-#include <inttypes.h>
-#include <sys/resource.h>
 
 #define PATIENCE_NS (3 * NS_PER_SECOND)
 
@@ -82,16 +81,12 @@ static struct error *open_marked(struct attach *attach, struct thread_ref thread
 
 static struct error *lack_of_descriptors(const struct attach *attach)
 {
-    struct rlimit limit;
-    getrlimit(RLIMIT_NOFILE, &limit);
     size_t cpus = attach->settings.cpus ? cpus_count(attach->settings.cpus) : 1;
     size_t each = cpus * attach->set->settings.events->count;
     if (attach->heritage)
         each += 2 * sysconf(_SC_NPROCESSORS_ONLN);
-    return error_new("%zu threads need about %zu file descriptors, and the hard limit is %" PRIu64
-                     ": raise ulimit -Hn, or name fewer threads with -t",
-                     attach->threads.count, attach->threads.count * each + 4 * cpus + 32,
-                     (uint64_t)limit.rlim_max);
+    return error_wrap(obstacle_descriptors(attach->threads.count * each + 4 * cpus + 32),
+                      "cannot attach to %zu threads", attach->threads.count);
 }
 
 static struct error *open_thread(struct attach *attach, struct thread_ref thread)

@@ -6,6 +6,8 @@
 
 #include <errno.h>
 
+enum { PAUSE_US = 1000, MOST_PAUSES = 11 }; /* more than the longest tick */
+
 struct watched_cpu {
     int32_t cpu;
     bool is_covered, has_left, has_failed;
@@ -29,6 +31,16 @@ void hotplug_destroy(struct hotplug *hotplug)
     free(hotplug);
 }
 
+static int open_sentinel(int cpu)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
+                                   .exclude_kernel = true,
+                                   .exclude_hv = true};
+    return event_open(&attr, -1, cpu, -1, 0);
+}
+
 static uint64_t time_enabled(int sentinel)
 {
     uint64_t value_and_time[2] = {0};
@@ -38,13 +50,8 @@ static uint64_t time_enabled(int sentinel)
 /* ENODEV means that the CPU is offline, whatever the list said a moment ago. */
 static struct error *open_whole_cpu(struct event_set *set, struct watched_cpu *watched)
 {
-    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
-                                   .config = PERF_COUNT_SW_DUMMY,
-                                   .read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
-                                   .exclude_kernel = true,
-                                   .exclude_hv = true};
     /* The sentinel comes first, so that no event can die without it. */
-    OWNED_FD int sentinel = event_open(&attr, -1, watched->cpu, -1, 0);
+    OWNED_FD int sentinel = open_sentinel(watched->cpu);
     int code = sentinel < 0 ? errno : 0;
     if (code == ENODEV)
         return NULL;
@@ -136,7 +143,22 @@ bool hotplug_needs_watching(const struct event_set *set)
     return false;
 }
 
-/* Time that fell behind ours may be a slow look. It has stopped if a second read gives the same. */
+/* A CPU's clock can be coarse, or pause in a virtual machine. A new sentinel shows when it runs. */
+static bool stands_still(const struct watched_cpu *watched)
+{
+    OWNED_FD int probe = open_sentinel(watched->cpu);
+    if (probe < 0)
+        return errno == ENODEV || time_enabled(watched->sentinel) == watched->enabled_ns;
+    uint64_t start_ns = time_enabled(probe);
+    for (int pauses = 0; pauses < MOST_PAUSES; pauses++) {
+        if (time_enabled(probe) != start_ns)
+            return time_enabled(watched->sentinel) == watched->enabled_ns;
+        usleep(PAUSE_US);
+    }
+    return false;
+}
+
+/* Time that fell behind ours may also be a slow look. */
 static bool has_stopped(struct watched_cpu *watched)
 {
     uint64_t enabled_ns = time_enabled(watched->sentinel), now = monotonic_ns();
@@ -145,7 +167,7 @@ static bool has_stopped(struct watched_cpu *watched)
     watched->gap.start_ns = watched->gap.offline_ns = watched->looked_ns + MIN(grown_ns, passed_ns);
     watched->enabled_ns = enabled_ns;
     watched->looked_ns = now;
-    return is_behind && time_enabled(watched->sentinel) == enabled_ns;
+    return is_behind && time_enabled(watched->sentinel) == enabled_ns && stands_still(watched);
 }
 
 static void retire(struct event_set *set, struct watched_cpu *watched)

@@ -14,6 +14,7 @@ enum record_kind {
     RECORD_FORK,
     RECORD_EXIT,
     RECORD_SWITCH,
+    RECORD_GAP,  /* a CPU may have run unwatched for a moment */
     RECORD_NOTE, /* for the reader, from the recorder */
     RECORD_LOST,
     RECORD_LOST_IN_HARDWARE,

@@ -1,6 +1,7 @@
 #include "kernel/rings.h"
 
 #include "base/vector.h"
+#include "kernel/obstacle.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -74,9 +75,8 @@ static struct error *ring_error(const struct rings *rings)
 {
     if (!is_out_of_locked_memory(errno))
         return error_errno("cannot make a ring");
-    return error_new("cannot lock %zu KB of memory for each CPU's ring: raise ulimit -l or "
-                     "kernel.perf_event_mlock_kb, or end other recordings",
-                     rings->settings.sample_bytes / 1024);
+    return obstacle_locked_memory(rings->settings.sample_bytes +
+                                  (1 + rings->settings.has_switches) * LEAST_TRACKING_BYTES);
 }
 
 struct error *rings_create(const struct cpus *cpus, const struct rings_settings *settings,

@@ -30,6 +30,7 @@ static void process_inherit(struct process *child, const struct process *parent)
     buffer_put(&child->cmdline, parent->cmdline.items, parent->cmdline.count);
     buffer_put(&child->deferred_maps, parent->deferred_maps.items, parent->deferred_maps.count);
     child->is_stale = parent->is_stale;
+    child->is_suspect = parent->is_suspect;
     child->is_announced = parent->is_announced;
 }
 

@@ -56,11 +56,6 @@ static void push_note(struct drainer *drainer, struct record note, const char *t
     queue_push(drainer->queue, &note);
 }
 
-static void distrust_processes(struct drainer *drainer, uint64_t time_ns)
-{
-    queue_push(drainer->queue, &(struct record){RECORD_LOST_TRACKING, .time_ns = time_ns});
-}
-
 void drainer_note_gap(struct drainer *drainer, const struct cpu_gap *gap)
 {
     uint64_t shift_ns = clock_ns(drainer->settings->clock) - monotonic_ns();
@@ -115,7 +110,7 @@ static void take_overflow(void *context, uint64_t time_ns, enum ring_use use)
 {
     struct drainer *drainer = context;
     if (use == RING_FOR_TRACKING)
-        distrust_processes(drainer, time_ns);
+        queue_push(drainer->queue, &(struct record){RECORD_LOST_TRACKING, .time_ns = time_ns});
     else
         off_cpu_distrust(drainer->off_cpu, time_ns);
 }
@@ -134,11 +129,11 @@ static void follow_targets(struct drainer *drainer)
      */
     if (drainer->had_gap) {
         drainer->had_gap = false;
-        distrust_processes(drainer, 0);
+        queue_push(drainer->queue, &(struct record){RECORD_GAP});
         if (drainer->off_cpu)
             off_cpu_distrust(drainer->off_cpu, drainer->last_time_ns);
         drain(drainer);
-        distrust_processes(drainer, 0);
+        queue_push(drainer->queue, &(struct record){RECORD_GAP});
     }
     if (!*drainer->have_targets_ended && event_set_has_ended(drainer->set)) {
         *drainer->have_targets_ended = true;

@@ -190,10 +190,11 @@ static void read_stack(struct off_cpu *off_cpu, struct sleeper *sleeper)
     keep_stack(sleeper, &sample, clock_ns(off_cpu->settings.clock));
 }
 
-static bool is_asleep(const struct sleeper *sleeper)
+/* As /proc spells it. */
+static char state_of(const struct sleeper *sleeper)
 {
     struct proc_stat stat;
-    return proc_read_thread_stat(sleeper->pid, sleeper->tid, &stat) && !strchr("RZX", stat.state);
+    return proc_read_thread_stat(sleeper->pid, sleeper->tid, &stat) ? stat.state : (char)'X';
 }
 
 bool off_cpu_look(struct off_cpu *off_cpu)
@@ -205,7 +206,7 @@ bool off_cpu_look(struct off_cpu *off_cpu)
             continue;
         sleeper->is_listed = false;
         if (sleeper->state == PRESUMED_BLOCKED)
-            sleeper->state = is_asleep(sleeper) ? BLOCKED : AWAKE;
+            sleeper->state = strchr("RZX", state_of(sleeper)) ? AWAKE : BLOCKED;
         if (sleeper->state == BLOCKED && !sleeper->has_stack && off_cpu->settings.stack_bytes) {
             read_stack(off_cpu, sleeper);
             looks++;
@@ -226,8 +227,8 @@ void off_cpu_settle(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
         bool is_long = sleeper->since_ns + SLICE_NS <= time_ns && sleeper->looked_ns <= time_ns;
         if (sleeper->state == BLOCKED && (is_last || is_long))
             pass_on(off_cpu, sleeper, time_ns);
-        /* Its last switch may be far behind its exit record, and then has been seen by now. */
-        if (sleeper->state == EXITING && is_long)
+        /* Its last switch, which is no wait, can come long after its exit record. */
+        if (sleeper->state == EXITING && is_long && strchr("ZX", state_of(sleeper)))
             vector_push(&gone, sleeper->tid);
     }
     vector_each (tid, &gone) {

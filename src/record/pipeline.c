@@ -149,6 +149,9 @@ static void read_from_proc(struct pipeline *pipeline, struct task *task)
     read_name(pipeline, process->pid, process->pid);
     admission_read_cmdline(process);
     proc_read_maps(process->pid, task->tid, take_mapping, pipeline);
+    /* The thread may have ended, and the process not. */
+    if (!process->maps.sorted.count && !process->deferred_maps.count && task->tid != process->pid)
+        proc_read_maps(process->pid, process->pid, take_mapping, pipeline);
 }
 
 /* As read_from_proc(), ahead of need. What could not be read is tried again then. */
@@ -188,6 +191,12 @@ void pipeline_meet(struct pipeline *pipeline, int32_t pid, bool is_sure_to_be_sa
 static bool admit(struct pipeline *pipeline, struct task *task)
 {
     struct process *process = task->process;
+    /* One that has ended cannot be asked, and keeps what was known. */
+    if (process->is_suspect) {
+        SCOPED(buffer) struct buffer cmdline = {0};
+        process->is_stale |= proc_read_cmdline(process->pid, process->pid, &cmdline);
+        process->is_suspect = false;
+    }
     if (process->is_stale && process->verdict != SCOPE_OUT)
         read_from_proc(pipeline, task);
     if (!task->profile_thread && !*task->comm)
@@ -296,12 +305,13 @@ static void add_loss(struct pipeline *pipeline, const struct record *record, enu
                          &(struct loss){record->time_ns, count, cause, record->cpu});
 }
 
-static void distrust_processes(struct pipeline *pipeline)
+static void distrust_processes(struct pipeline *pipeline, bool were_records_lost)
 {
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&pipeline->processes.by_pid, &position));) {
         struct process *process = map_entry_pointer(entry);
-        process->is_stale = true;
+        process->is_stale |= were_records_lost;
+        process->is_suspect = !were_records_lost;
         process->verdict = SCOPE_UNJUDGED;
     }
 }
@@ -345,7 +355,10 @@ void pipeline_push(struct pipeline *pipeline, const struct record *record)
         break;
     case RECORD_LOST_TRACKING:
         add_loss(pipeline, record, LOSS_TRACKING, record->lost.count);
-        distrust_processes(pipeline);
+        distrust_processes(pipeline, true);
+        break;
+    case RECORD_GAP:
+        distrust_processes(pipeline, false);
         break;
     case RECORD_THROTTLE:
         add_loss(pipeline, record, LOSS_THROTTLE, 1);
