@@ -6,6 +6,7 @@ Run with -s to see the share of complete stacks of each program.
 import re
 import shutil
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 
 import guest
@@ -115,6 +116,10 @@ def check_program(name, samples):
                if "into_vdso" in user_symbols(sample) for frame in sample["frames"]), name
 
 
+def is_in_exec(sample):
+    return any(frame["symbol"] == "begin_new_exec" for frame in sample["frames"])
+
+
 def record_and_check(kernel, names_by_agent):
     guest.need(kernel)
     files = {f"agent-{arch}": guest.agent(arch) for arch in names_by_agent}
@@ -124,6 +129,9 @@ def record_and_check(kernel, names_by_agent):
                      cpus=1, qemu=COUNTED_TIME)
     for arch, names in names_by_agent.items():
         samples = read_samples(done.out / arch)
+        # Until its first exec is over, the command has the registers of Sonde's own child.
+        for sample in takewhile(is_in_exec, samples):
+            assert not user_symbols(sample), sample
         for name in names:
             check_program(name, samples)
 

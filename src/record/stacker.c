@@ -155,18 +155,31 @@ static enum stop add_unwound_frames(struct stacker *stacker, struct task *task,
     return stop == STOP_COPY_ENDED && sample->sample.was_shortened ? STOP_OVERLOAD : stop;
 }
 
+/* The kernel drops the old program, and starts a command's events, before it reports an exec. */
+static bool is_dropping_old_program(const struct stacker *stacker)
+{
+    const struct profile *profile = stacker->framer.profile;
+    vector_each (frame, &stacker->frames)
+        if (!strcmp(profile_text(profile, profile_function(profile, *frame)->symbol),
+                    "begin_new_exec"))
+            return true;
+    return false;
+}
+
 /*
  * Within exec the registers are still those of the old program, whose addresses the new one may
  * reuse. Its stack is gone by then, as it is at the end of exit.
  */
-static bool has_no_user_stack(struct task *task, const struct record *sample, struct chain chain)
+static bool has_no_user_stack(const struct stacker *stacker, struct task *task,
+                              const struct record *sample, struct chain chain)
 {
     struct process *process = task->process;
     bool has_stack = sample->sample.call_graph == CALL_GRAPH_COPY
                          ? sample->parts[PART_STACK].size > 0
                          : chain.user.size > 8;
     process->is_in_exec &= sample->in_kernel && !has_stack;
-    return process->is_in_exec || (sample->in_kernel && !has_stack && task->exit_ns);
+    return process->is_in_exec ||
+           (sample->in_kernel && !has_stack && (task->exit_ns || is_dropping_old_program(stacker)));
 }
 
 static enum stop add_user_frames(struct stacker *stacker, struct task *task,
@@ -176,7 +189,7 @@ static enum stop add_user_frames(struct stacker *stacker, struct task *task,
     const struct arch *arch = arch_of_process(stacker->kernel_machine, sample->sample.is_32_bit);
     bool has_registers = sample->parts[PART_REGISTERS].size;
     bool is_wanted = sample->sample.call_graph != CALL_GRAPH_NONE;
-    if (is_wanted && has_no_user_stack(task, sample, chain))
+    if (is_wanted && has_no_user_stack(stacker, task, sample, chain))
         return STOP_NO_USER_STACK;
     if (chain.user.size && !sample->parts[PART_STACK].size)
         return add_user_chain(stacker, process, sample, chain.user);

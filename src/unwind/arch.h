@@ -14,7 +14,7 @@ struct arch {
     uint8_t word_size;
     uint8_t pc, sp, fp; /* DWARF numbers */
     uint8_t lr;         /* the link register, or 0 where a call pushes its return address */
-    uint32_t preserved; /* with a link register: those that a callee must restore, one bit each */
+    uint64_t preserved; /* with a link register: those that a callee must restore, one bit each */
     /* What to ask of PERF_SAMPLE_REGS_USER, and for each of its bits the DWARF number or -1. */
     uint64_t perf_register_mask;
     const int8_t *perf_registers;

@@ -21,6 +21,21 @@ static void describe_go_with_link_register(const struct arch *arch, int32_t fram
         row->registers[arch->lr] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -frame_size};
 }
 
+/* A signal handler fakes a call to these: it pushes the link register, and puts the pc into it. */
+static void describe_injected_call(const struct arch *arch, const char *name, struct cfi_row *row)
+{
+    if (strcmp(name, "runtime.asyncPreempt") != 0 && strcmp(name, "runtime.sigpanic") != 0)
+        return;
+    int32_t pushed = arch->word_size == 8 ? 16 : 4;
+    row->registers[arch->pc] =
+        row->cfa.offset ? (struct cfi_rule){CFI_AT_OFFSET, .offset = -row->cfa.offset - pushed}
+                        : (struct cfi_rule){CFI_IN_REGISTER, arch->lr};
+    row->registers[arch->lr] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -pushed};
+    row->cfa.offset += pushed;
+    row->return_register = arch->pc;
+    row->is_signal_frame = true;
+}
+
 static bool decode_go(const struct arch *arch, struct site *site,
                       const struct go_function *function, struct cfi_row *row)
 {
@@ -29,10 +44,12 @@ static bool decode_go(const struct arch *arch, struct site *site,
     if (function->switches_stacks ||
         !go_table_frame_size(binary_go_table(site->binary), function, site->address, &frame_size))
         return false;
-    if (arch->lr)
+    if (arch->lr) {
         describe_go_with_link_register(arch, frame_size, row);
-    else
+        describe_injected_call(arch, function->name, row);
+    } else {
         arch->describe_go(frame_size, row);
+    }
     if (function->is_outermost)
         row->registers[row->return_register].how = CFI_UNDEFINED;
     row->function = function->start;

@@ -59,7 +59,7 @@ void sites_deinit(struct sites *sites);
 const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
                                   struct binary *binary, uint64_t address, bool is_call);
 /** The complete row of a site, or NULL. */
-const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, uint32_t site);
+const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, uint32_t id);
 /** Where the stretch of code without tables around @p address begins. */
 uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t address);
 

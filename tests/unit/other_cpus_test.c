@@ -47,7 +47,7 @@ static void add_places(struct compiled *compiled, const char *line)
 static struct compiled compile(const char *triplet, const char *flags)
 {
     char path[] = "/tmp/sonde-test-XXXXXX", line[512];
-    OWNED_FD int fd = mkstemp(path);
+    assert_int_equal(close(mkstemp(path)), 0);
     struct compiled compiled = {{.id = 1, .kind = BINARY_FILE, .has_debug_image = true}};
     char *command = string_format("%s-gcc -O2 -g -shared -fPIC -D_GNU_SOURCE -Isrc %s " SOURCES
                                   " -o %s && %s-objdump -dw -j .text %s",
