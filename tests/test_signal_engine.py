@@ -60,6 +60,22 @@ def test_engine_perf_does_not_fall_back(forbidden):
     assert not Path("ran").exists()
 
 
+@pytest.mark.parametrize("words, cause", [(["-p", os.getpid()], "attach"), (["--off-cpu"], "off"),
+                                          (["-e", "page-faults"], "cpu-clock")])
+def test_what_it_cannot_do_is_refused(forbidden, words, cause):
+    command = *words, "--", "touch", "ran"
+    assert cause in sonde("record", "--engine", "signal", *command, status=2).stderr
+    assert "seccomp" in run(forbidden, SONDE, "record", *command, status=1).stderr
+    assert not Path("ran").exists()
+
+
+def test_scope_and_leaf_only_stacks(habits):
+    _, samples = record("--pid", os.getpid(), habits, "closes_descriptors")
+    assert stops(samples) == {"out_of_scope"}
+    _, samples = record("-e", "cpu-clock", "--call-graph", "none", habits, "closes_descriptors")
+    assert {len(sample["frames"]) for sample in within(samples, "work")} == {1}
+
+
 def test_real_program_reaches_the_root(forbidden):
     need("sqlite3")
     query = ("with recursive n(i) as (select 1 union all select i + 1 from n limit 600000) "

@@ -33,19 +33,24 @@ struct signal_engine {
     bool is_running;
 };
 
+static bool asks_only_for_cpu_time(const struct record_settings *settings)
+{
+    static const char *const names[] = {"cpu-clock", "cpu-clock:u", "task-clock", "task-clock:u"};
+    for (size_t i = 0; settings->events.count == 1 && i < ARRAY_COUNT(names); i++)
+        if (strcmp(settings->events.items[0].names, names[i]) == 0)
+            return true;
+    return !settings->events.count;
+}
+
 const char *signal_engine_lacks(const struct record_settings *settings)
 {
-    const struct targets *targets = &settings->targets;
-    if (targets->pids.count || targets->tids.count)
+    if (targets_are_tasks(&settings->targets))
         return "attach to a running process";
-    if (targets->all || targets->cgroup || cpus_count(&targets->cpus) || !settings->command)
+    if (targets_are_cpus(&settings->targets) || !settings->command)
         return "watch CPUs or cgroups, only a command";
     if (settings->off_cpu)
-        return "see blocked time";
-    vector_each (event, &settings->events)
-        if (strcmp(event->names, "cpu-clock") != 0 && strcmp(event->names, "task-clock") != 0)
-            return "sample any event but CPU time";
-    return NULL;
+        return "sample time off the CPU";
+    return asks_only_for_cpu_time(settings) ? NULL : "sample any event but cpu-clock";
 }
 
 static uint64_t interval_ns(const struct record_settings *settings)
