@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
-LAYERS = ["base", "binary", "unwind", "process", "kernel", "profile", "record",
-          "import", "report", "export", "reach", "cli"]
+LAYERS = ["base", "binary", "unwind", "process", "kernel", "profile", "config", "record",
+          "import", "report", "export", "fleet", "reach", "cli"]
 # Code that runs inside other programs includes nothing of Sonde's. Any layer may read the
 # headers in which it declares what it shares.
 IN_PROCESS = "inprocess"
