@@ -17,7 +17,8 @@ def refold(text, *options):
 
 @pytest.mark.parametrize("text", [
     PLAIN, PLAIN.rstrip(), "\ufeff" + PLAIN, PLAIN.replace("\n", "\r\n"),
-    PLAIN.replace("\n", "  \n\n"), "# from perf 6\n// a;b 1\n" + PLAIN + "never;hit 0\n",
+    PLAIN.replace("\n", "\r"), PLAIN.replace("\n", "  \n\n"),
+    "# from perf 6\n// a;b 1\n" + PLAIN + "never;hit 0\n",
     PLAIN.replace(" 7", "\t7.0"), PLAIN.replace("idle 2", "idle 1\nmain;idle; 1")])
 def test_spellings_of_one_profile_agree(text):
     assert refold(text) == (sorted(PLAIN.splitlines()), "")

@@ -50,12 +50,24 @@ static struct span take_until(struct cursor *cursor, int separator)
     return taken;
 }
 
+/* It ends in LF, CRLF or CR. */
+static struct span take_line(struct cursor *cursor)
+{
+    size_t size = 0;
+    while (size < cursor->left && cursor->at[size] != '\n' && cursor->at[size] != '\r')
+        size++;
+    struct span line = cursor_take(cursor, size);
+    bool is_pair = span_starts_with((struct span){cursor->at, cursor->left}, "\r\n", 2);
+    cursor_take(cursor, is_pair ? 2 : MIN(cursor->left, 1));
+    return line;
+}
+
 /* The next line that is neither blank nor a comment. Joined files have marks in the middle. */
 static bool next_line(struct lines *lines, struct span *out)
 {
     while (lines->rest.left) {
         lines->number++;
-        *out = take_until(&lines->rest, '\n');
+        *out = take_line(&lines->rest);
         *out = trimmed(span_starts_with(*out, "\xef\xbb\xbf", 3) ? span_from(*out, 3) : *out);
         if (out->size && out->bytes[0] != '#' && !span_starts_with(*out, "//", 2))
             return true;

@@ -50,7 +50,8 @@ static bool is_off_cpu(const struct perf_events *events, const struct perf_event
     /* The form of `perf record --off-cpu` that hides its periods in raw data is not decoded. */
     if (strcmp(name, "offcpu-time") == 0)
         return !(attr->sample_type & PERF_SAMPLE_RAW);
-    return events->has_off_cpu && strcmp(name, "sched:sched_switch") == 0;
+    return strcmp(name, PERF_OFF_CPU_NAME) == 0 ||
+           (events->has_off_cpu && strcmp(name, "sched:sched_switch") == 0);
 }
 
 static uint32_t flags_of(struct perf_events *events, const struct perf_event_attr *attr,

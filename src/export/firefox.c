@@ -1,0 +1,314 @@
+/*
+ * The Firefox Profiler's processed format, which unlike Gecko's has weights. The profiler upgrades
+ * older versions; in this one each thread has tables of its own.
+ */
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/text.h"
+#include "export/remarks.h"
+#include "export/tracks.h"
+
+#include <inttypes.h>
+
+enum { PROCESSED_VERSION = 49, GECKO_VERSION = 24, NONE = -1 };
+enum category { CATEGORY_OTHER, CATEGORY_USER, CATEGORY_KERNEL };
+
+typedef VECTOR(int32_t) column;
+
+/* One thread's tables. A frame is a step of the call paths. */
+struct tables {
+    const struct call_paths *paths;
+    struct map stack_by_node, frame_by_step, function_by_step, resource_by_module; /* plus one */
+    struct strings strings;
+    column stack_prefix, stack_frame, stack_category;
+    column frame_function, frame_category, frame_depth;
+    column function_name, function_resource, resource_name, sample_stack;
+    column unlisted; /* nodes that wait for their callers' rows */
+};
+
+static void tables_deinit(struct tables *tables)
+{
+    struct map *maps[] = {&tables->stack_by_node, &tables->frame_by_step, &tables->function_by_step,
+                          &tables->resource_by_module};
+    column *columns[] = {
+        &tables->stack_prefix,   &tables->stack_frame,       &tables->stack_category,
+        &tables->frame_function, &tables->frame_category,    &tables->frame_depth,
+        &tables->function_name,  &tables->function_resource, &tables->resource_name,
+        &tables->sample_stack,   &tables->unlisted};
+    for (size_t i = 0; i < ARRAY_COUNT(maps); i++)
+        map_deinit(maps[i]);
+    for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
+        vector_free(columns[i]);
+    strings_deinit(&tables->strings);
+}
+
+/* Rows are numbered in the order in which their keys come. True if this one is new. */
+static bool find_row(struct map *rows, uint64_t key, int32_t *row)
+{
+    *row = (int32_t)map_get(rows, key) - 1;
+    if (*row != NONE)
+        return false;
+    *row = rows->count;
+    map_set(rows, key, *row + 1);
+    return true;
+}
+
+static int32_t resource_of(struct tables *tables, string_id module)
+{
+    int32_t row = NONE;
+    if (module && find_row(&tables->resource_by_module, module, &row))
+        vector_push(&tables->resource_name,
+                    strings_intern(&tables->strings,
+                                   text_file_name(profile_text(tables->paths->profile, module))));
+    return row;
+}
+
+static int32_t function_of(struct tables *tables, struct path_step step)
+{
+    int32_t row;
+    if (!find_row(&tables->function_by_step, map_key(step.kind, step.value), &row))
+        return row;
+    SCOPED(buffer) struct buffer label = {0};
+    call_paths_put_label(tables->paths, step, &label);
+    vector_push(&tables->function_name, strings_intern(&tables->strings, buffer_text(&label)));
+    vector_push(&tables->function_resource,
+                resource_of(tables, call_paths_module(tables->paths, step)));
+    return row;
+}
+
+static int32_t frame_of(struct tables *tables, uint32_t step_id, int32_t caller)
+{
+    struct path_step step = tables->paths->steps.items[step_id];
+    int32_t row, depth = 0;
+    if (step.is_inlined && caller != NONE)
+        depth = tables->frame_depth.items[tables->stack_frame.items[caller]] + 1;
+    if (!find_row(&tables->frame_by_step, map_key(depth, step_id), &row))
+        return row;
+    vector_push(&tables->frame_function, function_of(tables, step));
+    vector_push(&tables->frame_depth, depth);
+    vector_push(&tables->frame_category, step.kind == STEP_USER     ? CATEGORY_USER
+                                         : step.kind == STEP_KERNEL ? CATEGORY_KERNEL
+                                                                    : CATEGORY_OTHER);
+    return row;
+}
+
+static int32_t stack_of(struct tables *tables, uint32_t node)
+{
+    const struct path_node *nodes = tables->paths->nodes.items;
+    for (; node && !map_get(&tables->stack_by_node, node); node = nodes[node].parent)
+        vector_push(&tables->unlisted, node);
+    int32_t row = (int32_t)map_get(&tables->stack_by_node, node) - 1;
+    while (tables->unlisted.count) {
+        node = tables->unlisted.items[--tables->unlisted.count];
+        int32_t frame = frame_of(tables, nodes[node].step, row);
+        vector_push(&tables->stack_prefix, row);
+        vector_push(&tables->stack_frame, frame);
+        vector_push(&tables->stack_category, tables->frame_category.items[frame]);
+        find_row(&tables->stack_by_node, node, &row);
+    }
+    return row;
+}
+
+static void begin_table(struct buffer *out, const char *name, size_t length)
+{
+    buffer_put_format(out, ",\"%s\":{\"length\":%zu", name, length);
+}
+
+/* @p none is how this column spells NONE. */
+static void put_column(struct buffer *out, const char *name, const column *values, const char *none)
+{
+    buffer_put_format(out, ",\"%s\":[", name);
+    for (size_t i = 0; i < values->count; i++) {
+        if (values->items[i] == NONE)
+            buffer_put_format(out, "%s%s", i ? "," : "", none);
+        else
+            buffer_put_format(out, "%s%d", i ? "," : "", values->items[i]);
+    }
+    buffer_put_text(out, "]");
+}
+
+/* Columns that have @p value in every row. @p names has spaces between them. */
+static void put_constants(struct buffer *out, const char *names, const char *value, size_t length)
+{
+    for (size_t size; (size = strcspn(names, " ")); names += size + (names[size] != 0)) {
+        buffer_put_format(out, ",\"%.*s\":[", (int)size, names);
+        for (size_t i = 0; i < length; i++) {
+            buffer_put_text(out, i ? "," : "");
+            buffer_put_text(out, value);
+        }
+        buffer_put_text(out, "]");
+    }
+}
+
+static void put_tables(struct buffer *out, const struct tables *tables)
+{
+    size_t length = tables->stack_frame.count;
+    begin_table(out, "stackTable", length);
+    put_column(out, "prefix", &tables->stack_prefix, "null");
+    put_column(out, "frame", &tables->stack_frame, NULL);
+    put_column(out, "category", &tables->stack_category, NULL);
+    put_constants(out, "subcategory", "0", length);
+    buffer_put_text(out, "}");
+
+    begin_table(out, "frameTable", length = tables->frame_function.count);
+    put_column(out, "func", &tables->frame_function, NULL);
+    put_column(out, "category", &tables->frame_category, NULL);
+    put_column(out, "inlineDepth", &tables->frame_depth, NULL);
+    put_constants(out, "address", "-1", length);
+    put_constants(out, "subcategory innerWindowID", "0", length);
+    put_constants(out, "nativeSymbol implementation line column", "null", length);
+    buffer_put_text(out, "}");
+
+    begin_table(out, "funcTable", length = tables->function_name.count);
+    put_column(out, "name", &tables->function_name, NULL);
+    put_column(out, "resource", &tables->function_resource, "-1");
+    put_constants(out, "isJS relevantForJS", "false", length);
+    put_constants(out, "fileName lineNumber columnNumber", "null", length);
+    buffer_put_text(out, "}");
+
+    begin_table(out, "resourceTable", length = tables->resource_name.count);
+    put_column(out, "name", &tables->resource_name, NULL);
+    put_constants(out, "type", "1", length); /* a library */
+    put_constants(out, "lib host", "null", length);
+    buffer_put_text(out, "}");
+
+    begin_table(out, "nativeSymbols", 0);
+    put_constants(out, "address functionSize libIndex name", "", 0);
+    buffer_put_text(out, "}");
+    begin_table(out, "markers", 0);
+    put_constants(out, "category data name phase startTime endTime", "", 0);
+    buffer_put_text(out, "},\"stringArray\":[\"\"");
+    vector_each (text, &tables->strings.texts) {
+        buffer_put_text(out, ",");
+        json_put(json_text(*text), out);
+    }
+    buffer_put_text(out, "]");
+}
+
+static void put_milliseconds(struct buffer *out, uint64_t ns)
+{
+    buffer_put_format(out, "%" PRIu64 ".%06" PRIu64, ns / NS_PER_MS, ns % NS_PER_MS);
+}
+
+static void put_samples(struct buffer *out, const struct tracks *tracks, const struct track *track,
+                        const column *stacks)
+{
+    bool by_period = export_goes_by_period(tracks->context, track->measure);
+    bool by_time = by_period && track->measure->counts_time;
+    begin_table(out, "samples", stacks->count);
+    put_column(out, "stack", stacks, NULL);
+    buffer_put_text(out, ",\"time\":[");
+    for (size_t i = 0; i < stacks->count; i++) {
+        /* Samples without times are spread out, as the profiler needs a range to show. */
+        uint64_t time_ns = track->samples.items[i]->time_ns;
+        buffer_put_text(out, i ? "," : "");
+        put_milliseconds(out, track->samples.items[stacks->count - 1]->time_ns
+                                  ? time_ns - tracks->first_ns
+                                  : i * NS_PER_MS);
+    }
+    buffer_put_format(out, "],\"weightType\":\"%s\",\"weight\":[",
+                      by_time ? "tracing-ms" : "samples");
+    for (size_t i = 0; i < stacks->count; i++) {
+        struct weight weight = track->samples.items[i]->weight;
+        buffer_put_text(out, i ? "," : "");
+        if (by_time)
+            put_milliseconds(out, weight.period);
+        else
+            buffer_put_format(out, "%" PRIu64, by_period ? weight.period : weight.samples);
+    }
+    buffer_put_text(out, "]}");
+}
+
+/* The profiler tells threads apart by tid, so a thread's later tracks get a suffix. */
+static json_t *thread_head(const struct tracks *tracks, const struct track *track)
+{
+    const struct thread *thread = &track->thread;
+    size_t measure = track->measure - tracks->measures.items;
+    int32_t pid = MAX(thread->pid, 0), tid = thread->tid < 0 ? pid : thread->tid;
+    OWNED_MEMORY char *name = track_name(tracks, track);
+    const char *process = profile_text(tracks->context->profile, thread->process_name);
+    return json_pack("{so so so so sb ss si sn si sn s[]}", "name", json_text(name), "processName",
+                     json_text(*process ? process : name), "pid", json_sprintf("%d", pid), "tid",
+                     measure ? json_sprintf("%d.%zu", tid, measure) : json_integer(tid),
+                     "isMainThread", pid == tid && !measure, "processType", "default",
+                     "processStartupTime", 0, "processShutdownTime", "registerTime", 0,
+                     "unregisterTime", "pausedRanges");
+}
+
+static void put_thread(struct buffer *out, struct tracks *tracks, const struct track *track)
+{
+    SCOPED(tables) struct tables tables = {&tracks->paths};
+    vector_each (sample, &track->samples) {
+        uint32_t node = call_paths_leaf(&tracks->paths, (*sample)->stack, (*sample)->stop);
+        vector_push(&tables.sample_stack, stack_of(&tables, node));
+    }
+    json_put(thread_head(tracks, track), out);
+    out->count--; /* The closing brace: the tables come first. */
+    put_samples(out, tracks, track, &tables.sample_stack);
+    put_tables(out, &tables);
+    buffer_put_text(out, "}");
+}
+
+static json_t *category(const char *name, const char *color)
+{
+    return json_pack("{ss ss s[s]}", "name", name, "color", color, "subcategories", "Other");
+}
+
+static json_t *trust_section(const struct profile *profile)
+{
+    json_t *entries = json_pack("[{ss ss so}]", "label", "Lost samples", "format", "integer",
+                                "value", json_count(profile_lost_samples(profile)));
+    SCOPED(strings) struct strings remarks = {0};
+    remarks_gather(&remarks, profile);
+    vector_each (remark, &remarks.texts)
+        json_array_append_new(entries, json_pack("{ss ss so}", "label", "Note", "format", "string",
+                                                 "value", json_text(*remark)));
+    return json_pack("[{ss so}]", "label", "Recording", "entries", entries);
+}
+
+static double interval_ms(const struct tracks *tracks)
+{
+    if (!tracks->measures.count)
+        return 1;
+    const struct measure *measure = &tracks->measures.items[0];
+    const struct event *event = &tracks->context->profile->events.items[measure->events.items[0]];
+    if (event->frequency)
+        return 1000.0 / event->frequency;
+    return measure->counts_time && event->period > 1 ? (double)event->period / NS_PER_MS : 1;
+}
+
+static json_t *meta(const struct tracks *tracks)
+{
+    const struct profile *profile = tracks->context->profile;
+    const char *command = profile_property(profile, "command");
+    return json_pack(
+        "{si si sf sf si si so ss s[ooo] s[] sb sb sb sb sb so}", "version", GECKO_VERSION,
+        "preprocessedProfileVersion", PROCESSED_VERSION, "interval", interval_ms(tracks),
+        "startTime", (double)remarks_wall_ns(profile, tracks->first_ns) / NS_PER_MS, "processType",
+        0, "stackwalk", 1, "product", json_text(command && *command ? command : "Sonde"),
+        "importedFrom", "Sonde", "categories", category("Other", "grey"),
+        category("User", "yellow"), category("Kernel", "orange"), "markerSchema", "symbolicated",
+        true, "symbolicationNotSupported", true, "usesOnlyOneStackType", true,
+        "doesNotUseFrameImplementation", true, "sourceCodeIsNotOnSearchfox", true, "extra",
+        trust_section(profile));
+}
+
+static void write_firefox(struct tracks *tracks, FILE *out)
+{
+    SCOPED(buffer) struct buffer text = {0};
+    buffer_put_text(&text, "{\"meta\":");
+    json_put(meta(tracks), &text);
+    buffer_put_text(&text, ",\"libs\":[],\"pages\":[],\"counters\":[],\"threads\":[\n");
+    vector_each (track, &tracks->all) {
+        buffer_put_text(&text, track == tracks->all.items ? "" : ",\n");
+        put_thread(&text, tracks, track);
+        tracks_flush(&text, false, out);
+    }
+    buffer_put_text(&text, "]}\n");
+    tracks_flush(&text, true, out);
+}
+
+struct exporter *firefox_create(const struct export_context *context)
+{
+    return tracks_exporter_create(context, write_firefox);
+}

@@ -1,0 +1,346 @@
+#include "export/pprof.h"
+
+#include "export/protobuf.h"
+#include "export/remarks.h"
+#include "export/tools.h"
+
+#include <ctype.h>
+#define ZLIB_CONST
+#include <zlib.h>
+
+enum {
+    PROFILE_SAMPLE_TYPE = 1,
+    PROFILE_SAMPLE,
+    PROFILE_MAPPING,
+    PROFILE_LOCATION,
+    PROFILE_FUNCTION,
+    PROFILE_STRING,
+    PROFILE_TIME = 9,
+    PROFILE_DURATION,
+    PROFILE_PERIOD_TYPE,
+    PROFILE_PERIOD,
+    PROFILE_COMMENT,
+    PROFILE_DEFAULT_TYPE,
+};
+enum { TYPE_NAME = 1, TYPE_UNIT };
+enum { SAMPLE_LOCATIONS = 1, SAMPLE_VALUES, SAMPLE_LABEL };
+enum { LABEL_KEY = 1, LABEL_TEXT };
+enum { MAPPING_ID = 1, MAPPING_LIMIT = 3, MAPPING_FILE = 5, MAPPING_BUILD_ID };
+enum { MAPPING_HAS_FUNCTIONS = 7, MAPPING_HAS_INLINE_FRAMES = 10 };
+enum { LOCATION_ID = 1, LOCATION_MAPPING, LOCATION_ADDRESS, LOCATION_LINE };
+enum { LINE_FUNCTION = 1, LINE_NUMBER };
+enum { FUNCTION_ID = 1, FUNCTION_NAME, FUNCTION_SYSTEM_NAME, FUNCTION_FILE };
+
+/* Strings are those of the writer. */
+struct pprof_function {
+    string_id name, system_name, file;
+};
+
+struct writer {
+    const struct pprof_part *part;
+    const struct profile *profile;
+    struct buffer message, locations;
+    struct strings strings;
+    ROW_SET(struct pprof_function) functions;
+    VECTOR(uint32_t) location_by_frame;
+    uint32_t location_by_stop[STOP_COUNT], location_count;
+    VECTOR(uint64_t) limit_by_module; /* above its highest address; 0 if it is unused */
+};
+
+static void writer_deinit(struct writer *writer)
+{
+    buffer_deinit(&writer->message);
+    buffer_deinit(&writer->locations);
+    strings_deinit(&writer->strings);
+    row_set_free(&writer->functions);
+    vector_free(&writer->location_by_frame);
+    vector_free(&writer->limit_by_module);
+}
+
+static string_id intern(struct writer *writer, const char *text)
+{
+    return strings_intern(&writer->strings, text);
+}
+
+static string_id intern_id(struct writer *writer, string_id text)
+{
+    return intern(writer, profile_text(writer->profile, text));
+}
+
+static void put_line(struct writer *writer, struct pprof_function function, uint32_t line)
+{
+    size_t start = protobuf_begin(&writer->locations, LOCATION_LINE);
+    protobuf_uint(&writer->locations, LINE_FUNCTION,
+                  row_set_intern(&writer->functions, function) + 1);
+    if (line)
+        protobuf_uint(&writer->locations, LINE_NUMBER, line);
+    protobuf_end(&writer->locations, start);
+}
+
+static size_t begin_location(struct writer *writer, uint32_t *id)
+{
+    size_t start = protobuf_begin(&writer->locations, PROFILE_LOCATION);
+    *id = ++writer->location_count;
+    protobuf_uint(&writer->locations, LOCATION_ID, *id);
+    return start;
+}
+
+static uint32_t location_of_frame(struct writer *writer, frame_id frame)
+{
+    uint32_t *id = vector_at(&writer->location_by_frame, frame);
+    if (*id)
+        return *id;
+    struct names *names = writer->part->names;
+    const struct locations *locations = names_of(names, frame);
+    struct function function = *profile_function(writer->profile, frame);
+    size_t start = begin_location(writer, id);
+    if (writer->profile->modules.items[function.module].path) {
+        uint64_t *limit = vector_at(&writer->limit_by_module, function.module);
+        *limit = MAX(*limit, MIN(locations->address, UINT64_MAX - 1) + 1);
+        protobuf_uint(&writer->locations, LOCATION_MAPPING, function.module);
+        protobuf_uint(&writer->locations, LOCATION_ADDRESS, locations->address);
+    }
+    for (const struct location *at = locations->items; at < locations->items + locations->count;
+         at++) {
+        struct pprof_function named = {intern(writer, names_label(names, at->routine)),
+                                       .file = intern_id(writer, at->file)};
+        /* pprof rewrites a name that equals its system name. */
+        if (!at->is_inlined && function.symbol != names_routine(names, at->routine)->name)
+            named.system_name = intern_id(writer, function.symbol);
+        put_line(writer, named, at->line);
+    }
+    protobuf_end(&writer->locations, start);
+    return *id;
+}
+
+static uint32_t location_of_stop(struct writer *writer, enum stop stop)
+{
+    uint32_t *id = &writer->location_by_stop[stop];
+    if (*id)
+        return *id;
+    OWNED_MEMORY char *name = string_format("[%s]", stop_name(stop));
+    size_t start = begin_location(writer, id);
+    put_line(writer, (struct pprof_function){intern(writer, name)}, 0);
+    protobuf_end(&writer->locations, start);
+    return *id;
+}
+
+static void put_pair(struct writer *writer, unsigned field, const char *first, const char *second)
+{
+    _Static_assert(+TYPE_NAME == +LABEL_KEY && +TYPE_UNIT == +LABEL_TEXT, "one layout serves both");
+    size_t start = protobuf_begin(&writer->message, field);
+    protobuf_uint(&writer->message, TYPE_NAME, intern(writer, first));
+    protobuf_uint(&writer->message, TYPE_UNIT, intern(writer, second));
+    protobuf_end(&writer->message, start);
+}
+
+/* Ids are text, as pprof would add up numbers and draw them as sizes. */
+static void put_labels(struct writer *writer, const struct thread *owner)
+{
+    const struct {
+        const char *key;
+        int32_t id;
+        string_id name;
+    } labels[] = {{"pid", owner->pid},
+                  {"tid", owner->tid},
+                  {"thread", 0, owner->comm},
+                  {"process", 0, owner->process_name}};
+    for (size_t i = 0; i < ARRAY_COUNT(labels); i++) {
+        char id[16];
+        snprintf(id, sizeof id, "%d", labels[i].id);
+        if (labels[i].name || labels[i].id > 0)
+            put_pair(writer, SAMPLE_LABEL, labels[i].key,
+                     labels[i].name ? profile_text(writer->profile, labels[i].name) : id);
+    }
+}
+
+static void put_sample(struct writer *writer, const struct tally_key *key, struct weight weight)
+{
+    struct buffer *out = &writer->message;
+    size_t sample = protobuf_begin(out, PROFILE_SAMPLE);
+    size_t list = protobuf_begin(out, SAMPLE_LOCATIONS);
+    for (stack_id id = key->stack; id; id = writer->profile->stacks.items[id].caller)
+        buffer_put_uleb(out, location_of_frame(writer, writer->profile->stacks.items[id].frame));
+    if (stop_is_cut(key->stop) || !key->stack)
+        buffer_put_uleb(out, location_of_stop(writer, key->stop));
+    protobuf_end(out, list);
+    list = protobuf_begin(out, SAMPLE_VALUES);
+    vector_each (measure, writer->part->measures) {
+        bool is_own = measure_has(measure, key->event);
+        buffer_put_uleb(out, is_own ? MIN(weight.samples, INT64_MAX) : 0);
+        buffer_put_uleb(out, is_own ? MIN(weight.period, INT64_MAX) : 0);
+    }
+    protobuf_end(out, list);
+    put_labels(writer, &writer->part->tally->owners.items[key->owner]);
+    protobuf_end(out, sample);
+}
+
+static void put_samples(struct writer *writer)
+{
+    const struct pprof_part *part = writer->part;
+    OWNED_VECTOR VECTOR(bool) is_measured = {0};
+    vector_each (measure, part->measures)
+        vector_each (event, &measure->events)
+            *vector_at(&is_measured, *event) = true;
+    for (size_t i = part->first_key; i < part->first_key + part->key_count; i++)
+        if (*vector_at(&is_measured, part->tally->keys.items[i].event))
+            put_sample(writer, &part->tally->keys.items[i], part->tally->weights.items[i]);
+}
+
+/* Servers file a profile by these names, and refuse most punctuation in them. */
+static char *type_name(const struct measure *measure, bool is_first)
+{
+    if (is_first && measure->counts_time && !measure->has_off_cpu)
+        return string_copy("cpu");
+    if (measure->has_off_cpu)
+        return string_copy(measure->events.count > 1 && strstr(measure->name, " + ") ? "wall"
+                                                                                     : "off_cpu");
+    char *name = string_copy(strcmp(measure->name, "samples") ? measure->name : "weight");
+    for (char *at = name; *at; at++)
+        *at = isalnum((uint8_t)*at) ? *at : '_';
+    return name;
+}
+
+static void put_types(struct writer *writer)
+{
+    const struct pprof_part *part = writer->part;
+    struct buffer *out = &writer->message;
+    if (!part->measures->count)
+        put_pair(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
+    vector_each (measure, part->measures) {
+        bool is_first = measure == part->measures->items;
+        OWNED_MEMORY char *name = type_name(measure, is_first);
+        OWNED_MEMORY char *samples = string_format("%s_samples", name);
+        const char *unit = measure->counts_time ? "nanoseconds" : "count";
+        put_pair(writer, PROFILE_SAMPLE_TYPE, is_first ? "samples" : samples, "count");
+        put_pair(writer, PROFILE_SAMPLE_TYPE, name, unit);
+        if (!is_first)
+            continue;
+        put_pair(writer, PROFILE_PERIOD_TYPE, name, unit);
+        protobuf_uint(out, PROFILE_PERIOD, measure->total.period / MAX(measure->total.samples, 1));
+        protobuf_uint(out, PROFILE_DEFAULT_TYPE,
+                      intern(writer, part->prefers_samples ? "samples" : name));
+    }
+}
+
+/* They claim every kind of name, so that pprof does not go looking for the binaries. */
+static void put_mappings(struct writer *writer)
+{
+    struct buffer *out = &writer->message;
+    for (module_id id = 0; id < writer->limit_by_module.count; id++) {
+        if (!writer->limit_by_module.items[id])
+            continue;
+        const struct module *module = &writer->profile->modules.items[id];
+        size_t start = protobuf_begin(out, PROFILE_MAPPING);
+        protobuf_uint(out, MAPPING_ID, id);
+        protobuf_uint(out, MAPPING_LIMIT, writer->limit_by_module.items[id]);
+        protobuf_uint(out, MAPPING_FILE, intern_id(writer, module->path));
+        protobuf_uint(out, MAPPING_BUILD_ID, intern_id(writer, module->build_id));
+        for (unsigned field = MAPPING_HAS_FUNCTIONS; field <= MAPPING_HAS_INLINE_FRAMES; field++)
+            protobuf_uint(out, field, true);
+        protobuf_end(out, start);
+    }
+}
+
+static void put_functions(struct writer *writer)
+{
+    struct buffer *out = &writer->message;
+    vector_each (function, &writer->functions) {
+        size_t start = protobuf_begin(out, PROFILE_FUNCTION);
+        protobuf_uint(out, FUNCTION_ID, function - writer->functions.items + 1);
+        protobuf_uint(out, FUNCTION_NAME, function->name);
+        protobuf_uint(out, FUNCTION_SYSTEM_NAME, function->system_name);
+        protobuf_uint(out, FUNCTION_FILE, function->file);
+        protobuf_end(out, start);
+    }
+}
+
+static void put_gzipped(struct span bytes, struct buffer *out)
+{
+    enum { GZIP_WINDOW_BITS = 15 + 16, MEMORY_LEVEL = 8, STEP = 1 << 20 };
+    z_stream stream = {0};
+    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
+                     Z_DEFAULT_STRATEGY) != Z_OK)
+        memory_checked(NULL);
+    for (int status = Z_OK; status != Z_STREAM_END;) {
+        size_t offered = MIN(bytes.size, STEP);
+        vector_reserve(out, out->count + STEP);
+        stream.next_in = bytes.bytes;
+        stream.avail_in = offered;
+        stream.next_out = out->items + out->count;
+        stream.avail_out = STEP;
+        status = deflate(&stream, offered == bytes.size ? Z_FINISH : Z_NO_FLUSH);
+        bytes = span_from(bytes, offered - stream.avail_in);
+        out->count += STEP - stream.avail_out;
+    }
+    deflateEnd(&stream);
+}
+
+size_t pprof_put(const struct pprof_part *part, struct buffer *out)
+{
+    SCOPED(writer) struct writer writer = {part, part->tally->profile};
+    struct buffer *message = &writer.message;
+    put_types(&writer);
+    put_samples(&writer);
+    put_mappings(&writer);
+    buffer_put(message, writer.locations.items, writer.locations.count);
+    put_functions(&writer);
+    protobuf_uint(message, PROFILE_TIME, part->start_wall_ns);
+    protobuf_uint(message, PROFILE_DURATION, part->duration_ns);
+    SCOPED(strings) struct strings remarks = {0};
+    remarks_gather(&remarks, writer.profile);
+    vector_each (remark, &remarks.texts)
+        protobuf_uint(message, PROFILE_COMMENT, intern(&writer, *remark));
+    for (string_id id = 0; id < strings_count(&writer.strings); id++)
+        protobuf_text(message, PROFILE_STRING, strings_get(&writer.strings, id));
+    put_gzipped(buffer_span(message), out);
+    return message->count;
+}
+
+struct pprof {
+    struct exporter exporter;
+    const struct export_context *context;
+    struct tally tally;
+    uint64_t first_ns, last_ns;
+};
+
+static void add_sample(void *context, const struct sample *sample)
+{
+    struct pprof *pprof = context;
+    pprof->first_ns = MIN(pprof->first_ns, sample->time_ns);
+    pprof->last_ns = MAX(pprof->last_ns, sample->time_ns);
+    tally_add(&pprof->tally, sample);
+}
+
+static struct error *write_pprof(struct exporter *exporter, FILE *out)
+{
+    struct pprof *pprof = (struct pprof *)exporter;
+    const struct export_context *context = pprof->context;
+    SCOPED(measures) struct measures measures = tally_measures(&pprof->tally, context->joins_time);
+    SCOPED(buffer) struct buffer bytes = {0};
+    uint64_t first_ns = MIN(pprof->first_ns, pprof->last_ns);
+    pprof_put(&(struct pprof_part){&pprof->tally, context->names, &measures, 0,
+                                   pprof->tally.keys.count,
+                                   remarks_wall_ns(context->profile, first_ns),
+                                   pprof->last_ns - first_ns, context->weight == WEIGHT_SAMPLES},
+              &bytes);
+    fwrite(bytes.items, 1, bytes.count, out);
+    return NULL;
+}
+
+static void destroy(struct exporter *exporter)
+{
+    tally_deinit(&((struct pprof *)exporter)->tally);
+    free(exporter);
+}
+
+struct exporter *pprof_create(const struct export_context *context)
+{
+    unsigned split = context->split ? SPLIT_PID | SPLIT_TID | SPLIT_COMM | SPLIT_PROCESS_NAME : 0;
+    struct pprof *pprof = NEW(struct pprof);
+    *pprof = (struct pprof){{{pprof, add_sample}, write_pprof, destroy},
+                            context,
+                            {context->profile, split},
+                            UINT64_MAX};
+    return &pprof->exporter;
+}
