@@ -61,9 +61,10 @@ def many_samples(count=40):
     return [LIBRARY, *(sample(10 + n, 0x10000 + n, 0x10800) for n in range(count))]
 
 
-@pytest.mark.parametrize("is_pipe", [False, True])
+@pytest.mark.parametrize("form", ["file", "pipe", "directory"])
 @pytest.mark.parametrize("options", [[], ["-z"]])
-def test_each_sample_is_as_perf_reads_it(program, is_pipe, options):
+def test_each_sample_is_as_perf_reads_it(program, form, options):
+    is_pipe, options = form == "pipe", options + ["--threads"] * (form == "directory")
     piped = perf.perf_record("-" if is_pipe else "in", *DWARF, *options, program)
     if is_pipe:
         Path("in").write_bytes(piped)

@@ -23,6 +23,10 @@ static struct error *refuse(struct span bytes, const char *name)
 struct error *input_read(const char *path, const struct name_settings *settings,
                          struct profile *profile, const struct sink *sink)
 {
+    /* With --threads or --kcore, perf writes a directory. */
+    OWNED_MEMORY char *inner = string_format("%s/data", path);
+    if (strcmp(path, "-") != 0 && access(inner, F_OK) == 0)
+        path = inner;
     SCOPED(mapped_file) struct mapped_file file = {0};
     TRY(mapped_file_open(&file, path));
     const char *name = strcmp(path, "-") == 0 ? "standard input" : path;

@@ -1,6 +1,7 @@
 #include "import/perf_events.h"
 
 #include "kernel/event_names.h"
+#include "record/pipeline.h"
 
 #include <inttypes.h>
 
@@ -54,17 +55,14 @@ static bool is_off_cpu(const struct perf_events *events, const struct perf_event
            (events->has_off_cpu && strcmp(name, "sched:sched_switch") == 0);
 }
 
-static uint32_t flags_of(struct perf_events *events, const struct perf_event_attr *attr,
-                         const char *name)
+static bool is_follower(struct perf_events *events, const struct perf_event_attr *attr)
 {
-    bool is_follower = events->leader_reads_group &&
-                       (!attr->sample_period || attr->sample_period >= ENDLESS_PERIOD);
-    if (!is_follower)
-        events->leader_reads_group =
-            (attr->sample_type & PERF_SAMPLE_READ) && (attr->read_format & PERF_FORMAT_GROUP);
-    return (is_follower ? EVENT_FOLLOWER : 0) | (event_counts_time(attr) ? EVENT_COUNTS_TIME : 0) |
-           (is_off_cpu(events, attr, name) ? EVENT_OFF_CPU | EVENT_COUNTS_TIME : 0) |
-           (attr->exclude_user ? EVENT_NO_USER : 0) | (attr->exclude_kernel ? EVENT_NO_KERNEL : 0);
+    if (events->leader_reads_group &&
+        (!attr->sample_period || attr->sample_period >= ENDLESS_PERIOD))
+        return true;
+    events->leader_reads_group =
+        (attr->sample_type & PERF_SAMPLE_READ) && (attr->read_format & PERF_FORMAT_GROUP);
+    return false;
 }
 
 void perf_events_add(struct perf_events *events, const struct perf_header *header)
@@ -72,13 +70,15 @@ void perf_events_add(struct perf_events *events, const struct perf_header *heade
     struct profile *profile = header->profile;
     while (events->ids.count < header->attrs.count) {
         const struct perf_attr *added = &header->attrs.items[events->ids.count];
-        const struct perf_event_attr *attr = &added->attr;
-        struct event event = {attr->config,       attr->config1,
-                              attr->config2,      .name = name_of(header, added),
-                              .type = attr->type, .position = events->ids.count};
-        event.flags = flags_of(events, attr, profile_text(profile, event.name));
-        if (!(event.flags & EVENT_FOLLOWER))
-            *(attr->freq ? &event.frequency : &event.period) = attr->sample_period;
+        const char *name = profile_text(profile, name_of(header, added));
+        struct event event =
+            pipeline_describe_event(profile, name, &added->attr, events->ids.count);
+        if (is_off_cpu(events, &added->attr, name))
+            event.flags |= EVENT_OFF_CPU | EVENT_COUNTS_TIME;
+        if (is_follower(events, &added->attr)) {
+            event.flags |= EVENT_FOLLOWER;
+            event.period = 0;
+        }
         event_id id = row_set_intern(&profile->events, event);
         vector_push(&events->ids, id);
     }

@@ -227,6 +227,7 @@ struct error *perf_header_read(struct perf_header *header, struct span file)
         read_event_type(header, &types);
     for (unsigned feature = FEATURE_FILE; feature <= FEATURE_INIT_MAP; feature++)
         header->is_simpleperf |= has_bit(bits, feature);
+    header->has_siblings = has_bit(bits, FEATURE_DIR_FORMAT);
 
     /* perf writes the size of the data, and the features, when it ends. */
     header->data = span_slice(file, data_offset, data_size);

@@ -26,6 +26,7 @@ struct perf_header {
     struct span features[PERF_FEATURE_BITS]; /* of a file; empty where there is none */
     bool is_open_ended; /* a pipe, or a cut file: its data may end within a record */
     bool is_cut, is_simpleperf, has_machine;
+    bool has_siblings;              /* most records are in numbered files beside this one */
     const uint8_t *damaged_feature; /* or NULL */
     uint16_t machine;               /* EM_*, or 0 */
     struct strings paths;

@@ -11,8 +11,9 @@ struct stored_record {
     uint64_t time_ns;
     const uint8_t *bytes;
     uint32_t size;
-    uint16_t attr; /* the index of its event */
-    bool is_copy;
+    uint16_t attr;      /* the index of its event */
+    uint16_t part : 15; /* and of its file */
+    uint16_t is_copy : 1;
 };
 
 static inline size_t stored_record_copied_bytes(const struct stored_record *record)

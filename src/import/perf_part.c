@@ -1,0 +1,64 @@
+#include "import/perf_part.h"
+
+/* The kernel maps pages around the one that is touched, up to a huge page of them. */
+enum { RELEASE_BYTES = 16 << 20, FAULT_AROUND_BYTES = 2 << 20 };
+
+void perf_parts_add(struct perf_parts *parts, const struct mapped_file *file, const char *path,
+                    struct perf_stream stream)
+{
+    vector_push(&parts->all, (struct perf_part){*file, string_copy(path), .stream = stream});
+}
+
+struct error *perf_parts_add_siblings(struct perf_parts *parts, const char *path)
+{
+    for (unsigned number = 0; number <= PERF_MOST_PARTS; number++) {
+        OWNED_MEMORY char *sibling = string_format("%s.%u", path, number);
+        struct mapped_file file;
+        if (number && access(sibling, F_OK) < 0)
+            return NULL;
+        TRY(mapped_file_open(&file, sibling));
+        perf_parts_add(parts, &file, sibling, (struct perf_stream){file.span});
+        parts->all.items[parts->all.count - 1].owns_file = true;
+    }
+    return error_new("%s has more parts than the limit of %d", path, PERF_MOST_PARTS);
+}
+
+struct perf_part *perf_parts_next(struct perf_parts *parts)
+{
+    struct perf_part *next = NULL;
+    vector_each (part, &parts->all)
+        if (!part->has_ended && (!next || part->last_ns < next->last_ns))
+            next = part;
+    return next;
+}
+
+static void release(struct perf_part *part)
+{
+    size_t from = part->touched_from - MIN(part->touched_from, FAULT_AROUND_BYTES);
+    mapped_file_release(&part->file, span_slice(part->file.span, from, part->touched_to - from));
+    part->touched_from = part->touched_to = 0;
+}
+
+void perf_parts_touch(struct perf_parts *parts, struct perf_part *part, struct span bytes)
+{
+    size_t offset = bytes.bytes - part->file.span.bytes;
+    part->touched_from = part->touched_to ? MIN(part->touched_from, offset) : offset;
+    part->touched_to = MAX(part->touched_to, offset + bytes.size);
+    parts->touched_bytes += bytes.size;
+    if (LIKELY(parts->touched_bytes < RELEASE_BYTES))
+        return;
+    vector_each (each, &parts->all)
+        release(each);
+    parts->touched_bytes = 0;
+}
+
+void perf_parts_deinit(struct perf_parts *parts)
+{
+    vector_each (part, &parts->all) {
+        perf_stream_deinit(&part->stream);
+        if (part->owns_file)
+            mapped_file_deinit(&part->file);
+        free(part->path);
+    }
+    vector_free(&parts->all);
+}
