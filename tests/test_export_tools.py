@@ -122,8 +122,8 @@ def test_time_off_the_cpu_stays_apart_and_is_weighed():
     threads = json.loads(export(path, "firefox", "--root", "process").read_bytes())["threads"]
     assert [(one["samples"]["weightType"], round(sum(one["samples"]["weight"]), 6))
             for one in threads] == [("samples", 208), ("tracing-ms", 344.124304)]
-    assert sum(int(period) for period, event in perf.perf_script(export(path, "perf"), "period,event")
-               if event == "off-cpu:") == 344124304
+    lines = perf.perf_script(export(path, "perf"), "period,event")
+    assert sum(int(period) for period, event in lines if event == "off-cpu:") == 344124304
 
 
 def test_perfetto_counts_losses_as_its_own_profiler_does(inputs):

@@ -11,7 +11,8 @@ import pytest
 
 import perf_files as perf
 from perf_files import FINISHED_ROUND, comm, file_mode, mmap, record, sample, trailer, words
-from support import compile_program, need, read_samples, run, sonde, sonde_json, user_symbols
+from support import (IS_ROOT, compile_program, need, read_samples, run, sonde, sonde_json,
+                     user_symbols)
 
 CLOCK = ["-e", "cpu-clock:u", "-F", "2000"]
 DWARF = [*CLOCK, "--call-graph", "dwarf"]
@@ -75,6 +76,18 @@ def test_each_sample_is_as_perf_reads_it(program, form, options):
                                                          "--hide-call-graph")]
     assert_unwound(samples)
     assert not sonde_json("info", "in")["interrupted"]
+
+
+def test_a_pipe_has_no_build_ids_but_may_be_of_the_running_kernel():
+    data = perf.perf_record("-", "-e", "cpu-clock", "dd", "if=/dev/zero", "of=/dev/null",
+                            "count=100000")
+    leaves = [one["frames"][0] for one in samples_in(data)]
+    if not any(leaf["kernel"] for leaf in leaves) or not IS_ROOT:
+        pytest.skip("only root may see the kernel's samples and symbols")
+    assert any(leaf["kernel"] and leaf["symbol"] for leaf in leaves)
+    os.utime("in", (1, 1))
+    assert not any(one["frames"][0]["kernel"] and one["frames"][0]["symbol"]
+                   for one in read_samples("in"))
 
 
 def test_a_writer_killed_by_its_own_child_is_read(program):

@@ -13,7 +13,6 @@ static void relay_sample(void *context, const struct sample *sample)
 {
     const struct perf_feed *feed = context;
     struct sample whole = *sample;
-    memcpy(whole.counters, feed->counters, sizeof whole.counters);
     /* simpleperf has unwound the stack itself, and does not say why it stopped. */
     if (feed->header->is_simpleperf && whole.stop == STOP_CHAIN_ENDED)
         whole.stop = STOP_UNKNOWN;
@@ -87,14 +86,16 @@ static void complete_sample(struct perf_feed *feed, const struct held_record *he
     feed->has_samples = true;
     if (held->user_chain.size)
         join_chains(feed, sample, held->user_chain);
-    memset(feed->counters, 0, sizeof feed->counters);
     if (sample->parts[PART_COUNTERS].size) {
+        memset(feed->counters, 0, sizeof feed->counters);
         uint64_t own = perf_events_read_counters(&feed->events, feed->header, held->stored.attr,
                                                  sample, feed->counters);
         /* As perf has it: all counts of a sample then cover the same stretch. */
         if (own && !feed->header->is_simpleperf)
             sample->sample.period = own;
-        sample->parts[PART_COUNTERS] = (struct span){0};
+        sample->parts[PART_COUNTERS] =
+            (struct span){(const uint8_t *)feed->counters, sizeof feed->counters};
+        sample->sample.counters_are_growth = true;
     }
     /* A guest's addresses would get the names of the host's code. */
     if (sample->in_guest) {
@@ -136,8 +137,8 @@ static void identify_file(struct perf_feed *feed, struct record *map)
     if (!map->map.build_id.size)
         map->map.build_id = perf_header_build_id(
             feed->header, text_starts_with(path, KERNEL_NAME) ? KERNEL_NAME : path);
-    if (!map->map.build_id.size && !map->in_kernel)
-        perf_files_screen(map, feed->header->profile, feed->end_wall_ns);
+    if (!map->map.build_id.size)
+        perf_files_identify(map, feed->header->profile, feed->end_wall_ns);
 }
 
 static void feed_record(struct perf_feed *feed, const struct held_record *held,
