@@ -1,27 +1,20 @@
 #include "binary/binary.h"
 
+#include "base/text.h"
+#include "binary/debug_search.h"
+#include "binary/vdso_names.h"
+
 struct image *binary_image(const struct binary *binary)
 {
     return binary->image && image_is_intact(binary->image) ? binary->image : NULL;
 }
 
-static struct image *open_debug_image(const struct build_id *id)
-{
-    char hex[BUILD_ID_TEXT_SIZE];
-    build_id_format(id, hex);
-    OWNED_MEMORY char *path = string_format("/usr/lib/debug/.build-id/%.2s/%s.debug", hex, hex + 2);
-    OWNED(image) struct image *image = NULL;
-    if (error_discard(image_open(path, &image)))
-        return NULL;
-    return build_id_matches(&image->build_id, id) ? MOVE(image) : NULL;
-}
-
 struct image *binary_debug_image(struct binary *binary)
 {
-    if (!binary->has_debug_image && binary->build_id.size)
-        binary->debug_image = open_debug_image(&binary->build_id);
+    if (!binary->has_debug_image && (binary->build_id.size || binary_image(binary)))
+        binary->debug_image = debug_search(binary);
     binary->has_debug_image = true;
-    return binary->debug_image;
+    return binary->debug_image && image_is_intact(binary->debug_image) ? binary->debug_image : NULL;
 }
 
 const struct go_table *binary_go_table(struct binary *binary)
@@ -32,13 +25,21 @@ const struct go_table *binary_go_table(struct binary *binary)
     return &binary->go_table;
 }
 
+static bool has_source_of_symbols(const struct binary *binary)
+{
+    return binary->image ? image_is_intact(binary->image) : binary->is_named_by_debug_file;
+}
+
 const struct symbols *binary_symbols(struct binary *binary)
 {
-    if (binary->has_symbols || !binary_image(binary))
+    if (binary->has_symbols || !has_source_of_symbols(binary))
         return &binary->symbols;
     binary->has_symbols = true;
-    symbols_add_image(&binary->symbols, binary->image);
-    if (!image_section(binary->image, ".symtab").bytes.size) {
+    if (binary->image) {
+        symbols_add_image(&binary->symbols, binary->image);
+        binary->plt = plt_extent(binary->image);
+    }
+    if (!binary->image || !image_has_section(binary->image, ".symtab")) {
         if (binary_debug_image(binary))
             symbols_add_image(&binary->symbols, binary->debug_image);
         else
@@ -50,7 +51,33 @@ const struct symbols *binary_symbols(struct binary *binary)
 
 const struct symbol *binary_find_symbol(struct binary *binary, uint64_t address)
 {
-    return binary_image(binary) ? symbols_find(binary_symbols(binary), address) : NULL;
+    return has_source_of_symbols(binary) ? symbols_find(binary_symbols(binary), address) : NULL;
+}
+
+const struct symbol *binary_find_name(struct binary *binary, uint64_t address)
+{
+    const struct symbol *symbol = binary_find_symbol(binary, address);
+    bool is_vdso = binary->kind == BINARY_VDSO;
+    bool may_be_stub = address >= binary->plt.start && address < binary->plt.end;
+    /* mold gives its stubs symbols of its own making. */
+    if (!binary_image(binary) || !(may_be_stub || is_vdso) ||
+        (symbol && !symbol->is_open_ended && !strstr(symbol->name, "$plt")))
+        return symbol;
+    if (!binary->has_stubs) {
+        if (is_vdso)
+            vdso_add_jump_targets(binary->image, &binary->symbols, &binary->stubs);
+        else
+            plt_add_symbols(binary->image, &binary->symbols, &binary->stub_names, &binary->stubs);
+        symbols_finish(&binary->stubs);
+        binary->has_stubs = true;
+    }
+    const struct symbol *stub = symbols_find(&binary->stubs, address);
+    return stub ? stub : symbol;
+}
+
+size_t binary_name_length(const char *name)
+{
+    return text_ends_with(name, PLT_SUFFIX) ? strlen(name) : strcspn(name, "@");
 }
 
 void binary_destroy(struct binary *binary)
@@ -58,6 +85,8 @@ void binary_destroy(struct binary *binary)
     if (!binary)
         return;
     symbols_deinit(&binary->symbols);
+    symbols_deinit(&binary->stubs);
+    arena_deinit(&binary->stub_names);
     image_destroy(binary->debug_image);
     image_destroy(binary->image);
     free(binary->path);

@@ -3,6 +3,8 @@
 
 #include "binary/carried.h"
 #include "binary/go_table.h"
+#include "binary/places.h"
+#include "binary/plt.h"
 
 /* Recordings store these values. */
 enum binary_kind {
@@ -30,21 +32,29 @@ struct binary {
     uint64_t code_hash; /* where there is no build id */
     struct image *image;
     struct carried_table *carried; /* the store's, or NULL */
+    struct file_search search;     /* for the files that go with it */
+    bool is_named_by_debug_file; /* set by a user who has ELF addresses although it has no image */
 
     /* Loaded on first use, through the functions below. */
     struct image *debug_image;
-    struct symbols symbols;
+    struct symbols symbols, stubs;
+    struct plt_extent plt;
+    struct arena stub_names;
     struct go_table go_table;
-    bool has_debug_image, has_symbols, has_go_table;
+    bool has_debug_image, has_symbols, has_stubs, has_go_table;
 };
 
 /** The image, or NULL where there is none or its file has been overwritten since. */
 struct image *binary_image(const struct binary *binary);
-/** The separate debug file, or NULL. */
+/** The separate debug file, or else the image's MiniDebugInfo, or NULL. */
 struct image *binary_debug_image(struct binary *binary);
 const struct go_table *binary_go_table(struct binary *binary);
 /** Every function symbol from every source, aliases included. */
 const struct symbols *binary_symbols(struct binary *binary);
 /** The function at the ELF address @p address, or NULL. */
 const struct symbol *binary_find_symbol(struct binary *binary, uint64_t address);
+/** As binary_find_symbol(), and also code that has no symbol of its own, such as "memcpy@plt". */
+const struct symbol *binary_find_name(struct binary *binary, uint64_t address);
+/** How much of a symbol's @p name to show: a symtab spells a version into it. */
+size_t binary_name_length(const char *name);
 void binary_destroy(struct binary *binary);

@@ -36,6 +36,16 @@ bool build_id_matches(const struct build_id *a, const struct build_id *b)
     return a->size && b->size && memcmp(a->bytes, b->bytes, PERF_BUILD_ID_SIZE) == 0;
 }
 
+size_t build_id_true_size(const struct build_id *id)
+{
+    static const uint8_t zeros[PERF_BUILD_ID_SIZE];
+    /* Linkers make ids of 8, 16 or 20 bytes. */
+    for (size_t size = 8; id->size == PERF_BUILD_ID_SIZE && size <= 16; size += 8)
+        if (memcmp(id->bytes + size, zeros, PERF_BUILD_ID_SIZE - size) == 0)
+            return size;
+    return id->size;
+}
+
 struct build_id build_id_parse(const char *hex)
 {
     struct build_id id = {0};

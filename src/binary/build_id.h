@@ -16,6 +16,8 @@ struct build_id build_id_from(struct span bytes);
 struct build_id build_id_from_notes(struct span notes);
 /** Whether both name one build. perf.data pads ids with zeros, or cuts them, to 20 bytes. */
 bool build_id_matches(const struct build_id *a, const struct build_id *b);
+/** The size of @p id without the zeros with which perf.data pads a shorter one. */
+size_t build_id_true_size(const struct build_id *id);
 /** The reverse of build_id_format(). It ends at the first character that is no digit. */
 struct build_id build_id_parse(const char *hex);
 void build_id_format(const struct build_id *id, char out[BUILD_ID_TEXT_SIZE]);

@@ -1,6 +1,7 @@
 #include "binary/image.h"
 
 #include "base/text.h"
+#include "binary/unpack.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -16,6 +17,8 @@ static void read_program_header(struct image *image, const GElf_Phdr *header)
                                                        header->p_filesz, header->p_flags & PF_X});
     } else if (header->p_type == PT_GNU_EH_FRAME) {
         image->eh_frame_hdr = (struct section){bytes, header->p_vaddr};
+    } else if (header->p_type == PT_DYNAMIC) {
+        image->dynamic = bytes;
     } else if (header->p_type == PT_NOTE && !image->build_id.size) {
         image->build_id = build_id_from_notes(bytes);
         if (image->build_id.size)
@@ -50,40 +53,69 @@ static bool read_headers(struct image *image)
     return true;
 }
 
-struct image *image_from_fd(int fd, uint64_t size)
+struct image *image_from_member(int fd, uint64_t file_size, uint64_t offset, uint64_t size)
 {
     OWNED(image) struct image *image = NEW(struct image);
-    if (!mapped_file_init(&image->file, fd, size))
+    /* libelf reads headers in place. */
+    if (offset % sizeof(uint64_t) || !mapped_file_init(&image->file, fd, file_size))
         return NULL;
-    image->bytes = image->file.span;
+    image->bytes = span_slice(image->file.span, offset, size);
+    image->member_offset = offset;
+    return read_headers(image) ? MOVE(image) : NULL;
+}
+
+struct image *image_from_fd(int fd, uint64_t size)
+{
+    return image_from_member(fd, size, 0, size);
+}
+
+struct image *image_from_buffer(struct buffer *buffer)
+{
+    OWNED(image) struct image *image = NEW(struct image);
+    image->owned_bytes = buffer->items;
+    image->bytes = buffer_span(buffer);
+    *buffer = (struct buffer){0};
     return read_headers(image) ? MOVE(image) : NULL;
 }
 
 struct image *image_from_bytes(struct span bytes)
 {
-    OWNED(image) struct image *image = NEW(struct image);
-    image->owned_bytes = memory_copy(bytes.bytes, bytes.size);
-    image->bytes = (struct span){image->owned_bytes, bytes.size};
-    return read_headers(image) ? MOVE(image) : NULL;
+    struct buffer copy = {0};
+    buffer_put(&copy, bytes.bytes, bytes.size);
+    return image_from_buffer(&copy);
 }
 
 struct error *image_open(const char *path, struct image **out)
 {
-    OWNED_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
+    /* Paths come from recordings and debug files, and merely opening a device can set it going. */
     struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        return error_new("%s is not a regular file", path);
+    OWNED_FD int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0 || fstat(fd, &status) < 0)
         return error_errno("cannot open %s", path);
-    *out = S_ISREG(status.st_mode) ? image_from_fd(fd, status.st_size) : NULL;
+    *out = image_from_fd(fd, status.st_size);
     if (!*out)
         return error_new("%s is not a little-endian ELF file", path);
     (*out)->path = string_copy(path);
     return NULL;
 }
 
+struct image *image_open_build(const char *path, const struct build_id *id)
+{
+    OWNED(image) struct image *image = NULL;
+    if (!id->size || error_discard(image_open(path, &image)))
+        return NULL;
+    return build_id_matches(&image->build_id, id) ? MOVE(image) : NULL;
+}
+
 void image_destroy(struct image *image)
 {
     if (!image)
         return;
+    vector_each (section, &image->unpacked)
+        free((void *)section->bytes.bytes);
+    vector_free(&image->unpacked);
     elf_end(image->elf);
     vector_free(&image->segments);
     mapped_file_deinit(&image->file);
@@ -102,28 +134,63 @@ static bool is_gnu_compressed_name(const char *found, const char *wanted)
     return text_starts_with(found, ".zdebug") && strcmp(found + 2, wanted + 1) == 0;
 }
 
-struct section image_section(struct image *image, const char *name)
+struct section_header {
+    GElf_Shdr fields;
+    size_t index;
+    bool is_gnu_compressed;
+};
+
+static bool find_section(struct image *image, const char *name, struct section_header *out)
 {
     size_t names;
     if (elf_getshdrstrndx(image->elf, &names) != 0)
-        return (struct section){0};
+        return false;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-        GElf_Shdr header;
-        const char *found =
-            gelf_getshdr(section, &header) ? elf_strptr(image->elf, names, header.sh_name) : NULL;
-        if (!found || header.sh_type == SHT_NOBITS)
-            continue;
-        if (is_gnu_compressed_name(found, name))
-            elf_compress_gnu(section, 0, 0); /* Fails harmlessly the second time. */
-        else if (strcmp(found, name) != 0)
-            continue;
-        if ((header.sh_flags & SHF_COMPRESSED) && elf_compress(section, 0, 0) < 0)
-            break;
-        Elf_Data *data = elf_getdata(section, NULL);
-        if (data && data->d_buf)
-            return (struct section){{data->d_buf, data->d_size}, header.sh_addr};
+        const char *found = gelf_getshdr(section, &out->fields)
+                                ? elf_strptr(image->elf, names, out->fields.sh_name)
+                                : NULL;
+        out->index = elf_ndxscn(section);
+        out->is_gnu_compressed = found && is_gnu_compressed_name(found, name);
+        if (out->is_gnu_compressed || (found && strcmp(found, name) == 0))
+            return true;
     }
-    return (struct section){0};
+    return false;
+}
+
+bool image_has_section(struct image *image, const char *name)
+{
+    struct section_header header;
+    return find_section(image, name, &header) && header.fields.sh_type != SHT_NOBITS;
+}
+
+bool image_lacks_code(struct image *image)
+{
+    struct section_header header;
+    return find_section(image, ".text", &header) && header.fields.sh_type == SHT_NOBITS;
+}
+
+static struct span unpacked(struct image *image, const struct section_header *header,
+                            struct span stored)
+{
+    vector_each (section, &image->unpacked)
+        if (section->index == header->index)
+            return section->bytes;
+    struct span bytes = unpack_section(stored, header->is_gnu_compressed ? PACKING_GNU
+                                               : image->word_size == 8   ? PACKING_ELF_64
+                                                                         : PACKING_ELF_32);
+    vector_push(&image->unpacked, (struct unpacked_section){header->index, bytes});
+    return bytes;
+}
+
+struct section image_section(struct image *image, const char *name)
+{
+    struct section_header header;
+    if (!find_section(image, name, &header) || header.fields.sh_type == SHT_NOBITS)
+        return (struct section){0};
+    struct span bytes = span_slice(image->bytes, header.fields.sh_offset, header.fields.sh_size);
+    if (header.is_gnu_compressed || (header.fields.sh_flags & SHF_COMPRESSED))
+        bytes = unpacked(image, &header, bytes);
+    return (struct section){bytes, bytes.size ? header.fields.sh_addr : 0};
 }
 
 struct span image_bytes_at(const struct image *image, uint64_t address)
@@ -145,11 +212,20 @@ const struct segment *image_code_segment(const struct image *image, uint64_t add
     return NULL;
 }
 
+bool image_starts_code_at(const struct image *image, uint64_t file_offset)
+{
+    vector_each (segment, &image->segments)
+        if (segment->executable && segment->file_offset - file_offset < SMALLEST_PAGE)
+            return true;
+    return false;
+}
+
 bool image_mapping_address(const struct image *image, uint64_t file_offset, uint64_t size,
                            uint64_t *address)
 {
     /* lld packs segments, so that several share a page of the file: only executable ones count. */
     const struct segment *best = NULL;
+    file_offset -= image->member_offset;
     vector_each (segment, &image->segments) {
         bool overlaps = segment->file_offset < file_offset + size &&
                         file_offset < segment->file_offset + segment->file_size;

@@ -16,6 +16,8 @@ struct binary_query {
 
 struct binary_store_settings {
     const char *symfs; /* a directory that stands for the target's root, or NULL */
+    enum downloads downloads;
+    bool needs_proof; /* a file that a query does not identify is taken only from the symfs */
 };
 
 struct binary_store;
@@ -27,6 +29,9 @@ DEFINE_OWNED(binary_store)
 
 /** Never NULL: a binary that was not found says so itself. The store owns it. */
 struct binary *binary_store_find(struct binary_store *store, const struct binary_query *query);
+/** A binary that takes over @p image, for which the caller vouches. NULL if that is. */
+struct binary *binary_store_adopt(struct binary_store *store, const char *path,
+                                  enum binary_kind kind, struct image *image);
 /** The table for @p path, made on first use. The store owns it. */
 struct carried_table *binary_store_carry(struct binary_store *store, const char *path,
                                          const struct carried_layout *layout);

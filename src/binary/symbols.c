@@ -58,8 +58,59 @@ static void add_table(struct symbols *symbols, struct image *image, Elf_Scn *sec
     }
 }
 
+/* The address that the dynamic section gives for @p tag, or 0. */
+static uint64_t dynamic_address(const struct image *image, uint64_t tag)
+{
+    for (struct cursor entries = cursor_over(image->dynamic); entries.left;) {
+        uint64_t found = cursor_uint(&entries, image->word_size);
+        uint64_t address = cursor_uint(&entries, image->word_size);
+        if (found == tag)
+            return image_bytes_at(image, address).size ? address : address - image->load_bias;
+        if (found == DT_NULL)
+            break;
+    }
+    return 0;
+}
+
+/* Nothing gives the size of the table, but it ends where another of the loader's begins. */
+static struct span dynamic_symbols(const struct image *image)
+{
+    static const uint32_t tags[] = {DT_STRTAB,  DT_HASH,   DT_GNU_HASH, DT_VERSYM,
+                                    DT_VERNEED, DT_VERDEF, DT_REL,      DT_RELA};
+    uint64_t start = dynamic_address(image, DT_SYMTAB), end = UINT64_MAX;
+    for (size_t i = 0; i < ARRAY_COUNT(tags); i++) {
+        uint64_t address = dynamic_address(image, tags[i]);
+        end = address > start ? MIN(end, address) : end;
+    }
+    return start ? span_slice(image_bytes_at(image, start), 0, end - start) : (struct span){0};
+}
+
+static void add_without_sections(struct symbols *symbols, const struct image *image)
+{
+    struct span text = image_bytes_at(image, dynamic_address(image, DT_STRTAB));
+    for (struct cursor table = cursor_over(dynamic_symbols(image)); table.left;) {
+        GElf_Sym entry = {.st_name = cursor_u32(&table)};
+        if (image->word_size == 4) {
+            entry.st_value = cursor_u32(&table) & (image->machine == EM_ARM ? ~1U : ~0U);
+            entry.st_size = cursor_u32(&table);
+        }
+        entry.st_info = cursor_u16(&table);
+        entry.st_shndx = cursor_u16(&table);
+        if (image->word_size == 8) {
+            entry.st_value = cursor_u64(&table);
+            entry.st_size = cursor_u64(&table);
+        }
+        const char *name = span_string(text, entry.st_name);
+        if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF && *name)
+            symbols_add(symbols, (struct symbol){entry.st_value, name,
+                                                 MIN(entry.st_size, UINT32_MAX), rank_of(&entry)});
+    }
+}
+
 void symbols_add_image(struct symbols *symbols, struct image *image)
 {
+    if (!elf_nextscn(image->elf, NULL))
+        add_without_sections(symbols, image);
     for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
         GElf_Shdr header;
         if (gelf_getshdr(section, &header) &&
@@ -73,6 +124,8 @@ static bool is_preferred(const struct symbol *a, const struct symbol *b)
 {
     if (a->is_open_ended != b->is_open_ended)
         return b->is_open_ended;
+    if (!a->size != !b->size)
+        return a->size;
     if (a->rank != b->rank)
         return a->rank > b->rank;
     size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
@@ -81,20 +134,37 @@ static bool is_preferred(const struct symbol *a, const struct symbol *b)
     return strlen(a->name) >= strlen(b->name);
 }
 
+/* @p first and the symbol after it are in the order of their addresses. */
+static void settle_pair(struct symbol *first)
+{
+    struct symbol *second = first + 1;
+    if (first->address == second->address && is_preferred(first, second)) {
+        struct symbol preferred = *first;
+        *first = *second;
+        *second = preferred;
+    }
+    if (first->is_open_ended)
+        first->size = MIN(first->size, second->address - first->address);
+}
+
 void symbols_finish(struct symbols *symbols)
 {
     struct symbol *all = symbols->sorted.items;
-    size_t count = symbols->sorted.count;
-    sort_by_leading_key(all, count, sizeof *all);
-    for (size_t i = 0; i + 1 < count; i++) {
-        if (all[i].address == all[i + 1].address && is_preferred(&all[i], &all[i + 1])) {
-            struct symbol preferred = all[i];
-            all[i] = all[i + 1];
-            all[i + 1] = preferred;
-        }
-        if (all[i].is_open_ended)
-            all[i].size = MIN(all[i].size, all[i + 1].address - all[i].address);
-    }
+    sort_by_leading_key(all, symbols->sorted.count, sizeof *all);
+    for (size_t i = 0; i + 1 < symbols->sorted.count; i++)
+        settle_pair(&all[i]);
+}
+
+bool symbols_append(struct symbols *symbols, struct symbol symbol)
+{
+    symbols_add(symbols, symbol);
+    struct symbol *added = &symbols->sorted.items[symbols->sorted.count - 1];
+    if (added == symbols->sorted.items)
+        return true;
+    if (added[-1].address > added->address)
+        return false;
+    settle_pair(added - 1);
+    return true;
 }
 
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)

@@ -24,6 +24,8 @@ void symbols_add(struct symbols *symbols, struct symbol symbol);
 void symbols_add_image(struct symbols *symbols, struct image *image);
 /** Sort, with the preferred name last among those of one address. */
 void symbols_finish(struct symbols *symbols);
+/** Add to a finished table. False if that leaves it to be finished again. */
+bool symbols_append(struct symbols *symbols, struct symbol symbol);
 /** The symbol that holds @p address, or NULL. Never merely the nearest one. */
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address);
 void symbols_deinit(struct symbols *symbols);

@@ -6,7 +6,8 @@
 struct name_settings {
     const char *symfs, *kallsyms, *vmlinux; /* each may be NULL */
     bool no_inline, no_demangle;
-    bool no_lines; /* files and lines are not wanted, which saves reading their tables */
+    bool no_lines;    /* files and lines are not wanted, which saves reading their tables */
+    bool no_download; /* ask no debuginfod server, as while recording */
 };
 
 typedef uint32_t routine_id;
@@ -53,8 +54,7 @@ const char *names_label(struct names *names, routine_id routine);
  * for an image that has no file of its own, such as the vDSO. The names own the binary.
  */
 struct binary *names_binary(struct names *names, module_id module);
-/**
- * As names_of(), for any ELF address in names_binary(); `locations.address` of a frame is one. It
- * has files and lines even under `no_lines`.
- */
+/** As names_of(), for any ELF address in names_binary(). It has lines even under `no_lines`. */
 const struct locations *names_at(struct names *names, module_id module, uint64_t address);
+/** A frame's ELF address in names_binary(): `locations.address`, except in a kernel that moved. */
+uint64_t names_file_address(struct names *names, frame_id frame);

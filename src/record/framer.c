@@ -1,10 +1,14 @@
 #include "record/framer.h"
 
+#include "base/clock.h"
+#include "profile/module_files.h"
+
 void framer_deinit(struct framer *framer)
 {
     vector_free(&framer->by_site);
     vector_free(&framer->by_binary);
     map_deinit(&framer->by_kernel_address);
+    map_deinit(&framer->noted_binaries);
 }
 
 static string_id intern_build_id(struct profile *profile, const struct build_id *id)
@@ -39,33 +43,94 @@ static frame_id intern_frame(struct profile *profile, struct function function, 
     return row_set_intern(&profile->frames, frame);
 }
 
-/* @p start is that of the function by the unwind tables, or 0. */
-static frame_id name_in_binary(struct framer *framer, struct binary *binary, uint64_t address,
-                               uint64_t start, bool is_call)
+static void name_function(struct framer *framer, struct binary *binary, uint64_t address,
+                          struct function *function)
 {
-    struct function function = {start, framer_module(framer, binary)};
-    const struct symbol *symbol = binary_find_symbol(binary, address);
+    const struct symbol *symbol = binary_find_name(binary, address);
+    size_t length = symbol ? binary_name_length(symbol->name) : SIZE_MAX;
     uint64_t bias = 0;
     if (!symbol && binary->carried) {
         bias = binary->image ? 0 : carried_table_bias(binary->carried);
         symbol = carried_table_find(binary->carried, address + bias);
     }
     if (symbol) {
-        function.start = symbol->address - bias;
-        /* A symtab spells a version into the name. */
-        function.symbol = strings_intern_sized(&framer->profile->strings, symbol->name,
-                                               strcspn(symbol->name, "@"));
+        function->start = symbol->address - bias;
+        function->symbol = strings_intern_sized(&framer->profile->strings, symbol->name,
+                                                strnlen(symbol->name, length));
     }
+}
+
+/* @p start is that of the function by the unwind tables, or 0. */
+static frame_id name_in_binary(struct framer *framer, struct binary *binary, uint64_t address,
+                               uint64_t start, bool is_call)
+{
+    struct function function = {start, framer_module(framer, binary)};
+    name_function(framer, binary, address, &function);
     if (binary->kind == BINARY_VDSO && binary->image)
         profile_attach(framer->profile, function.module, binary->image->bytes);
+    /* With a build id, it is for the reader to say so, which may have better files by then. */
+    if (binary->problem == BINARY_MISMATCH && !binary->build_id.size &&
+        !map_get(&framer->noted_binaries, binary->id)) {
+        map_set(&framer->noted_binaries, binary->id, true);
+        note_mismatch(framer->profile, binary->path, &binary->build_id);
+    }
     return intern_frame(framer->profile, function, address, is_call);
+}
+
+/* The name of such code depends on the process and the time. */
+static bool is_generated(const struct binary *binary)
+{
+    return !binary->carried &&
+           (binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF);
+}
+
+/* The time of @p sample by the clock of JIT files, or 0. */
+static uint64_t monotonic_time(struct framer *framer, const struct record *sample)
+{
+    if (!framer->has_clock) {
+        const char *text = profile_property(framer->profile, "clock");
+        bool is_live = framer->knowledge->jit.is_live;
+        clockid_t clock = text ? (clockid_t)strtol(text, NULL, 10) : CLOCK_MONOTONIC;
+        framer->has_monotonic_times = is_live || (text && clock == CLOCK_MONOTONIC);
+        if (is_live && clock != CLOCK_MONOTONIC)
+            framer->monotonic_bias = monotonic_ns() - clock_ns(clock);
+        framer->has_clock = true;
+    }
+    return framer->has_monotonic_times ? sample->time_ns + framer->monotonic_bias : 0;
+}
+
+/* @p address is the binary's own, and @p bias less is the process's. */
+static frame_id name_generated(struct framer *framer, const struct binary *binary, uint64_t address,
+                               uint64_t bias, bool is_call, const struct process *process,
+                               const struct record *sample)
+{
+    uint64_t time_ns = monotonic_time(framer, sample);
+    const struct jit_process *files =
+        jit_follow(&framer->knowledge->jit, process, time_ns, framer->profile);
+    const struct jit_symbol *symbol = jit_process_find(files, address - bias, time_ns);
+    struct function function = {symbol ? symbol->start + bias : 0, framer_module(framer, binary),
+                                profile_intern(framer->profile, symbol ? symbol->name : NULL)};
+    return intern_frame(framer->profile, function, address, is_call);
+}
+
+static uint64_t bias_of_site(const struct site *site, const struct process *process)
+{
+    if (site->binary->kind == BINARY_ANONYMOUS)
+        return 0;
+    vector_each (mapping, &process->maps.sorted)
+        if (mapping->binary == site->binary &&
+            site->address - mapping->bias - mapping->start < mapping->end - mapping->start)
+            return mapping->bias;
+    return 0;
 }
 
 frame_id framer_name_site(struct framer *framer, uint32_t id, const struct process *process,
                           const struct record *sample)
 {
-    (void)process, (void)sample;
     const struct site *site = &framer->knowledge->sites.all.items[id];
+    if (is_generated(site->binary))
+        return name_generated(framer, site->binary, site->address, bias_of_site(site, process),
+                              site->is_call, process, sample);
     /* No call precedes the code that returns from a signal, so its own address names it. */
     bool is_exact = site->is_call && site->is_signal_return;
     frame_id frame = name_in_binary(framer, site->binary, site->address + is_exact, site->function,
@@ -77,10 +142,12 @@ frame_id framer_name_site(struct framer *framer, uint32_t id, const struct proce
 frame_id framer_address(struct framer *framer, uint64_t address, bool is_call,
                         const struct process *process, const struct record *sample)
 {
-    (void)sample;
     const struct mapping *mapping = maps_find(&process->maps, address);
     if (!mapping)
         return intern_frame(framer->profile, (struct function){0}, address, is_call);
+    if (is_generated(mapping->binary))
+        return name_generated(framer, mapping->binary, address + mapping->bias, mapping->bias,
+                              is_call, process, sample);
     return name_in_binary(framer, mapping->binary, address + mapping->bias, 0, is_call);
 }
 

@@ -11,7 +11,9 @@ struct framer {
     struct knowledge *knowledge;
     VECTOR(frame_id) by_site;
     VECTOR(module_id) by_binary;
-    struct map by_kernel_address;
+    struct map by_kernel_address, noted_binaries;
+    bool has_clock, has_monotonic_times;
+    uint64_t monotonic_bias;
 };
 
 /** Forget all ids, after the profile or the sites have started afresh. It stays usable. */

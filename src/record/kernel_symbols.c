@@ -1,5 +1,6 @@
 #include "record/kernel_symbols.h"
 
+#include "base/hash.h"
 #include "base/text.h"
 
 void kernel_symbols_init(struct kernel_symbols *kernel, struct binary_store *binaries, bool is_live)
@@ -27,6 +28,8 @@ void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *
         /* The symbol that follows the name is at the address that stands in for the offset. */
         if (text_ends_with(path, "]_text") || text_ends_with(path, "]_stext"))
             kernel->text_start = map->map.file_offset;
+        else if (strcmp(path, KERNEL_NAME) == 0)
+            kernel->text_start = map->map.start;
     } else if (*path == '[' || strstr(path, ".ko") ||
                binary_store_carried(kernel->binaries, path)) {
         size_t at = vector_rank(&kernel->modules, start, map->map.start);
@@ -43,34 +46,52 @@ void kernel_symbols_carry(struct kernel_symbols *kernel, struct span text)
     if (!text.size)
         return;
     kallsyms_deinit(&kernel->kallsyms);
-    buffer_put(&kernel->kallsyms.text, text.bytes, text.size);
-    kallsyms_parse(&kernel->kallsyms);
+    kallsyms_init_text(&kernel->kallsyms, text);
     kernel->is_loaded = true;
     kernel->shift = 0;
 }
 
-static uint64_t address_of(const struct kallsyms *kallsyms, const char *name)
+/* Of the names and addresses in /proc/modules, without the counts of their users. */
+static uint64_t loaded_modules_hash(void)
 {
-    vector_each (symbol, &kallsyms->symbols.sorted)
-        if (strcmp(symbol->name, name) == 0)
-            return symbol->address;
-    return 0;
+    OWNED_MEMORY char *text = file_read_text("/proc/modules");
+    uint64_t hash = 0;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        const char *address = strstr(line, " 0x");
+        hash = hash_mix(hash + (address ? strtoull(address, NULL, 16) : 0));
+    }
+    return hash;
 }
 
 static void load(struct kernel_symbols *kernel)
 {
     kernel->is_loaded = true;
     struct build_id running = kernel_build_id();
-    if (kernel->is_live)
-        kernel->build_id = running;
-    else if (!kernel->text_start || !build_id_matches(&running, &kernel->build_id))
+    if (!kernel->is_live && (!kernel->text_start || !build_id_matches(&running, &kernel->build_id)))
         return;
-    error_discard(file_read("/proc/kallsyms", &kernel->kallsyms.text));
-    kallsyms_parse(&kernel->kallsyms);
-    uint64_t text_start = address_of(&kernel->kallsyms, "_text");
-    if (kernel->is_live)
-        kernel->text_start = text_start;
-    kernel->shift = text_start - kernel->text_start;
+    kallsyms_deinit(&kernel->kallsyms);
+    kallsyms_init_running(&kernel->kallsyms);
+    struct kernel_start start = kernel->kallsyms.start;
+    if (kernel->is_live) {
+        kernel->build_id = running;
+        kernel->text_start = start.text ? start.text : start.stext;
+        kernel->modules_hash = loaded_modules_hash();
+    }
+    kernel->shift = kernel_shift(start, kernel->text_start);
+}
+
+static const struct symbol *find_symbol(struct kernel_symbols *kernel, uint64_t address)
+{
+    if (!kernel->is_loaded)
+        load(kernel);
+    const struct symbol *symbol = kallsyms_find(&kernel->kallsyms, address + kernel->shift);
+    /* A module may have come or gone since the table was read. */
+    if (kernel->is_live && kernel->text_start && (!symbol || *kallsyms_module(symbol)) &&
+        kernel->modules_hash != loaded_modules_hash()) {
+        load(kernel);
+        symbol = kallsyms_find(&kernel->kallsyms, address);
+    }
+    return symbol;
 }
 
 static const struct kernel_module *module_at(const struct kernel_symbols *kernel, uint64_t address)
@@ -102,10 +123,8 @@ static struct kernel_place find_carried(struct kernel_symbols *kernel,
 
 struct kernel_place kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address)
 {
-    if (!kernel->is_loaded)
-        load(kernel);
     const struct kernel_module *mapped = module_at(kernel, address);
-    const struct symbol *symbol = symbols_find(&kernel->kallsyms.symbols, address + kernel->shift);
+    const struct symbol *symbol = find_symbol(kernel, address);
     const char *module = symbol ? kallsyms_module(symbol) : "";
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */
     if (!symbol || (*module && kernel->shift) || (mapped && strcmp(mapped->name, module) != 0))

@@ -20,6 +20,7 @@ struct kernel_symbols {
     bool is_loaded;
     struct kallsyms kallsyms;
     uint64_t shift; /* from the sampled addresses to those of `kallsyms` */
+    uint64_t modules_hash;
 };
 
 struct kernel_place {

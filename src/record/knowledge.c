@@ -4,8 +4,13 @@
 
 void knowledge_init(struct knowledge *knowledge, const struct name_settings *names)
 {
-    struct binary_store_settings settings = {.symfs = names ? names->symfs : NULL};
-    *knowledge = (struct knowledge){binary_store_create(&settings)};
+    struct binary_store_settings settings = {0};
+    /* Unwinding needs the binaries. Their debug files can wait until a reader wants them. */
+    if (names)
+        settings = (struct binary_store_settings){
+            names->symfs, names->no_download ? DOWNLOAD_NOTHING : DOWNLOAD_BINARIES};
+    *knowledge =
+        (struct knowledge){binary_store_create(&settings), .jit = {!names, settings.symfs}};
     kernel_symbols_init(&knowledge->kernel, knowledge->binaries, !names);
 }
 
@@ -13,6 +18,7 @@ void knowledge_deinit(struct knowledge *knowledge)
 {
     sites_deinit(&knowledge->sites);
     binary_store_destroy(knowledge->binaries);
+    jit_deinit(&knowledge->jit);
     kernel_symbols_deinit(&knowledge->kernel);
 }
 

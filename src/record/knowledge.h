@@ -2,6 +2,7 @@
 #pragma once
 
 #include "binary/store.h"
+#include "record/jit.h"
 #include "record/kernel_symbols.h"
 #include "unwind/sites.h"
 
@@ -9,6 +10,7 @@ struct knowledge {
     struct binary_store *binaries;
     struct sites sites;
     struct kernel_symbols kernel;
+    struct jit jit;
 };
 
 struct name_settings;

@@ -1,0 +1,221 @@
+#include "binary/debug_info.h"
+
+#include "binary/debug_lines.h"
+#include "binary/debug_ranges.h"
+#include "binary/debug_search.h"
+#include "binary/debug_split.h"
+
+#include <dwarf.h>
+
+enum { MOST_INLINE_DEPTH = 1024 };
+
+/* A function that has code, or a call inlined into one. Scope 0 is none. */
+struct scope {
+    uint64_t offset; /* of its entry in the unit */
+    const char *name;
+    uint32_t caller, call_file, call_line;
+};
+
+struct unit_index {
+    const struct debug_unit *unit; /* the split one where it was found; NULL if damaged */
+    VECTOR(struct scope) scopes;
+    struct range_index by_address;
+    struct line_table lines;
+    bool has_lines;
+};
+
+struct covering_unit {
+    uint64_t offset;
+    struct unit_index *index;
+};
+
+struct debug_info {
+    struct binary *binary;
+    struct debug_file file, supplement;
+    struct split_units split;
+    VECTOR(struct covering_unit) units;
+    /* Those in .debug_aranges, and the rest: clang lists none of its units there. */
+    struct range_index listed, unlisted;
+    bool has_unlisted;
+};
+
+static void read_aranges(struct debug_info *info)
+{
+    struct cursor section = cursor_over(debug_file_section(&info->file, DEBUG_ARANGES));
+    while (section.left) {
+        uint8_t offset_size;
+        struct cursor set = debug_take_sized(&section, &offset_size);
+        uint16_t version = cursor_u16(&set);
+        uint64_t offset = cursor_uint(&set, offset_size);
+        size_t size = cursor_u8(&set);
+        if (version != 2 || cursor_u8(&set) || (size != 4 && size != 8))
+            continue;
+        size_t header_size = offset_size == 8 ? 24 : 12;
+        cursor_take(&set, -header_size % (2 * size));
+        while (set.left) {
+            uint64_t start = cursor_uint(&set, size);
+            range_index_add(&info->listed, start, start + cursor_uint(&set, size),
+                            info->units.count);
+        }
+        vector_push(&info->units, (struct covering_unit){offset});
+    }
+    /* Several units describe a template's instance, and the linker kept the code of the first. */
+    range_index_reverse(&info->listed);
+    range_index_finish(&info->listed);
+}
+
+static void read_unlisted_units(struct debug_info *info)
+{
+    SCOPED(map) struct map is_listed = {0};
+    vector_each (unit, &info->units)
+        map_set(&is_listed, unit->offset, true);
+    for (uint64_t offset = 0; offset < debug_file_section(&info->file, DEBUG_INFO).size;
+         offset = debug_file_next_unit(&info->file, offset)) {
+        const struct debug_unit *unit =
+            map_get(&is_listed, offset) ? NULL : debug_file_unit(&info->file, offset);
+        if (unit) {
+            debug_ranges_add(unit, &unit->root, info->units.count, &info->unlisted);
+            vector_push(&info->units, (struct covering_unit){offset});
+        }
+    }
+    range_index_reverse(&info->unlisted);
+    range_index_finish(&info->unlisted);
+    info->has_unlisted = true;
+}
+
+struct debug_info *debug_info_create(struct binary *binary)
+{
+    struct image *image = binary_image(binary);
+    if (!image || !image_has_section(image, ".debug_info"))
+        image = binary_debug_image(binary);
+    if (!image || !image_has_section(image, ".debug_info"))
+        return NULL;
+    struct debug_info *info = NEW(struct debug_info);
+    info->binary = binary;
+    info->file.image = image;
+    info->supplement.image = debug_search_supplement(binary, image);
+    info->file.supplement = info->supplement.image ? &info->supplement : NULL;
+    read_aranges(info);
+    return info;
+}
+
+void debug_info_destroy(struct debug_info *info)
+{
+    if (!info)
+        return;
+    vector_each (unit, &info->units) {
+        if (unit->index) {
+            vector_free(&unit->index->scopes);
+            range_index_deinit(&unit->index->by_address);
+            line_table_deinit(&unit->index->lines);
+        }
+        free(unit->index);
+    }
+    vector_free(&info->units);
+    range_index_deinit(&info->listed);
+    range_index_deinit(&info->unlisted);
+    split_units_deinit(&info->split);
+    debug_file_deinit(&info->file);
+    debug_file_deinit(&info->supplement);
+    image_destroy(info->supplement.image);
+    free(info);
+}
+
+/* Returns the scope of the entry's children. */
+static uint32_t add_scope(struct unit_index *index, const struct debug_entry *entry,
+                          uint64_t offset, uint32_t around)
+{
+    bool is_call = entry->tag == DW_TAG_inlined_subroutine;
+    if (!is_call && entry->tag != DW_TAG_subprogram)
+        return around;
+    /* The calls in a function that the linker discarded can point into other code. */
+    if (is_call && !around)
+        return 0;
+    size_t before = index->by_address.sorted.count;
+    debug_ranges_add(index->unit, entry, index->scopes.count, &index->by_address);
+    if (!is_call && index->by_address.sorted.count == before)
+        return 0;
+    vector_push(&index->scopes, (struct scope){offset, NULL, is_call ? around : 0,
+                                               entry->fields[FIELD_CALL_FILE].number,
+                                               entry->fields[FIELD_CALL_LINE].number});
+    return index->scopes.count - 1;
+}
+
+static void index_scopes(struct unit_index *index)
+{
+    const struct debug_unit *unit = index->unit;
+    OWNED_VECTOR VECTOR(uint32_t) open = {0};
+    vector_push(&index->scopes, (struct scope){0});
+    if (unit->root.has_children)
+        vector_push(&open, 0);
+    struct debug_entry entry;
+    for (struct cursor cursor = cursor_over(unit->children); open.count;) {
+        uint64_t offset = unit->bytes.size - cursor.left;
+        if (!debug_read_entry(unit, &cursor, false, &entry))
+            break;
+        uint32_t scope = add_scope(index, &entry, offset, open.items[open.count - 1]);
+        if (!entry.tag)
+            open.count--;
+        else if (entry.has_children)
+            vector_push(&open, scope);
+    }
+    range_index_finish(&index->by_address);
+}
+
+static struct unit_index *index_unit(struct debug_info *info, uint64_t offset)
+{
+    struct unit_index *index = NEW(struct unit_index);
+    index->unit = debug_file_unit(&info->file, offset);
+    if (index->unit && index->unit->root.fields[FIELD_DWO_NAME].form) {
+        const struct debug_unit *split = split_units_find(&info->split, info->binary, index->unit);
+        index->unit = split ? split : index->unit;
+    }
+    if (index->unit)
+        index_scopes(index);
+    return index;
+}
+
+static struct unit_index *unit_at(struct debug_info *info, uint64_t address)
+{
+    const struct range *range = range_index_find(&info->listed, address);
+    if (!range && !info->has_unlisted)
+        read_unlisted_units(info);
+    if (!range && !(range = range_index_find(&info->unlisted, address)))
+        return NULL;
+    struct covering_unit *unit = &info->units.items[range->value];
+    if (!unit->index)
+        unit->index = index_unit(info, unit->offset);
+    return unit->index->unit ? unit->index : NULL;
+}
+
+void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
+                     source_frame_list *out)
+{
+    out->count = 0;
+    struct unit_index *index = unit_at(info, address);
+    if (!index)
+        return;
+    if (with_lines && !index->has_lines) {
+        line_table_init(&index->lines, index->unit->skeleton);
+        index->has_lines = true;
+    }
+    const struct line_row *row = with_lines ? line_table_find(&index->lines, address) : NULL;
+    struct source_frame frame = {"", row ? line_table_path(&index->lines, row->file) : NULL,
+                                 row ? row->line : 0};
+    const struct range *range = range_index_find(&index->by_address, address);
+    if (!range)
+        vector_push(out, frame);
+    for (uint32_t id = range ? range->value : 0; id;) {
+        struct scope *scope = &index->scopes.items[id];
+        if (!scope->name)
+            scope->name = debug_unit_function_name(index->unit, scope->offset);
+        frame.function = scope->name;
+        id = scope->caller;
+        if (out->count < MOST_INLINE_DEPTH || !id)
+            vector_push(out, frame);
+        if (with_lines) {
+            frame.file = line_table_path(&index->lines, scope->call_file);
+            frame.line = scope->call_line;
+        }
+    }
+}

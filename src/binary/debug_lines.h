@@ -1,0 +1,35 @@
+/* The line table of one DWARF unit. */
+#pragma once
+
+#include "binary/debug_unit.h"
+#include "binary/range_index.h"
+
+struct line_row {
+    uint64_t address;
+    uint32_t file, line;
+};
+
+struct line_file {
+    const char *name;
+    uint64_t directory;
+    char *path; /* joined on first use */
+};
+
+struct line_sequence {
+    size_t first, count; /* of its rows */
+};
+
+/** Zero is an empty table. It borrows from the unit's file. */
+struct line_table {
+    VECTOR(struct line_file) directories, files;
+    VECTOR(struct line_row) rows;
+    VECTOR(struct line_sequence) sequences;
+    struct range_index by_address;
+};
+
+void line_table_init(struct line_table *table, const struct debug_unit *unit);
+/** NULL if no row holds @p address. */
+const struct line_row *line_table_find(const struct line_table *table, uint64_t address);
+/** The path of a file by its number, or NULL. The table owns it. */
+const char *line_table_path(struct line_table *table, uint64_t file);
+void line_table_deinit(struct line_table *table);

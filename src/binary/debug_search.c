@@ -1,0 +1,151 @@
+#include "binary/debug_search.h"
+
+#include "base/text.h"
+#include "binary/download.h"
+
+#include <lzma.h>
+#include <zlib.h>
+
+enum { MOST_MINI_BYTES = 256 << 20, XZ_BLOCK = 1 << 16 };
+
+struct debug_link {
+    const char *name;
+    uint32_t checksum;
+};
+
+static struct debug_link read_link(struct image *image)
+{
+    struct span bytes = image ? image_section(image, ".gnu_debuglink").bytes : (struct span){0};
+    struct cursor checksum = cursor_over(span_from(bytes, bytes.size - 4));
+    return (struct debug_link){span_string(bytes, 0), cursor_u32(&checksum)};
+}
+
+static void add_rooted(struct places *places, const struct binary *binary, const char *tree,
+                       const char *subdirectory, const char *name)
+{
+    int length = (int)(text_file_name(binary->path) - binary->path);
+    OWNED_MEMORY char *path =
+        string_format("%s%.*s%s%s", tree, length, binary->path, subdirectory, name);
+    places_add_rooted(places, &binary->search, path);
+}
+
+static void add_named(struct places *places, const struct binary *binary, const char *name)
+{
+    add_rooted(places, binary, "", "", name);
+    add_rooted(places, binary, "", ".debug/", name);
+    add_rooted(places, binary, "/usr/lib/debug", "", name);
+    places_add_beside(places, binary->image, name);
+    if (binary->search.symfs)
+        vector_push(places, string_format("%s/%s", binary->search.symfs, name));
+}
+
+static void list_places(const struct binary *binary, const char *link, struct places *out)
+{
+    const struct build_id *id = &binary->build_id;
+    places_add_build_id(out, &binary->search, id, ".debug");
+    if (*link)
+        add_named(out, binary, link);
+    if (!id->size)
+        return;
+    OWNED_MEMORY char *name = string_format("%s.debug", text_file_name(binary->path));
+    places_add_simpleperf(out, &binary->search, id, binary->path);
+    if (*binary->path == '/') {
+        add_named(out, binary, name);
+        add_named(out, binary, text_file_name(binary->path));
+    }
+    places_add_perf_cache(out, &binary->search, id, "debug");
+    places_add_perf_cache(out, &binary->search, id, "elf");
+}
+
+static struct image *open_linked(const char *path, struct debug_link link)
+{
+    OWNED(image) struct image *image = NULL;
+    if (error_discard(image_open(path, &image)))
+        return NULL;
+    uint32_t checksum = crc32_z(0, image->bytes.bytes, image->bytes.size);
+    mapped_file_release(&image->file, image->bytes);
+    return checksum == link.checksum ? MOVE(image) : NULL;
+}
+
+static struct image *unpack_mini(struct image *image)
+{
+    struct span packed = image_section(image, ".gnu_debugdata").bytes;
+    lzma_stream stream = {.next_in = packed.bytes, .avail_in = packed.size};
+    if (!packed.size || lzma_stream_decoder(&stream, MOST_MINI_BYTES, 0) != LZMA_OK)
+        return NULL;
+    SCOPED(buffer) struct buffer bytes = {0};
+    lzma_ret result = LZMA_OK;
+    while (result == LZMA_OK && bytes.count < MOST_MINI_BYTES) {
+        vector_reserve(&bytes, bytes.count + XZ_BLOCK);
+        stream.next_out = bytes.items + bytes.count;
+        stream.avail_out = XZ_BLOCK;
+        result = lzma_code(&stream, LZMA_FINISH);
+        bytes.count = stream.total_out;
+    }
+    lzma_end(&stream);
+    return result == LZMA_STREAM_END ? image_from_buffer(&bytes) : NULL;
+}
+
+struct image *debug_search(struct binary *binary)
+{
+    struct image *own = binary_image(binary);
+    struct debug_link link = read_link(own);
+    SCOPED(places) struct places places = {0};
+    list_places(binary, link.name, &places);
+    OWNED(image) struct image *with_symbols = NULL;
+    vector_each (path, &places) {
+        OWNED(image)
+        struct image *image = binary->build_id.size ? image_open_build(*path, &binary->build_id)
+                                                    : open_linked(*path, link);
+        if (!image || (own && own->bytes.size == image->bytes.size && own->path &&
+                       strcmp(text_file_name(own->path), text_file_name(*path)) == 0))
+            continue;
+        if (image_has_section(image, ".debug_info"))
+            return MOVE(image);
+        if (!with_symbols && image_has_section(image, ".symtab"))
+            with_symbols = MOVE(image);
+    }
+    struct image *found = NULL;
+    if (binary->search.downloads == DOWNLOAD_ALL && !(own && image_has_section(own, ".debug_info")))
+        found = download_image(&binary->build_id, DOWNLOAD_DEBUG_FILE);
+    if (!found)
+        found = MOVE(with_symbols);
+    return found || !own ? found : unpack_mini(own);
+}
+
+/* DWARF 5 has a section of its own for what GNU's holds: a path and an id. */
+static const char *read_supplement_link(struct image *image, struct build_id *id)
+{
+    struct cursor link = cursor_over(image_section(image, ".gnu_debugaltlink").bytes);
+    bool is_standard = !link.left;
+    if (is_standard)
+        link = cursor_over(span_from(image_section(image, ".debug_sup").bytes, 3));
+    const char *name = cursor_string(&link);
+    *id = build_id_from(cursor_take(&link, is_standard ? cursor_uleb(&link) : link.left));
+    return name;
+}
+
+struct image *debug_search_supplement(const struct binary *binary, struct image *image)
+{
+    struct build_id id;
+    const char *name = read_supplement_link(image, &id);
+    if (!id.size)
+        return NULL;
+    SCOPED(places) struct places places = {0};
+    if (*name == '/')
+        places_add_rooted(&places, &binary->search, name);
+    places_add_beside(&places, image, *name == '/' ? text_file_name(name) : name);
+    places_add_build_id(&places, &binary->search, &id, ".debug");
+    vector_each (path, &places) {
+        OWNED(image) struct image *found = NULL;
+        if (error_discard(image_open(*path, &found)))
+            continue;
+        struct build_id own_id = found->build_id;
+        if (!own_id.size)
+            read_supplement_link(found, &own_id);
+        if (build_id_matches(&own_id, &id))
+            return MOVE(found);
+    }
+    return binary->search.downloads == DOWNLOAD_ALL ? download_image(&id, DOWNLOAD_DEBUG_FILE)
+                                                    : NULL;
+}

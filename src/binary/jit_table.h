@@ -1,0 +1,45 @@
+/* What a JIT compiler says of its code, in a perf map or a jitdump, and since when. */
+#pragma once
+
+#include "base/arena.h"
+#include "base/cursor.h"
+#include "base/map.h"
+#include "base/vector.h"
+
+struct jit_symbol {
+    uint64_t start, time_ns;
+    const char *name;
+    uint32_t size;
+};
+
+struct jit_bucket {
+    uint32_t *items; /* indexes of symbols, oldest first */
+    size_t count, capacity;
+};
+
+/** Zero is an empty table. A file is given to it piece by piece, as it grows. */
+struct jit_table {
+    VECTOR(struct jit_symbol) symbols;
+    VECTOR(struct jit_bucket) buckets;
+    struct map buckets_by_place, symbols_by_code_index;
+    struct arena names;
+    uint32_t used_levels;
+    bool has_header;
+    bool has_foreign_times; /* a jitdump that counts the CPU's ticks */
+};
+
+/**
+ * Add the whole lines of @p text, and return their size. A map has no times: the last line is
+ * taken to be of @p last_ns, and the others of @p first_ns.
+ */
+size_t jit_table_add_map(struct jit_table *table, struct span text, uint64_t first_ns,
+                         uint64_t last_ns);
+/** Add the whole records of @p bytes, and return their size. Its times are CLOCK_MONOTONIC. */
+size_t jit_table_add_dump(struct jit_table *table, struct span bytes);
+/**
+ * The code at @p address at a time. If none was there yet, the first that was described by
+ * @p until_ns, since code can run before it is described. Valid until the table grows.
+ */
+const struct jit_symbol *jit_table_find(const struct jit_table *table, uint64_t address,
+                                        uint64_t time_ns, uint64_t until_ns);
+void jit_table_deinit(struct jit_table *table);

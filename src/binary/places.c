@@ -1,0 +1,84 @@
+#include "binary/places.h"
+
+#include "base/text.h"
+
+void places_add_rooted(struct places *places, const struct file_search *search, const char *path)
+{
+    if (search->live_pid)
+        vector_push(places, string_format("/proc/%d/root%s", search->live_pid, path));
+    if (search->symfs)
+        vector_push(places, string_format("%s%s", search->symfs, path));
+    vector_push(places, string_copy(path));
+}
+
+void places_add_beside(struct places *places, const struct image *image, const char *name)
+{
+    /* A debug file is often reached through a link in .build-id. */
+    OWNED_MEMORY char *path = image && image->path ? realpath(image->path, NULL) : NULL;
+    if (path)
+        vector_push(places,
+                    string_format("%.*s%s", (int)(text_file_name(path) - path), path, name));
+}
+
+/* Each line is "0xBUILD_ID=PATH", with a path from the symfs. */
+static void add_listed(struct places *places, const char *symfs, const struct build_id *id)
+{
+    OWNED_MEMORY char *list = file_read_text("%s/build_id_list", symfs);
+    for (char *rest = list, *line; (line = strsep(&rest, "\r\n"));) {
+        const char *path = strchr(line, '=');
+        struct build_id listed = build_id_parse(line + (text_starts_with(line, "0x") ? 2 : 0));
+        if (path && build_id_matches(&listed, id))
+            vector_push(places, string_format("%s/%s", symfs, path + 1));
+    }
+}
+
+void places_add_simpleperf(struct places *places, const struct file_search *search,
+                           const struct build_id *id, const char *path)
+{
+    if (!search->symfs)
+        return;
+    add_listed(places, search->symfs, id);
+    vector_push(places, string_format("%s/%s", search->symfs, text_file_name(path)));
+}
+
+static void add_by_id(struct places *places, const char *root, const char *tree,
+                      const struct build_id *id, const char *suffix)
+{
+    if (!root || !id->size)
+        return;
+    /* Older versions of perf name the files in their cache by the padded id. */
+    size_t sizes[] = {build_id_true_size(id), id->size};
+    for (int i = 0; i < 1 + (sizes[0] != sizes[1]); i++) {
+        char hex[BUILD_ID_TEXT_SIZE];
+        text_hex((struct span){id->bytes, sizes[i]}, hex);
+        vector_push(places,
+                    string_format("%s%s/.build-id/%.2s/%s%s", root, tree, hex, hex + 2, suffix));
+    }
+}
+
+void places_add_build_id(struct places *places, const struct file_search *search,
+                         const struct build_id *id, const char *suffix)
+{
+    SCOPED(places) struct places trees = {0};
+    add_by_id(places, search->symfs, "", id, suffix);
+    places_add_rooted(&trees, search, "/usr/lib/debug");
+    vector_each (tree, &trees)
+        add_by_id(places, *tree, "", id, suffix);
+}
+
+void places_add_perf_cache(struct places *places, const struct file_search *search,
+                           const struct build_id *id, const char *item)
+{
+    OWNED_MEMORY char *suffix = string_format("/%s", item);
+    add_by_id(places, search->symfs, "/.debug", id, suffix);
+    add_by_id(places, search->symfs, "", id, suffix);
+    add_by_id(places, getenv("PERF_BUILDID_DIR"), "", id, suffix);
+    add_by_id(places, getenv("HOME"), "/.debug", id, suffix);
+}
+
+void places_deinit(struct places *places)
+{
+    vector_each (path, places)
+        free(*path);
+    vector_free(places);
+}

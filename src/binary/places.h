@@ -1,0 +1,33 @@
+/* Where a binary and the files that go with it may be. Whatever is found there must be verified. */
+#pragma once
+
+#include "binary/image.h"
+
+enum downloads { DOWNLOAD_NOTHING, DOWNLOAD_BINARIES, DOWNLOAD_ALL };
+
+struct file_search {
+    const char *symfs;        /* a directory that stands for the target's root, or NULL */
+    enum downloads downloads; /* from the servers in DEBUGINFOD_URLS */
+    int32_t live_pid;         /* a process whose view of the files comes first, or 0 */
+};
+
+/** Paths, in the order in which to try them. Zero is an empty list. */
+struct places {
+    char **items;
+    size_t count, capacity;
+};
+
+/** The absolute @p path: as the live process sees it, under the symfs, and as we see it. */
+void places_add_rooted(struct places *places, const struct file_search *search, const char *path);
+/** @p name in the directory of @p image, unless that is NULL or has no file. */
+void places_add_beside(struct places *places, const struct image *image, const char *name);
+/** What simpleperf's build_id_list gives for @p id, and a file of that name atop the symfs. */
+void places_add_simpleperf(struct places *places, const struct file_search *search,
+                           const struct build_id *id, const char *path);
+/** The entry for @p id in the trees of debug files, with @p suffix: "" or ".debug". */
+void places_add_build_id(struct places *places, const struct file_search *search,
+                         const struct build_id *id, const char *suffix);
+/** The @p item of @p id in perf's build-id cache: "elf", "debug", "vdso" or "kallsyms". */
+void places_add_perf_cache(struct places *places, const struct file_search *search,
+                           const struct build_id *id, const char *item);
+void places_deinit(struct places *places);

@@ -1,0 +1,231 @@
+#include "profile/module_files.h"
+
+#include "binary/download.h"
+
+static void note_error(struct profile *profile, struct error *error)
+{
+    if (error)
+        profile_add_note(profile, "symbols", error->message);
+    error_destroy(error);
+}
+
+void note_mismatch(struct profile *profile, const char *path, const struct build_id *sampled)
+{
+    char hex[BUILD_ID_TEXT_SIZE];
+    build_id_format(sampled, hex);
+    OWNED_MEMORY char *text =
+        string_format("mismatch: the %s at hand is not the build that was sampled%s%s%s, and was "
+                      "not used",
+                      path, *hex ? " (build id " : "", hex, *hex ? ")" : "");
+    profile_add_note(profile, "mismatch", text);
+}
+
+static struct file_search search_of(const struct name_settings *settings)
+{
+    return (struct file_search){settings->symfs,
+                                settings->no_download ? DOWNLOAD_NOTHING : DOWNLOAD_ALL};
+}
+
+static void begin(struct module_files *files)
+{
+    struct file_search search = search_of(files->settings);
+    files->store = binary_store_create(
+        &(struct binary_store_settings){search.symfs, search.downloads, .needs_proof = true});
+    if (search.symfs && access(search.symfs, X_OK) < 0)
+        note_error(files->profile, error_errno("cannot use --symfs %s", search.symfs));
+    if (search.downloads && download_obstacle())
+        profile_add_note(files->profile, "symbols", download_obstacle());
+}
+
+static struct binary *find_binary(struct module_files *files, module_id id,
+                                  struct build_id build_id)
+{
+    const struct module *module = &files->profile->modules.items[id];
+    const char *path = profile_text(files->profile, module->path);
+    struct span attached = profile_attachment(files->profile, id);
+    if (attached.size)
+        return binary_store_adopt(files->store, path, BINARY_VDSO, image_from_bytes(attached));
+    /* A file that a recording does not identify is taken only from the symfs, at the user's word.
+     */
+    struct binary *binary =
+        binary_store_find(files->store, &(struct binary_query){path, build_id, module->code_hash,
+                                                               .start = UINT64_MAX});
+    binary->is_named_by_debug_file = !binary->image && binary_debug_image(binary);
+    if (binary_image(binary) || binary->is_named_by_debug_file)
+        return binary;
+    if (binary->problem == BINARY_MISMATCH && module->kind == BINARY_FILE)
+        note_mismatch(files->profile, path, &build_id);
+    return NULL;
+}
+
+static struct error *read_table(struct module_files *files, const char *path, struct kallsyms **out)
+{
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    TRY(mapped_file_open(&file, path));
+    struct kallsyms *table = NEW(struct kallsyms);
+    vector_push(&files->tables, table);
+    kallsyms_init_text(table, file.span);
+    if (!table->symbols.sorted.count)
+        return error_new("%s has no kernel addresses; copy /proc/kallsyms as root", path);
+    *out = table;
+    return NULL;
+}
+
+static struct kallsyms *find_table(struct module_files *files, const struct build_id *id)
+{
+    if (files->settings->kallsyms) {
+        if (!files->tables.count)
+            note_error(files->profile,
+                       read_table(files, files->settings->kallsyms, &files->given_table));
+        return files->given_table;
+    }
+    struct file_search search = search_of(files->settings);
+    SCOPED(places) struct places places = {0};
+    places_add_perf_cache(&places, &search, id, "kallsyms");
+    if (search.symfs)
+        vector_push(&places, string_format("%s/kallsyms", search.symfs));
+    struct kallsyms *table = NULL;
+    vector_each (path, &places)
+        if (!error_discard(read_table(files, *path, &table)))
+            break;
+    return table;
+}
+
+static struct image *open_given_vmlinux(struct module_files *files, const struct build_id *id)
+{
+    OWNED(image) struct image *image = NULL;
+    note_error(files->profile, image_open(files->settings->vmlinux, &image));
+    if (!image || !id->size || build_id_matches(&image->build_id, id))
+        return MOVE(image);
+    note_mismatch(files->profile, files->settings->vmlinux, id);
+    return NULL;
+}
+
+static struct image *find_vmlinux(struct module_files *files, const struct build_id *id)
+{
+    static const char *const formats[] = {"/vmlinux", "/usr/lib/debug/boot/vmlinux-%s",
+                                          "/usr/lib/debug/lib/modules/%s/vmlinux",
+                                          "/lib/modules/%s/build/vmlinux", "/boot/vmlinux-%s"};
+    const char *release = profile_property(files->profile, "kernel");
+    struct file_search search = search_of(files->settings);
+    SCOPED(places) struct places places = {0};
+    places_add_simpleperf(&places, &search, id, KERNEL_NAME);
+    places_add_build_id(&places, &search, id, ".debug");
+    for (size_t i = 0; i < ARRAY_COUNT(formats); i++) {
+        OWNED_MEMORY char *path = string_format(formats[i], release ? release : "");
+        places_add_rooted(&places, &search, path);
+    }
+    places_add_perf_cache(&places, &search, id, "elf");
+    struct image *image = NULL;
+    vector_each (path, &places)
+        if ((image = image_open_build(*path, id)))
+            break;
+    return image;
+}
+
+static struct kernel_start start_of(struct binary *vmlinux)
+{
+    struct kernel_start start = {0};
+    vector_each (symbol, &binary_symbols(vmlinux)->sorted) {
+        if (strcmp(symbol->name, "_text") == 0)
+            start.text = symbol->address;
+        else if (strcmp(symbol->name, "_stext") == 0)
+            start.stext = symbol->address;
+    }
+    return start;
+}
+
+static void add_vmlinux(struct module_files *files, const struct module *module,
+                        const struct build_id *id, struct module_file *file)
+{
+    struct image *image =
+        files->settings->vmlinux ? open_given_vmlinux(files, id) : find_vmlinux(files, id);
+    struct binary *binary = binary_store_adopt(files->store, KERNEL_NAME, BINARY_KERNEL, image);
+    if (!binary)
+        return;
+    struct kernel_start start = start_of(binary);
+    if (module->text_start && (start.text || start.stext)) {
+        file->binary = binary;
+        file->image_shift = kernel_shift(start, module->text_start);
+    } else if (files->settings->vmlinux) {
+        note_error(files->profile,
+                   error_new("%s was not used: %s", files->settings->vmlinux,
+                             module->text_start
+                                 ? "it has no symbol _text"
+                                 : "the recording does not say where the kernel was"));
+    }
+}
+
+static bool is_core(const struct profile *profile, const struct module *module)
+{
+    return strcmp(profile_text(profile, module->path), KERNEL_NAME) == 0;
+}
+
+static struct module_file find_kernel(struct module_files *files, const struct module *module)
+{
+    const struct profile *profile = files->profile;
+    const struct module *core = module;
+    for (const struct module *other = profile->modules.items;
+         !is_core(profile, core) && other < profile->modules.items + profile->modules.count;
+         other++)
+        core = is_core(profile, other) ? other : core;
+    struct build_id id = build_id_parse(profile_text(profile, core->build_id));
+    struct module_file file = {.kallsyms = find_table(files, &id)};
+    if (file.kallsyms)
+        file.kallsyms_shift = kernel_shift(file.kallsyms->start, core->text_start);
+    if (is_core(profile, module))
+        add_vmlinux(files, module, &id, &file);
+    return file;
+}
+
+const struct module_file *module_files_find(struct module_files *files, module_id id)
+{
+    struct module_file *file = vector_at(&files->by_module, id);
+    if (file->is_sought)
+        return file;
+    if (!files->store)
+        begin(files);
+    const struct module *module = &files->profile->modules.items[id];
+    if (module->kind == BINARY_KERNEL)
+        *file = find_kernel(files, module);
+    else if (module->kind == BINARY_FILE || module->kind == BINARY_VDSO)
+        file->binary =
+            find_binary(files, id, build_id_parse(profile_text(files->profile, module->build_id)));
+    file->is_sought = true;
+    return file;
+}
+
+bool module_file_address(const struct module_file *file, const struct module *module,
+                         uint64_t *address)
+{
+    if (!file->binary)
+        return false;
+    *address += file->image_shift;
+    if (!(module->flags & MODULE_FILE_OFFSETS))
+        return true;
+    /* Of debug files, only those of eu-strip still say where the code was in the file. */
+    const struct image *image = file->binary->image;
+    return image_mapping_address(image ? image : file->binary->debug_image, *address, 1, address);
+}
+
+struct debug_info *module_files_dwarf(struct module_files *files, struct binary *binary)
+{
+    struct binary_dwarf *dwarf = vector_at(&files->by_binary, binary->id);
+    if (!dwarf->is_sought)
+        *dwarf = (struct binary_dwarf){debug_info_create(binary), true};
+    return !binary->image || binary_image(binary) ? dwarf->info : NULL;
+}
+
+void module_files_deinit(struct module_files *files)
+{
+    vector_each (dwarf, &files->by_binary)
+        debug_info_destroy(dwarf->info);
+    vector_each (table, &files->tables) {
+        kallsyms_deinit(*table);
+        free(*table);
+    }
+    vector_free(&files->tables);
+    vector_free(&files->by_binary);
+    vector_free(&files->by_module);
+    binary_store_destroy(files->store);
+}

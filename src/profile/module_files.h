@@ -1,0 +1,43 @@
+/* The files at hand for the modules of a profile. Each is sought once, and verified. */
+#pragma once
+
+#include "binary/debug_info.h"
+#include "binary/kallsyms.h"
+#include "binary/store.h"
+#include "profile/names.h"
+
+struct module_file {
+    struct binary *binary;                /* NULL unless it has an image or a debug file */
+    struct kallsyms *kallsyms;            /* or NULL */
+    uint64_t kallsyms_shift, image_shift; /* from a kernel's sampled addresses to those of each */
+    bool is_sought;
+};
+
+struct binary_dwarf {
+    struct debug_info *info;
+    bool is_sought;
+};
+
+/** Set the first two fields, and leave the rest zero. */
+struct module_files {
+    struct profile *profile;
+    const struct name_settings *settings;
+
+    struct binary_store *store;
+    VECTOR(struct module_file) by_module;
+    VECTOR(struct binary_dwarf) by_binary;
+    VECTOR(struct kallsyms *) tables;
+    struct kallsyms *given_table;
+};
+
+/** What is refused gets a note in the profile. Valid until the next call. */
+const struct module_file *module_files_find(struct module_files *files, module_id module);
+/** Turn @p address from the module's own into one of its file's. False if there is none. */
+bool module_file_address(const struct module_file *file, const struct module *module,
+                         uint64_t *address);
+/** The DWARF of one of these binaries, or NULL. */
+struct debug_info *module_files_dwarf(struct module_files *files, struct binary *binary);
+void module_files_deinit(struct module_files *files);
+
+/** Note that the file of the name @p path is not the one that was sampled. */
+void note_mismatch(struct profile *profile, const char *path, const struct build_id *sampled);

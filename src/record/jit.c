@@ -1,0 +1,264 @@
+#include "record/jit.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "kernel/proc.h"
+
+#include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
+
+/* Samples of a process can still be on their way for a while after it is seen to be gone. */
+#define KEEP_ENDED_NS (10 * NS_PER_SECOND)
+/* How long code may run before a jitdump describes it. */
+#define LATEST_ENTRY_NS (100 * NS_PER_MS)
+/* Files get their times from a clock that advances in ticks, as do the starts of processes. */
+#define TICK_NS (20 * NS_PER_MS)
+
+enum { READ_SIZE = 1 << 20, LARGEST_RECORD = 64 << 20 };
+
+struct jit_file {
+    char *path; /* as the process sees it; NULL until it is known */
+    bool is_dump;
+    int fd;
+    uint64_t size, used_size;
+    struct jit_table table;
+};
+
+struct jit_process {
+    const struct jit *jit;
+    int32_t pid;
+    bool has_own_pids;
+    uid_t user;
+    uint64_t start_ticks, start_wall_ns; /* 0 for a process that was never seen alive */
+    uint64_t read_ns, ended_ns;
+    size_t mapping_count; /* when they were last searched for a jitdump */
+    struct jit_file map, dump;
+};
+
+/* The last number on a line of /proc/PID/status, or @p otherwise. */
+static int64_t last_number(const char *status, const char *label, int64_t otherwise)
+{
+    const char *line = status ? strstr(status, label) : NULL;
+    const char *tab = line ? memrchr(line, '\t', strcspn(line + 1, "\n") + 1) : NULL;
+    return tab ? strtoll(tab, NULL, 10) : otherwise;
+}
+
+static struct jit_process *jit_process_create(const struct jit *jit, int32_t pid)
+{
+    struct jit_process *process = NEW(struct jit_process);
+    *process = (struct jit_process){jit, pid, .map.fd = -1, .dump = {.is_dump = true, .fd = -1}};
+    OWNED_MEMORY char *status = jit->is_live ? file_read_text("/proc/%d/status", pid) : NULL;
+    int32_t inner_pid = (int32_t)last_number(status, "\nNSpid:", pid);
+    process->has_own_pids = inner_pid != pid;
+    process->user = last_number(status, "\nUid:", geteuid());
+    process->map.path = string_format("/tmp/perf-%d.map", inner_pid);
+    struct proc_stat stat;
+    if (jit->is_live && proc_read_stat(pid, &stat)) {
+        process->start_ticks = stat.start_ticks;
+        process->start_wall_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
+                                 stat.start_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    }
+    return process;
+}
+
+static void file_deinit(struct jit_file *file)
+{
+    fd_cleanup(&file->fd);
+    jit_table_deinit(&file->table);
+    free(file->path);
+}
+
+static void jit_process_destroy(struct jit_process *process)
+{
+    file_deinit(&process->map);
+    file_deinit(&process->dump);
+    free(process);
+}
+
+/* Anyone can put a link or a pipe under such a name in /tmp. */
+static int open_under(const char *root, const char *path)
+{
+    OWNED_MEMORY char *whole = string_format("%s%s", root, path);
+    return open(whole, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY);
+}
+
+static int open_file(const struct jit_process *process, const char *path)
+{
+    const struct jit *jit = process->jit;
+    if (jit->is_live && !process->ended_ns) {
+        OWNED_MEMORY char *root = string_format("/proc/%d/root", process->pid);
+        int fd = open_under(root, path);
+        /* The root of a process that is ending, or that is not ours, is out of reach. */
+        if (fd >= 0 || access(root, F_OK) == 0)
+            return fd;
+    }
+    int fd = jit->symfs ? open_under(jit->symfs, path) : -1;
+    return fd >= 0 || process->has_own_pids ? fd : open_under("", path);
+}
+
+static void find_file(const struct jit_process *process, struct jit_file *file,
+                      struct profile *profile)
+{
+    OWNED_FD int fd = open_file(process, file->path);
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+        return;
+    /* An earlier process with this pid may have left it. */
+    const char *began = process->jit->is_live ? profile_property(profile, "start_wall_ns") : NULL;
+    uint64_t oldest_ns =
+        process->start_wall_ns || !began ? process->start_wall_ns : strtoull(began, NULL, 10);
+    if (timespec_ns(status.st_mtim) + TICK_NS < oldest_ns)
+        return;
+    if (status.st_uid == 0 || status.st_uid == process->user) {
+        file->fd = fd_move(&fd);
+        return;
+    }
+    OWNED_MEMORY char *text =
+        string_format("%s was not used: its owner is user %u, not root or user %u", file->path,
+                      status.st_uid, process->user);
+    profile_add_note(profile, "jit_owner", text);
+}
+
+/* Returns how many of the @p bytes, which come next in the file, were whole entries. */
+static size_t add_entries(const struct jit_process *process, struct jit_file *file,
+                          struct span bytes, uint64_t written_ns)
+{
+    if (file->is_dump)
+        return jit_table_add_dump(&file->table, bytes);
+    bool is_last = process->jit->is_live && file->used_size + bytes.size == file->size;
+    return jit_table_add_map(&file->table, bytes, process->read_ns,
+                             is_last ? written_ns : process->read_ns);
+}
+
+static void read_file(const struct jit_process *process, struct jit_file *file,
+                      struct profile *profile)
+{
+    if (file->fd < 0 && file->path)
+        find_file(process, file, profile);
+    struct stat status;
+    if (file->fd < 0 || fstat(file->fd, &status) < 0)
+        return;
+    /* After an exec, the new program starts the file afresh. */
+    if ((uint64_t)status.st_size < file->size) {
+        jit_table_deinit(&file->table);
+        file->used_size = 0;
+    }
+    file->size = status.st_size;
+    uint64_t now_ns = monotonic_ns();
+    uint64_t age_ns = clock_ns(CLOCK_REALTIME) - timespec_ns(status.st_mtim);
+    SCOPED(buffer) struct buffer block = {0};
+    for (size_t room = READ_SIZE; file->used_size < file->size && room <= LARGEST_RECORD;) {
+        size_t wanted = MIN(room, file->size - file->used_size);
+        vector_reserve(&block, wanted);
+        ssize_t got = pread(file->fd, block.items, wanted, (off_t)file->used_size);
+        size_t used = add_entries(process, file, (struct span){block.items, MAX(got, 0)},
+                                  age_ns < now_ns ? now_ns - age_ns : 0);
+        file->used_size += used;
+        if (!used && wanted < room)
+            break;
+        room *= used ? 1 : 4;
+    }
+}
+
+static void read_files(struct jit_process *process, struct profile *profile)
+{
+    uint64_t now_ns = monotonic_ns();
+    read_file(process, &process->map, profile);
+    read_file(process, &process->dump, profile);
+    process->read_ns = now_ns;
+}
+
+/* A program announces its jitdump by mapping it as code. */
+static bool find_dump(struct jit_process *process, const struct maps *maps)
+{
+    if (process->dump.path || process->mapping_count == maps->sorted.count)
+        return false;
+    process->mapping_count = maps->sorted.count;
+    vector_each (mapping, &maps->sorted) {
+        if (fnmatch("jit-*.dump", text_file_name(mapping->binary->path), 0) == 0) {
+            process->dump.path = string_copy(mapping->binary->path);
+            return true;
+        }
+    }
+    return false;
+}
+
+/* Returns whether another process has its pid now. */
+static bool notice_end(struct jit_process *process)
+{
+    struct proc_stat stat;
+    bool is_there = proc_read_stat(process->pid, &stat);
+    bool is_another = is_there && stat.start_ticks != process->start_ticks;
+    if (!process->ended_ns && (!is_there || is_another))
+        process->ended_ns = monotonic_ns();
+    return is_another;
+}
+
+static void forget(struct jit *jit, struct jit_process *process)
+{
+    map_set(&jit->by_pid, (uint32_t)process->pid, 0);
+    jit_process_destroy(process);
+}
+
+static void sweep(struct jit *jit, uint64_t monotonic_ns)
+{
+    OWNED_VECTOR VECTOR(struct jit_process *) gone = {0};
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&jit->by_pid, &position));) {
+        struct jit_process *process = map_entry_pointer(entry);
+        notice_end(process);
+        if (process->ended_ns && process->ended_ns + KEEP_ENDED_NS < monotonic_ns)
+            vector_push(&gone, process);
+    }
+    vector_each (process, &gone)
+        forget(jit, *process);
+    jit->swept_ns = monotonic_ns;
+}
+
+struct jit_process *jit_follow(struct jit *jit, const struct process *sampled,
+                               uint64_t monotonic_ns, struct profile *profile)
+{
+    if (jit->is_live && monotonic_ns > jit->swept_ns + NS_PER_SECOND)
+        sweep(jit, monotonic_ns);
+    struct jit_process *process = map_get_pointer(&jit->by_pid, (uint32_t)sampled->pid);
+    bool is_behind = !process || (jit->is_live && monotonic_ns > process->read_ns);
+    if (process && is_behind && notice_end(process))
+        forget(jit, MOVE(process));
+    if (!process) {
+        process = jit_process_create(jit, sampled->pid);
+        map_set_pointer(&jit->by_pid, (uint32_t)sampled->pid, process);
+    }
+    if (find_dump(process, &sampled->maps) || is_behind)
+        read_files(process, profile);
+    return process;
+}
+
+/* Without times, an address that was reused cannot be named. */
+static const struct jit_symbol *find_timeless(const struct jit_table *table, uint64_t address)
+{
+    const struct jit_symbol *first = jit_table_find(table, address, 0, UINT64_MAX);
+    const struct jit_symbol *last = jit_table_find(table, address, UINT64_MAX, UINT64_MAX);
+    return first && strcmp(first->name, last->name) == 0 ? last : NULL;
+}
+
+const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,
+                                          uint64_t monotonic_ns)
+{
+    const struct jit_table *dump = &process->dump.table;
+    const struct jit_symbol *symbol =
+        !monotonic_ns || dump->has_foreign_times
+            ? find_timeless(dump, address)
+            : jit_table_find(dump, address, monotonic_ns, monotonic_ns + LATEST_ENTRY_NS);
+    return symbol ? symbol
+                  : jit_table_find(&process->map.table, address,
+                                   process->jit->is_live ? monotonic_ns : UINT64_MAX, UINT64_MAX);
+}
+
+void jit_deinit(struct jit *jit)
+{
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&jit->by_pid, &position));)
+        jit_process_destroy(map_entry_pointer(entry));
+    map_deinit(&jit->by_pid);
+}

@@ -1,0 +1,28 @@
+/* Finds the perf maps and jitdumps of processes, and follows them as they grow. */
+#pragma once
+
+#include "binary/jit_table.h"
+#include "process/processes.h"
+#include "profile/profile.h"
+
+/** Set the first two fields, and leave the rest zero. */
+struct jit {
+    bool is_live;
+    const char *symfs; /* or NULL */
+
+    struct map by_pid;
+    uint64_t swept_ns;
+};
+
+struct jit_process;
+
+/**
+ * The files of @p process, read as far as a sample at @p monotonic_ns needs. That is 0 where the
+ * recording has another clock. Files that are refused get a note in @p profile.
+ */
+struct jit_process *jit_follow(struct jit *jit, const struct process *process,
+                               uint64_t monotonic_ns, struct profile *profile);
+/** The code at a process address at that time, or NULL. Valid until the next jit_follow(). */
+const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,
+                                          uint64_t monotonic_ns);
+void jit_deinit(struct jit *jit);

@@ -1,0 +1,108 @@
+"""Names for code that is made at run time."""
+
+import platform
+from collections import Counter
+from pathlib import Path
+
+import pytest
+
+from perf_files import perf_record
+from recording import callers
+from support import IS_ROOT, compile_program, need, read_samples, run, sonde
+
+NAMES = {"run_first": "first", "run_second": "second of two"}
+SCRIPT = ("function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }"
+          "fibonacci(36); console.log(process.pid);")
+
+
+@pytest.fixture(scope="module")
+def toy(tmp_path_factory):
+    if platform.machine() != "x86_64":
+        pytest.skip("the toy compiler writes x86-64 code")
+    return compile_program(tmp_path_factory.mktemp("jit") / "toy_jit", "toy_jit.c")
+
+
+def record_and_delete_the_file(*command):
+    Path(sonde("record", "--", *command).stdout.strip()).unlink(missing_ok=True)
+
+
+def names_by_caller(recording="sonde.data"):
+    """Each caller's count of samples in generated code, by their name."""
+    found = {caller: Counter() for caller in NAMES}
+    for sample in read_samples(recording, "--no-inline"):
+        leaf = sample["frames"][0]
+        if leaf["module"] in ("//anon", "/memfd:code") and callers(sample)[1:2] in (
+                ["run_first"], ["run_second"]):
+            found[callers(sample)[1]][leaf["symbol"]] += 1
+    return found
+
+
+def assert_all_named_rightly():
+    for caller, names in names_by_caller().items():
+        assert list(names) == [NAMES[caller]] and names[NAMES[caller]] > 20
+
+
+@pytest.mark.parametrize("habit", ["map", "dump", "map memfd"])
+def test_reused_address_is_named_by_time(toy, habit):
+    record_and_delete_the_file(toy, *habit.split())
+    assert_all_named_rightly()
+
+
+@pytest.mark.parametrize("kind", ["map", "dump"])
+def test_pid_and_mount_namespaces(toy, kind):
+    if run("unshare", "-Urmpf", "true", status=None).returncode:
+        pytest.skip("user namespaces are not allowed here")
+    # The program, and the directory that it stays in, outlive the mount that hides /tmp.
+    Path("toy").write_bytes(toy.read_bytes())
+    Path("toy").chmod(0o755)
+    hide = "mount -t tmpfs none /tmp && " if kind == "map" else ""
+    done = sonde("record", "--", "unshare", "-Urmpf", "sh", "-c", f"{hide}exec ./toy {kind} stay")
+    assert done.stdout.split() in (["/tmp/perf-1.map"], ["jit-1.dump"])
+    assert_all_named_rightly()
+
+
+@pytest.mark.parametrize("kind", ["map", "dump"])
+def test_file_of_another_user_is_refused(toy, kind):
+    if not IS_ROOT:
+        pytest.skip("only root can give a file away")
+    record_and_delete_the_file(toy, kind, "foreign")
+    assert [list(names) for names in names_by_caller().values()] == [[None], [None]]
+    assert "its owner is user 12345" in sonde("report").stderr
+
+
+def test_perf_data_with_a_jitdump(toy):
+    perf_record("sonde.data", "-k", "mono", "--call-graph", "dwarf", "--", toy, "dump")
+    assert_all_named_rightly()
+
+
+def test_perf_data_by_another_clock_does_not_guess(toy):
+    perf_record("sonde.data", "--call-graph", "dwarf", "--", toy, "dump")
+    assert [list(names) for names in names_by_caller().values()] == [[None], [None]]
+
+
+def test_perf_data_with_a_map_takes_the_last_entry(toy):
+    perf_record("sonde.data", "--call-graph", "dwarf", "--", toy, "map")
+    names = names_by_caller()["run_second"]
+    Path(f"/tmp/perf-{read_samples('sonde.data')[-1]['pid']}.map").unlink()
+    assert list(names) == ["second of two"]
+
+
+def assert_node_is_named(samples):
+    leaves = [sample["frames"][0]["symbol"] or "" for sample in samples
+              if sample["frames"][0]["module"] == "//anon"]
+    assert len(leaves) > 20 and sum("fibonacci" in leaf for leaf in leaves) > 0.9 * len(leaves)
+
+
+@pytest.mark.parametrize("option", ["--perf-basic-prof"])
+def test_node(option):
+    need("node")
+    pid = sonde("record", "--", "node", option, "-e", SCRIPT).stdout.strip()
+    for path in f"/tmp/perf-{pid}.map", f"jit-{pid}.dump":
+        Path(path).unlink(missing_ok=True)
+    assert_node_is_named(read_samples("sonde.data", "--no-inline"))
+
+
+def test_node_under_perf():
+    need("node")
+    perf_record("perf.data", "-k", "mono", "--", "node", "--perf-prof", "-e", SCRIPT)
+    assert_node_is_named(read_samples("perf.data", "--no-inline"))

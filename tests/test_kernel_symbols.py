@@ -1,0 +1,93 @@
+"""Names in the kernel: from the running one, from --kallsyms and from --vmlinux."""
+
+import bisect
+from pathlib import Path
+
+import pytest
+
+import guest
+from support import IS_ROOT, compile_program, read_samples, sonde
+from symbol_support import CHAIN, addresses_in, probe, read_chains
+
+TEXT = 0xffffffff81000000
+MODULE = 0xffffffffc0000000
+MOVED = 0x1a00000
+
+
+def kernel_samples(text, addresses, build_id=""):
+    mappings = (probe.mapping(text, 1 << 24, text, "[kernel.kallsyms]_text", build_id, 1)
+                + probe.mapping(MODULE, 0x1000, 0, "/lib/modules/6.1/snd-pcm.ko.xz", "", 1))
+    return probe.write_samples(Path("kernel.data"), mappings, addresses, 1)
+
+
+def leaves(recording, *options):
+    return [(sample["frames"][0]["symbol"], sample["frames"][0]["module"])
+            for sample in read_samples(recording, *options)]
+
+
+@pytest.mark.parametrize("moved", [0, MOVED])
+def test_kallsyms_file(moved):
+    Path("kallsyms").write_text(
+        f"{MODULE:x} t snd_write\t[snd_pcm]\r\n{TEXT:x} T _text\r\n{TEXT + 0x100:x} t alias\r\n"
+        f"{TEXT + 0x100:x} T schedule\r\n{TEXT + 0x200:x} T _etext\r\n{TEXT + 0x300:x} D jiffies")
+    recording = kernel_samples(TEXT + moved, [TEXT + moved + offset for offset in (0x1ff, 0x200,
+                                                                                   0x300)]
+                               + [MODULE + 8])
+    core = "[kernel.kallsyms]"
+    assert leaves(recording) == [(None, core)] * 3 + [(None, "[snd_pcm]")]
+    # Modules are elsewhere after a reboot, by no known distance.
+    assert leaves(recording, "--kallsyms", "kallsyms") == [
+        ("schedule", core), (None, core), (None, core),
+        (None if moved else "snd_write", "[snd_pcm]")]
+
+
+def test_useless_kallsyms_files_are_reported():
+    recording = kernel_samples(TEXT, [TEXT])
+    Path("hidden").write_text("0000000000000000 T _text\n")
+    assert "no kernel addresses" in sonde("report", "-i", recording, "--kallsyms", "hidden").stderr
+    assert "cannot open absent" in sonde("report", "-i", recording, "--kallsyms", "absent").stderr
+
+
+def test_vmlinux_of_a_kernel_that_moved():
+    def build(name, step):
+        return compile_program(Path(name).resolve(), "-g", "inlined.c", f"-DSTEP={step}", "-pie",
+                               "-nostartfiles", "-Wl,-e,main,--defsym=_text=main",
+                               f"-Wl,-Ttext-segment={TEXT:#x}")
+    vmlinux = build("vmlinux", 3)
+    recording = kernel_samples(addresses_in(vmlinux, "main")[0] + MOVED,
+                               [address + MOVED for address in addresses_in(vmlinux, "hidden")],
+                               probe.build_id(vmlinux))
+    assert CHAIN in read_chains(recording, "--vmlinux", vmlinux)
+    assert CHAIN in read_chains(recording, "--symfs", ".")
+    other = build("other", 5)
+    assert read_chains(recording, "--vmlinux", other) == [[None]]
+    assert "mismatch" in sonde("report", "-i", recording, "--vmlinux", other).stderr
+
+
+def assert_named_as(samples, kallsyms):
+    """Each kernel frame has a name of the nearest address in the table."""
+    rows = sorted((int(row[0], 16), row[2]) for row in map(str.split, kallsyms.splitlines()))
+    frames = {(int(frame["address"], 16), frame["symbol"]) for sample in samples
+              for frame in sample["frames"] if frame["kernel"] and frame["symbol"]}
+    assert len(frames) > 10
+    for address, symbol in frames:
+        start = rows[bisect.bisect(rows, (address + 1, "")) - 1][0]
+        assert rows[bisect.bisect_left(rows, (start, symbol))] == (start, symbol)
+
+
+def test_running_kernel():
+    kallsyms = Path("/proc/kallsyms").read_text()
+    if not IS_ROOT or "0000000000000000 T _text" in kallsyms:
+        pytest.skip("the kernel's addresses are hidden")
+    sonde("record", "-F", "5000", "--", "ls", "-lR", "/usr/include")
+    assert_named_as(read_samples("sonde.data", "--no-inline"), kallsyms)
+
+
+def test_loadable_module():
+    done = guest.run("sonde record -F 5000 -o /out/a.data -- "
+                     "dd if=/dev/vda of=/dev/null bs=512 count=3000 iflag=direct;"
+                     "cat /proc/kallsyms > /out/kallsyms")
+    samples = read_samples(done.out / "a.data")
+    assert_named_as(samples, (done.out / "kallsyms").read_text())
+    assert any(frame["module"] in ("[virtio_blk]", "[virtio_ring]") and frame["symbol"]
+               for sample in samples for frame in sample["frames"])
