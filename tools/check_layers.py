@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Iterator
 
 LAYERS = ["base", "binary", "unwind", "process", "kernel", "profile", "config", "record",
-          "import", "report", "export", "fleet", "reach", "cli"]
+          "import", "report", "export", "fleet", "reach",
+          "remote", "symfs", "cli"]
 # Code that runs inside other programs includes nothing of Sonde's. Any layer may read the
 # headers in which it declares what it shares.
 IN_PROCESS = "inprocess"

@@ -7,7 +7,7 @@
 
 struct command {
     const char *name;
-    const char *summary;
+    const char *summary; /* NULL for a command that the help leaves out */
     /** @p argv starts with the command's name. @p status is the exit status if all goes well. */
     struct error *(*run)(int argc, char **argv, int *status);
 };

@@ -1,5 +1,6 @@
 #include "base/vector.h"
 #include "cli/cli.h"
+#include "cli/remote.h"
 
 /* The linker gathers the entries that COMMAND() makes. Weak, as there may be none to gather. */
 extern const struct command *const __start_sonde_commands[] __attribute__((weak));
@@ -31,7 +32,8 @@ static void print_commands(FILE *out)
 {
     OWNED_VECTOR VECTOR(struct command) commands = {0};
     for (const struct command *const *at = __start_sonde_commands; at < __stop_sonde_commands; at++)
-        vector_push(&commands, **at);
+        if ((*at)->summary)
+            vector_push(&commands, **at);
     vector_sort(&commands, compare_names);
     fputs("Usage: sonde COMMAND [OPTIONS]\n\n", out);
     vector_each (command, &commands)
@@ -43,7 +45,7 @@ static struct error *run_command(int argc, char **argv, int *status)
 {
     for (const struct command *const *at = __start_sonde_commands; at < __stop_sonde_commands; at++)
         if (strcmp((*at)->name, argv[0]) == 0)
-            return (*at)->run(argc, argv, status);
+            return remote_run_command(*at, argc, argv, status);
     return error_usage("unknown command '%s'; see 'sonde --help'", argv[0]);
 }
 

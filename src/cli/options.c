@@ -9,13 +9,30 @@ struct parser {
     char **argv;
     int argc, next;
     const struct usage *usage;
-    const struct option_group *groups;
+    const struct option_extension *extension; /* or NULL */
+    VECTOR(struct option_group) groups;       /* the command's, then an extension's */
+    struct parsed_call call;
 };
+
+/* It reaches the parser past the command, which is what makes it an extension. */
+static const struct option_extension *next_extension;
+
+void options_extend(const struct option_extension *extension)
+{
+    next_extension = extension;
+}
+
+static void parser_deinit(struct parser *parser)
+{
+    vector_free(&parser->groups);
+    vector_free(&parser->call.uses);
+    error_destroy(parser->call.held);
+}
 
 static void print_help(const struct parser *parser)
 {
     printf("Usage: sonde %s\n\n", parser->usage->synopsis);
-    for (const struct option_group *group = parser->groups; group->specs; group++) {
+    vector_each (group, &parser->groups) {
         for (const struct option_spec *spec = group->specs; spec->name; spec++) {
             if (!spec->help)
                 continue;
@@ -28,24 +45,21 @@ static void print_help(const struct parser *parser)
 }
 
 /* Find by @p letter, or where that is 0 by the first @p length characters of @p name. */
-static const struct option_spec *find_spec(const struct parser *parser, char letter,
-                                           const char *name, size_t length, void **target)
+static struct option_use find_option(const struct parser *parser, char letter, const char *name,
+                                     size_t length)
 {
-    for (const struct option_group *group = parser->groups; group->specs; group++) {
-        for (const struct option_spec *spec = group->specs; spec->name; spec++) {
+    vector_each (group, &parser->groups)
+        for (const struct option_spec *spec = group->specs; spec->name; spec++)
             if (letter ? spec->letter == letter
-                       : strncmp(spec->name, name, length) == 0 && !spec->name[length]) {
-                *target = (char *)group->settings + spec->offset;
-                return spec;
-            }
-        }
-    }
-    return NULL;
+                       : strncmp(spec->name, name, length) == 0 && !spec->name[length])
+                return (struct option_use){spec, letter, .group = group};
+    return (struct option_use){0};
 }
 
-static struct error *apply(struct parser *parser, const struct option_spec *spec, void *target,
-                           const char *shown, const char *attached)
+static struct error *apply(struct parser *parser, struct option_use use, const char *shown,
+                           const char *attached)
 {
+    const struct option_spec *spec = use.spec;
     if (!spec)
         return error_usage("unknown option %s; see 'sonde %s --help'", shown, parser->argv[0]);
     if (!spec->value && attached)
@@ -55,58 +69,78 @@ static struct error *apply(struct parser *parser, const struct option_spec *spec
             return error_usage("%s needs a value: %s", shown, spec->value);
         attached = parser->argv[parser->next++];
     }
-    return error_wrap(spec->parse(attached, target), "%s", shown);
+    use.value = attached;
+    vector_push(&parser->call.uses, use);
+    void *target = (char *)use.group->settings + spec->offset;
+    OWNED(error) struct error *error = error_wrap(spec->parse(attached, target), "%s", shown);
+    if (!error || !parser->extension || !parser->extension->holds_back(&use, &parser->call))
+        return MOVE(error);
+    if (!parser->call.held)
+        parser->call.held = MOVE(error);
+    return NULL;
 }
 
 static struct error *parse_long(struct parser *parser, const char *word)
 {
     size_t length = strcspn(word, "=");
     OWNED_MEMORY char *shown = string_format("%.*s", (int)length, word);
-    void *target = NULL;
-    const struct option_spec *spec = find_spec(parser, 0, word + 2, length - 2, &target);
-    return apply(parser, spec, target, shown, word[length] ? word + length + 1 : NULL);
+    return apply(parser, find_option(parser, 0, word + 2, length - 2), shown,
+                 word[length] ? word + length + 1 : NULL);
 }
 
 static struct error *parse_letters(struct parser *parser, const char *word)
 {
     for (const char *at = word + 1; *at; at++) {
         char shown[] = {'-', *at, 0};
-        void *target = NULL;
-        const struct option_spec *spec = find_spec(parser, *at, NULL, 0, &target);
-        if (spec && spec->value)
-            return apply(parser, spec, target, shown, at[1] ? at + 1 : NULL);
-        TRY(apply(parser, spec, target, shown, NULL));
+        struct option_use use = find_option(parser, *at, NULL, 0);
+        if (use.spec && use.spec->value)
+            return apply(parser, use, shown, at[1] ? at + 1 : NULL);
+        TRY(apply(parser, use, shown, NULL));
     }
+    return NULL;
+}
+
+static struct error *parse_words(struct parser *parser)
+{
+    char **argv = parser->argv;
+    bool options_ended = false;
+    int count = 0;
+    while (parser->next < parser->argc) {
+        char *word = argv[parser->next++];
+        if (options_ended || word[0] != '-' || !word[1]) {
+            if (count == parser->usage->most_operands && !parser->usage->takes_command)
+                return error_usage("unexpected argument '%s'; see 'sonde %s --help'", word,
+                                   argv[0]);
+            argv[++count] = word;
+            options_ended |= parser->usage->takes_command;
+        } else if (strcmp(word, "--") == 0) {
+            options_ended = true;
+        } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
+            print_help(parser);
+            exit(0);
+        } else {
+            TRY(word[1] == '-' ? parse_long(parser, word) : parse_letters(parser, word));
+        }
+    }
+    argv[count + 1] = NULL;
+    parser->call.operands = (struct operands){argv + 1, count};
     return NULL;
 }
 
 struct error *options_parse(int argc, char **argv, const struct usage *usage,
                             const struct option_group *groups, struct operands *operands)
 {
-    struct parser parser = {argv, argc, 1, usage, groups};
-    bool options_ended = false;
-    int count = 0;
-    while (parser.next < argc) {
-        char *word = argv[parser.next++];
-        if (options_ended || word[0] != '-' || !word[1]) {
-            if (count == usage->most_operands && !usage->takes_command)
-                return error_usage("unexpected argument '%s'; see 'sonde %s --help'", word,
-                                   argv[0]);
-            argv[++count] = word;
-            options_ended |= usage->takes_command;
-        } else if (strcmp(word, "--") == 0) {
-            options_ended = true;
-        } else if (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0) {
-            print_help(&parser);
-            exit(0);
-        } else {
-            TRY(word[1] == '-' ? parse_long(&parser, word) : parse_letters(&parser, word));
-        }
-    }
-    argv[count + 1] = NULL;
+    const struct option_extension *extension = MOVE(next_extension);
+    SCOPED(parser) struct parser parser = {argv, argc, 1, usage, extension, .call = {groups}};
+    for (const struct option_group *group = groups; group->specs; group++)
+        vector_push(&parser.groups, *group);
+    for (size_t i = 0; extension && extension->tables[i]; i++)
+        vector_push(&parser.groups,
+                    (struct option_group){extension->tables[i], extension->settings});
+    TRY(parse_words(&parser));
     if (operands)
-        *operands = (struct operands){argv + 1, count};
-    return NULL;
+        *operands = parser.call.operands;
+    return extension ? extension->finish(extension->settings, &parser.call) : NULL;
 }
 
 struct error *option_flag(const char *text, void *target)

@@ -42,6 +42,35 @@ MUST_CHECK struct error *options_parse(int argc, char **argv, const struct usage
                                        const struct option_group *groups,
                                        struct operands *operands);
 
+/** One option as it was given. */
+struct option_use {
+    const struct option_spec *spec;
+    char letter;       /* or 0 if it went by its name */
+    const char *value; /* NULL for a flag */
+    const struct option_group *group;
+};
+
+/** A call that has been parsed. */
+struct parsed_call {
+    const struct option_group *groups; /* the command's own */
+    VECTOR(struct option_use) uses;
+    struct operands operands;
+    struct error *held; /* the first error that was held back, which `finish` may take */
+};
+
+/** Options that a command has without knowing of them. */
+struct option_extension {
+    const struct option_spec *const *tables; /* ends with NULL */
+    void *settings;
+    /** Whether an error in this option is held back for `finish` to judge. */
+    bool (*holds_back)(const struct option_use *use, const struct parsed_call *call);
+    /** Called when all is parsed. Its error becomes that of options_parse(). */
+    struct error *(*finish)(void *settings, struct parsed_call *call);
+};
+
+/** Extend the next options_parse() alone. NULL withdraws @p extension. */
+void options_extend(const struct option_extension *extension);
+
 typedef VECTOR(const char *) option_texts;
 typedef VECTOR(int32_t) option_ids;
 

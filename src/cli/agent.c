@@ -1,0 +1,104 @@
+/* The far end of --remote. Its standard input and output are the link; nobody calls it by hand. */
+#include "cli/cli.h"
+#include "cli/remote_options.h"
+#include "kernel/launch.h"
+#include "remote/agents.h"
+#include "remote/files.h"
+#include "remote/prepare.h"
+#include "remote/supervisor.h"
+
+#include <fcntl.h>
+
+struct agent_command {
+    uint64_t silence_ns;
+    bool prepare, digest;
+};
+
+#define AT(field) offsetof(struct agent_command, field)
+
+static const struct option_spec specs[] = {
+    {"digest", 0, NULL, option_flag, AT(digest), "print the digest of this program's file"},
+    {"prepare", 0, NULL, option_flag, AT(prepare), "relax the limits on profiling meanwhile"},
+    {"silence", 0, "SECONDS", option_seconds, AT(silence_ns), "when to give up on the host"},
+    {0},
+};
+
+static struct error *print_digest(void)
+{
+    SCOPED(agent_file) struct agent_file own = {0};
+    TRY(agent_file_own(&own));
+    puts(own.digest);
+    return NULL;
+}
+
+/* Under run-as the agent that has the link is another user's, who may not undo --prepare. */
+static struct error *wait_for_inner_agent(char **argv, int *status)
+{
+    OWNED(launch) struct launch *launch = NULL;
+    TRY(launch_create(&(struct launch_settings){argv}, &launch));
+    TRY(launch_release(launch));
+    while (!launch_has_ended(launch))
+        poll(&(struct pollfd){launch_fd(launch), POLLIN}, 1, -1);
+    *status = launch_status(launch);
+    return NULL;
+}
+
+/* Nothing that the agent starts may inherit the link. */
+static struct error *take_link_fds(int fds[2])
+{
+    OWNED_FD int nothing = open("/dev/null", O_RDWR | O_CLOEXEC);
+    for (int fd = STDIN_FILENO; fd <= STDOUT_FILENO; fd++)
+        if ((fds[fd] = fcntl(fd, F_DUPFD_CLOEXEC, 3)) < 0 || dup2(nothing, fd) < 0)
+            return error_errno("cannot take over the connection");
+    return NULL;
+}
+
+/* Until the host hangs up, which is the one way in which a session ends well. */
+static void serve(struct link *link, int signals, struct preparation **preparation)
+{
+    while (!signals_take(signals).signal &&
+           !error_discard(link_wait(link, &(struct pollfd){signals, POLLIN}, 1, -1))) {
+        for (struct message message; link_next(link, &message);) {
+            if (message.type == MESSAGE_DESCRIBE || message.type == MESSAGE_FETCH) {
+                files_serve(link, &message);
+            } else if (message.type == MESSAGE_RUN) {
+                int status = 0;
+                OWNED(error) struct error *error = supervise(link, signals, message.bytes, &status);
+                preparation_destroy(MOVE(*preparation));
+                link_send_done(link, status, error);
+            }
+        }
+    }
+}
+
+static struct error *run_agent(int argc, char **argv, int *status)
+{
+    static const struct usage usage = {"agent [OPTIONS] [-- INNER AGENT...]", true};
+    struct agent_command command = {DEFAULT_SILENCE_NS};
+    struct operands inner;
+    TRY(options_parse(argc, argv, &usage, (struct option_group[]){{specs, &command}, {0}}, &inner));
+    if (command.digest)
+        return print_digest();
+    if (isatty(STDOUT_FILENO))
+        return error_usage("the agent is started by --remote, and needs a connection without a "
+                           "terminal");
+    int fds[2] = {-1, -1};
+    if (!inner.count)
+        TRY(take_link_fds(fds));
+    OWNED_FD int signals = -1;
+    TRY(signals_watch(&signals));
+    agents_prune();
+    OWNED(preparation) struct preparation *preparation = NULL;
+    if (command.prepare)
+        TRY(preparation_create(remote_hooks(signals, true).say, &preparation));
+    if (inner.count)
+        return wait_for_inner_agent(inner.items, status);
+
+    dprintf(fds[STDOUT_FILENO], "\n" ANSWER_MARK SONDE_VERSION "\n");
+    OWNED(link) struct link *link = NULL;
+    TRY(link_create(fds[STDIN_FILENO], fds[STDOUT_FILENO], command.silence_ns, &link));
+    serve(link, signals, &preparation);
+    return NULL;
+}
+
+COMMAND("agent", NULL, run_agent);

@@ -1,0 +1,270 @@
+#include "cli/remote.h"
+
+#include "base/file.h"
+#include "base/text.h"
+#include "cli/readiness.h"
+#include "cli/reading.h"
+#include "cli/record_options.h"
+#include "cli/remote_options.h"
+#include "cli/status_line.h"
+#include "cli/target_options.h"
+#include "kernel/signals.h"
+#include "record/output.h"
+#include "remote/relay.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
+
+static const struct remote_kind {
+    const char *command;
+    bool has_targets, makes_recording;
+} kinds[] = {{"record", true, true}, {"stat", true}, {"list"}, {"doctor"}};
+
+struct remote_call {
+    struct remote_settings settings; /* first, as the options' offsets count from it */
+    const struct remote_kind *kind;
+    bool is_taken;
+
+    struct job job;
+    VECTOR(char *) owned_texts;
+    const char *output_path, *config_path;
+    struct readiness readiness;
+    bool is_quiet, appends, has_operands;
+
+    struct output output;
+    uint64_t received, started_ns, progress_due_ns;
+    bool is_progress_shown;
+};
+
+static void remote_call_deinit(struct remote_call *call)
+{
+    remote_settings_deinit(&call->settings);
+    job_deinit(&call->job);
+    vector_each (text, &call->owned_texts)
+        free(*text);
+    vector_free(&call->owned_texts);
+    output_deinit(&call->output);
+}
+
+static const char *keep(struct remote_call *call, char *text)
+{
+    vector_push(&call->owned_texts, text);
+    return text;
+}
+
+static void *settings_of(const struct parsed_call *parsed, const struct option_spec *specs)
+{
+    for (const struct option_group *group = parsed->groups; group->specs; group++)
+        if (group->specs == specs)
+            return group->settings;
+    return NULL;
+}
+
+/* What the command would check next, as far as that does not depend on the machine. */
+static struct error *check_call(const struct remote_call *call, const struct parsed_call *parsed)
+{
+    if (!call->kind->has_targets || call->config_path)
+        return NULL;
+    struct record_settings *record = settings_of(parsed, record_options);
+    struct targets *targets = record ? &record->targets : settings_of(parsed, target_options);
+    if (call->settings.app) {
+        if (targets_are_tasks(targets) || targets->all || targets->cgroup)
+            return error_usage("--app excludes -p, -t, -a and --cgroup");
+        vector_push(&targets->pids, 1); /* The agent supplies the real ones. */
+    }
+    if (record)
+        return record_settings_settle(record, &parsed->operands);
+    if (targets_are_command(targets) && !parsed->operands.count)
+        return error_usage("name a command or a target, such as -p PID or --app PACKAGE");
+    return targets_settle(targets);
+}
+
+static bool is_named(const struct option_use *use, const char *name)
+{
+    return strcmp(use->spec->name, name) == 0;
+}
+
+/* The target has other events than this machine. */
+static bool depends_on_machine(const struct option_use *use, const struct parsed_call *parsed)
+{
+    return is_named(use, "event") || (parsed->held && text_ends_with(use->spec->name, "filter"));
+}
+
+static void sort_option(struct remote_call *call, const struct option_use *use)
+{
+    call->is_quiet |= is_named(use, "quiet");
+    call->appends |= is_named(use, "append");
+    if (use->group->specs == readiness_options) {
+        call->readiness = *(const struct readiness *)use->group->settings;
+    } else if (is_named(use, "output")) {
+        call->output_path = use->value;
+    } else if (is_named(use, "config")) {
+        call->config_path = use->value;
+    } else if (use->group->settings != call) {
+        vector_push(&call->job.words,
+                    keep(call, use->letter ? string_format("-%c", use->letter)
+                                           : string_format("--%s", use->spec->name)));
+        if (use->value)
+            vector_push(&call->job.words, use->value);
+    }
+}
+
+static struct error *take_call(void *context, struct parsed_call *parsed)
+{
+    struct remote_call *call = context;
+    TRY(remote_settings_settle(&call->settings));
+    if (!call->settings.address.url)
+        return MOVE(parsed->held);
+    vector_each (use, &parsed->uses)
+        sort_option(call, use);
+    TRY(check_call(call, parsed));
+    vector_push(&call->job.words, "--");
+    for (int i = 0; i < parsed->operands.count; i++)
+        vector_push(&call->job.words, parsed->operands.items[i]);
+    call->has_operands = parsed->operands.count;
+    call->is_taken = true;
+    return error_new("the command runs on the target");
+}
+
+static bool writes_to_standard_output(const struct remote_call *call)
+{
+    return call->output_path && strcmp(call->output_path, "-") == 0;
+}
+
+static struct error *open_output(struct remote_call *call)
+{
+    if (!call->output_path && call->kind->makes_recording)
+        call->output_path = DEFAULT_RECORDING;
+    const char *path = call->output_path;
+    if (!path)
+        return NULL;
+    bool is_standard = writes_to_standard_output(call);
+    call->job.result_name =
+        is_standard ? "standard output" : keep(call, text_clean(path, TEXT_FOR_TERMINAL));
+    if (call->kind->makes_recording)
+        return output_init(&call->output, path);
+    call->output.fd =
+        is_standard
+            ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
+            : open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (call->appends ? O_APPEND : 0), 0666);
+    return call->output.fd < 0 ? error_errno("cannot write %s", path) : NULL;
+}
+
+static struct error *read_config(struct remote_call *call)
+{
+    if (!call->config_path)
+        return NULL;
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    TRY(mapped_file_open(&file, call->config_path));
+    if (file.span.size > LINK_MOST_BYTES ||
+        (file.span.size && memchr(file.span.bytes, 0, file.span.size)))
+        return error_usage("%s is not a configuration in text form", call->config_path);
+    struct buffer text = {0};
+    buffer_put(&text, file.span.bytes, file.span.size);
+    call->job.config = keep(call, buffer_text(&text));
+    call->job.config_name = keep(call, text_clean(call->config_path, TEXT_FOR_TERMINAL));
+    return NULL;
+}
+
+/* A file of counts is emptied only now, so that a failed start leaves an earlier one alone. */
+static bool make_room(const struct remote_call *call)
+{
+    struct stat status;
+    return call->received || call->kind->makes_recording || call->appends ||
+           writes_to_standard_output(call) || fstat(call->output.fd, &status) < 0 ||
+           !S_ISREG(status.st_mode) || ftruncate(call->output.fd, 0) == 0;
+}
+
+static struct error *write_result(void *context, struct span bytes)
+{
+    struct remote_call *call = context;
+    if (!make_room(call) || !fd_write_all(call->output.fd, bytes))
+        return error_errno("cannot write %s", call->job.result_name);
+    call->received += bytes.size;
+    return NULL;
+}
+
+static struct error *announce_start(void *context)
+{
+    struct remote_call *call = context;
+    TRY(output_commit(&call->output));
+    readiness_announce(&call->readiness);
+    call->readiness = (struct readiness){0};
+    call->started_ns = monotonic_ns();
+    return NULL;
+}
+
+static void show_progress(void *context)
+{
+    struct remote_call *call = context;
+    uint64_t now = monotonic_ns();
+    if (!call->started_ns ||
+        now < MAX(call->progress_due_ns, call->started_ns + PROGRESS_PERIOD_NS))
+        return;
+    call->progress_due_ns = now + PROGRESS_PERIOD_NS;
+    OWNED_MEMORY char *line = string_format("sonde: %.1f s, %.1f kB from %s",
+                                            (double)(now - call->started_ns) / NS_PER_SECOND,
+                                            call->received / 1e3, call->settings.address.url);
+    call->is_progress_shown |= status_line_show(line);
+}
+
+static void clear_progress(void *context)
+{
+    struct remote_call *call = context;
+    if (call->is_progress_shown)
+        status_line_clear();
+    call->is_progress_shown = false;
+}
+
+static struct error *run_on_target(struct remote_call *call, int *status)
+{
+    bool has_input = call->has_operands && fcntl(STDIN_FILENO, F_GETFD) >= 0;
+    bool makes_recording = call->kind->makes_recording;
+    call->job.command = call->kind->command;
+    call->job.app = call->settings.app;
+    call->job.wants_readiness = makes_recording || call->readiness.fd || call->readiness.path;
+    TRY(read_config(call));
+    OWNED_FD int signals = -1;
+    TRY(signals_watch(&signals));
+    TRY(open_output(call));
+
+    struct connection_hooks hooks = remote_hooks(signals, call->is_quiet);
+    SCOPED(connection) struct connection connection = {0};
+    TRY(connection_open(&connection, &call->settings, &hooks));
+    bool wants_progress = makes_recording && !call->is_quiet && isatty(STDERR_FILENO);
+    struct relay_settings relay = {&call->job,
+                                   &hooks,
+                                   .input_fd = has_input ? STDIN_FILENO : -1,
+                                   .output_fd = makes_recording && writes_to_standard_output(call)
+                                                    ? STDERR_FILENO
+                                                    : STDOUT_FILENO,
+                                   .context = call,
+                                   .result = write_result,
+                                   .ready = announce_start,
+                                   .show_progress = wants_progress ? show_progress : NULL,
+                                   .clear_progress = clear_progress};
+    OWNED(error) struct error *error = relay_run(&connection, &relay, status);
+    clear_progress(call);
+    if (error && makes_recording && call->started_ns && !error->code)
+        return error_new("%s; %s has what was recorded until then", error->message,
+                         call->job.result_name);
+    return MOVE(error);
+}
+
+struct error *remote_run_command(const struct command *command, int argc, char **argv, int *status)
+{
+    SCOPED(remote_call) struct remote_call call = {.output.fd = -1};
+    for (size_t i = 0; i < ARRAY_COUNT(kinds); i++)
+        if (strcmp(kinds[i].command, command->name) == 0)
+            call.kind = &kinds[i];
+    if (!call.kind)
+        return command->run(argc, argv, status);
+    const struct option_spec *tables[] = {remote_options,
+                                          call.kind->has_targets ? remote_app_options : NULL, NULL};
+    options_extend(&(struct option_extension){tables, &call, depends_on_machine, take_call});
+    OWNED(error) struct error *error = command->run(argc, argv, status);
+    options_extend(NULL);
+    return call.is_taken ? run_on_target(&call, status) : MOVE(error);
+}

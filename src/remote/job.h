@@ -1,0 +1,20 @@
+/* A command of Sonde's for an agent to run. */
+#pragma once
+
+#include "base/buffer.h"
+
+/** It borrows its texts. One that does not apply is NULL or empty. */
+struct job {
+    const char *command;
+    const char *app;         /* a package whose processes are the target */
+    const char *result_name; /* what messages call the file of -o, which goes home */
+    const char *config_name; /* and the file of --config, */
+    const char *config;      /* whose text this is */
+    bool wants_readiness;
+    VECTOR(const char *) words; /* the other options and the operands */
+};
+
+void job_encode(const struct job *job, struct buffer *out);
+/** False if @p bytes are not a job. No text of the result is NULL. */
+bool job_decode(struct job *job, struct span bytes);
+void job_deinit(struct job *job);

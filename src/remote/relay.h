@@ -1,0 +1,24 @@
+/* The host's side of a job: it stands in for the command that runs on the target. */
+#pragma once
+
+#include "remote/connection.h"
+#include "remote/job.h"
+
+struct relay_settings {
+    const struct job *job;
+    const struct connection_hooks *hooks;
+    int input_fd;  /* for the command to read, or -1 */
+    int output_fd; /* where its standard output goes */
+    void *context;
+    struct error *(*result)(void *context, struct span bytes);
+    struct error *(*ready)(void *context);
+    void (*show_progress)(void *context);  /* a few times a second at least; may be NULL */
+    void (*clear_progress)(void *context); /* before the target's output is written */
+};
+
+/**
+ * Have the agent run a job, and wait for all of its output. A stop signal is passed on. A further
+ * one, two seconds or more later, gives up the wait.
+ */
+MUST_CHECK struct error *relay_run(struct connection *connection,
+                                   const struct relay_settings *settings, int *status);

@@ -1,0 +1,298 @@
+#include "remote/supervisor.h"
+
+#include "base/file.h"
+#include "kernel/launch.h"
+#include "remote/app.h"
+#include "remote/job.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+
+enum { APP_RECHECK_MS = 50, STATUS_SIGNALLED = 128 };
+enum stream_id { STREAM_RESULT, STREAM_READY, STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
+
+/* On a slow link a talkative command has to wait long before the recording does. */
+static const struct {
+    enum message_type type;
+    size_t most_backlog;
+} stream_kinds[STREAM_COUNT] = {[STREAM_RESULT] = {MESSAGE_RESULT, 16 << 20},
+                                [STREAM_READY] = {MESSAGE_READY, SIZE_MAX},
+                                [STREAM_STDOUT] = {MESSAGE_STDOUT, 256 << 10},
+                                [STREAM_STDERR] = {MESSAGE_STDERR, 256 << 10}};
+
+/* A file of the host's. The child opens it through our /proc, so its command inherits nothing. */
+struct stand_in {
+    int fd;
+    char *path;
+    const char *name;
+};
+
+struct supervisor {
+    struct link *link;
+    int signals;
+    struct job job;
+    struct launch *launch;
+    int stop_signal;
+    int streams[STREAM_COUNT];
+    struct stand_in result, config;
+    int input;
+    struct buffer unwritten_input;
+    bool has_input_ended;
+    uint8_t *block;
+};
+
+static void stand_in_init(struct stand_in *file, int fd, const char *name)
+{
+    *file = (struct stand_in){fd, string_format("/proc/%d/fd/%d", getpid(), fd), name};
+}
+
+static void stand_in_deinit(struct stand_in *file)
+{
+    if (file->path)
+        close(file->fd);
+    free(file->path);
+}
+
+static void supervisor_deinit(struct supervisor *supervisor)
+{
+    launch_destroy(supervisor->launch);
+    for (size_t i = 0; i < STREAM_COUNT; i++)
+        fd_cleanup(&supervisor->streams[i]);
+    fd_cleanup(&supervisor->input);
+    stand_in_deinit(&supervisor->result);
+    stand_in_deinit(&supervisor->config);
+    buffer_deinit(&supervisor->unwritten_input);
+    job_deinit(&supervisor->job);
+    free(supervisor->block);
+}
+
+static void stop(struct supervisor *supervisor, int number)
+{
+    supervisor->stop_signal = number;
+    if (supervisor->launch && !launch_has_ended(supervisor->launch))
+        kill(launch_pid(supervisor->launch), number);
+}
+
+static void obey(struct supervisor *supervisor, const struct message *message)
+{
+    int byte = message->bytes.size ? message->bytes.bytes[0] : 0;
+    if (message->type == MESSAGE_STOP) {
+        stop(supervisor, byte == SIGINT ? SIGINT : SIGTERM);
+    } else if (message->type == MESSAGE_CLOSE) {
+        fd_cleanup(&supervisor->streams[byte == MESSAGE_STDOUT ? STREAM_STDOUT : STREAM_STDERR]);
+    } else if (message->type == MESSAGE_INPUT) {
+        buffer_put(&supervisor->unwritten_input, message->bytes.bytes, message->bytes.size);
+        supervisor->has_input_ended = !message->bytes.size;
+    }
+}
+
+static struct error *take_requests(struct supervisor *supervisor)
+{
+    for (struct message message; link_next(supervisor->link, &message);)
+        obey(supervisor, &message);
+    int number = signals_take(supervisor->signals).signal;
+    if (number == SIGHUP)
+        return error_new("the agent was hung up on");
+    if (number)
+        stop(supervisor, number);
+    return NULL;
+}
+
+static struct error *wait_for_app(struct supervisor *supervisor, char **pids)
+{
+    const char *app = supervisor->job.app;
+    for (bool is_said = false; !(*pids = app_find_pids(app)); is_said = true) {
+        if (!is_said) {
+            OWNED_MEMORY char *notice = string_format("waiting for %s to start", app);
+            link_send(supervisor->link, MESSAGE_NOTICE, notice, strlen(notice));
+        }
+        TRY(take_requests(supervisor));
+        if (supervisor->stop_signal)
+            return error_new("stopped before %s had started", app);
+        TRY(link_wait(supervisor->link, NULL, 0, APP_RECHECK_MS));
+    }
+    return NULL;
+}
+
+/* Our end, which does not block, goes to @p ours. Returns the child's, or -1. */
+static int make_pipe(int *ours, bool do_we_write)
+{
+    int ends[2];
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return -1;
+    *ours = ends[do_we_write];
+    fcntl(*ours, F_SETFL, O_NONBLOCK);
+    return ends[!do_we_write];
+}
+
+static struct error *make_stand_ins(struct supervisor *supervisor)
+{
+    const struct job *job = &supervisor->job;
+    if (*job->result_name) {
+        int fd = make_pipe(&supervisor->streams[STREAM_RESULT], false);
+        if (fd < 0)
+            return error_errno("cannot make a pipe");
+        stand_in_init(&supervisor->result, fd, job->result_name);
+    }
+    if (*job->config_name) {
+        OWNED_FD int fd = memfd_create("config", MFD_CLOEXEC);
+        if (!fd_write_all(fd, (struct span){(const uint8_t *)job->config, strlen(job->config)}))
+            return error_errno("cannot pass on %s", job->config_name);
+        stand_in_init(&supervisor->config, fd_move(&fd), job->config_name);
+    }
+    return NULL;
+}
+
+/* A launch inherits descriptors 0 to 2, so they are the pipes for a moment. */
+static struct error *launch_on_pipes(struct supervisor *supervisor, char *const *argv)
+{
+    OWNED_FD int input = make_pipe(&supervisor->input, true);
+    OWNED_FD int output = make_pipe(&supervisor->streams[STREAM_STDOUT], false);
+    OWNED_FD int errors = make_pipe(&supervisor->streams[STREAM_STDERR], false);
+    if (input < 0 || output < 0 || errors < 0)
+        return error_errno("cannot make a pipe");
+    int theirs[] = {input, output, errors}, ours[ARRAY_COUNT(theirs)];
+    for (size_t fd = 0; fd < ARRAY_COUNT(theirs); fd++) {
+        ours[fd] = fcntl(fd, F_DUPFD_CLOEXEC, ARRAY_COUNT(theirs));
+        dup2(theirs[fd], fd);
+    }
+    struct error *error = launch_create(&(struct launch_settings){argv}, &supervisor->launch);
+    for (size_t fd = 0; fd < ARRAY_COUNT(theirs); fd++) {
+        dup2(ours[fd], fd);
+        close(ours[fd]);
+    }
+    return error ? error : launch_release(supervisor->launch);
+}
+
+static struct error *start_child(struct supervisor *supervisor)
+{
+    const struct job *job = &supervisor->job;
+    OWNED_MEMORY char *pids = NULL;
+    if (*job->app)
+        TRY(wait_for_app(supervisor, &pids));
+    TRY(make_stand_ins(supervisor));
+    OWNED_FD int ready = -1;
+    if (job->wants_readiness) {
+        ready = make_pipe(&supervisor->streams[STREAM_READY], false);
+        if (fcntl(ready, F_SETFD, 0) < 0)
+            return error_errno("cannot make a pipe");
+    }
+    OWNED_MEMORY char *ready_text = ready < 0 ? NULL : string_format("%d", ready);
+    OWNED_MEMORY char *own = realpath("/proc/self/exe", NULL);
+    const char *const added[][2] = {{own ? own : "/proc/self/exe", job->command},
+                                    {"-o", supervisor->result.path},
+                                    {"--config", supervisor->config.path},
+                                    {"--ready-fd", ready_text},
+                                    {"-p", pids}};
+    OWNED_VECTOR VECTOR(const char *) argv = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(added); i++) {
+        if (!added[i][1])
+            continue;
+        vector_push(&argv, added[i][0]);
+        vector_push(&argv, added[i][1]);
+    }
+    vector_each (word, &job->words)
+        vector_push(&argv, *word);
+    vector_push(&argv, NULL);
+    return launch_on_pipes(supervisor, (char *const *)argv.items);
+}
+
+static void write_input(struct supervisor *supervisor)
+{
+    struct buffer *unwritten = &supervisor->unwritten_input;
+    if (unwritten->count) {
+        ssize_t written = write(supervisor->input, unwritten->items, unwritten->count);
+        if (written < 0 && errno != EAGAIN)
+            fd_cleanup(&supervisor->input);
+        if (written <= 0)
+            return;
+        unwritten->count -= written;
+        memmove(unwritten->items, unwritten->items + written, unwritten->count);
+        if (!unwritten->count)
+            link_send(supervisor->link, MESSAGE_INPUT_TAKEN, NULL, 0);
+    } else if (supervisor->has_input_ended) {
+        fd_cleanup(&supervisor->input);
+    }
+}
+
+/* The child writes a message at once, and a read takes the whole pipe, so no path is ever split. */
+static void rename_stand_in(const struct stand_in *file, struct buffer *text)
+{
+    if (!file->path)
+        return;
+    struct buffer renamed = {0};
+    struct span rest = buffer_span(text);
+    size_t length = strlen(file->path);
+    for (const uint8_t *at; (at = memmem(rest.bytes, rest.size, file->path, length));) {
+        buffer_put(&renamed, rest.bytes, at - rest.bytes);
+        buffer_put_text(&renamed, file->name);
+        rest = span_from(rest, at - rest.bytes + length);
+    }
+    buffer_put(&renamed, rest.bytes, rest.size);
+    buffer_deinit(text);
+    *text = renamed;
+}
+
+/* False if the pipe is now empty. */
+static bool forward(struct supervisor *supervisor, enum stream_id id)
+{
+    ssize_t got = read(supervisor->streams[id], supervisor->block, LINK_BLOCK);
+    if (!got)
+        fd_cleanup(&supervisor->streams[id]);
+    if (got <= 0)
+        return false;
+    SCOPED(buffer) struct buffer bytes = {0};
+    buffer_put(&bytes, supervisor->block, got);
+    if (id == STREAM_STDERR) {
+        rename_stand_in(&supervisor->result, &bytes);
+        rename_stand_in(&supervisor->config, &bytes);
+    }
+    link_send(supervisor->link, stream_kinds[id].type, bytes.items, bytes.count);
+    return got == LINK_BLOCK;
+}
+
+static struct error *step(struct supervisor *supervisor)
+{
+    TRY(take_requests(supervisor));
+    write_input(supervisor);
+    struct pollfd fds[STREAM_COUNT + 3] = {
+        [STREAM_COUNT] = {supervisor->signals, POLLIN},
+        {launch_fd(supervisor->launch), POLLIN},
+        {supervisor->unwritten_input.count ? supervisor->input : -1, POLLOUT}};
+    size_t backlog = link_backlog(supervisor->link);
+    for (size_t id = 0; id < STREAM_COUNT; id++)
+        fds[id] = (struct pollfd){
+            backlog < stream_kinds[id].most_backlog ? supervisor->streams[id] : -1, POLLIN};
+    /* A stop may have reaped the child, which leaves nothing to wake us. */
+    TRY(link_wait(supervisor->link, fds, ARRAY_COUNT(fds),
+                  launch_has_ended(supervisor->launch) ? 0 : -1));
+    for (size_t id = 0; id < STREAM_COUNT; id++)
+        if (fds[id].revents)
+            forward(supervisor, id);
+    return NULL;
+}
+
+struct error *supervise(struct link *link, int signals, struct span request, int *status)
+{
+    OWNED_MEMORY uint8_t *kept = memory_copy(request.bytes, request.size);
+    SCOPED(supervisor)
+    struct supervisor supervisor = {link, signals, .streams = {-1, -1, -1, -1}, .input = -1,
+                                    .block = memory_new(LINK_BLOCK, 1)};
+    if (!job_decode(&supervisor.job, (struct span){kept, request.size}))
+        return error_new("the agent was sent a damaged request");
+    TRY(start_child(&supervisor));
+    OWNED(error) struct error *error = NULL;
+    while (!error && !launch_has_ended(supervisor.launch))
+        error = step(&supervisor);
+    *status = launch_status(supervisor.launch);
+    /* A child that was killed could not end what it had started. */
+    if (error || *status > STATUS_SIGNALLED)
+        launch_end(supervisor.launch, (struct stop_request){0});
+    /* A daemon that the command left behind may hold a pipe open, so there is no waiting. */
+    for (size_t id = 0; id < STREAM_COUNT; id++)
+        for (int blocks = 0; blocks < 8 && forward(&supervisor, id); blocks++)
+            continue;
+    return MOVE(error);
+}
