@@ -117,6 +117,19 @@ def test_chosen_cpus_of_a_process(crowd):
         assert len(touches(samples)) == expected
 
 
+def test_code_that_was_mapped_on_another_cpu_has_names(crowd):
+    if not {0, 1} <= os.sched_getaffinity(0):
+        pytest.skip("CPUs 0 and 1 are not both at hand")
+    with started("taskset", "-c", "0", "sh", "-c", f"echo; read line; exec {crowd} fork 3") as one:
+        with recorder("-p", one.pid, "-C", "1", *EVERY_FAULT) as recording:
+            print(file=one.stdin, flush=True)
+            assert one.stdout.readline() == "ready\n"
+            os.sched_setaffinity(one.pid, [1])
+            workers = [int(line) for line in finish(one).split()]
+            finish(recording)
+    assert touches(read_samples("sonde.data")) == dict.fromkeys(workers, CROWD_PAGES)
+
+
 def test_a_cpu_that_is_added_covers_threads_and_children_born_since(crowd):
     """Sonde alone is shown lists of CPUs that lack one at first."""
     need_own_mounts()

@@ -103,30 +103,26 @@ static struct error *open_first_on_threads(struct event_set *set, const struct c
     return open_on_threads(set, online, false);
 }
 
-static struct error *choose_cpus(struct hotplug *hotplug, const struct cpus *asked)
+static struct error *choose_cpus(struct hotplug *hotplug, const struct targets *targets)
 {
-    struct cpus possible;
-    TRY(cpus_read("possible", &possible));
-    const struct cpus *wanted = cpus_count(asked) ? asked : &possible;
+    TRY(targets_check_cpus(targets));
+    struct cpus wanted = targets->cpus;
+    if (!cpus_count(&wanted))
+        TRY(cpus_read("possible", &wanted));
     uint64_t now = monotonic_ns();
-    for (int cpu = -1; (cpu = cpus_next(wanted, cpu)) >= 0;) {
-        if (!cpus_has(&possible, cpu))
-            return error_new("there is no CPU %d", cpu);
+    for (int cpu = -1; (cpu = cpus_next(&wanted, cpu)) >= 0;)
         vector_push(&hotplug->cpus,
                     (struct watched_cpu){cpu, .sentinel = -1, .gap = {cpu, now, now}});
-    }
     return NULL;
 }
 
 struct error *hotplug_open(struct event_set *set)
 {
     set->hotplug = NEW(struct hotplug);
-    TRY(choose_cpus(set->hotplug, &set->settings.targets->cpus));
+    TRY(choose_cpus(set->hotplug, set->settings.targets));
     struct cpus online;
     TRY(cpus_read("online", &online));
     online = wanted_among(set->hotplug, &online);
-    if (!cpus_count(&online))
-        return error_new("none of the chosen CPUs is online");
     if (set->roster)
         return open_first_on_threads(set, &online);
     vector_each (watched, &set->hotplug->cpus)

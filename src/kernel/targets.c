@@ -17,6 +17,22 @@ void targets_deinit(struct targets *targets)
     vector_free(&targets->tids);
 }
 
+struct error *targets_check_cpus(const struct targets *targets)
+{
+    if (!cpus_count(&targets->cpus))
+        return NULL;
+    struct cpus possible, online;
+    TRY(cpus_read("possible", &possible));
+    TRY(cpus_read("online", &online));
+    bool is_any_online = false;
+    for (int cpu = -1; (cpu = cpus_next(&targets->cpus, cpu)) >= 0;) {
+        if (!cpus_has(&possible, cpu))
+            return error_new("there is no CPU %d", cpu);
+        is_any_online |= cpus_has(&online, cpu);
+    }
+    return is_any_online ? NULL : error_new("none of the chosen CPUs is online");
+}
+
 /* Events follow the unified hierarchy, unless an old one has taken their controller. */
 static char *find_hierarchy(void)
 {

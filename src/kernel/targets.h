@@ -36,6 +36,8 @@ static inline bool targets_are_command(const struct targets *targets)
     return !targets_are_tasks(targets) && !targets_are_cpus(targets);
 }
 
+/** Refuse chosen CPUs that do not exist, or that are all offline. */
+MUST_CHECK struct error *targets_check_cpus(const struct targets *targets);
 /** Open a cgroup's directory: by its path, or by its name as /proc/PID/cgroup gives it. */
 MUST_CHECK struct error *targets_open_cgroup(const char *name, int *fd);
 /** Append the processes that the targets have now, in no order. */

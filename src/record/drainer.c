@@ -58,6 +58,10 @@ static void push_note(struct drainer *drainer, struct record note, const char *t
 
 void drainer_note_gap(struct drainer *drainer, const struct cpu_gap *gap)
 {
+    const struct cpus *chosen = &drainer->settings->targets.cpus;
+    drainer->had_gap = true;
+    if (cpus_count(chosen) && !cpus_has(chosen, gap->cpu))
+        return;
     uint64_t shift_ns = clock_ns(drainer->settings->clock) - monotonic_ns();
     OWNED_MEMORY char *text = string_format(
         "CPU %d had no events for %.0f ms, and was offline for all but %.0f ms of that at most",
@@ -68,7 +72,6 @@ void drainer_note_gap(struct drainer *drainer, const struct cpu_gap *gap)
                               .cpu = gap->cpu,
                               .note = {"cpu_gap", gap->end_ns + shift_ns}},
               text);
-    drainer->had_gap = true;
 }
 
 static bool concerns_off_cpu(const struct record *record, enum event_role role)

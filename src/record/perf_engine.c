@@ -14,6 +14,7 @@ struct perf_engine {
     struct engine engine;
     struct sampling sampling;
     VECTOR(event_id) profile_events;
+    struct targets targets; /* those of the settings, on all CPUs */
     struct drainer drainer;
 };
 
@@ -57,7 +58,10 @@ static struct error *create_rings(struct drainer *drainer)
     const struct record_settings *settings = drainer->settings;
     struct cpus cpus = {0};
     vector_each (event, &drainer->set->open)
-        cpus_add(&cpus, event->cpu);
+        if (drainer->sampling->roles.items[event->event] == ROLE_SAMPLED)
+            cpus_add(&cpus, event->cpu);
+    if (!cpus_count(&cpus))
+        return error_new("none of the events counts on the chosen CPUs");
     size_t copy_bytes =
         settings->call_graph == CALL_GRAPH_COPY ? sampling_stack_bytes(settings) : 0;
     /* On a whole machine, a wakeup for each mapping would cost more than it saves. */
@@ -95,16 +99,38 @@ static void note_gap(void *engine, const struct cpu_gap *gap)
     drainer_note_gap(drainer_of(engine), gap);
 }
 
+static void confine(struct event_spec *event, const struct cpus *chosen)
+{
+    if (!event->cpus)
+        event->cpus = memory_copy(chosen, sizeof *chosen);
+    for (size_t word = 0; word < ARRAY_COUNT(chosen->bits); word++)
+        event->cpus->bits[word] &= chosen->bits[word];
+}
+
+/* Code that runs on a chosen CPU can be mapped on any other, so -C confines all but the tracking.
+ */
+static void confine_to_chosen_cpus(struct perf_engine *engine, const struct targets *targets)
+{
+    engine->targets = *targets;
+    engine->targets.all = targets_are_cpus(targets);
+    engine->targets.cpus = (struct cpus){0};
+    for (size_t index = 0; index < engine->sampling.events.count; index++)
+        if (cpus_count(&targets->cpus) && engine->sampling.roles.items[index] != ROLE_TRACKING)
+            confine(&engine->sampling.events.items[index], &targets->cpus);
+}
+
 static struct error *open_events(struct perf_engine *engine)
 {
     struct drainer *drainer = &engine->drainer;
+    TRY(targets_check_cpus(&drainer->settings->targets));
+    confine_to_chosen_cpus(engine, &drainer->settings->targets);
     struct launch *launch = engine->engine.launch;
-    TRY(event_set_create(
-        &(struct event_set_settings){
-            &engine->sampling.events, &drainer->settings->targets, launch ? launch_pid(launch) : 0,
-            .per_cpu = true, .starts_later = true, .context = engine, .opened = connect_late,
-            .closing = count_lost, .gap = note_gap},
-        &drainer->set));
+    TRY(event_set_create(&(struct event_set_settings){&engine->sampling.events, &engine->targets,
+                                                      launch ? launch_pid(launch) : 0,
+                                                      .per_cpu = true, .starts_later = true,
+                                                      .context = engine, .opened = connect_late,
+                                                      .closing = count_lost, .gap = note_gap},
+                         &drainer->set));
     TRY(create_rings(drainer));
     vector_each (event, &drainer->set->open)
         TRY(drainer_connect(drainer, event));

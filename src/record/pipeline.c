@@ -162,6 +162,27 @@ static void try_reading_from_proc(struct pipeline *pipeline, struct task *task)
     process->is_stale |= !process->maps.sorted.count && !process->deferred_maps.count;
 }
 
+static void defer_mapping(void *process, const struct record *map)
+{
+    deferred_maps_add(process, map);
+}
+
+/* A process that ends before it has answered keeps what was known. */
+static void check_against_proc(struct pipeline *pipeline, struct process *process)
+{
+    process->is_suspect = false;
+    struct process now = {0};
+    proc_read_maps(process->pid, process->pid, defer_mapping, &now);
+    if (proc_read_cmdline(process->pid, process->pid, &now.cmdline)) {
+        process->is_stale = now.is_stale;
+        process->maps.sorted.count = process->deferred_maps.count = 0;
+        buffer_put(&process->deferred_maps, now.deferred_maps.items, now.deferred_maps.count);
+        read_name(pipeline, process->pid, process->pid);
+    }
+    buffer_deinit(&now.cmdline);
+    buffer_deinit(&now.deferred_maps);
+}
+
 static void open_binaries(struct pipeline *pipeline, struct task *task)
 {
     struct process *process = task->process;
@@ -191,12 +212,8 @@ void pipeline_meet(struct pipeline *pipeline, int32_t pid, bool is_sure_to_be_sa
 static bool admit(struct pipeline *pipeline, struct task *task)
 {
     struct process *process = task->process;
-    /* One that has ended cannot be asked, and keeps what was known. */
-    if (process->is_suspect) {
-        SCOPED(buffer) struct buffer cmdline = {0};
-        process->is_stale |= proc_read_cmdline(process->pid, process->pid, &cmdline);
-        process->is_suspect = false;
-    }
+    if (process->is_suspect)
+        check_against_proc(pipeline, process);
     if (process->is_stale && process->verdict != SCOPE_OUT)
         read_from_proc(pipeline, task);
     if (!task->profile_thread && !*task->comm)
