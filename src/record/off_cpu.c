@@ -180,8 +180,9 @@ static void read_stack(struct off_cpu *off_cpu, struct sleeper *sleeper)
         return;
     size_t count = 0;
     for (unsigned bit = 0; bit < arch->perf_register_count && count < 2; bit++) {
-        if (arch->perf_registers[bit] == arch->sp || arch->perf_registers[bit] == arch->pc) {
-            values[count++] = arch->perf_registers[bit] == arch->sp ? sp : pc;
+        uint8_t number = (uint8_t)arch->perf_registers[bit];
+        if (number == arch->sp || number == arch->pc) {
+            values[count++] = number == arch->sp ? sp : pc;
             sample.sample.register_mask |= UINT64_C(1) << bit;
         }
     }
