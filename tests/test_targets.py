@@ -139,7 +139,7 @@ def test_a_cpu_that_is_added_covers_threads_and_children_born_since(crowd):
     script = ('for list in online present; do mount --bind cpus /sys/devices/system/cpu/$list; '
               'done; exec "$@"')
     with started("unshare", "-m", "sh", "-c", script, "-", SONDE, "record", *EVERY_FAULT, "sh",
-                 "-c", f"taskset -c 1 {crowd} churn 100; true") as recording:
+                 "-c", f"taskset -c 1 {crowd} idle 100; true") as recording:
         with open("cpus", "r+") as cpus:
             cpus.write("0-1")
         while not any(note["kind"] == "cpu_gap" for note in sonde_json("info")["notes"]):

@@ -10,7 +10,7 @@
 
 #include <errno.h>
 
-#define PATIENCE_NS (3 * NS_PER_SECOND)
+#define PATIENCE_NS (10 * NS_PER_SECOND)
 
 enum {
     PAUSE_US = 200,

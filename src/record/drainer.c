@@ -132,6 +132,9 @@ static void follow_targets(struct drainer *drainer)
      */
     if (drainer->had_gap) {
         drainer->had_gap = false;
+        if (drainer->set->is_inexact)
+            push_note(drainer, (struct record){.cpu = -1, .note.kind = "attach"},
+                      INEXACT_ATTACH_NOTE);
         queue_push(drainer->queue, &(struct record){RECORD_GAP});
         if (drainer->off_cpu)
             off_cpu_distrust(drainer->off_cpu, drainer->last_time_ns);

@@ -11,6 +11,8 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
+#define INEXACT_ATTACH_NOTE "threads came and went too fast to be sure that all are covered"
+
 /** Its owner fills in the first part, and owns what that points to. */
 struct drainer {
     const struct record_settings *settings;

@@ -168,8 +168,7 @@ static void describe(struct perf_engine *engine, const struct engine_context *co
     vector_each (notice, &sampling->notices)
         profile_add_note(context->profile, "events", *notice);
     if (engine->drainer.set->is_inexact)
-        profile_add_note(context->profile, "attach",
-                         "threads came and went too fast to be sure that all are covered");
+        profile_add_note(context->profile, "attach", INEXACT_ATTACH_NOTE);
     size_t ring_bytes = rings_sample_bytes(engine->drainer.rings);
     if (ring_bytes < context->settings->ring_pages * sysconf(_SC_PAGESIZE)) {
         OWNED_MEMORY char *text = string_format(
