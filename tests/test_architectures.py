@@ -3,11 +3,14 @@
 Run with -s to see the share of complete stacks of each program.
 """
 
+import json
 import re
 import shutil
 from collections import Counter
 from itertools import takewhile
 from pathlib import Path
+
+import pytest
 
 import guest
 from support import compile_program, need, read_samples, run, user_symbols
@@ -147,6 +150,25 @@ def test_32_bit_arm_with_both_agents():
 
 def test_i386_under_an_x86_64_kernel():
     record_and_check("x86_64", {"x86_64": ["i386", "i386-static", "i386-clang"]})
+
+
+def test_stat_scales_multiplexed_hardware_counters():
+    guest.need("aarch64")
+    # Twice as many events as the PMU has counters for them.
+    done = guest.run(f"""set -e
+        sonde stat --json -o /out/alone -e cycles,instructions,cache-misses -- seq 10000
+        sonde stat --json -o /out/shared -e {",".join(["instructions"] * 12)} -- seq 10000
+        """, "aarch64", cpus=1, qemu=COUNTED_TIME)
+    cycles, instructions, misses = json.loads((done.out / "alone").read_text())["counters"]
+    assert instructions["running_ns"] == instructions["enabled_ns"]
+    # QEMU's clock runs at 1 GHz, and shift=3 gives an instruction 8 ns.
+    assert cycles["value"] == pytest.approx(8 * instructions["value"], rel=0.01)
+    assert misses["value"] is None
+    shared = json.loads((done.out / "shared").read_text())["counters"]
+    assert len(shared) == 12
+    for counter in shared:
+        assert counter["running_ns"] / counter["enabled_ns"] == pytest.approx(0.5, abs=0.15)
+        assert counter["value"] == pytest.approx(instructions["value"], rel=0.1)
 
 
 def test_perf_data_of_aarch64_is_unwound_here():
