@@ -42,7 +42,7 @@ static frame_id read_frame(struct profile *profile, char *text)
 
 static event_id read_event(struct profile *profile, const char *name)
 {
-    bool is_off_cpu = strcmp(name, "off-cpu") == 0;
+    bool is_off_cpu = strcmp(name, "off-cpu") == 0 || strcmp(name, "sched:sched_switch") == 0;
     bool counts_time = is_off_cpu || text_ends_with(name, "-clock");
     struct event event = {.period = 1,
                           .name = intern_escaped(profile, name),

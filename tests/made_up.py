@@ -2,6 +2,7 @@
 
 import random
 import subprocess
+from functools import cache
 from pathlib import Path
 from urllib.parse import quote
 
@@ -15,12 +16,16 @@ HOSTILE = ['</script><script>document.title="owned"</script>', "<img src=x onerr
 CUT_NAME = "caf\u00e9".encode()[:-1]
 
 
+@cache
+def escaped(text):
+    return quote(text, safe="|@/")
+
+
 def sample(time_ms, frames, period=MS, event="cpu-clock", tid=100, comm="app", stop="root"):
     """`frames` run from the root. A time of None is unknown."""
     time_ns = 0 if time_ms is None else START_NS + round(time_ms * MS)
-    fields = [time_ns, period, event, tid, quote(comm), stop,
-              *(quote(frame, safe="|@/") for frame in frames)]
-    return "\t".join(map(str, fields))
+    fields = [time_ns, period, event, tid, escaped(comm), stop]
+    return "\t".join([*map(str, fields), *map(escaped, frames)])
 
 
 def write(path, lines, command="app"):

@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
@@ -193,3 +194,10 @@ def test_a_wrong_call_gets_one_line(arguments, status, message):
     write("empty", [])
     done = sonde("diff", *arguments, status=status)
     assert message in done.stderr and done.stderr.count("\n") == 1 and not done.stdout
+
+
+def test_folded_counts_are_samples():
+    for scale, status in ((1, 0), (100, 1)):
+        Path("a").write_text(f"main;left {10 * scale}\nmain;right {10 * scale}\n")
+        Path("b").write_text(f"main;left {15 * scale}\nmain;right {10 * scale}\n")
+        sonde("diff", "a", "b", "--fail-above", "5", status=status)

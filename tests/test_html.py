@@ -207,12 +207,13 @@ def test_the_theme_follows_the_system_and_the_button(page):
     assert followed == dark
 
 
-def test_events_and_waits_can_be_chosen(show):
+@pytest.mark.parametrize("event, time_ms", [("off-cpu", 1000), ("sched:sched_switch", 250)])
+def test_events_and_waits_can_be_chosen(show, event, time_ms):
     lines = [sample(i, ["main", "work"]) for i in range(250)]
-    lines += [sample(1000, ["main", "wait"], period=750 * MS, event="off-cpu"),
+    lines += [sample(time_ms, ["main", "wait"], period=750 * MS, event=event),
               sample(1000, ["main", "touch"], period=7, event="page-faults")]
     page = show(write("a", lines))
-    assert page.texts("#views button") == ["cpu-clock", "off-cpu", "page-faults", "on + off CPU"]
+    assert page.texts("#views button") == ["cpu-clock", event, "page-faults", "on + off CPU"]
     assert list(page.table()) == ["work", "main"]
     page.find("#views :nth-child(3)").click()
     assert page.text("#status") == "all · 100.0% · 7 · 1 sample"
@@ -299,3 +300,10 @@ def test_a_real_recording_agrees_with_report(show):
     page.find("#search").send_keys("/^sqlite3VdbeExec$/")
     shown = [float(cell.strip("%–") or 0) for cell in page.table()["sqlite3VdbeExec"]]
     assert shown == pytest.approx([100 * row[key] / whole for key in ("self", "total")], abs=0.051)
+
+
+def test_folded_stacks_draw_without_a_timeline(show):
+    Path("a.folded").write_text("main;work 30\nmain;rest 10\n")
+    page = show("a.folded")
+    assert page.table()["work"] == ("75.0%", "75.0%") and not page.find("#timeline").is_displayed()
+    assert page.text("#overview") == "40 samples"

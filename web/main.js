@@ -34,7 +34,8 @@ class App {
     this.listViews();
     this.listen();
     this.timeline.rebuild();
-    this.setTheme(matchMedia("(prefers-color-scheme: dark)").matches);
+    this.applyTheme(matchMedia("(prefers-color-scheme: dark)").matches);
+    // An observer is called at once, too.
     new ResizeObserver(() => this.flame.draw()).observe(byId("flame"));
     new ResizeObserver(() => this.timeline.draw()).observe(byId("ticks"));
   }
@@ -95,10 +96,15 @@ class App {
 
   /** @param {boolean} isDark */
   setTheme(isDark) {
+    this.applyTheme(isDark);
+    this.timeline.draw();
+  }
+
+  /** @param {boolean} isDark */
+  applyTheme(isDark) {
     document.documentElement.classList.toggle("dark", isDark);
     this.palette.isDark = isDark;
     byId("legend").replaceChildren(...this.palette.legend());
-    this.timeline.draw();
     this.showSelected();
   }
 

@@ -9,13 +9,15 @@ const GREY_HUE = 260;
 
 class Palette {
   /** @param {Selected} selected whose costs rank the modules */
-  constructor({ model, functions }) {
+  constructor({ model, functions, whole }) {
     this.model = model;
     this.isDark = false;
     const costs = model.facts.modules.map(() => 0);
+    // Where the time goes counts as much as what fills the graph.
+    const depth = functions.total.reduce((sum, cost) => sum + cost, 0) / whole;
     model.names.forEach((_, id) => {
       if (model.kind(id) === Kind.USER && model.module(id))
-        costs[model.moduleId(id)] += functions.self[id];
+        costs[model.moduleId(id)] += functions.self[id] + functions.total[id] / depth;
     });
     /** The modules that have a hue. */
     this.ranked = [...costs.keys()].filter((module) => costs[module])
@@ -35,8 +37,10 @@ class Palette {
 
   /** @param {number} id of a function @returns {number | undefined} none for grey */
   hueOf(id) {
-    const ofModule = MODULE_HUES[this.ranked.indexOf(this.model.moduleId(id))];
-    return [ofModule, KERNEL_HUE, CUT_HUE][this.model.kind(id)];
+    // Folded stacks have no modules.
+    const rank = this.ranked.length ? this.ranked.indexOf(this.model.moduleId(id))
+      : (Math.imul(id, 0x85ebca6b) >>> 8) % MODULE_HUES.length;
+    return [MODULE_HUES[rank], KERNEL_HUE, CUT_HUE][this.model.kind(id)];
   }
 
   /** @param {number} id of a function @param {number} [fade] */

@@ -101,12 +101,18 @@ function shortName(name) {
   return (!depth && words.pop()) || name;
 }
 
+/** The separators of C++, Rust, Java and Go, and the one in "libz+0x3f20". @param {string} name */
+function scopeEnds(name) {
+  const isDotted = !/\+0x|^\[|\.(cold|\d+)$/.test(name);
+  return [...name.matchAll(isDotted ? /::|\./g : /::|\+(?=0x)/g)];
+}
+
 /**
  * A short name in two parts, of which the scope gives way where room is short.
  * @param {string} name
  */
 function nameElement(name) {
-  const split = Math.max(name.lastIndexOf("::"), name.lastIndexOf("+0x"), 0);
+  const split = scopeEnds(name).at(-1)?.index ?? 0;
   return element("span", "name", element("span", "clip muted", name.slice(0, split)),
     element("span", "clip", name.slice(split)));
 }
@@ -116,8 +122,8 @@ function nameElement(name) {
  * @param {string} name @param {number} letters
  */
 function fitName(name, letters) {
-  for (let scope; name.length > letters && (scope = name.indexOf("::")) >= 0;)
-    name = name.slice(scope + 2);
-  if (name.length > letters) name = name.replace(/^[^ ]+\+(?=0x)/, "");
-  return name.length > letters ? `${name.slice(0, letters - 1)}…` : name;
+  if (name.length <= letters) return name;
+  const starts = scopeEnds(name).map((end) => (end.index ?? 0) + end[0].length);
+  const rest = name.slice(starts.find((start) => name.length - start <= letters) ?? starts.at(-1));
+  return rest.length > letters ? `${rest.slice(0, letters - 1)}…` : rest;
 }

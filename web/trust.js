@@ -52,7 +52,8 @@ function showTrust(facts) {
     trust.notes.length && formatCounted(trust.notes.length, "note"),
     elidedSamples && "rare callers left out"].filter(Boolean).join(" · ");
 
-  const error = samples ? Math.min(196 * Math.sqrt(0.09 / samples), 90).toPrecision(2) : "";
+  // The counts of folded stacks, which have no times, need not be samples.
+  const error = facts.durationNs ? (196 * Math.sqrt((0.1 * 0.9) / samples)).toPrecision(2) : "";
   byId("trust-body").replaceChildren(
     element("p", "", stacksHeadline(trust)), stacksMeter(trust),
     ...trustSection("Why stacks are cut", trust.cuts.map((cut) => [
@@ -80,10 +81,11 @@ function showOverview({ properties, samples, durationNs, threads, measures }) {
   const title = properties.command || threads[0]?.process || threads[0]?.name || "Profile";
   document.title = `${title} · Sonde`;
   byId("command").textContent = byId("command").title = title;
+  const event = measures.length === 1 && measures[0].name;
   const known = threads.filter(({ tid }) => tid > 0);
   const processes = new Set(known.map(({ pid }) => pid)).size;
   byId("overview").textContent = [
-    formatCounted(samples, "sample") + (measures.length === 1 ? ` of ${measures[0].name}` : ""),
+    formatCounted(samples, "sample") + (event && event !== "samples" ? ` of ${event}` : ""),
     durationNs && formatTime(durationNs), known.length && formatCounted(known.length, "thread"),
     processes > 1 && formatCounted(processes, "process")].filter(Boolean).join(" · ");
 }

@@ -21,6 +21,10 @@ enum data_section {
     SECTIONS
 };
 
+struct interval {
+    uint64_t start_ns, end_ns;
+};
+
 struct lane_key {
     uint32_t measure, thread;
 };
@@ -88,11 +92,25 @@ static uint64_t cost_of(const struct html_data *data, uint32_t measure, struct w
                : measure_cost(&data->measures.items[measure], weight);
 }
 
-/* Time off the CPU is known when it is over, so its sample marks its end. */
-static uint64_t start_of(const struct html_data *data, const struct logged_sample *sample)
+/* `perf record --off-cpu` adds up waits, and stamps the sums with the end of all time. */
+static bool has_time(const struct logged_sample *sample)
 {
-    bool is_off_cpu = data->context->profile->events.items[sample->event].flags & EVENT_OFF_CPU;
-    return sample->time_ns - (is_off_cpu ? MIN(sample->weight.period, sample->time_ns) : 0);
+    return sample->time_ns && sample->time_ns >> 32 != UINT32_MAX;
+}
+
+/* Sonde's sample of a wait marks its end. simpleperf's is the switch with which it begins. */
+static struct interval interval_of(const struct html_data *data, const struct logged_sample *sample)
+{
+    const struct profile *profile = data->context->profile;
+    const struct event *event = &profile->events.items[sample->event];
+    uint64_t time_ns = sample->time_ns, period = sample->weight.period;
+    if (!has_time(sample))
+        return (struct interval){0, UINT64_MAX};
+    if (!(event->flags & EVENT_OFF_CPU))
+        return (struct interval){time_ns, time_ns};
+    if (strcmp(profile_text(profile, event->name), "sched:sched_switch") == 0)
+        return (struct interval){time_ns, time_ns + MIN(period, UINT64_MAX - time_ns)};
+    return (struct interval){time_ns - MIN(period, time_ns), time_ns};
 }
 
 static uint32_t lane_of(struct html_data *data, const struct logged_sample *sample)
@@ -117,14 +135,18 @@ struct html_data *html_data_create(const struct export_context *context,
     *data = (struct html_data){context, log, summary, tally_measures(&log->by_event, false)};
     call_paths_init(&data->paths, context->profile, context->names);
     data->places = memory_new(log->samples.count, sizeof *data->places);
-    data->start_ns = data->end_ns = summary->last_ns;
+    data->start_ns = UINT64_MAX;
     for (size_t i = 0; i < log->samples.count; i++) {
         const struct logged_sample *sample = &log->samples.items[i];
         data->places[i].lane = lane_of(data, sample);
         data->places[i].leaf = call_paths_leaf(&data->paths, sample->stack, sample->stop);
-        if (sample->time_ns)
-            data->start_ns = MIN(data->start_ns, start_of(data, sample));
+        if (!has_time(sample))
+            continue;
+        struct interval interval = interval_of(data, sample);
+        data->start_ns = MIN(data->start_ns, interval.start_ns);
+        data->end_ns = MAX(data->end_ns, interval.end_ns);
     }
+    data->start_ns = MIN(data->start_ns, data->end_ns);
     return data;
 }
 
@@ -242,7 +264,8 @@ static void encode_tree(struct encoder *encoder)
 
 static uint32_t bin_of(const struct encoder *encoder, uint64_t time_ns)
 {
-    return (MAX(time_ns, encoder->data->start_ns) - encoder->data->start_ns) / encoder->bin_ns;
+    uint64_t start_ns = encoder->data->start_ns;
+    return (MAX(MIN(time_ns, encoder->data->end_ns), start_ns) - start_ns) / encoder->bin_ns;
 }
 
 /* By lane, then by node, then in the order of the log. */
@@ -254,11 +277,12 @@ static cell_list list_cells(const struct encoder *encoder)
     for (size_t i = 0; i < data->log->samples.count; i++) {
         const struct logged_sample *sample = &data->log->samples.items[i];
         struct place place = data->places[i];
-        uint32_t bin = bin_of(encoder, start_of(data, sample));
+        struct interval interval = interval_of(data, sample);
+        uint32_t bin = bin_of(encoder, interval.start_ns);
         vector_push(
             &cells,
             (struct cell){map_key(place.lane, encoder->positions[place.leaf]), bin,
-                          bin_of(encoder, sample->time_ns) - bin, sample->weight.samples,
+                          bin_of(encoder, interval.end_ns) - bin, sample->weight.samples,
                           cost_of(data, data->lanes.items[place.lane].measure, sample->weight)});
     }
     sort_by_leading_key(cells.items, cells.count, sizeof *cells.items);

@@ -57,7 +57,8 @@ static void choose_colours(struct drawing *drawing)
                       text_file_name(profile_text(drawing->svg->context->profile, best)),
                       (struct flame_look){module_colours[rank]});
     }
-    flame_add_key(&drawing->flame, "other", (struct flame_look){OTHER_MODULE});
+    if (drawing->coloured[0])
+        flame_add_key(&drawing->flame, "other", (struct flame_look){OTHER_MODULE});
     flame_add_key(&drawing->flame, "kernel", (struct flame_look){KERNEL});
     flame_add_key(&drawing->flame, "inlined",
                   (struct flame_look){module_colours[0], FLAME_INLINED});
@@ -71,6 +72,9 @@ static struct flame_look look_of(const struct drawing *drawing, uint32_t node)
     if (!node || key->kind != NODE_ROUTINE)
         return (struct flame_look){NEUTRAL, key->kind == NODE_CUT ? FLAME_CUT : FLAME_PLAIN};
     uint32_t colour = at->is_kernel ? KERNEL : OTHER_MODULE;
+    /* Folded stacks have no modules. */
+    if (!at->is_kernel && !drawing->coloured[0])
+        colour = module_colours[hash_mix(key->value) / 8 % ARRAY_COUNT(module_colours)];
     for (size_t rank = 0; rank < ARRAY_COUNT(module_colours); rank++)
         if (drawing->coloured[rank] && drawing->coloured[rank] == module_of(drawing, node))
             colour = module_colours[rank];

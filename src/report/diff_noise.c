@@ -2,9 +2,8 @@
 
 #include <math.h>
 
-/* How much more than one function's own speed the machine's varies: in a block, and in a run. */
-#define BLOCK_NOISE_FACTOR 3.0
-#define RUN_NOISE_FACTOR 2.0
+/* How much more the machine's speed varies than one function's own. */
+#define MACHINE_NOISE_FACTOR 3.0
 /* The median of the square of a standard normal variable. */
 #define MEDIAN_SQUARE 0.455
 /* Only a function whose sampling error is below this part of its cost can show scatter. */
@@ -57,8 +56,8 @@ void evidence_add_run(struct evidence *evidence, const struct series *part,
     evidence->value_squares += square(value);
     evidence->sampling += sampling / scale;
     evidence->own += square(is_absolute ? cost : share * (1 - share));
-    evidence->shared += is_absolute ? square(RUN_NOISE_FACTOR * cost)
-                                    : square(BLOCK_NOISE_FACTOR) * MAX(unevenness, 0) / scale;
+    evidence->shared +=
+        square(MACHINE_NOISE_FACTOR) * (is_absolute ? square(cost) : MAX(unevenness, 0) / scale);
 }
 
 static double mean_of(const struct evidence *evidence)
