@@ -213,7 +213,7 @@ def test_events_and_waits_can_be_chosen(show, event, time_ms):
     lines += [sample(time_ms, ["main", "wait"], period=750 * MS, event=event),
               sample(1000, ["main", "touch"], period=7, event="page-faults")]
     page = show(write("a", lines))
-    assert page.texts("#views button") == ["cpu-clock", event, "page-faults", "on + off CPU"]
+    assert page.texts("#views button") == ["cpu-clock", "off-cpu", "page-faults", "on + off CPU"]
     assert list(page.table()) == ["work", "main"]
     page.find("#views :nth-child(3)").click()
     assert page.text("#status") == "all · 100.0% · 7 · 1 sample"

@@ -37,6 +37,10 @@ async function inflate(base64) {
  * @param {Uint8Array} bytes @param {Numbers} numbers
  */
 function readNumbers(bytes, numbers) {
+  if (bytes.length === numbers.length) {
+    numbers.set(bytes);
+    return numbers;
+  }
   for (let i = 0, at = 0; i < numbers.length; i++) {
     let byte = bytes[at++];
     let value = byte & 127;
@@ -120,8 +124,8 @@ class Model {
   /** @returns {View[]} */
   listViews() {
     const { measures } = this.facts;
-    const views = measures.map(({ name, countsTime }, id) =>
-      ({ name, countsTime, measures: [id] }));
+    const views = measures.map(({ name, countsTime, isOffCpu }, id) =>
+      ({ name: isOffCpu ? "off-cpu" : name, countsTime, measures: [id] }));
     const on = measures.findIndex((measure) => measure.countsTime && !measure.isOffCpu);
     const off = measures.findIndex((measure) => measure.countsTime && measure.isOffCpu);
     if (on >= 0 && off >= 0)

@@ -87,6 +87,15 @@ static void write_rectangle(double x, size_t y, double width, int height, struct
         fprintf(out, "fill=\"#%06x\"/>", look.colour);
 }
 
+/* Where room is short, the end of a C++ or Rust name says most. */
+static const char *without_scopes(const char *name, size_t letters)
+{
+    const char *end = name + strcspn(name, "(<"), *scope;
+    while ((size_t)(end - name) >= letters && (scope = memmem(name, end - name, "::", 2)))
+        name = scope + 2;
+    return name;
+}
+
 static void write_box(const struct flame *flame, const struct flame_box *box, size_t y, FILE *out)
 {
     const char *name = strings_get(&flame->texts, box->name);
@@ -102,7 +111,7 @@ static void write_box(const struct flame *flame, const struct flame_box *box, si
     if (letters >= LEAST_LETTERS) {
         fprintf(out, "<text x=\"%.1f\" y=\"%zu\"%s>", x + TEXT_INSET, y + 12,
                 box->look.style == FLAME_INLINED ? " font-style=\"italic\"" : "");
-        write_text(name, letters, out);
+        write_text(without_scopes(name, letters), letters, out);
         fputs("</text>", out);
     }
     fputs("</g>\n", out);
