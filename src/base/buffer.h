@@ -48,7 +48,7 @@ static inline void buffer_put_text(struct buffer *buffer, const char *text)
     buffer_put(buffer, text, strlen(text));
 }
 
-/** Append as printf() would. */
+/** Append formatted text. */
 void buffer_put_format(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2);
 
 /** The bytes as a string, valid until the buffer changes. */
