@@ -109,6 +109,12 @@ const struct option_spec reading_options[] = {
      "only these seconds, as `script` shows them"},
     {"elapsed", 0, "START,END", parse_elapsed, AT(filter_settings),
      "only these seconds after the first sample"},
+    {"since", 0, "TIME", option_text, AT(fleet_filter.since),
+     "of a fleet: from this age or UTC time on"},
+    {"until", 0, "TIME", option_text, AT(fleet_filter.until),
+     "of a fleet: up to this age or UTC time"},
+    {"label", 0, "KEY=VALUE", option_text_each, AT(fleet_filter.labels),
+     "of a fleet: only what has this label, or host=NAME"},
     {0},
 };
 
@@ -162,6 +168,17 @@ static void relay_deinit(struct relay *relay)
     filter_deinit(&relay->filter);
 }
 
+static struct error *read_input(struct reading *reading, const char *input, const struct sink *sink)
+{
+    const struct fleet_filter *fleet = &reading->fleet_filter;
+    if (server_is_url(input))
+        return clickhouse_read(input, fleet, &reading->profile, sink);
+    if (fleet->since || fleet->until || fleet->labels.count)
+        return error_usage(
+            "--since, --until and --label are for a clickhouse:// input, and %s is a file", input);
+    return input_read(input, &reading->name_settings, &reading->profile, sink);
+}
+
 struct error *reading_run(struct reading *reading, const struct sink *sink)
 {
     SCOPED(relay)
@@ -170,7 +187,7 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
     struct sink filtered = {&relay, relay_sample, sink->change ? relay_change : NULL,
                             sink->loss ? relay_loss : NULL};
     vector_each (input, &reading->inputs)
-        TRY(input_read(*input, &reading->name_settings, &reading->profile, &filtered));
+        TRY(read_input(reading, *input, &filtered));
     return NULL;
 }
 
@@ -208,6 +225,7 @@ void reading_deinit(struct reading *reading)
         free((char *)*text);
     vector_free(&reading->owned_texts);
     vector_free(&reading->inputs);
+    vector_free(&reading->fleet_filter.labels);
     filter_settings_deinit(&reading->filter_settings);
     names_destroy(reading->names);
     summary_deinit(&reading->summary);

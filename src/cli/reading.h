@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
+#include "fleet/clickhouse.h"
 #include "profile/summary.h"
 #include "report/filter.h"
 
@@ -11,6 +12,7 @@ struct reading {
     option_texts inputs;
     struct name_settings name_settings;
     struct filter_settings filter_settings;
+    struct fleet_filter fleet_filter;
     option_texts owned_texts;
 
     struct profile profile;

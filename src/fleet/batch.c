@@ -1,0 +1,128 @@
+#include "fleet/batch.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "profile/reader.h"
+
+#include <xxhash.h>
+
+struct builder {
+    struct batch *batch;
+    VECTOR(stack_id) function_stacks; /* by stack id; 0 until known */
+    VECTOR(stack_id) pending;
+    size_t known_properties;
+    uint64_t wall_offset_ns, shard_count, shard_chosen;
+};
+
+static void builder_deinit(struct builder *builder)
+{
+    vector_free(&builder->function_stacks);
+    vector_free(&builder->pending);
+}
+
+static uint64_t number_property(const struct profile *profile, const char *key)
+{
+    const char *text = profile_property(profile, key);
+    uint64_t number;
+    return text && text_to_uint(text, &number) ? number : 0;
+}
+
+static void read_properties(struct builder *builder)
+{
+    const struct profile *profile = &builder->batch->profile;
+    builder->known_properties = profile->properties.count;
+    builder->wall_offset_ns =
+        number_property(profile, "start_wall_ns") - number_property(profile, "start_ns");
+    builder->shard_count = MIN(number_property(profile, "shard_count"), UINT32_MAX);
+    builder->shard_chosen = number_property(profile, "shard_chosen");
+}
+
+/* A named function is one and the same in every build, wherever it lies. */
+static frame_id function_frame(struct profile *profile, frame_id frame)
+{
+    struct function function = *profile_function(profile, frame);
+    const struct module *known = &profile->modules.items[function.module];
+    struct module module = {.path = known->path, .kind = known->kind};
+    function.module = row_set_intern(&profile->modules, module);
+    function.start = function.symbol ? 0 : function.start;
+    function_id id = row_set_intern(&profile->functions, function);
+    return row_set_intern(&profile->frames, (struct frame){.function = id});
+}
+
+static stack_id function_stack(struct builder *builder, stack_id id)
+{
+    struct profile *profile = &builder->batch->profile;
+    for (; id && !*vector_at(&builder->function_stacks, id); id = profile->stacks.items[id].caller)
+        vector_push(&builder->pending, id);
+    stack_id result = *vector_at(&builder->function_stacks, id);
+    while (builder->pending.count) {
+        id = builder->pending.items[--builder->pending.count];
+        struct stack stack = {result, function_frame(profile, profile->stacks.items[id].frame)};
+        result = builder->function_stacks.items[id] = row_set_intern(&profile->stacks, stack);
+    }
+    return result;
+}
+
+/*
+ * A process is in the drawn shard with a chance of 1 in N, and then stands for N. One that got its
+ * stacks by another rule must stand for none otherwise, or it would count twice.
+ */
+static uint32_t weight_of(const struct builder *builder, int32_t pid)
+{
+    if (builder->shard_count < 2)
+        return 1;
+    return (uint32_t)pid % builder->shard_count == builder->shard_chosen ? builder->shard_count : 0;
+}
+
+static void add_sample(void *context, const struct sample *sample)
+{
+    struct builder *builder = context;
+    struct batch *batch = builder->batch;
+    if (builder->known_properties != batch->profile.properties.count)
+        read_properties(builder);
+    uint64_t wall_ns = sample->time_ns + builder->wall_offset_ns;
+    batch->first_wall_ns = batch->first_wall_ns ? batch->first_wall_ns : wall_ns;
+    batch->last_wall_ns = MAX(batch->last_wall_ns, wall_ns);
+
+    struct thread thread = batch->profile.threads.items[sample->thread];
+    uint32_t weight = weight_of(builder, thread.pid);
+    if (!weight && sample->stop == STOP_OUT_OF_SCOPE)
+        return;
+    thread.tid = -1;
+    struct batch_key key = {wall_ns / NS_PER_SECOND / BATCH_STEP_SECONDS * BATCH_STEP_SECONDS,
+                            sample->event, row_set_intern(&batch->profile.threads, thread),
+                            .stop = sample->stop};
+    key.stack = function_stack(builder, sample->stack);
+    struct batch_counts *counts = vector_at(&batch->counts, row_set_intern(&batch->keys, key));
+    *counts = (struct batch_counts){counts->samples + sample_count(sample),
+                                    counts->period + sample->period, weight};
+}
+
+struct error *batch_init(struct batch *batch, const char *path, const char *host,
+                         const label_list *labels)
+{
+    *batch = (struct batch){.labels = labels};
+    profile_init(&batch->profile);
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    TRY(mapped_file_open(&file, path));
+    if (!recording_recognise(file.span))
+        return error_new(
+            "%s is not a Sonde recording, and only those say when and where they were made", path);
+    SCOPED(builder) struct builder builder = {batch};
+    TRY(recording_read(&file, path, &batch->profile, &(struct sink){&builder, add_sample}));
+    if (batch->profile.damage)
+        return error_new("%s", batch->profile.damage);
+    const char *own_host = profile_property(&batch->profile, "host");
+    own_host = own_host ? own_host : "";
+    batch->host = host ? host : own_host;
+    batch->id = XXH3_64bits_withSeed(own_host, strlen(own_host), batch->first_wall_ns) ^
+                hash_mix(number_property(&batch->profile, "start_wall_ns"));
+    return NULL;
+}
+
+void batch_deinit(struct batch *batch)
+{
+    profile_deinit(&batch->profile);
+    row_set_free(&batch->keys);
+    vector_free(&batch->counts);
+}

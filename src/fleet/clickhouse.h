@@ -1,0 +1,21 @@
+/* Profiles in ClickHouse. docs/fleet.md has the schema. */
+#pragma once
+
+#include "fleet/batch.h"
+#include "fleet/server.h"
+
+#define CLICKHOUSE_LOST "lost:" /* as a row's stop, followed by the cause */
+
+/** Create the tables if they are missing, and store a batch. Doing it twice stores it once. */
+MUST_CHECK struct error *clickhouse_push(const struct server *server, const struct batch *batch);
+
+/** Which of a fleet's samples to read. The URL's query adds to it. */
+struct fleet_filter {
+    const char *since, *until; /* each may be NULL */
+    uint64_t step_seconds;     /* keep stretches of time this long apart; 0 to add up over all */
+    label_list labels;
+};
+
+/** Let the server add up the samples, scaled by their weights, and pass them to @p sink. */
+MUST_CHECK struct error *clickhouse_read(const char *url, const struct fleet_filter *filter,
+                                         struct profile *profile, const struct sink *sink);

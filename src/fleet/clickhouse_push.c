@@ -1,0 +1,201 @@
+#include "fleet/clickhouse.h"
+
+#include "base/clock.h"
+
+#include <xxhash.h>
+#include <zlib.h>
+
+enum { REQUEST_BYTES = 16 << 20, HTTP_NOT_FOUND = 404 };
+
+static const char *const schema[] = {
+    "CREATE DATABASE IF NOT EXISTS `%s`",
+    "CREATE TABLE IF NOT EXISTS `%s`.functions (id UInt64, symbol String, module String, "
+    "kind UInt8, start UInt64) ENGINE = ReplacingMergeTree() ORDER BY id",
+    "CREATE TABLE IF NOT EXISTS `%s`.stacks (id UInt64, frames Array(UInt64)) "
+    "ENGINE = ReplacingMergeTree() ORDER BY id",
+    "CREATE TABLE IF NOT EXISTS `%s`.samples (time DateTime('UTC'), recording UInt64, "
+    "row_id UInt64, host String, labels Array(String), event String, event_flags UInt32, "
+    "pid Int32, process String, comm String, stop String, stack UInt64, samples UInt64, "
+    "period UInt64, weight UInt32) ENGINE = ReplacingMergeTree(samples) "
+    "PARTITION BY toYYYYMMDD(time) ORDER BY (time, recording, row_id)",
+};
+
+struct pusher {
+    const struct server *server;
+    const struct batch *batch;
+    const char *table; /* with its columns */
+    struct buffer rows;
+    /* Ids are hashes of content, so all hosts agree on them. By the profile's ids; 0 if unused. */
+    VECTOR(uint64_t) function_ids, stack_ids;
+};
+
+static void pusher_deinit(struct pusher *pusher)
+{
+    buffer_deinit(&pusher->rows);
+    vector_free(&pusher->function_ids);
+    vector_free(&pusher->stack_ids);
+}
+
+static void put_string(struct buffer *out, const char *text)
+{
+    buffer_put_uleb(out, strlen(text));
+    buffer_put_text(out, text);
+}
+
+static struct error *create_tables(const struct server *server)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(schema); i++) {
+        SCOPED(buffer) struct buffer statement = {0}, answer = {0};
+        buffer_put_format(&statement, schema[i], server->path);
+        TRY(server_post(server, &(struct request){"/", .body = buffer_span(&statement)}, &answer));
+    }
+    return NULL;
+}
+
+/* Tables are created only on need, so a user who may only insert can push too. */
+static struct error *send_rows(struct pusher *pusher)
+{
+    if (!pusher->rows.count)
+        return NULL;
+    uLongf size = compressBound(pusher->rows.count);
+    OWNED_MEMORY uint8_t *compressed = memory_resize(NULL, size, 1);
+    int result = compress2(compressed, &size, pusher->rows.items, pusher->rows.count, Z_BEST_SPEED);
+    memory_checked(result == Z_OK ? compressed : NULL);
+    pusher->rows.count = 0;
+
+    OWNED_MEMORY char *statement =
+        string_format("INSERT INTO `%s`.%s FORMAT RowBinary", pusher->server->path, pusher->table);
+    SCOPED(buffer) struct buffer target = {0}, answer = {0};
+    buffer_put_text(&target, "/?insert_distributed_sync=1&query=");
+    url_put_encoded(&target, statement);
+    struct request request = {
+        buffer_text(&target), {"Content-Encoding: deflate"}, {compressed, size}};
+    OWNED(error) struct error *error = server_post(pusher->server, &request, &answer);
+    if (!error || error->code != HTTP_NOT_FOUND)
+        return MOVE(error);
+    TRY(create_tables(pusher->server));
+    answer.count = 0;
+    return server_post(pusher->server, &request, &answer);
+}
+
+static struct error *end_row(struct pusher *pusher)
+{
+    return pusher->rows.count >= REQUEST_BYTES ? send_rows(pusher) : NULL;
+}
+
+/* Fill in the first field of the row that starts at @p start: the hash of the others. */
+static uint64_t set_content_id(struct buffer *rows, size_t start)
+{
+    uint64_t id = XXH3_64bits(rows->items + start + 8, rows->count - start - 8) | 1;
+    memcpy(rows->items + start, &id, sizeof id);
+    return id;
+}
+
+static void put_function(struct pusher *pusher, frame_id frame)
+{
+    const struct profile *profile = &pusher->batch->profile;
+    struct buffer *rows = &pusher->rows;
+    size_t start = rows->count;
+    buffer_put_uint(rows, 0, 8);
+    put_string(rows, profile_text(profile, profile_function(profile, frame)->symbol));
+    put_string(rows, profile_text(profile, profile_module(profile, frame)->path));
+    buffer_put_uint(rows, profile_module(profile, frame)->kind, 1);
+    buffer_put_uint(rows, profile_function(profile, frame)->start, 8);
+    *vector_at(&pusher->function_ids, frame) = set_content_id(rows, start);
+}
+
+static struct error *push_functions(struct pusher *pusher)
+{
+    const struct stack *stacks = pusher->batch->profile.stacks.items;
+    pusher->table = "functions (id, symbol, module, kind, start)";
+    vector_each (key, &pusher->batch->keys) {
+        for (stack_id id = key->stack; id; id = stacks[id].caller)
+            if (!*vector_at(&pusher->function_ids, stacks[id].frame))
+                put_function(pusher, stacks[id].frame);
+        TRY(end_row(pusher));
+    }
+    return send_rows(pusher);
+}
+
+static struct error *push_stacks(struct pusher *pusher)
+{
+    const struct stack *stacks = pusher->batch->profile.stacks.items;
+    struct buffer *rows = &pusher->rows;
+    pusher->table = "stacks (id, frames)";
+    vector_each (key, &pusher->batch->keys) {
+        if (*vector_at(&pusher->stack_ids, key->stack) || !key->stack)
+            continue;
+        size_t start = rows->count, depth = 0;
+        for (stack_id id = key->stack; id; id = stacks[id].caller)
+            depth++;
+        buffer_put_uint(rows, 0, 8);
+        buffer_put_uleb(rows, depth);
+        for (stack_id id = key->stack; id; id = stacks[id].caller)
+            buffer_put_uint(rows, pusher->function_ids.items[stacks[id].frame], 8);
+        pusher->stack_ids.items[key->stack] = set_content_id(rows, start);
+        TRY(end_row(pusher));
+    }
+    return send_rows(pusher);
+}
+
+/* A row's id leaves out its counts, host and labels, so a later push of the file replaces it. */
+static void put_sample(struct pusher *pusher, const struct batch_key *key, const char *stop,
+                       struct batch_counts counts)
+{
+    const struct batch *batch = pusher->batch;
+    const struct profile *profile = &batch->profile;
+    const struct thread *thread = &profile->threads.items[key->thread];
+    const struct event *event = &profile->events.items[key->event];
+    struct buffer *rows = &pusher->rows;
+    size_t start = rows->count;
+    buffer_put_uint(rows, 0, 8);
+    put_string(rows, profile_text(profile, event->name));
+    buffer_put_uint(rows, event->flags, 4);
+    buffer_put_uint(rows, (uint32_t)thread->pid, 4);
+    put_string(rows, profile_text(profile, thread->process_name));
+    put_string(rows, profile_text(profile, thread->comm));
+    put_string(rows, stop);
+    buffer_put_uint(rows, *vector_at(&pusher->stack_ids, key->stack), 8);
+    uint64_t id = set_content_id(rows, start) + key->event;
+    memcpy(rows->items + start, &id, sizeof id);
+
+    buffer_put_uint(rows, key->time, 4);
+    buffer_put_uint(rows, batch->id, 8);
+    put_string(rows, batch->host);
+    buffer_put_uleb(rows, batch->labels->count);
+    vector_each (label, batch->labels)
+        put_string(rows, *label);
+    buffer_put_uint(rows, counts.samples, 8);
+    buffer_put_uint(rows, counts.period, 8);
+    buffer_put_uint(rows, counts.weight, 4);
+}
+
+static struct error *push_samples(struct pusher *pusher)
+{
+    const struct batch *batch = pusher->batch;
+    pusher->table = "samples (row_id, event, event_flags, pid, process, comm, stop, stack, time, "
+                    "recording, host, labels, samples, period, weight)";
+    for (size_t i = 0; i < batch->keys.count; i++) {
+        put_sample(pusher, &batch->keys.items[i], stop_name(batch->keys.items[i].stop),
+                   batch->counts.items[i]);
+        TRY(end_row(pusher));
+    }
+    struct batch_key at_start = {batch->first_wall_ns / NS_PER_SECOND / BATCH_STEP_SECONDS *
+                                 BATCH_STEP_SECONDS};
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT && at_start.time; cause++) {
+        OWNED_MEMORY char *stop = string_format(CLICKHOUSE_LOST "%s", loss_name(cause));
+        if (batch->profile.losses[cause])
+            put_sample(pusher, &at_start, stop,
+                       (struct batch_counts){batch->profile.losses[cause], .weight = 1});
+    }
+    return send_rows(pusher);
+}
+
+/* In this order, so that a reader never finds a sample without its stack. */
+struct error *clickhouse_push(const struct server *server, const struct batch *batch)
+{
+    SCOPED(pusher) struct pusher pusher = {server, batch};
+    TRY(push_functions(&pusher));
+    TRY(push_stacks(&pusher));
+    return push_samples(&pusher);
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "base/error.h"
+
+/** Parse an age such as "90s", "15m", "2h" or "7d", a UTC date or time, or Unix seconds. */
+MUST_CHECK struct error *moment_parse(const char *text, uint64_t *unix_seconds);

@@ -1,0 +1,121 @@
+#include "fleet/server.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+static const struct scheme {
+    const char *prefix;
+    enum server_kind kind;
+    bool is_secure;
+    int port;
+} schemes[] = {
+    {"clickhouse://", SERVER_CLICKHOUSE, false, 8123},
+    {"clickhouses://", SERVER_CLICKHOUSE, true, 8443},
+    {"clickhouse+https://", SERVER_CLICKHOUSE, true, 8443},
+    {"pyroscope://", SERVER_PYROSCOPE, false, 4040},
+    {"pyroscopes://", SERVER_PYROSCOPE, true, 443},
+    {"pyroscope+https://", SERVER_PYROSCOPE, true, 443},
+};
+
+static const struct scheme *scheme_of(const char *url)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(schemes); i++)
+        if (text_starts_with(url, schemes[i].prefix))
+            return &schemes[i];
+    return NULL;
+}
+
+bool server_is_url(const char *text)
+{
+    return scheme_of(text);
+}
+
+static struct error *read_credentials(struct server *server)
+{
+    const char *path = getenv("SONDE_CREDENTIALS_FILE");
+    const char *user = getenv("SONDE_USER"), *password = getenv("SONDE_PASSWORD");
+    if (!path || !*path) {
+        if (user || password)
+            server->credentials =
+                string_format("%s:%s", user ? user : "default", password ? password : "");
+        return NULL;
+    }
+    SCOPED(buffer) struct buffer file = {0};
+    TRY(file_read(path, &file));
+    char *line = buffer_text(&file);
+    line[strcspn(line, "\r\n")] = 0;
+    if (!strchr(line, ':'))
+        return error_new("the first line of %s is not USER:PASSWORD", path);
+    server->credentials = string_copy(line);
+    return NULL;
+}
+
+struct error *server_init(struct server *server, const char *url)
+{
+    if (strchr(url, '@') && strcspn(url, "@") < strcspn(url, "?"))
+        return error_usage("a URL must not hold credentials, which others can see: set SONDE_USER "
+                           "and SONDE_PASSWORD, or SONDE_CREDENTIALS_FILE");
+    const struct scheme *scheme = scheme_of(url);
+    if (!scheme)
+        return error_usage(
+            "the URL is neither clickhouse://HOST:PORT/DB nor pyroscope://HOST:PORT");
+    OWNED_MEMORY char *host = string_copy(url + strlen(scheme->prefix));
+    char *query = host, *path = host;
+    strsep(&query, "?");
+    strsep(&path, "/");
+    if (!*host || host[strspn(host, WORD_CHARACTERS ".-:[]")])
+        return error_usage("'%s' is not a host with an optional port", host);
+    const char *colon = strrchr(host, ':');
+    OWNED_MEMORY char *port =
+        colon && !strchr(colon, ']') ? string_copy("") : string_format(":%d", scheme->port);
+    *server = (struct server){
+        scheme->kind, string_format("http%s://%s%s", scheme->is_secure ? "s" : "", host, port),
+        string_copy(path ? path : ""), string_copy(query ? query : "")};
+    if (text_ends_with(server->path, "/"))
+        server->path[strlen(server->path) - 1] = 0;
+    if (scheme->kind == SERVER_CLICKHOUSE &&
+        (!*server->path || server->path[strspn(server->path, WORD_CHARACTERS)]))
+        return error_usage("the URL must end in a database, named with letters, digits and _");
+    if (server->path[strspn(server->path, WORD_CHARACTERS ".-/")])
+        return error_usage("'%s' is not a plain path", server->path);
+    return read_credentials(server);
+}
+
+void server_deinit(struct server *server)
+{
+    free(server->base);
+    free(server->path);
+    free(server->query);
+    free(server->credentials);
+}
+
+bool server_error_may_pass(const struct error *error)
+{
+    /* An operator can mend a password or a missing table, but not a profile that was refused. */
+    return error->code != 400 && error->code != 413 && error->code != 422;
+}
+
+void url_put_encoded(struct buffer *out, const char *text)
+{
+    for (; *text; text++)
+        buffer_put_format(out, strchr(WORD_CHARACTERS ".-", *text) ? "%c" : "%%%02X",
+                          (uint8_t)*text);
+}
+
+void url_decode(char *text)
+{
+    char *out = text;
+    for (; *text; text++, out++) {
+        *out = *text;
+        if (*text == '%' && isxdigit((uint8_t)text[1]) && isxdigit((uint8_t)text[2])) {
+            *out = (char)strtol((char[]){text[1], text[2], 0}, NULL, 16);
+            text += 2;
+        }
+    }
+    *out = 0;
+}
