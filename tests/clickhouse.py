@@ -13,7 +13,7 @@ PROGRAM = CACHE / "sonde/clickhouse/usr/sbin/clickhouse-server"
 PASSWORD = "p:ss w&rd"
 
 CONFIG = """<yandex>
-  <listen_host>127.0.0.1</listen_host>
+  <listen_host>127.0.0.1</listen_host> <logger><level>warning</level></logger>
   <http_port>{http}</http_port> <https_port>{https}</https_port> <tcp_port>{tcp}</tcp_port>
   <path>{directory}/data/</path> <users_config>users.xml</users_config>
   <mark_cache_size>100000000</mark_cache_size> <keep_alive_timeout>1</keep_alive_timeout>

@@ -51,7 +51,7 @@ def test_a_fleet_reads_as_its_files_do_however_often_they_are_pushed(server, rec
 
 
 def test_a_file_that_has_grown_replaces_its_prefix(server, scenes):
-    record(scenes, "chain", "1.0")
+    record(scenes, "chain", "0.9")
     whole = Path("sonde.data").read_bytes()
     for size in range(len(whole) - 100, 0, -100):
         Path("prefix").write_bytes(whole[:size])

@@ -1,0 +1,69 @@
+#include "fleet/ledger.h"
+
+#include "base/file.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <time.h>
+#include <xxhash.h>
+
+/* Far longer than a server goes on accepting a recording. */
+enum { KEPT_SECONDS = 7 * 86400 };
+
+static char *make_directory(void)
+{
+    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
+    char *path = state && *state ? string_format("%s/sonde/pushed/", state)
+                                 : string_format("%s/.local/state/sonde/pushed/", home ? home : "");
+    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        mkdir(path, 0700);
+    }
+    return path;
+}
+
+static void remove_old_ledgers(const char *directory)
+{
+    DIR *listing = opendir(directory);
+    if (!listing)
+        return;
+    struct stat status;
+    for (struct dirent *entry; (entry = readdir(listing));)
+        if (fstatat(dirfd(listing), entry->d_name, &status, 0) == 0 &&
+            status.st_mtime + KEPT_SECONDS < time(NULL))
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    closedir(listing);
+}
+
+struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t recording)
+{
+    OWNED_MEMORY char *directory = make_directory();
+    remove_old_ledgers(directory);
+    OWNED_MEMORY char *path =
+        string_format("%s%016" PRIx64, directory,
+                      (uint64_t)XXH3_64bits_withSeed(server, strlen(server), recording));
+    ledger->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+    if (ledger->fd < 0 || flock(ledger->fd, LOCK_EX) < 0)
+        return error_errno("cannot note what is pushed in %s (XDG_STATE_HOME moves it)", directory);
+    SCOPED(buffer) struct buffer bytes = {0};
+    TRY(file_read(path, &bytes));
+    for (struct cursor cursor = cursor_over(buffer_span(&bytes)); cursor.left;)
+        map_set(&ledger->pieces, cursor_u64(&cursor), true);
+    return NULL;
+}
+
+struct error *ledger_add(struct ledger *ledger, uint64_t piece)
+{
+    if (!fd_write_all(ledger->fd, (struct span){(const uint8_t *)&piece, sizeof piece}))
+        return error_errno("cannot note what is pushed");
+    return NULL;
+}
+
+void ledger_deinit(struct ledger *ledger)
+{
+    fd_cleanup(&ledger->fd);
+    map_deinit(&ledger->pieces);
+}

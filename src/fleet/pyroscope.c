@@ -1,0 +1,159 @@
+#include "fleet/pyroscope.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "export/pprof.h"
+#include "fleet/ledger.h"
+
+#define SERVICE_LABEL "service_name="
+
+/* The server's defaults. A piece must also fit the burst that its rate limit allows. */
+enum { MOST_ENTRIES = 16000, MOST_BYTES = 2000000, MOST_DEPTH = 1000 };
+enum { HTTP_TOO_MANY_REQUESTS = 429, MOST_ATTEMPTS = 4 };
+
+struct sender {
+    const struct server *server;
+    struct names *names;
+    struct buffer target;
+    char *tenant_header;
+    struct ledger ledger;
+};
+
+static void sender_deinit(struct sender *sender)
+{
+    names_destroy(sender->names);
+    buffer_deinit(&sender->target);
+    free(sender->tenant_header);
+    ledger_deinit(&sender->ledger);
+}
+
+/* The server's syntax for a series has no way to quote. */
+static struct error *check_value(const char *value)
+{
+    OWNED_MEMORY char *clean = text_clean(value, TEXT_FOR_TERMINAL);
+    if (value[strcspn(value, "{},=")] || strcmp(clean, value) != 0)
+        return error_usage("Pyroscope cannot take '%s': a value must be text without { } , or =",
+                           value);
+    return NULL;
+}
+
+static struct error *build_target(struct sender *sender, const struct batch *batch)
+{
+    const char *service = "sonde", *path = sender->server->path;
+    SCOPED(buffer) struct buffer labels = {0};
+    TRY(check_value(batch->host));
+    buffer_put_format(&labels, "{host=%s", batch->host);
+    vector_each (label, batch->labels) {
+        TRY(check_value(strchr(*label, '=') + 1));
+        if (text_starts_with(*label, SERVICE_LABEL))
+            service = *label + strlen(SERVICE_LABEL);
+        else
+            buffer_put_format(&labels, ",%s", *label);
+    }
+    buffer_put_text(&labels, "}");
+    buffer_put_format(&sender->target,
+                      "%s%s/ingest?format=pprof&spyName=sonde&name=", *path ? "/" : "", path);
+    url_put_encoded(&sender->target, service);
+    url_put_encoded(&sender->target, buffer_text(&labels));
+    const char *tenant = getenv("SONDE_TENANT");
+    if (tenant && *tenant) {
+        TRY(check_value(tenant));
+        sender->tenant_header = string_format("X-Scope-OrgID: %s", tenant);
+    }
+    return NULL;
+}
+
+static struct error *post(struct sender *sender, struct span body)
+{
+    struct request request = {buffer_text(&sender->target), {sender->tenant_header}, body};
+    for (int attempt = 1;; attempt++) {
+        SCOPED(buffer) struct buffer answer = {0};
+        OWNED(error) struct error *error = server_post(sender->server, &request, &answer);
+        if (!error || error->code != HTTP_TOO_MANY_REQUESTS || attempt == MOST_ATTEMPTS)
+            return MOVE(error);
+        sleep(attempt);
+    }
+}
+
+static struct error *send_step(struct sender *sender, const struct tally *tally, uint32_t time)
+{
+    SCOPED(measures) struct measures measures = tally_measures(tally, false);
+    struct pprof_part part = {tally, sender->names, &measures,
+                              .duration_ns = BATCH_STEP_SECONDS * NS_PER_SECOND};
+    size_t most_keys = MOST_ENTRIES;
+    for (uint32_t piece = 0; part.first_key < tally->keys.count;) {
+        part.key_count = MIN(most_keys, tally->keys.count - part.first_key);
+        /* Profiles of one series and one moment could be taken for copies of each other. */
+        part.start_wall_ns = time * NS_PER_SECOND + piece * NS_PER_MS;
+        SCOPED(buffer) struct buffer body = {0};
+        if (pprof_put(&part, &body) > MOST_BYTES && part.key_count > 1) {
+            most_keys = part.key_count / 2;
+            continue;
+        }
+        if (!ledger_has(&sender->ledger, map_key(time, piece))) {
+            TRY(post(sender, buffer_span(&body)));
+            TRY(ledger_add(&sender->ledger, map_key(time, piece)));
+        }
+        part.first_key += part.key_count;
+        piece++;
+    }
+    return NULL;
+}
+
+/* The server would drop the leaves of a deeper stack in silence, so its root goes instead. */
+static void limit_depth(struct profile *profile, struct sample *sample)
+{
+    frame_id frames[MOST_DEPTH - 1];
+    size_t count = 0;
+    stack_id id = sample->stack;
+    for (; id && count < ARRAY_COUNT(frames); id = profile->stacks.items[id].caller)
+        frames[count++] = profile->stacks.items[id].frame;
+    if (!id)
+        return;
+    sample->stop = STOP_TOO_DEEP;
+    for (sample->stack = 0; count; count--)
+        sample->stack =
+            row_set_intern(&profile->stacks, (struct stack){sample->stack, frames[count - 1]});
+}
+
+static void tally_step(struct batch *batch, uint32_t time, size_t first, size_t end,
+                       struct tally *tally)
+{
+    for (size_t i = first; i < end; i++) {
+        const struct batch_key *key = &batch->keys.items[i];
+        const struct batch_counts *counts = &batch->counts.items[i];
+        if (key->time != time || !counts->weight)
+            continue;
+        struct sample sample = {.period = counts->period * counts->weight,
+                                .event = key->event,
+                                .thread = key->thread,
+                                .stack = key->stack,
+                                .stop = key->stop,
+                                .repeats = counts->samples * counts->weight - 1};
+        limit_depth(&batch->profile, &sample);
+        tally_add(tally, &sample);
+    }
+}
+
+struct error *pyroscope_push(const struct server *server, struct batch *batch)
+{
+    SCOPED(sender) struct sender sender = {server, .ledger.fd = -1};
+    sender.names = names_create(&batch->profile, &(struct name_settings){.no_inline = true});
+    TRY(build_target(&sender, batch));
+    OWNED_MEMORY char *destination = string_format(
+        "%s/%s %s", server->base, server->path, sender.tenant_header ? sender.tenant_header : "");
+    TRY(ledger_init(&sender.ledger, destination, batch->id));
+
+    /* Steps follow each other, but for a few keys where two meet. */
+    SCOPED(map) struct map ends = {0};
+    for (size_t i = 0; i < batch->keys.count; i++)
+        map_set(&ends, batch->keys.items[i].time, i + 1);
+    for (size_t i = 0; i < batch->keys.count; i++) {
+        uint32_t time = batch->keys.items[i].time;
+        SCOPED(tally) struct tally tally = {&batch->profile, SPLIT_PROCESS_NAME};
+        tally_step(batch, time, i, map_get(&ends, time), &tally);
+        map_set(&ends, time, 0);
+        TRY(send_step(&sender, &tally, time));
+    }
+    return NULL;
+}
