@@ -29,7 +29,7 @@ demo:
 test: deps
 	@$(MAKE) --no-print-directory checked agents guests
 	ctest --test-dir $(BUILD) --output-on-failure
-	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2
+	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2 --dist loadfile
 
 # Built with clang, so that CI sees the warnings of both compilers.
 test-sanitized: deps
@@ -37,7 +37,7 @@ test-sanitized: deps
 		-DSONDE_WERROR=ON -DSONDE_SANITIZE=address,undefined
 	@cmake --build $(BUILD)/sanitized
 	ctest --test-dir $(BUILD)/sanitized --output-on-failure
-	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 2
+	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile
 
 lint:
 	@$(CONFIGURE) -B $(BUILD) -DSONDE_TESTS=ON -DSONDE_WERROR=ON

@@ -92,6 +92,7 @@ static void inputs_deinit(struct inputs *inputs)
         measures_deinit(&input->measures);
         sample_log_deinit(&input->log);
         input->reading.filter_settings = (struct filter_settings){0};
+        input->reading.fleet_filter = (struct fleet_filter){0};
         reading_deinit(&input->reading);
     }
     free(inputs->items);
@@ -103,6 +104,7 @@ static struct error *read_input(struct input *input, const struct reading *share
     struct reading *reading = &input->reading;
     reading->name_settings = shared->name_settings;
     reading->filter_settings = shared->filter_settings;
+    reading->fleet_filter = shared->fleet_filter;
     vector_push(&reading->inputs, input->path);
     reading_init(reading, NULL);
     TRY(reading_refuse_as_output(reading, output));

@@ -12,7 +12,6 @@ MUST_CHECK struct error *clickhouse_push(const struct server *server, const stru
 /** Which of a fleet's samples to read. The URL's query adds to it. */
 struct fleet_filter {
     const char *since, *until; /* each may be NULL */
-    uint64_t step_seconds;     /* keep stretches of time this long apart; 0 to add up over all */
     label_list labels;
 };
 

@@ -163,7 +163,7 @@ struct error *clickhouse_read(const char *url, const struct fleet_filter *filter
                               struct profile *profile, const struct sink *sink)
 {
     SCOPED(fleet_reader)
-    struct fleet_reader reader = {.profile = profile, .step_seconds = filter->step_seconds};
+    struct fleet_reader reader = {.profile = profile};
     TRY(server_init(&reader.server, url));
     if (reader.server.kind != SERVER_CLICKHOUSE)
         return error_usage("profiles are read from ClickHouse; Pyroscope has views of its own");
