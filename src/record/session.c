@@ -214,6 +214,12 @@ struct error *session_step(struct session *session)
     return now >= session->flush_ns ? flush(session) : NULL;
 }
 
+void session_forget(struct session *session)
+{
+    pipeline_restart(session->pipeline);
+    map_deinit(&session->summary.pids);
+}
+
 enum session_end session_end(const struct session *session)
 {
     return session->end;

@@ -12,7 +12,7 @@
 struct session_settings {
     const struct record_settings *record;
     struct knowledge *knowledge;
-    const char *output;  /* NULL to write nothing; the profile then never starts afresh */
+    const char *output;  /* NULL to write nothing; see session_forget() */
     struct sink watcher; /* sees what is recorded */
 };
 
@@ -36,6 +36,8 @@ int session_fd(const struct session *session);
 int session_timeout_ms(const struct session *session);
 MUST_CHECK struct error *session_step(struct session *session);
 enum session_end session_end(const struct session *session);
+/** Without an output, this bounds memory: the profile starts afresh, and only event ids hold. */
+void session_forget(struct session *session);
 /**
  * Drain the rings and finish the file, if that can still be written. Then end the command, unless
  * it ended by itself and there is no @p request.

@@ -1,0 +1,241 @@
+#include "base/clock.h"
+#include "cli/cli.h"
+#include "cli/record_options.h"
+#include "cli/top_screen.h"
+#include "cli/trust.h"
+#include "record/session.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <math.h>
+#include <poll.h>
+#include <signal.h>
+
+#define FIRST_UPDATE_NS (300 * NS_PER_MS)
+
+enum {
+    STANDARD_STREAMS = 3,
+    /* Past these the profile starts afresh. The view keeps what it has by name. */
+    MOST_STACKS = 1 << 18,
+    MOST_THREADS = 1 << 14,
+};
+
+struct top_options {
+    uint64_t delay_ns, half_life_ns, rows;
+    bool is_plain;
+    struct name_settings names;
+};
+
+struct top {
+    struct top_options options;
+    struct session *session;
+    struct top_screen *screen; /* NULL for plain text */
+    struct names *names;
+    struct tally tally; /* of the samples since the last update */
+    struct top_view view;
+    char *trust;
+    uint64_t updated_ns, due_ns;
+};
+
+#define AT(field) offsetof(struct top_options, field)
+
+static const struct option_spec specs[] = {
+    {"delay", 'd', "SECONDS", option_seconds, AT(delay_ns), "between updates (1)"},
+    {"half-life", 0, "SECONDS", option_seconds, AT(half_life_ns),
+     "the age at which a sample counts half (3)"},
+    {"stdio", 0, NULL, option_flag, AT(is_plain), "print tables, as it does without a terminal"},
+    {"entries", 'E', "ROWS", option_positive, AT(rows), "the rows of such a table (20)"},
+    {"no-demangle", 0, NULL, option_flag, AT(names.no_demangle), "show names as the linker does"},
+    {0},
+};
+
+static void top_deinit(struct top *top)
+{
+    top_screen_destroy(top->screen);
+    top_view_deinit(&top->view);
+    tally_deinit(&top->tally);
+    names_destroy(top->names);
+    session_destroy(top->session);
+    free(top->trust);
+}
+
+/* The command is forked here. Under the full-screen view it must neither take keys nor draw. */
+static struct error *create_session(struct top *top, const struct session_settings *settings)
+{
+    OWNED_FD int nothing = top->options.is_plain ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
+    int saved[STANDARD_STREAMS];
+    for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
+        saved[fd] = nothing >= 0 && isatty(fd) ? fcntl(fd, F_DUPFD_CLOEXEC, STANDARD_STREAMS) : -1;
+        if (saved[fd] >= 0)
+            dup2(nothing, fd);
+    }
+    struct error *error = session_create(settings, &top->session);
+    for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
+        if (saved[fd] >= 0)
+            dup2(saved[fd], fd);
+        fd_cleanup(&saved[fd]);
+    }
+    return error;
+}
+
+/* Curses handles these, so the session's threads start with them blocked. */
+static void mask_terminal_signals(int how)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGWINCH);
+    sigaddset(&signals, SIGTSTP);
+    sigaddset(&signals, SIGQUIT);
+    pthread_sigmask(how, &signals, NULL);
+}
+
+static void forget_profile(struct top *top)
+{
+    tally_deinit(&top->tally);
+    names_destroy(top->names);
+    session_forget(top->session);
+    top->names = names_create(session_profile(top->session), &top->options.names);
+}
+
+static void update(struct top *top)
+{
+    const struct profile *profile = session_profile(top->session);
+    uint64_t now = monotonic_ns();
+    double passed_ns = MAX(now - top->updated_ns, 1);
+    top_view_update(&top->view, &top->tally, top->names, passed_ns / NS_PER_SECOND,
+                    exp2(-passed_ns / top->options.half_life_ns));
+    tally_deinit(&top->tally);
+    top->updated_ns = now;
+    top->due_ns = now + top->options.delay_ns;
+    if (session_summary(top->session)->samples) {
+        OWNED_MEMORY char *headline = trust_headline(session_summary(top->session));
+        free(top->trust);
+        top->trust = string_format("%" PRIu64 " lost; %s", profile_lost_samples(profile), headline);
+    }
+}
+
+static bool is_profile_large(struct top *top)
+{
+    const struct profile *profile = session_profile(top->session);
+    return profile->stacks.count > MOST_STACKS || profile->threads.count > MOST_THREADS;
+}
+
+static void print_page(struct top *top)
+{
+    SCOPED(top_page)
+    struct top_page page = top_view_page(&top->view, top->trust, top->options.rows);
+    vector_each (line, &page.lines)
+        puts(*line);
+    putchar('\n');
+    fflush(stdout);
+}
+
+/* False to quit. */
+static bool take_keys(struct top *top, bool *has_changed)
+{
+    for (enum top_action action; top_screen_next_action(&action);) {
+        if (action == TOP_QUIT)
+            return false;
+        if (action == TOP_RESET)
+            forget_profile(top);
+        top_view_act(&top->view, action);
+        *has_changed = true;
+    }
+    return true;
+}
+
+/* False when nobody wants to see more. */
+static bool show(struct top *top)
+{
+    bool has_changed = monotonic_ns() >= top->due_ns || is_profile_large(top);
+    if (has_changed)
+        update(top);
+    if (is_profile_large(top))
+        forget_profile(top);
+    if (top->screen && !take_keys(top, &has_changed))
+        return false;
+    if (has_changed && top->screen)
+        top_screen_draw(&top->view, top->trust);
+    else if (has_changed)
+        print_page(top);
+    return !ferror(stdout);
+}
+
+static struct error *watch(struct top *top, int signals, struct stop_request *request)
+{
+    struct pollfd watched[] = {{top->screen ? STDIN_FILENO : -1, POLLIN},
+                               {session_fd(top->session), POLLIN},
+                               {signals, POLLIN}};
+    top->updated_ns = monotonic_ns();
+    top->due_ns = top->updated_ns + top->options.delay_ns;
+    if (top->screen) {
+        top->due_ns = MIN(top->due_ns, top->updated_ns + FIRST_UPDATE_NS);
+        top_screen_draw(&top->view, top->trust);
+    }
+    do {
+        poll(watched, ARRAY_COUNT(watched),
+             MIN(session_timeout_ms(top->session), milliseconds_until(top->due_ns)));
+        TRY(session_step(top->session));
+        *request = signals_take(signals);
+    } while (!request->signal && session_end(top->session) == SESSION_GOES_ON &&
+             !(watched[0].revents & (POLLHUP | POLLERR)) && show(top));
+    return NULL;
+}
+
+static void say_notes(const struct profile *profile)
+{
+    for (size_t id = 1; id < profile->notes.count; id++)
+        cli_say("%s", profile_text(profile, profile->notes.items[id].text));
+}
+
+static struct error *run_session(struct top *top, int signals, int *status)
+{
+    struct profile *profile = session_profile(top->session);
+    top->tally.profile = profile;
+    top->names = names_create(profile, &top->options.names);
+    say_notes(profile);
+    if (!top->options.is_plain)
+        TRY(top_screen_create(&top->screen));
+    TRY(session_start(top->session));
+    mask_terminal_signals(SIG_UNBLOCK);
+    struct stop_request request = {0};
+    OWNED(error) struct error *failure = watch(top, signals, &request);
+    top_screen_destroy(MOVE(top->screen));
+    TRY(session_finish(top->session, request));
+    /* What ended by itself leaves its last table on the terminal. */
+    if (session_end(top->session) != SESSION_GOES_ON) {
+        update(top);
+        top_view_act(&top->view, TOP_FIRST);
+        print_page(top);
+    }
+    if (session_end(top->session) == SESSION_COMMAND_ENDED && !request.signal)
+        *status = session_command_status(top->session);
+    return MOVE(failure);
+}
+
+static struct error *run_top(int argc, char **argv, int *status)
+{
+    static const struct usage usage = {"top [OPTIONS] [[--] COMMAND...]", .takes_command = true};
+    struct top_options options = {NS_PER_SECOND, 3 * NS_PER_SECOND, 20,
+                                  .names = {.no_inline = true, .no_lines = true}};
+    SCOPED(record_settings) struct record_settings settings = record_settings_default();
+    struct operands operands;
+    TRY(options_parse(argc, argv, &usage,
+                      (struct option_group[]){{specs, &options}, {record_options, &settings}, {0}},
+                      &operands));
+    settings.targets.all |= !operands.count && targets_are_command(&settings.targets);
+    TRY(record_settings_settle(&settings, &operands));
+    options.is_plain |= !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO);
+
+    OWNED_FD int signals = -1;
+    TRY(signals_watch(&signals));
+    mask_terminal_signals(SIG_BLOCK);
+    SCOPED(knowledge) struct knowledge knowledge = {0};
+    knowledge_init(&knowledge, NULL);
+    SCOPED(top) struct top top = {options, .trust = string_copy("")};
+    TRY(create_session(&top, &(struct session_settings){&settings, &knowledge,
+                                                        .watcher = tally_sink(&top.tally)}));
+    return run_session(&top, signals, status);
+}
+
+COMMAND("top", "show the hottest functions, live", run_top);

@@ -1,0 +1,186 @@
+#include "cli/top_view.h"
+
+#include "base/text.h"
+
+enum { MODULE_WIDTH = 20 };
+
+static void choice_clear(struct top_choice *choice)
+{
+    free(MOVE(choice->label));
+    free(MOVE(choice->module));
+}
+
+static void forget(struct top_view *view)
+{
+    vector_each (event, &view->events)
+        recent_deinit(&event->recent);
+}
+
+void top_view_deinit(struct top_view *view)
+{
+    forget(view);
+    vector_each (event, &view->events)
+        free(event->name);
+    vector_each (choice, &view->path)
+        choice_clear(choice);
+    choice_clear(&view->cursor);
+    vector_free(&view->events);
+    vector_free(&view->path);
+}
+
+static struct top_event *event_called(struct top_view *view, const char *name)
+{
+    vector_each (event, &view->events) {
+        if (strcmp(event->name, name) == 0)
+            return event;
+    }
+    vector_push(&view->events, (struct top_event){string_copy(name)});
+    return &view->events.items[view->events.count - 1];
+}
+
+void top_view_update(struct top_view *view, const struct tally *tally, struct names *names,
+                     double seconds, double factor)
+{
+    if (view->is_paused)
+        return;
+    vector_each (event, &view->events) {
+        recent_fade(&event->recent, factor);
+        event->samples_a_second = 0;
+    }
+    SCOPED(measures) struct measures measures = tally_measures(tally, false);
+    vector_each (measure, &measures) {
+        struct top_event *event = event_called(view, measure->name);
+        recent_add(&event->recent, tally, measure, names);
+        event->samples_a_second = measure->total.samples / seconds;
+    }
+}
+
+static const struct top_choice *callee_shown(const struct top_view *view)
+{
+    return view->path.count ? &view->path.items[view->path.count - 1] : NULL;
+}
+
+static recent_rows rows_shown(const struct top_view *view)
+{
+    if (!view->events.count)
+        return (recent_rows){0};
+    const struct recent *recent = &view->events.items[view->event].recent;
+    const struct top_choice *callee = callee_shown(view);
+    return callee ? recent_callers(recent, callee->label, callee->module)
+                  : recent_functions(recent, view->by_total);
+}
+
+static size_t cursor_row(const struct top_view *view, const recent_rows *rows)
+{
+    for (size_t at = 0; view->cursor.label && at < rows->count; at++) {
+        if (strcmp(rows->items[at].label, view->cursor.label) == 0 &&
+            strcmp(rows->items[at].module, view->cursor.module) == 0)
+            return at;
+    }
+    return 0;
+}
+
+/* False if there are no rows. */
+static bool move_cursor(struct top_view *view, int64_t step)
+{
+    OWNED_VECTOR recent_rows rows = rows_shown(view);
+    if (!rows.count)
+        return false;
+    int64_t wanted = (int64_t)cursor_row(view, &rows) + step;
+    const struct recent_row *row = &rows.items[MIN(MAX(wanted, 0), (int64_t)rows.count - 1)];
+    choice_clear(&view->cursor);
+    if (wanted >= 0)
+        view->cursor = (struct top_choice){string_copy(row->label), string_copy(row->module)};
+    return true;
+}
+
+static void show_callers(struct top_view *view)
+{
+    if (!move_cursor(view, 0))
+        return;
+    vector_push(&view->path, view->cursor);
+    view->cursor = (struct top_choice){0};
+}
+
+static void go_back(struct top_view *view)
+{
+    choice_clear(&view->cursor);
+    if (view->path.count)
+        view->cursor = view->path.items[--view->path.count];
+}
+
+void top_view_act(struct top_view *view, enum top_action action)
+{
+    /* The cursor's function may be far down the other list. */
+    if (action == TOP_ORDER || action == TOP_NEXT_EVENT)
+        choice_clear(&view->cursor);
+    int64_t page = view->page_rows;
+    const int64_t steps[TOP_QUIT + 1] = {
+        [TOP_UP] = -1,          [TOP_DOWN] = 1,          [TOP_PAGE_UP] = -page,
+        [TOP_PAGE_DOWN] = page, [TOP_FIRST] = INT32_MIN, [TOP_LAST] = INT32_MAX};
+    if (steps[action])
+        move_cursor(view, steps[action]);
+    else if (action == TOP_CALLERS)
+        show_callers(view);
+    else if (action == TOP_BACK)
+        go_back(view);
+    else if (action == TOP_ORDER)
+        view->by_total = !view->by_total;
+    else if (action == TOP_NEXT_EVENT && view->events.count)
+        view->event = (view->event + 1) % view->events.count;
+    else if (action == TOP_PAUSE)
+        view->is_paused = !view->is_paused;
+    else if (action == TOP_RESET)
+        forget(view);
+}
+
+static char *status_line(const struct top_view *view, const char *trust)
+{
+    if (!view->events.count)
+        return string_copy("Waiting for samples");
+    const struct top_event *event = &view->events.items[view->event];
+    OWNED_MEMORY char *name = text_clean(event->name, TEXT_FOR_TERMINAL);
+    OWNED_MEMORY char *place = string_format(" (%zu of %zu)", view->event + 1, view->events.count);
+    return string_format("%s%s%s: %.0f samples/s, %s", view->is_paused ? "PAUSED  " : "", name,
+                         view->events.count > 1 ? place : "", event->samples_a_second, trust);
+}
+
+static char *title_line(const struct top_view *view, size_t row_count)
+{
+    const struct top_choice *callee = callee_shown(view);
+    if (!callee)
+        return string_format("Functions, by %s", view->by_total ? "total" : "self");
+    return string_format(row_count ? "Callers of %s" : "No caller is known of %s", callee->label);
+}
+
+struct top_page top_view_page(struct top_view *view, const char *trust, size_t most_rows)
+{
+    OWNED_VECTOR recent_rows rows = rows_shown(view);
+    size_t cursor = cursor_row(view, &rows);
+    view->page_rows = most_rows = MAX(most_rows, 1);
+    view->first_row = MIN(view->first_row, MIN(cursor, rows.count - MIN(rows.count, most_rows)));
+    if (cursor - view->first_row >= most_rows)
+        view->first_row = cursor + 1 - most_rows;
+
+    struct top_page page = {.cursor_line = TOP_HEADING_LINES + cursor - view->first_row};
+    vector_push(&page.lines, status_line(view, trust));
+    vector_push(&page.lines, title_line(view, rows.count));
+    vector_push(&page.lines, string_format("%7s %7s  %-*s  %s", "Self", "Total", MODULE_WIDTH,
+                                           "Module", view->path.count ? "Caller" : "Function"));
+    for (size_t at = view->first_row; at < rows.count && at - view->first_row < most_rows; at++) {
+        const struct recent_row *row = &rows.items[at];
+        OWNED_MEMORY char *cut = string_format("%.*s", MODULE_WIDTH, row->module);
+        OWNED_MEMORY char *module = text_clean(cut, TEXT_FOR_TERMINAL);
+        vector_push(&page.lines,
+                    string_format("%6.2f%% %6.2f%%  %-*s  %s", row->self_percent,
+                                  row->total_percent, MODULE_WIDTH, module, row->label));
+    }
+    return page;
+}
+
+void top_page_deinit(struct top_page *page)
+{
+    vector_each (line, &page->lines)
+        free(*line);
+    vector_free(&page->lines);
+}
