@@ -41,6 +41,7 @@ sysctl kernel | diff /tmp/before - | grep '^[-+]kernel.\(perf\|kptr\)' >/out/cha
 sysctl -q kernel.perf_event_paranoid=1
 as_user doctor_level_1 'sonde doctor --json'
 sysctl -q kernel.kptr_restrict=2
+keep record_hidden sonde record -o /tmp/data true
 umount /sys/kernel/tracing
 keep doctor_root sonde doctor --json
 """
@@ -93,6 +94,7 @@ def check_refusals(out):
     }.items():
         (line,) = (out / name).read_text().splitlines()
         assert words in line
+    assert "no names: kernel.kptr_restrict is 2" in (out / "record_hidden").read_text()
     assert counters(out, "level_2")[0]["event"] == "faults:u"
 
 

@@ -1,6 +1,7 @@
 #include "record/session.h"
 
 #include "base/clock.h"
+#include "kernel/obstacle.h"
 #include "profile/writer.h"
 #include "record/engine.h"
 #include "record/output.h"
@@ -116,6 +117,17 @@ static bool has_kernel_frames(const struct profile *profile)
     return false;
 }
 
+static void note_hidden_kernel(struct profile *profile)
+{
+    OWNED(error)
+    struct error *obstacle =
+        has_kernel_frames(profile)
+            ? error_wrap(obstacle_kernel_addresses(), "kernel frames have no names")
+            : NULL;
+    if (obstacle)
+        profile_add_note(profile, "kernel", obstacle->message);
+}
+
 struct error *session_create(const struct session_settings *settings, struct session **out)
 {
     OWNED(session) struct session *session = NEW(struct session);
@@ -132,6 +144,7 @@ struct error *session_create(const struct session_settings *settings, struct ses
     TRY(queue_create(queue_bytes(settings->record), &session->queue));
     TRY(engine_open(&(struct engine_context){settings->record, session->queue, &session->profile},
                     &session->engine));
+    note_hidden_kernel(&session->profile);
     session->pipeline = pipeline_create(
         &(struct pipeline_settings){&session->profile,
                                     settings->knowledge,
