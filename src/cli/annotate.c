@@ -1,0 +1,134 @@
+#include "base/clock.h"
+#include "cli/annotate_print.h"
+#include "cli/cli.h"
+#include "cli/reading.h"
+
+#include <sys/stat.h>
+
+enum { USUAL_FUNCTIONS = 3 };
+
+struct annotate_command {
+    const char *pattern;
+    struct objdump_settings objdump;
+    option_texts source_directories;
+    uint64_t most_functions;
+    bool shows_all, is_json;
+
+    json_t *functions;
+    size_t shown;
+    struct error *failure; /* of the last function that could not be shown */
+};
+
+static void annotate_command_deinit(struct annotate_command *command)
+{
+    vector_free(&command->source_directories);
+    json_decref(command->functions);
+    error_destroy(command->failure);
+}
+
+#define AT(field) offsetof(struct annotate_command, field)
+
+static const struct option_spec specs[] = {
+    {"objdump", 0, "PROGRAM", option_text, AT(objdump.program), "the disassembler to run"},
+    {"disassembler-style", 'M', "STYLE", option_text, AT(objdump.style), "such as intel"},
+    {"source-dir", 0, "DIR", option_text_each, AT(source_directories),
+     "look for sources under DIR"},
+    {"limit", 0, "N", option_positive, AT(most_functions), "show so many matching functions (3)"},
+    {"all", 0, NULL, option_flag, AT(shows_all), "show all instructions of a long function"},
+    {"stdio", 0, NULL, option_flag, AT(shows_all)},
+    {"json", 0, NULL, option_flag, AT(is_json), "print one JSON object"},
+    {0},
+};
+
+static void warn_of_sources(const struct sources *sources, const struct image *image)
+{
+    struct stat binary;
+    bool has_age = image->path && stat(image->path, &binary) == 0;
+    fflush(stdout);
+    const struct source_file *first = sources->files.items;
+    if (sources->files.count && !first->path)
+        cli_say("%s is not here; --source-dir says where to look", strings_get(&sources->paths, 1));
+    vector_each (file, &sources->files) {
+        if (has_age && file->changed_ns > timespec_ns(binary.st_mtim)) {
+            cli_say("%s is newer than the binary, so its lines may have moved", file->path);
+            return;
+        }
+    }
+}
+
+static struct error *show(struct annotate_command *command, const struct annotator *annotator,
+                          const struct hot_function *hot)
+{
+    const char *label = names_label(annotator->names, hot->routine);
+    SCOPED(annotation) struct annotation annotation = {0};
+    TRY(error_wrap(annotation_init(&annotation, annotator, hot->place), "cannot annotate %s",
+                   label));
+    if (hot->only_inlines_it)
+        cli_say("%s is inlined into %s", command->pattern, label);
+    SCOPED(sources)
+    struct sources sources = {command->source_directories.items, command->source_directories.count};
+    struct annotated_function function = {annotator, hot, &annotation, &sources};
+    if (command->is_json)
+        json_array_append_new(command->functions, annotate_json(&function));
+    else
+        annotate_print(&function, command->shows_all);
+    warn_of_sources(&sources, annotation.image);
+    command->shown++;
+    return NULL;
+}
+
+static void show_matches(struct annotate_command *command, const struct annotator *annotator)
+{
+    OWNED_VECTOR hot_functions found = annotator_find(annotator, command->pattern);
+    size_t count = MIN(found.count, command->most_functions);
+    for (size_t i = 0; i < count; i++) {
+        struct error *error = show(command, annotator, &found.items[i]);
+        if (error && command->failure)
+            cli_say("%s", command->failure->message);
+        if (error) {
+            error_destroy(command->failure);
+            command->failure = error;
+        }
+    }
+    if (command->pattern && found.count > count)
+        cli_say("%zu more functions match; --limit shows more", found.count - count);
+}
+
+static struct error *run_annotate(int argc, char **argv, int *status __attribute__((unused)))
+{
+    static const struct usage usage = {"annotate [OPTIONS] [SYMBOL]", .most_operands = 1};
+    SCOPED(reading) struct reading reading = {0};
+    SCOPED(annotate_command) struct annotate_command command = {.functions = json_array()};
+    struct operands operands;
+    TRY(options_parse(
+        argc, argv, &usage,
+        (struct option_group[]){
+            {reading_input_options, &reading}, {specs, &command}, {reading_options, &reading}, {0}},
+        &operands));
+    command.pattern = operands.items[0];
+    command.most_functions = command.most_functions ?: command.pattern ? USUAL_FUNCTIONS : 1;
+    command.objdump.no_demangle = reading.name_settings.no_demangle;
+    reading_init(&reading, NULL);
+
+    SCOPED(tally) struct tally tally = {&reading.profile};
+    struct sink sink = tally_sink(&tally);
+    TRY(reading_run(&reading, &sink));
+    SCOPED(measures)
+    struct measures measures = tally_measures(&tally, reading_joins_time(&reading));
+    vector_each (measure, &measures)
+        show_matches(&command,
+                     &(struct annotator){&tally, measure, reading.names, command.objdump});
+    if (command.is_json && command.shown)
+        json_write_line(json_pack("{sO}", "functions", command.functions), stdout);
+    TRY(reading_finish(&reading));
+    if (command.failure && command.shown)
+        cli_say("%s", command.failure->message);
+    if (command.shown)
+        return NULL;
+    return command.failure
+               ? MOVE(command.failure)
+               : error_new("no function with samples matches '%s'; 'sonde report' lists them",
+                           command.pattern ?: "*");
+}
+
+COMMAND("annotate", "show a function's source and instructions with their samples", run_annotate);

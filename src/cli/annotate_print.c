@@ -1,0 +1,182 @@
+#include "cli/annotate_print.h"
+
+#include "base/text.h"
+#include "cli/trust.h"
+
+#include <inttypes.h>
+
+#define HOT_PERCENT 5
+#define RED "\033[1;31m"
+#define BLUE "\033[34m"
+#define PLAIN "\033[m"
+
+enum { HOTTEST_LINES = 8, LONGEST_WHOLE_LISTING = 200, CONTEXT = 8, COSTS_WIDTH = 17 };
+
+struct printer {
+    const struct annotated_function *function;
+    const struct profile *profile;
+    struct weight whole; /* the function's, with what it calls */
+    bool has_colours;
+};
+
+static const char *module_path(const struct annotated_function *function)
+{
+    const struct annotator *annotator = function->annotator;
+    return profile_text(annotator->tally->profile,
+                        names_routine(annotator->names, function->hot->routine)->module);
+}
+
+static void print_share(const struct printer *printer, struct weight part)
+{
+    double percent = weight_percent(part, printer->whole);
+    bool is_red = printer->has_colours && percent >= HOT_PERCENT;
+    if (part.samples)
+        printf("%s%6.2f%%%s ", is_red ? RED : "", percent, is_red ? PLAIN : "");
+    else
+        printf("%8s", "");
+}
+
+static void print_cost(const struct printer *printer, struct cost cost)
+{
+    print_share(printer, cost.self);
+    print_share(printer, cost.below);
+    putchar(' ');
+}
+
+static void print_source(const struct printer *printer, string_id file, uint32_t line)
+{
+    const char *path = profile_text(printer->profile, file);
+    OWNED_MEMORY char *text = sources_line(printer->function->sources, path, line);
+    fputs(printer->has_colours ? BLUE : "", stdout);
+    print_clean(text_file_name(path), 0, stdout);
+    printf(":%" PRIu32 "%s%s%s", line, text ? "  " : "", text ?: "",
+           printer->has_colours ? PLAIN : "");
+}
+
+static void print_heading(const struct printer *printer)
+{
+    const struct annotated_function *function = printer->function;
+    const struct measure *measure = function->annotator->measure;
+    printf("%s in ", names_label(function->annotator->names, function->hot->routine));
+    print_clean(module_path(function), 0, stdout);
+    putchar('\n');
+    print_clean(measure->name, 0, stdout);
+    printf(": %.2f%% self, %.2f%% with what it calls (%" PRIu64 " samples)\n\n",
+           weight_percent(function->hot->cost.self, measure->total),
+           weight_percent(printer->whole, measure->total), printer->whole.samples);
+}
+
+static void print_hottest_lines(const struct printer *printer)
+{
+    const struct annotation *annotation = printer->function->annotation;
+    if (!annotation->lines.count)
+        return;
+    printf("%7s %7s  Hottest lines\n", "Self", "Calls");
+    for (size_t i = 0; i < MIN(annotation->lines.count, HOTTEST_LINES); i++) {
+        const struct annotated_line *line = &annotation->lines.items[i];
+        print_cost(printer, line->cost);
+        print_source(printer, line->file, line->line);
+        putchar('\n');
+    }
+    putchar('\n');
+}
+
+static bool is_near_samples(const struct annotation *annotation, size_t at)
+{
+    size_t end = MIN(at + CONTEXT + 1, annotation->instructions.count);
+    for (size_t i = at - MIN(at, CONTEXT); i < end; i++) {
+        struct cost cost = annotation->instructions.items[i].cost;
+        if (cost.self.samples || cost.below.samples)
+            return true;
+    }
+    return false;
+}
+
+static void print_instruction(const struct printer *printer,
+                              const struct annotated_instruction *instruction,
+                              const struct annotated_instruction *previous)
+{
+    const struct location *place = &instruction->location;
+    if (place->line && (!previous || previous->location.line != place->line ||
+                        previous->location.file != place->file)) {
+        printf("%*s", COSTS_WIDTH, "");
+        print_source(printer, place->file, place->line);
+        if (place->is_inlined)
+            printf("  [inlined %.60s]",
+                   names_label(printer->function->annotator->names, place->routine));
+        putchar('\n');
+    }
+    print_cost(printer, instruction->cost);
+    printf("%8" PRIx64 ":  %s\n", instruction->address, instruction->text);
+}
+
+static void print_gap(size_t left_out)
+{
+    if (left_out)
+        printf("%*s... %zu without samples (--all shows them)\n", COSTS_WIDTH, "", left_out);
+}
+
+void annotate_print(const struct annotated_function *function, bool shows_all)
+{
+    const struct annotation *annotation = function->annotation;
+    struct printer printer = {function, function->annotator->tally->profile,
+                              function->hot->cost.self,
+                              isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
+    weight_add(&printer.whole, function->hot->cost.below);
+    print_heading(&printer);
+    print_hottest_lines(&printer);
+    printf("%7s %7s  Instructions\n", "Self", "Calls");
+    shows_all |= annotation->instructions.count <= LONGEST_WHOLE_LISTING;
+    size_t left_out = 0;
+    for (size_t at = 0; at < annotation->instructions.count; at++) {
+        const struct annotated_instruction *instruction = &annotation->instructions.items[at];
+        if (!shows_all && !is_near_samples(annotation, at)) {
+            left_out++;
+            continue;
+        }
+        print_gap(left_out);
+        print_instruction(&printer, instruction, at && !left_out ? instruction - 1 : NULL);
+        left_out = 0;
+    }
+    print_gap(left_out);
+    putchar('\n');
+}
+
+static json_t *with_cost(json_t *object, struct cost cost)
+{
+    json_object_set_new(object, "self", json_count(cost.self.samples));
+    json_object_set_new(object, "calls", json_count(cost.below.samples));
+    return object;
+}
+
+static json_t *place_json(const struct profile *profile, string_id file, uint32_t line)
+{
+    return json_pack("{so so}", "file", json_text(profile_text(profile, file)), "line",
+                     line ? json_integer(line) : json_null());
+}
+
+json_t *annotate_json(const struct annotated_function *function)
+{
+    const struct annotator *annotator = function->annotator;
+    const struct profile *profile = annotator->tally->profile;
+    json_t *instructions = json_array(), *lines = json_array();
+    vector_each (instruction, &function->annotation->instructions) {
+        json_t *item = place_json(profile, instruction->location.file, instruction->location.line);
+        json_object_set_new(item, "address", json_sprintf("0x%" PRIx64, instruction->address));
+        json_object_set_new(item, "text", json_text(instruction->text));
+        json_array_append_new(instructions, with_cost(item, instruction->cost));
+    }
+    vector_each (line, &function->annotation->lines) {
+        json_t *item = place_json(profile, line->file, line->line);
+        OWNED_MEMORY char *text =
+            sources_line(function->sources, profile_text(profile, line->file), line->line);
+        json_object_set_new(item, "text", json_text(text));
+        json_array_append_new(lines, with_cost(item, line->cost));
+    }
+    return with_cost(json_pack("{so so so so so}", "symbol",
+                               json_text(names_label(annotator->names, function->hot->routine)),
+                               "module", json_text(module_path(function)), "event",
+                               json_text(annotator->measure->name), "lines", lines, "instructions",
+                               instructions),
+                     function->hot->cost);
+}

@@ -1,0 +1,57 @@
+/* The samples of one function, laid over its instructions and its source lines. */
+#pragma once
+
+#include "profile/names.h"
+#include "report/objdump.h"
+#include "report/tally.h"
+
+struct cost {
+    struct weight self;
+    struct weight below; /* in what it calls, the kernel included */
+};
+
+struct function_place {
+    uint64_t module;
+    uint64_t start; /* an ELF address, or 0 if it is unknown */
+};
+
+struct hot_function { struct function_place place;
+    routine_id routine;
+    bool only_inlines_it; /* the name that was asked for is code inlined into it */
+    struct cost cost;
+};
+
+typedef VECTOR(struct hot_function) hot_functions;
+
+struct annotated_instruction {
+    uint64_t address;
+    char *text;
+    struct location location; /* the innermost */
+    struct cost cost;
+};
+
+struct annotated_line {
+    string_id file;
+    uint32_t line;
+    struct cost cost;
+};
+
+struct annotation {
+    VECTOR(struct annotated_instruction) instructions; /* by address */
+    VECTOR(struct annotated_line) lines;               /* those with samples, heaviest first */
+    const struct image *image;
+};
+
+struct annotator {
+    const struct tally *tally;
+    const struct measure *measure;
+    struct names *names;
+    struct objdump_settings objdump;
+};
+
+/** The functions with samples that match @p pattern, or all for NULL. Heaviest first. */
+hot_functions annotator_find(const struct annotator *annotator, const char *pattern);
+/** It fails rather than disassemble another build than the one that was sampled. */
+MUST_CHECK struct error *annotation_init(struct annotation *annotation,
+                                         const struct annotator *annotator, struct function_place place);
+void annotation_deinit(struct annotation *annotation);
