@@ -10,6 +10,7 @@ import pytest
 
 import guest
 from support import PROGRAMS, compile_program, need, read_samples, run, sonde, sonde_json
+from symbol_support import addresses_in, probe
 
 SOURCE = (PROGRAMS / "hot_spot.c").read_text().splitlines()
 
@@ -118,3 +119,16 @@ def test_objdump_fits_the_binarys_machine():
     (tools / "llvm-objdump").symlink_to(shutil.which("llvm-objdump"))
     from_ndk = annotate(*arguments, env=env)["instructions"]
     assert [row["self"] for row in from_ndk] == [row["self"] for row in cross]
+
+
+def test_kernel_that_moved_is_read_from_its_image():
+    text, moved = 0xffffffff81000000, 0x1a00000
+    vmlinux = compile_program(Path("vmlinux").resolve(), "hot_spot.c", "-pie", "-nostartfiles",
+                              "-Wl,-e,main,--defsym=_text=main", f"-Wl,-Ttext-segment={text:#x}")
+    start, hot = (addresses_in(vmlinux, name)[0] for name in ("main", "hot_spot"))
+    mapping = probe.mapping(start + moved, 1 << 24, start + moved, "[kernel.kallsyms]_text",
+                            probe.build_id(vmlinux), 1)
+    data = probe.write_samples(Path("kernel.data"), mapping, [hot + moved], 1)
+    assert "--vmlinux" in sonde("annotate", "-i", data, status=1).stderr
+    first = annotate("hot_spot", "-i", data, "--vmlinux", vmlinux)["instructions"][0]
+    assert (first["address"], first["self"]) == (hex(hot), 1)

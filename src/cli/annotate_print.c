@@ -85,8 +85,7 @@ static bool is_near_samples(const struct annotation *annotation, size_t at)
 {
     size_t end = MIN(at + CONTEXT + 1, annotation->instructions.count);
     for (size_t i = at - MIN(at, CONTEXT); i < end; i++) {
-        struct cost cost = annotation->instructions.items[i].cost;
-        if (cost.self.samples || cost.below.samples)
+        if (cost_total(annotation->instructions.items[i].cost).samples)
             return true;
     }
     return false;
@@ -120,9 +119,8 @@ void annotate_print(const struct annotated_function *function, bool shows_all)
 {
     const struct annotation *annotation = function->annotation;
     struct printer printer = {function, function->annotator->tally->profile,
-                              function->hot->cost.self,
-                              isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
-    weight_add(&printer.whole, function->hot->cost.below);
+                              cost_total(function->hot->cost), isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
+    
     print_heading(&printer);
     print_hottest_lines(&printer);
     printf("%7s %7s  Instructions\n", "Self", "Calls");

@@ -39,10 +39,7 @@ static cost_list add_up(const struct annotator *annotator,
     return costs;
 }
 
-static bool has_samples(struct cost cost)
-{
-    return cost.self.samples || cost.below.samples;
-}
+
 
 static int compare_costs(struct cost a, struct cost b)
 {
@@ -88,7 +85,7 @@ OWNED_VECTOR cost_list costs = add_up(annotator, function_of_frame, &finder);
     hot_functions found = {0};
     for (frame_id frame = 1; frame < profile->frames.count; frame++) {
         struct cost *cost = &vector_at(&costs, function_of_frame(&finder, frame))->cost;
-        if (!has_samples(*cost))
+        if (!cost_total(*cost).samples)
             continue;
         const struct locations *locations = names_of(annotator->names, frame);
         routine_id outermost = locations->items[locations->count - 1].routine;
@@ -201,7 +198,7 @@ static size_t line_of_frame(void *context, frame_id frame)
 static int compare_lines(const void *left, const void *right)
 {
     const struct annotated_line *a = left, *b = right;
-    return compare_costs(a->cost, b->cost) ?: COMPARE(a->line, b->line);
+    return weight_compare(cost_total(a->cost), cost_total(b->cost)) ?: COMPARE(a->line, b->line);
 }
 
 static void add_costs(struct builder *builder)

@@ -10,6 +10,12 @@ struct cost {
     struct weight below; /* in what it calls, the kernel included */
 };
 
+static inline struct weight cost_total(struct cost cost)
+{
+    weight_add(&cost.self, cost.below);
+    return cost.self;
+}
+
 struct function_place {
     uint64_t module;
     uint64_t start; /* an ELF address, or 0 if it is unknown */

@@ -14,9 +14,8 @@ static volatile sig_atomic_t has_moved;
 KEPT static void hot_spot(long rounds)
 {
     total = 1;
-    for (long i = 0; i < rounds; i++) {
-        total = total * 31 + i;
-    } /* the hot line */
+    for (long i = 0; i < rounds; total = total * 31 + i++) /* the hot line */
+        continue;
     total = 2;
 }
 
