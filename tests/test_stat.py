@@ -174,7 +174,7 @@ def test_csv_keeps_outside_text_as_text(separator):
 def test_tracepoint_with_a_filter():
     if not IS_ROOT or run("unshare", "-m", "true", status=None).returncode:
         pytest.skip("mounting tracefs takes root and a mount namespace")
-    script = 'mount -t tracefs nodev /sys/kernel/tracing; exec "$@"'
+    script = 'mount -t tracefs nodev /sys/kernel/tracing 2>/dev/null; exec "$@"'
     done = run("unshare", "-m", "sh", "-c", script, "sh", SONDE, "stat", "--json",
                "-e", "syscalls/sys_enter_write", "--filter", "count == 7",
                "-e", "syscalls:sys_enter_write", "--filter", "count == 8",

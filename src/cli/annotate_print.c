@@ -119,8 +119,9 @@ void annotate_print(const struct annotated_function *function, bool shows_all)
 {
     const struct annotation *annotation = function->annotation;
     struct printer printer = {function, function->annotator->tally->profile,
-                              cost_total(function->hot->cost), isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
-    
+                              cost_total(function->hot->cost),
+                              isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
+
     print_heading(&printer);
     print_hottest_lines(&printer);
     printf("%7s %7s  Instructions\n", "Self", "Calls");

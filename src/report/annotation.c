@@ -39,8 +39,6 @@ static cost_list add_up(const struct annotator *annotator,
     return costs;
 }
 
-
-
 static int compare_costs(struct cost a, struct cost b)
 {
     return weight_compare(a.self, b.self) ?: weight_compare(a.below, b.below);
@@ -58,7 +56,8 @@ static struct function_place place_of(const struct annotator *annotator, frame_i
     const struct locations *locations = names_of(annotator->names, frame);
     uint64_t shift = names_file_address(annotator->names, frame) - locations->address;
     return (struct function_place){profile_function(annotator->tally->profile, frame)->module,
-                                   locations->function_start ? locations->function_start + shift : 0};
+                                   locations->function_start ? locations->function_start + shift
+                                                             : 0};
 }
 
 struct finder {
@@ -81,7 +80,7 @@ hot_functions annotator_find(const struct annotator *annotator, const char *patt
 {
     const struct profile *profile = annotator->tally->profile;
     struct finder finder = {annotator};
-OWNED_VECTOR cost_list costs = add_up(annotator, function_of_frame, &finder);
+    OWNED_VECTOR cost_list costs = add_up(annotator, function_of_frame, &finder);
     hot_functions found = {0};
     for (frame_id frame = 1; frame < profile->frames.count; frame++) {
         struct cost *cost = &vector_at(&costs, function_of_frame(&finder, frame))->cost;
@@ -96,11 +95,12 @@ OWNED_VECTOR cost_list costs = add_up(annotator, function_of_frame, &finder);
             inlines_it |= matches(annotator, pattern, locations->items[i].routine);
         if (!is_it && !inlines_it)
             continue;
-        vector_push(&found, (struct hot_function){place_of(annotator, frame), outermost, !is_it, *cost});
+        vector_push(&found,
+                    (struct hot_function){place_of(annotator, frame), outermost, !is_it, *cost});
         *cost = (struct cost){0};
     }
     row_set_free(&finder.places);
-vector_sort(&found, compare_functions);
+    vector_sort(&found, compare_functions);
     return found;
 }
 
@@ -108,8 +108,8 @@ struct builder {
     const struct annotator *annotator;
     struct annotation *annotation;
     module_id module;
-uint64_t start, end;
-struct binary *binary;
+    uint64_t start, end;
+    struct binary *binary;
     ROW_SET(uint64_t) lines; /* file and line */
 };
 
@@ -117,7 +117,8 @@ static struct error *explain_absence(const struct profile *profile, const struct
 {
     const char *path = profile_text(profile, module->path);
     if (module->kind == BINARY_KERNEL)
-        return error_new("it is in the kernel; give --vmlinux the image of the kernel that was sampled");
+        return error_new(
+            "it is in the kernel; give --vmlinux the image of the kernel that was sampled");
     if (module->kind != BINARY_FILE)
         return error_new("its code is in no file");
     return error_new("the build of %s that was sampled is not at hand; give --symfs a directory "
@@ -139,7 +140,10 @@ static uint64_t find_end(struct binary *binary, uint64_t start)
 static struct error *find_code(struct builder *builder)
 {
     const struct profile *profile = builder->annotator->tally->profile;
-    builder->binary = names_binary(builder->annotator->names, builder->module); if (!builder->binary) return explain_absence(profile, &profile->modules.items[builder->module]); if (!builder->start)
+    builder->binary = names_binary(builder->annotator->names, builder->module);
+    if (!builder->binary)
+        return explain_absence(profile, &profile->modules.items[builder->module]);
+    if (!builder->start)
         return error_new("the recording does not say where in the binary it starts");
     builder->end = find_end(builder->binary, builder->start);
     if (builder->end <= builder->start)
@@ -178,7 +182,10 @@ static char *with_true_target(const struct builder *builder, const char *text)
 static size_t instruction_of_frame(void *context, frame_id frame)
 {
     const struct builder *builder = context;
-    struct function_place place = place_of(builder->annotator, frame); if (place.module != builder->module || place.start != builder->start) return 0; uint64_t address = names_file_address(builder->annotator->names, frame);
+    struct function_place place = place_of(builder->annotator, frame);
+    if (place.module != builder->module || place.start != builder->start)
+        return 0;
+    uint64_t address = names_file_address(builder->annotator->names, frame);
     return address < builder->end
                ? vector_rank(&builder->annotation->instructions, address, address)
                : 0;
@@ -219,7 +226,9 @@ static void add_costs(struct builder *builder)
 }
 
 struct error *annotation_init(struct annotation *annotation, const struct annotator *annotator,
-                              struct function_place place) { *annotation = (struct annotation){0};
+                              struct function_place place)
+{
+    *annotation = (struct annotation){0};
     struct builder builder = {annotator, annotation, place.module, place.start};
     TRY(find_code(&builder));
     struct image *image = binary_image(builder.binary);
@@ -228,7 +237,7 @@ struct error *annotation_init(struct annotation *annotation, const struct annota
     TRY(objdump_disassemble(&annotator->objdump, image, builder.start, builder.end, &code));
     if (!image_is_intact(image))
         return error_new("its binary was overwritten while it was read");
-    
+
     vector_each (instruction, &code)
         vector_push(&annotation->instructions,
                     (struct annotated_instruction){

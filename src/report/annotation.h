@@ -21,7 +21,8 @@ struct function_place {
     uint64_t start; /* an ELF address, or 0 if it is unknown */
 };
 
-struct hot_function { struct function_place place;
+struct hot_function {
+    struct function_place place;
     routine_id routine;
     bool only_inlines_it; /* the name that was asked for is code inlined into it */
     struct cost cost;
@@ -59,5 +60,6 @@ struct annotator {
 hot_functions annotator_find(const struct annotator *annotator, const char *pattern);
 /** It fails rather than disassemble another build than the one that was sampled. */
 MUST_CHECK struct error *annotation_init(struct annotation *annotation,
-                                         const struct annotator *annotator, struct function_place place);
+                                         const struct annotator *annotator,
+                                         struct function_place place);
 void annotation_deinit(struct annotation *annotation);
