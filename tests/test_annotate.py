@@ -102,7 +102,7 @@ def test_objdump_fits_the_binarys_machine():
     guest.need("aarch64")
     need("llvm-objdump")
     program = guest.compile_for("aarch64", "hot_spot", "-static", "hot_spot.c")
-    out = guest.run("sonde record -e cpu-clock -o /out/data ./hot_spot 100", "aarch64",
+    out = guest.run("sonde record -e cpu-clock -o /out/data ./hot_spot 300", "aarch64",
                     files=[program], cpus=1).out
     os.makedirs("symfs/work")
     shutil.copy(program, "symfs/work")

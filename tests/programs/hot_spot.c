@@ -47,7 +47,8 @@ static void move(int number)
 int main(int argc, char **argv)
 {
     signal(SIGUSR1, move);
-    while (argc > 1 && clock() / (CLOCKS_PER_SEC / 1000) < atol(argv[1])) {
+    clock_t start = clock();
+    while (argc > 1 && (clock() - start) / (CLOCKS_PER_SEC / 1000) < atol(argv[1])) {
         if (has_moved) {
             new_spot();
         } else {
