@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from made_up import HOSTILE, MS, hostile, mixed, sample, write
-from support import ROOT, SANITIZED, WORKLOADS, need, sonde, sonde_json
+from support import ROOT, SANITIZED, WORKLOADS, compile_program, need, sonde, sonde_json
 
 pytest.importorskip("selenium", reason="python3-selenium is not installed")
 sys.path.append(str(ROOT / "bench"))
@@ -307,3 +307,14 @@ def test_folded_stacks_draw_without_a_timeline(show):
     page = show("a.folded")
     assert page.table()["work"] == ("75.0%", "75.0%") and not page.find("#timeline").is_displayed()
     assert page.text("#overview") == "40 samples"
+
+
+def test_inlined_frames_are_told_apart(show):
+    sonde("record", "--", compile_program(Path("inlined").resolve(), "-g", "inlined.c"))
+    page = show("sonde.data")
+    page.press("/", "hidden", Keys.ENTER, "f")
+    called, inlined = page.tooltip(0.1, 0), page.tooltip(0.1, 1)
+    assert called[0] == "hidden" and called[-1].startswith("/")
+    assert inlined[0] == "middle" and inlined[-1].startswith("inlined · /")
+    page.find("#search").send_keys(Keys.ESCAPE)
+    assert sum(page.pixel(0.5, 1)) > sum(page.pixel(0.5, 0)) + 20, "it is paler"

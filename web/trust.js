@@ -58,8 +58,8 @@ function showTrust(facts) {
     element("p", "", stacksHeadline(trust)), stacksMeter(trust),
     ...trustSection("Why stacks are cut", trust.cuts.map((cut) => [
       formatPercent(cut.samples, trust.wanted),
-      element("p", "", element("b", "code", cut.stop), cut.module && ` in ${moduleName(cut.module)}`,
-        `: ${cut.meaning}`),
+      element("p", "", element("b", "code", cut.stop),
+        cut.module && ` in ${moduleName(cut.module)}`, `: ${cut.meaning}`),
       element("p", "muted", cut.remedy && `Remedy: ${cut.remedy}`)])),
     ...trustSection("Losses", trust.losses.map(({ count, text }) => [formatCount(count), text])),
     ...trustSection("Notes", trust.notes.map((note) => ["Note", note])),
