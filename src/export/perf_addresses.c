@@ -56,18 +56,18 @@ static uint64_t mapped_address(struct perf_addresses *addresses, const struct ma
 }
 
 uint64_t perf_addresses_of_frame(struct perf_addresses *addresses, const struct maps *maps,
-                                 frame_id id)
+                                 frame_id frame)
 {
     const struct profile *profile = addresses->profile;
-    const struct frame *frame = &profile->frames.items[id];
-    if (function_has_no_address(profile, frame->function))
-        return function_made_up_address(frame->function);
-    module_id module = profile_function(profile, id)->module;
-    uint64_t address = profile_address(profile, id);
+    const struct frame *row = &profile->frames.items[frame];
+    if (function_has_no_address(profile, row->function))
+        return function_made_up_address(row->function);
+    module_id module = profile_function(profile, frame)->module;
+    uint64_t address = profile_address(profile, frame);
     enum binary_kind kind = profile->modules.items[module].kind;
     if (kind == BINARY_FILE || kind == BINARY_VDSO)
         address = mapped_address(addresses, maps, module, address);
-    return address ? address + frame->is_call : 0;
+    return address ? address + row->is_call : 0;
 }
 
 void perf_addresses_deinit(struct perf_addresses *addresses)
