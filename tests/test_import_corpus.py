@@ -37,6 +37,11 @@ def test_the_oldest_symbol_tables_give_names():
     assert {"main", "func2(int, int)"} <= symbols(simpleperf_samples("perf_with_symbols.data"))
 
 
+def test_a_module_at_a_hidden_address_claims_no_sample():
+    assert [frame["module"] for sample in simpleperf_samples("perf.data")
+            for frame in sample["frames"] if frame["kernel"]] == ["[kernel.kallsyms]"]
+
+
 def test_time_off_the_cpu_lasts_until_the_thread_is_back():
     samples = [sample for sample in simpleperf_samples("perf_with_trace_offcpu_v2.data")
                if sample["period"]]
@@ -69,7 +74,7 @@ def test_frames_have_the_names_that_simpleperf_gives_them():
         ours = iter(re.split("[(<]", frame["symbol"] or "")[0] for frame in sample["frames"])
         assert block.startswith(f"{sample['comm']}\t{sample['pid']}/{sample['tid']} ")
         assert all(re.split("[(<]", name)[0] in ours for name in names
-                   if not re.search(r"\[\+|\(anonymous|@", name)), block
+                   if not re.search(r"\[\+|\(anonymous", name)), block
 
 
 def test_jit_code_folds_as_in_simpleperf():

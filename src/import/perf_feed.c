@@ -141,6 +141,13 @@ static void identify_file(struct perf_feed *feed, struct record *map)
         perf_files_identify(map, feed->header->profile, feed->end_wall_ns);
 }
 
+/* Where the kernel hides its addresses all modules start at 0, and the last covers everything. */
+static bool is_hidden_module(const struct record *record)
+{
+    return record->kind == RECORD_MAP && record->in_kernel && !record->map.start &&
+           !text_starts_with(record_text(record), KERNEL_NAME);
+}
+
 static void feed_record(struct perf_feed *feed, const struct held_record *held,
                         struct record *record)
 {
@@ -150,7 +157,7 @@ static void feed_record(struct perf_feed *feed, const struct held_record *held,
     feed->now_ns = MAX(feed->now_ns, record->time_ns);
     if (record->kind == RECORD_SAMPLE) {
         complete_sample(feed, held, record);
-    } else if (record->in_guest) {
+    } else if (record->in_guest || is_hidden_module(record)) {
         return;
     } else if (record->kind == RECORD_COMM) {
         note_renaming(feed, attr, record);
