@@ -91,7 +91,8 @@ static void print_line(const char *text)
 
 static struct error *list_needs(struct symfs_command *command)
 {
-    TRY(read_again(command, command->directory ? command->directory : "/"));
+    if (command->directory)
+        TRY(read_again(command, command->directory));
     OWNED_VECTOR option_texts paths = {0};
     vector_each (need, &command->needs.all)
         if (need->has_samples && !need->is_kernel)

@@ -128,7 +128,8 @@ static struct need *add_module(struct needs *needs, const struct profile *profil
         need->is_kernel = true;
         return need;
     }
-    if (module->kind != BINARY_FILE || module->problem == BINARY_NOT_ELF)
+    bool is_generated = module->problem == BINARY_NOT_ELF && !strstr(path, ".apk");
+    if (module->kind != BINARY_FILE || is_generated)
         return NULL;
     /* The identity may be that of a file in the tree, where the recording has none. */
     struct need *unidentified =
@@ -142,8 +143,7 @@ struct error *needs_add_recording(struct needs *needs, const char *path, const c
     SCOPED(profile) struct profile profile;
     profile_init(&profile);
     struct census census = {0};
-    /* Nothing is found under a file, so no file of this machine lends its identity. */
-    struct name_settings names = {symfs ? symfs : "/dev/null"};
+    struct name_settings names = {symfs, .no_download = true};
     OWNED(error)
     struct error *error =
         input_read(path, &names, &profile, &(struct sink){&census, count_sample, ignore_change});

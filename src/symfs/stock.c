@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #define KALLSYMS_PLACE "/kallsyms"
-#define VMLINUX_PLACE "/boot/vmlinux"
+#define VMLINUX_PLACE "/vmlinux"
 #define ARCHIVE_MEMBER ".apk!/"
 
 struct transfer {
