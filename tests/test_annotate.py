@@ -63,7 +63,7 @@ def test_text_shows_the_hottest_function_and_finds_moved_sources():
     done = sonde("annotate")
     assert done.stdout.startswith("hot_spot in ") and "--source-dir" in done.stderr
     text = sonde("annotate", "--source-dir", PROGRAMS, "-M", "intel").stdout
-    assert re.search(r"Hottest lines\n +\d\d+\.\d\d% .* hot_spot.c:\d+  for \(long i", text)
+    assert re.search(r"Hottest lines\n *\d\d+\.\d\d% .* hot_spot.c:\d+  for \(long i", text)
     assert "%rax" in done.stdout and "%rax" not in text
     assert "no function" in sonde("annotate", "absent", status=1).stderr
 

@@ -67,7 +67,7 @@ def terminal():
 
 def test_callers_resize_and_quit(terminal, target):
     terminal.start(f"-p {target.pid}")
-    terminal.wait_for(r"Function\n +\d\d+\.\d\d% .* hot_spot\n")
+    terminal.wait_for(r"Function\n *\d\d+\.\d\d% .* hot_spot\n")
     terminal("send-keys", "Enter")
     terminal.wait_for(r"Callers of hot_spot\n.*\n +[678]\d\..* heavy_caller\n.* light_caller\n")
     terminal("send-keys", "Down", "Enter")

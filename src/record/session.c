@@ -120,10 +120,9 @@ static bool has_kernel_frames(const struct profile *profile)
 static void note_hidden_kernel(struct profile *profile)
 {
     OWNED(error)
-    struct error *obstacle =
-        has_kernel_frames(profile)
-            ? error_wrap(obstacle_kernel_addresses(), "kernel frames have no names")
-            : NULL;
+    struct error *obstacle = has_kernel_frames(profile) ? error_wrap(obstacle_kernel_addresses(),
+                                                                     "kernel frames have no names")
+                                                        : NULL;
     if (obstacle)
         profile_add_note(profile, "kernel", obstacle->message);
 }
