@@ -200,7 +200,7 @@ def test_no_stacks(scenes):
 
 @pytest.mark.parametrize("options, period", [(["-F", "500"], 2000000), (["-c", "250000"], 250000)])
 def test_rate(scenes, options, period):
-    samples = record(scenes, "chain", options=options)
+    samples = record(scenes, "chain", options=["-e", "cpu-clock", *options])
     assert {sample["period"] for sample in samples} == {period}
     assert 0.5 < len(samples) * period / 0.3e9 < 2
 

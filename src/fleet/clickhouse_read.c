@@ -151,8 +151,9 @@ static void read_sample(struct fleet_reader *reader, struct cursor *rows, const 
         pass_loss(reader, sink, stop + strlen(CLICKHOUSE_LOST), count);
         return;
     }
-    while (sample.stop < STOP_UNKNOWN && strcmp(stop_name(sample.stop), stop) != 0)
+    while (sample.stop < STOP_COUNT && strcmp(stop_name(sample.stop), stop) != 0)
         sample.stop++;
+    sample.stop = sample.stop < STOP_COUNT ? sample.stop : STOP_UNKNOWN;
     sample.repeats = count - 1;
     sample.event = row_set_intern(&profile->events, event);
     sample.thread = row_set_intern(&profile->threads, thread);
