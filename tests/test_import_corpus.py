@@ -42,6 +42,11 @@ def test_a_module_at_a_hidden_address_claims_no_sample():
             for frame in sample["frames"] if frame["kernel"]] == ["[kernel.kallsyms]"]
 
 
+def test_the_earliest_files_take_a_kallsyms():
+    samples = simpleperf_samples("perf.data", "--kallsyms", CORPUS / "text/kallsyms")
+    assert "FakeKernelSymbol" in symbols(samples)
+
+
 def test_time_off_the_cpu_lasts_until_the_thread_is_back():
     samples = [sample for sample in simpleperf_samples("perf_with_trace_offcpu_v2.data")
                if sample["period"]]

@@ -131,6 +131,12 @@ const struct symbol *kallsyms_find(struct kallsyms *kallsyms, uint64_t address)
     if (kallsyms->is_unsorted)
         symbols_finish(&kallsyms->symbols);
     kallsyms->is_unsorted = false;
+    /* An excerpt, which lacks the kernel's bounds, does not say where its last function ends. */
+    size_t count = kallsyms->symbols.sorted.count;
+    const struct symbol *last = count ? &kallsyms->symbols.sorted.items[count - 1] : NULL;
+    bool is_excerpt = !kallsyms->start.text && !kallsyms->start.stext && !kallsyms->has_modules;
+    if (is_excerpt && last && *last->name && address >= last->address)
+        return last;
     return symbols_find(&kallsyms->symbols, address);
 }
 
