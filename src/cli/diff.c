@@ -103,6 +103,7 @@ static struct error *read_input(struct input *input, const struct reading *share
 {
     struct reading *reading = &input->reading;
     reading->name_settings = shared->name_settings;
+    reading->name_settings.no_lines = true;
     reading->filter_settings = shared->filter_settings;
     reading->fleet_filter = shared->fleet_filter;
     vector_push(&reading->inputs, input->path);

@@ -73,6 +73,7 @@ static struct error *run_export(int argc, char **argv, int *status __attribute__
         return error_usage("name a format with --format; see 'sonde export --help'");
     if (options.format->is_binary && !options.output && isatty(STDOUT_FILENO))
         return error_usage("%s is binary: name a file with -o", options.format->name);
+    reading.name_settings.no_lines = options.format == &format_folded;
     reading_init(&reading, &files);
     TRY(reading_refuse_as_output(&reading, options.output));
     options.context.profile = &reading.profile;

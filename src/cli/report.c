@@ -122,6 +122,7 @@ static struct error *run_report(int argc, char **argv, int *status __attribute__
     if (options.opens && options.json)
         return error_usage("--open and --json exclude each other");
     settle_defaults(&options);
+    reading.name_settings.no_lines = true;
     reading_init(&reading, &files);
     if (options.opens)
         return export_views_open(&reading);

@@ -27,6 +27,7 @@ static struct error *run_script(int argc, char **argv, int *status __attribute__
                                               {reading_options, &reading},
                                               {0}},
                       &files));
+    reading.name_settings.no_lines = !settings.json && !settings.shows_lines;
     reading_init(&reading, &files);
     static char output_buffer[1 << 16];
     setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);

@@ -9,6 +9,11 @@ struct step {
     bool is_inlined, is_kernel;
 };
 
+/* Where a stack led when it was last followed down from `top`. */
+struct known_path {
+    uint32_t top, end;
+};
+
 struct builder {
     struct tree *tree;
     const struct tally *tally;
@@ -16,8 +21,8 @@ struct builder {
     const struct tree_settings *settings;
     VECTOR(struct step) steps;
     VECTOR(uint8_t) focus_verdicts; /* by routine: 0 until known, then 1 more than the answer */
-    /* The last path. Entries that follow each other mostly share their first steps. */
-    VECTOR(uint32_t) recent;
+    VECTOR(struct known_path) by_stack;
+    VECTOR(stack_id) pending;
 };
 
 static bool is_focus(struct builder *builder, const struct step *step)
@@ -31,52 +36,84 @@ static bool is_focus(struct builder *builder, const struct step *step)
     return *verdict - 1;
 }
 
-/* Leaf first. */
-static void list_steps(struct builder *builder, const struct tally_key *key)
+static void add_steps_of_frame(struct builder *builder, frame_id frame)
 {
-    const struct profile *profile = builder->tally->profile;
-    builder->steps.count = 0;
-    for (stack_id id = key->stack; id; id = profile->stacks.items[id].caller) {
-        frame_id frame = profile->stacks.items[id].frame;
-        const struct locations *locations = names_of(builder->names, frame);
-        bool is_kernel = profile_module(profile, frame)->kind == BINARY_KERNEL;
-        for (const struct location *at = locations->items; at < locations->items + locations->count;
-             at++)
-            vector_push(&builder->steps,
-                        (struct step){NODE_ROUTINE, at->routine, at->is_inlined, is_kernel});
-    }
-    if (stop_is_cut(key->stop) || !key->stack)
-        vector_push(&builder->steps, (struct step){NODE_CUT, key->stop});
+    const struct locations *locations = names_of(builder->names, frame);
+    bool is_kernel = profile_module(builder->tally->profile, frame)->kind == BINARY_KERNEL;
+    for (const struct location *at = locations->items; at < locations->items + locations->count;
+         at++)
+        vector_push(&builder->steps,
+                    (struct step){NODE_ROUTINE, at->routine, at->is_inlined, is_kernel});
 }
 
-static uint32_t descend(struct builder *builder, uint32_t parent, size_t depth, struct step step)
+static bool lacks_callers(const struct tally_key *key)
+{
+    return stop_is_cut(key->stop) || !key->stack;
+}
+
+static uint32_t descend(struct builder *builder, uint32_t parent, struct step step)
 {
     struct tree *tree = builder->tree;
-    struct node_key key = {parent, step.kind, step.value};
-    uint32_t *recent = vector_at(&builder->recent, depth);
-    if (*recent && memcmp(&tree->keys.items[*recent], &key, sizeof key) == 0)
-        return *recent;
-    *recent = row_set_intern(&tree->keys, key);
-    if (*recent == tree->nodes.count)
+    uint32_t node = row_set_intern(&tree->keys, (struct node_key){parent, step.kind, step.value});
+    if (node == tree->nodes.count)
         vector_push(&tree->nodes,
                     (struct node){.is_inlined = step.is_inlined, .is_kernel = step.is_kernel});
-    return *recent;
+    return node;
+}
+
+static uint32_t node_of_owner(struct builder *builder, const struct tally_key *key)
+{
+    return builder->settings->shows_owners
+               ? descend(builder, 0, (struct step){NODE_OWNER, key->owner})
+               : 0;
+}
+
+/* Stacks share their outer frames, so only the part that is new is followed. */
+static uint32_t follow_from_root(struct builder *builder, const struct tally_key *key)
+{
+    const struct stack *stacks = builder->tally->profile->stacks.items;
+    struct known_path *known = builder->by_stack.items;
+    uint32_t top = node_of_owner(builder, key);
+    if (lacks_callers(key))
+        top = descend(builder, top, (struct step){NODE_CUT, key->stop});
+    stack_id id = key->stack;
+    for (; id && (!known[id].end || known[id].top != top); id = stacks[id].caller)
+        vector_push(&builder->pending, id);
+    uint32_t node = id ? known[id].end : top;
+    while (builder->pending.count) {
+        id = builder->pending.items[--builder->pending.count];
+        add_steps_of_frame(builder, stacks[id].frame);
+        while (builder->steps.count)
+            node = descend(builder, node, builder->steps.items[--builder->steps.count]);
+        known[id] = (struct known_path){top, node};
+    }
+    return node;
+}
+
+/* From the leaf or from the focus. 0 for a stack that lacks the focus. */
+static uint32_t follow_from_within(struct builder *builder, const struct tally_key *key)
+{
+    const struct tree_settings *settings = builder->settings;
+    const struct stack *stacks = builder->tally->profile->stacks.items;
+    builder->steps.count = 0;
+    for (stack_id id = key->stack; id; id = stacks[id].caller)
+        add_steps_of_frame(builder, stacks[id].frame);
+    if (lacks_callers(key))
+        vector_push(&builder->steps, (struct step){NODE_CUT, key->stop});
+    uint32_t node = 0;
+    for (size_t i = 0, count = builder->steps.count; i < count; i++) {
+        const struct step *step = &builder->steps.items[settings->inverted ? i : count - 1 - i];
+        if (node || !settings->focus || is_focus(builder, step))
+            node = descend(builder, node ? node : node_of_owner(builder, key), *step);
+    }
+    return node;
 }
 
 static void add_entry(struct builder *builder, const struct tally_key *key, struct weight weight)
 {
-    const struct tree_settings *settings = builder->settings;
-    list_steps(builder, key);
-    uint32_t node = 0;
-    size_t depth = 0, count = builder->steps.count;
-    for (size_t i = 0; i < count; i++) {
-        const struct step *step = &builder->steps.items[settings->inverted ? i : count - 1 - i];
-        if (!depth && settings->focus && !is_focus(builder, step))
-            continue;
-        if (!depth && settings->shows_owners)
-            node = descend(builder, node, depth++, (struct step){NODE_OWNER, key->owner});
-        node = descend(builder, node, depth++, *step);
-    }
+    bool is_from_root = !builder->settings->inverted && !builder->settings->focus;
+    uint32_t node =
+        is_from_root ? follow_from_root(builder, key) : follow_from_within(builder, key);
     if (node)
         weight_add(&builder->tree->nodes.items[node].self, weight);
 }
@@ -110,13 +147,15 @@ void tree_init(struct tree *tree, const struct tally *tally, const struct measur
     (void)row_set_intern(&tree->keys, (struct node_key){.parent = UINT32_MAX});
     vector_push(&tree->nodes, (struct node){0});
     struct builder builder = {tree, tally, names, settings};
+    (void)vector_at(&builder.by_stack, tally->profile->stacks.count);
     for (size_t i = 0; i < tally->keys.count; i++)
         if (measure_has(measure, tally->keys.items[i].event))
             add_entry(&builder, &tally->keys.items[i], tally->weights.items[i]);
     total_and_link(tree);
     vector_free(&builder.steps);
     vector_free(&builder.focus_verdicts);
-    vector_free(&builder.recent);
+    vector_free(&builder.by_stack);
+    vector_free(&builder.pending);
 }
 
 void tree_deinit(struct tree *tree)

@@ -44,6 +44,8 @@ struct site {
     uint8_t stop; /* without a row: why not */
 };
 
+enum { RECENT_SLOTS = 64 };
+
 /** Zero is an empty cache. One thread at a time. */
 struct sites {
     struct site_slot *slots;
@@ -51,6 +53,7 @@ struct sites {
     VECTOR(struct site) all; /* a site's id is its index; id 0 is none */
     VECTOR(struct tables *) tables;
     struct arena rows;
+    uint64_t recent_slots[RECENT_SLOTS]; /* where the last stacks had their return addresses */
 };
 
 /** Forget everything. Site ids start again. */

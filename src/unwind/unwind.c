@@ -50,6 +50,7 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
         uint64_t cfa = (rule.kind == SHORT_FROM_FP ? fp : sp) + rule.cfa_offset;
         if (UNLIKELY(cfa + rule.return_offset < sp))
             return AT_A_LOSS;
+        sites->recent_slots[count % RECENT_SLOTS] = cfa + rule.return_offset;
         if (has_lr && !rule.return_offset) {
             if (!registers_get(&walk->registers, arch->lr, &pc))
                 return AT_A_LOSS;
@@ -86,10 +87,21 @@ static bool step_over_long_rule(struct walk *walk, struct unwound *out)
     return false;
 }
 
+/* Each load of a walk waits for the one before. A thread's outer frames stay put, so ask early. */
+static void prefetch_likely_slots(const struct sites *sites, const struct stack_copy *stack)
+{
+    for (size_t i = 0; i < RECENT_SLOTS; i++) {
+        uint64_t offset = sites->recent_slots[i] - stack->start;
+        __builtin_prefetch((const void *)((uintptr_t)stack->bytes.bytes +
+                                          (offset < stack->bytes.size ? (size_t)offset : 0)));
+    }
+}
+
 enum stop unwind(struct sites *sites, const struct unwind_input *input, struct unwound *out)
 {
     if (input->arch->is_new_thread && input->arch->is_new_thread(input))
         return unwind_completely(sites, input, out);
+    prefetch_likely_slots(sites, &input->stack);
     struct walk walk = walk_begin(sites, input);
     out->count = 0;
     enum outcome outcome = walk_quickly(&walk, out);
