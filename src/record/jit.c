@@ -20,6 +20,7 @@ enum { READ_SIZE = 1 << 20, LARGEST_RECORD = 64 << 20 };
 struct jit_file {
     char *path; /* as the process sees it; NULL until it is known */
     bool is_dump;
+    bool is_buffered; /* it has been seen empty, or to end within an entry */
     int fd;
     uint64_t size, used_size;
     struct jit_table table;
@@ -159,6 +160,7 @@ static void read_file(const struct jit_process *process, struct jit_file *file,
             break;
         room *= used ? 1 : 4;
     }
+    file->is_buffered |= !file->size || file->used_size < file->size;
 }
 
 static void read_files(struct jit_process *process, struct profile *profile)
@@ -250,9 +252,14 @@ const struct jit_symbol *jit_process_find(const struct jit_process *process, uin
         !monotonic_ns || dump->has_foreign_times
             ? find_timeless(dump, address)
             : jit_table_find(dump, address, monotonic_ns, monotonic_ns + LATEST_ENTRY_NS);
-    return symbol ? symbol
-                  : jit_table_find(&process->map.table, address,
-                                   process->jit->is_live ? monotonic_ns : UINT64_MAX, UINT64_MAX);
+    if (symbol)
+        return symbol;
+    const struct jit_file *map = &process->map;
+    if (!process->jit->is_live)
+        return jit_table_find(&map->table, address, UINT64_MAX, UINT64_MAX);
+    /* When a buffered entry appears says little about when it was written. */
+    return map->is_buffered ? find_timeless(&map->table, address)
+                            : jit_table_find(&map->table, address, monotonic_ns, UINT64_MAX);
 }
 
 void jit_deinit(struct jit *jit)

@@ -87,7 +87,7 @@ int main(int count, char **words)
     usleep(is_buffered ? 300000 : 30000);
     describe("second of two");
     run_second();
-    if (strcmp(habit, "stay") == 0)
+    if (strcmp(habit, "stay") == 0 || (is_buffered && !is_dump))
         wait_for_recorder();
     return 0;
 }
