@@ -18,7 +18,8 @@ def addresses_in(binary, name):
 
 
 def probe_function(binary, name="hidden", mapped_as=""):
-    return probe.write_probe(Path("probe.data"), Path(binary), addresses_in(binary, name), mapped_as)
+    addresses = addresses_in(binary, name)
+    return probe.write_probe(Path("probe.data"), Path(binary), addresses, mapped_as)
 
 
 def chains(samples):

@@ -120,6 +120,20 @@ def test_file_without_proof_is_not_used():
     assert CHAIN in read_chains(recording, "--symfs", "/")
 
 
+def test_recording_of_file_offsets_gets_elf_addresses():
+    """The recorder finds no file, since the program is gone by the time that it may look."""
+    program = build("app", "-no-pie")
+    place(program, f"symfs{program}")
+    hidden = addresses_in(program, "hidden")
+    sonde("record", "--call-graph", "none", "--", "sh", "-c",
+          "kill -STOP $PPID; ./app; rm app; kill -CONT $PPID")
+    assert "hidden" not in sonde("script").stdout
+    samples = read_samples("sonde.data", "--symfs", "symfs")
+    assert CHAIN in chains(samples)
+    assert all(int(frame["address"], 16) in hidden for sample in samples
+               for frame in sample["frames"] if frame["symbol"] == "hidden")
+
+
 def test_mini_debug_info_names_and_unwinds():
     program = build("app", "-fno-asynchronous-unwind-tables")
     split_off_debug_file(program)
@@ -164,8 +178,8 @@ def test_function_behind_a_jump_in_the_vdso():
     Path("vdso.c").write_text("static __attribute__((noinline)) int work(volatile int *at) {"
                               "while (*at) at++; return at[1]; }"
                               "int __vdso_time(int *at) { return work(at); }")
-    image = compile_program(Path("vdso").resolve(), "-shared", "-nostdlib", "-Wl,-z,noseparate-code",
-                            Path("vdso.c").resolve())
+    image = compile_program(Path("vdso").resolve(), "-shared", "-nostdlib",
+                            "-Wl,-z,noseparate-code", Path("vdso.c").resolve())
     addresses = [probe.BASE + address for address in addresses_in(image, "work")]
     run("strip", image)
     place(image, f"no-cache/{by_id(image)}/vdso")
@@ -209,9 +223,8 @@ def test_ordinary_user_names_files_that_are_gone(replacement):
                 leaf_library("one"), leaf_library("two")]
     with ordinary_user(*programs) as (directory, options):
         # A library that is deleted at once is gone before the recorder hears of its mapping.
-        sonde_there = directory / "sonde"
-        run(sonde_there, "record", "--", "./caller", "unlink", "./libone.so", "one", *replacement,
-            **options)
+        run(directory / "sonde", "record", "--", "./caller", "unlink", "./libone.so", "one",
+            *replacement, **options)
         samples = read_samples(directory / "sonde.data")
     assert_stacks(with_leaf(samples, "one"), ["one", "call_leaf", "main"])
 

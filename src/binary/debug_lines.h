@@ -31,5 +31,5 @@ void line_table_init(struct line_table *table, const struct debug_unit *unit);
 /** NULL if no row holds @p address. */
 const struct line_row *line_table_find(const struct line_table *table, uint64_t address);
 /** The path of a file by its number, or NULL. The table owns it. */
-const char *line_table_path(struct line_table *table, uint64_t file);
+const char *line_table_path(struct line_table *table, uint64_t number);
 void line_table_deinit(struct line_table *table);

@@ -31,7 +31,7 @@ struct module_files {
 };
 
 /** What is refused gets a note in the profile. Valid until the next call. */
-const struct module_file *module_files_find(struct module_files *files, module_id module);
+const struct module_file *module_files_find(struct module_files *files, module_id id);
 /** Turn @p address from the module's own into one of its file's. False if there is none. */
 bool module_file_address(const struct module_file *file, const struct module *module,
                          uint64_t *address);

@@ -46,7 +46,7 @@ const struct locations *names_of(struct names *names, frame_id frame);
 /** Valid until the next frame is named. */
 const struct routine *names_routine(const struct names *names, routine_id routine);
 /** Its name, or else "libz.so.1+0x3f20" or "[libz.so.1]". Safe for a terminal. */
-const char *names_label(struct names *names, routine_id routine);
+const char *names_label(struct names *names, routine_id id);
 
 /**
  * The file behind a module, proven by its build id or code hash; NULL if none is at hand. Its path

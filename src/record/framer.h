@@ -20,7 +20,7 @@ struct framer {
 void framer_deinit(struct framer *framer);
 module_id framer_module(struct framer *framer, const struct binary *binary);
 /** For framer_site() alone. @p process and @p sample are for code whose name depends on them. */
-frame_id framer_name_site(struct framer *framer, uint32_t site, const struct process *process,
+frame_id framer_name_site(struct framer *framer, uint32_t id, const struct process *process,
                           const struct record *sample);
 /** A frame at a process address, from a recorded call chain. It need not be mapped. */
 frame_id framer_address(struct framer *framer, uint64_t address, bool is_call,
