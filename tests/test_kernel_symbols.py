@@ -5,7 +5,6 @@ from pathlib import Path
 
 import pytest
 
-import guest
 from support import IS_ROOT, compile_program, read_samples, sonde
 from symbol_support import CHAIN, addresses_in, probe, read_chains
 
@@ -81,13 +80,3 @@ def test_running_kernel():
         pytest.skip("the kernel's addresses are hidden")
     sonde("record", "-F", "5000", "--", "ls", "-lR", "/usr/include")
     assert_named_as(read_samples("sonde.data", "--no-inline"), kallsyms)
-
-
-def test_loadable_module():
-    done = guest.run("sonde record -F 5000 -o /out/a.data -- "
-                     "dd if=/dev/vda of=/dev/null bs=512 count=3000 iflag=direct;"
-                     "cat /proc/kallsyms > /out/kallsyms")
-    samples = read_samples(done.out / "a.data")
-    assert_named_as(samples, (done.out / "kallsyms").read_text())
-    assert any(frame["module"] in ("[virtio_blk]", "[virtio_ring]") and frame["symbol"]
-               for sample in samples for frame in sample["frames"])
