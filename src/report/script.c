@@ -31,11 +31,11 @@ static void put_json_frame(struct script *script, frame_id frame, const struct l
 }
 
 static void put_text_frame(struct script *script, const struct locations *locations,
-                           const struct location *location, struct buffer *out)
+                           const struct location *location, char indent, struct buffer *out)
 {
     const struct profile *profile = script->profile;
     const struct routine *routine = names_routine(script->names, location->routine);
-    buffer_put_format(out, "\t%16" PRIx64 " %s", locations->address,
+    buffer_put_format(out, "%c%16" PRIx64 " %s", indent, locations->address,
                       routine->name ? names_label(script->names, location->routine) : "[unknown]");
     if (routine->name && locations->function_start)
         buffer_put_format(out, "+0x%" PRIx64, locations->address - locations->function_start);
@@ -62,7 +62,7 @@ static struct span frame_text(struct script *script, frame_id frame)
         if (script->settings.json)
             put_json_frame(script, frame, locations, at, &text);
         else
-            put_text_frame(script, locations, at, &text);
+            put_text_frame(script, locations, at, '\t', &text);
     }
     *known = (struct span){arena_copy(&script->arena, text.items, text.count), text.count};
     return *known;
@@ -119,27 +119,49 @@ static void put_text_head(struct script *script, const struct sample *sample,
                       sample->period);
     text_put_clean(out, profile_text(profile, profile->events.items[sample->event].name),
                    TEXT_FOR_TERMINAL);
-    buffer_put_text(out, ": \n");
+    buffer_put_text(out, ": ");
+}
+
+/* Without call graphs, perf gives a sample one line, and names no inlined function in it. */
+static void put_text_line(struct script *script, const struct sample *sample,
+                          const struct thread *thread)
+{
+    const struct locations *locations =
+        names_of(script->names, script->profile->stacks.items[sample->stack].frame);
+    put_text_head(script, sample, thread);
+    put_text_frame(script, locations, &locations->items[locations->count - 1], ' ', &script->text);
+}
+
+static void put_frames(struct script *script, stack_id leaf)
+{
+    const struct stack *stacks = script->profile->stacks.items;
+    for (stack_id id = leaf; id; id = stacks[id].caller) {
+        struct span text = frame_text(script, stacks[id].frame);
+        if (script->settings.json && id == leaf)
+            text = span_from(text, strlen(", "));
+        buffer_put(&script->text, text.bytes, text.size);
+    }
 }
 
 void script_write(struct script *script, const struct sample *sample)
 {
     const struct profile *profile = script->profile;
-    bool json = script->settings.json;
     struct thread thread =
         sample->thread ? profile->threads.items[sample->thread] : (struct thread){-1, -1};
     script->text.count = 0;
-    if (json)
+    if (script->settings.json) {
         put_json_head(script, sample, &thread);
-    else
+        put_frames(script, sample->stack);
+        buffer_put_text(&script->text, "]}\n");
+    } else if (sample->stop == STOP_NOT_REQUESTED && sample->stack &&
+               !profile->stacks.items[sample->stack].caller) {
+        put_text_line(script, sample, &thread);
+    } else {
         put_text_head(script, sample, &thread);
-    for (stack_id id = sample->stack; id; id = profile->stacks.items[id].caller) {
-        struct span text = frame_text(script, profile->stacks.items[id].frame);
-        if (json && id == sample->stack)
-            text = span_from(text, strlen(", "));
-        buffer_put(&script->text, text.bytes, text.size);
+        buffer_put_text(&script->text, "\n");
+        put_frames(script, sample->stack);
+        buffer_put_text(&script->text, "\n");
     }
-    buffer_put_text(&script->text, json ? "]}\n" : "\n");
     fwrite(script->text.items, 1, script->text.count, script->out);
 }
 
