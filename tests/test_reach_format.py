@@ -3,6 +3,7 @@
 import struct
 from pathlib import Path
 
+import made_up
 import pytest
 
 from support import ROOT, run, sonde, sonde_json
@@ -126,3 +127,17 @@ def test_paths_stay_text():
                                    ["record", "--exact", "--interval", "1", "true"]])
 def test_wrong_calls(words):
     assert len(sonde("reach", *words, status=2).stderr.splitlines()) == 1
+
+
+def test_a_sample_in_the_kernel_counts_for_the_code_that_entered_it():
+    made_up.write("sonde.data", made_up.mixed({"main;kernel|entry;kernel|read": 3, "main": 2,
+                                               "kernel|idle": 1}))
+    totals = report("sonde.data")
+    assert (totals["samples"], totals["unplaced"]) == (6, 1)
+
+
+def test_an_interrupted_recording_is_named():
+    path = made_up.write("sonde.data", made_up.mixed({"main": 2}))
+    assert "interrupted" not in sonde("reach", "report", path).stderr
+    path.write_bytes(path.read_bytes()[:-1])
+    assert "sonde.data was interrupted" in sonde("reach", "report", path).stderr

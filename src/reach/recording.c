@@ -19,7 +19,11 @@ static void take_sample(void *context, const struct sample *sample)
     struct collector *collector = context;
     const struct stack *stacks = collector->profile->stacks.items;
     collector->samples += sample_count(sample);
-    module_id leaf = profile_function(collector->profile, stacks[sample->stack].frame)->module;
+    /* As under the library, time in the kernel counts for the code that entered it. */
+    stack_id user = sample->stack;
+    while (user && profile_module(collector->profile, stacks[user].frame)->kind == BINARY_KERNEL)
+        user = stacks[user].caller;
+    module_id leaf = profile_function(collector->profile, stacks[user].frame)->module;
     *vector_at(&collector->samples_by_leaf_module, leaf) += sample_count(sample);
     for (stack_id at = sample->stack; at && !*vector_at(&collector->seen_stacks, at);
          at = stacks[at].caller) {
@@ -124,6 +128,9 @@ struct error *reach_add_recording(const struct reach_inputs *inputs, const struc
     if (profile.damage) {
         OWNED(error) struct error *damage = error_new("%s", profile.damage);
         inputs->warn(damage);
+    } else if (profile.interrupted) {
+        OWNED(error) struct error *cut = error_new("%s was interrupted: its end is missing", path);
+        inputs->warn(cut);
     }
     add_frames(inputs, &collector, add_run(inputs->coverage, &collector, file->span, path));
     return NULL;
