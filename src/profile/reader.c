@@ -232,9 +232,10 @@ struct error *recording_read(const struct mapped_file *file, const char *path,
     struct reader reader = {profile, sink, memory_checked(ZSTD_createDCtx()), .ended = true};
     for (struct cursor cursor = cursor_over(file->span); cursor.left;) {
         struct span rest = {cursor.at, cursor.left};
-        /* Whole recordings may be joined with cat. */
-        if (reader.ended && recording_recognise(rest)) {
+        /* Recordings may be joined with cat, a killed recorder's too. No chunk starts like one. */
+        if (recording_recognise(rest)) {
             TRY(read_header(&cursor, path));
+            profile->interrupted |= !reader.ended;
             reader.ended = false;
             continue;
         }
