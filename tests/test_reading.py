@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from pathlib import Path
 
+import made_up
 import pytest
 from recording import callers, record
 from support import compile_program, need, read_samples, run, sonde, sonde_json
@@ -192,3 +193,34 @@ def test_a_perf_data_gives_the_frames_that_perf_finds(scenes):
             assert len(addresses) > 2 and own[:len(addresses)] == addresses
             compared += 1
     assert compared > 100
+
+
+def test_a_sample_without_a_stack_takes_one_line_as_in_perf(scenes):
+    need("perf")
+    run("perf", "record", "-No", "perf.data", "-e", "cpu-clock:u", "--", scenes, "chain", "0.1")
+    theirs = [line.split() for line in run("perf", "script", "-i", "perf.data").stdout.splitlines()]
+    ours = [line.split() for line in sonde("script", "-i", "perf.data").stdout.splitlines()]
+    assert len(ours) == len(theirs)
+    # All but the address, which perf gives as it was at run time.
+    pairs = [(a[:5] + a[6:], b[:5] + b[6:]) for a, b in zip(ours, theirs) if "leaf+" in b[6]]
+    assert pairs and all(a == b for a, b in pairs)
+
+
+def test_a_killed_recorders_file_joins_with_the_next():
+    whole = made_up.write("whole", made_up.mixed({"main;work": 5})).read_bytes()
+    closing_chunk_size = 16
+    Path("joined").write_bytes(whole[:-closing_chunk_size] + whole)
+    info = sonde_json("info", "-i", "joined")
+    assert (info["samples"], info["interrupted"]) == (10, True)
+
+
+def test_a_tree_of_an_absent_function_says_so():
+    made_up.write("sonde.data", made_up.mixed({"main;work": 5}))
+    assert "matches 'wrok'" in sonde("report", "--callers", "wrok").stderr
+    assert sonde("report", "--callers", "work").stderr == ""
+
+
+def test_the_report_explains_samples_out_of_scope():
+    made_up.write("sonde.data", [made_up.sample(0, ["main"]),
+                                 made_up.sample(1, [], stop="out_of_scope")])
+    assert "1 out_of_scope: the process was not chosen" in sonde("report").stdout

@@ -5,6 +5,7 @@ import os
 import platform
 import resource
 import shutil
+import sys
 from collections import Counter
 
 import pytest
@@ -164,6 +165,20 @@ def test_a_program_that_is_overwritten_between_runs():
 def test_generated_code_is_crossed_by_its_frame_pointer(scenes):
     assert_stacks(with_leaf(record(scenes, "generated"), "leaf"),
                   ["leaf", "called_back", None, "generated", "main"])
+
+
+@on_x86_64
+def test_generated_code_without_a_frame_pointer_gets_a_remedy_of_its_own():
+    program = """if True:
+        import ctypes, mmap
+        page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)
+        # push %rbp; xor %ebp,%ebp; 1: dec %rdi; jnz 1b; pop %rbp; ret
+        page.write(bytes.fromhex("55 31ed 48ffcf 75fb 5d c3"))
+        address = ctypes.addressof(ctypes.c_char.from_buffer(page))
+        ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(300_000_000)
+        """
+    summary = sonde("record", "--", sys.executable, "-c", program).stderr
+    assert "no_unwind_info in //anon" in summary and "-XX:+PreserveFramePointer" in summary
 
 
 @pytest.mark.parametrize("caller_flags", [[], ["-fno-omit-frame-pointer"]])

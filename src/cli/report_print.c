@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "base/text.h"
+#include "cli/cli.h"
 #include "cli/trust.h"
 
 #include <inttypes.h>
@@ -152,6 +153,10 @@ void report_print_tree(const struct tally *tally, const struct measure *measure,
 {
     SCOPED(tree) struct tree tree = {0};
     tree_init(&tree, tally, measure, names, settings);
+    if (settings->focus && !tree.nodes.items[0].first_child) {
+        cli_say("no function in these samples matches '%s'", settings->focus);
+        return;
+    }
     SCOPED(buffer) struct buffer label = {0};
     printf("%7s %7s  %s\n", "Total", settings->inverted ? "" : "Self",
            settings->inverted ? "Function, then its callers" : "Function, then its callees");

@@ -27,7 +27,24 @@ char *trust_headline(const struct summary *summary)
                          100.0 * summary->stops[STOP_JOINED] / wanted);
 }
 
-static void print_cut(const struct cut *cut, double percent, bool with_remedy, FILE *out)
+static bool is_made_at_run_time(const struct profile *profile, const char *path)
+{
+    vector_each (module, &profile->modules)
+        if (module->kind == BINARY_ANONYMOUS &&
+            strcmp(profile_text(profile, module->path), path) == 0)
+            return true;
+    return false;
+}
+
+static const char *remedy_for(const struct profile *profile, const struct cut *cut)
+{
+    if (cut->stop == STOP_NO_UNWIND_INFO && is_made_at_run_time(profile, cut->module))
+        return "this code is made at run time; have its compiler keep frame pointers (Java: "
+               "-XX:+PreserveFramePointer)";
+    return stop_remedy(cut->stop);
+}
+
+static void print_cut(const struct cut *cut, double percent, const char *remedy, FILE *out)
 {
     fprintf(out, "  %5.1f%% %s", percent, stop_name(cut->stop));
     if (*cut->module) {
@@ -35,23 +52,27 @@ static void print_cut(const struct cut *cut, double percent, bool with_remedy, F
         print_clean(cut->module, 0, out);
     }
     fprintf(out, ": %s\n", stop_meaning(cut->stop));
-    if (with_remedy && stop_remedy(cut->stop))
-        fprintf(out, "         remedy: %s\n", stop_remedy(cut->stop));
+    if (remedy)
+        fprintf(out, "         remedy: %s\n", remedy);
 }
 
 void trust_print_causes(const struct profile *profile, const struct summary *summary,
                         double least_percent, FILE *out)
 {
     OWNED_VECTOR cut_list cuts = summary_cuts(summary);
-    bool has_remedy_been_shown[STOP_COUNT] = {0};
+    const char *last_remedy[STOP_COUNT] = {0};
     for (size_t i = 0; i < MIN(cuts.count, MOST_CAUSES); i++) {
         const struct cut *cut = &cuts.items[i];
         double percent = 100.0 * cut->samples / summary_wanted_stacks(summary);
         if (percent < least_percent)
             break;
-        print_cut(cut, percent, !has_remedy_been_shown[cut->stop], out);
-        has_remedy_been_shown[cut->stop] = true;
+        const char *remedy = remedy_for(profile, cut);
+        print_cut(cut, percent, remedy == last_remedy[cut->stop] ? NULL : remedy, out);
+        last_remedy[cut->stop] = remedy;
     }
+    if (summary->stops[STOP_OUT_OF_SCOPE])
+        fprintf(out, "  %6" PRIu64 " %s: %s\n", summary->stops[STOP_OUT_OF_SCOPE],
+                stop_name(STOP_OUT_OF_SCOPE), stop_meaning(STOP_OUT_OF_SCOPE));
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         if (profile->losses[cause])
             fprintf(out, "  %6" PRIu64 " %s\n", profile->losses[cause], loss_explanation(cause));
