@@ -90,8 +90,8 @@ def test_the_recording_is_a_local_file_and_a_failed_start_spares_the_last(scenes
     assert Path("sonde.data").stat().st_mode & 0o777 == 0o600
     assert Path("sonde.data.old").read_text() == "first"
     before = snapshot(".")
-    done = sonde("record", "--remote", HERE, "no-such-program", env=env, status=127)
-    assert "cannot run no-such-program" in done.stderr
+    done = sonde("record", "--remote", HERE, "./no-such-program", env=env, status=127)
+    assert "cannot run ./no-such-program" in done.stderr
     after = snapshot(".")
     assert [path.name for path in after if after[path] != before.get(path)] == ["connections"]
 
@@ -224,7 +224,7 @@ def test_an_unauthorised_device_gets_one_line_with_the_remedy():
 def test_stat_writes_its_file_here():
     env = loopback()
     Path("counts").write_text("earlier\n" * 1000)
-    sonde("stat", "--remote", HERE, "-o", "counts", "no-such-program", env=env, status=127)
+    sonde("stat", "--remote", HERE, "-o", "counts", "./no-such-program", env=env, status=127)
     assert Path("counts").read_text() == "earlier\n" * 1000
     sonde("stat", "--remote", HERE, "-e", "task-clock", "--json", "-o", "counts", "true", env=env)
     [counter] = json.loads(Path("counts").read_text())["counters"]
