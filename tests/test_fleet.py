@@ -47,7 +47,7 @@ def test_a_fleet_reads_as_its_files_do_however_often_they_are_pushed(server, rec
     assert folded("-i", url) == folded(*recordings)
     ours, theirs = sonde_json("info", "-i", url), sonde_json("info", *recordings)
     assert (ours["samples"], ours["stops"]) == (theirs["samples"], theirs["stops"])
-    assert sonde_json("report", "-i", url)["rows"][0] == sonde_json("report", *recordings)["rows"][0]
+    assert sonde_json("report", url)["rows"][0] == sonde_json("report", *recordings)["rows"][0]
 
 
 def test_a_file_that_has_grown_replaces_its_prefix(server, scenes):

@@ -1,4 +1,4 @@
-"""The unwinder at every instruction of a program, against the calls that the program really made."""
+"""The unwinder at every instruction of a program, against the calls that it really made."""
 
 import json
 import platform
