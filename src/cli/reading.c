@@ -6,6 +6,7 @@
 #include "import/input.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <sys/stat.h>
 
 #define AT(field) offsetof(struct reading, field)
@@ -50,7 +51,7 @@ static bool parse_moment(const char *text, uint64_t *ns)
     double seconds = 0;
     if (*text && (!text_to_double(text, &seconds) || seconds > 1e10))
         return false;
-    *ns = seconds * NS_PER_SECOND + 0.5;
+    *ns = round(seconds * NS_PER_SECOND);
     return true;
 }
 

@@ -71,8 +71,8 @@ int main(int argc, char **argv)
     qsort(numbers, 5, sizeof *numbers, compare);
     sink = under_frame_pointer((int)strlen(argv[0]));
     clock_gettime(CLOCK_MONOTONIC, &now);
-    signal(SIGALRM, inner_handler);
-    signal(SIGUSR1, outer_handler);
+    sigaction(SIGALRM, &(struct sigaction){.sa_handler = inner_handler}, NULL);
+    sigaction(SIGUSR1, &(struct sigaction){.sa_handler = outer_handler}, NULL);
     raise(SIGUSR1);
     leave();
 }
