@@ -117,6 +117,12 @@ def test_a_handler_on_its_own_stack_is_cut_there(scenes):
                   ["leaf", "handler"], "stack_switch")
 
 
+@on_x86_64
+def test_a_coroutine_ends_at_its_entry_and_no_table_is_blamed(scenes):
+    assert_stacks(with_leaf(record(scenes, "coroutine"), "leaf"), ["leaf", "called_back"],
+                  "stack_switch")
+
+
 def test_the_vdso(scenes):
     samples = [sample for sample in record(scenes, "clocks")
                if any(frame["module"] == "[vdso]" for frame in sample["frames"])]

@@ -31,6 +31,8 @@ struct arch {
     bool (*step_without_tables)(struct walk *walk, const struct site *site);
     /** Whether a call instruction ends at the ELF address @p address. */
     bool (*follows_call)(const struct image *image, uint64_t address);
+    /** Optional: whether @p address is the return address that makecontext() makes up. */
+    bool (*ends_coroutine)(const struct image *image, uint64_t address);
     /** For a CFA expression that reads outside the copy: find the CFA otherwise. May be NULL. */
     bool (*find_lost_cfa)(const struct walk *walk, const struct cfi_rule *rule, uint64_t *cfa);
     /** Optional: whether this is a new thread, still in the code that it shares with its parent. */

@@ -159,15 +159,23 @@ bool walk_step(struct walk *walk, struct unwound *out)
     return site->stop == STOP_NO_UNWIND_INFO && arch->step_without_tables(walk, site);
 }
 
+static bool is_coroutine_end(const struct arch *arch, const struct site *site)
+{
+    return arch->ends_coroutine &&
+           arch->ends_coroutine(binary_image(site->binary), site->address + 1);
+}
+
 enum stop walk_finish(struct walk *walk, struct unwound *out)
 {
     while (walk_step(walk, out))
         continue;
     /* Wrong tables can turn a function pointer into a frame, but do not lead on to the root. */
     for (size_t i = 1; walk->stop != STOP_ROOT && i < out->count; i++) {
-        if (walk->sites->all.items[out->sites[i]].is_impossible) {
+        const struct site *site = &walk->sites->all.items[out->sites[i]];
+        if (site->is_impossible) {
             out->count = i;
-            return STOP_BAD_UNWIND_INFO;
+            return is_coroutine_end(walk->input->arch, site) ? STOP_STACK_SWITCH
+                                                             : STOP_BAD_UNWIND_INFO;
         }
     }
     return walk->stop;

@@ -53,6 +53,15 @@ static bool follows_call(const struct image *image, uint64_t address)
     return direct_call_target(image, address);
 }
 
+/* glibc's __start_context: mov %rbx,%rsp; mov (%rsp),%rdi; test %rdi,%rdi */
+static bool ends_coroutine(const struct image *image, uint64_t address)
+{
+    struct span code = image_bytes_at(image, address);
+    if (STARTS_WITH(code, ENDBR64))
+        code = span_from(code, 4);
+    return STARTS_WITH(code, "\x48\x89\xdc\x48\x8b\x3c\x24\x48\x85\xff");
+}
+
 static void describe_frame(int32_t frame_size, struct cfi_row *row)
 {
     *row = (struct cfi_row){.cfa = {CFI_IN_REGISTER, RSP, frame_size + 8}, .return_register = RIP};
@@ -392,5 +401,6 @@ const struct arch arch_x86_64 = {
     .describe_go = describe_frame,
     .step_without_tables = step_without_tables,
     .follows_call = follows_call,
+    .ends_coroutine = ends_coroutine,
     .find_lost_cfa = find_lost_cfa,
 };

@@ -10,6 +10,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 static char **arguments;
@@ -136,6 +137,17 @@ KEPT static void called_back(void)
     STAY();
 }
 
+KEPT static void coroutine(void)
+{
+    static char stack[1 << 17];
+    ucontext_t outer, inner;
+    getcontext(&inner);
+    inner.uc_stack = (stack_t){stack, 0, sizeof stack};
+    inner.uc_link = &outer;
+    makecontext(&inner, called_back, 0);
+    swapcontext(&outer, &inner);
+}
+
 /* Each is unloaded before the next, which the loader then puts at the same address. */
 KEPT static void plugins(void)
 {
@@ -177,9 +189,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*play)(void);
-    } scenes[] = {SCENE(chain),          SCENE(deep),          SCENE(threads), SCENE(forks),
-                  SCENE(exec_in_thread), SCENE(signalled),     SCENE(clocks),  SCENE(plugins),
-                  SCENE(generated),      SCENE(stops_recorder)};
+    } scenes[] = {SCENE(chain),          SCENE(deep),           SCENE(threads),  SCENE(forks),
+                  SCENE(exec_in_thread), SCENE(signalled),      SCENE(clocks),   SCENE(plugins),
+                  SCENE(generated),      SCENE(stops_recorder), SCENE(coroutine)};
     arguments = argv + 2;
     for (size_t i = 0; argc > 1 && i < sizeof scenes / sizeof *scenes; i++) {
         if (strcmp(argv[1], scenes[i].name) == 0) {
