@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
-LAYERS = ["base", "binary", "unwind", "process", "kernel", "profile", "config", "record",
+LAYERS = ["base", "binary", "unwind", "process", "kernel", "profile", "record", "config",
           "import", "report", "export", "fleet", "reach",
-          "remote", "symfs", "cli"]
+          "remote", "symfs", "daemon", "cli"]
 # Code that runs inside other programs includes nothing of Sonde's. Any layer may read the
 # headers in which it declares what it shares.
 IN_PROCESS = "inprocess"

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "cli/cli.h"
+#include "cli/config_options.h"
 #include "cli/readiness.h"
 #include "cli/reading.h"
 #include "cli/record_options.h"
@@ -17,6 +18,7 @@
 struct record_command {
     const char *output;
     struct readiness readiness;
+    struct config_options config;
     bool is_quiet;
 };
 
@@ -77,7 +79,7 @@ static void print_summary(struct session *session, const char *output)
     trust_print_causes(session_profile(session), summary, LEAST_CAUSE_PERCENT, stderr);
 }
 
-static struct error *run_session(struct session *session, int signals,
+static struct error *run_session(struct session *session, struct knowledge *knowledge, int signals,
                                  const struct record_command *command, int *status)
 {
     size_t notes_said = 1;
@@ -95,6 +97,8 @@ static struct error *run_session(struct session *session, int signals,
             timeout_ms = MIN(timeout_ms, milliseconds_until(progress.due_ns));
         poll((struct pollfd[]){{session_fd(session), POLLIN}, {signals, POLLIN}}, 2, timeout_ms);
         failure = session_step(session);
+        if (session_wants_clearing(session))
+            sessions_clear(&session, 1, knowledge);
         /* After the step: Ctrl-C ends the command too, which is then not its own doing. */
         request = signals_take(signals);
         show_progress(&progress, session);
@@ -117,25 +121,35 @@ static struct error *run_record(int argc, char **argv, int *status)
     static const struct usage usage = {"record [OPTIONS] [[--] COMMAND...]", .takes_command = true};
     struct record_command command = {DEFAULT_RECORDING};
     SCOPED(record_settings) struct record_settings settings = record_settings_default();
+    config_mark_defaults(&settings);
     struct operands operands;
     TRY(options_parse(argc, argv, &usage,
                       (struct option_group[]){{specs, &command},
                                               {readiness_options, &command.readiness},
                                               {record_options, &settings},
+                                              {config_options, &command.config},
                                               {0}},
                       &operands));
-    TRY(record_settings_settle(&settings, &operands));
+    TRY(config_check_options(&command.config, &settings));
     if (strcmp(command.output, "-") == 0)
         settings.command_output_fd = STDERR_FILENO;
+    settings.command = operands.count ? operands.items : NULL;
+    SCOPED(config_plan) struct config_plan plan = {0};
+    TRY(command.config.path ? config_load(&command.config, &settings, &plan)
+                            : record_settings_settle(&settings, &operands));
+    if (command.config.only_checks)
+        return NULL;
 
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     SCOPED(knowledge) struct knowledge knowledge = {0};
     knowledge_init(&knowledge, NULL);
     OWNED(session) struct session *session = NULL;
-    TRY(session_create(&(struct session_settings){&settings, &knowledge, command.output},
-                       &session));
-    return run_session(session, signals, &command, status);
+    TRY(session_create(
+        &(struct session_settings){plan.sources.count ? plan.sources.items : &settings, &knowledge,
+                                   command.output, .source_count = plan.sources.count},
+        &session));
+    return run_session(session, &knowledge, signals, &command, status);
 }
 
 COMMAND("record", "sample a command or what runs already, with complete stacks", run_record);

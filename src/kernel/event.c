@@ -31,6 +31,14 @@ void event_list_deinit(struct event_list *list)
     vector_free(list);
 }
 
+void event_confine(struct event_spec *event, const struct cpus *chosen)
+{
+    if (!event->cpus)
+        event->cpus = memory_copy(chosen, sizeof *chosen);
+    for (size_t word = 0; word < ARRAY_COUNT(chosen->bits); word++)
+        event->cpus->bits[word] &= chosen->bits[word];
+}
+
 size_t event_name_length(const char *name)
 {
     size_t whole = strlen(name), length = whole;

@@ -17,6 +17,7 @@ struct event_spec {
     bool has_modifiers;      /* the user chose user or kernel, so neither is given up silently */
     bool wants_most_precise; /* `:P`: event_fit() lowers the precision until it opens */
     bool is_whole_cpus;      /* its PMU counts for a socket or a device, never for a process */
+    bool is_optional;        /* a CPU that refuses it does without its group */
     double scale;            /* what a count is worth in `unit`, or 0 for a plain count */
     char unit[16];
 };
@@ -47,6 +48,9 @@ MUST_CHECK struct error *event_list_parse_from(struct event_list *list, const ch
 MUST_CHECK struct error *event_list_filter(struct event_list *list, size_t first,
                                            const char *filter);
 void event_list_deinit(struct event_list *list);
+
+/** Let it count only on those of its CPUs that are @p chosen. */
+void event_confine(struct event_spec *event, const struct cpus *chosen);
 
 /** The length of an event's name without its modifiers. */
 size_t event_name_length(const char *name);

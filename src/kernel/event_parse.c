@@ -2,7 +2,7 @@
  *   list   = item {"," item}
  *   item   = event | "{" event {"," event} "}" [":" modifiers]
  *   event  = name [":" modifiers] | group (":" | "/") name [":" modifiers]
- *          | (pmu | name) "/" terms "/" [[":"] modifiers]
+ *          | (pmu | type number | name) "/" terms "/" [[":"] modifiers]
  */
 #include "base/text.h"
 #include "kernel/event_names.h"
@@ -168,7 +168,12 @@ static struct error *add_with_terms(struct parser *parser, const char *head, con
     }
     if (events->count)
         return NULL;
-    TRY(add_named(parser, head, events));
+    uint64_t type;
+    if (text_to_uint(head, &type) && type <= UINT32_MAX)
+        vector_push(events,
+                    (struct event_spec){string_format("%s/%s/", head, terms), {.type = type}});
+    else
+        TRY(add_named(parser, head, events));
     if (!events->count)
         return error_usage("this machine has no PMU called '%s'; see 'sonde list'", head);
     vector_each (event, events)

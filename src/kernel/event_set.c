@@ -9,14 +9,16 @@
 #include <sys/timerfd.h>
 
 /* Looking works everywhere. The kernel's announcements of CPUs reach no container and no app. */
-#define REFRESH_PERIOD_NS (25 * NS_PER_MS)
+enum { REFRESH_PERIOD_MS = 25 };
 
 static struct error *start_timer(struct event_set *set)
 {
     set->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
     if (set->timer_fd < 0)
         return error_errno("cannot make a timer");
-    struct timespec period = {.tv_nsec = REFRESH_PERIOD_NS};
+    uint64_t ms =
+        set->settings.refresh_period_ms ? set->settings.refresh_period_ms : REFRESH_PERIOD_MS;
+    struct timespec period = {ms / 1000, ms % 1000 * NS_PER_MS};
     if (!targets_are_command(set->settings.targets) || hotplug_needs_watching(set))
         timerfd_settime(set->timer_fd, 0, &(struct itimerspec){period, period}, NULL);
     return NULL;

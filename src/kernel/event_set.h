@@ -36,6 +36,7 @@ struct event_set_settings {
     void (*closing)(void *context, const struct open_event *event);
     /** Called when a gap ends. May be NULL. */
     void (*gap)(void *context, const struct cpu_gap *gap);
+    uint64_t refresh_period_ms; /* 0 for the default */
 };
 
 struct event_set {

@@ -43,16 +43,24 @@ static struct error *open_one(struct event_set *set, const struct event_spec *sp
 
 struct error *place_open(struct event_set *set, struct place place)
 {
-    size_t first = set->open.count;
+    size_t first = set->open.count, group = first;
     int leader_fd = -1;
     vector_each (spec, set->settings.events) {
-        if (!spec->is_follower)
+        if (!spec->is_follower) {
             leader_fd = -1;
+            group = set->open.count;
+        }
         /* A follower whose leader does not count on this CPU is left out with it. */
         if ((spec->is_follower && leader_fd < 0) ||
             (place.cpu >= 0 && spec->cpus && !cpus_has(spec->cpus, place.cpu)))
             continue;
         struct error *error = open_one(set, spec, place, leader_fd);
+        if (error && spec->is_optional && error->code != ESRCH && error->code != EMFILE) {
+            error_destroy(error);
+            places_close(set, group);
+            leader_fd = -1;
+            continue;
+        }
         if (error) {
             places_close(set, first);
             return error;

@@ -99,11 +99,37 @@ bool proc_read_memory(int32_t pid, int32_t tid, uint64_t address, size_t size, s
     return read_part(pid, tid, "mem", address, size, out);
 }
 
+uint64_t proc_own_memory_kb(void)
+{
+    static const char *const labels[] = {"\nRssAnon:", "\nVmSwap:"};
+    OWNED_MEMORY char *text = file_read_text("/proc/self/status");
+    uint64_t sum = 0;
+    for (size_t i = 0; text && i < ARRAY_COUNT(labels); i++) {
+        const char *line = strstr(text, labels[i]);
+        sum += line ? strtoull(line + strlen(labels[i]), NULL, 10) : 0;
+    }
+    return sum;
+}
+
+bool proc_read_maps_text(int32_t pid, int32_t tid, struct buffer *out)
+{
+    /* Through the thread, as a leader that has exited shows no mappings. */
+    OWNED_MEMORY char *path = string_format("/proc/%d/task/%d/maps", pid, tid);
+    out->count = 0;
+    return !error_discard(file_read(path, out)) && out->count;
+}
+
 void proc_read_maps(int32_t pid, int32_t tid, void (*each)(void *context, const struct record *map),
                     void *context)
 {
-    /* Through the thread, as a leader that has exited shows no mappings. */
-    OWNED_MEMORY char *text = file_read_text("/proc/%d/task/%d/maps", pid, tid);
+    SCOPED(buffer) struct buffer text = {0};
+    if (proc_read_maps_text(pid, tid, &text))
+        proc_parse_maps(buffer_text(&text), pid, tid, each, context);
+}
+
+void proc_parse_maps(char *text, int32_t pid, int32_t tid,
+                     void (*each)(void *context, const struct record *map), void *context)
+{
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         struct record record = {.kind = RECORD_MAP, .pid = pid, .tid = tid, .cpu = -1};
         uint64_t end;

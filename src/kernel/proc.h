@@ -35,3 +35,9 @@ bool proc_read_memory(int32_t pid, int32_t tid, uint64_t address, size_t size, s
 /** Pass on a RECORD_MAP for each executable mapping of the process of thread @p tid. */
 void proc_read_maps(int32_t pid, int32_t tid, void (*each)(void *context, const struct record *map),
                     void *context);
+/** The two halves of that. The second cuts up @p text. */
+bool proc_read_maps_text(int32_t pid, int32_t tid, struct buffer *out);
+void proc_parse_maps(char *text, int32_t pid, int32_t tid,
+                     void (*each)(void *context, const struct record *map), void *context);
+/** Sonde's own anonymous memory, resident or swapped. */
+uint64_t proc_own_memory_kb(void);

@@ -9,6 +9,7 @@ enum { KERNEL_COMM_LENGTH = 15, EXEC_TRIES = 5, EXEC_PAUSE_US = 200 };
 void admission_deinit(struct admission *admission)
 {
     map_deinit(&admission->additional);
+    proc_gate_deinit(&admission->gate);
 }
 
 /* Records come late: by now the process may have called exec again, or its pid be another's. */
@@ -26,11 +27,12 @@ static bool may_be_in_exec(const struct process *process)
            (stat.state == 'R' || stat.state == 'D');
 }
 
-void admission_read_cmdline(struct process *process)
+void admission_read_cmdline(struct admission *admission, struct process *process)
 {
     SCOPED(buffer) struct buffer words = {0};
-    for (int tries = 1; !proc_read_cmdline(process->pid, process->tasks->tid, &words) &&
-                        !proc_read_cmdline(process->pid, process->pid, &words);
+    for (int tries = 1;
+         !proc_gate_cmdline(&admission->gate, process->pid, process->tasks->tid, &words) &&
+         !proc_gate_cmdline(&admission->gate, process->pid, process->pid, &words);
          tries++) {
         if (tries == EXEC_TRIES || !may_be_in_exec(process))
             return;
@@ -78,7 +80,9 @@ bool admission_admits(struct admission *admission, struct process *process)
         return true;
     if (process->verdict == SCOPE_UNJUDGED) {
         /* Again, as servers and Android's zygote rewrite it after a fork. */
-        admission_read_cmdline(process);
+        admission_read_cmdline(admission, process);
+        if (proc_gate_is_stuck(&admission->gate, process->pid))
+            return false;
         struct scope_subject subject = {process->pid,
                                         process->cmdline.count ? buffer_span(&process->cmdline)
                                                                : guess_cmdline(process),

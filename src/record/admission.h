@@ -1,12 +1,14 @@
 /* Applies a scope to live processes, whose command lines must be caught while they last. */
 #pragma once
 
+#include "kernel/proc_gate.h"
 #include "process/processes.h"
 
-/** Zero, with the first two members set, is a fresh one. */
+/** Zero, with the first three members set, is a fresh one. */
 struct admission {
     const struct scope *scope; /* NULL to take all */
     bool has_kernel_frames;
+    struct proc_gate gate; /* for all that reads a process's memory map or command line */
     struct map additional;
 };
 
@@ -15,6 +17,6 @@ void admission_deinit(struct admission *admission);
 bool admission_admits(struct admission *admission, struct process *process);
 
 /** Take the command line from /proc, unless that now shows another program. */
-void admission_read_cmdline(struct process *process);
+void admission_read_cmdline(struct admission *admission, struct process *process);
 /** The command line with spaces between its words. The caller frees it. */
 char *admission_cmdline_text(const struct process *process);

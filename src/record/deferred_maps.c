@@ -45,3 +45,25 @@ void deferred_maps_take(struct process *process, int32_t tid,
         each(context, &record);
     }
 }
+
+void deferred_maps_put_back(struct process *process)
+{
+    SCOPED(buffer) struct buffer newer = process->deferred_maps;
+    process->deferred_maps = (struct buffer){0};
+    vector_each (mapping, &process->maps.sorted) {
+        const struct binary *binary = mapping->binary;
+        struct record record = {.map = {mapping->start, mapping->end - mapping->start,
+                                        mapping->start + mapping->file_bias}};
+        record.parts[PART_TEXT] =
+            (struct span){(const uint8_t *)binary->path, strlen(binary->path) + 1};
+        if (binary->kind == BINARY_FILE)
+            record.map.build_id = binary->build_id;
+        /* Without a build id, only the inode in /proc proves that a file is still the same. */
+        if (binary->kind == BINARY_FILE && !binary->build_id.size)
+            process->is_stale = true;
+        else
+            deferred_maps_add(process, &record);
+    }
+    maps_deinit(&process->maps);
+    buffer_put(&process->deferred_maps, newer.items, newer.count);
+}

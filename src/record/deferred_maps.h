@@ -11,3 +11,5 @@ const char *deferred_maps_first_path(const struct process *process);
 /** Pass them on in order, as records of the thread @p tid, and forget them. */
 void deferred_maps_take(struct process *process, int32_t tid,
                         void (*each)(void *context, const struct record *map), void *context);
+/** Turn the parsed mappings into deferred ones, which point to no binary. */
+void deferred_maps_put_back(struct process *process);

@@ -172,6 +172,13 @@ static int drain_with_off_cpu(struct drainer *drainer)
     return off_cpu_look(drainer->off_cpu) ? 0 : OFF_CPU_READ_PERIOD_MS;
 }
 
+/* A config's period also drives the set's timer. A moment more lets one wakeup serve both. */
+static int read_period_ms(const struct drainer *drainer)
+{
+    uint64_t ms = drainer->settings->source.read_period_ms;
+    return ms ? (int)MIN(ms + 1, INT32_MAX) : READ_PERIOD_MS;
+}
+
 static void *keep_draining(void *context)
 {
     struct drainer *drainer = context;
@@ -185,7 +192,7 @@ static void *keep_draining(void *context)
             timeout_ms = drain_with_off_cpu(drainer);
         } else {
             drain(drainer);
-            timeout_ms = READ_PERIOD_MS;
+            timeout_ms = read_period_ms(drainer);
         }
         queue_publish(drainer->queue, false);
     }

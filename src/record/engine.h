@@ -14,6 +14,7 @@ struct engine_context {
     const struct record_settings *settings;
     struct queue *queue;     /* records go here in time order, stamped by the settings' clock */
     struct profile *profile; /* for events, properties and notes; only while the engine is opened */
+    const struct launch *launch; /* the command, if another engine has launched it */
 };
 
 /** The first member of each engine's own struct. */
@@ -33,6 +34,12 @@ MUST_CHECK struct error *engine_open(const struct engine_context *context, struc
 /** On failure nothing has run, and the profile is unchanged. The error has the kernel's errno. */
 MUST_CHECK struct error *perf_engine_open(const struct engine_context *context,
                                           struct engine **out);
+
+MUST_CHECK struct error *poll_engine_open(const struct engine_context *context,
+                                          struct engine **out);
+/** For an engine that is being opened: launch the command if that is left to it. 0 for no pid. */
+MUST_CHECK struct error *engine_launch(struct engine *engine, const struct engine_context *context,
+                                       int32_t *pid);
 
 static inline void engine_destroy(struct engine *engine)
 {

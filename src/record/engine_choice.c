@@ -44,9 +44,24 @@ static struct error *open_signal_engine(const struct engine_context *context, st
     return NULL;
 }
 
+struct error *engine_launch(struct engine *engine, const struct engine_context *context,
+                            int32_t *pid)
+{
+    const struct record_settings *settings = context->settings;
+    if (settings->command && !context->launch)
+        TRY(launch_create(
+            &(struct launch_settings){settings->command, .output_fd = settings->command_output_fd},
+            &engine->launch));
+    const struct launch *launch = context->launch ? context->launch : engine->launch;
+    *pid = launch ? launch_pid(launch) : 0;
+    return NULL;
+}
+
 struct error *engine_open(const struct engine_context *context, struct engine **out)
 {
     const struct record_settings *settings = context->settings;
+    if (settings->source.poll_period_ms)
+        return poll_engine_open(context, out);
     if (settings->engine == ENGINE_SIGNAL)
         return open_signal_engine(context, out);
     OWNED(error) struct error *refusal = perf_engine_open(context, out);

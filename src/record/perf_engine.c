@@ -99,14 +99,6 @@ static void note_gap(void *engine, const struct cpu_gap *gap)
     drainer_note_gap(drainer_of(engine), gap);
 }
 
-static void confine(struct event_spec *event, const struct cpus *chosen)
-{
-    if (!event->cpus)
-        event->cpus = memory_copy(chosen, sizeof *chosen);
-    for (size_t word = 0; word < ARRAY_COUNT(chosen->bits); word++)
-        event->cpus->bits[word] &= chosen->bits[word];
-}
-
 /* Code that runs on a chosen CPU can be mapped on any other, so -C confines all but the tracking.
  */
 static void confine_to_chosen_cpus(struct perf_engine *engine, const struct targets *targets)
@@ -116,21 +108,21 @@ static void confine_to_chosen_cpus(struct perf_engine *engine, const struct targ
     engine->targets.cpus = (struct cpus){0};
     for (size_t index = 0; index < engine->sampling.events.count; index++)
         if (cpus_count(&targets->cpus) && engine->sampling.roles.items[index] != ROLE_TRACKING)
-            confine(&engine->sampling.events.items[index], &targets->cpus);
+            event_confine(&engine->sampling.events.items[index], &targets->cpus);
 }
 
-static struct error *open_events(struct perf_engine *engine)
+static struct error *open_events(struct perf_engine *engine, int32_t command_pid)
 {
     struct drainer *drainer = &engine->drainer;
     TRY(targets_check_cpus(&drainer->settings->targets));
     confine_to_chosen_cpus(engine, &drainer->settings->targets);
-    struct launch *launch = engine->engine.launch;
-    TRY(event_set_create(&(struct event_set_settings){&engine->sampling.events, &engine->targets,
-                                                      launch ? launch_pid(launch) : 0,
-                                                      .per_cpu = true, .starts_later = true,
-                                                      .context = engine, .opened = connect_late,
-                                                      .closing = count_lost, .gap = note_gap},
-                         &drainer->set));
+    uint64_t period_ms = drainer->settings->source.read_period_ms;
+    TRY(event_set_create(
+        &(struct event_set_settings){&engine->sampling.events, &engine->targets, command_pid,
+                                     .per_cpu = true, .starts_later = true, .context = engine,
+                                     .opened = connect_late, .closing = count_lost, .gap = note_gap,
+                                     .refresh_period_ms = period_ms},
+        &drainer->set));
     TRY(create_rings(drainer));
     vector_each (event, &drainer->set->open)
         TRY(drainer_connect(drainer, event));
@@ -160,10 +152,11 @@ static event_id add_event(struct profile *profile, const struct event_spec *spec
 static void describe(struct perf_engine *engine, const struct engine_context *context)
 {
     const struct sampling *sampling = &engine->sampling;
+    size_t earlier = context->profile->events.count - 1; /* those of other sources */
     for (size_t index = 0; index < sampling->events.count; index++)
         vector_push(&engine->profile_events,
                     add_event(context->profile, &sampling->events.items[index],
-                              sampling->roles.items[index], index));
+                              sampling->roles.items[index], earlier + index));
     engine->drainer.profile_events = engine->profile_events.items;
     vector_each (notice, &sampling->notices)
         profile_add_note(context->profile, "events", *notice);
@@ -171,9 +164,9 @@ static void describe(struct perf_engine *engine, const struct engine_context *co
         profile_add_note(context->profile, "attach", INEXACT_ATTACH_NOTE);
     size_t ring_bytes = rings_sample_bytes(engine->drainer.rings);
     if (ring_bytes < context->settings->ring_pages * sysconf(_SC_PAGESIZE)) {
-        OWNED_MEMORY char *text = string_format(
-            "rings have %zu KB, less than -m asks for, as no more memory can be locked (ulimit -l)",
-            ring_bytes / 1024);
+        OWNED_MEMORY char *text = string_format("rings have %zu KB, less than was asked for, as no "
+                                                "more memory can be locked (ulimit -l)",
+                                                ring_bytes / 1024);
         profile_add_note(context->profile, "rings", text);
     }
     profile_set_property(context->profile, "engine", "perf");
@@ -192,11 +185,9 @@ struct error *perf_engine_open(const struct engine_context *context, struct engi
 
     launch_raise_own_descriptor_limit();
     TRY(sampling_plan(settings, &engine->sampling));
-    if (settings->command)
-        TRY(launch_create(
-            &(struct launch_settings){settings->command, .output_fd = settings->command_output_fd},
-            &base->launch));
-    TRY(open_events(engine));
+    int32_t command_pid;
+    TRY(engine_launch(base, context, &command_pid));
+    TRY(open_events(engine, command_pid));
     describe(engine, context);
     *out = MOVE(base);
     return NULL;

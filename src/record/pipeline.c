@@ -12,6 +12,7 @@ struct pipeline {
     struct processes processes;
     struct stacker stacker;
     struct admission admission;
+    struct buffer chain;
     uint64_t now_ns; /* the time of the last record */
 };
 
@@ -22,8 +23,11 @@ struct pipeline *pipeline_create(const struct pipeline_settings *settings)
     pipeline->stacker.framer.profile = settings->profile;
     pipeline->stacker.framer.knowledge = settings->knowledge;
     pipeline->stacker.kernel_machine = settings->kernel_machine;
-    if (settings->scope && scope_is_set(settings->scope))
+    /* Even an empty scope leaves out kernel threads that would have no frames. */
+    if (settings->scope &&
+        (scope_is_set(settings->scope) || settings->no_kernel_frames || settings->is_frugal))
         pipeline->admission = (struct admission){settings->scope, settings->has_kernel_frames};
+    pipeline->admission.gate.timeout_ms = settings->proc_timeout_ms;
     return pipeline;
 }
 
@@ -34,6 +38,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     processes_deinit(&pipeline->processes);
     stacker_deinit(&pipeline->stacker);
     admission_deinit(&pipeline->admission);
+    buffer_deinit(&pipeline->chain);
     free(pipeline);
 }
 
@@ -114,7 +119,8 @@ static void take_mapping(void *context, const struct record *record)
     if (pipeline->settings.is_live && !record->in_kernel) {
         struct process *process =
             processes_task(&pipeline->processes, record->pid, record->tid)->process;
-        if (!process->is_announced || (pipeline->admission.scope && process->verdict != SCOPE_IN)) {
+        if (!process->is_announced || process->deferred_maps.count ||
+            (pipeline->admission.scope && process->verdict != SCOPE_IN)) {
             deferred_maps_add(process, record);
             return;
         }
@@ -147,11 +153,13 @@ static void read_from_proc(struct pipeline *pipeline, struct task *task)
     process->is_stale = false;
     process->maps.sorted.count = process->deferred_maps.count = 0;
     read_name(pipeline, process->pid, process->pid);
-    admission_read_cmdline(process);
-    proc_read_maps(process->pid, task->tid, take_mapping, pipeline);
+    admission_read_cmdline(&pipeline->admission, process);
+    proc_gate_maps(&pipeline->admission.gate, process->pid, task->tid, take_mapping, pipeline);
     /* The thread may have ended, and the process not. */
     if (!process->maps.sorted.count && !process->deferred_maps.count && task->tid != process->pid)
-        proc_read_maps(process->pid, process->pid, take_mapping, pipeline);
+        proc_gate_maps(&pipeline->admission.gate, process->pid, process->pid, take_mapping,
+                       pipeline);
+    process->is_stale |= proc_gate_is_stuck(&pipeline->admission.gate, process->pid);
 }
 
 /* As read_from_proc(), ahead of need. What could not be read is tried again then. */
@@ -172,8 +180,8 @@ static void check_against_proc(struct pipeline *pipeline, struct process *proces
 {
     process->is_suspect = false;
     struct process now = {0};
-    proc_read_maps(process->pid, process->pid, defer_mapping, &now);
-    if (proc_read_cmdline(process->pid, process->pid, &now.cmdline)) {
+    proc_gate_maps(&pipeline->admission.gate, process->pid, process->pid, defer_mapping, &now);
+    if (proc_gate_cmdline(&pipeline->admission.gate, process->pid, process->pid, &now.cmdline)) {
         process->is_stale = now.is_stale;
         process->maps.sorted.count = process->deferred_maps.count = 0;
         buffer_put(&process->deferred_maps, now.deferred_maps.items, now.deferred_maps.count);
@@ -208,23 +216,25 @@ void pipeline_meet(struct pipeline *pipeline, int32_t pid, bool is_sure_to_be_sa
     }
 }
 
-/* Bring a live thread up to date for a sample. False if it is out of scope. */
+/* Bring a live thread up to date for a sample. False if it is to have no stack. */
 static bool admit(struct pipeline *pipeline, struct task *task)
 {
     struct process *process = task->process;
+    proc_gate_collect(&pipeline->admission.gate);
     if (process->is_suspect)
         check_against_proc(pipeline, process);
     if (process->is_stale && process->verdict != SCOPE_OUT)
         read_from_proc(pipeline, task);
     if (!task->profile_thread && !*task->comm)
         read_name(pipeline, process->pid, task->tid);
-    if (!admission_admits(&pipeline->admission, process))
+    if (!admission_admits(&pipeline->admission, process) ||
+        proc_gate_is_stuck(&pipeline->admission.gate, process->pid))
         return false;
     open_binaries(pipeline, task);
     if (process->is_stale) { /* It has more mappings than can be put by. */
         process->is_stale = false;
         process->maps.sorted.count = 0;
-        proc_read_maps(process->pid, task->tid, add_mapping, pipeline);
+        proc_gate_maps(&pipeline->admission.gate, process->pid, task->tid, add_mapping, pipeline);
     }
     return true;
 }
@@ -242,6 +252,21 @@ static thread_id thread_of(struct pipeline *pipeline, struct task *task)
     return task->profile_thread;
 }
 
+/* A chain whose kernel part is a single zero gives no kernel frame, not even the sampled one. */
+static struct record leave_frames_out(struct pipeline *pipeline, struct record record)
+{
+    if (pipeline->settings.no_user_frames)
+        record.sample.call_graph = CALL_GRAPH_NONE;
+    if (pipeline->settings.no_kernel_frames && record.in_kernel) {
+        struct span chain = record.parts[PART_CHAIN];
+        pipeline->chain.count = 0;
+        buffer_put_uint(&pipeline->chain, 0, 8);
+        buffer_put(&pipeline->chain, chain.bytes, chain.size);
+        record.parts[PART_CHAIN] = buffer_span(&pipeline->chain);
+    }
+    return record;
+}
+
 static void find_stack(struct pipeline *pipeline, struct task *task, const struct record *record,
                        struct sample *sample)
 {
@@ -250,7 +275,12 @@ static void find_stack(struct pipeline *pipeline, struct task *task, const struc
             record->sample.call_graph == CALL_GRAPH_NONE ? STOP_NOT_REQUESTED : STOP_NOT_CAUGHT;
         return;
     }
-    stacker_stack(&pipeline->stacker, task, record, sample);
+    if (pipeline->settings.no_user_frames && !record->in_kernel) {
+        sample->stop = STOP_NOT_REQUESTED;
+        return;
+    }
+    struct record wanted = leave_frames_out(pipeline, *record);
+    stacker_stack(&pipeline->stacker, task, &wanted, sample);
     /* The tables are not to blame for a register that was not there. */
     if (record->sample.was_not_caught &&
         (sample->stop == STOP_BAD_UNWIND_INFO || sample->stop == STOP_NO_UNWIND_INFO))
@@ -260,18 +290,34 @@ static void find_stack(struct pipeline *pipeline, struct task *task, const struc
 static void add_sample(struct pipeline *pipeline, const struct record *record)
 {
     struct task *task = processes_task(&pipeline->processes, record->pid, record->tid);
-    bool is_in_scope = !pipeline->settings.is_live || admit(pipeline, task);
+    bool only_counts = pipeline->settings.only_counts;
+    if (only_counts && !task->profile_thread && !*task->comm) {
+        read_name(pipeline, record->pid, record->pid);
+        read_name(pipeline, record->pid, record->tid);
+    }
+    bool is_in_scope = !only_counts && (!pipeline->settings.is_live || admit(pipeline, task));
     struct sample sample = {record->time_ns,    record->sample.period,
                             record->event,      thread_of(pipeline, task),
                             .cpu = record->cpu, .stop = STOP_OUT_OF_SCOPE};
     if (is_in_scope)
         find_stack(pipeline, task, record, &sample);
+    else if (only_counts)
+        sample.stop = STOP_NOT_REQUESTED;
+    else if (task->process->verdict != SCOPE_OUT)
+        sample.stop = STOP_PROC_TIMEOUT;
     struct span growth = record->parts[PART_COUNTERS];
     if (record->sample.counters_are_growth && growth.size)
         memcpy(sample.counters, growth.bytes, growth.size);
     const struct sink *sink = &pipeline->settings.sink;
     if (sink->sample)
         sink->sample(sink->context, &sample);
+}
+
+static bool needs_every_cmdline(const struct pipeline_settings *settings)
+{
+    const struct scope *scope = settings->scope;
+    return !settings->only_counts && (!settings->is_frugal || scope->cmdlines.count ||
+                                      scope->excluded_cmdlines.count || scope->additional_cmdlines);
 }
 
 static void add_comm(struct pipeline *pipeline, const struct record *record)
@@ -282,8 +328,8 @@ static void add_comm(struct pipeline *pipeline, const struct record *record)
     task_rename(task, record_text(record));
     if (!record->comm.is_exec)
         return;
-    if (pipeline->settings.is_live)
-        admission_read_cmdline(task->process);
+    if (pipeline->settings.is_live && needs_every_cmdline(&pipeline->settings))
+        admission_read_cmdline(&pipeline->admission, task->process);
     if (!pipeline->admission.scope)
         announce(pipeline, task->process);
 }
@@ -296,7 +342,7 @@ static void add_fork(struct pipeline *pipeline, const struct record *record)
     if (pipeline->settings.is_live && record->pid != record->fork.parent_pid) {
         struct task *parent =
             processes_task(&pipeline->processes, record->fork.parent_pid, record->fork.parent_tid);
-        if (parent->process->is_stale)
+        if (parent->process->is_stale && !pipeline->settings.only_counts)
             try_reading_from_proc(pipeline, parent);
     }
     processes_fork(&pipeline->processes, record->pid, record->tid, record->fork.parent_pid,
@@ -392,16 +438,25 @@ void pipeline_push(struct pipeline *pipeline, const struct record *record)
     }
 }
 
-void pipeline_restart(struct pipeline *pipeline)
+void pipeline_describe_again(struct pipeline *pipeline, bool with_cmdlines)
 {
-    profile_restart(pipeline->settings.profile);
     stacker_deinit(&pipeline->stacker);
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&pipeline->processes.by_pid, &position));) {
-        const struct process *process = map_entry_pointer(entry);
+        struct process *process = map_entry_pointer(entry);
+        if (with_cmdlines && process->is_announced)
+            announce(pipeline, process);
         for (struct task *task = process->tasks; task; task = task->next)
             task->profile_thread = 0;
         vector_each (mapping, &process->maps.sorted)
             emit_mapping(pipeline, process->pid, mapping);
     }
+}
+
+void pipeline_drop_binaries(struct pipeline *pipeline)
+{
+    stacker_deinit(&pipeline->stacker);
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&pipeline->processes.by_pid, &position));)
+        deferred_maps_put_back(map_entry_pointer(entry));
 }

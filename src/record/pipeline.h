@@ -16,6 +16,11 @@ struct pipeline_settings {
     int clock;                 /* of live records */
     const struct scope *scope; /* of live processes; NULL for all */
     bool has_kernel_frames;
+
+    /* Of live records, as in struct source_settings. */
+    bool only_counts, no_kernel_frames, no_user_frames;
+    uint64_t proc_timeout_ms;
+    bool is_frugal; /* nothing is read of a process before it is sampled, unless the scope must */
 };
 
 struct pipeline;
@@ -30,8 +35,10 @@ DEFINE_OWNED(pipeline)
  */
 void pipeline_meet(struct pipeline *pipeline, int32_t pid, bool is_sure_to_be_sampled);
 void pipeline_push(struct pipeline *pipeline, const struct record *record);
-/** Start the profile's next segment, and describe the living processes to the sink again. */
-void pipeline_restart(struct pipeline *pipeline);
+/** After profile_restart(): describe the living processes to the sink again. */
+void pipeline_describe_again(struct pipeline *pipeline, bool with_cmdlines);
+/** Let go of all that the knowledge owns. Binaries are found again as samples need them. */
+void pipeline_drop_binaries(struct pipeline *pipeline);
 
 /** The row that pipeline_add_event() adds. */
 struct event pipeline_describe_event(struct profile *profile, const char *name,

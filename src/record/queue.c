@@ -15,7 +15,7 @@ struct block {
 struct queue {
     size_t most_bytes;
     int wakeup;
-    atomic_size_t queued_bytes;
+    atomic_size_t *queued_bytes, own_bytes; /* the former may be shared */
 
     struct block *filling; /* the producer's */
     struct record dropped;
@@ -34,8 +34,14 @@ struct error *queue_create(size_t most_bytes, struct queue **out)
     *out = NEW(struct queue);
     (*out)->most_bytes = most_bytes;
     (*out)->wakeup = wakeup;
+    (*out)->queued_bytes = &(*out)->own_bytes;
     pthread_mutex_init(&(*out)->lock, NULL);
     return NULL;
+}
+
+void queue_share_count(struct queue *queue, atomic_size_t *queued_bytes)
+{
+    queue->queued_bytes = queued_bytes;
 }
 
 static void free_blocks(struct block *block)
@@ -118,12 +124,12 @@ static void store(struct queue *queue, const struct record *record)
         next += aligned(part->size);
     }
     queue->filling->used += size;
-    atomic_fetch_add_explicit(&queue->queued_bytes, size, memory_order_relaxed);
+    atomic_fetch_add_explicit(queue->queued_bytes, size, memory_order_relaxed);
 }
 
 void queue_push(struct queue *queue, const struct record *record)
 {
-    size_t queued = atomic_load_explicit(&queue->queued_bytes, memory_order_relaxed);
+    size_t queued = atomic_load_explicit(queue->queued_bytes, memory_order_relaxed);
     size_t generous_bytes = queue->most_bytes / 4 * 3;
     if (record->kind != RECORD_SAMPLE || queued + stored_size(record) <= generous_bytes) {
         store(queue, record);
@@ -157,7 +163,7 @@ int queue_fd(const struct queue *queue)
 
 static void recycle(struct queue *queue, struct block *block)
 {
-    atomic_fetch_sub_explicit(&queue->queued_bytes, block->used, memory_order_relaxed);
+    atomic_fetch_sub_explicit(queue->queued_bytes, block->used, memory_order_relaxed);
     pthread_mutex_lock(&queue->lock);
     if (queue->spare_count < MOST_SPARE_BLOCKS) {
         block->next = queue->spare;

@@ -53,6 +53,8 @@ static struct error *ask_for_samples(const struct record_settings *settings,
         attr->sample_type |= PERF_SAMPLE_PERIOD;
     if (settings->call_graph != CALL_GRAPH_NONE)
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    attr->exclude_callchain_kernel = settings->source.no_kernel_frames;
+    attr->exclude_callchain_user = settings->source.no_user_frames;
     if (settings->call_graph != CALL_GRAPH_COPY)
         return NULL;
     const struct arch *arch = arch_of_process(arch_native_machine(), false);
@@ -239,13 +241,48 @@ static struct error *add_tracking(const struct record_settings *settings, struct
 {
     struct perf_event_attr attr = dummy_event(settings);
     attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = true;
+    if (settings->source.only_counts)
+        attr.mmap = attr.mmap2 = attr.build_id = false;
     return add_own(sampling, "the event that tracks processes", attr, ROLE_TRACKING);
+}
+
+/* On hybrid CPUs each kind of core has its own copy of the group. */
+static void apply_source(const struct source_settings *source, struct event_list *events)
+{
+    size_t position = 0;
+    vector_each (event, events) {
+        position = event->is_follower ? position + 1 : 0;
+        if (position >= source->members.count)
+            continue;
+        const struct group_member *member = &source->members.items[position];
+        if (member->filter && event->attr.type == PERF_TYPE_TRACEPOINT)
+            event->filter = string_copy(member->filter);
+        if (member->label) {
+            free(event->name);
+            event->name = string_copy(member->label);
+        }
+        if (cpus_count(&source->cpus))
+            event_confine(event, &source->cpus);
+        event->is_optional = source->ignores_open_failure;
+    }
+}
+
+struct error *sampling_plan_polled(const struct record_settings *settings,
+                                   struct sampling *sampling)
+{
+    vector_each (request, &settings->events)
+        TRY(event_list_parse(&sampling->events, request->names));
+    vector_each (event, &sampling->events)
+        TRY(event_fit(event));
+    apply_source(&settings->source, &sampling->events);
+    return NULL;
 }
 
 struct error *sampling_plan(const struct record_settings *settings, struct sampling *sampling)
 {
     vector_each (request, &settings->events)
         TRY(add_requested(settings, sampling, request));
+    apply_source(&settings->source, &sampling->events);
     if (!settings->events.count)
         TRY(add_default(settings, sampling));
     if (settings->off_cpu)

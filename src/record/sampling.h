@@ -23,6 +23,9 @@ struct sampling {
 
 MUST_CHECK struct error *sampling_plan(const struct record_settings *settings,
                                        struct sampling *sampling);
+/** Events that only count. They have no roles. */
+MUST_CHECK struct error *sampling_plan_polled(const struct record_settings *settings,
+                                              struct sampling *sampling);
 void sampling_deinit(struct sampling *sampling);
 /** How many bytes of a user stack a sample holds at most. */
 size_t sampling_stack_bytes(const struct record_settings *settings);

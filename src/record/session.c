@@ -1,105 +1,98 @@
 #include "record/session.h"
 
 #include "base/clock.h"
-#include "kernel/obstacle.h"
+#include "base/sort.h"
+#include "kernel/proc.h"
 #include "profile/writer.h"
-#include "record/engine.h"
 #include "record/output.h"
 #include "record/pipeline.h"
+#include "record/run_facts.h"
+#include "record/source.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <sys/epoll.h>
-#include <sys/utsname.h>
 
 /* With the time that records wait in a ring, a killed recorder loses less than a second. */
 #define FLUSH_PERIOD_NS (700 * NS_PER_MS)
 
-enum {
-    QUEUE_BYTES_PER_CPU = 8 << 20,
-    LEAST_QUEUE_BYTES = 32 << 20,
-    MOST_QUEUE_BYTES = 512 << 20,
-    /* These bound the memory of a long recording. */
-    SEGMENT_STACKS = 1 << 20,
-    SEGMENT_THREADS = 1 << 16,
+/* These bound the memory of a long recording. */
+enum { SEGMENT_STACKS = 1 << 20, SEGMENT_THREADS = 1 << 16 };
+
+struct lasting_note {
+    char *kind, *text;
 };
 
 struct session {
     struct session_settings settings;
     struct profile profile;
     struct summary summary;
+    VECTOR(struct lasting_note) notes; /* each file has them */
+
     struct output output;
     struct writer *writer;
     struct sink writer_sink;
-    struct queue *queue;
-    struct pipeline *pipeline;
-    struct engine *engine;
+    /* Those of several sources wait here, to be put in time order. */
+    VECTOR(struct sample) samples;
+    VECTOR(struct change) changes;
+
+    VECTOR(struct source) sources; /* those that have not ended */
+    atomic_size_t queued_bytes;
+    struct launch *launch;
+    bool owns_launch; /* once the source that launched it has ended */
+
     int epoll;
-    uint64_t flush_ns, deadline_ns;
+    uint64_t flush_ns, deadline_ns, clear_ns;
     enum session_end end;
     bool has_write_failed;
 };
 
-#define PASS_ON(session, kind, item)                                                               \
-    do {                                                                                           \
-        const struct sink *sinks[] = {&(session)->writer_sink, &(session)->settings.watcher};      \
-        for (size_t i = 0; i < ARRAY_COUNT(sinks); i++)                                            \
-            if (sinks[i]->kind)                                                                    \
-                sinks[i]->kind(sinks[i]->context, item);                                           \
-    } while (0)
+#define PASS(sink, kind, item) ((sink).kind ? (sink).kind((sink).context, item) : (void)0)
+
+static bool must_sort(const struct session *session)
+{
+    return session->writer && session->settings.source_count > 1;
+}
 
 static void take_sample(void *context, const struct sample *sample)
 {
     struct session *session = context;
     summary_add(&session->summary, &session->profile, sample);
-    PASS_ON(session, sample, sample);
+    if (must_sort(session))
+        vector_push(&session->samples, *sample);
+    else
+        PASS(session->writer_sink, sample, sample);
+    PASS(session->settings.watcher, sample, sample);
 }
 
-static void take_change(void *session, const struct change *change)
+static void take_change(void *context, const struct change *change)
 {
-    PASS_ON((struct session *)session, change, change);
+    struct session *session = context;
+    if (must_sort(session))
+        vector_push(&session->changes, *change);
+    else
+        PASS(session->writer_sink, change, change);
+    PASS(session->settings.watcher, change, change);
 }
 
-static void take_loss(void *session, const struct loss *loss)
+static void take_loss(void *context, const struct loss *loss)
 {
-    PASS_ON((struct session *)session, loss, loss);
+    struct session *session = context;
+    PASS(session->writer_sink, loss, loss);
+    PASS(session->settings.watcher, loss, loss);
 }
 
-static void set_number(struct profile *profile, const char *key, uint64_t number)
+static void pass_on_sorted(struct session *session)
 {
-    OWNED_MEMORY char *text = string_format("%" PRIu64, number);
-    profile_set_property(profile, key, text);
-}
-
-static void describe_run(struct profile *profile, const struct record_settings *settings)
-{
-    struct utsname system;
-    uname(&system);
-    profile_set_property(profile, "producer", "sonde " SONDE_VERSION);
-    profile_set_property(profile, "host", system.nodename);
-    profile_set_property(profile, "kernel", system.release);
-    profile_set_property(profile, "arch", system.machine);
-    set_number(profile, "cpus", sysconf(_SC_NPROCESSORS_ONLN));
-    set_number(profile, "clock", settings->clock);
-    set_number(profile, "start_ns", clock_ns(settings->clock));
-    set_number(profile, "start_wall_ns", clock_ns(CLOCK_REALTIME));
-    if (settings->scope.shard_count) {
-        set_number(profile, "shard_count", settings->scope.shard_count);
-        set_number(profile, "shard_chosen", settings->scope.shard_chosen);
-    }
-    SCOPED(buffer) struct buffer command = {0};
-    for (char *const *word = settings->command; word && *word; word++) {
-        buffer_put_text(&command, word == settings->command ? "" : " ");
-        buffer_put_text(&command, *word);
-    }
-    if (command.count)
-        profile_set_property(profile, "command", buffer_text(&command));
-}
-
-static size_t queue_bytes(const struct record_settings *settings)
-{
-    uint64_t by_cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * QUEUE_BYTES_PER_CPU;
-    return settings->queue_bytes ? settings->queue_bytes
-                                 : MIN(MAX(by_cpus, LEAST_QUEUE_BYTES), MOST_QUEUE_BYTES);
+    if (session->changes.count)
+        sort_by_leading_key(session->changes.items, session->changes.count, sizeof(struct change));
+    vector_each (change, &session->changes)
+        PASS(session->writer_sink, change, change);
+    if (session->samples.count)
+        sort_by_leading_key(session->samples.items, session->samples.count, sizeof(struct sample));
+    vector_each (sample, &session->samples)
+        PASS(session->writer_sink, sample, sample);
+    session->changes.count = session->samples.count = 0;
 }
 
 static struct error *watch(struct session *session, int fd)
@@ -109,22 +102,31 @@ static struct error *watch(struct session *session, int fd)
     return NULL;
 }
 
-static bool has_kernel_frames(const struct profile *profile)
+static void create_writer(struct session *session)
 {
-    vector_each (event, &profile->events)
-        if (event->name && !(event->flags & (EVENT_NO_KERNEL | EVENT_FOLLOWER | EVENT_OFF_CPU)))
-            return true;
-    return false;
+    session->writer = writer_create(session->output.fd, &session->profile);
+    session->writer_sink = writer_sink(session->writer);
 }
 
-static void note_hidden_kernel(struct profile *profile)
+static void keep_note(struct session *session, const char *kind, const char *text)
 {
-    OWNED(error)
-    struct error *obstacle = has_kernel_frames(profile) ? error_wrap(obstacle_kernel_addresses(),
-                                                                     "kernel frames have no names")
-                                                        : NULL;
-    if (obstacle)
-        profile_add_note(profile, "kernel", obstacle->message);
+    vector_push(&session->notes, (struct lasting_note){string_copy(kind), string_copy(text)});
+}
+
+static struct error *add_source(struct session *session, const struct record_settings *settings)
+{
+    struct source *source = vector_at(&session->sources, session->sources.count);
+    TRY(source_open(source, settings,
+                    &(struct source_context){&session->profile,
+                                             session->settings.knowledge,
+                                             {session, take_sample, take_change, take_loss},
+                                             &session->queued_bytes,
+                                             session->launch}));
+    if (source->engine->launch) {
+        session->launch = source->engine->launch;
+        TRY(watch(session, launch_fd(session->launch)));
+    }
+    return watch(session, queue_fd(source->queue));
 }
 
 struct error *session_create(const struct session_settings *settings, struct session **out)
@@ -133,68 +135,79 @@ struct error *session_create(const struct session_settings *settings, struct ses
     session->settings = *settings;
     session->output.fd = -1;
     session->epoll = epoll_create1(EPOLL_CLOEXEC);
-    profile_init(&session->profile);
+    struct profile *profile = &session->profile;
+    profile_init(profile);
     if (settings->output) {
         TRY(output_init(&session->output, settings->output));
-        session->writer = writer_create(session->output.fd, &session->profile);
-        session->writer_sink = writer_sink(session->writer);
+        create_writer(session);
     }
-    describe_run(&session->profile, settings->record);
-    TRY(queue_create(queue_bytes(settings->record), &session->queue));
-    TRY(engine_open(&(struct engine_context){settings->record, session->queue, &session->profile},
-                    &session->engine));
-    note_hidden_kernel(&session->profile);
-    session->pipeline = pipeline_create(
-        &(struct pipeline_settings){&session->profile,
-                                    settings->knowledge,
-                                    {session, take_sample, take_change, take_loss},
-                                    arch_native_machine(),
-                                    .is_live = true,
-                                    .clock = settings->record->clock,
-                                    .scope = &settings->record->scope,
-                                    .has_kernel_frames = has_kernel_frames(&session->profile)});
-    TRY(watch(session, queue_fd(session->queue)));
-    if (session->engine->launch)
-        TRY(watch(session, launch_fd(session->engine->launch)));
+    size_t count = MAX(settings->source_count, 1);
+    run_facts_describe(profile, settings->record, count);
+    for (size_t i = 0; i < count; i++) {
+        struct error *error = add_source(session, &settings->record[i]);
+        TRY(count > 1 ? error_wrap(error, "source %zu", i + 1) : error);
+    }
+    vector_each (note, &profile->notes)
+        if (note->text)
+            keep_note(session, profile_text(profile, note->kind),
+                      profile_text(profile, note->text));
     *out = MOVE(session);
     return NULL;
+}
+
+static void restart_profile(struct session *session, bool is_new_file)
+{
+    profile_restart(&session->profile);
+    map_deinit(&session->summary.pids);
+    vector_each (source, &session->sources)
+        pipeline_describe_again(source->pipeline, is_new_file);
+}
+
+static struct error *write_pending(struct session *session, bool is_last)
+{
+    if (!session->writer || session->has_write_failed)
+        return NULL;
+    pass_on_sorted(session);
+    struct error *error = is_last ? writer_finish(session->writer) : writer_flush(session->writer);
+    session->has_write_failed = error;
+    return error_wrap(error, "%s",
+                      session->output.path ? session->output.path : session->settings.output);
 }
 
 static struct error *flush(struct session *session)
 {
     session->flush_ns = monotonic_ns() + FLUSH_PERIOD_NS;
-    if (!session->writer)
-        return NULL;
-    struct error *error = writer_flush(session->writer);
-    session->has_write_failed = error;
-    if (!error && (session->profile.stacks.count > SEGMENT_STACKS ||
-                   session->profile.threads.count > SEGMENT_THREADS)) {
+    TRY(write_pending(session, false));
+    if (session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
+                            session->profile.threads.count > SEGMENT_THREADS)) {
         writer_begin_segment(session->writer);
-        pipeline_restart(session->pipeline);
+        restart_profile(session, false);
     }
-    return error_wrap(error, "%s", session->settings.output);
+    return NULL;
 }
 
-static void meet_running_targets(struct session *session)
+static void plan_clearing(struct session *session)
 {
-    const struct targets *targets = &session->settings.record->targets;
-    OWNED_VECTOR id_list pids = {0};
-    targets_list_processes(targets, &pids);
-    vector_each (pid, &pids)
-        pipeline_meet(session->pipeline, *pid, targets_are_tasks(targets));
+    session->clear_ns = UINT64_MAX;
+    uint64_t now = monotonic_ns();
+    vector_each (source, &session->sources) {
+        uint64_t period_ns = source->settings->source.clear_period_ms * NS_PER_MS;
+        if (period_ns)
+            session->clear_ns = MIN(session->clear_ns, now + period_ns);
+    }
 }
 
 struct error *session_start(struct session *session)
 {
     /* A full disk shows now, before the command runs or an earlier recording is moved. */
     TRY(flush(session));
-    meet_running_targets(session);
-    if (session->engine->start)
-        TRY(session->engine->start(session->engine));
-    if (session->engine->launch)
-        TRY(launch_release(session->engine->launch));
+    vector_each (source, &session->sources)
+        TRY(source_start(source));
+    if (session->launch)
+        TRY(launch_release(session->launch));
     uint64_t duration_ns = session->settings.record->duration_ns;
     session->deadline_ns = duration_ns ? monotonic_ns() + duration_ns : UINT64_MAX;
+    plan_clearing(session);
     return output_commit(&session->output);
 }
 
@@ -205,31 +218,114 @@ int session_fd(const struct session *session)
 
 int session_timeout_ms(const struct session *session)
 {
-    return milliseconds_until(MIN(session->flush_ns, session->deadline_ns));
+    return milliseconds_until(MIN(MIN(session->flush_ns, session->deadline_ns), session->clear_ns));
 }
 
-static void push_record(void *pipeline, const struct record *record)
+static void end_source(struct session *session, struct source *source, uint64_t used_kb)
 {
-    pipeline_push(pipeline, record);
+    const struct record_settings *settings = source->settings;
+    source->engine->stop(source->engine);
+    struct loss loss = {clock_ns(settings->clock), source_discard(source), LOSS_QUEUE, -1};
+    if (loss.count)
+        profile_add_loss(&session->profile, &(struct sink){session, .loss = take_loss}, &loss);
+    OWNED_MEMORY char *text = string_format(
+        "source %td was ended: Sonde used %" PRIu64 " kB, and max_daemon_memory_kb is %" PRIu64,
+        settings - session->settings.record + 1, used_kb, settings->source.most_memory_kb);
+    profile_add_note(&session->profile, "guardrail", text);
+    keep_note(session, "guardrail", text);
+    session->owns_launch |= MOVE(source->engine->launch) != NULL;
+    epoll_ctl(session->epoll, EPOLL_CTL_DEL, queue_fd(source->queue), NULL);
+    source_close(source);
+    malloc_trim(0);
+}
+
+static void enforce_memory_limits(struct session *session)
+{
+    uint64_t used_kb = 0;
+    size_t kept = 0;
+    vector_each (source, &session->sources) {
+        uint64_t most_kb = source->settings->source.most_memory_kb;
+        if (most_kb && !used_kb)
+            used_kb = proc_own_memory_kb();
+        if (most_kb && used_kb > most_kb)
+            end_source(session, source, used_kb);
+        else
+            session->sources.items[kept++] = *source;
+    }
+    session->sources.count = kept;
 }
 
 struct error *session_step(struct session *session)
 {
-    queue_consume(session->queue, push_record, session->pipeline);
+    if (monotonic_ns() >= session->flush_ns)
+        enforce_memory_limits(session);
+    bool have_targets_ended = false;
+    vector_each (source, &session->sources) {
+        source_consume(source);
+        have_targets_ended |= source->engine->have_targets_ended;
+    }
     uint64_t now = monotonic_ns();
-    if (session->engine->launch && launch_has_ended(session->engine->launch))
+    if (session->launch && launch_has_ended(session->launch))
         session->end = SESSION_COMMAND_ENDED;
-    else if (session->engine->have_targets_ended)
+    else if (have_targets_ended)
         session->end = SESSION_TARGETS_ENDED;
     else if (now >= session->deadline_ns)
         session->end = SESSION_TIME_IS_UP;
+    else if (!session->sources.count && !session->launch)
+        session->end = SESSION_SOURCES_ENDED;
     return now >= session->flush_ns ? flush(session) : NULL;
 }
 
 void session_forget(struct session *session)
 {
-    pipeline_restart(session->pipeline);
-    map_deinit(&session->summary.pids);
+    restart_profile(session, false);
+}
+
+struct error *session_rotate(struct session *session, const char *path)
+{
+    SCOPED(output) struct output other = {.fd = -1};
+    TRY(output_init(&other, path));
+    TRY(output_commit(&other));
+    int clock = session->settings.record->clock;
+    run_facts_set_end(&session->profile, clock);
+    struct error *error = write_pending(session, true);
+    if (error) {
+        unlink(path);
+        return error;
+    }
+    writer_destroy(session->writer);
+    output_deinit(&session->output);
+    session->output = other;
+    other = (struct output){.fd = -1};
+    create_writer(session);
+
+    run_facts_forget_times(&session->profile);
+    restart_profile(session, true);
+    run_facts_set_start(&session->profile, clock);
+    vector_each (note, &session->notes)
+        profile_add_note(&session->profile, note->kind, note->text);
+    map_deinit(&session->summary.cuts);
+    strings_deinit(&session->summary.modules);
+    session->summary.modules = (struct strings){0};
+    session->flush_ns = 0;
+    return NULL;
+}
+
+bool session_wants_clearing(const struct session *session)
+{
+    return monotonic_ns() >= session->clear_ns;
+}
+
+void sessions_clear(struct session *const *sessions, size_t count, struct knowledge *knowledge)
+{
+    for (size_t i = 0; i < count; i++) {
+        vector_each (source, &sessions[i]->sources)
+            pipeline_drop_binaries(source->pipeline);
+        plan_clearing(sessions[i]);
+    }
+    knowledge_deinit(knowledge);
+    knowledge_init(knowledge, NULL);
+    malloc_trim(0);
 }
 
 enum session_end session_end(const struct session *session)
@@ -239,16 +335,15 @@ enum session_end session_end(const struct session *session)
 
 struct error *session_finish(struct session *session, struct stop_request request)
 {
-    struct engine *engine = session->engine;
-    engine->stop(engine);
-    set_number(&session->profile, "end_ns", clock_ns(session->settings.record->clock));
-    queue_consume(session->queue, push_record, session->pipeline);
-    struct error *error = NULL;
-    if (session->writer && !session->has_write_failed)
-        error = error_wrap(writer_finish(session->writer), "%s", session->settings.output);
+    vector_each (source, &session->sources)
+        source->engine->stop(source->engine);
+    run_facts_set_end(&session->profile, session->settings.record->clock);
+    vector_each (source, &session->sources)
+        source_consume(source);
+    struct error *error = write_pending(session, true);
     output_deinit(&session->output);
-    if (engine->launch && (request.signal || session->end != SESSION_COMMAND_ENDED))
-        launch_end(engine->launch, request);
+    if (session->launch && (request.signal || session->end != SESSION_COMMAND_ENDED))
+        launch_end(session->launch, request);
     return error;
 }
 
@@ -256,9 +351,18 @@ void session_destroy(struct session *session)
 {
     if (!session)
         return;
-    engine_destroy(session->engine);
-    pipeline_destroy(session->pipeline);
-    queue_destroy(session->queue);
+    vector_each (source, &session->sources)
+        source_close(source);
+    vector_free(&session->sources);
+    if (session->owns_launch)
+        launch_destroy(session->launch);
+    vector_free(&session->samples);
+    vector_free(&session->changes);
+    vector_each (note, &session->notes) {
+        free(note->kind);
+        free(note->text);
+    }
+    vector_free(&session->notes);
     writer_destroy(session->writer);
     output_deinit(&session->output);
     summary_deinit(&session->summary);
@@ -277,6 +381,11 @@ const struct summary *session_summary(const struct session *session)
     return &session->summary;
 }
 
+const char *session_lasting_note(const struct session *session, size_t index)
+{
+    return index < session->notes.count ? session->notes.items[index].text : NULL;
+}
+
 uint64_t session_bytes_written(const struct session *session)
 {
     return session->writer ? writer_bytes_written(session->writer) : 0;
@@ -284,5 +393,5 @@ uint64_t session_bytes_written(const struct session *session)
 
 int session_command_status(const struct session *session)
 {
-    return launch_status(session->engine->launch);
+    return launch_status(session->launch);
 }

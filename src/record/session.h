@@ -1,5 +1,5 @@
 /*
- * One live recording: an engine, the pipeline and a file. Its owner polls session_fd(), and calls
+ * One live recording: its sources and a file. Its owner polls session_fd(), and calls
  * session_step() until session_end() says that it is over, or until the owner has had enough.
  */
 #pragma once
@@ -14,13 +14,16 @@ struct session_settings {
     struct knowledge *knowledge;
     const char *output;  /* NULL to write nothing; see session_forget() */
     struct sink watcher; /* sees what is recorded */
+    /* Where `record` is an array. Its first has the command, the clock and the duration of all. */
+    size_t source_count;
 };
 
 enum session_end {
     SESSION_GOES_ON,
     SESSION_COMMAND_ENDED,
     SESSION_TIME_IS_UP,
-    SESSION_TARGETS_ENDED
+    SESSION_TARGETS_ENDED,
+    SESSION_SOURCES_ENDED /* by their limits on memory; a command is left to run to its end */
 };
 
 struct session;
@@ -38,6 +41,12 @@ MUST_CHECK struct error *session_step(struct session *session);
 enum session_end session_end(const struct session *session);
 /** Without an output, this bounds memory: the profile starts afresh, and only event ids hold. */
 void session_forget(struct session *session);
+/** Finish the file, and go on in a new one that stands alone. No sample falls between them. */
+MUST_CHECK struct error *session_rotate(struct session *session, const char *path);
+/** Whether a source's clear period has passed. The owner must then call sessions_clear(). */
+bool session_wants_clearing(const struct session *session);
+/** Drop the binaries, rules and parsed mappings of all @p sessions that share @p knowledge. */
+void sessions_clear(struct session *const *sessions, size_t count, struct knowledge *knowledge);
 /**
  * Drain the rings and finish the file, if that can still be written. Then end the command, unless
  * it ended by itself and there is no @p request.
@@ -48,6 +57,9 @@ DEFINE_OWNED(session)
 
 struct profile *session_profile(struct session *session);
 const struct summary *session_summary(const struct session *session);
+/** The notes that hold for the whole session, whatever the file. NULL past the last. */
+const char *session_lasting_note(const struct session *session, size_t index);
+/** To the present file. */
 uint64_t session_bytes_written(const struct session *session);
 /** Of a command that ended by itself. */
 int session_command_status(const struct session *session);

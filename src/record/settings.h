@@ -15,6 +15,21 @@ struct event_request {
     const char *filter; /* for the tracepoints among them, or NULL */
 };
 
+struct group_member {
+    const char *filter, *label; /* either may be NULL */
+};
+
+/** What only the source of a config sets. */
+struct source_settings {
+    VECTOR(struct group_member) members; /* of its one group of events, in order */
+    struct cpus cpus;                    /* empty for all; unlike -C, they choose no target */
+    bool ignores_open_failure;           /* a CPU that refuses the events is left out */
+    bool only_counts, no_kernel_frames, no_user_frames;
+    uint64_t poll_period_ms; /* counters are read so often, and nothing is sampled */
+    uint64_t read_period_ms;
+    uint64_t proc_timeout_ms, clear_period_ms, most_memory_kb; /* 0 for no limit */
+};
+
 /** What it points to must outlive the session. Zero asks for the default unless noted. */
 struct record_settings {
     char *const *command; /* NULL for none */
@@ -33,4 +48,5 @@ struct record_settings {
     VECTOR(struct event_request) events;
     bool off_cpu;
     struct scope scope; /* with its shard chosen */
+    struct source_settings source;
 };

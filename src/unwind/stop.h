@@ -21,6 +21,7 @@ enum stop {
     STOP_UNSUPPORTED_CPU,
     STOP_UNKNOWN,
     STOP_NOT_CAUGHT,
+    STOP_PROC_TIMEOUT,
     STOP_COUNT
 };
 
