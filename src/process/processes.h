@@ -16,6 +16,7 @@ struct process {
     bool is_stale;   /* its mappings were not followed from its birth, or records were lost */
     bool is_suspect; /* its mappings may have changed unseen, though that is unlikely */
     bool is_in_exec; /* the old program is gone, and the new one has not been seen to run */
+    bool has_vdso;   /* exec has mapped it, which it does last */
 
     /* The user's to set. A fork copies the first three, and exec clears all. */
     struct buffer cmdline;       /* words that each end in NUL; empty if unknown */

@@ -184,7 +184,8 @@ static void *keep_draining(void *context)
     struct drainer *drainer = context;
     ask_for_prompt_wakeups();
     struct pollfd polled[] = {{drainer->stop_fd, POLLIN}, {event_set_fd(drainer->set), POLLIN}};
-    for (int timeout_ms = 0; !polled[0].revents;) {
+    int timeout_ms = drainer->settings->source.read_period_ms ? read_period_ms(drainer) : 0;
+    while (!polled[0].revents) {
         rings_wait(drainer->rings, polled, ARRAY_COUNT(polled), timeout_ms);
         if (polled[1].revents)
             follow_targets(drainer);

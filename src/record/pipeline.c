@@ -334,6 +334,16 @@ static void add_comm(struct pipeline *pipeline, const struct record *record)
         announce(pipeline, task->process);
 }
 
+/* Code that is mapped after the vDSO is the new program's own doing, so its exec is over. */
+static void follow_exec(struct pipeline *pipeline, const struct record *map)
+{
+    if (map->in_kernel)
+        return;
+    struct process *process = processes_task(&pipeline->processes, map->pid, map->tid)->process;
+    process->is_in_exec &= !process->has_vdso;
+    process->has_vdso |= strcmp(record_text(map), "[vdso]") == 0;
+}
+
 static void add_fork(struct pipeline *pipeline, const struct record *record)
 {
     if (record->fork.is_existing)
@@ -396,6 +406,7 @@ void pipeline_push(struct pipeline *pipeline, const struct record *record)
         add_sample(pipeline, record);
         break;
     case RECORD_MAP:
+        follow_exec(pipeline, record);
         take_mapping(pipeline, record);
         break;
     case RECORD_COMM:
