@@ -80,6 +80,8 @@ struct error *job_start(json_t *request, struct spool *spool, struct knowledge *
     job->request = json_incref(request);
     TRY(read_request(job));
     TRY(config_plan_make(&job->plan, &job->given));
+    vector_each (source, &job->plan.sources)
+        source->source.is_frugal = true;
     job->stem = spool_new_stem(spool, job->name);
     OWNED_MEMORY char *path = spool_path(spool, job->stem, SPOOL_OPEN);
     TRY(session_create(&(struct session_settings){job->plan.sources.items, knowledge, path,

@@ -28,6 +28,11 @@ bool scope_is_set(const struct scope *scope)
     return takes_only_some(scope) || scope->excluded_pids.count || scope->excluded_cmdlines.count;
 }
 
+bool scope_needs_cmdlines(const struct scope *scope)
+{
+    return scope->cmdlines.count || scope->excluded_cmdlines.count || scope->additional_cmdlines;
+}
+
 void scope_draw_shard(struct scope *scope)
 {
     if (!scope->shard_count || scope->is_shard_chosen)

@@ -25,6 +25,7 @@ enum scope_verdict { SCOPE_UNJUDGED, SCOPE_IN, SCOPE_OUT, SCOPE_IN_IF_ROOM };
 void scope_deinit(struct scope *scope);
 /** Whether there is any rule at all. */
 bool scope_is_set(const struct scope *scope);
+bool scope_needs_cmdlines(const struct scope *scope);
 /** Draw the shard, unless one is chosen. Call it once for all sources of a run. */
 void scope_draw_shard(struct scope *scope);
 

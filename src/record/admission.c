@@ -69,6 +69,8 @@ static struct span guess_cmdline(const struct process *process)
 
 static bool is_kernel_thread(const struct process *process)
 {
+    if (process->is_in_exec || process->maps.sorted.count || process->deferred_maps.count)
+        return false;
     struct proc_stat stat;
     return !process->pid || (!process->cmdline.count && proc_read_stat(process->pid, &stat) &&
                              stat.is_kernel_thread);
@@ -80,7 +82,8 @@ bool admission_admits(struct admission *admission, struct process *process)
         return true;
     if (process->verdict == SCOPE_UNJUDGED) {
         /* Again, as servers and Android's zygote rewrite it after a fork. */
-        admission_read_cmdline(admission, process);
+        if (!admission->is_frugal)
+            admission_read_cmdline(admission, process);
         if (proc_gate_is_stuck(&admission->gate, process->pid))
             return false;
         struct scope_subject subject = {process->pid,

@@ -4,10 +4,12 @@
 #include "kernel/proc_gate.h"
 #include "process/processes.h"
 
-/** Zero, with the first three members set, is a fresh one. */
+/** Zero, with the first four members set, is a fresh one. */
 struct admission {
     const struct scope *scope; /* NULL to take all */
     bool has_kernel_frames;
+    /* Command lines are not read as programs start: for brief ones that is most of the cost. */
+    bool is_frugal;
     struct proc_gate gate; /* for all that reads a process's memory map or command line */
     struct map additional;
 };

@@ -27,6 +27,7 @@ struct pipeline *pipeline_create(const struct pipeline_settings *settings)
     if (settings->scope &&
         (scope_is_set(settings->scope) || settings->no_kernel_frames || settings->is_frugal))
         pipeline->admission = (struct admission){settings->scope, settings->has_kernel_frames};
+    pipeline->admission.is_frugal = settings->is_frugal && !scope_needs_cmdlines(settings->scope);
     pipeline->admission.gate.timeout_ms = settings->proc_timeout_ms;
     return pipeline;
 }
@@ -313,13 +314,6 @@ static void add_sample(struct pipeline *pipeline, const struct record *record)
         sink->sample(sink->context, &sample);
 }
 
-static bool needs_every_cmdline(const struct pipeline_settings *settings)
-{
-    const struct scope *scope = settings->scope;
-    return !settings->only_counts && (!settings->is_frugal || scope->cmdlines.count ||
-                                      scope->excluded_cmdlines.count || scope->additional_cmdlines);
-}
-
 static void add_comm(struct pipeline *pipeline, const struct record *record)
 {
     struct processes *processes = &pipeline->processes;
@@ -328,7 +322,7 @@ static void add_comm(struct pipeline *pipeline, const struct record *record)
     task_rename(task, record_text(record));
     if (!record->comm.is_exec)
         return;
-    if (pipeline->settings.is_live && needs_every_cmdline(&pipeline->settings))
+    if (pipeline->settings.is_live && !pipeline->settings.only_counts && !pipeline->admission.is_frugal)
         admission_read_cmdline(&pipeline->admission, task->process);
     if (!pipeline->admission.scope)
         announce(pipeline, task->process);
@@ -455,8 +449,11 @@ void pipeline_describe_again(struct pipeline *pipeline, bool with_cmdlines)
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&pipeline->processes.by_pid, &position));) {
         struct process *process = map_entry_pointer(entry);
-        if (with_cmdlines && process->is_announced)
+        if (with_cmdlines && process->is_announced) {
+            if (!process->cmdline.count && !process->tasks->exit_ns)
+                admission_read_cmdline(&pipeline->admission, process);
             announce(pipeline, process);
+        }
         for (struct task *task = process->tasks; task; task = task->next)
             task->profile_thread = 0;
         vector_each (mapping, &process->maps.sorted)

@@ -18,9 +18,8 @@ struct pipeline_settings {
     bool has_kernel_frames;
 
     /* Of live records, as in struct source_settings. */
-    bool only_counts, no_kernel_frames, no_user_frames;
+    bool only_counts, no_kernel_frames, no_user_frames, is_frugal;
     uint64_t proc_timeout_ms;
-    bool is_frugal; /* nothing is read of a process before it is sampled, unless the scope must */
 };
 
 struct pipeline;
