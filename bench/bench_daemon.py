@@ -11,8 +11,10 @@ from harness import SONDE, Figure, output_of
 PROCESSES = int(os.environ.get("SONDE_SOAK_PROCESSES", 20000))
 PARTS = 10
 WARM_UP_PARTS = 3
+# With the rings that docs/daemon.md advises.
 CONFIG = """data_sources { config { name: "linux.perf" perf_event_config {
-  timebase { frequency: 99 } callstack_sampling { kernel_frames: true } } } }"""
+  timebase { frequency: 99 } callstack_sampling { kernel_frames: true }
+  ring_buffer_pages: 1024 ring_buffer_read_period_ms: 250 } } }"""
 # Each round is four processes of a few milliseconds each. Two such loops run at once.
 ROUND = """awk 'BEGIN { for (i = 0; i < 50000; i++) sum += i * i }'; gzip -c numbers
            sort -rn numbers; sed 's/1\\(.\\)/\\1x/g' numbers"""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+import guest
 from attaching import finish, need_kernel_samples, recorder, started
 from configs import CLOCK, FAULTS, STACKS, config, fault, source, touched, wait_for
 from support import (CORPUS, IS_ROOT, SANITIZED, SONDE, compile_program, need, read_samples, run,
@@ -251,3 +252,28 @@ def test_a_process_whose_maps_hang(batches):
             wait_for(lambda: fault(target, 1) or touched(read_samples("sonde.data")))
             recording.send_signal(signal.SIGINT)
             finish(recording)
+
+
+def test_a_whole_arm_machine():
+    guest.need("aarch64")
+    slow = "timebase { frequency: 50 }"
+    files = [guest.compile_for("aarch64", "batches", "batches.c"),
+             config(f"{FAULTS} {STACKS}", f"{slow} {STACKS} cpuid: '' target_cpu: 1",
+                    "timebase { poll_period_ms: 50 name: 'polled' }", path="all.cfg"),
+             config(f"{slow} cpuid: 'ID'", path="id.cfg")]
+    out = guest.run(f"""
+        set -e
+        sonde daemon --socket /tmp/s --dir /out/d --config all.cfg --ready-file /tmp/up & pid=$!
+        until [ -e /tmp/up ]; do usleep 50000; done
+        echo {PAGES} | ./batches
+        kill $pid; wait $pid
+        field() {{ grep -m1 "CPU $1" /proc/cpuinfo | sed s/.*0x//; }}
+        sed "s/'ID'/'$(field implementer)$(field part)'/" id.cfg |
+            sonde record --config - --duration 0.5 -o /out/id.data
+        if sonde record --config id.cfg --duration 0.5; then exit 1; fi
+        """, "aarch64", files=[Path(file).absolute() for file in files]).out
+    samples = read_samples(*(out / "d").iterdir(), "--no-inline")
+    assert [sample["stop"] for sample in touched(samples)] == ["root"] * PAGES
+    assert {sample["cpu"] for sample in samples if sample["event"] == "cpu-clock"} == {1}
+    assert {sample["cpu"] for sample in samples if sample["event"] == "polled"} == {0, 1}
+    assert sonde_json("info", out / "id.data")["samples"]

@@ -12,6 +12,8 @@ enum {
     READ_PERIOD_MS = 100,
     /* A wait that the kernel gives no stack for has one only if a look falls within it. */
     OFF_CPU_READ_PERIOD_MS = 10,
+    /* Large batches are cheaper to unwind: each wakeup finds the caches cold. */
+    FRUGAL_PUBLISH_PERIOD_MS = 200,
     /* Far more than it takes from stamping a record to showing it in a ring. */
     RECORD_DELAY_NS = 10 * 1000 * 1000,
 };
@@ -179,6 +181,17 @@ static int read_period_ms(const struct drainer *drainer)
     return ms ? (int)MIN(ms + 1, INT32_MAX) : READ_PERIOD_MS;
 }
 
+static void publish(struct drainer *drainer)
+{
+    const struct record_settings *settings = drainer->settings;
+    if (settings->source.is_frugal && targets_are_cpus(&settings->targets)) {
+        if (monotonic_ns() < drainer->publish_ns)
+            return;
+        drainer->publish_ns = monotonic_ns() + FRUGAL_PUBLISH_PERIOD_MS * NS_PER_MS;
+    }
+    queue_publish(drainer->queue, false);
+}
+
 static void *keep_draining(void *context)
 {
     struct drainer *drainer = context;
@@ -195,7 +208,7 @@ static void *keep_draining(void *context)
             drain(drainer);
             timeout_ms = read_period_ms(drainer);
         }
-        queue_publish(drainer->queue, false);
+        publish(drainer);
     }
     return NULL;
 }

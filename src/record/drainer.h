@@ -27,6 +27,7 @@ struct drainer {
     struct followers followers;
     struct off_cpu *off_cpu;
     uint64_t reported_lost[RING_USE_COUNT], counted_lost[RING_USE_COUNT], last_time_ns;
+    uint64_t publish_ns;
     bool had_gap, is_running;
     int stop_fd;
     pthread_t thread;
