@@ -102,7 +102,8 @@ def test_sources_share_one_recording(batches):
                      batches)
     assert [sample["stop"] for sample in touched(samples)] == ["root"] * 2 * PAGES
     first, second, bare = sonde_json("info")["events"]
-    assert first == second and bare["name"] == "bare" and bare["samples"] >= first["samples"]
+    assert second == {**first, "name": first["name"] + "#2"}
+    assert bare["name"] == "bare" and bare["samples"] >= first["samples"]
     assert {(sample["stop"], len(sample["frames"])) for sample in samples
             if sample["event"] == "bare"} == {("not_requested", 0)}
     # Three sources that were written one after another would step back in time twice a flush.
@@ -122,6 +123,15 @@ def test_followers(batches):
     for sample in touched(samples)[1:]:
         time, faults = sample["counters"]
         assert time["event"] == "time" and time["value"] > 0 and faults["value"] == 5
+
+
+def test_tracepoint_with_a_filter():
+    if "syscalls:sys_enter_write" not in sonde("list", "tracepoint", status=None).stdout:
+        pytest.skip("the tracepoints of system calls are out of reach")
+    samples = record(["""timebase { period: 1 tracepoint { name: "syscalls/sys_enter_write"
+                                                           filter: "count == 3" } }"""],
+                     "sh", "-c", "echo a; echo ab; echo abc; echo de")
+    assert len(samples) == 2
 
 
 def test_polled_counts_add_up(batches):

@@ -20,7 +20,8 @@ struct error *cpus_with_ids(const char *const *prefixes, size_t count, struct cp
             sscanf(line, "CPU part : %x", &part) == 1 ||
             sscanf(line, "CPU revision : %u", &revision) != 1 || cpu >= MOST_CPUS)
             continue;
-        OWNED_MEMORY char *id = string_format("%x%03x-%x-%x", implementer, part, variant, revision);
+        OWNED_MEMORY char *id =
+            string_format("%02x%03x-%x-%x", implementer, part, variant, revision);
         for (size_t i = 0; i < count; i++)
             if (text_starts_with(id, prefixes[i]))
                 cpus_add(out, cpu);

@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "kernel/event.h"
 #include "kernel/launch.h"
 #include "profile/profile.h"
 #include "record/queue.h"
@@ -47,3 +48,7 @@ static inline void engine_destroy(struct engine *engine)
         engine->destroy(engine);
 }
 DEFINE_OWNED(engine)
+
+/** Number an event whose name one of the profile's first @p earlier events has, as in "cycles#2".
+ */
+void engine_tell_apart(const struct profile *profile, size_t earlier, struct event_spec *event);

@@ -153,6 +153,8 @@ static void describe(struct perf_engine *engine, const struct engine_context *co
 {
     const struct sampling *sampling = &engine->sampling;
     size_t earlier = context->profile->events.count - 1; /* those of other sources */
+    vector_each (event, &sampling->events)
+        engine_tell_apart(context->profile, earlier, event);
     for (size_t index = 0; index < sampling->events.count; index++)
         vector_push(&engine->profile_events,
                     add_event(context->profile, &sampling->events.items[index],

@@ -322,7 +322,8 @@ static void add_comm(struct pipeline *pipeline, const struct record *record)
     task_rename(task, record_text(record));
     if (!record->comm.is_exec)
         return;
-    if (pipeline->settings.is_live && !pipeline->settings.only_counts && !pipeline->admission.is_frugal)
+    if (pipeline->settings.is_live && !pipeline->settings.only_counts &&
+        !pipeline->admission.is_frugal)
         admission_read_cmdline(&pipeline->admission, task->process);
     if (!pipeline->admission.scope)
         announce(pipeline, task->process);

@@ -139,7 +139,9 @@ static void destroy(struct engine *base)
 
 static void describe(struct poll_engine *engine, struct profile *profile)
 {
+    size_t earlier = profile->events.count - 1;
     vector_each (spec, &engine->sampling.events) {
+        engine_tell_apart(profile, earlier, spec);
         struct event event =
             pipeline_describe_event(profile, spec->name, &spec->attr, profile->events.count - 1);
         event.flags |= spec->is_follower ? EVENT_FOLLOWER : 0;

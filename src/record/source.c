@@ -51,8 +51,7 @@ struct error *source_open(struct source *source, const struct record_settings *s
         .clock = settings->clock, .scope = &settings->scope, .has_kernel_frames = has_kernel_frames,
         .only_counts = settings->source.only_counts,
         .no_kernel_frames = settings->source.no_kernel_frames,
-        .no_user_frames = settings->source.no_user_frames,
-        .is_frugal = settings->source.is_frugal,
+        .no_user_frames = settings->source.no_user_frames, .is_frugal = settings->source.is_frugal,
         .proc_timeout_ms = settings->source.proc_timeout_ms});
     return NULL;
 }
