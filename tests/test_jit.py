@@ -42,10 +42,15 @@ def assert_all_named_rightly():
         assert list(names) == [NAMES[caller]] and names[NAMES[caller]] > 20
 
 
-@pytest.mark.parametrize("habit", ["map", "dump", "map memfd"])
+@pytest.mark.parametrize("habit", ["map", "dump", "map memfd", "dump buffered"])
 def test_reused_address_is_named_by_time(toy, habit):
     record_and_delete_the_file(toy, *habit.split())
     assert_all_named_rightly()
+
+
+def test_map_written_at_exit_does_not_guess(toy):
+    record_and_delete_the_file(toy, "map", "buffered")
+    assert "first" not in names_by_caller()["run_second"]
 
 
 @pytest.mark.parametrize("kind", ["map", "dump"])
@@ -93,7 +98,7 @@ def assert_node_is_named(samples):
     assert len(leaves) > 20 and sum("fibonacci" in leaf for leaf in leaves) > 0.9 * len(leaves)
 
 
-@pytest.mark.parametrize("option", ["--perf-basic-prof"])
+@pytest.mark.parametrize("option", ["--perf-basic-prof", "--perf-prof"])
 def test_node(option):
     need("node")
     pid = sonde("record", "--", "node", option, "-e", SCRIPT).stdout.strip()

@@ -4,8 +4,11 @@
 #include "profile/profile.h"
 
 #define FORMAT_MAGIC "\x89SONDE\r\n"
+/* A string that starts so goes on with a key in 16 digits, and a name for want of a late one. */
+#define LATE_NAME_MARK "\001"
 
 enum {
+    LATE_KEY_DIGITS = 16,
     FORMAT_MAGIC_SIZE = 8,
     FORMAT_VERSION = 1,
     FORMAT_HEADER_SIZE = 16,
@@ -34,6 +37,7 @@ enum chunk_type {
     CHUNK_LOSSES,
     CHUNK_SAMPLES,
     CHUNK_ATTACHMENT,
+    CHUNK_LATE_NAMES,
     CHUNK_TYPE_COUNT
 };
 

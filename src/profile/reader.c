@@ -27,6 +27,9 @@ struct reader {
     VECTOR(uint32_t) ids[CHUNK_TYPE_COUNT];
     VECTOR(uint32_t) depths; /* by the profile's stack id */
     bool ended;
+    struct span file;
+    struct map late_names; /* from a key to the name's id plus one */
+    bool has_late_names;
 };
 
 struct column_reader {
@@ -42,6 +45,7 @@ static void reader_deinit(struct reader *reader)
     for (size_t type = 0; type < CHUNK_TYPE_COUNT; type++)
         vector_free(&reader->ids[type]);
     vector_free(&reader->depths);
+    map_deinit(&reader->late_names);
 }
 
 static bool translate(const struct reader *reader, enum chunk_type table, uint64_t *id)
@@ -158,6 +162,42 @@ static const char *read_table(struct reader *reader, enum chunk_type type, struc
     return fault;
 }
 
+static const char *read_chunk(struct reader *reader, struct cursor *file);
+static struct error *read_header(struct cursor *cursor, const char *path);
+
+/* They come after the samples that need them, so they take a pass of their own. */
+static void read_late_names(struct reader *reader)
+{
+    map_deinit(&reader->late_names);
+    SCOPED(reader) struct reader ahead = {reader->profile, NULL, memory_checked(ZSTD_createDCtx())};
+    for (struct cursor file = cursor_over(reader->file); file.left;) {
+        struct cursor header = file;
+        uint16_t type = cursor_u32(&header);
+        uint32_t stored_size = cursor_u32(&header);
+        if (recording_recognise((struct span){file.at, file.left}))
+            error_discard(read_header(&file, ""));
+        else if (type != CHUNK_LATE_NAMES)
+            cursor_take(&file, (uint64_t)CHUNK_HEADER_SIZE + stored_size);
+        else if (read_chunk(&ahead, &file))
+            break;
+    }
+    reader->late_names = ahead.late_names;
+    ahead.late_names = (struct map){0};
+    reader->has_late_names = true;
+}
+
+static string_id intern_string(struct reader *reader, const char *text)
+{
+    if (*text != *LATE_NAME_MARK || strspn(text + 1, "0123456789abcdef") < LATE_KEY_DIGITS)
+        return profile_intern(reader->profile, text);
+    if (!reader->has_late_names)
+        read_late_names(reader);
+    char key[LATE_KEY_DIGITS + 1] = "";
+    memcpy(key, text + 1, LATE_KEY_DIGITS);
+    uint64_t late = map_get(&reader->late_names, strtoull(key, NULL, 16));
+    return late ? late - 1 : profile_intern(reader->profile, text + 1 + LATE_KEY_DIGITS);
+}
+
 static const char *read_payload(struct reader *reader, enum chunk_type type, struct cursor payload)
 {
     reader->ended = type == CHUNK_END;
@@ -168,8 +208,13 @@ static const char *read_payload(struct reader *reader, enum chunk_type type, str
             reader->ids[table].count = 0;
     } else if (type == CHUNK_STRINGS) {
         while (payload.left)
-            vector_push(&reader->ids[type],
-                        profile_intern(reader->profile, cursor_string(&payload)));
+            vector_push(&reader->ids[type], intern_string(reader, cursor_string(&payload)));
+    } else if (type == CHUNK_LATE_NAMES && !reader->has_late_names) {
+        while (payload.left) {
+            uint64_t key = cursor_uleb(&payload);
+            map_set(&reader->late_names, key,
+                    profile_intern(reader->profile, cursor_string(&payload)) + UINT64_C(1));
+        }
     } else if (type == CHUNK_ATTACHMENT) {
         uint64_t module = cursor_uleb(&payload);
         if (!translate(reader, CHUNK_MODULES, &module))
@@ -229,7 +274,8 @@ struct error *recording_read(const struct mapped_file *file, const char *path,
                              struct profile *profile, const struct sink *sink)
 {
     SCOPED(reader)
-    struct reader reader = {profile, sink, memory_checked(ZSTD_createDCtx()), .ended = true};
+    struct reader reader = {profile, sink, memory_checked(ZSTD_createDCtx()), .ended = true,
+                            .file = file->span};
     for (struct cursor cursor = cursor_over(file->span); cursor.left;) {
         struct span rest = {cursor.at, cursor.left};
         /* Recordings may be joined with cat, a killed recorder's too. No chunk starts like one. */

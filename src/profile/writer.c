@@ -34,8 +34,11 @@ static void put_chunk(struct writer *writer, enum chunk_type type)
     memory_checked(ZSTD_isError(size) ? NULL : stored);
 
     buffer_put_uint(output, type, 2);
-    buffer_put_uint(
-        output, type == CHUNK_ATTACHMENT || type == CHUNK_CHANGES ? CHUNK_MAY_BE_SKIPPED : 0, 2);
+    buffer_put_uint(output,
+                    type == CHUNK_LATE_NAMES || type == CHUNK_ATTACHMENT || type == CHUNK_CHANGES
+                        ? CHUNK_MAY_BE_SKIPPED
+                        : 0,
+                    2);
     buffer_put_uint(output, size, 4);
     buffer_put_uint(output, writer->payload.count, 4);
     buffer_put_uint(output, chunk_checksum(header, (struct span){stored, size}), 4);
@@ -119,6 +122,18 @@ static void put_all_new(struct writer *writer)
     PUT_PENDING_ROWS(writer, CHUNK_CHANGES, &writer->changes);
     PUT_PENDING_ROWS(writer, CHUNK_LOSSES, &writer->losses);
     PUT_PENDING_ROWS(writer, CHUNK_SAMPLES, &writer->samples);
+}
+
+void writer_add_late_names(struct writer *writer, struct span names)
+{
+    for (struct cursor cursor = cursor_over(names); cursor.left;) {
+        const uint8_t *start = cursor.at;
+        cursor_uleb(&cursor);
+        cursor_string(&cursor);
+        buffer_put(&writer->payload, start, cursor.at - start);
+        if (writer->payload.count >= STRINGS_PER_CHUNK_BYTES || !cursor.left)
+            put_chunk(writer, CHUNK_LATE_NAMES);
+    }
 }
 
 static struct error *write_output(struct writer *writer)

@@ -105,11 +105,17 @@ static frame_id name_generated(struct framer *framer, const struct binary *binar
                                const struct record *sample)
 {
     uint64_t time_ns = monotonic_time(framer, sample);
-    const struct jit_process *files =
+    struct jit_process *files =
         jit_follow(&framer->knowledge->jit, process, time_ns, framer->profile);
     const struct jit_symbol *symbol = jit_process_find(files, address - bias, time_ns);
-    struct function function = {symbol ? symbol->start + bias : 0, framer_module(framer, binary),
-                                profile_intern(framer->profile, symbol ? symbol->name : NULL)};
+    const char *name = symbol ? symbol->name : NULL;
+    if (framer->late_names)
+        name = late_names_name(framer->late_names, files, process->pid, address - bias, time_ns,
+                               symbol);
+    bool is_certain = symbol && name == symbol->name;
+    struct function function = {is_certain ? symbol->start + bias : 0,
+                                framer_module(framer, binary),
+                                profile_intern(framer->profile, name)};
     return intern_frame(framer->profile, function, address, is_call);
 }
 

@@ -5,10 +5,12 @@
 #include "process/processes.h"
 #include "profile/profile.h"
 #include "record/knowledge.h"
+#include "record/late_names.h"
 
 struct framer {
     struct profile *profile;
     struct knowledge *knowledge;
+    struct late_names *late_names; /* NULL where names cannot follow their frames */
     VECTOR(frame_id) by_site;
     VECTOR(module_id) by_binary;
     struct map by_kernel_address, noted_binaries;

@@ -15,7 +15,9 @@
 /* Files get their times from a clock that advances in ticks, as do the starts of processes. */
 #define TICK_NS (20 * NS_PER_MS)
 
-enum { READ_SIZE = 1 << 20, LARGEST_RECORD = 64 << 20 };
+#define SHORTEST_STRETCH_NS (200 * NS_PER_MS)
+
+enum { STDIO_BLOCK = 4096, READ_SIZE = 1 << 20, LARGEST_RECORD = 64 << 20 };
 
 struct jit_file {
     char *path; /* as the process sees it; NULL until it is known */
@@ -33,7 +35,8 @@ struct jit_process {
     uid_t user;
     uint64_t start_ticks, start_wall_ns; /* 0 for a process that was never seen alive */
     uint64_t read_ns, ended_ns;
-    size_t mapping_count; /* when they were last searched for a jitdump */
+    uint64_t stretch_ns, first_stretch_ns; /* the latter since the jitdump last grew */
+    size_t mapping_count;                  /* when they were last searched for a jitdump */
     struct jit_file map, dump;
 };
 
@@ -167,7 +170,10 @@ static void read_files(struct jit_process *process, struct profile *profile)
 {
     uint64_t now_ns = monotonic_ns();
     read_file(process, &process->map, profile);
+    uint64_t dump_size = process->dump.size;
     read_file(process, &process->dump, profile);
+    if (process->dump.size != dump_size)
+        process->stretch_ns = process->first_stretch_ns = 0;
     process->read_ns = now_ns;
 }
 
@@ -244,14 +250,19 @@ static const struct jit_symbol *find_timeless(const struct jit_table *table, uin
     return first && strcmp(first->name, last->name) == 0 ? last : NULL;
 }
 
+static const struct jit_symbol *find_in_dump(const struct jit_process *process, uint64_t address,
+                                             uint64_t monotonic_ns)
+{
+    const struct jit_table *dump = &process->dump.table;
+    return !monotonic_ns || dump->has_foreign_times
+               ? find_timeless(dump, address)
+               : jit_table_find(dump, address, monotonic_ns, monotonic_ns + LATEST_ENTRY_NS);
+}
+
 const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,
                                           uint64_t monotonic_ns)
 {
-    const struct jit_table *dump = &process->dump.table;
-    const struct jit_symbol *symbol =
-        !monotonic_ns || dump->has_foreign_times
-            ? find_timeless(dump, address)
-            : jit_table_find(dump, address, monotonic_ns, monotonic_ns + LATEST_ENTRY_NS);
+    const struct jit_symbol *symbol = find_in_dump(process, address, monotonic_ns);
     if (symbol)
         return symbol;
     const struct jit_file *map = &process->map;
@@ -260,6 +271,60 @@ const struct jit_symbol *jit_process_find(const struct jit_process *process, uin
     /* When a buffered entry appears says little about when it was written. */
     return map->is_buffered ? find_timeless(&map->table, address)
                             : jit_table_find(&map->table, address, monotonic_ns, UINT64_MAX);
+}
+
+struct jit_process *jit_revisit(struct jit *jit, int32_t pid, uint64_t now_ns,
+                                struct profile *profile)
+{
+    struct jit_process *process = map_get_pointer(&jit->by_pid, (uint32_t)pid);
+    if (process && process->read_ns < now_ns) {
+        notice_end(process);
+        read_files(process, profile);
+    }
+    return process;
+}
+
+static bool is_complete(const struct jit_process *process)
+{
+    return process->ended_ns && process->ended_ns <= process->read_ns;
+}
+
+/* A writer that buffers leaves a file of whole blocks, which mostly ends within a record. */
+static bool is_dump_behind(const struct jit_process *process, uint64_t monotonic_ns)
+{
+    const struct jit_file *dump = &process->dump;
+    size_t count = dump->table.symbols.count;
+    return dump->fd >= 0 && !is_complete(process) &&
+           (dump->used_size < dump->size || dump->size % STDIO_BLOCK == 0) &&
+           (!count || dump->table.symbols.items[count - 1].time_ns < monotonic_ns);
+}
+
+uint64_t jit_process_undescribed_since(struct jit_process *process, uint64_t monotonic_ns)
+{
+    if (!is_dump_behind(process, monotonic_ns))
+        return 0;
+    if (!process->first_stretch_ns)
+        process->stretch_ns = process->first_stretch_ns = monotonic_ns;
+    /* Each stretch has frames of its own, so they get longer while the compiler is quiet. */
+    uint64_t length_ns = (process->stretch_ns - process->first_stretch_ns) / 8;
+    if (monotonic_ns > process->stretch_ns + MAX(length_ns, SHORTEST_STRETCH_NS))
+        process->stretch_ns = monotonic_ns;
+    return process->stretch_ns;
+}
+
+bool jit_process_settle(const struct jit_process *process, uint64_t address, uint64_t first_ns,
+                        uint64_t last_ns, bool is_last_chance, const char **name)
+{
+    if (!is_last_chance && is_dump_behind(process, last_ns))
+        return false;
+    const struct jit_symbol *first = find_in_dump(process, address, first_ns);
+    const struct jit_symbol *last = find_in_dump(process, address, last_ns);
+    /* A map that comes late does not say when an address changed hands. */
+    if (!first && !last)
+        first = last = find_timeless(&process->map.table, address);
+    if (first || last)
+        *name = first && last && strcmp(first->name, last->name) == 0 ? last->name : "";
+    return first || last || is_last_chance || is_complete(process);
 }
 
 void jit_deinit(struct jit *jit)

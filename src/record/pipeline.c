@@ -22,6 +22,7 @@ struct pipeline *pipeline_create(const struct pipeline_settings *settings)
     pipeline->settings = *settings;
     pipeline->stacker.framer.profile = settings->profile;
     pipeline->stacker.framer.knowledge = settings->knowledge;
+    pipeline->stacker.framer.late_names = settings->late_names;
     pipeline->stacker.kernel_machine = settings->kernel_machine;
     /* Even an empty scope leaves out kernel threads that would have no frames. */
     if (settings->scope &&

@@ -16,6 +16,7 @@ struct pipeline_settings {
     int clock;                 /* of live records */
     const struct scope *scope; /* of live processes; NULL for all */
     bool has_kernel_frames;
+    struct late_names *late_names; /* or NULL */
 
     /* Of live records, as in struct source_settings. */
     bool only_counts, no_kernel_frames, no_user_frames, is_frugal;

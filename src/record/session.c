@@ -4,6 +4,7 @@
 #include "base/sort.h"
 #include "kernel/proc.h"
 #include "profile/writer.h"
+#include "record/late_names.h"
 #include "record/output.h"
 #include "record/pipeline.h"
 #include "record/run_facts.h"
@@ -32,6 +33,7 @@ struct session {
     struct output output;
     struct writer *writer;
     struct sink writer_sink;
+    struct late_names late_names;
     /* Those of several sources wait here, to be put in time order. */
     VECTOR(struct sample) samples;
     VECTOR(struct change) changes;
@@ -121,7 +123,8 @@ static struct error *add_source(struct session *session, const struct record_set
                                              session->settings.knowledge,
                                              {session, take_sample, take_change, take_loss},
                                              &session->queued_bytes,
-                                             session->launch}));
+                                             session->launch,
+                                             session->writer ? &session->late_names : NULL}));
     if (source->engine->launch) {
         session->launch = source->engine->launch;
         TRY(watch(session, launch_fd(session->launch)));
@@ -168,6 +171,10 @@ static struct error *write_pending(struct session *session, bool is_last)
     if (!session->writer || session->has_write_failed)
         return NULL;
     pass_on_sorted(session);
+    SCOPED(buffer) struct buffer names = {0};
+    late_names_settle(&session->late_names, &session->settings.knowledge->jit, &session->profile,
+                      is_last, &names);
+    writer_add_late_names(session->writer, buffer_span(&names));
     struct error *error = is_last ? writer_finish(session->writer) : writer_flush(session->writer);
     session->has_write_failed = error;
     return error_wrap(error, "%s",
@@ -364,6 +371,7 @@ void session_destroy(struct session *session)
     }
     vector_free(&session->notes);
     writer_destroy(session->writer);
+    late_names_deinit(&session->late_names);
     output_deinit(&session->output);
     summary_deinit(&session->summary);
     profile_deinit(&session->profile);

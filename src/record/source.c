@@ -49,7 +49,7 @@ struct error *source_open(struct source *source, const struct record_settings *s
     source->pipeline = pipeline_create(&(struct pipeline_settings){
         profile, context->knowledge, context->sink, arch_native_machine(), .is_live = true,
         .clock = settings->clock, .scope = &settings->scope, .has_kernel_frames = has_kernel_frames,
-        .only_counts = settings->source.only_counts,
+        .late_names = context->late_names, .only_counts = settings->source.only_counts,
         .no_kernel_frames = settings->source.no_kernel_frames,
         .no_user_frames = settings->source.no_user_frames, .is_frugal = settings->source.is_frugal,
         .proc_timeout_ms = settings->source.proc_timeout_ms});

@@ -18,7 +18,8 @@ struct source_context {
     struct knowledge *knowledge;
     struct sink sink;
     atomic_size_t *queued_bytes;
-    const struct launch *launch; /* NULL for the source that is to launch the command */
+    const struct launch *launch;   /* NULL for the source that is to launch the command */
+    struct late_names *late_names; /* NULL where nothing is written */
 };
 
 /** Close it after a failure too. */
