@@ -58,7 +58,7 @@ function(sonde_workstation_sources)
   set_source_files_properties(${sources} PROPERTIES HEADER_FILE_ONLY ${SONDE_STATIC})
 endfunction()
 
-sonde_libraries(libdw libelf libzstd zlib liblzma libxxhash jansson minizip)
+sonde_libraries(libdw libelf libzstd zlib libdeflate liblzma libxxhash jansson minizip)
 target_link_libraries(sonde_core PUBLIC iberty Threads::Threads m)
 if(SONDE_SANITIZE)
   target_compile_options(sonde_core PUBLIC -O1 -fsanitize=${SONDE_SANITIZE}

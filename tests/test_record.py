@@ -3,6 +3,7 @@
 import json
 import os
 import platform
+import re
 import resource
 import shutil
 import sys
@@ -224,6 +225,11 @@ def test_rate(scenes, options, period):
     samples = record(scenes, "chain", options=["-e", "cpu-clock", *options])
     assert {sample["period"] for sample in samples} == {period}
     assert 0.5 < len(samples) * period / 0.3e9 < 2
+
+
+def test_the_highest_rate():
+    sonde("record", "-F", "max", "--call-graph", "none", "true")
+    assert int(re.search(r" at (\d+) Hz", sonde("info").stdout)[1]) > 999
 
 
 def test_kept_and_lost_samples_add_up(scenes):

@@ -33,7 +33,7 @@ def with_stacks(samples, key="comm"):
 @pytest.mark.parametrize("options, expected", [
     (["--cmdline", "al*"], {"alpha"}),
     (["--cmdline", "/*/gamma"], {"gamma"}),
-    (["--cmdline", "/*/alpha"], set()),
+    (["--cmdline", "/alpha"], set()),
     (["--cmdline", "alpha", "--cmdline", "b?ta"], {"alpha", "beta"}),
     (["--exclude-cmdline", "beta"], {"sh", "alpha", "gamma"}),
     (["--cmdline", "*a", "--exclude-cmdline", "gamma"], {"alpha", "beta"}),

@@ -50,7 +50,9 @@ class Terminal:
         return found
 
     def assert_restored(self, status):
-        assert "earlier text" in self.wait_for(f"status {status}\n").string
+        self.wait_for(f"status {status}\n")
+        # A last table can push it off the screen.
+        assert "earlier text" in self("capture-pane", "-p", "-S", "-")
         assert Path("before").read_text() == Path("after").read_text()
         assert self("display", "-p", "#{alternate_on} #{cursor_flag}") == "0 1\n"
 

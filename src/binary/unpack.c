@@ -1,6 +1,6 @@
 #include "binary/unpack.h"
 
-#include <zlib.h>
+#include <libdeflate.h>
 #include <zstd.h>
 
 enum {
@@ -9,10 +9,14 @@ enum {
     MOST_RATIO = 1032, /* the best that zlib can do */
 };
 
+/* Through zlib, this is a third of the time that `script` takes. */
 static bool inflate_all(struct span stored, void *out, size_t size)
 {
-    uLongf made = size;
-    return uncompress(out, &made, stored.bytes, stored.size) == Z_OK && made == size;
+    struct libdeflate_decompressor *inflater = memory_checked(libdeflate_alloc_decompressor());
+    enum libdeflate_result result =
+        libdeflate_zlib_decompress(inflater, stored.bytes, stored.size, out, size, NULL);
+    libdeflate_free_decompressor(inflater);
+    return result == LIBDEFLATE_SUCCESS;
 }
 
 /* libelf could do this, but before version 0.189 it knows no zstd. */

@@ -1,5 +1,6 @@
 #include "cli/record_options.h"
 
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/target_options.h"
 
@@ -53,6 +54,14 @@ static struct error *parse_ring_size(const char *text, void *target)
         return error_usage("'%s' is not a number of pages, or a size such as 4M, up to 1G", text);
     for (*pages = 1; *pages * page < count * unit_bytes;)
         *pages *= 2;
+    return NULL;
+}
+
+static struct error *parse_frequency(const char *text, void *target)
+{
+    if (strcmp(text, "max") != 0)
+        return option_positive(text, target);
+    *(uint64_t *)target = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", 0);
     return NULL;
 }
 
@@ -112,9 +121,9 @@ const struct option_spec record_options[] = {
     {"filter", 0, "EXPRESSION", parse_filter, 0, "for the tracepoints of the last -e"},
     {"off-cpu", 0, NULL, option_flag, AT(off_cpu), "also the time for which threads are blocked"},
     {"trace-offcpu", 0, NULL, option_flag, AT(off_cpu)},
-    {"freq", 'F', "HZ", option_positive, AT(frequency),
+    {"freq", 'F', "HZ", parse_frequency, AT(frequency),
      "samples a second for each running thread (999)"},
-    {"frequency", 'f', "HZ", option_positive, AT(frequency)},
+    {"frequency", 'f', "HZ", parse_frequency, AT(frequency)},
     {"count", 'c', "PERIOD", option_positive, AT(period),
      "one sample for so many events, in place of -F"},
     {"call-graph", 0, "HOW", parse_call_graph, 0, "dwarf[,BYTES] (default, 65528), fp or none"},

@@ -122,6 +122,8 @@ static struct error *run_report(int argc, char **argv, int *status __attribute__
     if (options.opens && options.json)
         return error_usage("--open and --json exclude each other");
     settle_defaults(&options);
+    if (options.is_tree && options.flat.most_rows)
+        return error_usage("a tree is limited by --percent-limit, not by --limit");
     reading.name_settings.no_lines = true;
     reading_init(&reading, &files);
     if (options.opens)

@@ -27,23 +27,6 @@ char *trust_headline(const struct summary *summary)
                          100.0 * summary->stops[STOP_JOINED] / wanted);
 }
 
-static bool is_made_at_run_time(const struct profile *profile, const char *path)
-{
-    vector_each (module, &profile->modules)
-        if (module->kind == BINARY_ANONYMOUS &&
-            strcmp(profile_text(profile, module->path), path) == 0)
-            return true;
-    return false;
-}
-
-static const char *remedy_for(const struct profile *profile, const struct cut *cut)
-{
-    if (cut->stop == STOP_NO_UNWIND_INFO && is_made_at_run_time(profile, cut->module))
-        return "this code is made at run time; have its compiler keep frame pointers (Java: "
-               "-XX:+PreserveFramePointer)";
-    return stop_remedy(cut->stop);
-}
-
 static void print_cut(const struct cut *cut, double percent, const char *remedy, FILE *out)
 {
     fprintf(out, "  %5.1f%% %s", percent, stop_name(cut->stop));
@@ -66,7 +49,7 @@ void trust_print_causes(const struct profile *profile, const struct summary *sum
         double percent = 100.0 * cut->samples / summary_wanted_stacks(summary);
         if (percent < least_percent)
             break;
-        const char *remedy = remedy_for(profile, cut);
+        const char *remedy = cut_remedy(profile, cut);
         print_cut(cut, percent, remedy == last_remedy[cut->stop] ? NULL : remedy, out);
         last_remedy[cut->stop] = remedy;
     }

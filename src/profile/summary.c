@@ -69,3 +69,20 @@ void summary_deinit(struct summary *summary)
     map_deinit(&summary->cuts);
     strings_deinit(&summary->modules);
 }
+
+static bool is_made_at_run_time(const struct profile *profile, const char *path)
+{
+    vector_each (module, &profile->modules)
+        if (module->kind == BINARY_ANONYMOUS &&
+            strcmp(profile_text(profile, module->path), path) == 0)
+            return true;
+    return false;
+}
+
+const char *cut_remedy(const struct profile *profile, const struct cut *cut)
+{
+    if (cut->stop == STOP_NO_UNWIND_INFO && is_made_at_run_time(profile, cut->module))
+        return "this code is made at run time; have its compiler keep frame pointers (Java: "
+               "-XX:+PreserveFramePointer)";
+    return stop_remedy(cut->stop);
+}

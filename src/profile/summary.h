@@ -29,4 +29,6 @@ uint64_t summary_event_samples(const struct summary *summary, event_id event);
 uint64_t summary_wanted_stacks(const struct summary *summary);
 /** The causes of incomplete stacks, largest first. The caller frees the vector. */
 cut_list summary_cuts(const struct summary *summary);
+/** What a user can do about it, or NULL. */
+const char *cut_remedy(const struct profile *profile, const struct cut *cut);
 void summary_deinit(struct summary *summary);

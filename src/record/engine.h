@@ -13,8 +13,9 @@
 /** All of it outlives the engine. */
 struct engine_context {
     const struct record_settings *settings;
-    struct queue *queue;     /* records go here in time order, stamped by the settings' clock */
-    struct profile *profile; /* for events, properties and notes; only while the engine is opened */
+    struct queue *queue; /* records go here in time order, stamped by the settings' clock */
+    struct profile
+        *profile; /* for events, properties and notes; only while it is opened or stopped */
     const struct launch *launch; /* the command, if another engine has launched it */
 };
 
