@@ -60,6 +60,8 @@ def recorder_cost() -> Iterator[Figure]:
                 break
             time.sleep(0.1)
         own, children = cpu_seconds(directory)
+    if not peak_kilobytes:
+        raise RuntimeError("the recorder's memory could not be read")
     yield Figure("clang++: recorder's peak memory, rings aside", peak_kilobytes * 1024 / 1e6, " MB",
                  at_most=64)
     yield Figure("clang++: recorder's CPU time / the workload's", 100 * own / children, "%",
@@ -70,9 +72,9 @@ def resident_without_rings(directory: Path) -> int:
     status = (directory / "status").read_text()
     if "VmHWM:" not in status:
         return 0
-    rings = sum(int(block.split("Rss:")[1].split()[0])
-                for block in (directory / "smaps").read_text().split("[perf_event]")[1:])
-    return int(status.split("VmHWM:")[1].split()[0]) - rings if rings else 0
+    rings = [int(block.split("Rss:")[1].split()[0])
+             for block in (directory / "smaps").read_text().split("[perf_event]")[1:]]
+    return int(status.split("VmHWM:")[1].split()[0]) - sum(rings) if rings else 0
 
 
 def cpu_seconds(directory: Path) -> tuple[float, float]:

@@ -1,9 +1,11 @@
 """Unwinding the very samples that the peers unwind: one perf.data with 64 KB copies."""
 
 import json
+import os
 from collections import Counter
 from pathlib import Path
 from typing import Iterator
+from unittest import mock
 
 from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, is_installed, measure, median_cost,
                      output_of)
@@ -23,8 +25,8 @@ def perf_stacks() -> Iterator[list[tuple[int, str]]]:
 
 
 def reached_root(names: list[str]) -> bool:
-    """In a stripped program _start has no name, and is known by its callee."""
-    return bool(names) and names[-1] in ROOTS or "__libc_start_main" in "".join(names[-2:-1])
+    """In a stripped program _start has no name. In some runs perf stops just above main."""
+    return bool(names) and (names[-1] in ROOTS or "__libc_start_" in "".join(names[-2:]))
 
 
 def agreement(name: str) -> Figure:
@@ -36,6 +38,8 @@ def agreement(name: str) -> Figure:
             continue
         ours = [int(frame["address"], 16) % 4096 for frame in json.loads(line)["frames"]
                 if not frame["kernel"]]
+        if theirs[-1][1] == "__libc_start_call_main":
+            ours = ours[:-2]
         is_same = ours == [address % 4096 for address, _ in theirs]
         verdicts["same" if is_same else f"differ in {theirs[0][1]}"] += 1
     return Figure(f"{name}: frames agree with perf where it reached the root",
@@ -69,8 +73,13 @@ def speed() -> Iterator[Figure]:
 
 
 def run(scratch: Path) -> Iterator[Figure]:
+    with mock.patch.dict(os.environ, HOME=str(scratch)):  # For perf's cache of build ids.
+        yield from compare_workloads()
+
+
+def compare_workloads() -> Iterator[Figure]:
     for name, command in WORKLOADS.items():
-        measure(["perf", "record", "-No", "perf.data", "-F", "999", "-m", "2048",
+        measure(["perf", "record", "-o", "perf.data", "-F", "999", "-m", "2048",
                  "--call-graph", "dwarf,65528", "--", *command])
         yield agreement(name)
         if name == "clang++":

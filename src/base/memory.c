@@ -1,14 +1,29 @@
 #include "base/memory.h"
 
+#include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/mman.h>
 
 static void (*exhaustion_handler)(void) = abort;
 
 void memory_on_exhaustion(void (*handler)(void))
 {
     exhaustion_handler = handler;
+}
+
+void memory_prefer_speed(void)
+{
+    enum { HUGE_PAGE = 2 << 20, LARGEST_ON_HEAP = 8 << 20, HEAP_STEP = 64 << 20 };
+    /* Tables that grow then reuse what others have freed, on a heap of huge pages. */
+    mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP);
+    mallopt(M_TOP_PAD, HEAP_STEP);
+    uintptr_t start = ((uintptr_t)sbrk(0) + HUGE_PAGE) & -(uintptr_t)HUGE_PAGE;
+    void *volatile step = malloc(HUGE_PAGE / 4);
+    free(step);
+    if ((uintptr_t)sbrk(0) > start)
+        madvise((void *)start, (uintptr_t)sbrk(0) - start, MADV_HUGEPAGE);
 }
 
 void *memory_checked(void *allocation)

@@ -125,6 +125,7 @@ void reading_init(struct reading *reading, const struct operands *operands)
         vector_push(&reading->inputs, operands->items[i]);
     if (!reading->inputs.count)
         vector_push(&reading->inputs, DEFAULT_RECORDING);
+    memory_prefer_speed();
     profile_init(&reading->profile);
     reading->names = names_create(&reading->profile, &reading->name_settings);
 }

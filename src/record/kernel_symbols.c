@@ -2,6 +2,9 @@
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "binary/places.h"
+
+enum { MOST_KERNEL_BYTES = 64 << 20 };
 
 void kernel_symbols_init(struct kernel_symbols *kernel, struct binary_store *binaries, bool is_live)
 {
@@ -20,6 +23,21 @@ static char *module_name(const char *path)
     return name;
 }
 
+/* Readers name the kernel from perf's copy of its table, at a fifth of the cost of /proc's. */
+static bool has_perf_kept_table(const struct build_id *id)
+{
+    SCOPED(places) struct places places = {0};
+    places_add_perf_cache(&places, &(struct file_search){0}, id, "kallsyms");
+    vector_each (path, &places) {
+        SCOPED(mapped_file) struct mapped_file file = {0};
+        if (!error_discard(mapped_file_open(&file, *path)))
+            return file.span.size && memmem(file.span.bytes, file.span.size, "0 T _stext\n", 11) &&
+                   !memmem(file.span.bytes, MIN(file.span.size, 1 << 16), "00000000 T _stext\n",
+                           18);
+    }
+    return false;
+}
+
 void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *map)
 {
     const char *path = record_text(map);
@@ -30,6 +48,9 @@ void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *
             kernel->text_start = map->map.file_offset;
         else if (strcmp(path, KERNEL_NAME) == 0)
             kernel->text_start = map->map.start;
+        kernel->kept_size = kernel->text_start && has_perf_kept_table(&kernel->build_id)
+                                ? MIN(map->map.size, MOST_KERNEL_BYTES)
+                                : 0;
     } else if (*path == '[' || strstr(path, ".ko") ||
                binary_store_carried(kernel->binaries, path)) {
         size_t at = vector_rank(&kernel->modules, start, map->map.start);
@@ -124,6 +145,8 @@ static struct kernel_place find_carried(struct kernel_symbols *kernel,
 struct kernel_place kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address)
 {
     const struct kernel_module *mapped = module_at(kernel, address);
+    if (!kernel->is_loaded && !mapped && address - kernel->text_start < kernel->kept_size)
+        return find_carried(kernel, NULL, address);
     const struct symbol *symbol = find_symbol(kernel, address);
     const char *module = symbol ? kallsyms_module(symbol) : "";
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */

@@ -16,6 +16,7 @@ struct kernel_symbols {
     VECTOR(struct kernel_module) modules;
     struct build_id build_id;
     uint64_t text_start; /* where _text was, or 0 */
+    uint64_t kept_size;  /* how much of it, from there on, is left for readers to name */
 
     bool is_loaded;
     struct kallsyms kallsyms;

@@ -1,6 +1,8 @@
 /* The fast path. It tracks three registers, and gives up on anything out of the ordinary. */
 #include "unwind/walk.h"
 
+enum { CACHE_LINE = 64, INNER_FRAMES_BYTES = 2048 };
+
 enum outcome {
     AT_ROOT,
     AT_END_OF_COPY,
@@ -90,6 +92,9 @@ static bool step_over_long_rule(struct walk *walk, struct unwound *out)
 /* Each load of a walk waits for the one before. A thread's outer frames stay put, so ask early. */
 static void prefetch_likely_slots(const struct sites *sites, const struct stack_copy *stack)
 {
+    for (size_t offset = 0; offset < MIN(stack->bytes.size, INNER_FRAMES_BYTES);
+         offset += CACHE_LINE)
+        __builtin_prefetch(stack->bytes.bytes + offset);
     for (size_t i = 0; i < RECENT_SLOTS; i++) {
         uint64_t offset = sites->recent_slots[i] - stack->start;
         __builtin_prefetch((const void *)((uintptr_t)stack->bytes.bytes +
