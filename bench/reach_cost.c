@@ -1,11 +1,10 @@
 /*
- * What libsonde-reach, named by the argument, costs a busy thread. Half a percent is less than two
- * runs of a program differ by, so short stretches with and without it take turns, and the median
- * of their ratios counts. Prints the whole cost and the other threads' part of it, in percent, and
- * how often a sleeping thread was interrupted.
+ * What libsonde-reach, named by the argument, costs a busy thread. Half a percent is less than a
+ * machine's speed drifts by, so the thread adds up the gaps in its own clock, in stretches with and
+ * without the library. Prints the whole cost and the other threads' part of it, in percent, and how
+ * often a sleeping thread was interrupted.
  */
 #include "base/clock.h"
-#include "base/hash.h"
 #include "base/vector.h"
 #include "sonde/reach.h"
 
@@ -16,7 +15,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum { PAIRS = 31, STEPS = 150000000 };
+enum { PAIRS = 31, STRETCH_NS = 300000000, LEAST_GAP_NS = 300, MOST_GAP_NS = 1000000 };
 
 static atomic_int interruptions;
 
@@ -30,21 +29,22 @@ static void *sleep_for_ever(void *uses_poll)
 }
 
 struct stretch {
-    double own_ns, others_ns;
+    double taken_ns, others_ns;
 };
 
-static struct stretch work(void)
+/* A longer gap is another process's doing, or the hypervisor's. */
+static struct stretch spin(void)
 {
-    static volatile uint64_t result = 1;
-    uint64_t own_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID),
-             all_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID);
-    uint64_t value = result;
-    for (int i = 0; i < STEPS; i++)
-        value = hash_mix(value);
-    result = value;
-    all_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - all_ns;
-    own_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - own_ns;
-    return (struct stretch){own_ns, (double)all_ns - own_ns};
+    uint64_t others_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t taken_ns = 0;
+    for (uint64_t last = monotonic_ns(), end = last + STRETCH_NS; last < end;) {
+        uint64_t now = monotonic_ns();
+        if (now - last > LEAST_GAP_NS && now - last < MOST_GAP_NS)
+            taken_ns += now - last;
+        last = now;
+    }
+    uint64_t others_now_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    return (struct stretch){taken_ns, (int64_t)(others_now_ns - others_ns)};
 }
 
 static int compare_doubles(const void *a, const void *b)
@@ -71,14 +71,14 @@ int main(int argc, char **argv)
 
     double whole[PAIRS], background[PAIRS];
     for (int i = 0; i < PAIRS; i++) {
-        struct stretch alone = work();
+        struct stretch alone = spin();
         if (start(NULL) != 0)
             return 1;
         poll(NULL, 0, 200); /* The background thread looks about more often at first. */
-        struct stretch sampled = work();
+        struct stretch sampled = spin();
         stop();
-        whole[i] = 100 * ((sampled.own_ns + sampled.others_ns) / alone.own_ns - 1);
-        background[i] = 100 * sampled.others_ns / alone.own_ns;
+        whole[i] = 100 * (sampled.taken_ns - alone.taken_ns + sampled.others_ns) / STRETCH_NS;
+        background[i] = 100 * sampled.others_ns / STRETCH_NS;
     }
     printf("%f %f %d\n", median(whole), median(background), interruptions);
     return 0;
