@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/readiness.h"
 #include "cli/session_request.h"
+#include "fleet/batch.h"
 #include "fleet/server.h"
 #include "kernel/signals.h"
 
@@ -30,8 +31,7 @@ static struct error *check_pushing(const struct push_settings *push)
     if (!push->url)
         return push->labels.count ? error_usage("--label needs --push") : NULL;
     vector_each (label, &push->labels)
-        if (**label == '=' || !strchr(*label, '='))
-            return error_usage("--label: '%s' is not KEY=VALUE", *label);
+        TRY(error_wrap(label_check(*label), "--label"));
     SCOPED(server) struct server server = {0};
     TRY(server_init(&server, push->url));
     return *server.query ? error_usage("give labels with --label, not in the URL") : NULL;

@@ -14,16 +14,9 @@ struct push_options {
 static struct error *parse_label(const char *text, void *target)
 {
     struct push_options *options = target;
-    static const char *const reserved[] = {"since=", "until=", "step="};
-    size_t key_length =
-        strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
-    if (!key_length || text[key_length] != '=')
-        return error_usage("'%s' is not KEY=VALUE, with a key of letters, digits, _ and .", text);
-    for (size_t i = 0; i < ARRAY_COUNT(reserved); i++)
-        if (text_starts_with(text, reserved[i]))
-            return error_usage("the key of '%s' has a meaning of its own in a query", text);
+    TRY(label_check(text));
     if (text_starts_with(text, "host="))
-        options->host = text + key_length + 1;
+        options->host = text + strlen("host=");
     else
         vector_push(&options->labels, text);
     return NULL;

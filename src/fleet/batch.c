@@ -14,6 +14,19 @@ struct builder {
     uint64_t wall_offset_ns, shard_count, shard_chosen;
 };
 
+struct error *label_check(const char *text)
+{
+    static const char *const reserved[] = {"since=", "until=", "step="};
+    size_t key_length =
+        strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
+    if (!key_length || text[key_length] != '=')
+        return error_usage("'%s' is not KEY=VALUE, with a key of letters, digits, _ and .", text);
+    for (size_t i = 0; i < ARRAY_COUNT(reserved); i++)
+        if (text_starts_with(text, reserved[i]))
+            return error_usage("the key of '%s' has a meaning of its own in a query", text);
+    return NULL;
+}
+
 static void builder_deinit(struct builder *builder)
 {
     vector_free(&builder->function_stacks);

@@ -7,6 +7,9 @@ enum { BATCH_STEP_SECONDS = 10 };
 
 typedef VECTOR(const char *) label_list; /* each is KEY=VALUE */
 
+/** Refuse a label that could not be asked for later. */
+MUST_CHECK struct error *label_check(const char *text);
+
 struct batch_key {
     uint32_t time; /* the Unix time at which its stretch begins */
     event_id event;
