@@ -61,7 +61,7 @@ bool fd_write_all(int fd, struct span bytes)
     return true;
 }
 
-/* Writable, because libelf updates section headers in place when it decompresses. */
+/* Writable, because libelf takes its memory to be so. */
 enum { PROTECTION = PROT_READ | PROT_WRITE };
 
 static uintptr_t page_size;

@@ -392,3 +392,10 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
         known = *slot_of(store, identity) = add_binary(store, path, query, NULL, hunt.problem);
     return known;
 }
+
+void binary_store_release_pages(const struct binary_store *store)
+{
+    vector_each (binary, &store->all)
+        if ((*binary)->image)
+            mapped_file_release(&(*binary)->image->file, (*binary)->image->bytes);
+}

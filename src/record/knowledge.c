@@ -33,3 +33,13 @@ void knowledge_carry_kallsyms(struct knowledge *knowledge, struct span text)
 {
     kernel_symbols_carry(&knowledge->kernel, text);
 }
+
+/* Each new site reads a few bytes of its binary, and the kernel maps the 64 KB around them. */
+void knowledge_trim(struct knowledge *knowledge)
+{
+    enum { SITES_BETWEEN_TRIMS = 1024 };
+    if (knowledge->sites.all.count < knowledge->sites_at_last_trim + SITES_BETWEEN_TRIMS)
+        return;
+    knowledge->sites_at_last_trim = knowledge->sites.all.count;
+    binary_store_release_pages(knowledge->binaries);
+}

@@ -9,6 +9,7 @@
 struct knowledge {
     struct binary_store *binaries;
     struct sites sites;
+    size_t sites_at_last_trim;
     struct kernel_symbols kernel;
     struct jit jit;
 };
@@ -29,3 +30,5 @@ struct carried_table *knowledge_carry_table(struct knowledge *knowledge, const c
                                             const struct carried_layout *layout);
 /** The text of the sampled kernel's /proc/kallsyms, which is copied. */
 void knowledge_carry_kallsyms(struct knowledge *knowledge, struct span text);
+/** Call now and then, to keep the files that were consulted from staying in memory. */
+void knowledge_trim(struct knowledge *knowledge);

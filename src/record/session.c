@@ -184,6 +184,7 @@ static struct error *write_pending(struct session *session, bool is_last)
 static struct error *flush(struct session *session)
 {
     session->flush_ns = monotonic_ns() + FLUSH_PERIOD_NS;
+    knowledge_trim(session->settings.knowledge);
     TRY(write_pending(session, false));
     if (session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
                             session->profile.threads.count > SEGMENT_THREADS)) {
