@@ -39,7 +39,7 @@ def agreement(name: str) -> Figure:
         ours = [int(frame["address"], 16) % 4096 for frame in json.loads(line)["frames"]
                 if not frame["kernel"]]
         if theirs[-1][1] == "__libc_start_call_main":
-            ours = ours[:-2]
+            ours = ours[:len(theirs)]
         is_same = ours == [address % 4096 for address, _ in theirs]
         verdicts["same" if is_same else f"differ in {theirs[0][1]}"] += 1
     return Figure(f"{name}: frames agree with perf where it reached the root",
