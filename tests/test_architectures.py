@@ -101,7 +101,7 @@ def check_callers(name, samples):
         assert not own or sample["stop"] != "root" or own[-1] in OUTERMOST, (name, names)
 
 
-def check_program(name, samples):
+def check_program(name, samples, busy=BUSY):
     samples = samples_of(name, samples)
     check_callers(name, samples)
     # In exec and exit, and until the stack's pages are touched, the kernel has nothing to copy.
@@ -113,7 +113,7 @@ def check_program(name, samples):
 
     complete = [sample for sample in samples if sample["stop"] == "root"]
     seen = {symbol for sample in complete for symbol in user_symbols(sample)}
-    assert BUSY <= seen, name
+    assert not busy - seen, name
     assert ("under_generated" in seen) == (name == "a64-generated")
     assert any(frame["module"].endswith("[vdso]") for sample in complete
                if "into_vdso" in user_symbols(sample) for frame in sample["frames"]), name
@@ -187,7 +187,9 @@ def test_perf_data_of_aarch64_is_unwound_here():
                      qemu=cpu + COUNTED_TIME)
     shutil.copy(done.out / "vdso", "symfs/[vdso]")
     samples = read_samples(done.out / "perf.data", "--symfs", "symfs")
-    check_program("a64-signed", samples)
+    # The kernel is not sampled, and into_kernel spends next to no time outside it.
+    busy = BUSY - {"into_kernel"}
+    check_program("a64-signed", samples, busy)
 
     # perf keeps no copy of the 32-bit vDSO, so stacks end there, and say why.
     samples = samples_of("thumb-exidx", samples)
@@ -196,4 +198,4 @@ def test_perf_data_of_aarch64_is_unwound_here():
     assert {sample["stop"] for sample in in_vdso} == {"no_binary"}
     seen = {symbol for sample in samples if sample["stop"] == "root"
             for symbol in user_symbols(sample)}
-    assert BUSY - {"into_vdso"} <= seen
+    assert not busy - {"into_vdso"} - seen
