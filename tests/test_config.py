@@ -267,8 +267,11 @@ def test_a_process_whose_maps_hang(batches):
 def test_a_whole_arm_machine():
     guest.need("aarch64")
     slow = "timebase { frequency: 50 }"
+    # Every page fault of a whole machine would be more than an emulator can keep up with.
+    unmaps = """timebase { period: 1 tracepoint {
+        name: "syscalls/sys_enter_munmap" filter: 'comm == "batches"' } } ring_buffer_pages: 4096"""
     files = [guest.compile_for("aarch64", "batches", "batches.c"),
-             config(f"{FAULTS} {STACKS}", f"{slow} {STACKS} cpuid: '' target_cpu: 1",
+             config(f"{unmaps} {STACKS}", f"{slow} {STACKS} cpuid: '' target_cpu: 1",
                     "timebase { poll_period_ms: 50 name: 'polled' }", path="all.cfg"),
              config(f"{slow} cpuid: 'ID'", path="id.cfg")]
     out = guest.run(f"""
@@ -283,7 +286,8 @@ def test_a_whole_arm_machine():
         if sonde record --config id.cfg --duration 0.5; then exit 1; fi
         """, "aarch64", files=[Path(file).absolute() for file in files]).out
     samples = read_samples(*(out / "d").iterdir(), "--no-inline")
-    assert [sample["stop"] for sample in touched(samples)] == ["root"] * PAGES
+    assert [sample["stop"] for sample in samples if "munmap" in sample["event"]
+            and "main" in [frame["symbol"] for frame in sample["frames"]]] == ["root"] * PAGES
     assert {sample["cpu"] for sample in samples if sample["event"] == "cpu-clock"} == {1}
     assert {sample["cpu"] for sample in samples if sample["event"] == "polled"} == {0, 1}
     assert sonde_json("info", out / "id.data")["samples"]
