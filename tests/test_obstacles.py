@@ -6,12 +6,13 @@ import resource
 
 import pytest
 
-from support import SONDE, compile_program, run, sonde, sonde_json
+from support import ROOT, SONDE, compile_program, run, sonde, sonde_json
 
 
 @pytest.fixture(scope="module")
 def seccomp(tmp_path_factory):
-    return compile_program(tmp_path_factory.mktemp("obstacle") / "seccomp", "obstacle_seccomp.c")
+    return compile_program(tmp_path_factory.mktemp("obstacle") / "seccomp",
+                           ROOT / "bench/without_perf_events.c")
 
 
 def checks(done):
@@ -34,9 +35,10 @@ def test_list_takes_a_pattern():
 
 @pytest.mark.parametrize("code", [errno.EPERM, errno.EACCES, errno.ENOSYS])
 def test_seccomp_is_named_whatever_it_answers(seccomp, code):
-    (line,) = run(seccomp, code, SONDE, "stat", "true", status=1).stderr.splitlines()
+    denied = ["env", f"DENIED_WITH_ERRNO={code}", seccomp]
+    (line,) = run(*denied, SONDE, "stat", "true", status=1).stderr.splitlines()
     assert "seccomp" in line and "paranoid" not in line
-    own = checks(run(seccomp, code, SONDE, "doctor", "--json"))["own_processes"]
+    own = checks(run(*denied, SONDE, "doctor", "--json"))["own_processes"]
     assert not own["ok"] and "seccomp" in own["obstacle"] and "PERFMON" in own["remedy"]
 
 

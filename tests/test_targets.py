@@ -184,7 +184,7 @@ def test_an_interrupt_spares_a_real_program():
     (["-C", "3-1"], 2, "not a list of CPUs"),
     (["--pid", "1"], 2, "attach with -p"),
     (["--filter", "x", "true"], 2, "must follow the -e"),
-    (["-e", "cpu-clock", "--filter", "x", "true"], 2, "--filter is for tracepoints"),
+    (["-e", "cpu-clock", "--filter", "x", "true"], 2, "--filter: it must follow an -e that"),
     (["--clockid", "sundial", "true"], 2, "not one of monotonic"),
 ], ids=lambda value: value if isinstance(value, str) else "")
 def test_refusals(options, status, complaint):

@@ -9,13 +9,10 @@
 
 static json_t *shard_json(const struct profile *profile)
 {
-    const char *count_text = profile_property(profile, "shard_count");
-    const char *chosen_text = profile_property(profile, "shard_chosen");
-    uint64_t count, chosen;
-    if (!count_text || !chosen_text || !text_to_uint(count_text, &count) ||
-        !text_to_uint(chosen_text, &chosen))
-        return json_null();
-    return json_pack("{so so}", "count", json_count(count), "chosen", json_count(chosen));
+    uint64_t count = profile_number(profile, "shard_count", 0);
+    return count ? json_pack("{so so}", "count", json_count(count), "chosen",
+                             json_count(profile_number(profile, "shard_chosen", 0)))
+                 : json_null();
 }
 
 static json_t *events_json(const struct profile *profile, const struct summary *summary)
@@ -132,12 +129,10 @@ static void print_text(const struct profile *profile, const struct summary *summ
     print_field("Kernel", profile_property(profile, "kernel"));
     print_field("CPU", profile_property(profile, "arch"));
     print_field("Engine", profile_property(profile, "engine"));
-    if (profile_property(profile, "shard_count") && profile_property(profile, "shard_chosen")) {
-        OWNED_MEMORY char *shard = string_format("stacks only where pid %% %s is %s",
-                                                 profile_property(profile, "shard_count"),
-                                                 profile_property(profile, "shard_chosen"));
-        print_field("Shard", shard);
-    }
+    if (profile_number(profile, "shard_count", 0))
+        printf("%-11sstacks only where pid %% %" PRIu64 " is %" PRIu64 "\n", "Shard",
+               profile_number(profile, "shard_count", 0),
+               profile_number(profile, "shard_chosen", 0));
     print_events(profile, summary);
     printf("%-11s%" PRIu64 " over %.3f s, and %" PRIu64 " lost\n", "Samples", summary->samples,
            (double)(summary->last_ns - summary->first_ns) / NS_PER_SECOND,

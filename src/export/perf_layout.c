@@ -1,7 +1,6 @@
 #include "export/perf_layout.h"
 
 #include "base/text.h"
-#include "export/remarks.h"
 #include "import/perf_types.h"
 
 #include <limits.h>
@@ -120,7 +119,7 @@ static void put_feature(const struct perf_layout *layout, unsigned feature, stru
     } else if (feature == FEATURE_BUILD_ID) {
         put_build_ids(profile, out);
     } else if (feature == FEATURE_NRCPUS) {
-        uint32_t count = MAX(layout->cpu_count, remarks_number(profile, "cpus", 1));
+        uint32_t count = MAX(layout->cpu_count, profile_number(profile, "cpus", 1));
         buffer_put(out, (uint32_t[]){count, count}, 2 * sizeof count);
     } else if (feature == FEATURE_EVENT_DESC) {
         put_event_names(layout, out);

@@ -1,7 +1,6 @@
 /* A Perfetto trace of PerfSample packets, as its own profiler writes them: a sequence an event. */
 #include "export/perfetto_stacks.h"
 #include "export/protobuf.h"
-#include "export/remarks.h"
 #include "export/tools.h"
 
 #include <time.h>
@@ -206,8 +205,8 @@ static unsigned trace_clock(const struct profile *profile)
                                      [CLOCK_MONOTONIC] = TRACE_MONOTONIC,
                                      [CLOCK_MONOTONIC_RAW] = TRACE_MONOTONIC_RAW,
                                      [CLOCK_BOOTTIME] = TRACE_BOOTTIME};
-    uint64_t clock = remarks_number(profile, "clock", UINT64_MAX);
-    return clock < ARRAY_COUNT(clocks) && remarks_number(profile, "start_ns", 0) ? clocks[clock]
+    uint64_t clock = profile_number(profile, "clock", UINT64_MAX);
+    return clock < ARRAY_COUNT(clocks) && profile_number(profile, "start_ns", 0) ? clocks[clock]
                                                                                  : 0;
 }
 
@@ -223,9 +222,9 @@ static void put_clocks(struct buffer *out, const struct profile *profile, unsign
 {
     size_t packet = protobuf_begin(out, TRACE_PACKET);
     size_t start = protobuf_begin(out, PACKET_CLOCK_SNAPSHOT);
-    put_clock(out, clock, remarks_number(profile, "start_ns", 0));
+    put_clock(out, clock, profile_number(profile, "start_ns", 0));
     if (clock != TRACE_REALTIME)
-        put_clock(out, TRACE_REALTIME, remarks_number(profile, "start_wall_ns", 0));
+        put_clock(out, TRACE_REALTIME, profile_number(profile, "start_wall_ns", 0));
     protobuf_uint(out, SNAPSHOT_PRIMARY, clock);
     protobuf_end(out, start);
     protobuf_end(out, packet);
@@ -258,9 +257,9 @@ static void put_defaults(struct buffer *out, const struct sequence *sequence, un
     size_t sampling = protobuf_begin(out, DEFAULTS_SAMPLE);
     for (size_t i = 0; i <= sequence->follower_count; i++)
         put_event(out, profile, sequence->event + i, i > 0);
-    if (remarks_number(profile, "shard_count", 0)) {
-        protobuf_uint(out, SAMPLING_SHARD_COUNT, remarks_number(profile, "shard_count", 0));
-        protobuf_uint(out, SAMPLING_SHARD, remarks_number(profile, "shard_chosen", 0));
+    if (profile_number(profile, "shard_count", 0)) {
+        protobuf_uint(out, SAMPLING_SHARD_COUNT, profile_number(profile, "shard_count", 0));
+        protobuf_uint(out, SAMPLING_SHARD, profile_number(profile, "shard_chosen", 0));
     }
     protobuf_end(out, sampling);
     protobuf_end(out, defaults);
@@ -273,7 +272,7 @@ static void put_process_tree(struct buffer *out, const struct perfetto *perfetto
     const struct profile *profile = perfetto->context->profile;
     size_t packet = protobuf_begin(out, TRACE_PACKET);
     if (clock) {
-        protobuf_uint(out, PACKET_TIMESTAMP, remarks_number(profile, "start_ns", 0));
+        protobuf_uint(out, PACKET_TIMESTAMP, profile_number(profile, "start_ns", 0));
         protobuf_uint(out, PACKET_CLOCK, clock);
     }
     size_t tree = protobuf_begin(out, PACKET_PROCESS_TREE);

@@ -18,27 +18,20 @@ void remarks_gather(struct strings *remarks, const struct profile *profile)
         if (profile->losses[cause])
             add(remarks,
                 string_format("%" PRIu64 " %s", profile->losses[cause], loss_explanation(cause)));
-    if (remarks_number(profile, "shard_count", 0))
+    if (profile_number(profile, "shard_count", 0))
         add(remarks, string_format("stacks only where pid %% %" PRIu64 " is %" PRIu64,
-                                   remarks_number(profile, "shard_count", 0),
-                                   remarks_number(profile, "shard_chosen", 0)));
+                                   profile_number(profile, "shard_count", 0),
+                                   profile_number(profile, "shard_chosen", 0)));
     if (profile->interrupted)
         strings_intern(remarks, "the recording was interrupted");
     for (size_t id = 1; id < profile->notes.count; id++)
         add(remarks, string_copy(profile_text(profile, profile->notes.items[id].text)));
 }
 
-uint64_t remarks_number(const struct profile *profile, const char *key, uint64_t otherwise)
-{
-    const char *text = profile_property(profile, key);
-    uint64_t number;
-    return text && text_to_uint(text, &number) ? number : otherwise;
-}
-
 uint64_t remarks_wall_ns(const struct profile *profile, uint64_t time_ns)
 {
-    uint64_t start_wall_ns = remarks_number(profile, "start_wall_ns", 0);
+    uint64_t start_wall_ns = profile_number(profile, "start_wall_ns", 0);
     return start_wall_ns && time_ns
-               ? start_wall_ns + time_ns - remarks_number(profile, "start_ns", time_ns)
+               ? start_wall_ns + time_ns - profile_number(profile, "start_ns", time_ns)
                : start_wall_ns;
 }

@@ -5,7 +5,5 @@
 
 /** Add its losses, its shard, its ending and its notes to @p remarks, safe for a terminal. */
 void remarks_gather(struct strings *remarks, const struct profile *profile);
-/** A property that is a number, or @p otherwise. */
-uint64_t remarks_number(const struct profile *profile, const char *key, uint64_t otherwise);
 /** The Unix time of @p time_ns, or 0 where the profile does not tie its clock to it. */
 uint64_t remarks_wall_ns(const struct profile *profile, uint64_t time_ns);

@@ -33,21 +33,14 @@ static void builder_deinit(struct builder *builder)
     vector_free(&builder->pending);
 }
 
-static uint64_t number_property(const struct profile *profile, const char *key)
-{
-    const char *text = profile_property(profile, key);
-    uint64_t number;
-    return text && text_to_uint(text, &number) ? number : 0;
-}
-
 static void read_properties(struct builder *builder)
 {
     const struct profile *profile = &builder->batch->profile;
     builder->known_properties = profile->properties.count;
     builder->wall_offset_ns =
-        number_property(profile, "start_wall_ns") - number_property(profile, "start_ns");
-    builder->shard_count = MIN(number_property(profile, "shard_count"), UINT32_MAX);
-    builder->shard_chosen = number_property(profile, "shard_chosen");
+        profile_number(profile, "start_wall_ns", 0) - profile_number(profile, "start_ns", 0);
+    builder->shard_count = MIN(profile_number(profile, "shard_count", 0), UINT32_MAX);
+    builder->shard_chosen = profile_number(profile, "shard_chosen", 0);
 }
 
 /* A named function is one and the same in every build, wherever it lies. */
@@ -129,7 +122,7 @@ struct error *batch_init(struct batch *batch, const char *path, const char *host
     own_host = own_host ? own_host : "";
     batch->host = host ? host : own_host;
     batch->id = XXH3_64bits_withSeed(own_host, strlen(own_host), batch->first_wall_ns) ^
-                hash_mix(number_property(&batch->profile, "start_wall_ns"));
+                hash_mix(profile_number(&batch->profile, "start_wall_ns", 0));
     return NULL;
 }
 

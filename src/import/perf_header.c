@@ -4,8 +4,6 @@
 #include "binary/kallsyms.h"
 #include "unwind/arch.h"
 
-#include <inttypes.h>
-
 enum { SECTION_SIZE = 16, EVENT_TYPE_NAME_SIZE = 64, EVENT_UPDATE_NAME = 2 };
 
 /* A part that is not wholly in the file fails the cursor that it gives. */
@@ -97,18 +95,12 @@ static void read_command(struct perf_header *header, struct cursor *cursor)
     profile_set_property(header->profile, "command", buffer_text(&command));
 }
 
-static void set_number(struct perf_header *header, const char *key, uint64_t number)
-{
-    OWNED_MEMORY char *text = string_format("%" PRIu64, number);
-    profile_set_property(header->profile, key, text);
-}
-
 static void read_clock(struct perf_header *header, struct cursor *cursor)
 {
     cursor_u32(cursor);
-    set_number(header, "clock", cursor_u32(cursor));
-    set_number(header, "start_wall_ns", cursor_u64(cursor));
-    set_number(header, "start_ns", cursor_u64(cursor));
+    profile_set_number(header->profile, "clock", cursor_u32(cursor));
+    profile_set_number(header->profile, "start_wall_ns", cursor_u64(cursor));
+    profile_set_number(header->profile, "start_ns", cursor_u64(cursor));
 }
 
 static void read_text_feature(struct perf_header *header, uint64_t feature, const char *text)
@@ -142,7 +134,7 @@ static void read_feature(struct perf_header *header, uint64_t feature, struct cu
         read_text_feature(header, feature, read_string(cursor));
         break;
     case FEATURE_NRCPUS:
-        set_number(header, "cpus", cursor_u32(cursor));
+        profile_set_number(header->profile, "cpus", cursor_u32(cursor));
         break;
     case FEATURE_CMDLINE:
         read_command(header, cursor);

@@ -1,5 +1,9 @@
 #include "profile/profile.h"
 
+#include "base/text.h"
+
+#include <inttypes.h>
+
 static const struct {
     const char *name, *explanation;
 } causes[LOSS_CAUSE_COUNT] = {
@@ -73,6 +77,19 @@ const char *profile_property(const struct profile *profile, const char *key)
             return profile_text(profile, property->value);
     }
     return NULL;
+}
+
+void profile_set_number(struct profile *profile, const char *key, uint64_t number)
+{
+    OWNED_MEMORY char *text = string_format("%" PRIu64, number);
+    profile_set_property(profile, key, text);
+}
+
+uint64_t profile_number(const struct profile *profile, const char *key, uint64_t otherwise)
+{
+    const char *text = profile_property(profile, key);
+    uint64_t number;
+    return text && text_to_uint(text, &number) ? number : otherwise;
 }
 
 void profile_add_note(struct profile *profile, const char *kind, const char *text)

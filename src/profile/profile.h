@@ -171,6 +171,9 @@ string_id profile_intern(struct profile *profile, const char *text);
 void profile_set_property(struct profile *profile, const char *key, const char *value);
 /** NULL if it is not set. */
 const char *profile_property(const struct profile *profile, const char *key);
+void profile_set_number(struct profile *profile, const char *key, uint64_t number);
+/** A property that is a number, or @p otherwise. */
+uint64_t profile_number(const struct profile *profile, const char *key, uint64_t otherwise);
 /** A note that belongs to no time or CPU. Equal ones are kept once. */
 void profile_add_note(struct profile *profile, const char *kind, const char *text);
 void profile_attach(struct profile *profile, module_id module, struct span bytes);

@@ -76,9 +76,7 @@ static run_number add_run(struct coverage *coverage, const struct collector *col
                             .samples = collector->samples,
                             .source = REACH_FROM_RECORDING,
                             .name = strings_intern(&coverage->strings, text_file_name(path))};
-    const char *start = profile_property(collector->profile, "start_wall_ns");
-    if (start && !text_to_uint(start, &run.started_wall_ns))
-        run.started_wall_ns = 0;
+    run.started_wall_ns = profile_number(collector->profile, "start_wall_ns", 0);
     for (size_t i = 0; i < collector->samples_by_leaf_module.count; i++) {
         enum binary_kind kind = collector->profile->modules.items[i].kind;
         if (kind != BINARY_FILE && kind != BINARY_VDSO)

@@ -109,9 +109,9 @@ static void find_file(const struct jit_process *process, struct jit_file *file,
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
         return;
     /* An earlier process with this pid may have left it. */
-    const char *began = process->jit->is_live ? profile_property(profile, "start_wall_ns") : NULL;
-    uint64_t oldest_ns =
-        process->start_wall_ns || !began ? process->start_wall_ns : strtoull(began, NULL, 10);
+    uint64_t oldest_ns = process->start_wall_ns;
+    if (!oldest_ns && process->jit->is_live)
+        oldest_ns = profile_number(profile, "start_wall_ns", 0);
     if (timespec_ns(status.st_mtim) + TICK_NS < oldest_ns)
         return;
     if (status.st_uid == 0 || status.st_uid == process->user) {

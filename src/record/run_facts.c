@@ -2,24 +2,17 @@
 
 #include "base/clock.h"
 
-#include <inttypes.h>
 #include <sys/utsname.h>
-
-static void set_number(struct profile *profile, const char *key, uint64_t number)
-{
-    OWNED_MEMORY char *text = string_format("%" PRIu64, number);
-    profile_set_property(profile, key, text);
-}
 
 void run_facts_set_start(struct profile *profile, int clock)
 {
-    set_number(profile, "start_ns", clock_ns(clock));
-    set_number(profile, "start_wall_ns", clock_ns(CLOCK_REALTIME));
+    profile_set_number(profile, "start_ns", clock_ns(clock));
+    profile_set_number(profile, "start_wall_ns", clock_ns(CLOCK_REALTIME));
 }
 
 void run_facts_set_end(struct profile *profile, int clock)
 {
-    set_number(profile, "end_ns", clock_ns(clock));
+    profile_set_number(profile, "end_ns", clock_ns(clock));
 }
 
 void run_facts_forget_times(struct profile *profile)
@@ -43,14 +36,14 @@ void run_facts_describe(struct profile *profile, const struct record_settings *s
     profile_set_property(profile, "host", system.nodename);
     profile_set_property(profile, "kernel", system.release);
     profile_set_property(profile, "arch", system.machine);
-    set_number(profile, "cpus", sysconf(_SC_NPROCESSORS_ONLN));
-    set_number(profile, "clock", sources->clock);
+    profile_set_number(profile, "cpus", sysconf(_SC_NPROCESSORS_ONLN));
+    profile_set_number(profile, "clock", sources->clock);
     run_facts_set_start(profile, sources->clock);
     for (size_t i = 0; i < count; i++) {
         if (!sources[i].scope.shard_count)
             continue;
-        set_number(profile, "shard_count", sources[i].scope.shard_count);
-        set_number(profile, "shard_chosen", sources[i].scope.shard_chosen);
+        profile_set_number(profile, "shard_count", sources[i].scope.shard_count);
+        profile_set_number(profile, "shard_chosen", sources[i].scope.shard_chosen);
     }
     SCOPED(buffer) struct buffer command = {0};
     for (char *const *word = sources->command; word && *word; word++) {

@@ -172,18 +172,11 @@ static struct error *add_named(const struct record_settings *settings, struct sa
 static struct error *add_requested(const struct record_settings *settings,
                                    struct sampling *sampling, const struct event_request *request)
 {
-    size_t first = sampling->events.count, filtered = 0;
+    size_t first = sampling->events.count;
     TRY(add_named(settings, sampling, request->names));
-    for (size_t at = first; request->filter && at < sampling->events.count; at++) {
-        struct event_spec *event = &sampling->events.items[at];
-        if (event->attr.type == PERF_TYPE_TRACEPOINT) {
-            event->filter = string_copy(request->filter);
-            filtered++;
-        }
-    }
-    if (request->filter && !filtered)
-        return error_usage("--filter is for tracepoints, and '%s' has none", request->names);
-    return NULL;
+    if (!request->filter)
+        return NULL;
+    return error_wrap(event_list_filter(&sampling->events, first, request->filter), "--filter");
 }
 
 /* Blocked time can only be added to another time. */
