@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -62,3 +63,10 @@ def compile_program(output, *arguments, compiler="gcc"):
     run(compiler, "-O2", "-fomit-frame-pointer", "-D_GNU_SOURCE", "-pthread", "-o", output,
         *arguments, cwd=PROGRAMS)
     return output
+
+
+def commands(*parent):
+    """Every command that the help leads to, as a tuple of words: (), ("reach",), ("reach", ...)."""
+    yield parent
+    for name in re.findall(r"^  ([a-z]+)  ", sonde(*parent, "--help").stdout, re.M):
+        yield from commands(*parent, name)

@@ -22,6 +22,51 @@ void options_extend(const struct option_extension *extension)
     next_extension = extension;
 }
 
+/* These too pass by code that does not know of them: the command, and an option's parser. */
+static struct option_survey *current_survey;
+static option_texts *offered_choices;
+
+void options_survey_into(struct option_survey *survey)
+{
+    current_survey = survey;
+}
+
+void options_name_subcommands(const struct command *subcommands, size_t count)
+{
+    if (!current_survey)
+        return;
+    current_survey->subcommands = subcommands;
+    current_survey->subcommand_count = count;
+}
+
+void option_survey_deinit(struct option_survey *survey)
+{
+    vector_each (option, &survey->options)
+        vector_free(&option->choices);
+    vector_free(&survey->options);
+}
+
+/* Only its parser knows an option's fixed values. It shows them when it is given another. */
+static option_texts ask_for_choices(const struct option_spec *spec, void *settings)
+{
+    option_texts choices = {0};
+    offered_choices = &choices;
+    if (spec->value)
+        error_discard(spec->parse("?", (char *)settings + spec->offset));
+    offered_choices = NULL;
+    return choices;
+}
+
+static struct error *take_survey(const struct parser *parser, struct option_survey *survey)
+{
+    *survey = (struct option_survey){*parser->usage};
+    vector_each (group, &parser->groups)
+        for (const struct option_spec *spec = group->specs; spec->name; spec++)
+            vector_push(&survey->options,
+                        (struct surveyed_option){spec, ask_for_choices(spec, group->settings)});
+    return error_new("the command was only surveyed");
+}
+
 static void parser_deinit(struct parser *parser)
 {
     vector_free(&parser->groups);
@@ -137,6 +182,8 @@ struct error *options_parse(int argc, char **argv, const struct usage *usage,
     for (size_t i = 0; extension && extension->tables[i]; i++)
         vector_push(&parser.groups,
                     (struct option_group){extension->tables[i], extension->settings});
+    if (current_survey)
+        return take_survey(&parser, current_survey);
     TRY(parse_words(&parser));
     if (operands)
         *operands = parser.call.operands;
@@ -211,6 +258,8 @@ struct error *option_seconds(const char *text, void *target)
 
 struct error *option_choose(const char *text, const char *const *names, size_t count, size_t *index)
 {
+    for (size_t i = 0; offered_choices && i < count; i++)
+        vector_push(offered_choices, names[i]);
     SCOPED(buffer) struct buffer known = {0};
     for (*index = 0; *index < count; ++*index) {
         if (strcmp(text, names[*index]) == 0)

@@ -1,8 +1,10 @@
-/* Options as tables, from which both the parser and the help text follow. */
+/* Options as tables, from which the parser, the help, the man pages and completions follow. */
 #pragma once
 
 #include "base/error.h"
 #include "base/vector.h"
+
+struct command;
 
 /** Parse @p text, which is NULL for a flag, into @p target. */
 typedef struct error *option_parser(const char *text, void *target);
@@ -73,6 +75,25 @@ void options_extend(const struct option_extension *extension);
 
 typedef VECTOR(const char *) option_texts;
 typedef VECTOR(int32_t) option_ids;
+
+struct surveyed_option {
+    const struct option_spec *spec;
+    option_texts choices; /* what its parser offers to option_choose(), if anything */
+};
+
+/** What a command takes: options, or else commands of its own. All that it points to is static. */
+struct option_survey {
+    struct usage usage;
+    VECTOR(struct surveyed_option) options;
+    const struct command *subcommands;
+    size_t subcommand_count;
+};
+
+/** Have options_parse() fill in @p survey and fail, so that no command acts. NULL ends that. */
+void options_survey_into(struct option_survey *survey);
+/** For a command that has commands of its own: tell a survey of them, if one is being taken. */
+void options_name_subcommands(const struct command *subcommands, size_t count);
+void option_survey_deinit(struct option_survey *survey);
 
 option_parser option_flag;      /* bool, set */
 option_parser option_flag_off;  /* bool, cleared */

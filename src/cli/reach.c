@@ -161,6 +161,7 @@ static const struct command subcommands[] = {
 
 static struct error *run(int argc, char **argv, int *status)
 {
+    options_name_subcommands(subcommands, ARRAY_COUNT(subcommands));
     if (argc < 2)
         return error_usage("name one of record, merge, report and order; see 'sonde reach --help'");
     for (size_t i = 0; i < ARRAY_COUNT(subcommands); i++) {

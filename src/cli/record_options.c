@@ -119,6 +119,7 @@ static struct error *parse_shard(const char *text, void *target)
 const struct option_spec record_options[] = {
     {"event", 'e', "EVENT,...", parse_event, 0, "what to sample (cycles, or else cpu-clock)"},
     {"filter", 0, "EXPRESSION", parse_filter, 0, "for the tracepoints of the last -e"},
+    {"tp-filter", 0, "EXPRESSION", parse_filter, 0},
     {"off-cpu", 0, NULL, option_flag, AT(off_cpu), "also the time for which threads are blocked"},
     {"trace-offcpu", 0, NULL, option_flag, AT(off_cpu)},
     {"freq", 'F', "HZ", parse_frequency, AT(frequency),
