@@ -1,11 +1,13 @@
 # The front door. CMake and Ninja do the building.
 BUILD ?= build
-PREFIX ?= /usr/local
 # The distribution's interpreter is the one that sees the packages of `make deps`.
 PYTHON ?= /usr/bin/python3
 CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
+# What is fetched goes into the user's cache, or into the build tree for a user without a home.
+export XDG_CACHE_HOME := $(or $(XDG_CACHE_HOME),$(shell test -w "$$HOME" && echo "$$HOME/.cache"),$\
+	$(abspath $(BUILD))/cache)
 
-.PHONY: all checked deps demo test test-sanitized lint format bench install clean
+.PHONY: all checked deps demo test test-sanitized lint format bench clean
 
 all:
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -B $(BUILD)
@@ -27,7 +29,8 @@ demo:
 	$(BUILD)/sonde report -i $(BUILD)/demo.data --limit 20
 
 test: deps
-	@$(MAKE) --no-print-directory checked agents guests
+	@$(MAKE) --no-print-directory checked $(WITH_COMPILER:%=static-%) \
+		$(if $(shell command -v apt-get),guests)
 	ctest --test-dir $(BUILD) --output-on-failure
 	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2 --dist loadfile
 
@@ -50,9 +53,6 @@ format:
 bench: deps
 	@$(MAKE) --no-print-directory checked
 	SONDE_BUILD=$(BUILD) $(PYTHON) bench/run.py $(ONLY)
-
-install: all
-	cmake --install $(BUILD) --prefix $(PREFIX)
 
 clean:
 	rm -rf $(BUILD)

@@ -17,13 +17,6 @@ set_target_properties(sonde-reach-static PROPERTIES OUTPUT_NAME sonde-reach)
 install(TARGETS sonde-reach-static)
 install(FILES include/sonde/reach.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sonde)
 
-# The file finds its prefix from where it lies, as `cmake --install --prefix` comes after this.
-file(RELATIVE_PATH prefix_from_pkgconfig ${CMAKE_INSTALL_FULL_LIBDIR}/pkgconfig
-     ${CMAKE_INSTALL_PREFIX})
-string(REGEX REPLACE "/$" "" prefix_from_pkgconfig ${prefix_from_pkgconfig})
-configure_file(cmake/sonde-reach.pc.in sonde-reach.pc @ONLY)
-install(FILES ${PROJECT_BINARY_DIR}/sonde-reach.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
-
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(src/record/preload.c PROPERTIES
                             COMPILE_DEFINITIONS LIBDIR_FROM_BINDIR="${libdir_from_bindir}")

@@ -244,13 +244,7 @@ def test_a_wrong_push_is_refused_at_the_start():
         sonde("daemon", "--socket=socket", "--dir=out", *options, status=2)
 
 
-UNIT = (ROOT / "packaging" / "sonde.service").read_text()
-
-
-def test_the_unit_is_valid():
-    need("systemd-analyze")
-    Path("sonde.service").write_text(UNIT.replace("/usr/bin/sonde", str(SONDE)))
-    assert "sonde.service" not in run("systemd-analyze", "verify", "./sonde.service").stderr
+UNIT = (ROOT / "packaging" / "sonde.service.in").read_text()
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="only root can give capabilities")

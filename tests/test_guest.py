@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import guest
-from support import BUILD, ROOT, run, sonde
+from support import run, sonde
 
 
 @pytest.mark.parametrize("arch", ["x86_64", "aarch64", "arm"])
@@ -16,15 +16,6 @@ def test_agent_is_small_stripped_and_static(arch):
     assert " .text " in listing
     assert "INTERP" not in listing and "DYNAMIC" not in listing and ".symtab" not in listing
     assert guest.agent(arch).stat().st_size <= 4_000_000
-
-
-def test_install_carries_the_agents():
-    guest.need("aarch64")
-    if not os.access(BUILD, os.W_OK):
-        pytest.skip("installing writes a manifest into the build tree, which is another user's")
-    built = guest.agent("aarch64")
-    run("make", "-C", ROOT, "-o", "all", "install", f"BUILD={BUILD}", f"PREFIX={Path.cwd()}")
-    assert Path("lib/sonde/agents/aarch64/sonde").read_bytes() == built.read_bytes()
 
 
 def test_script_takes_files_and_gives_back_files_output_and_status():

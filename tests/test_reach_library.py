@@ -10,7 +10,7 @@ import pytest
 
 import guest
 from reach_support import build_family, copy_files, modules, reached
-from support import BUILD, PROGRAMS, ROOT, TIMEOUT, compile_program, need, run, sonde
+from support import BUILD, PROGRAMS, ROOT, TIMEOUT, compile_program, run, sonde
 
 SHARED = BUILD / "libsonde-reach.so"
 STATIC = BUILD / "libsonde-reach.a"
@@ -138,24 +138,6 @@ def test_bad_environment_is_named_and_the_program_runs_on():
 def test_static_program_is_refused_with_the_reason(tmp_path):
     program = compile_program(tmp_path / "calls", "-static", "reach_calls.c")
     assert "statically linked" in sonde("reach", "record", "--", program, status=1).stderr
-
-
-def test_installed_prefix_serves_sonde_and_pkg_config(tmp_path):
-    need("cmake", "pkg-config", "g++")
-    if not os.access(BUILD, os.W_OK):
-        pytest.skip("cmake --install writes its manifest in the build directory")
-    prefix = tmp_path / "prefix"
-    run("cmake", "--install", BUILD, "--prefix", prefix)
-    maps = run(prefix / "bin/sonde", "reach", "record", "--", "cat", "/proc/self/maps").stdout
-    assert re.search(rf"{prefix}/lib.*/libsonde-reach\.so", maps)
-
-    directory = next(prefix.rglob("sonde-reach.pc")).parent
-    flags = run("pkg-config", "--cflags", "--libs", "sonde-reach",
-                env={**os.environ, "PKG_CONFIG_PATH": str(directory)}).stdout.split()
-    Path("user.cc").write_text("#include <sonde/reach.h>\nint main() { sonde_reach_start(nullptr);"
-                               " return sonde_reach_is_enabled(); }\n")
-    run("g++", "-Wall", "-Wpedantic", "-Werror", "user.cc", *flags, f"-Wl,-rpath,{directory}/..")
-    run("./a.out", status=1)
 
 
 def test_samples_on_arm_and_aarch64(tmp_path):

@@ -22,6 +22,11 @@ missing=$(echo "$wanted" | grep -vxF "$installed" | xargs)
 echo "Installing: $missing"
 as_root=
 [ "$(id -u)" -eq 0 ] || as_root=sudo
+if ! $as_root true; then
+    echo "Going on without them, as that takes root. Tests that need them will be skipped." >&2
+    echo "Root can install them with: apt-get install --no-install-recommends $missing" >&2
+    exit 0
+fi
 $as_root apt-get update -qq
 # shellcheck disable=SC2086 # one argument for each package
 $as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing

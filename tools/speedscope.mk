@@ -5,7 +5,8 @@ $(SPEEDSCOPE):
 	@if command -v npm >/dev/null; then \
 		echo "Installing: speedscope, from npm, in $(BUILD)/speedscope"; \
 		npm install --prefix $(BUILD)/speedscope --ignore-scripts --no-audit --no-fund \
-			--loglevel=error speedscope@1.25.0; \
+			--loglevel=error speedscope@1.25.0 || \
+			echo "Going on without it: its test will be skipped." >&2; \
 	fi
 
 test: $(SPEEDSCOPE)

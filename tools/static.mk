@@ -9,20 +9,24 @@ TRIPLET_arm = arm-linux-gnueabihf
 DEBIAN_x86_64 = amd64
 DEBIAN_aarch64 = arm64
 DEBIAN_arm = armhf
+WITH_COMPILER = $(foreach agent,$(AGENTS),\
+	$(if $(filter $(NATIVE),$(agent))$(shell command -v $(TRIPLET_$(agent))-gcc),$(agent)))
 
 .PHONY: static agents guests $(AGENTS:%=static-%)
 
 static: $(addprefix static-,$(filter $(AGENTS),$(ARCH)))
 	$(if $^,,$(error ARCH must be one of: $(AGENTS)))
 
-agents: $(AGENTS:%=static-%)
+agents:
+	@tools/deps.sh build cross
+	@$(MAKE) --no-print-directory $(AGENTS:%=static-%)
 
 # A tree is configured afresh when its settings change, as they do with the list of libraries.
 $(AGENTS:%=static-%): static-%:
 	@set -e; tree=$(BUILD)/$@; settings="-DSONDE_STATIC=ON -DCMAKE_BUILD_TYPE=Release"; \
 	if [ $* != $(NATIVE) ]; then \
 		command -v $(TRIPLET_$*)-gcc >/dev/null || \
-			{ echo "$(TRIPLET_$*)-gcc is missing: run make deps" >&2; exit 1; }; \
+			{ echo "$(TRIPLET_$*)-gcc is missing: run make agents" >&2; exit 1; }; \
 		settings="$$settings -DCMAKE_TOOLCHAIN_FILE=cmake/toolchain/debian.cmake \
 			-DSONDE_TRIPLET=$(TRIPLET_$*) \
 			-DSONDE_SYSROOT=$$(tools/foreign.sh sysroot $(DEBIAN_$*))"; \

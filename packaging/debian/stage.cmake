@@ -1,0 +1,8 @@
+# CPack runs this on the installed tree, to make it follow Debian's policy.
+file(GLOB_RECURSE pages ${CPACK_TEMPORARY_DIRECTORY}/*.[13])
+list(FILTER pages INCLUDE REGEX "/share/man/")
+execute_process(COMMAND gzip -9n ${pages} COMMAND_ERROR_IS_FATAL ANY)
+
+# Debian's zsh looks for site-functions under /usr/local alone.
+set(zsh ${CPACK_TEMPORARY_DIRECTORY}/usr/share/zsh)
+file(RENAME ${zsh}/site-functions ${zsh}/vendor-completions)
