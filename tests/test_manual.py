@@ -1,0 +1,33 @@
+"""The manual and the man pages' examples name only commands, options and pages that exist."""
+
+import re
+
+from support import ROOT, commands, sonde
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_examples_use_real_options():
+    known, uses = set(commands()), set()
+    for page in [*PAGES, *ROOT.glob("packaging/man/*.roff")]:
+        text = page.read_text().replace("\\-", "-").replace("\\f", "`")
+        for call in re.findall(r"(?:^ *|`B?|[|&] )sonde ([a-z][^`|&#\n]*)", text, re.M):
+            words = call.split(" -- ")[0].split()
+            command = tuple(words[:2] if tuple(words[:2]) in known else words[:1])
+            uses |= {(command, word) for word in words if re.fullmatch(r"-\w|--[\w-]+", word)}
+            assert command in known or command[0] in ("complete", "man-page"), f"{page}: {call}"
+    assert len(uses) > 50
+    for command, option in uses:
+        # The first is taken for the option's value, if it has one.
+        assert "unknown option" not in sonde(*command, option, "-h", "-h", status=None).stderr
+
+
+def test_links_lead_somewhere():
+    for page in PAGES:
+        for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), f"{page} links to {path}"
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M)
+                assert anchor in [re.sub(r"[^\w -]", "", text).replace(" ", "-")
+                                  for text in headings], f"{page} links to {path}#{anchor}"
