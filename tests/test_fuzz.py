@@ -1,0 +1,36 @@
+"""Each fuzz target, on its seeds and on mutations of them that are the same each time."""
+
+import os
+
+import pytest
+
+import fuzz_seeds
+from support import BUILD, ROOT, need, run
+
+RUNS = {"recording": 600, "perf": 1200, "folded": 400, "config": 2000, "reach": 1000, "jit": 3000,
+        "expression": 10000, "unwind": 1000, "elf": 1000, "daemon": 2000}
+
+
+@pytest.fixture(scope="module")
+def seeds(tmp_path_factory):
+    need("gcc", "clang", "ld.lld", "llvm-dwp", "llvm-readelf")
+    return fuzz_seeds.make(tmp_path_factory.mktemp("fuzz") / "seeds")
+
+
+def accepted(seeds, target, runs, inputs):
+    """How many inputs got past the parser's checks. A failure leaves its input in `current`."""
+    done = run(BUILD / "sonde-fuzz", runs, *inputs, cwd=seeds[1], errors="replace",
+               env={**os.environ, "SONDE_FUZZ_TARGET": target, "TMPDIR": os.getcwd()})
+    return int(done.stdout.split()[0])
+
+
+def test_every_target_has_seeds_and_is_run(seeds):
+    sources = {path.stem for path in (ROOT / "fuzz").glob("*.c")
+               if "\nFUZZ_TARGET(" in path.read_text()}
+    assert sources == set(RUNS) == {path.name for path in seeds[0].iterdir()}
+
+
+@pytest.mark.parametrize("target", RUNS)
+def test_mutations(seeds, target):
+    inputs = sorted((seeds[0] / target).iterdir())
+    assert accepted(seeds, target, RUNS[target], inputs) >= RUNS[target] / 10
