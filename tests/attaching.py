@@ -1,6 +1,7 @@
 """Recording programs that already run."""
 
 import os
+import signal
 import subprocess
 from collections import Counter
 from contextlib import contextmanager
@@ -34,6 +35,17 @@ def started(*command, **options):
     with running(*command, **options) as child:
         assert child.stdout.readline(), child.stderr.read()
         yield child
+
+
+@contextmanager
+def stopped(child):
+    """All its threads stand still within the block."""
+    child.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, child.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        child.send_signal(signal.SIGCONT)
 
 
 def recorder(*options, program=SONDE, **popen_options):

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("support", "recording")
+pytest.register_assert_rewrite("support", "recording", "endings")
 
 # A sanitizer's finding must not pass for one of Sonde's own exit statuses.
 os.environ["ASAN_OPTIONS"] = "exitcode=99"

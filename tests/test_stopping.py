@@ -7,48 +7,17 @@ import select
 import shutil
 import signal
 import subprocess
-import time
 from pathlib import Path
 
 import pytest
+from configs import wait_for
+from endings import FAMILY, assert_family_is_gone, assert_one_line, is_running
 from recording import ordinary_user, with_leaf
 from support import SONDE, TIMEOUT, read_samples, run, sonde, sonde_json
-
-# A child, an orphan in a session of its own, and one that ignores every polite signal.
-FAMILY = """
-sleep 300 & echo $! >> pids
-(setsid sleep 300 & echo $! >> pids)
-(trap '' INT TERM HUP; exec sleep 300) & echo $! >> pids
-echo $$ >> pids
-exec "$0" chain 300
-"""
-
-
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def samples_so_far():
     return sonde_json("info")["samples"] if os.path.exists("sonde.data") else 0
-
-
-def is_running(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rsplit(")")[-1].split()[0] != "Z"
-    except OSError:
-        return False
-
-
-def assert_family_is_gone():
-    pids = Path("pids").read_text().split()
-    assert len(pids) == 4 and not any(is_running(pid) for pid in pids)
-
-
-def assert_one_line(done, cause):
-    assert len(done.stderr.splitlines()) == 1 and cause in done.stderr
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -56,7 +25,7 @@ def test_a_signal_finishes_the_file_and_leaves_nothing_running(scenes, number):
     with subprocess.Popen(["sleep", "300"]) as bystander:
         recorder = subprocess.Popen([SONDE, "record", "--", "sh", "-c", FAMILY, scenes],
                                     preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
-        wait_until(lambda: samples_so_far() > 50)
+        wait_for(lambda: samples_so_far() > 50)
         recorder.send_signal(number)
         status = recorder.wait(TIMEOUT)
         survived = bystander.poll() is None
@@ -121,13 +90,13 @@ def test_progress_goes_only_to_a_terminal():
 def test_a_killed_recorder_leaves_a_readable_file(scenes):
     shutil.copy(scenes, "app")
     with subprocess.Popen([SONDE, "record", "--", "./app", "chain", "300"]) as recorder:
-        wait_until(lambda: samples_so_far() > 100)
+        wait_for(lambda: samples_so_far() > 100)
         recorder.kill()
     os.remove("app")
     assert sonde_json("info")["interrupted"]
     assert "interrupted" in sonde("report").stderr
     pid = with_leaf(read_samples("sonde.data"), "leaf", least=50)[0]["pid"]
-    wait_until(lambda: not is_running(pid))
+    wait_for(lambda: not is_running(pid))
 
 
 def test_a_file_size_limit_ends_the_recording_and_the_command(scenes):

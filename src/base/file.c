@@ -11,7 +11,7 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
-enum { READ_SIZE = 64 * 1024 };
+enum { STREAM_BLOCK = 4 << 20 };
 
 struct error *file_read(const char *path, struct buffer *out)
 {
@@ -97,20 +97,45 @@ bool mapped_file_init(struct mapped_file *file, int fd, uint64_t size)
         return false;
     }
     void *bytes = size ? mmap(NULL, size, PROTECTION, MAP_PRIVATE | MAP_NORESERVE, fd, 0) : NULL;
+    /* A file may be too large for the address space; any other would just lose its names. */
+    if (bytes == MAP_FAILED && sizeof(size_t) == 8 && size <= UINT32_MAX)
+        memory_check_errno();
     if (bytes == MAP_FAILED)
         return false;
     file->span = (struct span){bytes, size};
     return true;
 }
 
+/* Less than a whole block only at the end. */
+static ssize_t read_block(int fd, uint8_t *block)
+{
+    ssize_t size = 0, got = 1;
+    while (size < STREAM_BLOCK && got) {
+        if ((got = TEMP_FAILURE_RETRY(read(fd, block + size, STREAM_BLOCK - size))) < 0)
+            return -1;
+        size += got;
+    }
+    return size;
+}
+
+/* Readers go over their input more than once. A long one waits on disk, where there is one. */
 static struct error *map_stream(struct mapped_file *file, int fd, const char *path)
 {
-    OWNED_FD int copy = memfd_create("input", MFD_CLOEXEC);
-    OWNED_MEMORY uint8_t *block = memory_new(READ_SIZE, 1);
+    const char *directory = getenv("TMPDIR") ?: "/var/tmp";
+    OWNED_FD int copy = -1;
+    OWNED_MEMORY uint8_t *block = memory_resize(NULL, STREAM_BLOCK, 1);
     uint64_t size = 0;
-    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(fd, block, READ_SIZE))); size += got) {
-        if (got < 0 || !fd_write_all(copy, (struct span){block, got}))
+    for (ssize_t got = STREAM_BLOCK; got == STREAM_BLOCK; size += got) {
+        if ((got = read_block(fd, block)) < 0)
             return error_errno("cannot read %s", path);
+        if (!size && got == STREAM_BLOCK)
+            copy = open(directory, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);
+        if (copy < 0) {
+            copy = memfd_create("input", MFD_CLOEXEC);
+            directory = "memory";
+        }
+        if (!fd_write_all(copy, (struct span){block, got}))
+            return error_errno("cannot keep a copy of %s in %s", path, directory);
     }
     return mapped_file_init(file, copy, size) ? NULL : error_errno("cannot map %s", path);
 }
@@ -125,7 +150,7 @@ struct error *mapped_file_open(struct mapped_file *file, const char *path)
     if (S_ISCHR(status.st_mode))
         return error_new("cannot read %s: it is a terminal or a device", path);
     if (!S_ISREG(status.st_mode) || !status.st_size)
-        return map_stream(file, fd, path);
+        return map_stream(file, fd, is_standard_input ? "standard input" : path);
     return mapped_file_init(file, fd, status.st_size) ? NULL : error_errno("cannot map %s", path);
 }
 

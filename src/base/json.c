@@ -2,6 +2,16 @@
 
 #include "base/text.h"
 
+static void *allocate(size_t size)
+{
+    return memory_resize(NULL, size, 1);
+}
+
+void json_check_allocations(void)
+{
+    json_set_alloc_funcs(allocate, free);
+}
+
 json_t *json_text(const char *text)
 {
     if (!text || !*text)

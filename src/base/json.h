@@ -6,6 +6,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
+/** Call it first: jansson leaves out what it finds no memory for, and most callers cannot tell. */
+void json_check_allocations(void);
 /** Outside text as a JSON string, which must be valid UTF-8. NULL and "" are unknown: null. */
 json_t *json_text(const char *text);
 /** A count. jansson's integers are signed, so it saturates. */

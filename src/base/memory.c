@@ -1,5 +1,6 @@
 #include "base/memory.h"
 
+#include <errno.h>
 #include <malloc.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -32,6 +33,12 @@ void *memory_checked(void *allocation)
         return allocation;
     exhaustion_handler();
     abort();
+}
+
+void memory_check_errno(void)
+{
+    if (errno == ENOMEM)
+        memory_checked(NULL);
 }
 
 void *memory_new(size_t count, size_t size)

@@ -19,6 +19,9 @@
 void memory_on_exhaustion(void (*handler)(void));
 /** Pass on a library's allocation, treating NULL as exhaustion. */
 void *memory_checked(void *allocation) __attribute__((returns_nonnull));
+/** After a library has failed: treat ENOMEM as exhaustion. Clear errno before the library's call.
+ */
+void memory_check_errno(void);
 /** Zeroed memory for @p count items. */
 void *memory_new(size_t count, size_t size) __attribute__((returns_nonnull));
 void *memory_resize(void *old, size_t count, size_t size) __attribute__((returns_nonnull));

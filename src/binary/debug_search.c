@@ -71,10 +71,10 @@ static struct image *unpack_mini(struct image *image)
 {
     struct span packed = image_section(image, ".gnu_debugdata").bytes;
     lzma_stream stream = {.next_in = packed.bytes, .avail_in = packed.size};
-    if (!packed.size || lzma_stream_decoder(&stream, MOST_MINI_BYTES, 0) != LZMA_OK)
+    if (!packed.size)
         return NULL;
     SCOPED(buffer) struct buffer bytes = {0};
-    lzma_ret result = LZMA_OK;
+    lzma_ret result = lzma_stream_decoder(&stream, MOST_MINI_BYTES, 0);
     while (result == LZMA_OK && bytes.count < MOST_MINI_BYTES) {
         vector_reserve(&bytes, bytes.count + XZ_BLOCK);
         stream.next_out = bytes.items + bytes.count;
@@ -83,6 +83,8 @@ static struct image *unpack_mini(struct image *image)
         bytes.count = stream.total_out;
     }
     lzma_end(&stream);
+    if (result == LZMA_MEM_ERROR)
+        memory_checked(NULL);
     return result == LZMA_STREAM_END ? image_from_buffer(&bytes) : NULL;
 }
 

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "binary/unpack.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <xxhash.h>
@@ -26,6 +27,14 @@ static void read_program_header(struct image *image, const GElf_Phdr *header)
     }
 }
 
+/* With the file's last bytes, as a rule a section header, which are zeros once it has shrunk. */
+static uint64_t hash_witness(const struct image *image)
+{
+    size_t tail = MIN(image->bytes.size, sizeof(Elf64_Shdr));
+    return XXH3_64bits_withSeed(image->witness.bytes, image->witness.size,
+                                XXH3_64bits(image->bytes.bytes + image->bytes.size - tail, tail));
+}
+
 static bool read_headers(struct image *image)
 {
     GElf_Ehdr header;
@@ -33,7 +42,10 @@ static bool read_headers(struct image *image)
     elf_version(EV_CURRENT);
     if (!span_starts_with(image->bytes, ELFMAG, SELFMAG))
         return false;
+    errno = 0;
     image->elf = elf_memory((char *)image->bytes.bytes, image->bytes.size);
+    if (!image->elf)
+        memory_check_errno();
     if (!image->elf || !gelf_getehdr(image->elf, &header) ||
         header.e_ident[EI_DATA] != ELFDATA2LSB || elf_getphdrnum(image->elf, &count) != 0)
         return false;
@@ -49,7 +61,7 @@ static bool read_headers(struct image *image)
         struct span notes = image_section(image, ".note.gnu.build-id").bytes;
         image->build_id = build_id_from_notes(notes);
     }
-    image->witness_hash = XXH3_64bits(image->witness.bytes, image->witness.size);
+    image->witness_hash = hash_witness(image);
     return true;
 }
 
@@ -126,7 +138,7 @@ void image_destroy(struct image *image)
 
 bool image_is_intact(const struct image *image)
 {
-    return XXH3_64bits(image->witness.bytes, image->witness.size) == image->witness_hash;
+    return hash_witness(image) == image->witness_hash;
 }
 
 static bool is_gnu_compressed_name(const char *found, const char *wanted)

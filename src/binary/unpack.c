@@ -1,11 +1,13 @@
 #include "binary/unpack.h"
 
+#include <errno.h>
 #include <libdeflate.h>
 #include <zstd.h>
 
 enum {
     METHOD_ZLIB = 1,
     METHOD_ZSTD = 2,
+    USUAL_RATIO = 32,  /* more than debug information reaches */
     MOST_RATIO = 1032, /* the best that zlib can do */
 };
 
@@ -35,10 +37,13 @@ struct span unpack_section(struct span stored, enum packing packing)
     }
     stored = cursor_take(&cursor, cursor.left);
     /* A damaged size must not pass for exhausted memory, so the allocation is allowed to fail. */
+    errno = 0;
     OWNED_MEMORY uint8_t *bytes =
         size && size == (size_t)size && size / MOST_RATIO <= stored.size ? malloc(size) : NULL;
     bool is_whole = bytes && (method == METHOD_ZSTD
                                   ? ZSTD_decompress(bytes, size, stored.bytes, stored.size) == size
                                   : method == METHOD_ZLIB && inflate_all(stored, bytes, size));
+    if (!is_whole && size / USUAL_RATIO <= stored.size)
+        memory_check_errno();
     return is_whole ? (struct span){MOVE(bytes), size} : (struct span){0};
 }

@@ -2,7 +2,9 @@
 
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
+#include <sys/stat.h>
 
 void cli_say(const char *format, ...)
 {
@@ -29,9 +31,15 @@ struct error *cli_open_output(const char *path, FILE **out)
 struct error *cli_close_output(FILE *out, const char *path)
 {
     bool failed = fflush(out) != 0 || ferror(out);
-    if (out != stdout)
-        failed |= fclose(out) != 0;
-    if (!failed)
+    if (out == stdout)
+        return failed ? error_errno("cannot write standard output") : NULL;
+    bool was_appended_to = fcntl(fileno(out), F_GETFL) & O_APPEND;
+    if (fclose(out) == 0 && !failed)
         return NULL;
-    return error_errno("cannot write %s", is_standard_output(path) ? "standard output" : path);
+    struct error *error = error_errno("cannot write %s", path);
+    /* Half of a file of lines would pass for the whole. */
+    struct stat status;
+    if (!was_appended_to && lstat(path, &status) == 0 && S_ISREG(status.st_mode))
+        unlink(path);
+    return error;
 }

@@ -20,8 +20,6 @@ struct command {
 
 /** Print one line on standard error. Outside text in it is made safe. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1);
-/** Set a function to call before Sonde exits for lack of memory. It must not allocate. */
-void cli_on_fatal(void (*last_words)(void *), void *context);
 
 /** Open a result file. NULL and `-` are standard output. */
 MUST_CHECK struct error *cli_open_output(const char *path, FILE **out);

@@ -1,20 +1,33 @@
+#include "base/json.h"
+#include "base/last_words.h"
 #include "cli/commands.h"
 
-static void (*fatal_last_words)(void *);
-static void *fatal_context;
-
-void cli_on_fatal(void (*last_words)(void *), void *context)
-{
-    fatal_last_words = last_words;
-    fatal_context = context;
-}
+#include <fcntl.h>
+#include <signal.h>
 
 static void out_of_memory(void)
 {
+    last_words_say_all();
     fputs("sonde: out of memory\n", stderr);
-    if (fatal_last_words)
-        fatal_last_words(fatal_context);
     _exit(STATUS_FAILURE);
+}
+
+/* Else a file could get the number of a closed stream, and messages would be written into it. */
+static void hold_closed_streams(void)
+{
+    int fd;
+    while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    fd_cleanup(&fd);
+}
+
+/* A write beyond `ulimit -f` then fails as on a full disk. A launched command gets a clear mask. */
+static void block_file_size_signal(void)
+{
+    sigset_t blocked;
+    sigemptyset(&blocked);
+    sigaddset(&blocked, SIGXFSZ);
+    sigprocmask(SIG_BLOCK, &blocked, NULL);
 }
 
 static void print_commands(FILE *out)
@@ -45,6 +58,9 @@ static struct error *run(int argc, char **argv, int *status)
 int main(int argc, char **argv)
 {
     memory_on_exhaustion(out_of_memory);
+    json_check_allocations();
+    hold_closed_streams();
+    block_file_size_signal();
     int status = 0;
     OWNED(error) struct error *error = run(argc - 1, argv + 1, &status);
     if (!error)

@@ -25,6 +25,8 @@ void top_screen_draw(struct top_view *view __attribute__((unused)),
 
 #else
 
+#include "base/last_words.h"
+
 #define NCURSES_WIDECHAR 1
 #include <curses.h>
 #include <locale.h>
@@ -37,6 +39,7 @@ enum { ESCAPE = 27, DELETE = 127, ESCAPE_DELAY_MS = 25, MOST_KEYS = 4 };
 
 struct top_screen {
     SCREEN *terminal;
+    struct last_words last_words;
 };
 
 static const int keys[TOP_QUIT + 1][MOST_KEYS] = {
@@ -90,9 +93,9 @@ struct error *top_screen_create(struct top_screen **out)
     keypad(stdscr, true);
     nodelay(stdscr, true);
     set_escdelay(ESCAPE_DELAY_MS);
-    cli_on_fatal(restore, NULL);
     on_fatal_signals(restore_and_die);
     *out = memory_copy(&(struct top_screen){terminal}, sizeof **out);
+    last_words_add(&(*out)->last_words, restore, NULL);
     return NULL;
 }
 
@@ -101,7 +104,7 @@ void top_screen_destroy(struct top_screen *screen)
     if (!screen)
         return;
     on_fatal_signals(SIG_DFL);
-    cli_on_fatal(NULL, NULL);
+    last_words_withdraw(&screen->last_words);
     endwin();
     delscreen(screen->terminal);
     free(screen);

@@ -1,5 +1,7 @@
 #include "import/perf_stream.h"
 
+#include <errno.h>
+
 #include "import/perf_types.h"
 
 #include <zstd.h>
@@ -70,8 +72,11 @@ static bool unpack_more(struct perf_stream *stream)
     vector_reserve(unpacked, unpacked->count + UNPACK_BYTES);
     ZSTD_inBuffer in = {stream->packed.bytes, stream->packed.size};
     ZSTD_outBuffer out = {unpacked->items + unpacked->count, UNPACK_BYTES};
-    if (ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &in)))
+    errno = 0;
+    if (ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &in))) {
+        memory_check_errno();
         return fail(stream, "its compressed records do not decompress");
+    }
     unpacked->count += out.pos;
     stream->packed = span_from(stream->packed, in.pos);
     stream->may_unpack_more = stream->packed.size || out.pos == out.size;

@@ -1,6 +1,7 @@
 #include "kernel/launch.h"
 
 #include "base/clock.h"
+#include "base/last_words.h"
 #include "base/map.h"
 #include "kernel/proc.h"
 
@@ -27,6 +28,7 @@ struct launch {
     bool has_ended;
     int status;
     struct map strangers; /* children that Sonde had before, from whatever called exec on it */
+    struct last_words last_words;
 };
 
 typedef VECTOR(struct proc_stat) process_list;
@@ -113,6 +115,8 @@ static struct error *watch_children(struct launch *launch)
     return launch->child_signals < 0 ? error_errno("cannot watch the command") : NULL;
 }
 
+static void end_without_memory(void *launch);
+
 struct error *launch_create(const struct launch_settings *settings, struct launch **out)
 {
     OWNED(launch) struct launch *launch = NEW(struct launch);
@@ -131,6 +135,7 @@ struct error *launch_create(const struct launch_settings *settings, struct launc
         close(launch->gate);
         become_command(settings, child_end);
     }
+    last_words_add(&launch->last_words, end_without_memory, launch);
     *out = MOVE(launch);
     return NULL;
 }
@@ -221,6 +226,44 @@ void launch_end(struct launch *launch, struct stop_request request)
     repeat_until_gone(launch, SIGKILL, KILL_WAIT_NS);
 }
 
+struct sweep {
+    const struct launch *launch;
+    int number;
+    bool has_found;
+};
+
+static void signal_if_descendant(void *context, int32_t pid)
+{
+    struct sweep *sweep = context;
+    struct proc_stat process;
+    if (!proc_read_stat(pid, &process) || (process.state == 'Z' && process.thread_count == 1))
+        return;
+    struct proc_stat ancestor = process;
+    while (ancestor.parent_pid != getpid())
+        if (!proc_read_stat(ancestor.parent_pid, &ancestor))
+            return;
+    if (map_get(&sweep->launch->strangers, ancestor.pid))
+        return;
+    sweep->has_found = true;
+    signal_process(&process, sweep->number);
+}
+
+/* As launch_end(), but with no list of processes, and so more slowly. */
+static void end_without_memory(void *launch)
+{
+    uint64_t start_ns = monotonic_ns();
+    if (((struct launch *)launch)->gate >= 0)
+        return; /* It has not begun, and ends when the gate closes. */
+    for (int number = SIGTERM; monotonic_ns() - start_ns < GRACE_NS + KILL_WAIT_NS;) {
+        struct sweep sweep = {launch, number};
+        proc_each_id("/proc", signal_if_descendant, &sweep);
+        if (!sweep.has_found)
+            return;
+        poll(NULL, 0, RECHECK_MS);
+        number = monotonic_ns() - start_ns < GRACE_NS ? 0 : SIGKILL;
+    }
+}
+
 void launch_destroy(struct launch *launch)
 {
     if (!launch)
@@ -231,6 +274,7 @@ void launch_destroy(struct launch *launch)
     } else if (launch->pid > 0 && !launch_has_ended(launch)) {
         launch_end(launch, (struct stop_request){0});
     }
+    last_words_withdraw(&launch->last_words);
     fd_cleanup(&launch->gate);
     fd_cleanup(&launch->child_signals);
     map_deinit(&launch->strangers);

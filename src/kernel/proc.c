@@ -8,18 +8,31 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { PF_KTHREAD = 0x200000, CMDLINE_BYTES = 4096 };
+enum { PF_KTHREAD = 0x200000, CMDLINE_BYTES = 4096, LISTING_BYTES = 32768, STAT_BYTES = 1024 };
+
+void proc_each_id(const char *directory, void (*each)(void *context, int32_t id), void *context)
+{
+    OWNED_FD int fd = open(directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    _Alignas(struct dirent64) char block[LISTING_BYTES];
+    for (ssize_t size; (size = getdents64(fd, block, sizeof block)) > 0;) {
+        for (const char *at = block; at < block + size;) {
+            const struct dirent64 *entry = (const struct dirent64 *)at;
+            uint64_t id;
+            if (text_to_uint(entry->d_name, &id))
+                each(context, id);
+            at += entry->d_reclen;
+        }
+    }
+}
+
+static void add_id(void *list, int32_t id)
+{
+    vector_push((id_list *)list, id);
+}
 
 void proc_list_ids(const char *directory, id_list *out)
 {
-    DIR *listing = opendir(directory);
-    if (!listing)
-        return;
-    uint64_t id;
-    for (struct dirent *entry; (entry = readdir(listing));)
-        if (text_to_uint(entry->d_name, &id))
-            vector_push(out, id);
-    closedir(listing);
+    proc_each_id(directory, add_id, out);
 }
 
 void proc_list_threads(int32_t pid, id_list *out)
@@ -43,9 +56,13 @@ bool proc_read_stat(int32_t pid, struct proc_stat *out)
 
 bool proc_read_thread_stat(int32_t pid, int32_t tid, struct proc_stat *out)
 {
-    OWNED_MEMORY char *text = file_read_text("/proc/%d/task/%d/stat", pid, tid);
+    char path[64], text[STAT_BYTES] = "";
+    snprintf(path, sizeof path, "/proc/%d/task/%d/stat", pid, tid);
+    OWNED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, text, sizeof text - 1) < 0)
+        return false;
     /* The name before it may hold anything, parentheses too. */
-    const char *after_name = text ? strrchr(text, ')') : NULL;
+    const char *after_name = strrchr(text, ')');
     unsigned flags;
     if (!after_name ||
         sscanf(after_name,

@@ -15,6 +15,8 @@ struct proc_stat {
 
 /** Append the numbers in a directory such as /proc or /proc/12/task. */
 void proc_list_ids(const char *directory, id_list *out);
+/** The same, one by one. This and the two that read a `proc_stat` allocate nothing. */
+void proc_each_id(const char *directory, void (*each)(void *context, int32_t id), void *context);
 void proc_list_threads(int32_t pid, id_list *out);
 /** The process of a thread, or 0. */
 int32_t proc_process_of(int32_t tid);

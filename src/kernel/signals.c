@@ -16,7 +16,6 @@ struct error *signals_watch(int *fd)
     /* Blocked rather than ignored, so that a launched command inherits nothing of this. */
     sigset_t blocked = watched;
     sigaddset(&blocked, SIGPIPE);
-    sigaddset(&blocked, SIGXFSZ);
     sigprocmask(SIG_BLOCK, &blocked, NULL);
     *fd = signalfd(-1, &watched, SFD_CLOEXEC | SFD_NONBLOCK);
     return *fd < 0 ? error_errno("cannot watch for signals") : NULL;

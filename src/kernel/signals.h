@@ -10,7 +10,7 @@ struct stop_request {
 
 /**
  * From now on SIGINT, SIGTERM and SIGHUP (unless nohup ignores it) make @p fd readable, and a write
- * to a closed pipe or past the size limit merely fails. Call it before any thread is started.
+ * to a closed pipe merely fails. Call it before any thread is started.
  */
 MUST_CHECK struct error *signals_watch(int *fd);
 /** The next request, without waiting. */

@@ -255,7 +255,7 @@ struct error *drainer_start(struct drainer *drainer)
             start_off_cpu(drainer, drainer->profile_events[index]);
     errno = pthread_create(&drainer->thread, NULL, keep_draining, drainer);
     if (errno)
-        return error_errno("cannot start to read the rings");
+        return error_errno("no memory for a thread to read the rings, or too many processes");
     fd_move(&stop_fd);
     drainer->is_running = true;
     return NULL;

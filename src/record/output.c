@@ -18,6 +18,11 @@ static struct error *open_stream(struct output *output, const char *path)
                : NULL;
 }
 
+static void remove_file(void *path)
+{
+    unlink(path);
+}
+
 struct error *output_init(struct output *output, const char *path)
 {
     *output = (struct output){.fd = -1};
@@ -39,6 +44,7 @@ struct error *output_init(struct output *output, const char *path)
     if (output->fd < 0)
         return error_errno("cannot write %s", path);
     output->temporary_path = MOVE(temporary);
+    last_words_add(&output->last_words, remove_file, output->temporary_path);
     return NULL;
 }
 
@@ -52,6 +58,7 @@ struct error *output_commit(struct output *output)
         return error_errno("cannot keep the earlier recording as %s", old);
     if (rename(output->temporary_path, output->path) < 0)
         return error_errno("cannot write %s", output->path);
+    last_words_withdraw(&output->last_words);
     free(MOVE(output->temporary_path));
     return NULL;
 }
@@ -60,6 +67,7 @@ void output_deinit(struct output *output)
 {
     if (output->temporary_path)
         unlink(output->temporary_path);
+    last_words_withdraw(&output->last_words);
     fd_cleanup(&output->fd);
     free(MOVE(output->temporary_path));
     free(MOVE(output->path));

@@ -3,10 +3,12 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/last_words.h"
 
 struct output {
     int fd;
-    char *path, *temporary_path; /* the latter until it is committed; both NULL for a stream */
+    char *path, *temporary_path;  /* the latter until it is committed; both NULL for a stream */
+    struct last_words last_words; /* so it must stay in place until it is committed */
 };
 
 /** `-` is standard output. A pipe or a device is written as it is. */

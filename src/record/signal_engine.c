@@ -240,7 +240,7 @@ struct error *signal_engine_open(const struct engine_context *context, struct en
     describe(engine, settings);
     errno = pthread_create(&engine->thread, NULL, keep_draining, engine);
     if (errno)
-        return error_errno("cannot start to read samples");
+        return error_errno("no memory for a thread to read samples, or too many processes");
     engine->is_running = true;
     *out = MOVE(base);
     return NULL;
