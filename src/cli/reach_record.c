@@ -8,6 +8,7 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/stat.h>
@@ -199,7 +200,11 @@ static struct error *prepare_directory(const char *path)
             return error_errno("cannot create %s", inside);
         *slash = '/';
     }
-    return access(inside, W_OK | X_OK) == 0 ? NULL : error_errno("cannot write to %s", path);
+    /* A full disk shows now, and not after the run. Not every file system has nameless files. */
+    OWNED_FD int trial = open(inside, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (access(inside, W_OK | X_OK) < 0 || (trial >= 0 && write(trial, "", 1) < 0))
+        return error_errno("cannot write to %s", path);
+    return NULL;
 }
 
 static void settings_deinit(struct settings *settings)

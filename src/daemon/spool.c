@@ -70,6 +70,9 @@ static bool add_file(struct spool *spool, const char *stem, enum spool_state sta
     struct stat status;
     if (lstat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return false;
+    /* A full disk leaves one, which every reader and server would refuse. */
+    if (state == SPOOL_OPEN && !status.st_size && unlink(path) == 0)
+        return false;
     vector_push(&spool->files, (struct spool_file){string_copy(stem), state, status.st_size});
     spool->bytes += status.st_size;
     spool->counts[state]++;

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
+#include <sys/resource.h>
 
 enum { LONGEST_NUMBER = 10, FIXED_PARTS = 256 };
 
@@ -106,6 +107,10 @@ static uint8_t *encode(const struct dump_run *run, const struct sonde_reach_snap
 
 static int write_new_file(const char *path, const uint8_t *bytes, size_t size)
 {
+    /* A write beyond the limit would kill the program, with SIGXFSZ. */
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur)
+        return EFBIG;
     int fd = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
     if (fd < 0)
         return errno;

@@ -289,8 +289,10 @@ struct error *recording_read(const struct mapped_file *file, const char *path,
         if (fault && !is_all_zeros(rest) && !profile->damage)
             profile->damage = string_format("%s is damaged at offset %zu: %s", path,
                                             file->span.size - rest.size, fault);
-        if (fault)
+        if (fault) {
+            profile->interrupted |= is_all_zeros(rest);
             break;
+        }
         if (rest.size >> 20 != cursor.left >> 20)
             mapped_file_release(file, span_slice(file->span, 0, file->span.size - cursor.left));
     }

@@ -123,6 +123,8 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
                                      .opened = connect_late, .closing = count_lost, .gap = note_gap,
                                      .refresh_period_ms = period_ms},
         &drainer->set));
+    if (!drainer->set->open.count && targets_are_tasks(&engine->targets))
+        return error_new("the target has ended");
     TRY(create_rings(drainer));
     vector_each (event, &drainer->set->open)
         TRY(drainer_connect(drainer, event));
