@@ -154,7 +154,7 @@ def test_the_librarys_man_page_declares_what_its_header_does(installed):
 def test_the_package_has_what_is_installed_in_debians_places(package, unpacked, installed):
     expected = {re.sub(r"(/man/.*)", r"\1.gz", name).replace("site-functions", "vendor-completions")
                 for name in files_under(installed)}
-    assert files_under(unpacked) == expected >= {
+    assert files_under(unpacked) - {"share/lintian/overrides/sonde"} == expected >= {
         "share/zsh/vendor-completions/_sonde", "share/bash-completion/completions/sonde",
         "share/doc/sonde/copyright"}
     assert pkg_config(unpacked, "--variable=prefix") == "/usr\n"
