@@ -77,7 +77,8 @@ def test_deep_stacks(scenes, depth):
 
 
 def test_a_stack_beyond_the_copy_is_cut_and_says_so(scenes):
-    samples = with_leaf(record(scenes, "deep", 40, options=["--call-graph", "dwarf,8192"]), "leaf")
+    options = ["--call-graph", "dwarf,8192", "--no-join"]
+    samples = with_leaf(record(scenes, "deep", 40, options=options), "leaf")
     assert_stacks(samples, ["leaf"] + ["descend"] * 7, "copy_ended")
     assert {name for sample in samples for name in callers(sample)} == {"leaf", "descend"}
 

@@ -128,6 +128,8 @@ const struct option_spec record_options[] = {
     {"count", 'c', "PERIOD", option_positive, AT(period),
      "one sample for so many events, in place of -F"},
     {"call-graph", 0, "HOW", parse_call_graph, 0, "dwarf[,BYTES] (default, 65528), fp or none"},
+    {"no-join", 0, NULL, option_flag, AT(no_join), "leave stacks cut that outgrow their copy"},
+    {"no-callchain-joiner", 0, NULL, option_flag, AT(no_join)},
     {"stacks", 'g', NULL, parse_stacks_wanted, 0},
     {"mmap-pages", 'm', "PAGES", parse_ring_size, AT(ring_pages), "the size of each CPU's ring"},
     {"duration", 0, "SECONDS", option_seconds, AT(duration_ns),

@@ -47,7 +47,7 @@ struct record_settings {
     int clock;            /* no default */
 
     VECTOR(struct event_request) events;
-    bool off_cpu;
+    bool off_cpu, no_join;
     struct scope scope; /* with its shard chosen */
     struct source_settings source;
 };

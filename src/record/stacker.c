@@ -130,21 +130,21 @@ static enum stop add_unwound_frames(struct stacker *stacker, struct task *task,
                                     const struct record *sample, const struct arch *arch)
 {
     const struct process *process = task->process;
-    struct unwind_input input;
-    input.arch = arch;
-    input.maps = &process->maps;
-    input.stack.bytes = sample->parts[PART_STACK];
+    struct unwind_input *input = &stacker->input;
+    input->arch = arch;
+    input->maps = &process->maps;
+    input->stack.bytes = sample->parts[PART_STACK];
     arch_read_perf_registers(arch, sample->sample.register_mask, sample->parts[PART_REGISTERS],
-                             &input.registers);
+                             &input->registers);
     uint64_t pc;
-    if (!registers_get(&input.registers, arch->pc, &pc) ||
-        !registers_get(&input.registers, arch->sp, &input.stack.start))
+    if (!registers_get(&input->registers, arch->pc, &pc) ||
+        !registers_get(&input->registers, arch->sp, &input->stack.start))
         return STOP_NOT_REQUESTED;
 
     struct unwound *unwound = &stacker->unwound;
-    enum stop stop = unwind(&stacker->framer.knowledge->sites, &input, unwound);
+    enum stop stop = unwind(&stacker->framer.knowledge->sites, input, unwound);
     if (UNLIKELY(stop == STOP_NO_BINARY) && find_missing_vdso(stacker, task))
-        stop = unwind(&stacker->framer.knowledge->sites, &input, unwound);
+        stop = unwind(&stacker->framer.knowledge->sites, input, unwound);
     if (!unwound->count)
         add_user_frame(stacker, process, sample, pc, false);
     vector_reserve(&stacker->frames, stacker->frames.count + unwound->count);
@@ -208,13 +208,12 @@ static enum stop add_user_frames(struct stacker *stacker, struct task *task,
     return stop;
 }
 
-static stack_id intern_frames(struct stacker *stacker, int32_t tid)
+stack_id stacker_intern(struct stacker *stacker, int32_t tid, const frame_id *frames, size_t count)
 {
     struct profile *profile = stacker->framer.profile;
     __typeof__(&stacker->recent[0]) recent =
         &stacker->recent[(uint32_t)tid % STACKER_RECENT_THREADS];
-    const frame_id *frames = stacker->frames.items;
-    size_t count = stacker->frames.count, depth = 0, shared = MIN(count, recent->count);
+    size_t depth = 0, shared = MIN(count, recent->count);
     while (depth < shared && recent->items[depth].frame == frames[count - 1 - depth])
         depth++;
     stack_id stack = depth ? recent->items[depth - 1].stack : 0;
@@ -228,12 +227,12 @@ static stack_id intern_frames(struct stacker *stacker, int32_t tid)
     return stack;
 }
 
-void stacker_stack(struct stacker *stacker, struct task *task, const struct record *sample,
-                   struct sample *out)
+enum stop stacker_find_frames(struct stacker *stacker, struct task *task,
+                              const struct record *sample)
 {
     struct chain chain = split_chain(sample);
     stacker->frames.count = 0;
+    stacker->input.arch = NULL;
     add_kernel_frames(stacker, sample, chain.kernel);
-    out->stop = add_user_frames(stacker, task, sample, chain);
-    out->stack = intern_frames(stacker, sample->tid);
+    return add_user_frames(stacker, task, sample, chain);
 }

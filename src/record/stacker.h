@@ -18,7 +18,8 @@ struct stacker {
     uint16_t kernel_machine;
     struct missing_vdsos missing_vdsos;
 
-    VECTOR(frame_id) frames; /* of the current sample, leaf first */
+    VECTOR(frame_id) frames;   /* of the current sample, leaf first */
+    struct unwind_input input; /* its `arch` is NULL unless that sample was unwound */
     /* A thread's last stack, root first. The next one mostly shares its outer frames. */
     VECTOR(struct stack_step) recent[STACKER_RECENT_THREADS];
     struct unwound unwound;
@@ -26,6 +27,8 @@ struct stacker {
 
 /** Forget all ids, after the profile or the sites have started afresh. It stays usable. */
 void stacker_deinit(struct stacker *stacker);
-/** Set the `stack` and `stop` of @p out. */
-void stacker_stack(struct stacker *stacker, struct task *task, const struct record *sample,
-                   struct sample *out);
+/** Make @p sample the current one. */
+enum stop stacker_find_frames(struct stacker *stacker, struct task *task,
+                              const struct record *sample);
+/** The stack of @p frames, leaf first. */
+stack_id stacker_intern(struct stacker *stacker, int32_t tid, const frame_id *frames, size_t count);

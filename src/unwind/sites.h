@@ -41,7 +41,9 @@ struct site {
     bool is_signal_return; /* the kernel put its address on the stack, and no call did */
     bool is_impossible;    /* it is taken for a call, but there is none */
     bool has_row;
-    uint8_t stop; /* without a row: why not */
+    uint8_t stop;         /* without a row: why not */
+    uint8_t saved_size;   /* of the stretch in which its function has saved registers */
+    int16_t saved_offset; /* from the CFA */
 };
 
 enum { RECENT_SLOTS = 64 };

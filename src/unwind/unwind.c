@@ -1,6 +1,8 @@
 /* The fast path. It tracks three registers, and gives up on anything out of the ordinary. */
 #include "unwind/walk.h"
 
+#include "base/hash.h"
+
 enum { CACHE_LINE = 64, INNER_FRAMES_BYTES = 2048 };
 
 enum outcome {
@@ -25,6 +27,7 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
     const struct stack_copy stack = walk->input->stack;
     const uint64_t mask = has_lr ? walk->address_mask : UINT64_MAX;
     struct sites *sites = walk->sites;
+    struct frame_state *states = out->states;
     uint64_t pc = walk->registers.values[arch->pc], sp = walk->registers.values[arch->sp], fp;
     if (!registers_get(&walk->registers, arch->fp, &fp))
         return AT_A_LOSS;
@@ -41,6 +44,8 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
         const struct site_slot *slot =
             sites_find(sites, arch, mapping.binary, address + mapping.bias, is_call);
         struct short_rule rule = slot->rule;
+        if (UNLIKELY(states))
+            states[count] = (struct frame_state){pc, sp, fp};
         out->sites[count++] = slot->site;
         if (UNLIKELY(rule.kind >= SHORT_ROOT)) {
             if (rule.kind == SHORT_NONE && --count > out->count)
@@ -104,7 +109,7 @@ static void prefetch_likely_slots(const struct sites *sites, const struct stack_
 
 enum stop unwind(struct sites *sites, const struct unwind_input *input, struct unwound *out)
 {
-    if (input->arch->is_new_thread && input->arch->is_new_thread(input))
+    if (!input->is_call && input->arch->is_new_thread && input->arch->is_new_thread(input))
         return unwind_completely(sites, input, out);
     prefetch_likely_slots(sites, &input->stack);
     struct walk walk = walk_begin(sites, input);
@@ -127,4 +132,17 @@ enum stop unwind_completely(struct sites *sites, const struct unwind_input *inpu
     struct walk walk = walk_begin(sites, input);
     out->count = 0;
     return walk_finish(&walk, out);
+}
+
+uint64_t unwind_mark(const struct sites *sites, const struct stack_copy *stack,
+                     const struct unwound *unwound, size_t index)
+{
+    if (!index)
+        return 0;
+    const struct site *callee = &sites->all.items[unwound->sites[index - 1]];
+    uint64_t start = unwound->states[index].sp + callee->saved_offset - stack->start, mark = 0;
+    struct cursor saved = cursor_over(span_slice(stack->bytes, start, callee->saved_size));
+    while (saved.left)
+        mark = hash_mix(mark + (saved.left < 8 ? cursor_u32(&saved) : cursor_u64(&saved)));
+    return mark;
 }

@@ -1,0 +1,200 @@
+#include "record/deep_watch.h"
+
+#include "base/clock.h"
+
+#include <sys/uio.h>
+
+/* How long a thread is watched after a cut stack. It outlasts the wait of that stack. */
+#define WATCH_NS (400 * NS_PER_MS)
+
+enum {
+    STARTS = 4,
+    UNCOUNTED_LOOKS = 32,
+    FIRST_READ_BYTES = 16 * 1024,
+    MOST_READ_BYTES = 16 << 20,
+    /* A look is followed by a rest of this many times its CPU time. */
+    LEAST_REST = 50,
+};
+
+/* Where a look begins: at one of the outermost frames of a cut stack. */
+struct start {
+    const struct arch *arch;
+    struct frame_state state;
+    bool is_call;
+    bool is_seam; /* the outermost one itself, as there was no other */
+};
+
+struct deep_thread {
+    uint64_t watched_ns; /* by the clock of samples */
+    uint64_t until_ns;   /* monotonic */
+    /* A look counts once a sample follows it: a thread that stands still shows nothing new. */
+    uint64_t looks;
+    uint64_t uncounted_ns[UNCOUNTED_LOOKS];
+    size_t read_bytes;
+    struct start starts[STARTS]; /* of the last cut stacks */
+    uint64_t cut_count, read_count;
+};
+
+void deep_watch_deinit(struct deep_watch *watch)
+{
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&watch->threads, &position));)
+        free(map_entry_pointer(entry));
+    map_deinit(&watch->threads);
+    lineage_deinit(&watch->lineage);
+    buffer_deinit(&watch->memory);
+    vector_free(&watch->levels);
+    if (watch->unwound)
+        free(watch->unwound->states);
+    free(MOVE(watch->unwound));
+}
+
+static enum stop unwind_with_states(struct deep_watch *watch, const struct unwind_input *input)
+{
+    if (!watch->unwound) {
+        watch->unwound = NEW(struct unwound);
+        watch->unwound->states = memory_new(UNWIND_MOST_FRAMES, sizeof(struct frame_state));
+    }
+    return unwind(&watch->framer->knowledge->sites, input, watch->unwound);
+}
+
+/* Of what was just unwound, from frame @p first on. */
+static void add_sighting(struct deep_watch *watch, const struct task *task,
+                         const struct unwind_input *input, size_t first, struct sighting sighting)
+{
+    const struct unwound *unwound = watch->unwound;
+    const struct record moment = {.time_ns = sighting.start_ns};
+    watch->levels.count = 0;
+    for (size_t i = first; i < unwound->count; i++)
+        vector_push(&watch->levels,
+                    (struct level){
+                        framer_site(watch->framer, unwound->sites[i], task->process, &moment),
+                        unwound->states[i].sp,
+                        unwind_mark(&watch->framer->knowledge->sites, &input->stack, unwound, i)});
+    sighting.tid = task->tid;
+    sighting.levels = watch->levels.items;
+    sighting.count = watch->levels.count;
+    lineage_add(&watch->lineage, &sighting);
+}
+
+static void note_cut(struct deep_watch *watch, struct deep_thread *thread, const struct arch *arch)
+{
+    const struct unwound *unwound = watch->unwound;
+    /* From the frame before the last, so that the last is read from memory, with its mark. */
+    size_t index = unwound->count - MIN(unwound->count, 2);
+    thread->starts[thread->cut_count++ % STARTS] =
+        (struct start){arch, unwound->states[index],
+                       watch->framer->knowledge->sites.all.items[unwound->sites[index]].is_call,
+                       unwound->count == 1};
+    thread->until_ns = monotonic_ns() + WATCH_NS;
+}
+
+static void count_looks(struct deep_thread *thread, uint64_t sample_ns)
+{
+    bool has_followed = false;
+    for (size_t i = 0; i < UNCOUNTED_LOOKS; i++)
+        if (thread->uncounted_ns[i] && thread->uncounted_ns[i] < sample_ns) {
+            thread->uncounted_ns[i] = 0;
+            has_followed = true;
+        }
+    thread->looks += has_followed;
+}
+
+struct level deep_watch_add(struct deep_watch *watch, const struct task *task,
+                            const struct record *sample, const struct unwind_input *input)
+{
+    enum stop stop = unwind_with_states(watch, input);
+    struct deep_thread *thread = map_get_pointer(&watch->threads, (uint32_t)task->tid);
+    if (!watch->unwound->count || (stop != STOP_COPY_ENDED && (!thread || stop != STOP_ROOT)))
+        return (struct level){0};
+    if (!thread) {
+        thread = NEW(struct deep_thread);
+        *thread = (struct deep_thread){sample->time_ns, .read_bytes = FIRST_READ_BYTES};
+        map_set_pointer(&watch->threads, (uint32_t)task->tid, thread);
+    }
+    count_looks(thread, sample->time_ns);
+    if (stop == STOP_COPY_ENDED)
+        note_cut(watch, thread, input->arch);
+    add_sighting(watch, task, input, 0,
+                 (struct sighting){.start_ns = sample->time_ns,
+                                   .end_ns = sample->time_ns,
+                                   .watched_ns = thread->watched_ns,
+                                   .reaches_root = stop == STOP_ROOT});
+    return watch->levels.items[watch->levels.count - 1];
+}
+
+/* A read ends early where the mapping does. */
+static struct span read_stack(struct deep_watch *watch, int32_t tid, uint64_t start, size_t size)
+{
+    vector_reserve(&watch->memory, size);
+    ssize_t got = process_vm_readv(tid, &(struct iovec){watch->memory.items, size}, 1,
+                                   &(struct iovec){(void *)(uintptr_t)start, size}, 1, 0);
+    return (struct span){watch->memory.items, MAX(got, 0)};
+}
+
+/* The thread runs on meanwhile. Frames that it has left lead nowhere, or show as rivals. */
+static void look(struct deep_watch *watch, const struct task *task, struct deep_thread *thread)
+{
+    const struct start *start =
+        &thread->starts[rand_r(&watch->random) % MIN(thread->cut_count, STARTS)];
+    struct unwind_input input = {start->arch, &task->process->maps, .stack.start = start->state.sp,
+                                 .is_call = start->is_call};
+    registers_set(&input.registers, start->arch->pc, start->state.pc);
+    registers_set(&input.registers, start->arch->sp, start->state.sp);
+    registers_set(&input.registers, start->arch->fp, start->state.fp);
+    struct sighting sighting = {.start_ns = clock_ns(watch->clock),
+                                .watched_ns = thread->watched_ns,
+                                .is_live = true,
+                                .reaches_root = true};
+    for (size_t size = thread->read_bytes; size <= MOST_READ_BYTES; size *= 2) {
+        input.stack.bytes = read_stack(watch, task->tid, input.stack.start, size);
+        enum stop stop = unwind_with_states(watch, &input);
+        if (stop == STOP_ROOT) {
+            uint64_t used = watch->unwound->states[watch->unwound->count - 1].sp - start->state.sp;
+            thread->read_bytes = MIN(used, size) + FIRST_READ_BYTES / 2;
+            sighting.end_ns = clock_ns(watch->clock);
+            add_sighting(watch, task, &input, !start->is_seam, sighting);
+        }
+        if (stop != STOP_COPY_ENDED || input.stack.bytes.size < size)
+            break;
+    }
+    if (input.stack.bytes.size)
+        thread->uncounted_ns[thread->read_count++ % UNCOUNTED_LOOKS] = sighting.start_ns;
+}
+
+uint64_t deep_watch_step(struct deep_watch *watch)
+{
+    if (!watch->threads.count)
+        return UINT64_MAX;
+    uint64_t now = monotonic_ns();
+    if (now < watch->due_ns)
+        return watch->due_ns;
+    uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    OWNED_VECTOR VECTOR(uint64_t) quiet = {0};
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&watch->threads, &position));) {
+        struct deep_thread *thread = map_entry_pointer(entry);
+        const struct task *task = map_get_pointer(&watch->processes->tasks_by_tid, entry->key);
+        if (now > thread->until_ns)
+            vector_push(&quiet, entry->key);
+        else if (task && !task->exit_ns)
+            look(watch, task, thread);
+    }
+    vector_each (tid, &quiet) {
+        free(map_get_pointer(&watch->threads, *tid));
+        map_set(&watch->threads, *tid, 0);
+    }
+    cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+    /* At random, so as not to fall in step with the program. */
+    uint64_t period_ns = MAX(watch->look_period_ns, MIN(cpu_ns * LEAST_REST, WATCH_NS));
+    watch->due_ns = now + period_ns / 2 + rand_r(&watch->random) % period_ns;
+    return watch->due_ns;
+}
+
+bool deep_watch_extend(const struct deep_watch *watch, int32_t tid, struct level level,
+                       uint64_t time_ns, frame_list *frames)
+{
+    const struct deep_thread *thread = map_get_pointer(&watch->threads, (uint32_t)tid);
+    return thread && thread->looks >= LINEAGE_ENOUGH_LOOKS &&
+           lineage_extend(&watch->lineage, tid, level, time_ns, frames);
+}

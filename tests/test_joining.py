@@ -1,0 +1,79 @@
+"""Stacks that outgrow the kernel's copy get their outer frames on evidence, or stay cut."""
+
+import pytest
+
+from recording import callers, record
+from support import compile_program, need, read_samples, run, sonde
+
+
+@pytest.fixture(scope="module")
+def two_callers(tmp_path_factory):
+    return compile_program(tmp_path_factory.mktemp("joining") / "two_callers", "two_callers.c")
+
+
+def under(samples, leaf):
+    found = [sample for sample in samples if leaf in callers(sample)]
+    assert found
+    return found
+
+
+@pytest.mark.parametrize("shape, middle, options", [
+    ("recursion", ["descend"] * 101, []),
+    ("recursion", ["descend"] * 101, ["--engine", "signal"]),
+    ("frame", ["large_frame"], []),
+])
+def test_a_lone_caller_is_joined(two_callers, shape, middle, options):
+    samples = record(two_callers, shape, "none", 100, 1_000_000, 0, 1, options=options)
+    deep = under(samples, "spin_a")
+    assert {sample["stop"] for sample in deep} == {"joined", "copy_ended"}
+    for sample in deep:
+        names = callers(sample)
+        outer = names[names.index("spin_a") + 2:]
+        if sample["stop"] == "joined":
+            assert outer[:len(middle) + 3] == [*middle, "deep", "caller_a", "main"]
+            assert outer[-1] == "_start"
+        else:
+            assert "main" not in outer
+    times = [sample["time_ns"] for sample in samples]
+    assert times == sorted(times)
+    assert " joined" in sonde("info").stdout
+
+
+@pytest.mark.parametrize("plan", [
+    "recursion none 100 1000 1000 0.6",
+    "recursion none 100 400000 400000 0.8",
+    "recursion turn 100 20000 20000 0.6",
+    "frame none 100 20000 20000 0.6",
+    # Only A is ever seen whole in a sample, and it runs before and after each turn of B.
+    "recursion none 50 40000 40000 0.6",
+    "recursion caller 50 40000 5000 0.6",
+])
+def test_two_callers_at_one_stack_pointer_are_never_confused(two_callers, plan):
+    samples = record(two_callers, *plan.split())
+    for leaf, stranger in ("spin_a", "caller_b"), ("spin_b", "caller_a"):
+        for sample in under(samples, leaf):
+            assert stranger not in callers(sample)
+    assert "copy_ended" in {sample["stop"] for sample in under(samples, "spin_b")}
+
+
+def test_joining_can_be_turned_off(two_callers):
+    samples = record(two_callers, "recursion", "none", 100, 400_000, 0, 0.4, options=["--no-join"])
+    assert {sample["stop"] for sample in under(samples, "spin_a")} == {"copy_ended"}
+
+
+def test_samples_that_wait_are_all_written(two_callers):
+    """The program ends within the wait. Each new page of its stack is a sample."""
+    command = ["setarch", "-R", two_callers, "recursion", "none", 100, 0, 0, 0.05]
+    stops = [[sample["stop"] for sample in under(record(*command, options=options), "descend")]
+             for options in (["-e", "page-faults", "-c", "1"],
+                             ["-e", "page-faults", "-c", "1", "--no-join"])]
+    assert len(stops[0]) == len(stops[1]) > 15
+    assert "copy_ended" in stops[0]
+
+
+def test_a_file_of_perf_has_no_live_stack_to_check_against(two_callers):
+    need("perf")
+    run("perf", "record", "-No", "perf.data", "-F", "299", "--call-graph", "dwarf,65528",
+        "--", two_callers, "recursion", "none", 50, 20000, 20000, 0.2)
+    samples = under(read_samples("perf.data"), "spin_b")
+    assert {sample["stop"] for sample in samples} == {"copy_ended"}
