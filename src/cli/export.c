@@ -1,10 +1,23 @@
 #include "cli/cli.h"
-#include "cli/export_format.h"
 #include "cli/reading.h"
+#include "export/html.h"
+#include "export/svg.h"
+#include "export/tools.h"
 
-extern const struct export_format *const __start_sonde_formats[], *const __stop_sonde_formats[];
-
-EXPORT_FORMAT(folded, false, folded_create);
+static const struct export_format {
+    const char *name;
+    struct exporter *(*create)(const struct export_context *context);
+    bool is_binary, has_no_lines;
+} formats[] = {
+    {"folded", folded_create, .has_no_lines = true},
+    {"html", html_create},
+    {"svg", svg_create, .has_no_lines = true},
+    {"pprof", pprof_create, .is_binary = true},
+    {"perfetto", perfetto_create, .is_binary = true},
+    {"firefox", firefox_create},
+    {"speedscope", speedscope_create},
+    {"perf", perf_export_create, .is_binary = true},
+};
 
 struct export_options {
     const struct export_format *format;
@@ -14,13 +27,12 @@ struct export_options {
 
 static struct error *parse_format(const char *text, void *target)
 {
-    const struct export_format *const *formats = __start_sonde_formats;
-    OWNED_VECTOR option_texts names = {0};
-    while (formats + names.count < __stop_sonde_formats)
-        vector_push(&names, formats[names.count]->name);
+    const char *names[ARRAY_COUNT(formats)];
+    for (size_t i = 0; i < ARRAY_COUNT(formats); i++)
+        names[i] = formats[i].name;
     size_t index;
-    TRY(option_choose(text, names.items, names.count, &index));
-    *(const struct export_format **)target = formats[index];
+    TRY(option_choose(text, names, ARRAY_COUNT(names), &index));
+    *(const struct export_format **)target = &formats[index];
     return NULL;
 }
 
@@ -73,7 +85,7 @@ static struct error *run_export(int argc, char **argv, int *status __attribute__
         return error_usage("name a format with --format; see 'sonde export --help'");
     if (options.format->is_binary && !options.output && isatty(STDOUT_FILENO))
         return error_usage("%s is binary: name a file with -o", options.format->name);
-    reading.name_settings.no_lines = options.format == &format_folded;
+    reading.name_settings.no_lines = options.format->has_no_lines;
     reading_init(&reading, &files);
     TRY(reading_refuse_as_output(&reading, options.output));
     options.context.profile = &reading.profile;

@@ -1,6 +1,6 @@
 #include "base/clock.h"
+#include "cli/browser.h"
 #include "cli/cli.h"
-#include "cli/export_views.h"
 #include "cli/reading.h"
 #include "cli/report_print.h"
 #include "cli/trust.h"
@@ -127,7 +127,7 @@ static struct error *run_report(int argc, char **argv, int *status __attribute__
     reading.name_settings.no_lines = true;
     reading_init(&reading, &files);
     if (options.opens)
-        return export_views_open(&reading);
+        return browser_show_report(&reading);
 
     SCOPED(tally) struct tally tally = {&reading.profile, flat_split(&options.flat)};
     struct sink sink = tally_sink(&tally);

@@ -1,18 +1,13 @@
-#include "cli/export_views.h"
+#include "cli/browser.h"
 
 #include "cli/cli.h"
-#include "cli/export_format.h"
 #include "export/html.h"
-#include "export/svg.h"
 
 #include <errno.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
 #define PAGE_SUFFIX ".html"
-
-EXPORT_FORMAT(html, false, html_create);
-EXPORT_FORMAT(svg, false, svg_create);
 
 static const char *setting(const char *variable, const char *otherwise)
 {
@@ -47,7 +42,7 @@ static struct error *show_in_browser(char *path)
                   : NULL;
 }
 
-struct error *export_views_open(struct reading *reading)
+struct error *browser_show_report(struct reading *reading)
 {
     struct export_context context = {&reading->profile, reading->names};
     OWNED(exporter) struct exporter *exporter = html_create(&context);
