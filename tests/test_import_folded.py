@@ -61,3 +61,10 @@ def test_other_text_is_no_recording(text):
                          ids=["depth", "count", "total"])
 def test_input_past_a_limit_is_refused(text):
     assert "the limit" in sonde("report", "-i", "-", input=text, status=1).stderr
+
+
+@pytest.mark.parametrize("call", ["report one", "info one", "diff one one", "export -f svg one"])
+def test_one_sample_is_not_plural(call):
+    Path("one").write_text("main 1\n")
+    text = sonde(*call.split()).stdout
+    assert "1 sample" in text and "1 samples" not in text and "1 functions" not in text

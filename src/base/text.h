@@ -13,6 +13,12 @@ bool text_ends_with(const char *text, const char *suffix);
 /** What follows the last slash. */
 const char *text_file_name(const char *path);
 
+/** What a regular noun ends in after @p count. */
+static inline const char *text_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
+
 enum text_use {
     TEXT_FOR_DATA,     /* valid UTF-8 */
     TEXT_FOR_TERMINAL, /* and no control character, so it stays on one line and moves no cursor */

@@ -91,7 +91,8 @@ static void show_matches(struct annotate_command *command, const struct annotato
         }
     }
     if (command->pattern && found.count > count)
-        cli_say("%zu more functions match; --limit shows more", found.count - count);
+        cli_say("showing %zu of the %zu functions that match; --limit shows more", count,
+                found.count);
 }
 
 static struct error *run_annotate(int argc, char **argv, int *status __attribute__((unused)))

@@ -61,9 +61,10 @@ static void print_heading(const struct printer *printer)
     print_clean(module_path(function), 0, stdout);
     putchar('\n');
     print_clean(measure->name, 0, stdout);
-    printf(": %.2f%% self, %.2f%% with what it calls (%" PRIu64 " samples)\n\n",
+    printf(": %.2f%% self, %.2f%% with what it calls (%" PRIu64 " sample%s)\n\n",
            weight_percent(function->hot->cost.self, measure->total),
-           weight_percent(printer->whole, measure->total), printer->whole.samples);
+           weight_percent(printer->whole, measure->total), printer->whole.samples,
+           text_plural(printer->whole.samples));
 }
 
 static void print_hottest_lines(const struct printer *printer)

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/json.h"
+#include "base/text.h"
 #include "cli/trust.h"
 
 #include <inttypes.h>
@@ -23,7 +24,8 @@ static void print_side(const struct diff *diff, enum diff_side side)
         printf(" a run, over %" PRIu64 " runs and", diff->sides[side].runs);
     else
         fputs(" in", stdout);
-    printf(" %" PRIu64 " samples\n", diff->sides[side].samples);
+    printf(" %" PRIu64 " sample%s\n", diff->sides[side].samples,
+           text_plural(diff->sides[side].samples));
 }
 
 static void print_header(const struct diff *diff)
@@ -36,10 +38,10 @@ static void print_header(const struct diff *diff)
     printf("Noise   sampling, and %.1f%% from run to run (%s)%s\n", 100 * diff->noise,
            diff->noise > diff->settings.noise ? "seen among the functions" : "assumed",
            diff->has_times ? "" : "; without times, drift is not allowed for");
-    printf("\nThe %s %s of %zu of %zu functions changed beyond noise, at %g%% confidence.\n\n",
+    printf("\nThe %s %s of %zu of %zu function%s changed beyond noise, at %g%% confidence.\n\n",
            diff->settings.by_total ? "total" : "self",
            diff->settings.is_absolute ? "cost" : "share", changed, diff->rows.count,
-           100 * diff->settings.confidence);
+           text_plural(diff->rows.count), 100 * diff->settings.confidence);
 }
 
 void diff_print_table(const struct diff *diff, uint64_t most_rows)

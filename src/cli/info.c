@@ -107,6 +107,7 @@ static void print_events(const struct profile *profile, const struct summary *su
 {
     for (event_id id = 1; id < profile->events.count; id++) {
         const struct event *event = &profile->events.items[id];
+        uint64_t samples = summary_event_samples(summary, id);
         SCOPED(buffer) struct buffer line = {0};
         buffer_put_text(&line, profile_text(profile, event->name));
         if (event->frequency)
@@ -116,7 +117,7 @@ static void print_events(const struct profile *profile, const struct summary *su
         if (event->flags & EVENT_FOLLOWER)
             buffer_put_text(&line, ": read with its group's samples");
         else
-            buffer_put_format(&line, ": %" PRIu64 " samples", summary_event_samples(summary, id));
+            buffer_put_format(&line, ": %" PRIu64 " sample%s", samples, text_plural(samples));
         print_field("Event", buffer_text(&line));
     }
 }

@@ -147,8 +147,8 @@ static struct error *reach_merge(int argc, char **argv, int *status)
         return NULL;
     }
     TRY(dump_save(reading.output, buffer_span(&dump)));
-    cli_say("read %zu run%s, and wrote %s", coverage->runs.count,
-            coverage->runs.count == 1 ? "" : "s", reading.output);
+    cli_say("read %zu run%s, and wrote %s", coverage->runs.count, text_plural(coverage->runs.count),
+            reading.output);
     return NULL;
 }
 

@@ -183,7 +183,7 @@ static struct error *record_samples(const struct settings *settings, char **comm
     *status = running_finish(&running);
     size_t after = count_dumps(settings->directory);
     if (after > before)
-        cli_say("wrote %zu dump%s in %s", after - before, after - before == 1 ? "" : "s",
+        cli_say("wrote %zu dump%s in %s", after - before, text_plural(after - before),
                 settings->directory);
     else
         cli_say("no dump was written: a process that ends by a signal, _exit() or exec must "

@@ -125,8 +125,8 @@ static void print_sources(const struct report *report, const struct module_repor
                     *source->path ? source->path : "(no debug information)");
     }
     if (shown < summary->sources.count)
-        fprintf(report->out, "  and %zu more source files (--limit 0 shows all)\n",
-                summary->sources.count - shown);
+        fprintf(report->out, "  and %zu more source file%s (--limit 0 shows all)\n",
+                summary->sources.count - shown, text_plural(summary->sources.count - shown));
 }
 
 static void print_growth(FILE *out, const struct module_report *summary)

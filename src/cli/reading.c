@@ -210,9 +210,10 @@ struct error *reading_finish(struct reading *reading)
     for (size_t id = 1; id < profile->notes.count; id++)
         if (!profile->notes.items[id].time_ns)
             cli_say("%s", profile_text(profile, profile->notes.items[id].text));
-    if (profile_lost_samples(profile))
-        cli_say("%" PRIu64 " samples were lost; 'sonde info' says why",
-                profile_lost_samples(profile));
+    uint64_t lost = profile_lost_samples(profile);
+    if (lost)
+        cli_say("%" PRIu64 " %s lost; 'sonde info' says why", lost,
+                lost == 1 ? "sample was" : "samples were");
     if (profile->interrupted && !profile->damage)
         cli_say("the recording was interrupted; this is all that was written");
     if (!reading->summary.samples)

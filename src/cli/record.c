@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/config_options.h"
 #include "cli/readiness.h"
@@ -49,8 +50,9 @@ static void show_progress(struct progress *progress, struct session *session)
     progress->due_ns = now + PROGRESS_PERIOD_NS;
     OWNED_MEMORY char *headline = trust_headline(session_summary(session));
     OWNED_MEMORY char *line = string_format(
-        "sonde: %.1f s, %" PRIu64 " samples, %" PRIu64 " lost; %s",
+        "sonde: %.1f s, %" PRIu64 " sample%s, %" PRIu64 " lost; %s",
         (double)(now - progress->start_ns) / NS_PER_SECOND, session_summary(session)->samples,
+        text_plural(session_summary(session)->samples),
         profile_lost_samples(session_profile(session)), headline);
     progress->is_shown |= status_line_show(line);
 }
@@ -65,7 +67,8 @@ static void say_new_notes(struct session *session, size_t *said)
             cli_say("%s", profile_text(profile, note->text));
     }
     if (timed > MOST_TIMED_NOTES)
-        cli_say("and %zu more such notes, which 'sonde info' shows", timed - MOST_TIMED_NOTES);
+        cli_say("and %zu more such note%s, which 'sonde info' shows", timed - MOST_TIMED_NOTES,
+                text_plural(timed - MOST_TIMED_NOTES));
 }
 
 static void print_summary(struct session *session, const char *output)
@@ -73,9 +76,9 @@ static void print_summary(struct session *session, const char *output)
     const struct summary *summary = session_summary(session);
     OWNED_MEMORY char *headline = trust_headline(summary);
     OWNED_MEMORY char *size = size_text(session_bytes_written(session));
-    cli_say("%" PRIu64 " samples in %s (%s), %" PRIu64 " lost; %s", summary->samples,
-            strcmp(output, "-") == 0 ? "standard output" : output, size,
-            profile_lost_samples(session_profile(session)), headline);
+    cli_say("%" PRIu64 " sample%s in %s (%s), %" PRIu64 " lost; %s", summary->samples,
+            text_plural(summary->samples), strcmp(output, "-") == 0 ? "standard output" : output,
+            size, profile_lost_samples(session_profile(session)), headline);
     trust_print_causes(session_profile(session), summary, LEAST_CAUSE_PERCENT, stderr);
 }
 

@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/text.h"
 #include "cli/browser.h"
 #include "cli/cli.h"
 #include "cli/reading.h"
@@ -90,7 +91,8 @@ static void print_text(const struct reading *reading, const struct tally *tally,
                        const struct measures *measures, const struct report_options *options)
 {
     OWNED_MEMORY char *headline = trust_headline(&reading->summary);
-    printf("%" PRIu64 " samples; %s\n", reading->summary.samples, headline);
+    printf("%" PRIu64 " sample%s; %s\n", reading->summary.samples,
+           text_plural(reading->summary.samples), headline);
     trust_print_causes(&reading->profile, &reading->summary, LEAST_CAUSE_PERCENT, stdout);
     vector_each (measure, measures) {
         putchar('\n');
@@ -99,7 +101,8 @@ static void print_text(const struct reading *reading, const struct tally *tally,
             printf(": %.3f s", (double)measure->total.period / NS_PER_SECOND);
         else
             printf(": %" PRIu64, measure->total.period);
-        printf(" in %" PRIu64 " samples\n", measure->total.samples);
+        printf(" in %" PRIu64 " sample%s\n", measure->total.samples,
+               text_plural(measure->total.samples));
         if (options->is_tree)
             report_print_tree(tally, measure, reading->names, &options->tree,
                               options->flat.least_percent);

@@ -58,5 +58,6 @@ void trust_print_causes(const struct profile *profile, const struct summary *sum
                 stop_name(STOP_OUT_OF_SCOPE), stop_meaning(STOP_OUT_OF_SCOPE));
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         if (profile->losses[cause])
-            fprintf(out, "  %6" PRIu64 " %s\n", profile->losses[cause], loss_explanation(cause));
+            fprintf(out, "  %6" PRIu64 " %s\n", profile->losses[cause],
+                    loss_explanation(cause, profile->losses[cause]));
 }

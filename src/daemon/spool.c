@@ -208,5 +208,5 @@ void spool_trim(struct spool *spool, uint64_t open_bytes)
     dropped += remove_oldest(spool, SPOOL_CLOSED, goal);
     spool->dropped += dropped;
     spool->settings.log("the limit on disk is reached: removed %zu old file%s%s", dropped,
-                        dropped == 1 ? "" : "s", spool->settings.is_pushed ? ", never pushed" : "");
+                        text_plural(dropped), spool->settings.is_pushed ? ", never pushed" : "");
 }

@@ -48,9 +48,9 @@ static json_t *losses_json(const struct profile *profile)
     json_t *list = json_array();
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         if (profile->losses[cause])
-            json_array_append_new(list,
-                                  json_pack("{so ss}", "count", json_count(profile->losses[cause]),
-                                            "text", loss_explanation(cause)));
+            json_array_append_new(list, json_pack("{so ss}", "count",
+                                                  json_count(profile->losses[cause]), "text",
+                                                  loss_explanation(cause, profile->losses[cause])));
     return list;
 }
 

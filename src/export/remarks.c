@@ -16,8 +16,8 @@ void remarks_gather(struct strings *remarks, const struct profile *profile)
 {
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         if (profile->losses[cause])
-            add(remarks,
-                string_format("%" PRIu64 " %s", profile->losses[cause], loss_explanation(cause)));
+            add(remarks, string_format("%" PRIu64 " %s", profile->losses[cause],
+                                       loss_explanation(cause, profile->losses[cause])));
     if (profile_number(profile, "shard_count", 0))
         add(remarks, string_format("stacks only where pid %% %" PRIu64 " is %" PRIu64,
                                    profile_number(profile, "shard_count", 0),

@@ -93,7 +93,8 @@ static void add_box(struct drawing *drawing, uint32_t node, size_t depth, double
         tree_put_label(&drawing->tree, node, &drawing->svg->tally, context->names, &name);
     else
         buffer_put_text(&name, "all");
-    buffer_put_format(&detail, "%.2f%%, %" PRIu64 " samples", percent, at->total.samples);
+    buffer_put_format(&detail, "%.2f%%, %" PRIu64 " sample%s", percent, at->total.samples,
+                      text_plural(at->total.samples));
     if (node && module_of(drawing, node))
         buffer_put_format(&detail, ", %s %s", at->is_inlined ? "inlined in" : "in",
                           text_file_name(profile_text(context->profile, module_of(drawing, node))));
@@ -127,14 +128,16 @@ static char *describe(const struct svg *svg, const struct measure *measure)
             stop_is_cut(svg->tally.keys.items[i].stop))
             cut += svg->tally.weights.items[i].samples;
     struct buffer text = {0};
-    buffer_put_format(&text, "%" PRIu64 " samples of %s", measure->total.samples, measure->name);
+    buffer_put_format(&text, "%" PRIu64 " sample%s of %s", measure->total.samples,
+                      text_plural(measure->total.samples), measure->name);
     if (measure->counts_time)
         buffer_put_format(&text, ", %.3f s", (double)measure->total.period / NS_PER_SECOND);
     if (cut)
         buffer_put_format(&text, "; %.1f%% of stacks are cut",
                           ceil(1000.0 * cut / measure->total.samples) / 10);
     if (lost)
-        buffer_put_format(&text, "; %" PRIu64 " samples were lost", lost);
+        buffer_put_format(&text, "; %" PRIu64 " %s lost", lost,
+                          lost == 1 ? "sample was" : "samples were");
     if (svg->context->profile->interrupted)
         buffer_put_text(&text, "; the recording was interrupted");
     return buffer_text(&text);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "base/text.h"
 #include "kernel/heritage.h"
 #include "kernel/obstacle.h"
 #include "kernel/place.h"
@@ -86,7 +87,8 @@ static struct error *lack_of_descriptors(const struct attach *attach)
     if (attach->heritage)
         each += 2 * sysconf(_SC_NPROCESSORS_ONLN);
     return error_wrap(obstacle_descriptors(attach->threads.count * each + 4 * cpus + 32),
-                      "cannot attach to %zu threads", attach->threads.count);
+                      "cannot attach to %zu thread%s", attach->threads.count,
+                      text_plural(attach->threads.count));
 }
 
 static struct error *open_thread(struct attach *attach, struct thread_ref thread)

@@ -4,15 +4,20 @@
 
 #include <inttypes.h>
 
+#define COUNTED(noun, rest) noun " " rest, noun "s " rest
+
 static const struct {
-    const char *name, *explanation;
+    const char *name, *of_one, *of_many;
 } causes[LOSS_CAUSE_COUNT] = {
-    [LOSS_RING] = {"ring", "samples lost: a ring was full; raise -m (and ulimit -l), or lower -F"},
-    [LOSS_QUEUE] = {"queue", "samples lost: unwinding fell behind; lower -F"},
-    [LOSS_HARDWARE] = {"hardware", "samples lost: the PMU dropped them; lower -F"},
-    [LOSS_TRACKING] = {"tracking", "records of mappings and processes lost: some stacks are cut"},
-    [LOSS_THROTTLE] = {"throttle", "pauses by the kernel, as sampling cost too much; lower -F"},
-    [LOSS_UNKNOWN_RECORD] = {"unknown_record", "records of unknown types skipped"},
+    [LOSS_RING] = {"ring", COUNTED("sample",
+                                   "lost: a ring was full; raise -m (and ulimit -l), or lower -F")},
+    [LOSS_QUEUE] = {"queue", COUNTED("sample", "lost: unwinding fell behind; lower -F")},
+    [LOSS_HARDWARE] = {"hardware", COUNTED("sample", "lost: dropped by the PMU; lower -F")},
+    [LOSS_TRACKING] = {"tracking",
+                       COUNTED("record", "of mappings and processes lost: some stacks are cut")},
+    [LOSS_THROTTLE] = {"throttle",
+                       COUNTED("pause", "by the kernel, as sampling cost too much; lower -F")},
+    [LOSS_UNKNOWN_RECORD] = {"unknown_record", COUNTED("record", "of unknown types skipped")},
 };
 
 void profile_init(struct profile *profile)
@@ -133,7 +138,7 @@ const char *loss_name(enum loss_cause cause)
     return causes[cause].name;
 }
 
-const char *loss_explanation(enum loss_cause cause)
+const char *loss_explanation(enum loss_cause cause, uint64_t count)
 {
-    return causes[cause].explanation;
+    return count == 1 ? causes[cause].of_one : causes[cause].of_many;
 }

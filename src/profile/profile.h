@@ -186,7 +186,7 @@ uint64_t profile_lost_samples(const struct profile *profile);
 /** As JSON spells it. */
 const char *loss_name(enum loss_cause cause);
 /** What was lost, why, and the remedy: it follows the count. */
-const char *loss_explanation(enum loss_cause cause);
+const char *loss_explanation(enum loss_cause cause, uint64_t count);
 
 static inline const char *profile_text(const struct profile *profile, string_id id)
 {

@@ -111,8 +111,9 @@ static void note_what_was_missed(struct signal_engine *engine)
     }
     unsigned untimed = atomic_load(&engine->reader.channel->untimed_threads);
     if (untimed) {
-        OWNED_MEMORY char *text = string_format(
-            "%u threads were not sampled, as they could get no CPU timer (ulimit -i)", untimed);
+        OWNED_MEMORY char *text =
+            string_format("%u %s not sampled, for want of a CPU timer (ulimit -i)", untimed,
+                          untimed == 1 ? "thread was" : "threads were");
         profile_add_note(engine->profile, "unsampled", text);
     }
 }
