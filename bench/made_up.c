@@ -48,6 +48,8 @@ static event_id read_event(struct profile *profile, const char *name)
                           .name = intern_escaped(profile, name),
                           .flags = (counts_time ? EVENT_COUNTS_TIME : 0) |
                                    (is_off_cpu ? EVENT_OFF_CPU : 0)};
+    if (strcmp(name, "sched:sched_switch") == 0)
+        event.flags |= EVENT_STAMPED_AT_START;
     return row_set_intern(&profile->events, event);
 }
 

@@ -98,17 +98,15 @@ static bool has_time(const struct logged_sample *sample)
     return sample->time_ns && sample->time_ns >> 32 != UINT32_MAX;
 }
 
-/* Sonde's sample of a wait marks its end. simpleperf's is the switch with which it begins. */
 static struct interval interval_of(const struct html_data *data, const struct logged_sample *sample)
 {
-    const struct profile *profile = data->context->profile;
-    const struct event *event = &profile->events.items[sample->event];
+    const struct event *event = &data->context->profile->events.items[sample->event];
     uint64_t time_ns = sample->time_ns, period = sample->weight.period;
     if (!has_time(sample))
         return (struct interval){0, UINT64_MAX};
     if (!(event->flags & EVENT_OFF_CPU))
         return (struct interval){time_ns, time_ns};
-    if (strcmp(profile_text(profile, event->name), "sched:sched_switch") == 0)
+    if (event->flags & EVENT_STAMPED_AT_START)
         return (struct interval){time_ns, time_ns + MIN(period, UINT64_MAX - time_ns)};
     return (struct interval){time_ns - MIN(period, time_ns), time_ns};
 }

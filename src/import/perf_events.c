@@ -75,6 +75,9 @@ void perf_events_add(struct perf_events *events, const struct perf_header *heade
             pipeline_describe_event(profile, name, &added->attr, events->ids.count);
         if (is_off_cpu(events, &added->attr, name))
             event.flags |= EVENT_OFF_CPU | EVENT_COUNTS_TIME;
+        /* simpleperf's sample of a wait is the switch with which it begins. */
+        if (events->has_off_cpu && (event.flags & EVENT_OFF_CPU))
+            event.flags |= EVENT_STAMPED_AT_START;
         if (is_follower(events, &added->attr)) {
             event.flags |= EVENT_FOLLOWER;
             event.period = 0;

@@ -17,8 +17,9 @@ enum event_flag {
     EVENT_OFF_CPU = 2,     /* a period is time for which the thread was not running */
     EVENT_NO_USER = 4,
     EVENT_NO_KERNEL = 8,
-    EVENT_FOLLOWER =
-        16, /* never sampled: read with each sample of the last event that is not one */
+    /* Never sampled: read with each sample of the last event that is not one. */
+    EVENT_FOLLOWER = 16,
+    EVENT_STAMPED_AT_START = 32, /* a sample's time is the start of its period, and not the end */
 };
 
 struct event {
