@@ -9,6 +9,7 @@ import threading
 import time
 import urllib.parse
 from collections import defaultdict
+from pathlib import Path
 
 import pytest
 from recording import record
@@ -107,6 +108,19 @@ def test_a_large_profile_arrives_in_pieces_and_once(server):
     assert failed["retry"] and "said 503" in failed["error"] and len(server.accepted) == 1
     sonde("push", "--to", server.url, "sonde.data", "sonde.data")
     assert total(server) == sonde_json("info")["samples"] > 16000
+
+
+def test_a_file_that_grows_within_a_step_arrives_whole_and_once(server, scenes):
+    record(scenes, "chain", "1.2")
+    whole, count = Path("sonde.data").read_bytes(), sonde_json("info")["samples"]
+    for size in range(len(whole), 0, -200):
+        Path("early").write_bytes(whole[:size])
+        if (early := sonde_json("info", "early")["samples"]) < count:
+            break
+    sonde("push", "--to", server.url, "early")
+    assert 0 < total(server) == early < count
+    sonde("push", "--to", server.url, "sonde.data", "early", "sonde.data")
+    assert total(server) == count
 
 
 def test_a_deep_stack_keeps_its_leaves(server):

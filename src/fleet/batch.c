@@ -84,11 +84,13 @@ static void add_sample(void *context, const struct sample *sample)
 {
     struct builder *builder = context;
     struct batch *batch = builder->batch;
+    uint64_t position = batch->file_samples++;
+    if (position < batch->first || position >= batch->end)
+        return;
     if (builder->known_properties != batch->profile.properties.count)
         read_properties(builder);
     uint64_t wall_ns = sample->time_ns + builder->wall_offset_ns;
     batch->first_wall_ns = batch->first_wall_ns ? batch->first_wall_ns : wall_ns;
-    batch->last_wall_ns = MAX(batch->last_wall_ns, wall_ns);
 
     struct thread thread = batch->profile.threads.items[sample->thread];
     uint32_t weight = weight_of(builder, thread.pid);
@@ -104,31 +106,53 @@ static void add_sample(void *context, const struct sample *sample)
                                     counts->period + sample->period, weight};
 }
 
+static void forget_samples(struct batch *batch)
+{
+    profile_deinit(&batch->profile);
+    row_set_free(&batch->keys);
+    vector_free(&batch->counts);
+    batch->file_samples = batch->first_wall_ns = 0;
+}
+
+static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
+{
+    profile_init(&batch->profile);
+    batch->first = first;
+    batch->end = end;
+    SCOPED(builder) struct builder builder = {batch};
+    TRY(recording_read(&batch->file, batch->path, &batch->profile,
+                       &(struct sink){&builder, add_sample}));
+    batch->end = MIN(end, batch->file_samples);
+    return batch->profile.damage ? error_new("%s", batch->profile.damage) : NULL;
+}
+
 struct error *batch_init(struct batch *batch, const char *path, const char *host,
                          const label_list *labels)
 {
-    *batch = (struct batch){.labels = labels};
-    profile_init(&batch->profile);
-    SCOPED(mapped_file) struct mapped_file file = {0};
-    TRY(mapped_file_open(&file, path));
-    if (!recording_recognise(file.span))
+    *batch = (struct batch){path, .labels = labels};
+    TRY(mapped_file_open(&batch->file, path));
+    if (!recording_recognise(batch->file.span))
         return error_new(
             "%s is not a Sonde recording, and only those say when and where they were made", path);
-    SCOPED(builder) struct builder builder = {batch};
-    TRY(recording_read(&file, path, &batch->profile, &(struct sink){&builder, add_sample}));
-    if (batch->profile.damage)
-        return error_new("%s", batch->profile.damage);
-    const char *own_host = profile_property(&batch->profile, "host");
-    own_host = own_host ? own_host : "";
-    batch->host = host ? host : own_host;
+    TRY(add_up(batch, 0, UINT64_MAX));
+    const char *own_host = profile_property(&batch->profile, "host") ?: "";
+    batch->host = string_copy(host ?: own_host);
     batch->id = XXH3_64bits_withSeed(own_host, strlen(own_host), batch->first_wall_ns) ^
                 hash_mix(profile_number(&batch->profile, "start_wall_ns", 0));
     return NULL;
 }
 
+struct error *batch_select(struct batch *batch, uint64_t first, uint64_t end)
+{
+    if (first == batch->first && end == batch->end)
+        return NULL;
+    forget_samples(batch);
+    return add_up(batch, first, end);
+}
+
 void batch_deinit(struct batch *batch)
 {
-    profile_deinit(&batch->profile);
-    row_set_free(&batch->keys);
-    vector_free(&batch->counts);
+    forget_samples(batch);
+    mapped_file_deinit(&batch->file);
+    free(batch->host);
 }

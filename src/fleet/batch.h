@@ -1,6 +1,7 @@
 /* One recording, ready for a fleet: its samples added up by function stack and stretch of time. */
 #pragma once
 
+#include "base/file.h"
 #include "profile/profile.h"
 
 enum { BATCH_STEP_SECONDS = 10 };
@@ -24,16 +25,22 @@ struct batch_counts {
 };
 
 struct batch {
+    const char *path;
+    struct mapped_file file;
+    uint64_t file_samples; /* how many sample records the file has */
+    uint64_t first, end;   /* those of them that are added up here */
     struct profile profile;
     ROW_SET(struct batch_key) keys;
     VECTOR(struct batch_counts) counts; /* by key */
     uint64_t id; /* the same for every copy of the recording, and for every prefix with a sample */
-    uint64_t first_wall_ns, last_wall_ns;
-    const char *host;
+    uint64_t first_wall_ns;
+    char *host;
     const label_list *labels;
 };
 
-/** @p host is NULL for the one in the recording. It and @p labels must outlive the batch. */
+/** @p host is NULL for the one in the recording. @p path and @p labels must outlive the batch. */
 MUST_CHECK struct error *batch_init(struct batch *batch, const char *path, const char *host,
                                     const label_list *labels);
+/** Start afresh with the file's sample records from @p first up to @p end. The id holds. */
+MUST_CHECK struct error *batch_select(struct batch *batch, uint64_t first, uint64_t end);
 void batch_deinit(struct batch *batch);

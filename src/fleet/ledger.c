@@ -1,10 +1,9 @@
 #include "fleet/ledger.h"
 
-#include "base/file.h"
-
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -45,19 +44,16 @@ struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t re
     OWNED_MEMORY char *path =
         string_format("%s%016" PRIx64, directory,
                       (uint64_t)XXH3_64bits_withSeed(server, strlen(server), recording));
-    ledger->fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-    if (ledger->fd < 0 || flock(ledger->fd, LOCK_EX) < 0)
+    ledger->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    if (ledger->fd < 0 || flock(ledger->fd, LOCK_EX) < 0 ||
+        read(ledger->fd, &ledger->current, sizeof ledger->current) < 0)
         return error_errno("cannot note what is pushed in %s (XDG_STATE_HOME moves it)", directory);
-    SCOPED(buffer) struct buffer bytes = {0};
-    TRY(file_read(path, &bytes));
-    for (struct cursor cursor = cursor_over(buffer_span(&bytes)); cursor.left;)
-        map_set(&ledger->pieces, cursor_u64(&cursor), true);
     return NULL;
 }
 
-struct error *ledger_add(struct ledger *ledger, uint64_t piece)
+struct error *ledger_save(const struct ledger *ledger)
 {
-    if (!fd_write_all(ledger->fd, (struct span){(const uint8_t *)&piece, sizeof piece}))
+    if (pwrite(ledger->fd, &ledger->current, sizeof ledger->current, 0) != sizeof ledger->current)
         return error_errno("cannot note what is pushed");
     return NULL;
 }
@@ -65,5 +61,4 @@ struct error *ledger_add(struct ledger *ledger, uint64_t piece)
 void ledger_deinit(struct ledger *ledger)
 {
     fd_cleanup(&ledger->fd);
-    map_deinit(&ledger->pieces);
 }

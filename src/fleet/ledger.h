@@ -1,21 +1,21 @@
-/* What a server has already accepted of one recording, for servers that cannot tell for themselves.
- */
+/* How much of a recording a server has accepted, for servers that cannot tell for themselves. */
 #pragma once
 
 #include "base/error.h"
-#include "base/map.h"
+
+/** A file that grows goes in instalments. Each is a range of its sample records, sent in pieces. */
+struct instalment {
+    uint64_t first, end; /* equal if all before them are sent, and no more are begun */
+    uint64_t accepted_pieces;
+};
 
 /** Set `fd` to -1 first. While it is open, other pushes of the recording to that server wait. */
 struct ledger {
     int fd;
-    struct map pieces;
+    struct instalment current;
 };
 
 MUST_CHECK struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t recording);
-MUST_CHECK struct error *ledger_add(struct ledger *ledger, uint64_t piece);
+/** Note `current` for later pushes. */
+MUST_CHECK struct error *ledger_save(const struct ledger *ledger);
 void ledger_deinit(struct ledger *ledger);
-
-static inline bool ledger_has(const struct ledger *ledger, uint64_t piece)
-{
-    return map_get(&ledger->pieces, piece);
-}

@@ -13,15 +13,14 @@ enum { HTTP_TOO_MANY_REQUESTS = 429, MOST_ATTEMPTS = 4 };
 
 struct sender {
     const struct server *server;
-    struct names *names;
     struct buffer target;
     char *tenant_header;
     struct ledger ledger;
+    uint64_t pieces; /* of the instalment so far, whether this push or an earlier one sent them */
 };
 
 static void sender_deinit(struct sender *sender)
 {
-    names_destroy(sender->names);
     buffer_deinit(&sender->target);
     free(sender->tenant_header);
     ledger_deinit(&sender->ledger);
@@ -75,24 +74,26 @@ static struct error *post(struct sender *sender, struct span body)
     }
 }
 
-static struct error *send_step(struct sender *sender, const struct tally *tally, uint32_t time)
+static struct error *send_step(struct sender *sender, const struct tally *tally,
+                               struct names *names, uint64_t start_wall_ns)
 {
     SCOPED(measures) struct measures measures = tally_measures(tally, false);
-    struct pprof_part part = {tally, sender->names, &measures,
+    struct pprof_part part = {tally, names, &measures,
                               .duration_ns = BATCH_STEP_SECONDS * NS_PER_SECOND};
     size_t most_keys = MOST_ENTRIES;
     for (uint32_t piece = 0; part.first_key < tally->keys.count;) {
         part.key_count = MIN(most_keys, tally->keys.count - part.first_key);
         /* Profiles of one series and one moment could be taken for copies of each other. */
-        part.start_wall_ns = time * NS_PER_SECOND + piece * NS_PER_MS;
+        part.start_wall_ns = start_wall_ns + piece * NS_PER_MS;
         SCOPED(buffer) struct buffer body = {0};
         if (pprof_put(&part, &body) > MOST_BYTES && part.key_count > 1) {
             most_keys = part.key_count / 2;
             continue;
         }
-        if (!ledger_has(&sender->ledger, map_key(time, piece))) {
+        if (++sender->pieces > sender->ledger.current.accepted_pieces) {
             TRY(post(sender, buffer_span(&body)));
-            TRY(ledger_add(&sender->ledger, map_key(time, piece)));
+            sender->ledger.current.accepted_pieces++;
+            TRY(ledger_save(&sender->ledger));
         }
         part.first_key += part.key_count;
         piece++;
@@ -135,25 +136,47 @@ static void tally_step(struct batch *batch, uint32_t time, size_t first, size_t 
     }
 }
 
-struct error *pyroscope_push(const struct server *server, struct batch *batch)
+static struct error *send_instalment(struct sender *sender, struct batch *batch)
 {
-    SCOPED(sender) struct sender sender = {server, .ledger.fd = -1};
-    sender.names = names_create(&batch->profile, &(struct name_settings){.no_inline = true});
-    TRY(build_target(&sender, batch));
-    OWNED_MEMORY char *destination = string_format(
-        "%s/%s %s", server->base, server->path, sender.tenant_header ? sender.tenant_header : "");
-    TRY(ledger_init(&sender.ledger, destination, batch->id));
-
+    struct instalment *instalment = &sender->ledger.current;
+    TRY(batch_select(batch, instalment->first, instalment->end));
+    OWNED(names)
+    struct names *names = names_create(&batch->profile, &(struct name_settings){.no_inline = true});
+    sender->pieces = 0;
     /* Steps follow each other, but for a few keys where two meet. */
     SCOPED(map) struct map ends = {0};
     for (size_t i = 0; i < batch->keys.count; i++)
         map_set(&ends, batch->keys.items[i].time, i + 1);
     for (size_t i = 0; i < batch->keys.count; i++) {
         uint32_t time = batch->keys.items[i].time;
-        SCOPED(tally) struct tally tally = {&batch->profile, SPLIT_PROCESS_NAME};
-        tally_step(batch, time, i, map_get(&ends, time), &tally);
+        size_t end = map_get(&ends, time);
+        if (!end)
+            continue;
         map_set(&ends, time, 0);
-        TRY(send_step(&sender, &tally, time));
+        SCOPED(tally) struct tally tally = {&batch->profile, SPLIT_PROCESS_NAME};
+        tally_step(batch, time, i, end, &tally);
+        TRY(send_step(sender, &tally, names, MAX(time * NS_PER_SECOND, batch->first_wall_ns)));
+    }
+    *instalment = (struct instalment){instalment->end, instalment->end};
+    return ledger_save(&sender->ledger);
+}
+
+struct error *pyroscope_push(const struct server *server, struct batch *batch)
+{
+    SCOPED(sender) struct sender sender = {server, .ledger.fd = -1};
+    TRY(build_target(&sender, batch));
+    OWNED_MEMORY char *destination = string_format(
+        "%s/%s %s", server->base, server->path, sender.tenant_header ? sender.tenant_header : "");
+    TRY(ledger_init(&sender.ledger, destination, batch->id));
+
+    struct instalment *instalment = &sender.ledger.current;
+    /* One that was begun keeps its end, so that it falls into the same pieces again. */
+    while (instalment->first < batch->file_samples) {
+        if (!instalment->accepted_pieces)
+            instalment->end = batch->file_samples;
+        if (instalment->end > batch->file_samples)
+            return error_new("a longer copy of it was pushed in part: push that one again");
+        TRY(send_instalment(&sender, batch));
     }
     return NULL;
 }
