@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from configs import CLOCK, STACKS, config
 from recording import with_leaf
 from remote_support import (HERE, background, connections, finish, loopback, script, snapshot,
                             wait_for_file, wait_until)
@@ -49,6 +50,8 @@ def test_help_shows_the_options(command):
     ("--remote ssh://board -F many", "not a whole number"),
     ("--remote ssh://board -F 99 -c 1000", "exclude each other"),
     ("--remote ssh://board --no-such-thing", "unknown option"),
+    ("--remote ssh://board --check", "--check needs --config"),
+    ("--remote ssh://board --config any -F 99", "--config and -F exclude"),
     ("--prepare", "--prepare needs --remote"),
     ("--app a.b", "--app needs --remote"),
 ])
@@ -56,6 +59,28 @@ def test_a_wrong_call_is_refused_before_connecting(words, cause):
     done = sonde("record", *words.split(), "--", "true", env=loopback(), status=2)
     assert cause in done.stderr and done.stderr.count("\n") == 1
     assert not connections()
+
+
+@pytest.mark.parametrize("words", ["-x , --json", "-r 2 -I 10", "--interval-count 1"])
+def test_stat_refuses_a_contradiction_before_connecting(words):
+    here = sonde("stat", *words.split(), "true", status=2)
+    there = sonde("stat", "--remote", HERE, *words.split(), "true", env=loopback(), status=2)
+    assert there.stderr == here.stderr and not connections()
+
+
+def test_a_config_is_checked_here_and_runs_there(scenes):
+    env = loopback()
+    record = ["record", "--remote", HERE, "--config"]
+    misspelt = sonde(*record, config("timebase { frequenzy: 1 }"), env=env, status=None)
+    assert misspelt.returncode and "test.cfg:2:12: " in misspelt.stderr
+    path = config(f"{CLOCK} {STACKS}")
+    assert "frequency: 500" in sonde(*record, path, "--check", env=env).stdout
+    assert not connections() and not Path("sonde.data").exists()
+    text = Path(path).read_text() + 'data_sources { config { name: "linux.ftrace" } }'
+    done = sonde(*record, "-", scenes, "chain", input=text, env=env)
+    assert done.stderr.count("linux.ftrace") == 1 and "/proc/" not in done.stderr
+    assert with_leaf(read_samples("sonde.data"), "leaf")
+    assert " at 500 Hz" in sonde("info").stdout
 
 
 def test_nothing_to_watch_or_nowhere_to_write_is_refused_before_connecting():

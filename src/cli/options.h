@@ -19,21 +19,23 @@ struct option_spec {
     const char *help; /* NULL for another tool's spelling, which the help leaves out */
 };
 
+/** Strings that belong to argv. `items` ends with NULL. */
+struct operands {
+    char **items;
+    int count;
+};
+
 struct option_group {
     const struct option_spec *specs;
     void *settings;
+    /** Optional, for --remote: refuse a call that would be wrong on any machine. */
+    struct error *(*check)(void *settings, const struct operands *operands);
 };
 
 struct usage {
     const char *synopsis; /* what follows `sonde` */
     bool takes_command;   /* options end at the first operand */
     int most_operands;    /* -1 for any number */
-};
-
-/** Strings that belong to argv. `items` ends with NULL. */
-struct operands {
-    char **items;
-    int count;
 };
 
 /**

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/config_options.h"
 #include "cli/readiness.h"
 #include "cli/reading.h"
 #include "cli/record_options.h"
@@ -62,23 +63,40 @@ static void *settings_of(const struct parsed_call *parsed, const struct option_s
     return NULL;
 }
 
-/* What the command would check next, as far as that does not depend on the machine. */
-static struct error *check_call(const struct remote_call *call, const struct parsed_call *parsed)
+static struct error *read_config(struct remote_call *call)
 {
-    if (!call->kind->has_targets || call->config_path)
-        return NULL;
+    const char *name = config_name(call->config_path);
+    SCOPED(buffer) struct buffer text = {0};
+    TRY(config_read(call->config_path, &text));
+    SCOPED(config_plan) struct config_plan plan = {0};
+    TRY(trace_config_parse(&plan.config, name, buffer_span(&text)));
+    if (strlen(buffer_text(&text)) != text.count)
+        return error_usage("%s is not a configuration in text form", name);
+    call->job.config = keep(call, string_copy(buffer_text(&text)));
+    call->job.config_name = keep(call, text_clean(name, TEXT_FOR_TERMINAL));
+    return NULL;
+}
+
+/* What the command would check next, as far as that does not depend on the machine. */
+static struct error *check_call(struct remote_call *call, const struct parsed_call *parsed)
+{
     struct record_settings *record = settings_of(parsed, record_options);
-    struct targets *targets = record ? &record->targets : settings_of(parsed, target_options);
     if (call->settings.app) {
+        struct targets *targets = record ? &record->targets : settings_of(parsed, target_options);
         if (targets_are_tasks(targets) || targets->all || targets->cgroup)
             return error_usage("--app excludes -p, -t, -a and --cgroup");
         vector_push(&targets->pids, 1); /* The agent supplies the real ones. */
     }
-    if (record)
+    for (const struct option_group *group = parsed->groups; group->specs; group++)
+        if (group->check)
+            TRY(group->check(group->settings, &parsed->operands));
+    if (!record)
+        return NULL;
+    TRY(config_check_options(settings_of(parsed, config_options), record));
+    if (!call->config_path)
         return record_settings_settle(record, &parsed->operands);
-    if (targets_are_command(targets) && !parsed->operands.count)
-        return error_usage("name a command or a target, such as -p PID or --app PACKAGE");
-    return targets_settle(targets);
+    TRY(targets_settle(&record->targets));
+    return read_config(call);
 }
 
 static bool is_named(const struct option_use *use, const char *name)
@@ -115,7 +133,9 @@ static struct error *take_call(void *context, struct parsed_call *parsed)
 {
     struct remote_call *call = context;
     TRY(remote_settings_settle(&call->settings));
-    if (!call->settings.address.url)
+    const struct config_options *config = settings_of(parsed, config_options);
+    /* --check opens nothing, so its answer is the same on every machine. */
+    if (!call->settings.address.url || (config && config->only_checks))
         return MOVE(parsed->held);
     vector_each (use, &parsed->uses)
         sort_option(call, use);
@@ -150,22 +170,6 @@ static struct error *open_output(struct remote_call *call)
             ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
             : open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (call->appends ? O_APPEND : 0), 0666);
     return call->output.fd < 0 ? error_errno("cannot write %s", path) : NULL;
-}
-
-static struct error *read_config(struct remote_call *call)
-{
-    if (!call->config_path)
-        return NULL;
-    SCOPED(mapped_file) struct mapped_file file = {0};
-    TRY(mapped_file_open(&file, call->config_path));
-    if (file.span.size > LINK_MOST_BYTES ||
-        (file.span.size && memchr(file.span.bytes, 0, file.span.size)))
-        return error_usage("%s is not a configuration in text form", call->config_path);
-    struct buffer text = {0};
-    buffer_put(&text, file.span.bytes, file.span.size);
-    call->job.config = keep(call, buffer_text(&text));
-    call->job.config_name = keep(call, text_clean(call->config_path, TEXT_FOR_TERMINAL));
-    return NULL;
 }
 
 /* A file of counts is emptied only now, so that a failed start leaves an earlier one alone. */
@@ -225,7 +229,6 @@ static struct error *run_on_target(struct remote_call *call, int *status)
     call->job.command = call->kind->command;
     call->job.app = call->settings.app;
     call->job.wants_readiness = makes_recording || call->readiness.fd || call->readiness.path;
-    TRY(read_config(call));
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     TRY(open_output(call));

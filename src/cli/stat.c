@@ -84,8 +84,9 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-static struct error *settle(struct stat_command *command, const struct operands *operands)
+static struct error *settle(void *target, const struct operands *operands)
 {
+    struct stat_command *command = target;
     struct stat_settings *settings = &command->settings;
     settings->command = operands->count ? operands->items : NULL;
     settings->has_intervals = command->interval_ns;
@@ -195,7 +196,7 @@ static struct error *run_stat(int argc, char **argv, int *status)
     SCOPED(stat_command) struct stat_command command = {.runs = 1};
     struct operands operands;
     TRY(options_parse(argc, argv, &usage,
-                      (struct option_group[]){{specs, &command},
+                      (struct option_group[]){{specs, &command, settle},
                                               {target_options, &command.settings.targets},
                                               {readiness_options, &command.readiness},
                                               {0}},
