@@ -1,6 +1,7 @@
 """Whole machines, cgroups, shards and CPUs that come and go: all in one guest."""
 
 import json
+import re
 
 import pytest
 
@@ -40,6 +41,10 @@ sonde record -o shards.data $faults -e cpu-clock/freq=99/u -a --shards 3 \\
     sh -c 'echo >go; until [ $(wc -l <shards) = 13 ]; do usleep 50000; done'
 sonde record -o blocked.data --off-cpu --cgroup $group sh -c "$inside /work/naps 2 300 0" >blocked
 sonde record -o group.data -e '{{page-faults,minor-faults}}:uS' -c 9 /work/naps >/dev/null
+su user -c 'while :; do /work/hot_spot 100; done' & outsider=$!
+sonde top -a -e cpu-clock:u -F 99 -d 0.2 \\
+    sh -c 'until grep -q "hot_spot  *hot_spot" top; do usleep 50000; done' >top
+kill $outsider
 sonde record -o removed.data --cgroup watched --ready-file ready &
 until [ -e ready ]; do usleep 10000; done
 rmdir $group/inner $group
@@ -55,7 +60,7 @@ def out(tmp_path_factory):
     guest.need("x86_64")
     directory = tmp_path_factory.mktemp("hotplug")
     files = [guest.compile_for("x86_64", directory / name, f"{name}.c")
-             for name in ("replug", "crowd", "naps")]
+             for name in ("replug", "crowd", "naps", "hot_spot")]
     return guest.run(SCRIPT, files=files, cpus=4, kernel=["maxcpus=1"], out=directory / "out").out
 
 
@@ -125,6 +130,10 @@ def test_blocked_time_of_a_cgroup(out):
              if sample["event"] == "off-cpu" and "nap" in callers(sample)]
     slept = int((out / "blocked").read_text().split()[0])
     assert sum(wait["period"] for wait in waits) == pytest.approx(slept, rel=0.1)
+
+
+def test_top_sees_a_process_of_another_user(out):
+    assert re.search(r"% +hot_spot +hot_spot\n", (out / "top").read_text())
 
 
 def test_an_old_kernel_samples_each_member_of_an_inherited_group(out):

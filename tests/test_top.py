@@ -112,6 +112,26 @@ def test_without_a_terminal_it_prints_tables(program):
     assert re.search(r"Function\n.*% +hot_spot +hot_spot\n.*$", tables[-1])
 
 
+def test_binaries_that_have_come_and_gone_are_dropped():
+    marker = bytes(range(100, 116))
+    Path("empty.c").write_text("int main(void) { return 0; }")
+    model = compile_program("model", Path("empty.c").absolute(), f"-Wl,--build-id=0x{marker.hex()}")
+    for number in range(501):
+        Path(f"passing-{number:03}").write_bytes(model.read_bytes().replace(marker, os.urandom(16)))
+        os.chmod(f"passing-{number:03}", 0o755)
+    # After each hundred, the script waits for two more tables, and counts what Sonde has mapped.
+    script = """for name in passing-*; do ./$name; case $name in *[1-9]00)
+            tables=$(grep -c Self tables)
+            until [ $(grep -c Self tables) -gt $((tables + 1)) ]; do sleep 0.05; done
+            grep -c passing- /proc/$PPID/maps >&2;; esac; done; true"""
+    with open("tables", "w") as tables:
+        done = sonde("top", "-d", 0.05, "-e", "page-faults:u", "-c", 10, "--call-graph", "none",
+                     "sh", "-c", script, capture_output=False, stdout=tables,
+                     stderr=subprocess.PIPE)
+    counts = [int(line) for line in done.stderr.splitlines() if line.isdigit()]
+    assert len(counts) == 5 and any(after < before for before, after in zip(counts, counts[1:]))
+
+
 def test_static_build_says_what_it_lacks(terminal):
     guest.need("x86_64")
     terminal("new-session", "-d", "sh", "-c", f"{guest.agent('x86_64')} top true; read line")

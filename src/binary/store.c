@@ -393,6 +393,11 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
     return known;
 }
 
+size_t binary_store_count(const struct binary_store *store)
+{
+    return store->all.count;
+}
+
 void binary_store_release_pages(const struct binary_store *store)
 {
     vector_each (binary, &store->all)

@@ -37,5 +37,6 @@ struct carried_table *binary_store_carry(struct binary_store *store, const char 
                                          const struct carried_layout *layout);
 /** The table for @p path, or NULL. */
 struct carried_table *binary_store_carried(struct binary_store *store, const char *path);
+size_t binary_store_count(const struct binary_store *store);
 /** Give back the pages of the files that have been read. They are read again on need. */
 void binary_store_release_pages(const struct binary_store *store);

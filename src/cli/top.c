@@ -18,6 +18,7 @@ enum {
     /* Past these the profile starts afresh. The view keeps what it has by name. */
     MOST_STACKS = 1 << 18,
     MOST_THREADS = 1 << 14,
+    SPARE_BINARIES = 256,
 };
 
 struct top_options {
@@ -28,6 +29,8 @@ struct top_options {
 
 struct top {
     struct top_options options;
+    struct knowledge *knowledge;
+    size_t binaries_in_use; /* as last counted; 0 from a clearing until the next update */
     struct session *session;
     struct top_screen *screen; /* NULL for plain text */
     struct names *names;
@@ -114,6 +117,18 @@ static void update(struct top *top)
     }
 }
 
+/* Those that are still in use are opened again, so the limit must leave room for them. */
+static void drop_old_binaries(struct top *top)
+{
+    size_t count = binary_store_count(top->knowledge->binaries);
+    top->binaries_in_use = top->binaries_in_use ?: count;
+    if (count <= 2 * top->binaries_in_use + SPARE_BINARIES)
+        return;
+    sessions_clear(&top->session, 1, top->knowledge);
+    forget_profile(top);
+    top->binaries_in_use = 0;
+}
+
 static bool is_profile_large(struct top *top)
 {
     const struct profile *profile = session_profile(top->session);
@@ -148,8 +163,10 @@ static bool take_keys(struct top *top, bool *has_changed)
 static bool show(struct top *top)
 {
     bool has_changed = monotonic_ns() >= top->due_ns || is_profile_large(top);
-    if (has_changed)
+    if (has_changed) {
         update(top);
+        drop_old_binaries(top);
+    }
     if (is_profile_large(top))
         forget_profile(top);
     if (top->screen && !take_keys(top, &has_changed))
@@ -233,7 +250,7 @@ static struct error *run_top(int argc, char **argv, int *status)
     mask_terminal_signals(SIG_BLOCK);
     SCOPED(knowledge) struct knowledge knowledge = {0};
     knowledge_init(&knowledge, NULL);
-    SCOPED(top) struct top top = {options, .trust = string_copy("")};
+    SCOPED(top) struct top top = {options, &knowledge, .trust = string_copy("")};
     TRY(create_session(&top, &(struct session_settings){&settings, &knowledge,
                                                         .watcher = tally_sink(&top.tally)}));
     return run_session(&top, signals, status);
