@@ -143,6 +143,18 @@ def test_aarch64():
     record_and_check("aarch64", {"aarch64": [name for name in PROGRAMS if "a64" in name]})
 
 
+def test_frame_pointers_on_aarch64_keep_the_caller_of_a_frameless_leaf():
+    guest.need("aarch64")
+    name = "a64-generated"
+    done = guest.run(f"sonde {RECORD} -e cpu-clock:u --call-graph fp -o /out/data ./{name}",
+                     "aarch64", files=build(name), cpus=1, qemu=COUNTED_TIME)
+    stacks = [user_symbols(sample) for sample in samples_of(name, read_samples(done.out / "data"))]
+    assert {tuple(names[:3]) for names in stacks if names[:1] == ["frameless_leaf"]} == {
+        ("frameless_leaf", "repeat", "run_all")}
+    assert not any(callee == caller for names in stacks
+                   for callee, caller in zip(names, names[1:]) if callee in OWN)
+
+
 def test_32_bit_arm_with_both_agents():
     record_and_check("aarch64", {"aarch64": ["thumb-debug", "thumb-exidx", "thumb-no-tables"],
                                  "arm": ["arm-exidx", "thumb-clang"]})

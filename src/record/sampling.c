@@ -55,9 +55,15 @@ static struct error *ask_for_samples(const struct record_settings *settings,
         attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
     attr->exclude_callchain_kernel = settings->source.no_kernel_frames;
     attr->exclude_callchain_user = settings->source.no_user_frames;
+    const struct arch *arch = arch_of_process(arch_native_machine(), false);
+    /* The chain skips the caller of a function without a frame record, which only this holds. */
+    if (settings->call_graph == CALL_GRAPH_CHAIN && arch == &arch_aarch64 &&
+        !attr->exclude_callchain_user) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER;
+        attr->sample_regs_user = UINT64_C(1) << arch->lr;
+    }
     if (settings->call_graph != CALL_GRAPH_COPY)
         return NULL;
-    const struct arch *arch = arch_of_process(arch_native_machine(), false);
     if (!arch)
         return error_new("there is no unwinder for this architecture: use --call-graph fp");
     attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;

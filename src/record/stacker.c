@@ -86,7 +86,7 @@ static struct short_rule add_user_frame(struct stacker *stacker, const struct pr
 
 /* A function that has not saved the link register has no frame record: chains skip its caller. */
 static void add_caller_in_link_register(struct stacker *stacker, const struct process *process,
-                                        const struct record *sample)
+                                        const struct record *sample, struct cursor callers)
 {
     const struct arch *arch = arch_of_process(stacker->kernel_machine, sample->sample.is_32_bit);
     struct unwind_input input = {arch, &process->maps};
@@ -96,7 +96,10 @@ static void add_caller_in_link_register(struct stacker *stacker, const struct pr
     if (!arch->lr || !registers_get(&input.registers, arch->lr, &lr))
         return;
     lr &= arch->address_mask(&input);
-    if (maps_find(&process->maps, lr - 1))
+    /* Some compilers describe a prologue only at its end, when the record is in the chain already.
+     */
+    bool is_in_chain = (cursor_u64(&callers) & arch->address_mask(&input)) == lr;
+    if (!is_in_chain && maps_find(&process->maps, lr - 1))
         add_user_frame(stacker, process, sample, lr - 1, true);
 }
 
@@ -107,7 +110,7 @@ static enum stop add_user_chain(struct stacker *stacker, const struct process *p
     struct cursor cursor = cursor_over(chain);
     struct short_rule rule = add_user_frame(stacker, process, sample, cursor_u64(&cursor), false);
     if (rule.kind == SHORT_FROM_SP && !rule.return_offset && !sample->sample.callers_are_adjusted)
-        add_caller_in_link_register(stacker, process, sample);
+        add_caller_in_link_register(stacker, process, sample, cursor);
     while (cursor.left && rule.kind != SHORT_ROOT) {
         uint64_t address = call_address(sample, cursor_u64(&cursor));
         if (!maps_find(&process->maps, address))
@@ -198,7 +201,7 @@ static enum stop add_user_frames(struct stacker *stacker, struct task *task,
     enum stop stop = is_wanted ? STOP_CHAIN_ENDED : STOP_NOT_REQUESTED;
     /* A 32-bit agent asks a 64-bit kernel for too few registers to unwind a 64-bit process. */
     bool can_unwind = arch && (arch->word_size == 8 || sample->sample.is_32_bit);
-    if (has_registers && is_wanted)
+    if (has_registers && sample->sample.call_graph == CALL_GRAPH_COPY)
         stop = can_unwind ? add_unwound_frames(stacker, task, sample, arch) : STOP_UNSUPPORTED_CPU;
     else if (is_wanted && sample->in_kernel)
         /* A process without mappings is a kernel thread, whose whole stack is the kernel's. */
