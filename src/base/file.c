@@ -50,6 +50,19 @@ int64_t file_read_number(const char *path, int64_t otherwise)
     return text && *text ? strtoll(text, NULL, 10) : otherwise;
 }
 
+struct error *directory_prepare(const char *path, unsigned mode)
+{
+    OWNED_MEMORY char *inside = string_format("%s/.", path);
+    for (char *slash = inside; (slash = strchr(slash + 1, '/')); *slash = '/') {
+        *slash = 0;
+        if (mkdir(inside, mode) < 0 && errno != EEXIST)
+            return error_errno("cannot create %s", inside);
+    }
+    return access(*path ? inside : path, W_OK | X_OK) == 0
+               ? NULL
+               : error_errno("cannot write in %s", path);
+}
+
 bool fd_write_all(int fd, struct span bytes)
 {
     while (bytes.size) {

@@ -10,6 +10,9 @@ MUST_CHECK struct error *file_read(const char *path, struct buffer *out);
 char *file_read_text(const char *path_format, ...) PRINTF_LIKE(1);
 /** The number in a file such as a sysctl, or @p otherwise. */
 int64_t file_read_number(const char *path, int64_t otherwise);
+/** Make a directory and those above it, as far as they are missing, and check that it is writable.
+ */
+MUST_CHECK struct error *directory_prepare(const char *path, unsigned mode);
 /** Write all of @p bytes. False with errno set on failure. */
 bool fd_write_all(int fd, struct span bytes);
 

@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "cli/reach.h"
 #include "inprocess/reach_environment.h"
@@ -11,7 +12,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
-#include <sys/stat.h>
 
 struct settings {
     const char *directory;
@@ -193,16 +193,10 @@ static struct error *record_samples(const struct settings *settings, char **comm
 
 static struct error *prepare_directory(const char *path)
 {
-    OWNED_MEMORY char *inside = string_format("%s/.", path);
-    for (char *slash = inside; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        if (mkdir(inside, 0777) < 0 && errno != EEXIST)
-            return error_errno("cannot create %s", inside);
-        *slash = '/';
-    }
+    TRY(directory_prepare(path, 0777));
     /* A full disk shows now, and not after the run. Not every file system has nameless files. */
-    OWNED_FD int trial = open(inside, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    if (access(inside, W_OK | X_OK) < 0 || (trial >= 0 && write(trial, "", 1) < 0))
+    OWNED_FD int trial = open(path, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (trial >= 0 && write(trial, "", 1) < 0)
         return error_errno("cannot write to %s", path);
     return NULL;
 }

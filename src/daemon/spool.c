@@ -1,6 +1,7 @@
 #include "daemon/spool.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 
 #include <ctype.h>
@@ -137,10 +138,9 @@ static void scan(struct spool *spool, bool with_open)
 
 struct error *spool_create(const struct spool_settings *settings, struct spool **out)
 {
-    if (mkdir(settings->directory, 0700) < 0 && errno != EEXIST)
-        return error_errno("cannot make %s", settings->directory);
+    TRY(directory_prepare(settings->directory, 0700));
     OWNED_FD int fd = open(settings->directory, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 || faccessat(fd, ".", W_OK, AT_EACCESS) < 0)
+    if (fd < 0)
         return error_errno("cannot write in %s", settings->directory);
     if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_new("another daemon writes in %s", settings->directory);

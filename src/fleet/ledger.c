@@ -1,5 +1,7 @@
 #include "fleet/ledger.h"
 
+#include "base/file.h"
+
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -12,16 +14,11 @@
 /* Far longer than a server goes on accepting a recording. */
 enum { KEPT_SECONDS = 7 * 86400 };
 
-static char *make_directory(void)
+static char *directory_path(void)
 {
-    const char *state = getenv("XDG_STATE_HOME"), *home = getenv("HOME");
-    char *path = state && *state ? string_format("%s/sonde/pushed/", state)
-                                 : string_format("%s/.local/state/sonde/pushed/", home ? home : "");
-    for (char *slash = path; (slash = strchr(slash + 1, '/')); *slash = '/') {
-        *slash = 0;
-        mkdir(path, 0700);
-    }
-    return path;
+    const char *state = getenv("XDG_STATE_HOME");
+    return state && *state ? string_format("%s/sonde/pushed", state)
+                           : string_format("%s/.local/state/sonde/pushed", getenv("HOME") ?: "");
 }
 
 static void remove_old_ledgers(const char *directory)
@@ -39,15 +36,17 @@ static void remove_old_ledgers(const char *directory)
 
 struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t recording)
 {
-    OWNED_MEMORY char *directory = make_directory();
+    OWNED_MEMORY char *directory = directory_path();
+    TRY(error_wrap(directory_prepare(directory, 0700),
+                   "cannot note what is pushed (XDG_STATE_HOME says where)"));
     remove_old_ledgers(directory);
     OWNED_MEMORY char *path =
-        string_format("%s%016" PRIx64, directory,
+        string_format("%s/%016" PRIx64, directory,
                       (uint64_t)XXH3_64bits_withSeed(server, strlen(server), recording));
     ledger->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (ledger->fd < 0 || flock(ledger->fd, LOCK_EX) < 0 ||
         read(ledger->fd, &ledger->current, sizeof ledger->current) < 0)
-        return error_errno("cannot note what is pushed in %s (XDG_STATE_HOME moves it)", directory);
+        return error_errno("cannot note what is pushed in %s", directory);
     return NULL;
 }
 

@@ -39,14 +39,6 @@ static void collector_deinit(struct collector *collector)
     vector_free(&collector->samples_by_leaf_module);
 }
 
-static struct build_id parse_build_id(const char *hex)
-{
-    struct build_id id = {0};
-    for (; id.size < BUILD_ID_MAX && hex[0] && hex[1]; hex += 2)
-        id.bytes[id.size++] = strtoul((char[]){hex[0], hex[1], 0}, NULL, 16);
-    return id;
-}
-
 /* False for the kernel, code made at run time, and files whose addresses or build are unknown. */
 static bool identify(const struct reach_inputs *inputs, const struct profile *profile,
                      const struct module *module, struct reach_identity *out)
@@ -54,7 +46,7 @@ static bool identify(const struct reach_inputs *inputs, const struct profile *pr
     if ((module->kind != BINARY_FILE && module->kind != BINARY_VDSO) ||
         (module->flags & MODULE_FILE_OFFSETS))
         return false;
-    struct build_id id = parse_build_id(profile_text(profile, module->build_id));
+    struct build_id id = build_id_parse(profile_text(profile, module->build_id));
     if (id.size || !module->code_hash) {
         *out = (struct reach_identity){module->machine, REACH_ID_BUILD_ID, id};
         return id.size;

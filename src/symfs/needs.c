@@ -1,12 +1,11 @@
 #include "symfs/needs.h"
 
 #include "base/text.h"
+#include "binary/kallsyms.h"
 #include "import/input.h"
 
 #include <fnmatch.h>
 #include <sys/utsname.h>
-
-#define KERNEL_NAME "[kernel.kallsyms]"
 
 struct census {
     VECTOR(bool) is_stack_sampled;

@@ -1,5 +1,6 @@
 #include "symfs/sandbox.h"
 
+#include "base/file.h"
 #include "base/text.h"
 
 #include <errno.h>
@@ -17,16 +18,10 @@ struct draft {
 
 struct error *sandbox_init(struct sandbox *sandbox, const char *directory)
 {
-    OWNED_MEMORY char *path = string_format("%s/", directory);
-    for (char *slash = path; (slash = strchr(slash + 1, '/'));) {
-        *slash = 0;
-        if (mkdir(path, 0777) < 0 && errno != EEXIST)
-            return error_errno("cannot make %s", path);
-        *slash = '/';
-    }
-    sandbox->root = realpath(path, NULL);
-    sandbox->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (!sandbox->root || sandbox->fd < 0 || access(path, W_OK) < 0)
+    TRY(directory_prepare(directory, 0777));
+    sandbox->root = realpath(directory, NULL);
+    sandbox->fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (!sandbox->root || sandbox->fd < 0)
         return error_errno("cannot write in %s", directory);
     if (strcmp(sandbox->root, "/") == 0)
         return error_usage("%s is this machine's root, whose files would be replaced", directory);
