@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 from pathlib import Path
@@ -227,3 +228,8 @@ def test_exact_on_aarch64(tmp_path):
     found = modules(done.out / "family", "--binary", family, "--binary", "plugin_one.so")
     assert {"in_thread", "in_child", "after_exec"} <= reached(found["family"])
     assert "plugin_one" in reached(found["plugin_one.so"])
+
+
+def test_a_program_with_a_line_break_in_its_name(calls):
+    record(shutil.copy(calls, "./two\nlines"), env=QUICK)
+    assert steps(order("dumps")) == IN_ORDER

@@ -144,6 +144,13 @@ void proc_read_maps(int32_t pid, int32_t tid, void (*each)(void *context, const 
         proc_parse_maps(buffer_text(&text), pid, tid, each, context);
 }
 
+/* The one character that the kernel escapes there. It leaves a backslash as it is. */
+static void restore_line_breaks(char *path)
+{
+    for (char *at = path; (at = strstr(at, "\\012")); *at++ = '\n')
+        memmove(at + 1, at + 4, strlen(at + 4) + 1);
+}
+
 void proc_parse_maps(char *text, int32_t pid, int32_t tid,
                      void (*each)(void *context, const struct record *map), void *context)
 {
@@ -157,6 +164,7 @@ void proc_parse_maps(char *text, int32_t pid, int32_t tid,
                    &path_at) != 5 ||
             permissions[2] != 'x')
             continue;
+        restore_line_breaks(line + path_at);
         const char *path = line[path_at] ? line + path_at : "//anon";
         record.map.size = end - record.map.start;
         record.parts[PART_TEXT] = (struct span){(const uint8_t *)path, strlen(path) + 1};
