@@ -141,3 +141,9 @@ def test_an_interrupted_recording_is_named():
     assert "interrupted" not in sonde("reach", "report", path).stderr
     path.write_bytes(path.read_bytes()[:-1])
     assert "sonde.data was interrupted" in sonde("reach", "report", path).stderr
+
+
+def test_a_directory_of_the_daemons_recordings(scenes):
+    Path("spool").mkdir()
+    sonde("record", "-o", "spool/cpu.pushed.sonde", scenes, "chain", "0.05")
+    assert sonde_json("reach", "report", "spool")["runs"] == 1

@@ -21,6 +21,12 @@ static int is_visible(const struct dirent *entry)
     return entry->d_name[0] != '.';
 }
 
+static bool has_known_suffix(const char *path)
+{
+    return text_ends_with(path, REACH_SUFFIX) || text_ends_with(path, ".data") ||
+           text_ends_with(path, ".sonde");
+}
+
 static struct error *add_directory(const struct reach_inputs *inputs, const char *path)
 {
     OWNED_MEMORY struct dirent **entries = NULL;
@@ -35,8 +41,7 @@ static struct error *add_directory(const struct reach_inputs *inputs, const char
         /* Links to directories are not followed: they can form a loop. */
         if (lstat(member, &status) == 0 && S_ISDIR(status.st_mode))
             error = add_directory(inputs, member);
-        else if ((text_ends_with(member, REACH_SUFFIX) || text_ends_with(member, ".data")) &&
-                 stat(member, &status) == 0 && S_ISREG(status.st_mode))
+        else if (has_known_suffix(member) && stat(member, &status) == 0 && S_ISREG(status.st_mode))
             error = add_file(inputs, member);
         if (error)
             inputs->warn(error);
