@@ -44,7 +44,12 @@ def test_useless_kallsyms_files_are_reported():
     recording = kernel_samples(TEXT, [TEXT])
     Path("hidden").write_text("0000000000000000 T _text\n")
     assert "no kernel addresses" in sonde("report", "-i", recording, "--kallsyms", "hidden").stderr
-    assert "cannot open absent" in sonde("report", "-i", recording, "--kallsyms", "absent").stderr
+
+
+@pytest.mark.parametrize("option", ["--symfs", "--kallsyms", "--vmlinux"])
+def test_a_named_file_that_is_absent_is_a_failure(option):
+    done = sonde("report", "-i", kernel_samples(TEXT, [TEXT]), option, "absent", status=1)
+    assert f"{option}: cannot open absent" in done.stderr and not done.stdout
 
 
 def test_vmlinux_of_a_kernel_that_moved():

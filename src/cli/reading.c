@@ -181,8 +181,21 @@ static struct error *read_input(struct reading *reading, const char *input, cons
     return input_read(input, &reading->name_settings, &reading->profile, sink);
 }
 
+/* They are read only when a frame needs them, which is too late to refuse a mistyped path. */
+static struct error *check_named_files(const struct name_settings *settings)
+{
+    const char *const named[][2] = {{"--symfs", settings->symfs},
+                                    {"--kallsyms", settings->kallsyms},
+                                    {"--vmlinux", settings->vmlinux}};
+    for (size_t i = 0; i < ARRAY_COUNT(named); i++)
+        if (named[i][1] && strcmp(named[i][1], "-") != 0 && access(named[i][1], F_OK) < 0)
+            return error_errno("%s: cannot open %s", named[i][0], named[i][1]);
+    return NULL;
+}
+
 struct error *reading_run(struct reading *reading, const struct sink *sink)
 {
+    TRY(check_named_files(&reading->name_settings));
     SCOPED(relay)
     struct relay relay = {
         reading, {&reading->filter_settings, &reading->profile, reading->names}, sink};

@@ -60,7 +60,7 @@ static void print_list(json_t *reply)
     if (!json_is_object(push))
         return;
     const char *error = text_at(push, "error");
-    print_clean(string_format("push: %lld files waiting, %lld refused, %lld dropped%s%s",
+    print_clean(string_format("files to push: %lld waiting, %lld refused, %lld dropped%s%s",
                               number_at(push, "waiting"), number_at(push, "refused"),
                               number_at(json_object_get(reply, "disk"), "dropped"),
                               *error ? "; " : "", error));
