@@ -24,6 +24,10 @@ case $kind in
     done
     if [[ $offers[1] == *// ]]; then
       _describe scheme offers -S ''
+    elif [[ $offers[1] == <->:* ]]; then
+      # Processes of one name would be set side by side, in a very wide table.
+      zstyle ":completion:${curcontext}:processes" list-grouped false
+      _describe -t processes process offers
     else
       _describe argument offers
     fi
