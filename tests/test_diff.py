@@ -201,3 +201,12 @@ def test_folded_counts_are_samples():
         Path("a").write_text(f"main;left {10 * scale}\nmain;right {10 * scale}\n")
         Path("b").write_text(f"main;left {15 * scale}\nmain;right {10 * scale}\n")
         sonde("diff", "a", "b", "--fail-above", "5", status=status)
+
+
+def test_inputs_by_option_and_a_limit_above_the_whole():
+    write("a", mixed({"main;work": 200}))
+    write("b", mixed({"main;work": 600}))
+    assert sonde("diff", "-i", "a", "-i", "b").stdout == sonde("diff", "a", "b").stdout
+    sonde("diff", "-i", "a", "a", "b", status=2)
+    sonde("diff", "a", "b", "--absolute", "--fail-above", "150%", status=1)
+    sonde("diff", "a", "b", "--absolute", "--fail-above", "250")

@@ -1,3 +1,4 @@
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/diff_print.h"
 #include "cli/reading.h"
@@ -11,6 +12,7 @@ enum { TERMINAL_ROWS = 30 };
 
 struct diff_options {
     option_texts files[DIFF_SIDES];
+    option_texts pair; /* BEFORE and AFTER, from -i and then from the operands */
     struct diff_settings settings;
     double noise_percent, confidence_percent, fail_above;
     uint64_t most_rows;
@@ -32,9 +34,19 @@ struct inputs {
     size_t count;
 };
 
+/* A cost can grow by more than the whole that it was. */
+static struct error *parse_growth(const char *text, void *target)
+{
+    OWNED_MEMORY char *number = string_copy(text);
+    if (text_ends_with(number, "%"))
+        number[strlen(number) - 1] = 0;
+    return text_to_double(number, target) ? NULL : error_usage("'%s' is not a percentage", text);
+}
+
 #define AT(field) offsetof(struct diff_options, field)
 
 static const struct option_spec specs[] = {
+    {"input", 'i', "FILE", option_text_each, AT(pair), "BEFORE, and given again AFTER"},
     {"before", 0, "FILE", option_text_each, AT(files[DIFF_BEFORE]),
      "one more run of the old version"},
     {"after", 0, "FILE", option_text_each, AT(files[DIFF_AFTER]),
@@ -42,7 +54,7 @@ static const struct option_spec specs[] = {
     {"absolute", 0, NULL, option_flag, AT(settings.is_absolute), "compare costs, not shares"},
     {"children", 0, NULL, option_flag, AT(settings.by_total),
      "compare each function's total, not its self"},
-    {"fail-above", 0, "PERCENT", option_percent, AT(fail_above),
+    {"fail-above", 0, "PERCENT", parse_growth, AT(fail_above),
      "exit 1 if a function grew by more points, beyond noise"},
     {"noise", 0, "PERCENT", option_percent, AT(noise_percent),
      "how much a function varies from run to run, at least (4)"},
@@ -60,6 +72,7 @@ static void diff_options_deinit(struct diff_options *options)
 {
     for (enum diff_side side = 0; side < DIFF_SIDES; side++)
         vector_free(&options->files[side]);
+    vector_free(&options->pair);
 }
 
 static bool draws_to_standard_output(const struct diff_options *options)
@@ -69,10 +82,12 @@ static bool draws_to_standard_output(const struct diff_options *options)
 
 static struct error *settle(struct diff_options *options, const struct operands *files)
 {
-    for (int side = 0; side < files->count; side++)
-        vector_push(&options->files[side], files->items[side]);
-    if (files->count == 1 || !options->files[DIFF_BEFORE].count ||
-        !options->files[DIFF_AFTER].count)
+    for (int i = 0; i < files->count; i++)
+        vector_push(&options->pair, files->items[i]);
+    for (size_t side = 0; side < MIN(options->pair.count, DIFF_SIDES); side++)
+        vector_push(&options->files[side], options->pair.items[side]);
+    if ((options->pair.count && options->pair.count != DIFF_SIDES) ||
+        !options->files[DIFF_BEFORE].count || !options->files[DIFF_AFTER].count)
         return error_usage("name two recordings: sonde diff BEFORE AFTER");
     if (options->confidence_percent < 50 || options->confidence_percent >= 100)
         return error_usage("--confidence must be at least 50, and below 100");
