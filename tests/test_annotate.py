@@ -65,6 +65,8 @@ def test_text_shows_the_hottest_function_and_finds_moved_sources():
     text = sonde("annotate", "--source-dir", PROGRAMS, "-M", "intel").stdout
     assert re.search(r"Hottest lines\n *\d\d+\.\d\d% .* hot_spot.c:\d+  for \(long i", text)
     assert "%rax" in done.stdout and "%rax" not in text
+    for option in "-s", "--symbol":
+        assert sonde("annotate", option, "main").stdout == sonde("annotate", "main").stdout
     assert "no function" in sonde("annotate", "absent", status=1).stderr
 
 

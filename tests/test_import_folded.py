@@ -68,3 +68,12 @@ def test_one_sample_is_not_plural(call):
     Path("one").write_text("main 1\n")
     text = sonde(*call.split()).stdout
     assert "1 sample" in text and "1 samples" not in text and "1 functions" not in text
+
+
+@pytest.mark.parametrize("perfs, own", [
+    ("-n -f --stdio --sort overhead,sym -g none", "--sort symbol"), ("-g caller", "--tree"),
+    ("-g graph,20,callee", "--inverted --percent-limit 20")])
+def test_report_takes_perfs_spellings(perfs, own):
+    Path("plain").write_text(PLAIN)
+    assert (sonde("report", *perfs.split(), "plain").stdout
+            == sonde("report", *own.split(), "plain").stdout)

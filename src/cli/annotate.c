@@ -36,6 +36,7 @@ static const struct option_spec specs[] = {
     {"limit", 0, "N", option_positive, AT(most_functions), "show so many matching functions (3)"},
     {"all", 0, NULL, option_flag, AT(shows_all), "show all instructions of a long function"},
     {"stdio", 0, NULL, option_flag, AT(shows_all)},
+    {"function", 's', "SYMBOL", option_text, AT(pattern)},
     {"json", 0, NULL, option_flag, AT(is_json), "print one JSON object"},
     {0},
 };
@@ -106,7 +107,12 @@ static struct error *run_annotate(int argc, char **argv, int *status __attribute
         (struct option_group[]){
             {reading_input_options, &reading}, {specs, &command}, {reading_options, &reading}, {0}},
         &operands));
-    command.pattern = operands.items[0];
+    command.pattern = operands.items[0] ?: command.pattern;
+    /* To perf, --symbol names the function to show. As a filter it would show one of its callees.
+     */
+    pattern_list *symbols = &reading.filter_settings.symbols;
+    if (!command.pattern && symbols->count == 1)
+        command.pattern = symbols->items[--symbols->count];
     command.most_functions = command.most_functions ?: command.pattern ? USUAL_FUNCTIONS : 1;
     command.objdump.no_demangle = reading.name_settings.no_demangle;
     reading_init(&reading, NULL);

@@ -6,6 +6,7 @@
 #include "cli/report_print.h"
 #include "cli/trust.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 
 #define LEAST_TREE_PERCENT 0.5
@@ -17,12 +18,14 @@ struct report_options {
     struct flat_settings flat;
     struct tree_settings tree;
     bool is_tree, json, shows_all, opens;
+    bool unused; /* for the flags with which perf does what Sonde always does */
 };
 
 static struct error *add_sort_key(struct flat_settings *flat, const char *name)
 {
-    static const char *const names[] = {"symbol", "module", "thread", "process", "comm", "sym",
-                                        "dso",    "tid",    "pid",    "total",   "self"};
+    static const char *const names[] = {"symbol", "module", "thread", "process",
+                                        "comm",   "sym",    "dso",    "tid",
+                                        "pid",    "total",  "self",   "overhead"};
     size_t index;
     TRY(option_choose(name, names, ARRAY_COUNT(names), &index));
     if (index >= KEY_COUNT + KEY_COMM)
@@ -67,10 +70,39 @@ static const struct option_spec specs[] = {
     {"stdio", 0, NULL, option_flag, AT(shows_all)},
     {"percent-limit", 0, "PERCENT", option_percent, AT(flat.least_percent),
      "leave out what is smaller (0.5 in a tree)"},
+    {"show-nr-samples", 'n', NULL, option_flag, AT(unused)},
+    {"force", 'f', NULL, option_flag, AT(unused)},
     {"json", 0, NULL, option_flag, AT(json), "print one JSON object"},
     {"open", 0, NULL, option_flag, AT(opens), "show the interactive report in the browser"},
     {0},
 };
+
+/* False unless @p word is one of those that may follow perf's -g, as in "graph,0.5,caller". */
+static bool take_graph_word(struct report_options *options, const char *word)
+{
+    if (strcmp(word, "none") == 0)
+        options->is_tree = false;
+    else if (strcmp(word, "callee") == 0)
+        options->tree.inverted = true;
+    else if (strcmp(word, "caller") != 0 && strcmp(word, "graph") != 0)
+        return text_to_double(word, &options->flat.least_percent);
+    return true;
+}
+
+/* Such a value of -g comes as an operand. A file of that name wins. */
+static void take_graph_mode(struct report_options *options, struct operands *files)
+{
+    if (!options->is_tree || !files->count || !isalpha((unsigned char)*files->items[0]) ||
+        access(files->items[0], F_OK) == 0)
+        return;
+    struct report_options changed = *options;
+    OWNED_MEMORY char *copy = string_copy(files->items[0]);
+    for (char *rest = copy, *word; (word = strsep(&rest, ","));)
+        if (!take_graph_word(&changed, word))
+            return;
+    *options = changed;
+    *files = (struct operands){files->items + 1, files->count - 1};
+}
 
 static void settle_defaults(struct report_options *options)
 {
@@ -124,6 +156,7 @@ static struct error *run_report(int argc, char **argv, int *status __attribute__
         &files));
     if (options.opens && options.json)
         return error_usage("--open and --json exclude each other");
+    take_graph_mode(&options, &files);
     settle_defaults(&options);
     if (options.is_tree && options.flat.most_rows)
         return error_usage("a tree is limited by --percent-limit, not by --limit");
