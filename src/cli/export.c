@@ -13,10 +13,10 @@ static const struct export_format {
     {"html", html_create},
     {"svg", svg_create, .has_no_lines = true},
     {"pprof", pprof_create, .is_binary = true},
+    {"perf", perf_export_create, .is_binary = true},
     {"perfetto", perfetto_create, .is_binary = true},
     {"firefox", firefox_create},
     {"speedscope", speedscope_create},
-    {"perf", perf_export_create, .is_binary = true},
 };
 
 struct export_options {
