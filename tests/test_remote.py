@@ -11,6 +11,7 @@ from pathlib import Path
 
 import guest
 import pytest
+from configs import STACKS, config
 from recording import callers, with_leaf
 from remote_support import background, finish, script, snapshot, wait_for_file, wait_until
 from support import SONDE, TIMEOUT, read_samples, run, sonde, sonde_json
@@ -139,6 +140,15 @@ def test_ctrl_c_brings_the_last_chunk_home_and_spares_bystanders(target, transpo
     assert not ours(target)
     left = target.shell(f"{SYSCTLS}; pidof sleep; kill {bystanders[0]} && kill {bystanders[1]}")
     assert left.stdout == STRICT + bystanders[0] + "\n"
+
+
+def test_a_config_of_the_host_runs_on_the_target(target):
+    path = config("timebase { frequency: 200 modifiers: EVENT_MODIFIER_COUNT_USERSPACE } " + STACKS)
+    sonde("record", "--remote", target.ssh_url, "--config", path, "/work/scenes64", "chain", "0.1",
+          env=target.env)
+    info = sonde("info").stdout
+    assert "aarch64" in info and " at 200 Hz" in info
+    assert "root" in {sample["stop"] for sample in read_samples("sonde.data")}
 
 
 def test_duration_ends_the_command(target):
