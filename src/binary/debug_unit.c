@@ -3,6 +3,8 @@
 #include <dwarf.h>
 
 enum { MOST_ATTRIBUTES = 256, MOST_ORIGINS = 16, VARIABLE_SIZE = -1 };
+/* A table is read once for each format. Only in a damaged file do tables overlap. */
+enum { MOST_ABBREVIATION_READINGS = 8 };
 
 struct attribute {
     int64_t constant; /* of DW_FORM_implicit_const */
@@ -205,8 +207,14 @@ static const struct abbreviation *find_abbreviation(const struct debug_unit *uni
     struct abbreviations *table = unit->abbreviations;
     const struct abbreviation *found = map_get_pointer(&table->by_code, wanted);
     while (!found && table->unread.left) {
+        struct debug_file *file = unit->file;
+        size_t left = table->unread.left;
+        if (file->abbreviation_bytes_read / MOST_ABBREVIATION_READINGS >
+            debug_file_section(file, DEBUG_ABBREV).size)
+            break;
         uint64_t code = cursor_uleb(&table->unread);
         const struct abbreviation *next = code ? read_abbreviation(unit, &table->unread) : NULL;
+        file->abbreviation_bytes_read += left - table->unread.left;
         if (next)
             map_set_pointer(&table->by_code, code, next);
         else

@@ -85,7 +85,7 @@ struct debug_file {
     struct span sections[DEBUG_SECTION_COUNT];
     bool has_section[DEBUG_SECTION_COUNT];
     VECTOR(struct debug_unit_slot) slots;
-    uint64_t scanned_size, ranges_read;
+    uint64_t scanned_size, ranges_read, abbreviation_bytes_read;
     struct map abbreviations;
     struct arena arena;
 };

@@ -10,7 +10,17 @@ struct stubs {
     struct map names_by_slot;
     struct arena *names;
     struct symbols *out;
+    uint64_t room; /* in bytes, for relocations and names */
 };
+
+/* Sections may overlap and stubs share a name, so a damaged file could ask for its square. */
+enum { ROOM_PER_BYTE = 4 };
+
+static bool take_room(struct stubs *stubs, uint64_t bytes)
+{
+    stubs->room -= MIN(stubs->room, bytes);
+    return stubs->room;
+}
 
 struct plt_extent plt_extent(struct image *image)
 {
@@ -82,7 +92,7 @@ static void add_stub(struct stubs *stubs, uint64_t address, uint32_t size, uint6
 {
     const char *target = map_get_pointer(&stubs->names_by_slot,
                                          stubs->image->word_size == 4 ? (uint32_t)slot : slot);
-    if (!target)
+    if (!target || !stubs->room || !take_room(stubs, strlen(target)))
         return;
     OWNED_MEMORY char *name = string_format("%.*s" PLT_SUFFIX, (int)strcspn(target, "@"), target);
     symbols_add(stubs->out, (struct symbol){address, arena_string(stubs->names, name, strlen(name)),
@@ -165,11 +175,13 @@ static void add_arm_stubs(struct stubs *stubs, struct section plt)
 void plt_add_symbols(struct image *image, const struct symbols *functions, struct arena *names,
                      struct symbols *out)
 {
-    struct stubs stubs = {image, functions, .names = names, .out = out};
+    struct stubs stubs = {image, functions, .names = names, .out = out,
+                          .room = (uint64_t)image->bytes.size * ROOM_PER_BYTE};
     for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
         GElf_Shdr header;
         if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_ALLOC) &&
-            (header.sh_type == SHT_RELA || header.sh_type == SHT_REL))
+            (header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
+            take_room(&stubs, header.sh_size))
             read_relocations(&stubs, section, &header);
     }
     for (size_t i = 0; i < ARRAY_COUNT(section_names); i++) {

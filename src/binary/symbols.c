@@ -111,11 +111,15 @@ void symbols_add_image(struct symbols *symbols, struct image *image)
 {
     if (!elf_nextscn(image->elf, NULL))
         add_without_sections(symbols, image);
+    /* Tables that are together larger than their file overlap, and could ask for its square. */
+    uint64_t room = image->bytes.size;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
         GElf_Shdr header;
-        if (gelf_getshdr(section, &header) &&
-            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM))
+        if (gelf_getshdr(section, &header) && header.sh_size <= room &&
+            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)) {
+            room -= header.sh_size;
             add_table(symbols, image, section, &header);
+        }
     }
 }
 

@@ -4,7 +4,7 @@
 
 #include <dwarf.h>
 
-enum { LINKER_INDEX_ENTRY_SIZE = 8 };
+enum { LINKER_INDEX_ENTRY_SIZE = 8, LONGEST_AUGMENTATION = 16 };
 
 struct record {
     struct cursor body; /* what follows the id */
@@ -96,6 +96,9 @@ static bool read_common(const struct cfi_table *table, uint64_t offset, struct f
         return false;
     struct cursor *body = &record.body;
     uint8_t version = cursor_u8(body);
+    /* It is read again for each entry that shares it. */
+    if (!body->left || !memchr(body->at, 0, MIN(body->left, LONGEST_AUGMENTATION + 1)))
+        return false;
     const char *augmentation = cursor_string(body);
     if (version >= 4)
         cursor_u16(body); /* The sizes of an address and of a segment selector. */
