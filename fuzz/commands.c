@@ -2,27 +2,29 @@
 #include "fuzz.h"
 
 #include "base/json.h"
+#include "export/tools.h"
+#include "import/input.h"
 
 /* The program's main(), by another name. */
 int sonde_main(int argc, char **argv);
 
 static const struct fuzz_command profile_commands[] = {
     {OUTPUT_TEXT, "report @"},
-    {OUTPUT_JSON_LINES, "report @ --json --sort process,thread,symbol --children"},
+    {OUTPUT_JSON, "report @ --json --sort process,thread,symbol --children"},
     {OUTPUT_TEXT, "report @ --tree --comm s* --elapsed 0,5"},
-    {OUTPUT_JSON_LINES, "report @ --inverted --json"},
+    {OUTPUT_JSON, "report @ --inverted --json"},
     {OUTPUT_TEXT, "script @"},
     {OUTPUT_JSON_LINES, "script @ --json"},
     {OUTPUT_TEXT, "info @"},
-    {OUTPUT_JSON_LINES, "info @ --json"},
+    {OUTPUT_JSON, "info @ --json"},
     {OUTPUT_TEXT, "diff @ @"},
     {OUTPUT_TEXT, "export @ --format folded"},
     {OUTPUT_ANY, "export @ --format svg"},
     {OUTPUT_ANY, "export @ --format html"},
     {OUTPUT_ANY, "export @ --format pprof"},
     {OUTPUT_ANY, "export @ --format perfetto"},
-    {OUTPUT_JSON_LINES, "export @ --format firefox"},
-    {OUTPUT_JSON_LINES, "export @ --format speedscope"},
+    {OUTPUT_JSON, "export @ --format firefox"},
+    {OUTPUT_JSON, "export @ --format speedscope"},
     {OUTPUT_ANY, "export @ --format perf"},
 };
 
@@ -88,13 +90,34 @@ void fuzz_run_command(const struct fuzz_command *command, struct span input)
     fuzz_require_safe_for_terminal(said);
     if (command->output == OUTPUT_TEXT)
         fuzz_require_safe_for_terminal(printed);
-    if (command->output == OUTPUT_JSON_LINES)
+    if (command->output == OUTPUT_JSON)
+        REQUIRE(status || printed.size);
+    if (command->output == OUTPUT_JSON || command->output == OUTPUT_JSON_LINES)
         require_json(printed);
     if (status == 0 && printed.size && !strstr(buffer_text(&errors.text), "there are no samples"))
         fuzz_count_accepted();
 }
 
+static void add_repeats(void *total, const struct sample *sample)
+{
+    *(uint64_t *)total += MIN(sample->repeats, EXPORT_MOST_REPEATS + 1);
+}
+
+/* Formats without counts write each sample. Within their limit, that can take a minute here. */
+static bool is_slow_to_spell_out(struct span input)
+{
+    OWNED_MEMORY char *path = fuzz_save("input", input);
+    SCOPED(profile) struct profile profile = {0};
+    profile_init(&profile);
+    uint64_t repeats = 0;
+    error_discard(input_read(path, &(struct name_settings){"."}, &profile,
+                             &(struct sink){&repeats, add_repeats}));
+    return repeats > EXPORT_MOST_REPEATS / 1000;
+}
+
 void fuzz_read_profile(struct span input, size_t choice)
 {
-    fuzz_run_command(&profile_commands[choice % ARRAY_COUNT(profile_commands)], input);
+    const struct fuzz_command *command = &profile_commands[choice % ARRAY_COUNT(profile_commands)];
+    if (!strstr(command->words, "--format perf") || !is_slow_to_spell_out(input))
+        fuzz_run_command(command, input);
 }

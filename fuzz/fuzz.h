@@ -30,7 +30,7 @@ char *fuzz_save(const char *name, struct span bytes);
 char *fuzz_text(struct span bytes);
 void fuzz_require_safe_for_terminal(struct span text);
 
-enum output_kind { OUTPUT_ANY, OUTPUT_TEXT, OUTPUT_JSON_LINES };
+enum output_kind { OUTPUT_ANY, OUTPUT_TEXT, OUTPUT_JSON, OUTPUT_JSON_LINES };
 
 struct fuzz_command {
     enum output_kind output;

@@ -5,7 +5,7 @@
 
 static const struct fuzz_command commands[] = {
     {OUTPUT_TEXT, "reach report @ --functions"},
-    {OUTPUT_JSON_LINES, "reach report @ @ --json"},
+    {OUTPUT_JSON, "reach report @ @ --json"},
     {OUTPUT_ANY, "reach order @"},
 };
 

@@ -10,7 +10,7 @@
 
 #include <zstd.h>
 
-enum { TYPE_BITS = 0x1f, MAY_BE_SKIPPED = 0x80, ANOTHER_RECORDING = 0x7f };
+enum { TYPE_BITS = 0x1f, IN_WORDS = 0x40, MAY_BE_SKIPPED = 0x80, ANOTHER_RECORDING = 0x7f };
 
 static void put_header(struct buffer *out)
 {
@@ -30,9 +30,29 @@ static void put_frame(struct buffer *out, struct span payload)
     buffer_put(out, payload.bytes, payload.size);
 }
 
+/* From a byte that counts columns, and rows of 64-bit words: mutations rarely grow a varint. */
+static struct span encode_table(struct cursor words, struct buffer *out)
+{
+    size_t columns = cursor_u8(&words), rows = columns ? words.left / 8 / columns : 0;
+    buffer_put_uleb(out, rows);
+    for (size_t number = 0; rows && number < columns; number++) {
+        SCOPED(buffer) struct buffer values = {0};
+        for (size_t row = 0; row < rows; row++) {
+            struct cursor word = {words.at + 8 * (row * columns + number), 8};
+            buffer_put_uleb(&values, cursor_u64(&word));
+        }
+        buffer_put_uleb(out, number);
+        buffer_put_uleb(out, values.count);
+        buffer_put(out, values.items, values.count);
+    }
+    return buffer_span(out);
+}
+
 static void put_chunk(struct buffer *out, uint8_t type, struct span payload)
 {
-    SCOPED(buffer) struct buffer stored = {0};
+    SCOPED(buffer) struct buffer table = {0}, stored = {0};
+    if (type & IN_WORDS)
+        payload = encode_table(cursor_over(payload), &table);
     put_frame(&stored, payload);
     size_t start = out->count;
     buffer_put_uint(out, type & TYPE_BITS, 2);

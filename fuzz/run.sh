@@ -28,9 +28,9 @@ for target; do
         }' "$log"
     else
         status=1
+        input=$(sed -n 's/.*Test unit written to //p' "$log" | tail -n 1)
         grep -E '^SUMMARY|runtime error|^fuzz: ' "$log" || tail -n 5 "$log"
-        echo "$target FAILED: the input is $(sed -n 's/.*Test unit written to //p' "$log")," \
-            "and the log is $log"
+        echo "$target FAILED: the input is $input, and the log is $log"
     fi
 done
 exit $status

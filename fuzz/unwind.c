@@ -7,7 +7,7 @@
 #include "binary/store.h"
 #include "unwind/unwind.h"
 
-enum { CODE = 0x10000000, STACK = 0x7f000000, STACK_BYTES = 512, MOST_CODE = 1024, WALKS = 24 };
+enum { CODE = 0x10000000, STACK = 0x7f000000, STACK_BYTES = 512, MOST_CODE = 1024, WALKS = 6 };
 
 typedef VECTOR(uint64_t) address_list;
 
@@ -59,7 +59,7 @@ static void walk_in(const struct arch *arch, struct binary *binary, const struct
             registers_set(&input.registers, number, random_word(&returns, &seed));
         uint64_t offset = fuzz_random(&seed) % size;
         registers_set(&input.registers, arch->pc, CODE + (arch->lr ? offset & ~1U : offset));
-        registers_set(&input.registers, arch->sp, STACK + walk * 16);
+        registers_set(&input.registers, arch->sp, STACK + walk * 64);
         walk_from(&sites, &input);
     }
 }

@@ -14,6 +14,7 @@ KALLSYMS = (b"ffffffff81000000 T _text\nffffffff81000100 t schedule\nffffffff810
             b"ffffffffc0000000 t ext4_read\t[ext4]\nffffffffc0000100 W last\t[ext4]\n")
 REGS_USER, STACK_USER = 1 << 12, 1 << 13
 STACK = 0x7ff000
+IN_WORDS = 0x40
 
 
 class Program:
@@ -34,9 +35,7 @@ def plain_chunk(kind, payload=b""):
 
 def table(kind, *rows):
     """Values are as stored: twice an id, and twice a step up, stand for them."""
-    columns = [b"".join(map(number, values)) for values in zip(*rows)]
-    return plain_chunk(kind, number(len(rows)) + b"".join(
-        number(index) + number(len(column)) + column for index, column in enumerate(columns)))
+    return plain_chunk(kind | IN_WORDS, bytes([len(rows[0])]) + words(*sum(rows, ())))
 
 
 def recordings(program):
@@ -67,7 +66,9 @@ def recordings(program):
         table(14, *((later, 2000, 1 + 2 * (i % 4 == 3), 1 + i % 3, 2 * (i % 7), i % 2, i % 5,
                      i // 6, i) for i in range(8))),
         plain_chunk(15, b"\4\x7fELF"), plain_chunk(16, b"\7compiled late\0")])
-    return [segment + plain_chunk(2), segment + plain_chunk(0x9f) + plain_chunk(0x7f) + segment]
+    joined = [plain_chunk(0x9f), plain_chunk(0x7f), plain_chunk(1),
+              plain_chunk(14, bytes([2, 0, 2, 4, 4, 19, 1, 0])), plain_chunk(2)]
+    return [segment + plain_chunk(2), segment + b"".join(joined)]
 
 
 def compressed(records):
@@ -93,7 +94,7 @@ def life_of(program):
         record(14, trailer(7), 1 << 13), record(14, trailer(8)),
         record(22, words(99, 2, CONTEXT_USER, start + 8) + trailer(9)),
         record(2, words(EVENT_ID, 3) + trailer(10)), record(5, words(0, 0, 0) + trailer(11)),
-        sample(12, start + 40, pid=11), FINISHED_ROUND,
+        record(13, words(2) + trailer(11)), sample(12, start + 40, pid=11), FINISHED_ROUND,
         record(4, struct.pack("<4iQ", 11, 10, 11, 10, 13) + trailer(13))]
 
 

@@ -5,6 +5,7 @@ DIRECTORY/inputs/TARGET gets the seeds, and DIRECTORY/files the programs and PMU
 
 import io
 import json
+import lzma
 import shutil
 import struct
 import sys
@@ -114,6 +115,10 @@ def elf_files(files):
         padding = -(archive.tell() + 30 + len(member.filename) + 4) % 8
         member.extra = struct.pack("<HH", 0xd935, padding) + bytes(padding)
         apk.writestr(member, seeds[0])
+    (files / "mini.xz").write_bytes(lzma.compress(seeds[4], preset=0))
+    run("llvm-objcopy", "--strip-all", "named-dwarf-5", "mini", cwd=files)
+    run("llvm-objcopy", "--add-section", ".gnu_debugdata=mini.xz", "mini", cwd=files)
+    seeds.append((files / "mini").read_bytes())
     skeleton = build(files, "split", f"{X86_64} -shared -gdwarf-5 -gsplit-dwarf")
     run("llvm-dwp", "-o", "package", *files.glob("*.dwo"), cwd=files)
     return [*seeds, archive.getvalue(), skeleton, (files / "package").read_bytes()]

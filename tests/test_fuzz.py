@@ -13,7 +13,7 @@ RUNS = {"recording": 600, "perf": 1200, "folded": 400, "config": 2000, "reach": 
 
 @pytest.fixture(scope="module")
 def seeds(tmp_path_factory):
-    need("gcc", "clang", "ld.lld", "llvm-dwp", "llvm-readelf")
+    need("gcc", "clang", "ld.lld", "llvm-dwp", "llvm-objcopy", "llvm-readelf")
     return fuzz_seeds.make(tmp_path_factory.mktemp("fuzz") / "seeds")
 
 
