@@ -78,8 +78,13 @@ static struct task *add_task(struct processes *processes, int32_t pid, int32_t t
 struct task *processes_task(struct processes *processes, int32_t pid, int32_t tid)
 {
     struct task *task = find_task(processes, tid);
-    if (LIKELY(task && task->process->pid == pid))
+    if (LIKELY(task && task->process->pid == pid)) {
+        /* Here, so that a renaming need not visit every thread. */
+        if (task->renamings_seen != task->process->renamings)
+            task->profile_thread = 0;
+        task->renamings_seen = task->process->renamings;
         return task;
+    }
     if (task)
         remove_task(processes, task);
     return add_task(processes, pid, tid);
@@ -158,6 +163,5 @@ void task_rename(struct task *task, const char *comm)
         return;
     task->process->verdict = SCOPE_UNJUDGED;
     memcpy(task->process->name, task->comm, sizeof task->comm);
-    for (struct task *sibling = task->process->tasks; sibling; sibling = sibling->next)
-        sibling->profile_thread = 0;
+    task->process->renamings++;
 }

@@ -13,6 +13,7 @@ struct process {
     struct maps maps;
     struct task *tasks;
     char name[COMM_SIZE];
+    uint32_t renamings;
     bool is_stale;   /* its mappings were not followed from its birth, or records were lost */
     bool is_suspect; /* its mappings may have changed unseen, though that is unlikely */
     bool is_in_exec; /* the old program is gone, and the new one has not been seen to run */
@@ -31,7 +32,8 @@ struct task {
     struct task *next, *previous; /* of its process */
     char comm[COMM_SIZE];
     uint64_t exit_ns;        /* 0 while it lives */
-    uint32_t profile_thread; /* the user's to set; cleared when a name changes */
+    uint32_t profile_thread; /* the user's to set; cleared on lookup once a name has changed */
+    uint32_t renamings_seen;
 };
 
 struct departure {

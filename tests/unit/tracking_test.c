@@ -51,6 +51,17 @@ TEST(fork_copies_exec_clears_and_a_reused_pid_starts_afresh)
     assert_true(has_page(&processes, 20, 0x1000));
 }
 
+TEST(a_new_name_of_the_process_reaches_each_thread_once)
+{
+    SCOPED(processes) struct processes processes = {0};
+    processes_fork(&processes, 10, 11, 10, 10);
+    processes_task(&processes, 10, 11)->profile_thread = 1;
+    task_rename(processes_task(&processes, 10, 10), "new");
+    assert_int_equal(processes_task(&processes, 10, 11)->profile_thread, 0);
+    processes_task(&processes, 10, 11)->profile_thread = 2;
+    assert_int_equal(processes_task(&processes, 10, 11)->profile_thread, 2);
+}
+
 TEST(ended_processes_are_forgotten)
 {
     SCOPED(processes) struct processes processes = {0};
@@ -106,6 +117,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(mappings_agree_with_an_array),
         cmocka_unit_test(fork_copies_exec_clears_and_a_reused_pid_starts_afresh),
+        cmocka_unit_test(a_new_name_of_the_process_reaches_each_thread_once),
         cmocka_unit_test(ended_processes_are_forgotten),
         cmocka_unit_test(overload_costs_depth_then_samples_and_never_mappings),
     };
