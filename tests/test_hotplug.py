@@ -33,6 +33,12 @@ sonde stat -o machine.json --json -e page-faults:u -a --per-cpu /work/replug 1 3
 sonde stat -o command.json --json -e page-faults:u /work/replug 1 3 >/dev/null
 offline 1
 
+lists=/sys/devices/system/cpu
+echo 0,2-3 >/tmp/online; mount --bind /tmp/online $lists/online
+echo 0-31 >/tmp/possible; mount --bind /tmp/possible $lists/possible
+sonde record -o stale.data $faults -a /work/crowd idle 2 </dev/null >stale
+umount $lists/online $lists/possible
+
 mkfifo go
 /work/crowd fork 12 <go >shards &
 exec 3>go
@@ -102,6 +108,12 @@ def test_a_cgroup_and_nothing_else(out):
 def test_a_sparse_list_with_a_cpu_that_is_offline(out):
     samples, _ = assert_all_visits_seen(out, "sparse", 3, 1)
     assert {sample["cpu"] for sample in samples} <= {0, 3}
+
+
+def test_cpus_that_are_listed_but_offline_or_merely_possible(out):
+    workers = [int(tid) for tid in (out / "stale").read_text().split()[1:]]
+    assert len(workers) == 2
+    assert touches(read_samples(out / "stale.data")) == dict.fromkeys(workers, CROWD_PAGES)
 
 
 def test_stat_keeps_the_counts_of_a_cpu_that_left(out):

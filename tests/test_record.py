@@ -57,7 +57,8 @@ def test_kernel_frames_are_named_and_lead_to_user_frames():
 
 @pytest.mark.parametrize("flags", ["-fuse-ld=gold", "-fuse-ld=lld", "-fuse-ld=lld -no-pie",
                                    "-fuse-ld=mold", "-static", "-Wl,--build-id=none",
-                                   "-Wl,-z,noseparate-code"])
+                                   "-Wl,-z,noseparate-code", "-fuse-ld=bfd", "-fuse-ld=bfd -no-pie",
+                                   "-fuse-ld=gold -no-pie", "-fuse-ld=mold -no-pie"])
 def test_addresses_are_the_linkers_own(flags):
     program = plugin("app", *flags.split())
     start, size = next((int(line.split()[0], 16), int(line.split()[1], 16))

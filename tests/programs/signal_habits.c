@@ -3,6 +3,7 @@
 
 #include <assert.h>
 #include <dlfcn.h>
+#include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -89,7 +90,9 @@ static void sleeps(void)
     assert(pipe(wake_pipe) == 0);
     pthread_create(&thread, NULL, sleep_in_poll, NULL);
     for (int i = 0; i < 20; i++) {
+        errno = EDOM;
         work(5);
+        assert(errno == EDOM);
         assert(nanosleep(&(struct timespec){0, 1000000}, NULL) == 0);
     }
     close(wake_pipe[1]);
