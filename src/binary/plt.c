@@ -4,12 +4,17 @@
 
 static const char *const section_names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
 
+struct stub {
+    uint64_t address, slot; /* the latter in the GOT */
+    uint32_t size;
+};
+
 struct stubs {
     struct image *image;
     const struct symbols *functions;
     struct map names_by_slot;
-    struct arena *names;
-    struct symbols *out;
+    VECTOR(struct stub) all;
+    uint64_t first_slot, last_slot;
     uint64_t room; /* in bytes, for relocations and names */
 };
 
@@ -76,6 +81,8 @@ static void read_relocations(struct stubs *stubs, Elf_Scn *section, const GElf_S
             break;
         if (is_x86(stubs->image) && GELF_R_TYPE(entry.r_info) == R_X86_64_RELATIVE)
             break;
+        if (entry.r_offset < stubs->first_slot || entry.r_offset > stubs->last_slot)
+            continue;
         GElf_Sym symbol;
         const char *name = NULL;
         if (is_indirect(stubs->image->machine, GELF_R_TYPE(entry.r_info)))
@@ -90,13 +97,22 @@ static void read_relocations(struct stubs *stubs, Elf_Scn *section, const GElf_S
 
 static void add_stub(struct stubs *stubs, uint64_t address, uint32_t size, uint64_t slot)
 {
-    const char *target = map_get_pointer(&stubs->names_by_slot,
-                                         stubs->image->word_size == 4 ? (uint32_t)slot : slot);
+    slot = stubs->image->word_size == 4 ? (uint32_t)slot : slot;
+    vector_push(&stubs->all, (struct stub){address, slot, size});
+    stubs->first_slot = MIN(stubs->first_slot, slot);
+    stubs->last_slot = MAX(stubs->last_slot, slot);
+}
+
+static void name_stub(struct stubs *stubs, const struct stub *stub, struct arena *names,
+                      struct symbols *out)
+{
+    const char *target = map_get_pointer(&stubs->names_by_slot, stub->slot);
     if (!target || !stubs->room || !take_room(stubs, strlen(target)))
         return;
-    OWNED_MEMORY char *name = string_format("%.*s" PLT_SUFFIX, (int)strcspn(target, "@"), target);
-    symbols_add(stubs->out, (struct symbol){address, arena_string(stubs->names, name, strlen(name)),
-                                            size, SYMBOL_GLOBAL});
+    size_t length = strchrnul(target, '@') - target;
+    char *name = arena_alloc(names, length + sizeof PLT_SUFFIX);
+    memcpy(mempcpy(name, target, length), PLT_SUFFIX, sizeof PLT_SUFFIX);
+    symbols_add(out, (struct symbol){stub->address, name, stub->size, SYMBOL_GLOBAL});
 }
 
 static bool skip(struct cursor *code, const char *prefix, size_t operand_size)
@@ -175,15 +191,8 @@ static void add_arm_stubs(struct stubs *stubs, struct section plt)
 void plt_add_symbols(struct image *image, const struct symbols *functions, struct arena *names,
                      struct symbols *out)
 {
-    struct stubs stubs = {image, functions, .names = names, .out = out,
+    struct stubs stubs = {image, functions, .first_slot = UINT64_MAX,
                           .room = (uint64_t)image->bytes.size * ROOM_PER_BYTE};
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-        GElf_Shdr header;
-        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_ALLOC) &&
-            (header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
-            take_room(&stubs, header.sh_size))
-            read_relocations(&stubs, section, &header);
-    }
     for (size_t i = 0; i < ARRAY_COUNT(section_names); i++) {
         struct section plt = image_section(image, section_names[i]);
         if (is_x86(image))
@@ -193,5 +202,15 @@ void plt_add_symbols(struct image *image, const struct symbols *functions, struc
         else if (image->machine == EM_ARM)
             add_arm_stubs(&stubs, plt);
     }
+    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
+        GElf_Shdr header;
+        if (gelf_getshdr(section, &header) && (header.sh_flags & SHF_ALLOC) &&
+            (header.sh_type == SHT_RELA || header.sh_type == SHT_REL) &&
+            take_room(&stubs, header.sh_size))
+            read_relocations(&stubs, section, &header);
+    }
+    vector_each (stub, &stubs.all)
+        name_stub(&stubs, stub, names, out);
+    vector_free(&stubs.all);
     map_deinit(&stubs.names_by_slot);
 }

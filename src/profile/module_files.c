@@ -161,21 +161,28 @@ static bool is_core(const struct profile *profile, const struct module *module)
     return strcmp(profile_text(profile, module->path), KERNEL_NAME) == 0;
 }
 
-static struct module_file find_kernel(struct module_files *files, const struct module *module)
+static const struct module *core_of(const struct profile *profile, const struct module *module)
 {
-    const struct profile *profile = files->profile;
     const struct module *core = module;
     for (const struct module *other = profile->modules.items;
          !is_core(profile, core) && other < profile->modules.items + profile->modules.count;
          other++)
         core = is_core(profile, other) ? other : core;
-    struct build_id id = build_id_parse(profile_text(profile, core->build_id));
-    struct module_file file = {.kallsyms = find_table(files, &id)};
-    if (file.kallsyms)
-        file.kallsyms_shift = kernel_shift(file.kallsyms->start, core->text_start);
-    if (is_core(profile, module))
-        add_vmlinux(files, module, &id, &file);
-    return file;
+    return core;
+}
+
+void module_files_seek_kallsyms(struct module_files *files, module_id id)
+{
+    struct module_file *file = &files->by_module.items[id];
+    const struct module *module = &files->profile->modules.items[id];
+    if (module->kind != BINARY_KERNEL || file->has_sought_kallsyms)
+        return;
+    file->has_sought_kallsyms = true;
+    const struct module *core = core_of(files->profile, module);
+    struct build_id build_id = build_id_parse(profile_text(files->profile, core->build_id));
+    file->kallsyms = find_table(files, &build_id);
+    if (file->kallsyms)
+        file->kallsyms_shift = kernel_shift(file->kallsyms->start, core->text_start);
 }
 
 const struct module_file *module_files_find(struct module_files *files, module_id id)
@@ -186,11 +193,11 @@ const struct module_file *module_files_find(struct module_files *files, module_i
     if (!files->store)
         begin(files);
     const struct module *module = &files->profile->modules.items[id];
-    if (module->kind == BINARY_KERNEL)
-        *file = find_kernel(files, module);
+    struct build_id build_id = build_id_parse(profile_text(files->profile, module->build_id));
+    if (module->kind == BINARY_KERNEL && is_core(files->profile, module))
+        add_vmlinux(files, module, &build_id, file);
     else if (module->kind == BINARY_FILE || module->kind == BINARY_VDSO)
-        file->binary =
-            find_binary(files, id, build_id_parse(profile_text(files->profile, module->build_id)));
+        file->binary = find_binary(files, id, build_id);
     file->is_sought = true;
     return file;
 }

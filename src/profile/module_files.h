@@ -8,9 +8,9 @@
 
 struct module_file {
     struct binary *binary;                /* NULL unless it has an image or a debug file */
-    struct kallsyms *kallsyms;            /* or NULL */
+    struct kallsyms *kallsyms;            /* or NULL; see module_files_seek_kallsyms() */
     uint64_t kallsyms_shift, image_shift; /* from a kernel's sampled addresses to those of each */
-    bool is_sought;
+    bool is_sought, has_sought_kallsyms;
 };
 
 struct binary_dwarf {
@@ -32,6 +32,8 @@ struct module_files {
 
 /** What is refused gets a note in the profile. Valid until the next call. */
 const struct module_file *module_files_find(struct module_files *files, module_id id);
+/** For a file that was found: add its table, which takes long to read and is seldom needed. */
+void module_files_seek_kallsyms(struct module_files *files, module_id id);
 /** Turn @p address from the module's own into one of its file's. False if there is none. */
 bool module_file_address(const struct module_file *file, const struct module *module,
                          uint64_t *address);

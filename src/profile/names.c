@@ -107,8 +107,11 @@ static void ask_files(struct names *names, struct place *place)
 {
     const struct module *module = &names->profile->modules.items[place->module];
     const struct module_file *file = module_files_find(&names->files, place->module);
-    if (file->kallsyms && !place->is_in_file && (!place->symbol || names->settings.kallsyms))
-        ask_kallsyms(names, place, file);
+    if (!place->is_in_file && (!place->symbol || names->settings.kallsyms)) {
+        module_files_seek_kallsyms(&names->files, place->module);
+        if (file->kallsyms)
+            ask_kallsyms(names, place, file);
+    }
     uint64_t address = place->address;
     if (!place->is_in_file && !module_file_address(file, module, &address))
         return;

@@ -2,9 +2,6 @@
 
 #include "base/hash.h"
 #include "base/text.h"
-#include "binary/places.h"
-
-enum { MOST_KERNEL_BYTES = 64 << 20 };
 
 void kernel_symbols_init(struct kernel_symbols *kernel, struct binary_store *binaries, bool is_live)
 {
@@ -23,21 +20,6 @@ static char *module_name(const char *path)
     return name;
 }
 
-/* Readers name the kernel from perf's copy of its table, at a fifth of the cost of /proc's. */
-static bool has_perf_kept_table(const struct build_id *id)
-{
-    SCOPED(places) struct places places = {0};
-    places_add_perf_cache(&places, &(struct file_search){0}, id, "kallsyms");
-    vector_each (path, &places) {
-        SCOPED(mapped_file) struct mapped_file file = {0};
-        if (!error_discard(mapped_file_open(&file, *path)))
-            return file.span.size && memmem(file.span.bytes, file.span.size, "0 T _stext\n", 11) &&
-                   !memmem(file.span.bytes, MIN(file.span.size, 1 << 16), "00000000 T _stext\n",
-                           18);
-    }
-    return false;
-}
-
 void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *map)
 {
     const char *path = record_text(map);
@@ -48,9 +30,6 @@ void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *
             kernel->text_start = map->map.file_offset;
         else if (strcmp(path, KERNEL_NAME) == 0)
             kernel->text_start = map->map.start;
-        kernel->kept_size = kernel->text_start && has_perf_kept_table(&kernel->build_id)
-                                ? MIN(map->map.size, MOST_KERNEL_BYTES)
-                                : 0;
     } else if (*path == '[' || strstr(path, ".ko") ||
                binary_store_carried(kernel->binaries, path)) {
         size_t at = vector_rank(&kernel->modules, start, map->map.start);
@@ -68,7 +47,8 @@ void kernel_symbols_carry(struct kernel_symbols *kernel, struct span text)
         return;
     kallsyms_deinit(&kernel->kallsyms);
     kallsyms_init_text(&kernel->kallsyms, text);
-    kernel->is_loaded = true;
+    kallsyms_copy_deinit(&kernel->copy);
+    kernel->is_loaded = kernel->has_sought_copy = true;
     kernel->shift = 0;
 }
 
@@ -99,6 +79,29 @@ static void load(struct kernel_symbols *kernel)
         kernel->modules_hash = loaded_modules_hash();
     }
     kernel->shift = kernel_shift(start, kernel->text_start);
+}
+
+static void seek_copy(struct kernel_symbols *kernel)
+{
+    kernel->has_sought_copy = true;
+    if (kernel->is_live)
+        load(kernel);
+    if (!kernel->text_start || kallsyms_copy_open(&kernel->copy, &kernel->build_id))
+        return;
+    if (!kernel->is_loaded)
+        load(kernel);
+    if (kernel->kallsyms.start.stext)
+        kallsyms_copy_make(&kernel->copy, &kernel->build_id);
+}
+
+static struct kernel_place find_in_copy(struct kernel_symbols *kernel, uint64_t address)
+{
+    if (!kernel->has_sought_copy)
+        seek_copy(kernel);
+    uint64_t shift = kernel_shift(kernel->copy.start, kernel->text_start);
+    const struct symbol *symbol = kallsyms_copy_find(&kernel->copy, address + shift);
+    return symbol ? (struct kernel_place){KERNEL_NAME, symbol->name, symbol->address - shift, true}
+                  : (struct kernel_place){0};
 }
 
 static const struct symbol *find_symbol(struct kernel_symbols *kernel, uint64_t address)
@@ -145,8 +148,9 @@ static struct kernel_place find_carried(struct kernel_symbols *kernel,
 struct kernel_place kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address)
 {
     const struct kernel_module *mapped = module_at(kernel, address);
-    if (!kernel->is_loaded && !mapped && address - kernel->text_start < kernel->kept_size)
-        return find_carried(kernel, NULL, address);
+    struct kernel_place place = mapped ? (struct kernel_place){0} : find_in_copy(kernel, address);
+    if (place.symbol)
+        return place;
     const struct symbol *symbol = find_symbol(kernel, address);
     const char *module = symbol ? kallsyms_module(symbol) : "";
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */
@@ -163,5 +167,6 @@ void kernel_symbols_deinit(struct kernel_symbols *kernel)
         free(module->name);
     }
     vector_free(&kernel->modules);
+    kallsyms_copy_deinit(&kernel->copy);
     kallsyms_deinit(&kernel->kallsyms);
 }

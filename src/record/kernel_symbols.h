@@ -1,7 +1,7 @@
 /* Names for the addresses of the kernel that was sampled, which may not be the one that runs. */
 #pragma once
 
-#include "binary/kallsyms.h"
+#include "binary/kallsyms_copy.h"
 #include "binary/store.h"
 #include "kernel/record.h"
 
@@ -16,7 +16,9 @@ struct kernel_symbols {
     VECTOR(struct kernel_module) modules;
     struct build_id build_id;
     uint64_t text_start; /* where _text was, or 0 */
-    uint64_t kept_size;  /* how much of it, from there on, is left for readers to name */
+
+    bool has_sought_copy;
+    struct kallsyms_copy copy; /* it comes first, unless the recording carries a table */
 
     bool is_loaded;
     struct kallsyms kallsyms;

@@ -81,11 +81,16 @@ static bool decode_row(struct sites *sites, const struct arch *arch, struct site
 }
 
 /* Go's runtime makes up return addresses, to preempt goroutines and to end them. */
-static bool could_be_caller(const struct arch *arch, const struct site *site)
+bool sites_could_be_caller(struct sites *sites, const struct arch *arch, uint32_t id)
 {
+    struct site *site = &sites->all.items[id];
+    if (!site->is_call || site->is_proved_call)
+        return true;
     const struct image *image = binary_image(site->binary);
-    return site->is_signal_return || !image || arch->follows_call(image, site->address + 1) ||
-           binary_go_table(site->binary)->function_count;
+    site->is_proved_call = site->is_signal_return || !image ||
+                           arch->follows_call(image, site->address + 1) ||
+                           binary_go_table(site->binary)->function_count;
+    return site->is_proved_call;
 }
 
 static bool is_short_slot(const struct cfi_rule *rule)
@@ -152,8 +157,10 @@ const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
 {
     if (sites->all.count * 2 >= sites->slot_mask)
         grow(sites);
-    struct site_slot slot = {
-        address, binary->id << 1 | is_call, MAX(sites->all.count, 1), {.kind = SHORT_NONE}};
+    struct site_slot slot = {address,
+                             site_binary_and_kind(binary, is_call),
+                             MAX(sites->all.count, 1),
+                             {.kind = SHORT_NONE}};
     struct site *site = vector_at(&sites->all, slot.site);
     *site = (struct site){.binary = binary, .address = address, .is_call = is_call};
     struct cfi_row row;
@@ -164,9 +171,6 @@ const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
         slot.rule = shorten(arch, &row, is_call);
         find_saved_registers(arch, &row, site);
     }
-    site->is_impossible = is_call && !could_be_caller(arch, site);
-    if (site->is_impossible && slot.rule.kind != SHORT_ROOT)
-        slot.rule.kind = SHORT_NONE;
     return place(sites, slot);
 }
 
@@ -194,5 +198,6 @@ void sites_deinit(struct sites *sites)
     vector_free(&sites->all);
     arena_deinit(&sites->rows);
     free(sites->slots);
+    free(sites->recent);
     *sites = (struct sites){0};
 }

@@ -39,14 +39,14 @@ struct site {
     const struct cfi_row *row; /* kept once the complete path has needed it */
     bool is_call;
     bool is_signal_return; /* the kernel put its address on the stack, and no call did */
-    bool is_impossible;    /* it is taken for a call, but there is none */
+    bool is_proved_call;
     bool has_row;
     uint8_t stop;         /* without a row: why not */
     uint8_t saved_size;   /* of the stretch in which its function has saved registers */
     int16_t saved_offset; /* from the CFA */
 };
 
-enum { RECENT_SLOTS = 64 };
+enum { RECENT_SLOTS = 2048, STACK_ALIGNMENT = 16 };
 
 /** Zero is an empty cache. One thread at a time. */
 struct sites {
@@ -55,7 +55,7 @@ struct sites {
     VECTOR(struct site) all; /* a site's id is its index; id 0 is none */
     VECTOR(struct tables *) tables;
     struct arena rows;
-    uint64_t recent_slots[RECENT_SLOTS]; /* where the last stacks had their return addresses */
+    struct site_slot *recent; /* what last stood at each stack pointer, modulo RECENT_SLOTS */
 };
 
 /** Forget everything. Site ids start again. */
@@ -65,8 +65,15 @@ const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
                                   struct binary *binary, uint64_t address, bool is_call);
 /** The complete row of a site, or NULL. */
 const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, uint32_t id);
+/** False for a site that is taken for a call where there is none. It reads the code. */
+bool sites_could_be_caller(struct sites *sites, const struct arch *arch, uint32_t id);
 /** Where the stretch of code without tables around @p address begins. */
 uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t address);
+
+static inline uint32_t site_binary_and_kind(const struct binary *binary, bool is_call)
+{
+    return binary->id << 1 | is_call;
+}
 
 static inline size_t site_hash(uint64_t address, uint32_t binary_and_kind)
 {
@@ -78,7 +85,7 @@ static inline const struct site_slot *sites_find(struct sites *sites, const stru
                                                  struct binary *binary, uint64_t address,
                                                  bool is_call)
 {
-    uint32_t binary_and_kind = binary->id << 1 | is_call;
+    uint32_t binary_and_kind = site_binary_and_kind(binary, is_call);
     for (size_t at = site_hash(address, binary_and_kind); LIKELY(sites->slots); at++) {
         const struct site_slot *slot = &sites->slots[at & sites->slot_mask];
         if (LIKELY(slot->address == address && slot->binary_and_kind == binary_and_kind))

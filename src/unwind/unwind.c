@@ -27,6 +27,7 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
     const struct stack_copy stack = walk->input->stack;
     const uint64_t mask = has_lr ? walk->address_mask : UINT64_MAX;
     struct sites *sites = walk->sites;
+    struct site_slot *recent = sites->recent;
     struct frame_state *states = out->states;
     uint64_t pc = walk->registers.values[arch->pc], sp = walk->registers.values[arch->sp], fp;
     if (!registers_get(&walk->registers, arch->fp, &fp))
@@ -41,8 +42,14 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
                 return AT_A_LOSS;
             mapping = *found;
         }
-        const struct site_slot *slot =
-            sites_find(sites, arch, mapping.binary, address + mapping.bias, is_call);
+        /*
+         * Outer frames stay put, so the stack pointer mostly finds the rule, and the return address
+         * only confirms it. The CPU can then run ahead, and loads from the stack overlap.
+         */
+        struct site_slot *slot = &recent[sp / STACK_ALIGNMENT % RECENT_SLOTS];
+        if (slot->address != address + mapping.bias ||
+            slot->binary_and_kind != site_binary_and_kind(mapping.binary, is_call))
+            *slot = *sites_find(sites, arch, mapping.binary, address + mapping.bias, is_call);
         struct short_rule rule = slot->rule;
         if (UNLIKELY(states))
             states[count] = (struct frame_state){pc, sp, fp};
@@ -57,7 +64,6 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
         uint64_t cfa = (rule.kind == SHORT_FROM_FP ? fp : sp) + rule.cfa_offset;
         if (UNLIKELY(cfa + rule.return_offset < sp))
             return AT_A_LOSS;
-        sites->recent_slots[count % RECENT_SLOTS] = cfa + rule.return_offset;
         if (has_lr && !rule.return_offset) {
             if (!registers_get(&walk->registers, arch->lr, &pc))
                 return AT_A_LOSS;
@@ -94,29 +100,26 @@ static bool step_over_long_rule(struct walk *walk, struct unwound *out)
     return false;
 }
 
-/* Each load of a walk waits for the one before. A thread's outer frames stay put, so ask early. */
-static void prefetch_likely_slots(const struct sites *sites, const struct stack_copy *stack)
+/* A thread's inner frames are new, so nothing foretells where they are read. */
+static void prefetch_inner_frames(const struct stack_copy *stack)
 {
     for (size_t offset = 0; offset < MIN(stack->bytes.size, INNER_FRAMES_BYTES);
          offset += CACHE_LINE)
         __builtin_prefetch(stack->bytes.bytes + offset);
-    for (size_t i = 0; i < RECENT_SLOTS; i++) {
-        uint64_t offset = sites->recent_slots[i] - stack->start;
-        __builtin_prefetch((const void *)((uintptr_t)stack->bytes.bytes +
-                                          (offset < stack->bytes.size ? (size_t)offset : 0)));
-    }
 }
 
 enum stop unwind(struct sites *sites, const struct unwind_input *input, struct unwound *out)
 {
     if (!input->is_call && input->arch->is_new_thread && input->arch->is_new_thread(input))
         return unwind_completely(sites, input, out);
-    prefetch_likely_slots(sites, &input->stack);
+    if (UNLIKELY(!sites->recent))
+        sites->recent = memory_new(RECENT_SLOTS, sizeof *sites->recent);
+    prefetch_inner_frames(&input->stack);
     struct walk walk = walk_begin(sites, input);
     out->count = 0;
     enum outcome outcome = walk_quickly(&walk, out);
     if (outcome == AT_END_OF_COPY)
-        return STOP_COPY_ENDED;
+        return walk_check(&walk, STOP_COPY_ENDED, out);
     /*
      * Most long rules are in leaves, or need no other registers, as in a function that realigns
      * the stack. One that does need a register which was not tracked fails, and we start again.
@@ -131,7 +134,9 @@ enum stop unwind_completely(struct sites *sites, const struct unwind_input *inpu
 {
     struct walk walk = walk_begin(sites, input);
     out->count = 0;
-    return walk_finish(&walk, out);
+    while (walk_step(&walk, out))
+        continue;
+    return walk_check(&walk, walk.stop, out);
 }
 
 uint64_t unwind_mark(const struct sites *sites, const struct stack_copy *stack,

@@ -170,18 +170,16 @@ static bool is_coroutine_end(const struct arch *arch, const struct site *site)
            arch->ends_coroutine(binary_image(site->binary), site->address + 1);
 }
 
-enum stop walk_finish(struct walk *walk, struct unwound *out)
+/* Wrong tables can turn a function pointer into a frame, but do not lead on to the root. */
+enum stop walk_check(const struct walk *walk, enum stop stop, struct unwound *out)
 {
-    while (walk_step(walk, out))
-        continue;
-    /* Wrong tables can turn a function pointer into a frame, but do not lead on to the root. */
-    for (size_t i = 1; walk->stop != STOP_ROOT && i < out->count; i++) {
-        const struct site *site = &walk->sites->all.items[out->sites[i]];
-        if (site->is_impossible) {
+    const struct arch *arch = walk->input->arch;
+    for (size_t i = 1; stop != STOP_ROOT && i < out->count; i++)
+        if (!sites_could_be_caller(walk->sites, arch, out->sites[i])) {
             out->count = i;
-            return is_coroutine_end(walk->input->arch, site) ? STOP_STACK_SWITCH
-                                                             : STOP_BAD_UNWIND_INFO;
+            return is_coroutine_end(arch, &walk->sites->all.items[out->sites[i]])
+                       ? STOP_STACK_SWITCH
+                       : STOP_BAD_UNWIND_INFO;
         }
-    }
-    return walk->stop;
+    return stop;
 }
