@@ -30,6 +30,12 @@ static bool has_source_of_symbols(const struct binary *binary)
     return binary->image ? image_is_intact(binary->image) : binary->is_named_by_debug_file;
 }
 
+bool binary_has_unstripped_symbols(struct binary *binary)
+{
+    return (binary_image(binary) && image_has_section(binary->image, ".symtab")) ||
+           binary_debug_image(binary);
+}
+
 const struct symbols *binary_symbols(struct binary *binary)
 {
     if (binary->has_symbols || !has_source_of_symbols(binary))
@@ -77,7 +83,8 @@ const struct symbol *binary_find_name(struct binary *binary, uint64_t address)
 
 size_t binary_name_length(const char *name)
 {
-    return text_ends_with(name, PLT_SUFFIX) ? strlen(name) : strcspn(name, "@");
+    const char *version = strchrnul(name, '@');
+    return text_ends_with(version, PLT_SUFFIX) ? strlen(name) : (size_t)(version - name);
 }
 
 void binary_destroy(struct binary *binary)

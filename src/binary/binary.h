@@ -49,6 +49,8 @@ struct image *binary_image(const struct binary *binary);
 /** The separate debug file, or else the image's MiniDebugInfo, or NULL. */
 struct image *binary_debug_image(struct binary *binary);
 const struct go_table *binary_go_table(struct binary *binary);
+/** Whether it has symbols that a stripped copy of it lacks. */
+bool binary_has_unstripped_symbols(struct binary *binary);
 /** Every function symbol from every source, aliases included. */
 const struct symbols *binary_symbols(struct binary *binary);
 /** The function at the ELF address @p address, or NULL. */

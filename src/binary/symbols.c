@@ -171,9 +171,22 @@ bool symbols_append(struct symbols *symbols, struct symbol symbol)
     return true;
 }
 
+/* As vector_rank(). These tables are large and cold, so both next steps are fetched ahead. */
+static size_t count_up_to(const struct symbols *symbols, uint64_t address)
+{
+    const struct symbol *all = symbols->sorted.items;
+    size_t low = 0, count = symbols->sorted.count;
+    for (size_t half; (half = count / 2); count -= half) {
+        __builtin_prefetch(&all[low + half / 2]);
+        __builtin_prefetch(&all[low + half + half / 2]);
+        low += all[low + half].address <= address ? half : 0;
+    }
+    return low + (count && all[low].address <= address);
+}
+
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address)
 {
-    size_t after = vector_rank(&symbols->sorted, address, address);
+    size_t after = count_up_to(symbols, address);
     const struct symbol *label = NULL;
     for (size_t i = after; i > 0 && after - i < MOST_NESTED; i--) {
         const struct symbol *symbol = &symbols->sorted.items[i - 1];

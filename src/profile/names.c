@@ -120,7 +120,10 @@ static void ask_files(struct names *names, struct place *place)
         place->start += place->start ? address - place->address : 0;
         place->address = address;
     }
-    const struct symbol *symbol = place->symbol ? NULL : binary_find_name(file->binary, address);
+    /* Whoever had the file when the frame was made has asked it already. */
+    bool is_known =
+        place->symbol || (module->machine && !place->is_in_file && !file->has_more_names);
+    const struct symbol *symbol = is_known ? NULL : binary_find_name(file->binary, address);
     if (symbol)
         take_symbol(names, place, symbol, address);
     bool needs_dwarf = !names->settings.no_inline || place->wants_lines || !place->symbol;

@@ -9,6 +9,7 @@ void framer_deinit(struct framer *framer)
     vector_free(&framer->by_binary);
     map_deinit(&framer->by_kernel_address);
     map_deinit(&framer->noted_binaries);
+    map_deinit(&framer->functions_by_symbol);
 }
 
 static string_id intern_build_id(struct profile *profile, const struct build_id *id)
@@ -43,38 +44,53 @@ static frame_id intern_frame(struct profile *profile, struct function function, 
     return row_set_intern(&profile->frames, frame);
 }
 
-static void name_function(struct framer *framer, struct binary *binary, uint64_t address,
-                          struct function *function)
+static function_id intern_function(struct framer *framer, const struct binary *binary,
+                                   uint64_t start, const char *name, size_t length)
+{
+    struct profile *profile = framer->profile;
+    struct function function = {start, framer_module(framer, binary)};
+    function.symbol = strings_intern_sized(&profile->strings, name, length);
+    return row_set_intern(&profile->functions, function);
+}
+
+/* A binary's symbols do not move, so each is interned once. Most have several frames. */
+static function_id function_at(struct framer *framer, struct binary *binary, uint64_t address,
+                               uint64_t *start)
 {
     const struct symbol *symbol = binary_find_name(binary, address);
-    size_t length = symbol ? binary_name_length(symbol->name) : SIZE_MAX;
-    uint64_t bias = 0;
-    if (!symbol && binary->carried) {
-        bias = binary->image ? 0 : carried_table_bias(binary->carried);
-        symbol = carried_table_find(binary->carried, address + bias);
-    }
     if (symbol) {
-        function->start = symbol->address - bias;
-        function->symbol = strings_intern_sized(&framer->profile->strings, symbol->name,
-                                                strnlen(symbol->name, length));
+        *start = symbol->address;
+        function_id id = map_get(&framer->functions_by_symbol, (uintptr_t)symbol);
+        if (!id) {
+            id = intern_function(framer, binary, *start, symbol->name,
+                                 binary_name_length(symbol->name));
+            map_set(&framer->functions_by_symbol, (uintptr_t)symbol, id);
+        }
+        return id;
     }
+    uint64_t bias = binary->carried && !binary->image ? carried_table_bias(binary->carried) : 0;
+    symbol = binary->carried ? carried_table_find(binary->carried, address + bias) : NULL;
+    if (!symbol)
+        return intern_function(framer, binary, *start, NULL, 0);
+    *start = symbol->address - bias;
+    return intern_function(framer, binary, *start, symbol->name, strlen(symbol->name));
 }
 
 /* @p start is that of the function by the unwind tables, or 0. */
 static frame_id name_in_binary(struct framer *framer, struct binary *binary, uint64_t address,
                                uint64_t start, bool is_call)
 {
-    struct function function = {start, framer_module(framer, binary)};
-    name_function(framer, binary, address, &function);
+    function_id function = function_at(framer, binary, address, &start);
     if (binary->kind == BINARY_VDSO && binary->image)
-        profile_attach(framer->profile, function.module, binary->image->bytes);
+        profile_attach(framer->profile, framer_module(framer, binary), binary->image->bytes);
     /* With a build id, it is for the reader to say so, which may have better files by then. */
     if (binary->problem == BINARY_MISMATCH && !binary->build_id.size &&
         !map_get(&framer->noted_binaries, binary->id)) {
         map_set(&framer->noted_binaries, binary->id, true);
         note_mismatch(framer->profile, binary->path, &binary->build_id);
     }
-    return intern_frame(framer->profile, function, address, is_call);
+    return row_set_intern(&framer->profile->frames,
+                          (struct frame){address - start, function, is_call});
 }
 
 /* The name of such code depends on the process and the time. */

@@ -13,7 +13,7 @@ struct framer {
     struct late_names *late_names; /* NULL where names cannot follow their frames */
     VECTOR(frame_id) by_site;
     VECTOR(module_id) by_binary;
-    struct map by_kernel_address, noted_binaries;
+    struct map by_kernel_address, noted_binaries, functions_by_symbol;
     bool has_clock, has_monotonic_times;
     uint64_t monotonic_bias;
 };

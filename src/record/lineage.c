@@ -60,6 +60,10 @@ void lineage_add(struct lineage *lineage, const struct sighting *sighting)
     /* Most marks never come back. Their places remember what speaks against a join. */
     if (lineage->by_mark.links.count > MOST_LINKS)
         table_deinit(&lineage->by_mark);
+    for (const struct level *at = sighting->levels; at < sighting->levels + sighting->count; at++) {
+        map_expect(&lineage->by_place.indexes, place_key(sighting->tid, at));
+        map_expect(&lineage->by_mark.indexes, place_key(sighting->tid, at) ^ at->mark);
+    }
     static const struct level root;
     for (size_t i = 0; i + !sighting->reaches_root < sighting->count; i++) {
         const struct level *level = &sighting->levels[i];

@@ -221,9 +221,14 @@ stack_id stacker_intern(struct stacker *stacker, int32_t tid, const frame_id *fr
         depth++;
     stack_id stack = depth ? recent->items[depth - 1].stack : 0;
     vector_reserve(recent, count);
-    for (; depth < count; depth++) {
+    for (size_t first_new = profile->stacks.count; depth < count; depth++) {
         frame_id frame = frames[count - 1 - depth];
         stack = row_set_intern(&profile->stacks, (struct stack){stack, frame});
+        /* Below a new node all are new, so their ids are known, and their cache misses can overlap.
+         */
+        for (size_t i = 1; stack == first_new && depth + i < count; i++)
+            row_set_expect(&profile->stacks,
+                           (struct stack){stack + i - 1, frames[count - 1 - depth - i]});
         recent->items[depth] = (struct stack_step){frame, stack};
     }
     recent->count = count;

@@ -204,6 +204,9 @@ static bool find_offset(const struct cfi_table *table, uint64_t address, uint64_
     size_t entry = 0;
     for (size_t count = table->linker_index.size / LINKER_INDEX_ENTRY_SIZE; count > 1;) {
         size_t half = count / 2;
+        for (size_t side = 0; side < 2; side++)
+            __builtin_prefetch(table->linker_index.bytes +
+                               (entry + side * half + half / 2) * LINKER_INDEX_ENTRY_SIZE);
         entry += linker_index_field(table, entry + half, 0) <= address ? half : 0;
         count -= half;
     }

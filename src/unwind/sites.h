@@ -48,6 +48,11 @@ struct site {
 
 enum { RECENT_SLOTS = 2048, STACK_ALIGNMENT = 16 };
 
+struct recent_slot {
+    struct site_slot slot;
+    size_t mapping; /* its index, in whichever process that was */
+};
+
 /** Zero is an empty cache. One thread at a time. */
 struct sites {
     struct site_slot *slots;
@@ -55,7 +60,7 @@ struct sites {
     VECTOR(struct site) all; /* a site's id is its index; id 0 is none */
     VECTOR(struct tables *) tables;
     struct arena rows;
-    struct site_slot *recent; /* what last stood at each stack pointer, modulo RECENT_SLOTS */
+    struct recent_slot *recent; /* what last stood at each stack pointer, modulo RECENT_SLOTS */
 };
 
 /** Forget everything. Site ids start again. */

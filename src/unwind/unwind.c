@@ -19,6 +19,18 @@ static void move_walk(struct walk *walk, uint64_t pc, uint64_t sp, uint64_t fp)
     walk_return(walk, pc, sp);
 }
 
+static inline bool mapping_holds(const struct mapping *mapping, uint64_t address)
+{
+    return address - mapping->start < mapping->end - mapping->start;
+}
+
+static inline bool is_site_at(const struct site_slot *slot, const struct mapping *mapping,
+                              uint64_t address, bool is_call)
+{
+    return slot->address == address + mapping->bias && mapping_holds(mapping, address) &&
+           slot->binary_and_kind == site_binary_and_kind(mapping->binary, is_call);
+}
+
 /* From the frame of @p walk on. It is compiled once for each kind of CPU. */
 static inline __attribute__((always_inline)) enum outcome
 walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unwound *out)
@@ -27,29 +39,32 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
     const struct stack_copy stack = walk->input->stack;
     const uint64_t mask = has_lr ? walk->address_mask : UINT64_MAX;
     struct sites *sites = walk->sites;
-    struct site_slot *recent = sites->recent;
+    struct recent_slot *all_recent = sites->recent;
     struct frame_state *states = out->states;
     uint64_t pc = walk->registers.values[arch->pc], sp = walk->registers.values[arch->sp], fp;
-    if (!registers_get(&walk->registers, arch->fp, &fp))
+    const struct mapping *mappings = walk->input->maps->sorted.items, *mapping = mappings;
+    const size_t mapping_count = walk->input->maps->sorted.count;
+    if (!mapping_count || !registers_get(&walk->registers, arch->fp, &fp))
         return AT_A_LOSS;
-    struct mapping mapping = {0};
     bool is_call = !walk->is_interrupted;
     for (size_t count = out->count; count < UNWIND_MOST_FRAMES; is_call = true) {
         uint64_t address = pc - is_call;
-        if (address - mapping.start >= mapping.end - mapping.start) {
-            const struct mapping *found = maps_find(walk->input->maps, address);
-            if (!found)
-                return AT_A_LOSS;
-            mapping = *found;
-        }
         /*
          * Outer frames stay put, so the stack pointer mostly finds the rule, and the return address
          * only confirms it. The CPU can then run ahead, and loads from the stack overlap.
          */
-        struct site_slot *slot = &recent[sp / STACK_ALIGNMENT % RECENT_SLOTS];
-        if (slot->address != address + mapping.bias ||
-            slot->binary_and_kind != site_binary_and_kind(mapping.binary, is_call))
-            *slot = *sites_find(sites, arch, mapping.binary, address + mapping.bias, is_call);
+        struct recent_slot *recent = &all_recent[sp / STACK_ALIGNMENT % RECENT_SLOTS];
+        const struct site_slot *slot = &recent->slot;
+        if (LIKELY(recent->mapping < mapping_count &&
+                   is_site_at(slot, &mappings[recent->mapping], address, is_call))) {
+            mapping = &mappings[recent->mapping];
+        } else {
+            if (!mapping_holds(mapping, address) &&
+                !(mapping = maps_find(walk->input->maps, address)))
+                return AT_A_LOSS;
+            slot = sites_find(sites, arch, mapping->binary, address + mapping->bias, is_call);
+            *recent = (struct recent_slot){*slot, mapping - mappings};
+        }
         struct short_rule rule = slot->rule;
         if (UNLIKELY(states))
             states[count] = (struct frame_state){pc, sp, fp};
