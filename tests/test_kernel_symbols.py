@@ -85,3 +85,45 @@ def test_running_kernel():
         pytest.skip("the kernel's addresses are hidden")
     sonde("record", "-F", "5000", "--", "ls", "-lR", "/usr/include")
     assert_named_as(read_samples("sonde.data", "--no-inline"), kallsyms)
+
+
+def test_the_running_kernels_table_is_kept_and_used_again(monkeypatch):
+    kallsyms = Path("/proc/kallsyms").read_text()
+    if not IS_ROOT or "0000000000000000 T _text" in kallsyms:
+        pytest.skip("the kernel's addresses are hidden")
+    monkeypatch.setenv("HOME", str(Path.cwd()))
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    command = ["record", "-F", "5000", "--", "ls", "-lR", "/usr/include"]
+    sonde(*command)
+    assert_named_as(read_samples("sonde.data", "--no-inline"), kallsyms)
+    [copy] = Path(".cache/sonde").iterdir()
+    assert copy.stat().st_mode & 0o777 == 0o600
+    # As from another boot, and with names that only the copy has.
+    rows = [line.split()[:3] for line in kallsyms.splitlines() if not line.endswith("]")]
+    copy.write_text("".join(
+        f"{int(address, 16) + MOVED:016x} {kind} {name}{'' if name[0] == '_' else '.kept'}\n"
+        for address, kind, name in rows))
+    sonde(*command)
+    frames = {frame["symbol"] for sample in read_samples("sonde.data", "--no-inline")
+              for frame in sample["frames"] if frame["kernel"]}
+    assert "vfs_statx.kept" in frames or "iterate_dir.kept" in frames
+
+
+@pytest.mark.parametrize("kept_share", [1, 0.5, 0])
+def test_a_kept_table_names_as_the_whole_table_does(monkeypatch, kept_share):
+    """It is searched in place. One that was cut short gives fewer names, and no others."""
+    lines = [f"{TEXT:x} T _stext", f"{TEXT:x} T _text"]
+    for number in range(1, 300):
+        lines += [f"{TEXT + 16 * number:x} {kind} {kind}{'_' * (number % 40)}{number}"
+                  for kind in ["t", "tT", "Ttw", "d"][number % 4]]
+    text = "\n".join([*lines, f"{TEXT + 16 * 300:x} T _etext", f"{MODULE:x} t write\t[snd]", ""])
+    Path("kallsyms").write_text(text)
+    Path("sonde").mkdir()
+    Path("sonde/kallsyms-" + "ab" * 20).write_text(text[:int(len(text) * kept_share)])
+    recording = kernel_samples(TEXT + MOVED, range(TEXT + MOVED, TEXT + MOVED + 5000, 5), "ab" * 20)
+    whole = leaves(recording, "--kallsyms", "kallsyms")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path.cwd()))
+    kept = leaves(recording)
+    assert all(ours in (theirs, (None, theirs[1])) for ours, theirs in zip(kept, whole))
+    named = [sum(symbol is not None for symbol, _ in names) for names in (kept, whole)]
+    assert named[0] == pytest.approx(named[1] * kept_share, abs=0 if kept_share in (0, 1) else 50)
