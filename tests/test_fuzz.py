@@ -1,11 +1,13 @@
 """Each fuzz target, on its seeds and on mutations of them that are the same each time."""
 
 import os
+import re
 
 import pytest
 
 import fuzz_seeds
-from support import BUILD, ROOT, need, run
+import made_up
+from support import BUILD, ROOT, need, run, sonde
 
 RUNS = {"recording": 600, "perf": 1200, "folded": 400, "config": 2000, "reach": 1000, "jit": 3000,
         "expression": 10000, "unwind": 1000, "elf": 1000, "daemon": 2000}
@@ -34,3 +36,12 @@ def test_every_target_has_seeds_and_is_run(seeds):
 def test_mutations(seeds, target):
     inputs = sorted((seeds[0] / target).iterdir())
     assert accepted(seeds, target, RUNS[target], inputs) >= RUNS[target] / 10
+
+
+def test_periods_that_add_up_to_more_than_64_bits_give_no_share_above_the_whole():
+    made_up.write("sonde.data", [made_up.sample(0, ["a"], period=2**64 - 1),
+                                 made_up.sample(1, ["b"], period=2)])
+    assert max(map(float, re.findall(r"([\d.]+)%", sonde("report").stdout))) == 100
+    picture = sonde("export", "--format", "svg", "--weight", "period").stdout
+    whole, *boxes = map(float, re.findall(r' width="([\d.]+)"', picture))
+    assert boxes and max(boxes) <= whole

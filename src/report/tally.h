@@ -9,10 +9,11 @@ struct weight {
     uint64_t samples, period;
 };
 
+/** It saturates, so that even in a damaged file no part outweighs its whole. */
 static inline void weight_add(struct weight *sum, struct weight more)
 {
-    sum->samples += more.samples;
-    sum->period += more.period;
+    sum->samples += MIN(more.samples, UINT64_MAX - sum->samples);
+    sum->period += MIN(more.period, UINT64_MAX - sum->period);
 }
 
 static inline double weight_percent(struct weight part, struct weight whole)
