@@ -10,8 +10,8 @@
 enum {
     STARTS = 4,
     UNCOUNTED_LOOKS = 32,
-    FIRST_READ_BYTES = 16 * 1024,
-    MOST_READ_BYTES = 16 << 20,
+    READ_BYTES = 24 * 1024,
+    SAVED_REGISTERS_BYTES = 256,
     /* A look is followed by a rest of this many times its CPU time. */
     LEAST_REST = 50,
 };
@@ -30,7 +30,6 @@ struct deep_thread {
     /* A look counts once a sample follows it: a thread that stands still shows nothing new. */
     uint64_t looks;
     uint64_t uncounted_ns[UNCOUNTED_LOOKS];
-    size_t read_bytes;
     struct start starts[STARTS]; /* of the last cut stacks */
     uint64_t cut_count, read_count;
 };
@@ -59,33 +58,41 @@ static enum stop unwind_with_states(struct deep_watch *watch, const struct unwin
 }
 
 /* Of what was just unwound, from frame @p first on. */
-static void add_sighting(struct deep_watch *watch, const struct task *task,
-                         const struct unwind_input *input, size_t first, struct sighting sighting)
+static void add_levels(struct deep_watch *watch, const struct task *task,
+                       const struct unwind_input *input, size_t first, uint64_t time_ns)
 {
     const struct unwound *unwound = watch->unwound;
-    const struct record moment = {.time_ns = sighting.start_ns};
-    watch->levels.count = 0;
+    const struct record moment = {.time_ns = time_ns};
     for (size_t i = first; i < unwound->count; i++)
         vector_push(&watch->levels,
                     (struct level){
                         framer_site(watch->framer, unwound->sites[i], task->process, &moment),
                         unwound->states[i].sp,
                         unwind_mark(&watch->framer->knowledge->sites, &input->stack, unwound, i)});
-    sighting.tid = task->tid;
+}
+
+static void add_sighting(struct deep_watch *watch, int32_t tid, struct sighting sighting)
+{
+    sighting.tid = tid;
     sighting.levels = watch->levels.items;
     sighting.count = watch->levels.count;
     lineage_add(&watch->lineage, &sighting);
 }
 
-static void note_cut(struct deep_watch *watch, struct deep_thread *thread, const struct arch *arch)
+static struct start start_at(const struct deep_watch *watch, const struct arch *arch, size_t index)
 {
     const struct unwound *unwound = watch->unwound;
+    return (struct start){arch, unwound->states[index],
+                          watch->framer->knowledge->sites.all.items[unwound->sites[index]].is_call};
+}
+
+static void note_cut(struct deep_watch *watch, struct deep_thread *thread, const struct arch *arch)
+{
     /* From the frame before the last, so that the last is read from memory, with its mark. */
-    size_t index = unwound->count - MIN(unwound->count, 2);
-    thread->starts[thread->cut_count++ % STARTS] =
-        (struct start){arch, unwound->states[index],
-                       watch->framer->knowledge->sites.all.items[unwound->sites[index]].is_call,
-                       unwound->count == 1};
+    size_t count = watch->unwound->count;
+    struct start *start = &thread->starts[thread->cut_count++ % STARTS];
+    *start = start_at(watch, arch, count - MIN(count, 2));
+    start->is_seam = count == 1;
     thread->until_ns = monotonic_ns() + WATCH_NS;
 }
 
@@ -109,13 +116,15 @@ struct level deep_watch_add(struct deep_watch *watch, const struct task *task,
         return (struct level){0};
     if (!thread) {
         thread = NEW(struct deep_thread);
-        *thread = (struct deep_thread){sample->time_ns, .read_bytes = FIRST_READ_BYTES};
+        thread->watched_ns = sample->time_ns;
         map_set_pointer(&watch->threads, (uint32_t)task->tid, thread);
     }
     count_looks(thread, sample->time_ns);
     if (stop == STOP_COPY_ENDED)
         note_cut(watch, thread, input->arch);
-    add_sighting(watch, task, input, 0,
+    watch->levels.count = 0;
+    add_levels(watch, task, input, 0, sample->time_ns);
+    add_sighting(watch, task->tid,
                  (struct sighting){.start_ns = sample->time_ns,
                                    .end_ns = sample->time_ns,
                                    .watched_ns = thread->watched_ns,
@@ -124,42 +133,56 @@ struct level deep_watch_add(struct deep_watch *watch, const struct task *task,
 }
 
 /* A read ends early where the mapping does. */
-static struct span read_stack(struct deep_watch *watch, int32_t tid, uint64_t start, size_t size)
+static struct stack_copy read_stack(struct deep_watch *watch, int32_t tid, uint64_t start)
 {
-    vector_reserve(&watch->memory, size);
-    ssize_t got = process_vm_readv(tid, &(struct iovec){watch->memory.items, size}, 1,
-                                   &(struct iovec){(void *)(uintptr_t)start, size}, 1, 0);
-    return (struct span){watch->memory.items, MAX(got, 0)};
+    vector_reserve(&watch->memory, READ_BYTES);
+    ssize_t got = process_vm_readv(tid, &(struct iovec){watch->memory.items, READ_BYTES}, 1,
+                                   &(struct iovec){(void *)(uintptr_t)start, READ_BYTES}, 1, 0);
+    return (struct stack_copy){start, {watch->memory.items, MAX(got, 0)}};
+}
+
+/* Piece by piece, which skips the inside of large frames. True if it reached the root. */
+static bool walk_live_stack(struct deep_watch *watch, const struct task *task, struct start start,
+                            struct stack_copy piece, uint64_t time_ns)
+{
+    const struct arch *arch = start.arch;
+    watch->levels.count = 0;
+    while (piece.bytes.size && watch->levels.count < UNWIND_MOST_FRAMES) {
+        struct unwind_input input = {arch, &task->process->maps, .stack = piece, start.is_call};
+        registers_set(&input.registers, arch->pc, start.state.pc);
+        registers_set(&input.registers, arch->sp, start.state.sp);
+        registers_set(&input.registers, arch->fp, start.state.fp);
+        enum stop stop = unwind_with_states(watch, &input);
+        if (stop != STOP_ROOT && stop != STOP_COPY_ENDED)
+            return false;
+        add_levels(watch, task, &input, !start.is_seam, time_ns);
+        if (stop == STOP_ROOT)
+            return true;
+        start = start_at(watch, arch, watch->unwound->count - 1);
+        uint64_t wanted = watch->unwound->wanted;
+        uint64_t next = MAX(start.state.sp, wanted - MIN(wanted, SAVED_REGISTERS_BYTES));
+        if (next <= piece.start)
+            return false;
+        piece = read_stack(watch, task->tid, next);
+    }
+    return false;
 }
 
 /* The thread runs on meanwhile. Frames that it has left lead nowhere, or show as rivals. */
 static void look(struct deep_watch *watch, const struct task *task, struct deep_thread *thread)
 {
-    const struct start *start =
-        &thread->starts[rand_r(&watch->random) % MIN(thread->cut_count, STARTS)];
-    struct unwind_input input = {start->arch, &task->process->maps, .stack.start = start->state.sp,
-                                 .is_call = start->is_call};
-    registers_set(&input.registers, start->arch->pc, start->state.pc);
-    registers_set(&input.registers, start->arch->sp, start->state.sp);
-    registers_set(&input.registers, start->arch->fp, start->state.fp);
-    struct sighting sighting = {.start_ns = clock_ns(watch->clock),
-                                .watched_ns = thread->watched_ns,
-                                .is_live = true,
-                                .reaches_root = true};
-    for (size_t size = thread->read_bytes; size <= MOST_READ_BYTES; size *= 2) {
-        input.stack.bytes = read_stack(watch, task->tid, input.stack.start, size);
-        enum stop stop = unwind_with_states(watch, &input);
-        if (stop == STOP_ROOT) {
-            uint64_t used = watch->unwound->states[watch->unwound->count - 1].sp - start->state.sp;
-            thread->read_bytes = MIN(used, size) + FIRST_READ_BYTES / 2;
-            sighting.end_ns = clock_ns(watch->clock);
-            add_sighting(watch, task, &input, !start->is_seam, sighting);
-        }
-        if (stop != STOP_COPY_ENDED || input.stack.bytes.size < size)
-            break;
-    }
-    if (input.stack.bytes.size)
-        thread->uncounted_ns[thread->read_count++ % UNCOUNTED_LOOKS] = sighting.start_ns;
+    struct start start = thread->starts[rand_r(&watch->random) % MIN(thread->cut_count, STARTS)];
+    uint64_t start_ns = clock_ns(watch->clock);
+    struct stack_copy piece = read_stack(watch, task->tid, start.state.sp);
+    if (piece.bytes.size)
+        thread->uncounted_ns[thread->read_count++ % UNCOUNTED_LOOKS] = start_ns;
+    if (walk_live_stack(watch, task, start, piece, start_ns))
+        add_sighting(watch, task->tid,
+                     (struct sighting){.start_ns = start_ns,
+                                       .end_ns = clock_ns(watch->clock),
+                                       .watched_ns = thread->watched_ns,
+                                       .is_live = true,
+                                       .reaches_root = true});
 }
 
 uint64_t deep_watch_step(struct deep_watch *watch)

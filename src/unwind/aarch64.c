@@ -126,9 +126,13 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
             return false;
     }
     uint64_t sp = walk->registers.values[SP], fp, saved_fp, pc, lr;
-    if (!registers_get(&walk->registers, FP, &fp) || fp < sp || fp % 8 ||
-        !walk_read(walk, fp, &saved_fp) || !walk_read(walk, fp + 8, &pc))
+    if (!registers_get(&walk->registers, FP, &fp) || fp < sp || fp % 8)
         return false;
+    if (!walk_read(walk, fp, &saved_fp) || !walk_read(walk, fp + 8, &pc)) {
+        if (stack_copy_ends_near(&walk->input->stack, fp))
+            walk->stop = STOP_COPY_ENDED;
+        return false;
+    }
     pc &= walk->address_mask;
     /* Once it has made a call, the link register points into this code. Here it has no record. */
     if (!binary_image(site->binary) && registers_get(&walk->registers, LR, &lr) &&

@@ -34,6 +34,12 @@ static inline void registers_forget(struct registers *registers, unsigned number
     registers->known &= ~(UINT64_C(1) << number);
 }
 
+/** Whether @p address is so soon after the copy that it is likely on the same stack. */
+static inline bool stack_copy_ends_near(const struct stack_copy *stack, uint64_t address)
+{
+    return address + 16 - (stack->start + stack->bytes.size) < 4096;
+}
+
 /** Read @p size bytes, at most 8. False outside the copy. */
 static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t address, size_t size,
                                    uint64_t *value)

@@ -8,7 +8,7 @@ static const struct {
     [STOP_ROOT] = {"root", "complete", NULL},
     [STOP_COPY_ENDED] = {"copy_ended", "the stack goes on beyond the kernel's copy of it",
                          "Sonde's default is the largest copy (--call-graph dwarf,65528); past "
-                         "that, only frame pointers reach (--call-graph fp)"},
+                         "that it joins stacks while it records, where only one caller fits"},
     [STOP_NO_MAPPING] = {"no_mapping", "an address lies in no known code",
                          "if records were lost, raise -m; otherwise this module's unwind tables "
                          "are wrong"},

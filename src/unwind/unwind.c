@@ -84,6 +84,7 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
                 return AT_A_LOSS;
         } else if (!stack_copy_read(&stack, cfa + rule.return_offset, word_size, &pc)) {
             out->count = count;
+            out->wanted = cfa + rule.return_offset;
             return AT_END_OF_COPY;
         }
         /* In an epilogue the slot is below the stack pointer, and the register is restored. */
@@ -148,7 +149,7 @@ enum stop unwind_completely(struct sites *sites, const struct unwind_input *inpu
                             struct unwound *out)
 {
     struct walk walk = walk_begin(sites, input);
-    out->count = 0;
+    out->count = out->wanted = 0;
     while (walk_step(&walk, out))
         continue;
     return walk_check(&walk, walk.stop, out);

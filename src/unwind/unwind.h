@@ -22,6 +22,7 @@ struct frame_state {
 /** Leaf first. It is empty only where no mapping holds the pc. */
 struct unwound {
     size_t count;
+    uint64_t wanted; /* where the copy ended: the address that it lacks, or 0 if that is unknown */
     struct frame_state *states; /* the caller's to set: NULL, or room for one for each site */
     uint32_t sites[UNWIND_MOST_FRAMES];
 };

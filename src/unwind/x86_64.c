@@ -266,7 +266,7 @@ static bool step_by_frame_pointer(struct walk *walk, struct frame_claim claim)
     if (!registers_get(&walk->registers, RBP, &rbp) || rbp < walk->registers.values[RSP] || rbp % 8)
         return false;
     if (!walk_read(walk, rbp, &saved_rbp) || !walk_read(walk, rbp + 8, &pc)) {
-        if (claim.is_certain)
+        if (claim.is_certain || (!claim.image && stack_copy_ends_near(&walk->input->stack, rbp)))
             walk->stop = STOP_COPY_ENDED;
         return false;
     }
