@@ -208,8 +208,11 @@ uint64_t deep_watch_step(struct deep_watch *watch)
         map_set(&watch->threads, *tid, 0);
     }
     cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+    /* A first look is dear only because it decodes rules and loads symbols. */
+    uint64_t rest_ns = MIN(cpu_ns, watch->last_cpu_ns) * LEAST_REST;
+    watch->last_cpu_ns = cpu_ns;
     /* At random, so as not to fall in step with the program. */
-    uint64_t period_ns = MAX(watch->look_period_ns, MIN(cpu_ns * LEAST_REST, WATCH_NS));
+    uint64_t period_ns = MAX(watch->look_period_ns, MIN(rest_ns, WATCH_NS));
     watch->due_ns = now + period_ns / 2 + rand_r(&watch->random) % period_ns;
     return watch->due_ns;
 }

@@ -14,8 +14,9 @@ struct deep_watch {
     uint64_t look_period_ns;
 
     struct lineage lineage;
-    struct map threads; /* by tid */
-    uint64_t due_ns;    /* monotonic: when to look next */
+    struct map threads;   /* by tid */
+    uint64_t due_ns;      /* monotonic: when to look next */
+    uint64_t last_cpu_ns; /* that a round of looks took */
     unsigned random;
     struct buffer memory;
     VECTOR(struct level) levels;

@@ -38,7 +38,7 @@ struct lineage {
 };
 
 /** Live sightings that make it unlikely that a frequent caller has gone unseen. */
-enum { LINEAGE_ENOUGH_LOOKS = 16 };
+enum { LINEAGE_ENOUGH_LOOKS = 12 };
 
 void lineage_add(struct lineage *lineage, const struct sighting *sighting);
 /**
