@@ -4,7 +4,7 @@ import struct
 
 import pytest
 
-from support import need, run
+from support import IS_ROOT, need, run
 
 IP, TID, TIME, READ, CALLCHAIN, PERIOD, IDENTIFIER = 1, 2, 4, 16, 32, 256, 1 << 16
 USUAL = IDENTIFIER | IP | TID | TIME | PERIOD | CALLCHAIN
@@ -89,8 +89,10 @@ def walk(data):
 
 def perf_record(output, *arguments):
     need("perf")
-    done = run("perf", "record", "--no-buildid-cache", "--no-bpf-event", "-o", output, *arguments,
-               status=None, text=False)
+    # Newer kernels refuse an ordinary user the kernel's part of a chain, even for a :u event.
+    own_part = [] if IS_ROOT else ["--user-callchains"]
+    done = run("perf", "record", "--no-buildid-cache", "--no-bpf-event", *own_part, "-o", output,
+               *arguments, status=None, text=False)
     if done.returncode and b"perf_event_paranoid" in done.stderr:
         pytest.skip("perf may not record here")
     assert done.returncode == 0, done.stderr

@@ -234,7 +234,7 @@ def test_a_count_too_large_to_repeat_is_refused(name):
 @pytest.fixture
 def speedscope_url(tmp_path):
     if not SPEEDSCOPE.is_dir():
-        pytest.skip("speedscope is not installed: `make test` gets it with npm")
+        pytest.skip("speedscope is not installed: `make test` gets it where npm is present")
     (tmp_path / "app").symlink_to(SPEEDSCOPE)
     handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:

@@ -92,7 +92,8 @@ def test_a_pipe_has_no_build_ids_but_may_be_of_the_running_kernel():
 
 def test_a_writer_killed_by_its_own_child_is_read(program):
     need("perf")
-    done = run("perf", "record", "-o", "in", "--no-bpf-event", "-m", "64", *DWARF, "sh", "-c",
+    done = run("perf", "record", "-o", "in", "--no-bpf-event", "--user-callchains", "-m", "64",
+               *DWARF, "sh", "-c",
                f"while [ $(stat -c %s in) -lt 1000000 ]; do {program}; done; kill -9 $PPID",
                status=None)
     if "perf_event_paranoid" in done.stderr:

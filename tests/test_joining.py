@@ -3,7 +3,8 @@
 import pytest
 
 from recording import callers, record
-from support import compile_program, need, read_samples, run, sonde
+from perf_files import perf_record
+from support import compile_program, read_samples, sonde
 
 
 @pytest.fixture(scope="module")
@@ -72,8 +73,7 @@ def test_samples_that_wait_are_all_written(two_callers):
 
 
 def test_a_file_of_perf_has_no_live_stack_to_check_against(two_callers):
-    need("perf")
-    run("perf", "record", "-No", "perf.data", "-F", "299", "--call-graph", "dwarf,65528",
-        "--", two_callers, "recursion", "none", 50, 20000, 20000, 0.2)
+    perf_record("perf.data", "-e", "cpu-clock:u", "-F", "299", "--call-graph", "dwarf,65528",
+                "--", two_callers, "recursion", "none", 50, 20000, 20000, 0.2)
     samples = under(read_samples("perf.data"), "spin_b")
     assert {sample["stop"] for sample in samples} == {"copy_ended"}

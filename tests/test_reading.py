@@ -7,6 +7,7 @@ from pathlib import Path
 
 import made_up
 import pytest
+from perf_files import perf_record
 from recording import callers, record
 from support import compile_program, need, read_samples, run, sonde, sonde_json
 
@@ -175,10 +176,8 @@ def test_mistakes_get_one_line(samples, arguments, status, cause):
 
 
 def test_a_perf_data_gives_the_frames_that_perf_finds(scenes):
-    need("perf")
-    run("perf", "record", "-No", "perf.data", "-e", "cpu-clock:u", "-F", "999",
-        "--call-graph", "dwarf,32768", "--",
-        "sh", "-c", '"$0" deep 3; "$0" threads a b; "$0" forks', scenes)
+    perf_record("perf.data", "-e", "cpu-clock:u", "-F", "999", "--call-graph", "dwarf,32768", "--",
+                "sh", "-c", '"$0" deep 3; "$0" threads a b; "$0" forks', scenes)
     text = run("perf", "script", "-i", "perf.data", "--no-inline", "-F", "tid,ip,sym").stdout
     theirs = [[line.split(None, 1) for line in block.strip().split("\n")[1:]]
               for block in text.strip().split("\n\n")]

@@ -85,9 +85,13 @@ def stand_ins(target, *names):
 def test_a_stripped_program_has_complete_stacks_and_is_named_from_the_host(target, built,
                                                                            transport, program):
     remote = ("--remote", url_of(target, transport))
-    sonde("record", *remote, "-e", "cpu-clock:u", "--", f"/work/{program}", "chain", "1",
-          env=target.env)
-    info = sonde_json("info")
+    # A guest that the host keeps waiting counts that as CPU time, and takes no samples in it.
+    for seconds in 1, 4, 16:
+        sonde("record", *remote, "-e", "cpu-clock:u", "--", f"/work/{program}", "chain", seconds,
+              env=target.env)
+        info = sonde_json("info")
+        if info["samples"] >= 50:
+            break
     print(f"{program}: {info['stops']}")
     assert info["samples"] >= 50 and info["stops"]["root"] >= 0.98 * info["samples"], info
     assert not any("leaf" in callers(sample) for sample in read_samples("sonde.data"))

@@ -131,7 +131,7 @@ def test_library_that_only_calls_back(habits, tmp_path):
 def test_samples_that_find_no_room_are_counted(habits):
     _, samples = record("-m", "1", "-F", "50", habits, "stalls_the_recorder")
     lost = sonde_json("info")["lost"]
-    assert samples and lost and 15 <= len(samples) + lost <= 22
+    assert samples and lost and 20 <= len(samples) + lost <= 22
 
 
 def test_static_programs_are_named_or_accounted_for(forbidden, tmp_path):

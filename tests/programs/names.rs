@@ -1,4 +1,8 @@
-use std::hint::black_box;
+// std::hint has this from Rust 1.66 on, and Debian 12 has 1.63.
+#[inline(always)]
+fn black_box<T: Copy>(value: T) -> T {
+    unsafe { std::ptr::read_volatile(&value) }
+}
 
 struct Summer<T>(T);
 

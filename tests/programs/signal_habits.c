@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -107,10 +108,23 @@ static void is_called_back(void)
     ((void (*)(void (*)(void)))dlsym(library, "call_back"))(run_coroutine);
 }
 
+/* The sampler keeps its signal out of the masks that go through libc. */
+static void mask_sampling_signal(int how)
+{
+    unsigned long long set = 1ULL << (SIGURG - 1);
+    syscall(SYS_rt_sigprocmask, how, &set, NULL, sizeof set);
+}
+
+/* On a busy machine a timer's signals merge, so this counts them, and not the time. */
 static void stalls_the_recorder(void)
 {
     kill(getppid(), SIGSTOP);
-    work(400);
+    for (int i = 0; i < 20; i++) {
+        mask_sampling_signal(SIG_BLOCK);
+        for (sigset_t pending; sigpending(&pending) == 0 && !sigismember(&pending, SIGURG);)
+            work(1);
+        mask_sampling_signal(SIG_UNBLOCK);
+    }
     kill(getppid(), SIGCONT);
 }
 
