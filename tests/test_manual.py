@@ -22,6 +22,11 @@ def test_examples_use_real_options():
         assert "unknown option" not in sonde(*command, option, "-h", "-h", status=None).stderr
 
 
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
 def test_links_lead_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
