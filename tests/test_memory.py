@@ -76,8 +76,10 @@ def test_a_recorder(files):
         assert names <= {"sonde.data"}, number
         info = sonde_json("info", "-i", "out/sonde.data") if names else None
         if done.returncode:
-            assert done.returncode == 1 and done.stderr.count(b"\n") == 1, (number, done.stderr)
-            assert b"memory" in done.stderr, (number, done.stderr)
+            # An ordinary user may be unable to lock rings of the size that is asked for.
+            said = re.sub(rb"sonde: rings have .*\n", b"", done.stderr)
+            assert done.returncode == 1 and said.count(b"\n") == 1, (number, said)
+            assert b"memory" in said, (number, said)
         else:
             assert not info["interrupted"] and info["stops"]["root"] >= info["samples"] - 2, number
         seen.add((done.returncode, info and info["interrupted"]))
