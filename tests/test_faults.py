@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import made_up
-from attaching import EVERY_FAULT, finish, recorder, running, started, stopped
+from attaching import EVERY_FAULT, finish, running, started, stopped
 from configs import STACKS, config, fault, touched, wait_for
 from endings import assert_one_line, is_running
 from recording import callers, with_leaf
@@ -202,15 +202,15 @@ def cut_points(whole):
 def test_a_binary_that_shrinks_under_the_recorder_gives_no_wrong_name(batches, cut):
     """The recorder has it mapped, and has yet to unwind and name the samples in `touch`."""
     app = Path(shutil.copy(batches, "app")).absolute()
-    with started(app) as target, recorder("-p", target.pid, *EVERY_FAULT) as child:
-        fault(target, 0)
-        wait_for(lambda: read_samples("sonde.data"))
-        assert str(app) in Path(f"/proc/{child.pid}/maps").read_text()
+    with started(SONDE, "record", *EVERY_FAULT, app) as child:
+        wait_for(lambda: os.path.exists("sonde.data") and str(app) in sonde("script").stdout)
+        pid = read_samples("sonde.data")[0]["pid"]
         with stopped(child):
-            fault(target, 20)
-            finish(target)
+            fault(child, 20)
+            child.stdin.close()
+            wait_for(lambda: not is_running(pid))
             os.truncate(app, cut_points(app.read_bytes())[cut])
-        finish(child)
+        assert child.wait(TIMEOUT) == 0
     touch = addresses_in(batches, "touch")
     samples = [sample for sample in read_samples("sonde.data", "--no-inline")
                if sample["frames"][0]["module"] == str(app)

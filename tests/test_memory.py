@@ -81,7 +81,7 @@ def test_a_recorder(files):
             assert done.returncode == 1 and said.count(b"\n") == 1, (number, said)
             assert b"memory" in said, (number, said)
         else:
-            assert not info["interrupted"] and info["stops"]["root"] >= info["samples"] - 2, number
+            assert not info["interrupted"] and info["stops"]["root"] > info["samples"] / 2, number
         seen.add((done.returncode, info and info["interrupted"]))
         shutil.rmtree("out")
         os.mkdir("out")

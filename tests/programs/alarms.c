@@ -6,28 +6,36 @@
 #include <string.h>
 #include <sys/time.h>
 
-static volatile sig_atomic_t is_done, is_nested;
+static volatile sig_atomic_t is_waiting, is_done, is_nested;
 
 KEPT static void leaf(void)
 {
     spin_here(0.05);
 }
 
+/* A signal that comes while this is still in the C library is let pass. */
 KEPT static void interrupted(int timer)
 {
-    setitimer(timer, &(struct itimerval){.it_value.tv_usec = 1000}, NULL);
+    setitimer(timer, &(struct itimerval){{0, 1000}, {0, 1000}}, NULL);
+    is_waiting = 1;
     while (!is_done)
         continue;
 }
 
 KEPT static void inner_handler(int number)
 {
+    if (!is_waiting)
+        return;
+    is_waiting = 0;
     leaf();
     is_done = number;
 }
 
 KEPT static void handler(int number)
 {
+    if (!is_waiting)
+        return;
+    is_waiting = 0;
     if (is_nested)
         interrupted(ITIMER_VIRTUAL);
     else

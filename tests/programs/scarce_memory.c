@@ -18,7 +18,7 @@
 
 void *__libc_malloc(size_t size);
 void *__libc_calloc(size_t count, size_t size);
-void *__libc_realloc(void *old, size_t size);
+void *__libc_realloc(void *ptr, size_t size);
 
 /* A place is the innermost frames: two of this file's, and then the program's. */
 enum { PLACE_FRAMES = 4, PLACE_SLOTS = 65521 };
@@ -75,23 +75,23 @@ void *malloc(size_t size)
     return fails() ? NULL : __libc_malloc(size);
 }
 
-void *calloc(size_t items, size_t size)
+void *calloc(size_t nmemb, size_t size)
 {
-    return fails() ? NULL : __libc_calloc(items, size);
+    return fails() ? NULL : __libc_calloc(nmemb, size);
 }
 
-void *realloc(void *old, size_t size)
+void *realloc(void *ptr, size_t size)
 {
-    return fails() ? NULL : __libc_realloc(old, size);
+    return fails() ? NULL : __libc_realloc(ptr, size);
 }
 
-void *mmap64(void *at, size_t size, int protection, int flags, int fd, off64_t offset)
+void *mmap64(void *addr, size_t len, int prot, int flags, int fd, off64_t offset)
 {
     __typeof__(mmap64) *next = dlsym(RTLD_NEXT, "mmap64");
-    return fails() ? MAP_FAILED : next(at, size, protection, flags, fd, offset);
+    return fails() ? MAP_FAILED : next(addr, len, prot, flags, fd, offset);
 }
 
-void *mmap(void *at, size_t size, int protection, int flags, int fd, off_t offset)
+void *mmap(void *addr, size_t len, int prot, int flags, int fd, off_t offset)
 {
-    return mmap64(at, size, protection, flags, fd, offset);
+    return mmap64(addr, len, prot, flags, fd, offset);
 }
