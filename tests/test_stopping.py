@@ -76,15 +76,15 @@ def test_an_interactive_command_keeps_its_terminal():
     os.write(terminal, b"hello\n")
     expect(b"got-hello")
     screen.clear()
-    expect(b" samples, 0 lost")
+    expect(b", 0 lost")
     os.write(terminal, b"\x03")
-    expect(b"samples in sonde.data")
+    expect(b" in sonde.data (")
     assert os.waitpid(pid, 0)[1] == 0 and screen.count(b"interrupted") == 1
 
 
 def test_progress_goes_only_to_a_terminal():
     lines = sonde("record", "--", "sleep", "0.6").stderr.splitlines()
-    assert "samples in sonde.data" in lines[0] and "\x1b" not in "".join(lines)
+    assert " in sonde.data (" in lines[0] and "\x1b" not in "".join(lines)
 
 
 def test_a_killed_recorder_leaves_a_readable_file(scenes):
