@@ -66,6 +66,13 @@ def recorder_cost() -> Iterator[Figure]:
                  at_most=64)
     yield Figure("clang++: recorder's CPU time / the workload's", 100 * own / children, "%",
                  at_most=2, detail=f"{own:.2f} s and {children:.2f} s")
+    script = 'for i in 1 2 3 4; do "$@"; done'
+    with subprocess.Popen([SONDE, "record", "-q", "--", "sh", "-c", script, "sh",
+                           *WORKLOADS["clang++"]]) as recorder:
+        os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT)
+        more_own, more_children = cpu_seconds(Path(f"/proc/{recorder.pid}"))
+    yield Figure("clang++: the same, for what three more runs add",
+                 100 * (more_own - own) / (more_children - children), "%")
 
 
 def resident_without_rings(directory: Path) -> int:

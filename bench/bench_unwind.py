@@ -11,6 +11,7 @@ from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, is_installed, mea
                      output_of)
 
 PERF_SCRIPT: Command = ["perf", "script", "-i", "perf.data", "--no-inline"]
+FOLDED: Command = [SONDE, "export", "--format", "folded", "-i", "perf.data"]
 ROOTS = {"_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "__GI___clone3"}
 KERNEL_START = 1 << 63
 
@@ -48,12 +49,15 @@ def agreement(name: str) -> Figure:
 
 
 def speed() -> Iterator[Figure]:
-    ours = median_cost([SONDE, "export", "--format", "folded", "-i", "perf.data"], runs=7)
+    ours = median_cost(FOLDED, runs=7)
     perf = median_cost(PERF_SCRIPT, runs=3)
     yield Figure("clang++: CPU time to folded stacks / perf script's",
                  ours.cpu_seconds / perf.cpu_seconds, at_most=1 / 15,
                  detail=f"{ours.cpu_seconds:.3f} s and {perf.cpu_seconds:.2f} s; "
                         f"{ours.peak_megabytes:.0f} MB and {perf.peak_megabytes:.0f} MB")
+    plain = median_cost([*FOLDED, "--no-inline"], runs=7)
+    yield Figure("clang++: the same with --no-inline, as perf has it",
+                 plain.cpu_seconds / perf.cpu_seconds, detail=f"{plain.cpu_seconds:.3f} s")
     name = "clang++: CPU time to folded stacks / samply import's"
     if is_installed("samply"):
         samply = median_cost(["samply", "import", "-s", "perf.data"])
