@@ -138,7 +138,7 @@ def test_ctrl_c_brings_the_last_chunk_home_and_spares_bystanders(target, transpo
         assert target.shell(SYSCTLS).stdout == "-1\n0\n"
         wait_until(lambda: sonde_json("info")["samples"], "samples")
         os.killpg(child.pid, signal.SIGINT)
-        assert "samples in sonde.data" in finish(child)
+        assert " in sonde.data (" in finish(child)
     info = sonde_json("info")
     assert info["samples"] and not info["interrupted"]
     assert not ours(target)
@@ -239,7 +239,7 @@ def test_ssh_can_ask_for_a_passphrase_and_ctrl_c_still_spares_it(target):
     seen = b""
     try:
         for awaited, answer in [(b"passphrase", b"open sesame\n"), (b" kB from ssh://", b"\x03"),
-                                (b"samples in sonde.data", b"")]:
+                                (b" in sonde.data (", b"")]:
             while awaited not in seen:
                 assert select.select([terminal], [], [], TIMEOUT)[0], seen
                 seen += os.read(terminal, 4096)

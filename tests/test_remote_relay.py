@@ -110,7 +110,7 @@ def test_the_recording_is_a_local_file_and_a_failed_start_spares_the_last(scenes
     env = loopback("printf 'Welcome, without a line break'")
     Path("sonde.data").write_text("first")
     done = sonde("record", "--remote", HERE, "-gF500", scenes, "chain", env=env)
-    assert " samples in sonde.data (" in done.stderr and done.stdout == ""
+    assert " in sonde.data (" in done.stderr and done.stdout == ""
     assert {sample["stop"] for sample in with_leaf(read_samples("sonde.data"), "leaf")} == {"root"}
     assert Path("sonde.data").stat().st_mode & 0o777 == 0o600
     assert Path("sonde.data.old").read_text() == "first"

@@ -16,7 +16,13 @@ struct mapping {
 
 /** Zero is an empty address space. */
 struct maps {
-    VECTOR(struct mapping) sorted;
+    struct {
+        struct mapping *items;
+        size_t count;
+    } sorted;
+    /* It has room at both ends: mmap() goes down the address space, and /proc lists it upwards. */
+    struct mapping *memory;
+    size_t capacity;
 };
 
 struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t size,
