@@ -122,15 +122,19 @@ def steady_state() -> Figure:
 
 
 def time_taken_from_thread() -> Figure:
-    spinner: Command = ["--", BUILD / "bench" / "spinner", "1", "1", "40"]
+    spinner: Command = ["--", BUILD / "bench" / "spinner", "1", "0.3", "40"]
     options = ["-q", "-o", "gaps.data", "-F", "4000", "--call-graph", "dwarf,65528"]
     gaps: dict[str, list[float]] = {"sonde": [], "perf": []}
-    for _ in range(3):
+    for _ in range(21):
         gaps["sonde"].append(float(output_of([SONDE, "record", *options, *spinner])))
         gaps["perf"].append(float(output_of(["perf", "record", "-N", *options, *spinner])))
     ours, theirs = statistics.median(gaps["sonde"]), statistics.median(gaps["perf"])
-    return Figure("time taken from the thread for a sample / perf's", ours / theirs, at_most=1,
-                  detail=f"{ours:.1f} us and {theirs:.1f} us, with a 40 KB stack")
+    # The machine's speed drifts, so each run is compared with its neighbour.
+    ratios = [one / other for one, other in zip(gaps["sonde"], gaps["perf"])]
+    low, middle, high = statistics.quantiles(ratios)
+    return Figure("time taken from the thread for a sample / perf's", middle, at_most=1,
+                  detail=f"{ours:.1f} us and {theirs:.1f} us, with a 40 KB stack; "
+                         f"quartiles {low:.2f} and {high:.2f}")
 
 
 def run(scratch: Path) -> Iterator[Figure]:

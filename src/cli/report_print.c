@@ -154,7 +154,7 @@ void report_print_tree(const struct tally *tally, const struct measure *measure,
     SCOPED(tree) struct tree tree = {0};
     tree_init(&tree, tally, measure, names, settings);
     if (settings->focus && !tree.nodes.items[0].first_child) {
-        cli_say("no function in these samples matches '%s'", settings->focus);
+        cli_say("no function in the samples of %s matches '%s'", measure->name, settings->focus);
         return;
     }
     SCOPED(buffer) struct buffer label = {0};
