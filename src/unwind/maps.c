@@ -16,7 +16,7 @@ struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t si
 
 static void place_anew(struct maps *maps, const struct mapping *items, size_t count)
 {
-    OWNED_MEMORY struct mapping *old = maps->memory;
+    struct mapping *old = maps->memory;
     size_t room = count / 4 + 2 * MOST_ADDED;
     maps->capacity = count + 2 * room;
     maps->memory = memory_resize(NULL, maps->capacity, sizeof *items);
@@ -24,6 +24,7 @@ static void place_anew(struct maps *maps, const struct mapping *items, size_t co
     maps->sorted.count = count;
     if (count)
         memcpy(maps->sorted.items, items, count * sizeof *items);
+    free(old);
 }
 
 static bool has_room(const struct maps *maps)
