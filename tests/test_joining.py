@@ -1,5 +1,8 @@
 """Stacks that outgrow the kernel's copy get their outer frames on evidence, or stay cut."""
 
+import re
+from pathlib import Path
+
 import pytest
 
 from recording import callers, record
@@ -48,6 +51,7 @@ def test_a_lone_caller_is_joined(two_callers, shape, middle, options):
     # Only A is ever seen whole in a sample, and it runs before and after each turn of B.
     "recursion none 50 40000 40000 0.6",
     "recursion caller 50 40000 5000 0.6",
+    "recursion stop 100 300000 60000 0.7",
 ])
 def test_two_callers_at_one_stack_pointer_are_never_confused(two_callers, plan):
     samples = record(two_callers, *plan.split())
@@ -57,8 +61,21 @@ def test_two_callers_at_one_stack_pointer_are_never_confused(two_callers, plan):
     assert "copy_ended" in {sample["stop"] for sample in under(samples, "spin_b")}
 
 
-def test_joining_can_be_turned_off(two_callers):
-    samples = record(two_callers, "recursion", "none", 100, 400_000, 0, 0.4, options=["--no-join"])
+def test_a_second_caller_counts_though_it_has_no_unwind_tables():
+    text = compile_program("whole.s", "-S", "two_callers.c").read_text()
+    body = re.search(r"^caller_b:.*?\.cfi_endproc", text, re.DOTALL | re.MULTILINE)[0]
+    Path("bare.s").write_text(text.replace(body, re.sub(r"\.cfi_.*", "", body)))
+    program = compile_program("bare", Path("bare.s").absolute())
+    samples = record(program, "recursion", "none", 100, 40000, 40000, 0.6)
+    assert {sample["stop"] for sample in under(samples, "spin_b")} == {"copy_ended"}
+
+
+@pytest.mark.parametrize("options", [[], ["--config", "config"]])
+def test_joining_can_be_turned_off(two_callers, options):
+    Path("config").write_text("""data_sources { config { name: "linux.perf" perf_event_config {
+        timebase { frequency: 1000 } callstack_sampling {} ring_buffer_pages: 1024 } } }""")
+    samples = record(two_callers, "recursion", "none", 100, 500_000, 0, 0.4,
+                     options=["--no-join", *options])
     assert {sample["stop"] for sample in under(samples, "spin_a")} == {"copy_ended"}
 
 

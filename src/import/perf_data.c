@@ -203,10 +203,12 @@ struct error *perf_data_read(const struct mapped_file *file, const char *path,
     if (header->is_simpleperf)
         simpleperf_read_features(&importer.simpleperf, header);
 
+    profile->first_imported = profile->frames.count;
     for (struct perf_part *part; (part = perf_parts_next(&importer.parts));)
         read_batch(&importer, part);
     perf_order_finish(&importer.order);
     perf_feed_finish(&importer.feed);
+    profile->end_imported = profile->frames.count;
     perf_feed_add_loss(&importer.feed, LOSS_UNKNOWN_RECORD, importer.unknown_records);
     if (header->damaged_feature)
         report_damage(profile, importer.parts.all.items, header->damaged_feature,

@@ -198,7 +198,6 @@ const struct module_file *module_files_find(struct module_files *files, module_i
         add_vmlinux(files, module, &build_id, file);
     else if (module->kind == BINARY_FILE || module->kind == BINARY_VDSO)
         file->binary = find_binary(files, id, build_id);
-    file->has_more_names = file->binary && binary_has_unstripped_symbols(file->binary);
     file->is_sought = true;
     return file;
 }

@@ -10,7 +10,6 @@ struct module_file {
     struct binary *binary;                /* NULL unless it has an image or a debug file */
     struct kallsyms *kallsyms;            /* or NULL; see module_files_seek_kallsyms() */
     uint64_t kallsyms_shift, image_shift; /* from a kernel's sampled addresses to those of each */
-    bool has_more_names;                  /* than a stripped copy of the binary */
     bool is_sought, has_sought_kallsyms;
 };
 

@@ -63,7 +63,7 @@ struct place {
     string_id path, symbol;
     uint64_t address, start; /* the latter of the function, or 0 */
     bool is_in_file;         /* the address is the file's, not one as the module has them */
-    bool wants_lines;
+    bool wants_lines, was_named_here;
 };
 
 static string_id intern_lasting(struct names *names, const char *text)
@@ -120,9 +120,9 @@ static void ask_files(struct names *names, struct place *place)
         place->start += place->start ? address - place->address : 0;
         place->address = address;
     }
-    /* Whoever had the file when the frame was made has asked it already. */
-    bool is_known =
-        place->symbol || (module->machine && !place->is_in_file && !file->has_more_names);
+    /* Loading a large table of symbols again would find nothing new. */
+    bool is_known = place->symbol || (place->was_named_here && module->machine &&
+                                      !binary_has_unstripped_symbols(file->binary));
     const struct symbol *symbol = is_known ? NULL : binary_find_name(file->binary, address);
     if (symbol)
         take_symbol(names, place, symbol, address);
@@ -164,7 +164,10 @@ static const struct locations *locate(struct names *names, struct place place)
 static const struct locations *name_frame(struct names *names, frame_id frame)
 {
     const struct function *function = profile_function(names->profile, frame);
+    bool was_named_here =
+        frame >= names->profile->first_imported && frame < names->profile->end_imported;
     return locate(names, (struct place){.module = function->module,
+                                        .was_named_here = was_named_here,
                                         .symbol = function->symbol,
                                         .address = profile_address(names->profile, frame),
                                         .start = function->start,

@@ -157,6 +157,8 @@ struct profile {
     VECTOR(struct attachment) attachments;
     struct arena attached_bytes;
 
+    frame_id first_imported, end_imported; /* these were just named from the files at hand */
+
     uint64_t losses[LOSS_CAUSE_COUNT];
     bool interrupted; /* its writer did not finish */
     char *damage;     /* why reading stopped early, with the file and the offset; or NULL */

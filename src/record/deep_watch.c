@@ -6,6 +6,10 @@
 
 /* How long a thread is watched after a cut stack. It outlasts the wait of that stack. */
 #define WATCH_NS (400 * NS_PER_MS)
+/* A stopped or busy recorder does not look. Samples of a longer time without looks stay cut. */
+#define LONGEST_DELAY_NS (30 * NS_PER_MS)
+/* The same before a thread's first look, which has to wait until the rings are read. */
+#define LONGEST_FIRST_LAG_NS (120 * NS_PER_MS)
 
 enum {
     STARTS = 4,
@@ -96,6 +100,21 @@ static void note_cut(struct deep_watch *watch, struct deep_thread *thread, const
     thread->until_ns = monotonic_ns() + WATCH_NS;
 }
 
+static void note_blind_spell(struct deep_watch *watch, uint64_t start_ns, uint64_t end_ns)
+{
+    struct blind_spell *oldest = &watch->blind_spells[watch->blind_count++ % BLIND_SPELLS];
+    watch->blind_until_ns = MAX(watch->blind_until_ns, oldest->end_ns);
+    *oldest = (struct blind_spell){start_ns, end_ns};
+}
+
+static bool was_blind(const struct deep_watch *watch, uint64_t time_ns)
+{
+    for (size_t i = 0; i < BLIND_SPELLS; i++)
+        if (watch->blind_spells[i].start_ns <= time_ns && time_ns < watch->blind_spells[i].end_ns)
+            return true;
+    return time_ns < watch->blind_until_ns || time_ns > watch->round_ns;
+}
+
 static void count_looks(struct deep_thread *thread, uint64_t sample_ns)
 {
     bool has_followed = false;
@@ -112,11 +131,14 @@ struct level deep_watch_add(struct deep_watch *watch, const struct task *task,
 {
     enum stop stop = unwind_with_states(watch, input);
     struct deep_thread *thread = map_get_pointer(&watch->threads, (uint32_t)task->tid);
-    if (!watch->unwound->count || (stop != STOP_COPY_ENDED && (!thread || stop != STOP_ROOT)))
+    if (!watch->unwound->count || (stop != STOP_COPY_ENDED && !thread))
         return (struct level){0};
     if (!thread) {
         thread = NEW(struct deep_thread);
         thread->watched_ns = sample->time_ns;
+        uint64_t now = clock_ns(watch->clock);
+        if (now > sample->time_ns + LONGEST_FIRST_LAG_NS)
+            note_blind_spell(watch, sample->time_ns, now);
         map_set_pointer(&watch->threads, (uint32_t)task->tid, thread);
     }
     count_looks(thread, sample->time_ns);
@@ -153,11 +175,9 @@ static bool walk_live_stack(struct deep_watch *watch, const struct task *task, s
         registers_set(&input.registers, arch->sp, start.state.sp);
         registers_set(&input.registers, arch->fp, start.state.fp);
         enum stop stop = unwind_with_states(watch, &input);
-        if (stop != STOP_ROOT && stop != STOP_COPY_ENDED)
-            return false;
         add_levels(watch, task, &input, !start.is_seam, time_ns);
-        if (stop == STOP_ROOT)
-            return true;
+        if (stop != STOP_COPY_ENDED)
+            return stop == STOP_ROOT;
         start = start_at(watch, arch, watch->unwound->count - 1);
         uint64_t wanted = watch->unwound->wanted;
         uint64_t next = MAX(start.state.sp, wanted - MIN(wanted, SAVED_REGISTERS_BYTES));
@@ -176,22 +196,29 @@ static void look(struct deep_watch *watch, const struct task *task, struct deep_
     struct stack_copy piece = read_stack(watch, task->tid, start.state.sp);
     if (piece.bytes.size)
         thread->uncounted_ns[thread->read_count++ % UNCOUNTED_LOOKS] = start_ns;
-    if (walk_live_stack(watch, task, start, piece, start_ns))
-        add_sighting(watch, task->tid,
-                     (struct sighting){.start_ns = start_ns,
-                                       .end_ns = clock_ns(watch->clock),
-                                       .watched_ns = thread->watched_ns,
-                                       .is_live = true,
-                                       .reaches_root = true});
+    /* A caller from which the walk cannot go on is a rival all the same. */
+    bool reaches_root = walk_live_stack(watch, task, start, piece, start_ns);
+    add_sighting(watch, task->tid,
+                 (struct sighting){.start_ns = start_ns,
+                                   .end_ns = clock_ns(watch->clock),
+                                   .watched_ns = thread->watched_ns,
+                                   .is_live = true,
+                                   .reaches_root = reaches_root});
 }
 
 uint64_t deep_watch_step(struct deep_watch *watch)
 {
-    if (!watch->threads.count)
+    if (!watch->threads.count) {
+        watch->due_ns = 0;
         return UINT64_MAX;
+    }
     uint64_t now = monotonic_ns();
     if (now < watch->due_ns)
         return watch->due_ns;
+    uint64_t round_ns = clock_ns(watch->clock);
+    if (watch->due_ns && round_ns - watch->round_ns > 2 * watch->look_period_ns + LONGEST_DELAY_NS)
+        note_blind_spell(watch, watch->round_ns, round_ns);
+    watch->round_ns = round_ns;
     uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     OWNED_VECTOR VECTOR(uint64_t) quiet = {0};
     size_t position = 0;
@@ -212,7 +239,7 @@ uint64_t deep_watch_step(struct deep_watch *watch)
     uint64_t rest_ns = MIN(cpu_ns, watch->last_cpu_ns) * LEAST_REST;
     watch->last_cpu_ns = cpu_ns;
     /* At random, so as not to fall in step with the program. */
-    uint64_t period_ns = MAX(watch->look_period_ns, MIN(rest_ns, WATCH_NS));
+    uint64_t period_ns = MAX(watch->look_period_ns, MIN(rest_ns, NS_PER_SECOND));
     watch->due_ns = now + period_ns / 2 + rand_r(&watch->random) % period_ns;
     return watch->due_ns;
 }
@@ -221,6 +248,6 @@ bool deep_watch_extend(const struct deep_watch *watch, int32_t tid, struct level
                        uint64_t time_ns, frame_list *frames)
 {
     const struct deep_thread *thread = map_get_pointer(&watch->threads, (uint32_t)tid);
-    return thread && thread->looks >= LINEAGE_ENOUGH_LOOKS &&
+    return thread && thread->looks >= LINEAGE_ENOUGH_LOOKS && !was_blind(watch, time_ns) &&
            lineage_extend(&watch->lineage, tid, level, time_ns, frames);
 }

@@ -7,6 +7,8 @@
 #include "record/lineage.h"
 #include "record/stacker.h"
 
+enum { BLIND_SPELLS = 8 };
+
 struct deep_watch {
     struct framer *framer;
     const struct processes *processes;
@@ -17,6 +19,11 @@ struct deep_watch {
     struct map threads;   /* by tid */
     uint64_t due_ns;      /* monotonic: when to look next */
     uint64_t last_cpu_ns; /* that a round of looks took */
+    uint64_t round_ns;    /* the time of the last round, by the clock of samples */
+    struct blind_spell {
+        uint64_t start_ns, end_ns;
+    } blind_spells[BLIND_SPELLS];         /* the last times without looks */
+    uint64_t blind_count, blind_until_ns; /* the latter stands for all earlier ones */
     unsigned random;
     struct buffer memory;
     VECTOR(struct level) levels;

@@ -120,13 +120,13 @@ bool joiner_take(struct joiner *joiner, const struct task *task, const struct re
 
 void joiner_step(struct joiner *joiner)
 {
+    joiner->look_ns = deep_watch_step(&joiner->watch);
     if (joiner->waiting.count)
         pass_on_until(joiner, monotonic_ns());
     if (lineage_is_full(&joiner->watch.lineage)) {
         joiner_settle(joiner);
         joiner_deinit(joiner);
     }
-    joiner->look_ns = deep_watch_step(&joiner->watch);
 }
 
 uint64_t joiner_due_ns(const struct joiner *joiner)
@@ -136,5 +136,6 @@ uint64_t joiner_due_ns(const struct joiner *joiner)
 
 void joiner_settle(struct joiner *joiner)
 {
+    deep_watch_step(&joiner->watch); /* It may find that it has missed looks. */
     pass_on_until(joiner, UINT64_MAX);
 }

@@ -26,7 +26,8 @@ void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *
     if (text_starts_with(path, KERNEL_NAME)) {
         kernel->build_id = map->map.build_id;
         /* The symbol that follows the name is at the address that stands in for the offset. */
-        if (text_ends_with(path, "]_text") || text_ends_with(path, "]_stext"))
+        kernel->is_start_text = text_ends_with(path, "]_text");
+        if (kernel->is_start_text || text_ends_with(path, "]_stext"))
             kernel->text_start = map->map.file_offset;
         else if (strcmp(path, KERNEL_NAME) == 0)
             kernel->text_start = map->map.start;
@@ -64,6 +65,13 @@ static uint64_t loaded_modules_hash(void)
     return hash;
 }
 
+static uint64_t shift_to(const struct kernel_symbols *kernel, struct kernel_start table)
+{
+    if (kernel->is_start_text && table.text)
+        table.stext = 0; /* It leaves nothing to guess. */
+    return kernel_shift(table, kernel->text_start);
+}
+
 static void load(struct kernel_symbols *kernel)
 {
     kernel->is_loaded = true;
@@ -76,9 +84,10 @@ static void load(struct kernel_symbols *kernel)
     if (kernel->is_live) {
         kernel->build_id = running;
         kernel->text_start = start.text ? start.text : start.stext;
+        kernel->is_start_text = start.text;
         kernel->modules_hash = loaded_modules_hash();
     }
-    kernel->shift = kernel_shift(start, kernel->text_start);
+    kernel->shift = shift_to(kernel, start);
 }
 
 static void seek_copy(struct kernel_symbols *kernel)
@@ -98,7 +107,7 @@ static struct kernel_place find_in_copy(struct kernel_symbols *kernel, uint64_t 
 {
     if (!kernel->has_sought_copy)
         seek_copy(kernel);
-    uint64_t shift = kernel_shift(kernel->copy.start, kernel->text_start);
+    uint64_t shift = shift_to(kernel, kernel->copy.start);
     const struct symbol *symbol = kallsyms_copy_find(&kernel->copy, address + shift);
     return symbol ? (struct kernel_place){KERNEL_NAME, symbol->name, symbol->address - shift, true}
                   : (struct kernel_place){0};

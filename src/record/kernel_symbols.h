@@ -16,6 +16,7 @@ struct kernel_symbols {
     VECTOR(struct kernel_module) modules;
     struct build_id build_id;
     uint64_t text_start; /* where _text was, or 0 */
+    bool is_start_text;  /* that is known, and it cannot be _stext */
 
     bool has_sought_copy;
     struct kallsyms_copy copy; /* it comes first, unless the recording carries a table */

@@ -5,13 +5,15 @@
  *
  * SHAPE is "recursion", of 1 KB frames, or "frame", a single large one.
  * TRACE is what tells the callers apart in the saved registers of the frames: "none", "caller", or
- * "turn", the number of the turn.
+ * "turn", the number of the turn. "stop" is as "none", and stops the parent during B's turns.
  */
+#include <signal.h>
 #include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <unistd.h>
 
 #ifdef __clang__
 #define DISTINCT static __attribute__((noinline))
@@ -86,6 +88,8 @@ DISTINCT void deep(void)
 
 DISTINCT void caller_a(void)
 {
+    if (plan.trace_kind == 's')
+        kill(getppid(), SIGCONT);
     plan.is_b = false;
     plan.depth = plan.a_depth;
     deep();
@@ -112,8 +116,12 @@ int main(int argc, char **argv)
     plan.end_us = (long)(atof(argv[6]) * 1e6);
     while (cpu_us() < plan.end_us) {
         caller_a();
+        if (plan.trace_kind == 's')
+            kill(getppid(), SIGSTOP);
         if (plan.b_us)
             caller_b();
     }
+    if (plan.trace_kind == 's')
+        kill(getppid(), SIGCONT);
     return 0;
 }
