@@ -32,7 +32,7 @@ test: deps
 	@$(MAKE) --no-print-directory checked $(WITH_COMPILER:%=static-%) \
 		$(if $(shell command -v apt-get),guests)
 	ctest --test-dir $(BUILD) --output-on-failure
-	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 2 --dist loadfile
+	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 3 --dist loadfile
 
 # Built with clang, so that CI sees the warnings of both compilers.
 test-sanitized: deps
@@ -40,7 +40,7 @@ test-sanitized: deps
 		-DSONDE_WERROR=ON -DSONDE_SANITIZE=address,undefined
 	@cmake --build $(BUILD)/sanitized
 	ctest --test-dir $(BUILD)/sanitized --output-on-failure
-	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 2 --dist loadfile
+	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 3 --dist loadfile
 
 lint:
 	@$(CONFIGURE) -B $(BUILD) -DSONDE_TESTS=ON -DSONDE_WERROR=ON
