@@ -20,6 +20,7 @@ void memory_prefer_speed(void)
     /* Tables that grow then reuse what others have freed, on a heap of huge pages. */
     mallopt(M_MMAP_THRESHOLD, LARGEST_ON_HEAP);
     mallopt(M_TOP_PAD, HEAP_STEP);
+    mallopt(M_ARENA_MAX, 1);
     uintptr_t start = ((uintptr_t)sbrk(0) + HUGE_PAGE) & -(uintptr_t)HUGE_PAGE;
     void *volatile step = malloc(HUGE_PAGE / 4);
     free(step);

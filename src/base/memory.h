@@ -29,7 +29,7 @@ void *memory_copy(const void *bytes, size_t size) __attribute__((returns_nonnull
 char *string_copy(const char *text) __attribute__((returns_nonnull));
 char *string_format(const char *format, ...) PRINTF_LIKE(1) __attribute__((returns_nonnull));
 
-/** For a short run that builds large tables: spend a few MB to save thousands of page faults. */
+/** For a run that builds large tables: spend a few MB to save thousands of page faults. */
 void memory_prefer_speed(void);
 
 #define NEW(type) ((type *)memory_new(1, sizeof(type)))

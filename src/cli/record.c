@@ -143,6 +143,9 @@ static struct error *run_record(int argc, char **argv, int *status)
     if (command.config.only_checks)
         return NULL;
 
+    /* A config can set a limit on memory. */
+    if (!command.config.path)
+        memory_prefer_speed();
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     SCOPED(knowledge) struct knowledge knowledge = {0};
