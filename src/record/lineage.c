@@ -2,12 +2,13 @@
 
 #include "unwind/unwind.h"
 
-enum { MOST_LINKS = 1 << 17 };
+enum { MOST_LINKS = 1 << 17, NEAR_NS = 2500 * 1000, PHASE_NS = 200 * 1000 * 1000, PHASE_LOOKS = 4 };
 
 struct lineage_link {
     struct level caller; /* frame 0 is the root's. Its mark is 0 once it has varied. */
     uint64_t first_ns, last_ns;
-    uint64_t own_mark; /* 0 once it has varied */
+    uint64_t sole_until_ns; /* with a rival: up to when it is trusted, or 0 */
+    uint64_t own_mark;      /* 0 once it has varied */
     uint32_t looks;
     bool has_rival;      /* another caller was seen too */
     bool do_marks_recur; /* of a place: one of its marks has a rival */
@@ -16,6 +17,11 @@ struct lineage_link {
 static uint64_t place_key(int32_t tid, const struct level *level)
 {
     return hash_mix(hash_mix(map_key(tid, level->frame)) + level->sp);
+}
+
+static bool is_same_place(const struct level *a, const struct level *b)
+{
+    return a->frame == b->frame && a->sp == b->sp;
 }
 
 static struct lineage_link *find(const struct lineage_table *table, uint64_t key)
@@ -33,7 +39,12 @@ static struct lineage_link *note(struct lineage_table *table, uint64_t key, uint
         *link = (struct lineage_link){*caller, .own_mark = mark};
         map_set(&table->indexes, key, table->links.count);
     }
-    link->has_rival |= link->caller.frame != caller->frame || link->caller.sp != caller->sp;
+    if (!link->has_rival && !is_same_place(&link->caller, caller)) {
+        link->has_rival = true;
+        /* A new phase of the program casts no doubt on a long one before it. */
+        if (link->looks >= PHASE_LOOKS && link->last_ns > link->first_ns + PHASE_NS)
+            link->sole_until_ns = MIN(link->last_ns, sighting->start_ns);
+    }
     if (link->caller.mark != caller->mark)
         link->caller.mark = 0;
     if (link->own_mark != mark)
@@ -79,7 +90,15 @@ void lineage_add(struct lineage *lineage, const struct sighting *sighting)
 
 static bool vouches(const struct lineage_link *link, uint64_t time_ns)
 {
-    return link && !link->has_rival && link->first_ns < time_ns && time_ns < link->last_ns;
+    return link && link->first_ns < time_ns &&
+           time_ns < (link->has_rival ? link->sole_until_ns : link->last_ns);
+}
+
+/* A short call is often seen on one side only. The calls around it must still be vouched for. */
+static bool is_near(const struct lineage_link *call, uint64_t time_ns)
+{
+    return call && call->caller.frame && call->first_ns < time_ns + NEAR_NS &&
+           time_ns < call->last_ns + NEAR_NS;
 }
 
 static bool find_caller(const struct lineage *lineage, int32_t tid, uint64_t time_ns,
@@ -89,15 +108,18 @@ static bool find_caller(const struct lineage *lineage, int32_t tid, uint64_t tim
     const struct lineage_link *place = find(&lineage->by_place, key);
     const struct lineage_link *call =
         level->mark ? find(&lineage->by_mark, key ^ level->mark) : NULL;
-    if (!place || place->do_marks_recur)
+    if (!place)
         return false;
     /* A mark that was never seen hints at another caller, unless this one keeps changing it. */
     bool is_strange =
-        level->mark && !call && (place->own_mark || place->looks < LINEAGE_ENOUGH_LOOKS);
-    if (!vouches(call, time_ns) && (is_strange || !vouches(place, time_ns)))
-        return false;
-    *level = call ? call->caller : place->caller;
-    return true;
+        level->mark && (call ? !is_same_place(&call->caller, &place->caller)
+                             : place->own_mark || place->looks < LINEAGE_ENOUGH_LOOKS);
+    bool is_known = (vouches(place, time_ns) && !is_strange) ||
+                    (vouches(call, time_ns) && !place->do_marks_recur) ||
+                    (is_near(call, time_ns) && !place->has_rival);
+    if (is_known)
+        *level = call ? call->caller : place->caller;
+    return is_known;
 }
 
 bool lineage_extend(const struct lineage *lineage, int32_t tid, struct level level,

@@ -42,8 +42,8 @@ enum { LINEAGE_ENOUGH_LOOKS = 12 };
 
 void lineage_add(struct lineage *lineage, const struct sighting *sighting);
 /**
- * Append the callers that @p level had at @p time_ns, up to the root. Each must have been seen both
- * before and after that time, and be the only one that was ever seen. Otherwise nothing changes.
+ * Append the callers that @p level had at @p time_ns, up to the root. Each must be the only one
+ * that fits, by the rules in docs/joining.md. Otherwise nothing changes.
  */
 bool lineage_extend(const struct lineage *lineage, int32_t tid, struct level level,
                     uint64_t time_ns, frame_list *frames);
