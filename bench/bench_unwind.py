@@ -7,8 +7,7 @@ from pathlib import Path
 from typing import Iterator
 from unittest import mock
 
-from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, is_installed, measure, median_cost,
-                     output_of)
+from harness import BUILD, SONDE, WORKLOADS, Command, Figure, is_installed, measure, output_of
 
 PERF_SCRIPT: Command = ["perf", "script", "-i", "perf.data", "--no-inline"]
 FOLDED: Command = [SONDE, "export", "--format", "folded", "-i", "perf.data"]
@@ -49,20 +48,23 @@ def agreement(name: str) -> Figure:
 
 
 def speed() -> Iterator[Figure]:
-    ours = median_cost(FOLDED, runs=7)
-    perf = median_cost(PERF_SCRIPT, runs=3)
+    commands = [FOLDED, [*FOLDED, "--no-inline"], PERF_SCRIPT]
+    if is_installed("samply"):
+        commands.append(["samply", "import", "-s", "perf.data"])
+    # In turns, as the machine's speed drifts.
+    rounds = [[measure(command) for command in commands] for _ in range(9)]
+    ours, plain, perf, *samply = (sorted(costs, key=lambda cost: cost.cpu_seconds)[len(costs) // 2]
+                                  for costs in zip(*rounds))
     yield Figure("clang++: CPU time to folded stacks / perf script's",
                  ours.cpu_seconds / perf.cpu_seconds, at_most=1 / 15,
                  detail=f"{ours.cpu_seconds:.3f} s and {perf.cpu_seconds:.2f} s; "
                         f"{ours.peak_megabytes:.0f} MB and {perf.peak_megabytes:.0f} MB")
-    plain = median_cost([*FOLDED, "--no-inline"], runs=7)
     yield Figure("clang++: the same with --no-inline, as perf has it",
                  plain.cpu_seconds / perf.cpu_seconds, detail=f"{plain.cpu_seconds:.3f} s")
     name = "clang++: CPU time to folded stacks / samply import's"
-    if is_installed("samply"):
-        samply = median_cost(["samply", "import", "-s", "perf.data"])
-        yield Figure(name, ours.cpu_seconds / samply.cpu_seconds, at_most=1 / 3,
-                     detail=f"{ours.cpu_seconds:.3f} s and {samply.cpu_seconds:.2f} s")
+    if samply:
+        yield Figure(name, ours.cpu_seconds / samply[0].cpu_seconds, at_most=1 / 3,
+                     detail=f"{ours.cpu_seconds:.3f} s and {samply[0].cpu_seconds:.2f} s")
     else:
         yield Figure(name, None, detail="samply is not installed")
 
