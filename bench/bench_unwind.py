@@ -3,6 +3,7 @@
 import json
 import os
 from collections import Counter
+from operator import attrgetter
 from pathlib import Path
 from typing import Iterator
 from unittest import mock
@@ -53,7 +54,7 @@ def speed() -> Iterator[Figure]:
         commands.append(["samply", "import", "-s", "perf.data"])
     # In turns, as the machine's speed drifts.
     rounds = [[measure(command) for command in commands] for _ in range(9)]
-    ours, plain, perf, *samply = (sorted(costs, key=lambda cost: cost.cpu_seconds)[len(costs) // 2]
+    ours, plain, perf, *samply = (sorted(costs, key=attrgetter("cpu_seconds"))[len(costs) // 2]
                                   for costs in zip(*rounds))
     yield Figure("clang++: CPU time to folded stacks / perf script's",
                  ours.cpu_seconds / perf.cpu_seconds, at_most=1 / 15,
