@@ -63,6 +63,15 @@ struct error *directory_prepare(const char *path, unsigned mode)
                : error_errno("cannot write in %s", path);
 }
 
+ssize_t fd_read_full(int fd, uint8_t *block, size_t size)
+{
+    size_t filled = 0;
+    for (ssize_t got = 1; filled < size && got; filled += got)
+        if ((got = TEMP_FAILURE_RETRY(read(fd, block + filled, size - filled))) < 0)
+            return -1;
+    return (ssize_t)filled;
+}
+
 bool fd_write_all(int fd, struct span bytes)
 {
     while (bytes.size) {
@@ -119,18 +128,6 @@ bool mapped_file_init(struct mapped_file *file, int fd, uint64_t size)
     return true;
 }
 
-/* Less than a whole block only at the end. */
-static ssize_t read_block(int fd, uint8_t *block)
-{
-    ssize_t size = 0, got = 1;
-    while (size < STREAM_BLOCK && got) {
-        if ((got = TEMP_FAILURE_RETRY(read(fd, block + size, STREAM_BLOCK - size))) < 0)
-            return -1;
-        size += got;
-    }
-    return size;
-}
-
 /* Readers go over their input more than once. A long one waits on disk, where there is one. */
 static struct error *map_stream(struct mapped_file *file, int fd, const char *path)
 {
@@ -139,7 +136,7 @@ static struct error *map_stream(struct mapped_file *file, int fd, const char *pa
     OWNED_MEMORY uint8_t *block = memory_resize(NULL, STREAM_BLOCK, 1);
     uint64_t size = 0;
     for (ssize_t got = STREAM_BLOCK; got == STREAM_BLOCK; size += got) {
-        if ((got = read_block(fd, block)) < 0)
+        if ((got = fd_read_full(fd, block, STREAM_BLOCK)) < 0)
             return error_errno("cannot read %s", path);
         if (!size && got == STREAM_BLOCK)
             copy = open(directory, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);

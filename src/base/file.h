@@ -13,6 +13,8 @@ int64_t file_read_number(const char *path, int64_t otherwise);
 /** Make a directory and those above it, as far as they are missing, and check that it is writable.
  */
 MUST_CHECK struct error *directory_prepare(const char *path, unsigned mode);
+/** Read @p size bytes, and fewer only at the end. Returns how many, or -1 with errno set. */
+ssize_t fd_read_full(int fd, uint8_t *block, size_t size);
 /** Write all of @p bytes. False with errno set on failure. */
 bool fd_write_all(int fd, struct span bytes);
 

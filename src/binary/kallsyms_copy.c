@@ -2,7 +2,6 @@
 
 #include "binary/places.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -127,7 +126,7 @@ static bool write_running_table(int to)
     OWNED_FD int from = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
     uint8_t block[16 * 1024];
     ssize_t got;
-    while ((got = TEMP_FAILURE_RETRY(read(from, block, sizeof block))) > 0)
+    while ((got = fd_read_full(from, block, sizeof block)) > 0)
         if (!fd_write_all(to, (struct span){block, got}))
             return false;
     return got == 0;

@@ -48,8 +48,7 @@ static uint64_t mapped_address(struct perf_addresses *addresses, const struct ma
     for (size_t tried = 0; tried < maps->sorted.count; tried++, ++*hint) {
         *hint = *hint < maps->sorted.count ? *hint : 0;
         const struct mapping *mapping = &maps->sorted.items[*hint];
-        if (mapping->binary == binary &&
-            address - mapping->bias - mapping->start < mapping->end - mapping->start)
+        if (mapping->binary == binary && mapping_holds(mapping, address - mapping->bias))
             return address - mapping->bias;
     }
     return 0;

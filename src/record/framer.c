@@ -141,7 +141,7 @@ static uint64_t bias_of_site(const struct site *site, const struct process *proc
         return 0;
     vector_each (mapping, &process->maps.sorted)
         if (mapping->binary == site->binary &&
-            site->address - mapping->bias - mapping->start < mapping->end - mapping->start)
+            mapping_holds(mapping, site->address - mapping->bias))
             return mapping->bias;
     return 0;
 }

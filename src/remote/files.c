@@ -38,18 +38,12 @@ static struct error *read_blocks(const char *path, block_taker *take, void *cont
     uint64_t size;
     TRY(open_regular(path, &fd, &size));
     OWNED_MEMORY uint8_t *block = memory_new(LINK_BLOCK, 1);
-    for (size_t filled = 0;;) {
-        ssize_t got = TEMP_FAILURE_RETRY(read(fd, block + filled, LINK_BLOCK - filled));
-        if (got < 0)
+    for (ssize_t got = LINK_BLOCK; got == LINK_BLOCK;) {
+        if ((got = fd_read_full(fd, block, LINK_BLOCK)) < 0)
             return error_cause();
-        filled += got;
-        if (got && filled < LINK_BLOCK)
-            continue;
-        TRY(take(context, (struct span){block, filled}));
-        if (!got)
-            return NULL;
-        filled = 0;
+        TRY(take(context, (struct span){block, got}));
     }
+    return NULL;
 }
 
 static struct error *hash_block(void *hash, struct span block)

@@ -32,6 +32,11 @@ void maps_insert(struct maps *maps, struct mapping mapping);
 void maps_copy(struct maps *to, const struct maps *from);
 void maps_deinit(struct maps *maps);
 
+static inline bool mapping_holds(const struct mapping *mapping, uint64_t address)
+{
+    return address - mapping->start < mapping->end - mapping->start;
+}
+
 static inline const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 {
     size_t after = vector_rank(&maps->sorted, start, address);

@@ -19,11 +19,6 @@ static void move_walk(struct walk *walk, uint64_t pc, uint64_t sp, uint64_t fp)
     walk_return(walk, pc, sp);
 }
 
-static inline bool mapping_holds(const struct mapping *mapping, uint64_t address)
-{
-    return address - mapping->start < mapping->end - mapping->start;
-}
-
 static inline bool is_site_at(const struct site_slot *slot, const struct mapping *mapping,
                               uint64_t address, bool is_call)
 {
