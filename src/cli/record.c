@@ -20,6 +20,7 @@ struct record_command {
     const char *output;
     struct readiness readiness;
     struct config_options config;
+    uint64_t runs; /* 0 unless given */
     bool is_quiet;
 };
 
@@ -31,10 +32,19 @@ struct progress {
 static const struct option_spec specs[] = {
     {"output", 'o', "FILE", option_text, offsetof(struct record_command, output),
      "where to write (" DEFAULT_RECORDING ")"},
+    {"repeat", 0, "N", option_positive, offsetof(struct record_command, runs),
+     "run the command N times, into one recording"},
     {"quiet", 'q', NULL, option_flag, offsetof(struct record_command, is_quiet),
      "no progress and no summary"},
     {0},
 };
+
+static struct error *check_command(void *settings, const struct operands *operands)
+{
+    const struct record_command *command = settings;
+    return command->runs && !operands->count ? error_usage("--repeat needs a command to run")
+                                             : NULL;
+}
 
 static char *size_text(uint64_t bytes)
 {
@@ -82,6 +92,11 @@ static void print_summary(struct session *session, const char *output)
     trust_print_causes(session_profile(session), summary, LEAST_CAUSE_PERCENT, stderr);
 }
 
+static bool has_command_succeeded(const struct session *session)
+{
+    return session_end(session) == SESSION_COMMAND_ENDED && !session_command_status(session);
+}
+
 static struct error *run_session(struct session *session, struct knowledge *knowledge, int signals,
                                  const struct record_command *command, int *status)
 {
@@ -93,6 +108,7 @@ static struct error *run_session(struct session *session, struct knowledge *know
                                 .start_ns = monotonic_ns()};
     progress.due_ns = progress.start_ns + PROGRESS_PERIOD_NS;
     struct stop_request request = {0};
+    uint64_t run = 1;
     OWNED(error) struct error *failure = NULL;
     while (!failure && !request.signal && session_end(session) == SESSION_GOES_ON) {
         int timeout_ms = session_timeout_ms(session);
@@ -104,6 +120,8 @@ static struct error *run_session(struct session *session, struct knowledge *know
             sessions_clear(&session, 1, knowledge);
         /* After the step: Ctrl-C ends the command too, which is then not its own doing. */
         request = signals_take(signals);
+        if (!failure && !request.signal && run < command->runs && has_command_succeeded(session))
+            failure = error_wrap(session_repeat(session), "run %" PRIu64, ++run);
         show_progress(&progress, session);
     }
     if (progress.is_shown)
@@ -112,6 +130,8 @@ static struct error *run_session(struct session *session, struct knowledge *know
     if (failure)
         return MOVE(failure);
     say_new_notes(session, &notes_said);
+    if (run < command->runs)
+        cli_say("stopped in run %" PRIu64 " of %" PRIu64, run, command->runs);
     if (!command->is_quiet)
         print_summary(session, command->output);
     if (session_end(session) == SESSION_COMMAND_ENDED && !request.signal)
@@ -127,12 +147,13 @@ static struct error *run_record(int argc, char **argv, int *status)
     config_mark_defaults(&settings);
     struct operands operands;
     TRY(options_parse(argc, argv, &usage,
-                      (struct option_group[]){{specs, &command},
+                      (struct option_group[]){{specs, &command, check_command},
                                               {readiness_options, &command.readiness},
                                               {record_options, &settings},
                                               {config_options, &command.config},
                                               {0}},
                       &operands));
+    TRY(check_command(&command, &operands));
     TRY(config_check_options(&command.config, &settings));
     if (strcmp(command.output, "-") == 0)
         settings.command_output_fd = STDERR_FILENO;

@@ -87,7 +87,13 @@ static inline uint64_t sample_count(const struct sample *sample)
 }
 
 /* Recordings store these values: add at the end. */
-enum change_kind { CHANGE_MAP, CHANGE_FORK, CHANGE_EXEC, CHANGE_EXIT };
+enum change_kind {
+    CHANGE_MAP,
+    CHANGE_FORK,
+    CHANGE_EXEC,
+    CHANGE_EXIT,
+    CHANGE_RUN, /* a run of the command begins; a sink has had all samples of the run before */
+};
 
 /** Something that happened to a process. */
 struct change {

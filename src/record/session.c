@@ -133,6 +133,27 @@ static struct error *add_source(struct session *session, const struct record_set
     return watch(session, queue_fd(source->queue));
 }
 
+static struct error *add_sources(struct session *session)
+{
+    size_t count = MAX(session->settings.source_count, 1);
+    for (size_t i = 0; i < count; i++) {
+        struct error *error = add_source(session, &session->settings.record[i]);
+        TRY(count > 1 ? error_wrap(error, "source %zu", i + 1) : error);
+    }
+    return NULL;
+}
+
+static void close_sources(struct session *session)
+{
+    vector_each (source, &session->sources)
+        source_close(source);
+    vector_free(&session->sources);
+    if (session->owns_launch)
+        launch_destroy(session->launch);
+    session->launch = NULL;
+    session->owns_launch = false;
+}
+
 struct error *session_create(const struct session_settings *settings, struct session **out)
 {
     OWNED(session) struct session *session = NEW(struct session);
@@ -145,12 +166,8 @@ struct error *session_create(const struct session_settings *settings, struct ses
         TRY(output_init(&session->output, settings->output));
         create_writer(session);
     }
-    size_t count = MAX(settings->source_count, 1);
-    run_facts_describe(profile, settings->record, count);
-    for (size_t i = 0; i < count; i++) {
-        struct error *error = add_source(session, &settings->record[i]);
-        TRY(count > 1 ? error_wrap(error, "source %zu", i + 1) : error);
-    }
+    run_facts_describe(profile, settings->record, MAX(settings->source_count, 1));
+    TRY(add_sources(session));
     vector_each (note, &profile->notes)
         if (note->text)
             keep_note(session, profile_text(profile, note->kind),
@@ -217,18 +234,70 @@ static void plan_clearing(struct session *session)
     }
 }
 
+static struct error *start_run(struct session *session)
+{
+    if (session->launch)
+        take_change(session, &(struct change){.time_ns = clock_ns(session->settings.record->clock),
+                                              .kind = CHANGE_RUN,
+                                              .pid = launch_pid(session->launch)});
+    vector_each (source, &session->sources)
+        TRY(source_start(source));
+    return session->launch ? launch_release(session->launch) : NULL;
+}
+
+static void stop_sources(struct session *session)
+{
+    vector_each (source, &session->sources)
+        source->engine->stop(source->engine);
+}
+
+static void consume_sources(struct session *session)
+{
+    vector_each (source, &session->sources)
+        source_consume(source);
+}
+
 struct error *session_start(struct session *session)
 {
     /* A full disk shows now, before the command runs or an earlier recording is moved. */
     TRY(flush(session));
-    vector_each (source, &session->sources)
-        TRY(source_start(source));
-    if (session->launch)
-        TRY(launch_release(session->launch));
+    TRY(start_run(session));
     uint64_t duration_ns = session->settings.record->duration_ns;
     session->deadline_ns = duration_ns ? monotonic_ns() + duration_ns : UINT64_MAX;
     plan_clearing(session);
     return output_commit(&session->output);
+}
+
+/* New engines add the same events in the same order, so the ids that are written still hold. */
+static struct error *reopen_sources(struct session *session)
+{
+    struct profile *profile = &session->profile;
+    __typeof__(profile->events) earlier = profile->events;
+    memset(&profile->events, 0, sizeof profile->events);
+    (void)row_set_intern(&profile->events, (struct event){0});
+    struct error *error = add_sources(session);
+    if (!error &&
+        (profile->events.count != earlier.count ||
+         memcmp(profile->events.items, earlier.items, earlier.count * sizeof *earlier.items) != 0))
+        error = error_new("the events of the first run can no longer be opened");
+    row_set_free(&profile->events);
+    profile->events = earlier;
+    return error;
+}
+
+struct error *session_repeat(struct session *session)
+{
+    stop_sources(session);
+    consume_sources(session);
+    settle_pipelines(session);
+    /* A flush has its changes first, so two runs must not share one. */
+    struct error *error = flush(session);
+    close_sources(session);
+    session->end = SESSION_GOES_ON;
+    error = error ?: reopen_sources(session) ?: start_run(session);
+    if (error)
+        close_sources(session);
+    return error;
 }
 
 int session_fd(const struct session *session)
@@ -357,13 +426,28 @@ enum session_end session_end(const struct session *session)
     return session->end;
 }
 
+static void describe_ending(struct session *session, struct stop_request request)
+{
+    static const char *const names[] = {[SESSION_GOES_ON] = "stopped",
+                                        [SESSION_COMMAND_ENDED] = "command",
+                                        [SESSION_TIME_IS_UP] = "duration",
+                                        [SESSION_TARGETS_ENDED] = "target",
+                                        [SESSION_SOURCES_ENDED] = "guardrail"};
+    enum session_end end = session->end;
+    if (end == SESSION_COMMAND_ENDED && !request.signal)
+        profile_set_number(&session->profile, "exit_status", launch_status(session->launch));
+    /* Beside a target, a command is only a timer: the work that was sampled is not its own. */
+    if (end == SESSION_COMMAND_ENDED && !targets_are_command(&session->settings.record->targets))
+        end = SESSION_TIME_IS_UP;
+    profile_set_property(&session->profile, "ended", request.signal ? "signal" : names[end]);
+}
+
 struct error *session_finish(struct session *session, struct stop_request request)
 {
-    vector_each (source, &session->sources)
-        source->engine->stop(source->engine);
+    stop_sources(session);
     run_facts_set_end(&session->profile, session->settings.record->clock);
-    vector_each (source, &session->sources)
-        source_consume(source);
+    describe_ending(session, request);
+    consume_sources(session);
     struct error *error = write_pending(session, true);
     output_deinit(&session->output);
     if (session->launch && (request.signal || session->end != SESSION_COMMAND_ENDED))
@@ -375,11 +459,7 @@ void session_destroy(struct session *session)
 {
     if (!session)
         return;
-    vector_each (source, &session->sources)
-        source_close(source);
-    vector_free(&session->sources);
-    if (session->owns_launch)
-        launch_destroy(session->launch);
+    close_sources(session);
     vector_free(&session->samples);
     vector_free(&session->changes);
     vector_each (note, &session->notes) {

@@ -33,6 +33,8 @@ MUST_CHECK struct error *session_create(const struct session_settings *settings,
                                         struct session **out);
 /** Start sampling, release the command, and begin the file. */
 MUST_CHECK struct error *session_start(struct session *session);
+/** After SESSION_COMMAND_ENDED: run the command again. After a failure, finish the session. */
+MUST_CHECK struct error *session_repeat(struct session *session);
 /** Readable when there is work. */
 int session_fd(const struct session *session);
 /** For poll(): when session_step() is due even if there is none. */
