@@ -1,9 +1,13 @@
-/* Something that a process has mapped as code, with all that could be found of it. */
+/*
+ * Something that a process has mapped as code, with all that could be found of it. Threads may
+ * share a binary through the functions here, which take no lock once their part is loaded.
+ */
 #pragma once
 
+#include "base/once.h"
 #include "binary/carried.h"
+#include "binary/debug_search.h"
 #include "binary/go_table.h"
-#include "binary/places.h"
 #include "binary/plt.h"
 
 /* Recordings store these values. */
@@ -33,7 +37,8 @@ struct binary {
     struct image *image;
     struct carried_table *carried; /* the store's, or NULL */
     struct file_search search;     /* for the files that go with it */
-    bool is_named_by_debug_file; /* set by a user who has ELF addresses although it has no image */
+    /* Set by a user who has ELF addresses although it has no image. */
+    atomic_bool is_named_by_debug_file;
 
     /* Loaded on first use, through the functions below. */
     struct image *debug_image;
@@ -41,7 +46,7 @@ struct binary {
     struct plt_extent plt;
     struct arena stub_names;
     struct go_table go_table;
-    bool has_debug_image, has_symbols, has_stubs, has_go_table;
+    struct once debug_image_once, symbols_once, stubs_once, go_table_once;
 };
 
 /** The image, or NULL where there is none or its file has been overwritten since. */

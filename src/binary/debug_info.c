@@ -93,7 +93,7 @@ struct debug_info *debug_info_create(struct binary *binary)
     struct debug_info *info = NEW(struct debug_info);
     info->binary = binary;
     info->file.image = image;
-    info->supplement.image = debug_search_supplement(binary, image);
+    info->supplement.image = debug_search_supplement(&binary->search, image);
     info->file.supplement = info->supplement.image ? &info->supplement : NULL;
     read_aranges(info);
     return info;

@@ -6,7 +6,7 @@
 #include <lzma.h>
 #include <zlib.h>
 
-enum { MOST_MINI_BYTES = 256 << 20, XZ_BLOCK = 1 << 16 };
+enum { MAX_MINI_BYTES = 256 << 20, XZ_BLOCK = 1 << 16 };
 
 struct debug_link {
     const char *name;
@@ -20,41 +20,41 @@ static struct debug_link read_link(struct image *image)
     return (struct debug_link){span_string(bytes, 0), cursor_u32(&checksum)};
 }
 
-static void add_rooted(struct places *places, const struct binary *binary, const char *tree,
+static void add_rooted(struct places *places, const struct debug_query *query, const char *tree,
                        const char *subdirectory, const char *name)
 {
-    int length = (int)(text_file_name(binary->path) - binary->path);
+    int length = (int)(text_file_name(query->path) - query->path);
     OWNED_MEMORY char *path =
-        string_format("%s%.*s%s%s", tree, length, binary->path, subdirectory, name);
-    places_add_rooted(places, &binary->search, path);
+        string_format("%s%.*s%s%s", tree, length, query->path, subdirectory, name);
+    places_add_rooted(places, &query->search, path);
 }
 
-static void add_named(struct places *places, const struct binary *binary, const char *name)
+static void add_named(struct places *places, const struct debug_query *query, const char *name)
 {
-    add_rooted(places, binary, "", "", name);
-    add_rooted(places, binary, "", ".debug/", name);
-    add_rooted(places, binary, "/usr/lib/debug", "", name);
-    places_add_beside(places, binary->image, name);
-    if (binary->search.symfs)
-        vector_push(places, string_format("%s/%s", binary->search.symfs, name));
+    add_rooted(places, query, "", "", name);
+    add_rooted(places, query, "", ".debug/", name);
+    add_rooted(places, query, "/usr/lib/debug", "", name);
+    places_add_beside(places, query->image, name);
+    if (query->search.symfs)
+        vector_push(places, string_format("%s/%s", query->search.symfs, name));
 }
 
-static void list_places(const struct binary *binary, const char *link, struct places *out)
+static void list_places(const struct debug_query *query, const char *link, struct places *out)
 {
-    const struct build_id *id = &binary->build_id;
-    places_add_build_id(out, &binary->search, id, ".debug");
+    const struct build_id *id = &query->build_id;
+    places_add_build_id(out, &query->search, id, ".debug");
     if (*link)
-        add_named(out, binary, link);
+        add_named(out, query, link);
     if (!id->size)
         return;
-    OWNED_MEMORY char *name = string_format("%s.debug", text_file_name(binary->path));
-    places_add_simpleperf(out, &binary->search, id, binary->path);
-    if (*binary->path == '/') {
-        add_named(out, binary, name);
-        add_named(out, binary, text_file_name(binary->path));
+    OWNED_MEMORY char *name = string_format("%s.debug", text_file_name(query->path));
+    places_add_simpleperf(out, &query->search, id, query->path);
+    if (*query->path == '/') {
+        add_named(out, query, name);
+        add_named(out, query, text_file_name(query->path));
     }
-    places_add_perf_cache(out, &binary->search, id, "debug");
-    places_add_perf_cache(out, &binary->search, id, "elf");
+    places_add_perf_cache(out, &query->search, id, "debug");
+    places_add_perf_cache(out, &query->search, id, "elf");
 }
 
 static struct image *open_linked(const char *path, struct debug_link link)
@@ -74,8 +74,8 @@ static struct image *unpack_mini(struct image *image)
     if (!packed.size)
         return NULL;
     SCOPED(buffer) struct buffer bytes = {0};
-    lzma_ret result = lzma_stream_decoder(&stream, MOST_MINI_BYTES, 0);
-    while (result == LZMA_OK && bytes.count < MOST_MINI_BYTES) {
+    lzma_ret result = lzma_stream_decoder(&stream, MAX_MINI_BYTES, 0);
+    while (result == LZMA_OK && bytes.count < MAX_MINI_BYTES) {
         vector_reserve(&bytes, bytes.count + XZ_BLOCK);
         stream.next_out = bytes.items + bytes.count;
         stream.avail_out = XZ_BLOCK;
@@ -88,17 +88,17 @@ static struct image *unpack_mini(struct image *image)
     return result == LZMA_STREAM_END ? image_from_buffer(&bytes) : NULL;
 }
 
-struct image *debug_search(struct binary *binary)
+struct image *debug_search(const struct debug_query *query)
 {
-    struct image *own = binary_image(binary);
+    struct image *own = query->image && image_is_intact(query->image) ? query->image : NULL;
     struct debug_link link = read_link(own);
     SCOPED(places) struct places places = {0};
-    list_places(binary, link.name, &places);
+    list_places(query, link.name, &places);
     OWNED(image) struct image *with_symbols = NULL;
     vector_each (path, &places) {
         OWNED(image)
-        struct image *image = binary->build_id.size ? image_open_build(*path, &binary->build_id)
-                                                    : open_linked(*path, link);
+        struct image *image = query->build_id.size ? image_open_build(*path, &query->build_id)
+                                                   : open_linked(*path, link);
         if (!image || (own && own->bytes.size == image->bytes.size && own->path &&
                        strcmp(text_file_name(own->path), text_file_name(*path)) == 0))
             continue;
@@ -108,8 +108,8 @@ struct image *debug_search(struct binary *binary)
             with_symbols = MOVE(image);
     }
     struct image *found = NULL;
-    if (binary->search.downloads == DOWNLOAD_ALL && !(own && image_has_section(own, ".debug_info")))
-        found = download_image(&binary->build_id, DOWNLOAD_DEBUG_FILE);
+    if (query->search.downloads == DOWNLOAD_ALL && !(own && image_has_section(own, ".debug_info")))
+        found = download_image(&query->build_id, DOWNLOAD_DEBUG_FILE);
     if (!found)
         found = MOVE(with_symbols);
     return found || !own ? found : unpack_mini(own);
@@ -127,7 +127,7 @@ static const char *read_supplement_link(struct image *image, struct build_id *id
     return name;
 }
 
-struct image *debug_search_supplement(const struct binary *binary, struct image *image)
+struct image *debug_search_supplement(const struct file_search *search, struct image *image)
 {
     struct build_id id;
     const char *name = read_supplement_link(image, &id);
@@ -135,9 +135,9 @@ struct image *debug_search_supplement(const struct binary *binary, struct image 
         return NULL;
     SCOPED(places) struct places places = {0};
     if (*name == '/')
-        places_add_rooted(&places, &binary->search, name);
+        places_add_rooted(&places, search, name);
     places_add_beside(&places, image, *name == '/' ? text_file_name(name) : name);
-    places_add_build_id(&places, &binary->search, &id, ".debug");
+    places_add_build_id(&places, search, &id, ".debug");
     vector_each (path, &places) {
         OWNED(image) struct image *found = NULL;
         if (error_discard(image_open(*path, &found)))
@@ -148,6 +148,5 @@ struct image *debug_search_supplement(const struct binary *binary, struct image 
         if (build_id_matches(&own_id, &id))
             return MOVE(found);
     }
-    return binary->search.downloads == DOWNLOAD_ALL ? download_image(&id, DOWNLOAD_DEBUG_FILE)
-                                                    : NULL;
+    return search->downloads == DOWNLOAD_ALL ? download_image(&id, DOWNLOAD_DEBUG_FILE) : NULL;
 }

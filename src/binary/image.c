@@ -1,5 +1,6 @@
 #include "binary/image.h"
 
+#include "base/once.h"
 #include "base/text.h"
 #include "binary/unpack.h"
 
@@ -9,6 +10,35 @@
 #include <xxhash.h>
 
 enum { SMALLEST_PAGE = 4096, HASH_BLOCK = 1 << 20 };
+
+struct unpacked_section {
+    struct once once;
+    struct span bytes;
+};
+
+static bool is_gnu_compressed(const struct section_header *header)
+{
+    return text_starts_with(header->name, ".zdebug");
+}
+
+static void read_section_headers(struct image *image)
+{
+    size_t names, count;
+    if (elf_getshdrnum(image->elf, &count) != 0)
+        return;
+    if (elf_getshdrstrndx(image->elf, &names) != 0)
+        names = SHN_UNDEF;
+    vector_reserve(&image->sections, count);
+    for (size_t i = 0; i < count; i++) {
+        struct section_header header = {0};
+        if (!gelf_getshdr(elf_getscn(image->elf, i), &header.fields))
+            return;
+        header.name = elf_strptr(image->elf, names, header.fields.sh_name) ?: "";
+        if (is_gnu_compressed(&header) || (header.fields.sh_flags & SHF_COMPRESSED))
+            header.unpacked = NEW(struct unpacked_section);
+        vector_push(&image->sections, header);
+    }
+}
 
 static void read_program_header(struct image *image, const GElf_Phdr *header)
 {
@@ -56,6 +86,7 @@ static bool read_headers(struct image *image)
     GElf_Phdr program_header;
     for (size_t i = 0; i < count && gelf_getphdr(image->elf, i, &program_header); i++)
         read_program_header(image, &program_header);
+    read_section_headers(image);
     /* Kernel modules have no program headers, and Go's linker lists only its own note in them. */
     if (!image->build_id.size) {
         struct span notes = image_section(image, ".note.gnu.build-id").bytes;
@@ -125,9 +156,12 @@ void image_destroy(struct image *image)
 {
     if (!image)
         return;
-    vector_each (section, &image->unpacked)
-        free((void *)section->bytes.bytes);
-    vector_free(&image->unpacked);
+    vector_each (section, &image->sections) {
+        if (section->unpacked)
+            free((void *)section->unpacked->bytes.bytes);
+        free(section->unpacked);
+    }
+    vector_free(&image->sections);
     elf_end(image->elf);
     vector_free(&image->segments);
     mapped_file_deinit(&image->file);
@@ -141,68 +175,49 @@ bool image_is_intact(const struct image *image)
     return hash_witness(image) == image->witness_hash;
 }
 
-static bool is_gnu_compressed_name(const char *found, const char *wanted)
+static const struct section_header *find_section(const struct image *image, const char *name)
 {
-    return text_starts_with(found, ".zdebug") && strcmp(found + 2, wanted + 1) == 0;
-}
-
-struct section_header {
-    GElf_Shdr fields;
-    size_t index;
-    bool is_gnu_compressed;
-};
-
-static bool find_section(struct image *image, const char *name, struct section_header *out)
-{
-    size_t names;
-    if (elf_getshdrstrndx(image->elf, &names) != 0)
-        return false;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-        const char *found = gelf_getshdr(section, &out->fields)
-                                ? elf_strptr(image->elf, names, out->fields.sh_name)
-                                : NULL;
-        out->index = elf_ndxscn(section);
-        out->is_gnu_compressed = found && is_gnu_compressed_name(found, name);
-        if (out->is_gnu_compressed || (found && strcmp(found, name) == 0))
-            return true;
-    }
-    return false;
+    vector_each (header, &image->sections)
+        if (strcmp(header->name, name) == 0 || (header->unpacked && is_gnu_compressed(header) &&
+                                                strcmp(header->name + 2, name + 1) == 0))
+            return header;
+    return NULL;
 }
 
 bool image_has_section(struct image *image, const char *name)
 {
-    struct section_header header;
-    return find_section(image, name, &header) && header.fields.sh_type != SHT_NOBITS;
+    const struct section_header *header = find_section(image, name);
+    return header && header->fields.sh_type != SHT_NOBITS;
 }
 
 bool image_lacks_code(struct image *image)
 {
-    struct section_header header;
-    return find_section(image, ".text", &header) && header.fields.sh_type == SHT_NOBITS;
+    const struct section_header *header = find_section(image, ".text");
+    return header && header->fields.sh_type == SHT_NOBITS;
 }
 
-static struct span unpacked(struct image *image, const struct section_header *header,
+static struct span unpacked(const struct image *image, const struct section_header *header,
                             struct span stored)
 {
-    vector_each (section, &image->unpacked)
-        if (section->index == header->index)
-            return section->bytes;
-    struct span bytes = unpack_section(stored, header->is_gnu_compressed ? PACKING_GNU
-                                               : image->word_size == 8   ? PACKING_ELF_64
-                                                                         : PACKING_ELF_32);
-    vector_push(&image->unpacked, (struct unpacked_section){header->index, bytes});
-    return bytes;
+    struct unpacked_section *section = header->unpacked;
+    if (once_begin(&section->once)) {
+        section->bytes = unpack_section(stored, is_gnu_compressed(header) ? PACKING_GNU
+                                                : image->word_size == 8   ? PACKING_ELF_64
+                                                                          : PACKING_ELF_32);
+        once_end(&section->once);
+    }
+    return section->bytes;
 }
 
 struct section image_section(struct image *image, const char *name)
 {
-    struct section_header header;
-    if (!find_section(image, name, &header) || header.fields.sh_type == SHT_NOBITS)
+    const struct section_header *header = find_section(image, name);
+    if (!header || header->fields.sh_type == SHT_NOBITS)
         return (struct section){0};
-    struct span bytes = span_slice(image->bytes, header.fields.sh_offset, header.fields.sh_size);
-    if (header.is_gnu_compressed || (header.fields.sh_flags & SHF_COMPRESSED))
-        bytes = unpacked(image, &header, bytes);
-    return (struct section){bytes, bytes.size ? header.fields.sh_addr : 0};
+    struct span bytes = span_slice(image->bytes, header->fields.sh_offset, header->fields.sh_size);
+    if (header->unpacked)
+        bytes = unpacked(image, header, bytes);
+    return (struct section){bytes, bytes.size ? header->fields.sh_addr : 0};
 }
 
 struct span image_bytes_at(const struct image *image, uint64_t address)

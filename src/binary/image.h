@@ -1,4 +1,8 @@
-/* One little-endian ELF file in memory: its identity, segments and sections. */
+/*
+ * One little-endian ELF file in memory: its identity, segments and sections. Threads may share an
+ * image through the functions here. libelf is not thread-safe: of its calls on `elf`, they may
+ * share only gelf_getphdr().
+ */
 #pragma once
 
 #include "base/file.h"
@@ -17,9 +21,10 @@ struct section {
     uint64_t address;
 };
 
-struct unpacked_section {
-    size_t index;
-    struct span bytes;
+struct section_header {
+    const char *name; /* "" if it is damaged */
+    GElf_Shdr fields;
+    struct unpacked_section *unpacked; /* NULL unless it is compressed */
 };
 
 struct image {
@@ -30,7 +35,8 @@ struct image {
     uint8_t word_size;
     uint64_t entry;
     struct build_id build_id;
-    VECTOR(struct segment) segments; /* the loadable ones */
+    VECTOR(struct segment) segments;        /* the loadable ones */
+    VECTOR(struct section_header) sections; /* by their index */
     struct span dynamic;
     uint64_t member_offset; /* in the archive from which it is mapped */
     uint64_t load_bias;     /* of a copy from memory, in which the loader has relocated `dynamic` */
@@ -38,7 +44,6 @@ struct image {
 
     struct mapped_file file;
     void *owned_bytes;
-    VECTOR(struct unpacked_section) unpacked;
     struct span witness; /* the part whose hash shows that the file was overwritten */
     uint64_t witness_hash;
 };

@@ -48,7 +48,7 @@ static struct compiled compile(const char *triplet, const char *flags)
 {
     char path[] = "/tmp/sonde-test-XXXXXX", line[512];
     assert_int_equal(close(mkstemp(path)), 0);
-    struct compiled compiled = {{.id = 1, .kind = BINARY_FILE, .has_debug_image = true}};
+    struct compiled compiled = {{.id = 1, .kind = BINARY_FILE, .debug_image_once.is_done = true}};
     char *command = string_format("%s-gcc -O2 -g -shared -fPIC -D_GNU_SOURCE -Isrc %s " SOURCES
                                   " -o %s && %s-objdump -dw -j .text %s",
                                   triplet, flags, path, triplet, path);
