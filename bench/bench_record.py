@@ -39,8 +39,6 @@ def workload_figures(name: str, command: Command) -> Iterator[Figure]:
     samples, stops = facts["samples"], facts["stops"]
     yield Figure(f"{name}: stacks that reach the root", 100 * stops["root"] / samples, "%",
                  at_least=96 if name == "clang++" else 99, detail=f"{stops}")
-    yield Figure(f"{name}: stacks that reach the root or are joined",
-                 100 * (stops["root"] + stops.get("joined", 0)) / samples, "%", at_least=99.5)
     ours, theirs = recording.stat().st_size / samples, perf_bytes_per_sample(command)
     yield Figure(f"{name}: bytes a sample / perf's", ours / theirs, at_most=1 / 100,
                  detail=f"{ours:.1f} and {theirs:.0f}")

@@ -5,13 +5,12 @@
 #include "kernel/proc.h"
 #include "record/admission.h"
 #include "record/deferred_maps.h"
-#include "record/joiner.h"
+#include "record/stacker.h"
 
 struct pipeline {
     struct pipeline_settings settings;
     struct processes processes;
     struct stacker stacker;
-    struct joiner joiner;
     struct admission admission;
     struct buffer chain;
     uint64_t now_ns; /* the time of the last record */
@@ -25,10 +24,6 @@ struct pipeline *pipeline_create(const struct pipeline_settings *settings)
     pipeline->stacker.framer.knowledge = settings->knowledge;
     pipeline->stacker.framer.late_names = settings->late_names;
     pipeline->stacker.kernel_machine = settings->kernel_machine;
-    joiner_init(&pipeline->joiner, &pipeline->stacker, &pipeline->processes, settings->sink,
-                settings->clock, settings->is_frugal);
-    if (settings->joins)
-        pipeline->settings.sink = joiner_sink(&pipeline->joiner);
     /* Even an empty scope leaves out kernel threads that would have no frames. */
     if (settings->scope &&
         (scope_is_set(settings->scope) || settings->no_kernel_frames || settings->is_frugal))
@@ -42,7 +37,6 @@ void pipeline_destroy(struct pipeline *pipeline)
 {
     if (!pipeline)
         return;
-    joiner_deinit(&pipeline->joiner);
     processes_deinit(&pipeline->processes);
     stacker_deinit(&pipeline->stacker);
     admission_deinit(&pipeline->admission);
@@ -275,18 +269,17 @@ static struct record leave_frames_out(struct pipeline *pipeline, struct record r
     return record;
 }
 
-/* False if the joiner has taken the sample. */
-static bool find_stack(struct pipeline *pipeline, struct task *task, const struct record *record,
+static void find_stack(struct pipeline *pipeline, struct task *task, const struct record *record,
                        struct sample *sample)
 {
     if (record->sample.was_not_caught && !record->parts[PART_REGISTERS].size) {
         sample->stop =
             record->sample.call_graph == CALL_GRAPH_NONE ? STOP_NOT_REQUESTED : STOP_NOT_CAUGHT;
-        return true;
+        return;
     }
     if (pipeline->settings.no_user_frames && !record->in_kernel) {
         sample->stop = STOP_NOT_REQUESTED;
-        return true;
+        return;
     }
     struct record wanted = leave_frames_out(pipeline, *record);
     struct stacker *stacker = &pipeline->stacker;
@@ -295,11 +288,8 @@ static bool find_stack(struct pipeline *pipeline, struct task *task, const struc
     if (record->sample.was_not_caught &&
         (sample->stop == STOP_BAD_UNWIND_INFO || sample->stop == STOP_NO_UNWIND_INFO))
         sample->stop = STOP_NOT_CAUGHT;
-    if (pipeline->settings.joins && joiner_take(&pipeline->joiner, task, record, sample))
-        return false;
     sample->stack =
         stacker_intern(stacker, record->tid, stacker->frames.items, stacker->frames.count);
-    return true;
 }
 
 static void add_sample(struct pipeline *pipeline, const struct record *record)
@@ -322,7 +312,9 @@ static void add_sample(struct pipeline *pipeline, const struct record *record)
     if (record->sample.counters_are_growth && growth.size)
         memcpy(sample.counters, growth.bytes, growth.size);
     const struct sink *sink = &pipeline->settings.sink;
-    if ((!is_in_scope || find_stack(pipeline, task, record, &sample)) && sink->sample)
+    if (is_in_scope)
+        find_stack(pipeline, task, record, &sample);
+    if (sink->sample)
         sink->sample(sink->context, &sample);
 }
 
@@ -456,24 +448,8 @@ void pipeline_push(struct pipeline *pipeline, const struct record *record)
     }
 }
 
-void pipeline_step(struct pipeline *pipeline)
-{
-    joiner_step(&pipeline->joiner);
-}
-
-uint64_t pipeline_due_ns(const struct pipeline *pipeline)
-{
-    return joiner_due_ns(&pipeline->joiner);
-}
-
-void pipeline_settle(struct pipeline *pipeline)
-{
-    joiner_settle(&pipeline->joiner);
-}
-
 void pipeline_describe_again(struct pipeline *pipeline, bool with_cmdlines)
 {
-    joiner_deinit(&pipeline->joiner);
     stacker_deinit(&pipeline->stacker);
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&pipeline->processes.by_pid, &position));) {

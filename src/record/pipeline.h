@@ -21,7 +21,6 @@ struct pipeline_settings {
     /* Of live records, as in struct source_settings. */
     bool only_counts, no_kernel_frames, no_user_frames, is_frugal;
     uint64_t proc_timeout_ms;
-    bool joins; /* cut stacks. It takes live records, a whole sink, and pipeline_step(). */
 };
 
 struct pipeline;
@@ -36,12 +35,6 @@ DEFINE_OWNED(pipeline)
  */
 void pipeline_meet(struct pipeline *pipeline, int32_t pid, bool is_sure_to_be_sampled);
 void pipeline_push(struct pipeline *pipeline, const struct record *record);
-/** Do what is due at this time. */
-void pipeline_step(struct pipeline *pipeline);
-/** The monotonic time of the next step. */
-uint64_t pipeline_due_ns(const struct pipeline *pipeline);
-/** Give the sink all that is held back. Call it at the end, and before profile_restart(). */
-void pipeline_settle(struct pipeline *pipeline);
 /** After profile_restart(): describe the living processes to the sink again. */
 void pipeline_describe_again(struct pipeline *pipeline, bool with_cmdlines);
 /** Let go of all that the knowledge owns. Binaries are found again as samples need them. */

@@ -14,7 +14,7 @@
 #include <malloc.h>
 #include <sys/epoll.h>
 
-/* With their waits in a ring and to be joined, a killed recorder loses less than a second. */
+/* With their waits in a ring, a killed recorder loses less than a second. */
 #define FLUSH_PERIOD_NS (700 * NS_PER_MS)
 
 /* These bound the memory of a long recording. */
@@ -124,8 +124,7 @@ static struct error *add_source(struct session *session, const struct record_set
                                              {session, take_sample, take_change, take_loss},
                                              &session->queued_bytes,
                                              session->launch,
-                                             session->writer ? &session->late_names : NULL,
-                                             .can_wait = session->writer}));
+                                             session->writer ? &session->late_names : NULL}));
     if (source->engine->launch) {
         session->launch = source->engine->launch;
         TRY(watch(session, launch_fd(session->launch)));
@@ -176,12 +175,6 @@ struct error *session_create(const struct session_settings *settings, struct ses
     return NULL;
 }
 
-static void settle_pipelines(struct session *session)
-{
-    vector_each (source, &session->sources)
-        pipeline_settle(source->pipeline);
-}
-
 static void restart_profile(struct session *session, bool is_new_file)
 {
     profile_restart(&session->profile);
@@ -192,8 +185,6 @@ static void restart_profile(struct session *session, bool is_new_file)
 
 static struct error *write_pending(struct session *session, bool is_last)
 {
-    if (is_last)
-        settle_pipelines(session);
     if (!session->writer || session->has_write_failed)
         return NULL;
     pass_on_sorted(session);
@@ -213,8 +204,6 @@ static struct error *flush(struct session *session)
     knowledge_trim(session->settings.knowledge);
     bool ends_segment = session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
                                             session->profile.threads.count > SEGMENT_THREADS);
-    if (ends_segment)
-        settle_pipelines(session);
     TRY(write_pending(session, false));
     if (ends_segment) {
         writer_begin_segment(session->writer);
@@ -289,7 +278,6 @@ struct error *session_repeat(struct session *session)
 {
     stop_sources(session);
     consume_sources(session);
-    settle_pipelines(session);
     /* A flush has its changes first, so two runs must not share one. */
     struct error *error = flush(session);
     close_sources(session);
@@ -308,8 +296,6 @@ int session_fd(const struct session *session)
 int session_timeout_ms(const struct session *session)
 {
     uint64_t due_ns = MIN(MIN(session->flush_ns, session->deadline_ns), session->clear_ns);
-    vector_each (source, &session->sources)
-        due_ns = MIN(due_ns, pipeline_due_ns(source->pipeline));
     return milliseconds_until(due_ns);
 }
 
@@ -317,7 +303,6 @@ static void end_source(struct session *session, struct source *source, uint64_t 
 {
     const struct record_settings *settings = source->settings;
     source->engine->stop(source->engine);
-    pipeline_settle(source->pipeline);
     struct loss loss = {clock_ns(settings->clock), source_discard(source), LOSS_QUEUE, -1};
     if (loss.count)
         profile_add_loss(&session->profile, &(struct sink){session, .loss = take_loss}, &loss);

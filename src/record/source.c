@@ -52,8 +52,7 @@ struct error *source_open(struct source *source, const struct record_settings *s
         .late_names = context->late_names, .only_counts = settings->source.only_counts,
         .no_kernel_frames = settings->source.no_kernel_frames,
         .no_user_frames = settings->source.no_user_frames, .is_frugal = settings->source.is_frugal,
-        .proc_timeout_ms = settings->source.proc_timeout_ms,
-        .joins = context->can_wait && !settings->no_join});
+        .proc_timeout_ms = settings->source.proc_timeout_ms});
     return NULL;
 }
 
@@ -76,7 +75,6 @@ static void push_record(void *pipeline, const struct record *record)
 void source_consume(struct source *source)
 {
     queue_consume(source->queue, push_record, source->pipeline);
-    pipeline_step(source->pipeline);
 }
 
 static void count_sample(void *count, const struct record *record)

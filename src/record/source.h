@@ -20,7 +20,6 @@ struct source_context {
     atomic_size_t *queued_bytes;
     const struct launch *launch;   /* NULL for the source that is to launch the command */
     struct late_names *late_names; /* NULL where nothing is written */
-    bool can_wait;                 /* the sink does not mind samples that come late */
 };
 
 /** Close it after a failure too. */

@@ -116,22 +116,6 @@ static struct short_rule shorten(const struct arch *arch, const struct cfi_row *
                                fp->how == CFI_SAME ? 0 : fp->offset};
 }
 
-static void find_saved_registers(const struct arch *arch, const struct cfi_row *row,
-                                 struct site *site)
-{
-    int32_t low = 0, high = INT16_MIN;
-    for (const struct cfi_rule *rule = row->registers; rule < row->registers + CFI_REGISTERS;
-         rule++)
-        if (is_short_slot(rule)) {
-            low = MIN(low, rule->offset);
-            high = MAX(high, rule->offset + arch->word_size);
-        }
-    if (low < high && high - low <= UINT8_MAX) {
-        site->saved_offset = (int16_t)low;
-        site->saved_size = high - low;
-    }
-}
-
 static struct site_slot *place(struct sites *sites, struct site_slot slot)
 {
     size_t at = site_hash(slot.address, slot.binary_and_kind) & sites->slot_mask;
@@ -169,7 +153,6 @@ const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
         site->function = row.function;
         site->is_signal_return = row.is_signal_frame;
         slot.rule = shorten(arch, &row, is_call);
-        find_saved_registers(arch, &row, site);
     }
     return place(sites, slot);
 }

@@ -41,9 +41,7 @@ struct site {
     bool is_signal_return; /* the kernel put its address on the stack, and no call did */
     bool is_proved_call;
     bool has_row;
-    uint8_t stop;         /* without a row: why not */
-    uint8_t saved_size;   /* of the stretch in which its function has saved registers */
-    int16_t saved_offset; /* from the CFA */
+    uint8_t stop; /* without a row: why not */
 };
 
 enum { RECENT_SLOTS = 2048, STACK_ALIGNMENT = 16 };

@@ -7,8 +7,7 @@ static const struct {
 } stops[STOP_COUNT] = {
     [STOP_ROOT] = {"root", "complete", NULL},
     [STOP_COPY_ENDED] = {"copy_ended", "the stack goes on beyond the kernel's copy of it",
-                         "Sonde's default is the largest copy (--call-graph dwarf,65528); past "
-                         "that it joins stacks while it records, where only one caller fits"},
+                         "use the largest copy, --call-graph dwarf,65528, which is the default"},
     [STOP_NO_MAPPING] = {"no_mapping", "an address lies in no known code",
                          "if records were lost, raise -m; otherwise this module's unwind tables "
                          "are wrong"},

@@ -1,8 +1,6 @@
 /* The fast path. It tracks three registers, and gives up on anything out of the ordinary. */
 #include "unwind/walk.h"
 
-#include "base/hash.h"
-
 enum { CACHE_LINE = 64, INNER_FRAMES_BYTES = 2048 };
 
 enum outcome {
@@ -35,7 +33,6 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
     const uint64_t mask = has_lr ? walk->address_mask : UINT64_MAX;
     struct sites *sites = walk->sites;
     struct recent_slot *all_recent = sites->recent;
-    struct frame_state *states = out->states;
     uint64_t pc = walk->registers.values[arch->pc], sp = walk->registers.values[arch->sp], fp;
     const struct mapping *mappings = walk->input->maps->sorted.items, *mapping = mappings;
     const size_t mapping_count = walk->input->maps->sorted.count;
@@ -61,8 +58,6 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
             *recent = (struct recent_slot){*slot, mapping - mappings};
         }
         struct short_rule rule = slot->rule;
-        if (UNLIKELY(states))
-            states[count] = (struct frame_state){pc, sp, fp};
         out->sites[count++] = slot->site;
         if (UNLIKELY(rule.kind >= SHORT_ROOT)) {
             if (rule.kind == SHORT_NONE && --count > out->count)
@@ -79,7 +74,6 @@ walk_by_short_rules(struct walk *walk, size_t word_size, bool has_lr, struct unw
                 return AT_A_LOSS;
         } else if (!stack_copy_read(&stack, cfa + rule.return_offset, word_size, &pc)) {
             out->count = count;
-            out->wanted = cfa + rule.return_offset;
             return AT_END_OF_COPY;
         }
         /* In an epilogue the slot is below the stack pointer, and the register is restored. */
@@ -121,7 +115,7 @@ static void prefetch_inner_frames(const struct stack_copy *stack)
 
 enum stop unwind(struct sites *sites, const struct unwind_input *input, struct unwound *out)
 {
-    if (!input->is_call && input->arch->is_new_thread && input->arch->is_new_thread(input))
+    if (input->arch->is_new_thread && input->arch->is_new_thread(input))
         return unwind_completely(sites, input, out);
     if (UNLIKELY(!sites->recent))
         sites->recent = memory_new(RECENT_SLOTS, sizeof *sites->recent);
@@ -144,21 +138,8 @@ enum stop unwind_completely(struct sites *sites, const struct unwind_input *inpu
                             struct unwound *out)
 {
     struct walk walk = walk_begin(sites, input);
-    out->count = out->wanted = 0;
+    out->count = 0;
     while (walk_step(&walk, out))
         continue;
     return walk_check(&walk, walk.stop, out);
-}
-
-uint64_t unwind_mark(const struct sites *sites, const struct stack_copy *stack,
-                     const struct unwound *unwound, size_t index)
-{
-    if (!index)
-        return 0;
-    const struct site *callee = &sites->all.items[unwound->sites[index - 1]];
-    uint64_t start = unwound->states[index].sp + callee->saved_offset - stack->start, mark = 0;
-    struct cursor saved = cursor_over(span_slice(stack->bytes, start, callee->saved_size));
-    while (saved.left)
-        mark = hash_mix(mark + (saved.left < 8 ? cursor_u32(&saved) : cursor_u64(&saved)));
-    return mark;
 }

@@ -5,7 +5,7 @@
 struct walk walk_begin(struct sites *sites, const struct unwind_input *input)
 {
     uint64_t mask = input->arch->address_mask ? input->arch->address_mask(input) : UINT64_MAX;
-    return (struct walk){sites, input, input->registers, mask, .is_interrupted = !input->is_call};
+    return (struct walk){sites, input, input->registers, mask, .is_interrupted = true};
 }
 
 bool walk_read(const struct walk *walk, uint64_t address, uint64_t *value)
@@ -145,10 +145,6 @@ bool walk_step(struct walk *walk, struct unwound *out)
     uint32_t id = sites_find(walk->sites, arch, mapping->binary, address + mapping->bias,
                              !walk->is_interrupted)
                       ->site;
-    const uint64_t *values = walk->registers.values;
-    if (out->states)
-        out->states[out->count] =
-            (struct frame_state){values[arch->pc], values[arch->sp], values[arch->fp]};
     out->sites[out->count++] = id;
     if (is_on_another_stack(walk, out))
         return fail(walk, STOP_STACK_SWITCH);

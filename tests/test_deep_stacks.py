@@ -1,4 +1,4 @@
-"""Stacks that outgrow the kernel's copy get their outer frames on evidence, or stay cut."""
+"""Stacks that outgrow the kernel's copy never get a caller that they did not have."""
 
 import re
 from pathlib import Path
@@ -7,40 +7,18 @@ import pytest
 
 from recording import callers, record
 from perf_files import perf_record
-from support import compile_program, read_samples, sonde
+from support import compile_program, read_samples
 
 
 @pytest.fixture(scope="module")
 def two_callers(tmp_path_factory):
-    return compile_program(tmp_path_factory.mktemp("joining") / "two_callers", "two_callers.c")
+    return compile_program(tmp_path_factory.mktemp("deep") / "two_callers", "two_callers.c")
 
 
 def under(samples, leaf):
     found = [sample for sample in samples if leaf in callers(sample)]
     assert found
     return found
-
-
-@pytest.mark.parametrize("shape, middle, options", [
-    ("recursion", ["descend"] * 101, []),
-    ("recursion", ["descend"] * 101, ["--engine", "signal"]),
-    ("frame", ["large_frame"], []),
-])
-def test_a_lone_caller_is_joined(two_callers, shape, middle, options):
-    samples = record(two_callers, shape, "none", 100, 1_000_000, 0, 1, options=options)
-    deep = under(samples, "spin_a")
-    assert {sample["stop"] for sample in deep} == {"joined", "copy_ended"}
-    for sample in deep:
-        names = callers(sample)
-        outer = names[names.index("spin_a") + 2:]
-        if sample["stop"] == "joined":
-            assert outer[:len(middle) + 3] == [*middle, "deep", "caller_a", "main"]
-            assert outer[-1] == "_start"
-        else:
-            assert "main" not in outer
-    times = [sample["time_ns"] for sample in samples]
-    assert times == sorted(times)
-    assert " joined" in sonde("info").stdout
 
 
 @pytest.mark.parametrize("plan", [
@@ -77,16 +55,6 @@ def test_joining_can_be_turned_off(two_callers, options):
     samples = record(two_callers, "recursion", "none", 100, 500_000, 0, 0.4,
                      options=["--no-join", *options])
     assert {sample["stop"] for sample in under(samples, "spin_a")} == {"copy_ended"}
-
-
-def test_samples_that_wait_are_all_written(two_callers):
-    """The program ends within the wait. Each new page of its stack is a sample."""
-    command = ["setarch", "-R", two_callers, "recursion", "none", 100, 0, 0, 0.05]
-    stops = [[sample["stop"] for sample in under(record(*command, options=options), "descend")]
-             for options in (["-e", "page-faults", "-c", "1"],
-                             ["-e", "page-faults", "-c", "1", "--no-join"])]
-    assert len(stops[0]) == len(stops[1]) > 15
-    assert "copy_ended" in stops[0]
 
 
 def test_a_file_of_perf_has_no_live_stack_to_check_against(two_callers):
