@@ -5,7 +5,8 @@ import sys
 from pathlib import Path
 from typing import Iterator
 
-LAYERS = ["base", "binary", "unwind", "process", "kernel", "profile", "record", "config",
+LAYERS = ["base", "binary", "unwind", "kernel", "process", "profile", "runtime", "pipeline",
+          "record", "config",
           "import", "report", "export", "fleet", "reach",
           "remote", "symfs", "daemon", "cli"]
 # Code that runs inside other programs includes nothing of Sonde's. Any layer may read the

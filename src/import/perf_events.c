@@ -1,7 +1,7 @@
 #include "import/perf_events.h"
 
 #include "kernel/event_names.h"
-#include "record/pipeline.h"
+#include "pipeline/pipeline.h"
 
 #include <inttypes.h>
 

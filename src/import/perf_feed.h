@@ -6,7 +6,7 @@
 #include "import/perf_lookahead.h"
 #include "import/perf_machine.h"
 #include "import/simpleperf.h"
-#include "record/pipeline.h"
+#include "pipeline/pipeline.h"
 
 /** Set the first four fields, and leave the rest zero. */
 struct perf_feed {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "import/perf_header.h"
-#include "record/knowledge.h"
+#include "pipeline/code_registry.h"
 
 /** Set the first field, and leave the rest zero. */
 struct simpleperf {

@@ -1,7 +1,7 @@
 /* The engine that samples through perf events. */
+#include "pipeline/pipeline.h"
 #include "record/drainer.h"
 #include "record/engine.h"
-#include "record/pipeline.h"
 
 enum {
     /* Each sample takes its whole stack copy in the ring, however little of it is valid. */

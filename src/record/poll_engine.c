@@ -1,8 +1,8 @@
 /* The engine that reads counters at fixed times. Each reading becomes a sample without a stack. */
 #include "base/clock.h"
 #include "kernel/event_set.h"
+#include "pipeline/pipeline.h"
 #include "record/engine.h"
-#include "record/pipeline.h"
 #include "record/sampling.h"
 
 #include <errno.h>

@@ -3,10 +3,10 @@
 #include "base/clock.h"
 #include "base/sort.h"
 #include "kernel/proc.h"
+#include "pipeline/late_names.h"
+#include "pipeline/pipeline.h"
 #include "profile/writer.h"
-#include "record/late_names.h"
 #include "record/output.h"
-#include "record/pipeline.h"
 #include "record/run_facts.h"
 #include "record/source.h"
 

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "kernel/signals.h"
+#include "pipeline/code_registry.h"
 #include "profile/summary.h"
-#include "record/knowledge.h"
 #include "record/settings.h"
 
 struct session_settings {

@@ -1,7 +1,7 @@
 #include "record/signal_engine.h"
 
 #include "base/clock.h"
-#include "record/pipeline.h"
+#include "pipeline/pipeline.h"
 #include "record/preload.h"
 #include "record/signal_reader.h"
 

@@ -1,7 +1,7 @@
 #include "record/source.h"
 
 #include "kernel/obstacle.h"
-#include "record/pipeline.h"
+#include "pipeline/pipeline.h"
 
 enum {
     QUEUE_BYTES_PER_CPU = 8 << 20,

@@ -1,8 +1,8 @@
 /* One source of a session: an engine, the queue that it fills, and the pipeline that empties it. */
 #pragma once
 
+#include "pipeline/code_registry.h"
 #include "record/engine.h"
-#include "record/knowledge.h"
 
 /** Zero is a closed one. */
 struct source {

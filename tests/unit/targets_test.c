@@ -1,7 +1,7 @@
 #include "unit.h"
 
 #include "kernel/event_set.h"
-#include "record/pipeline.h"
+#include "pipeline/pipeline.h"
 
 #include <errno.h>
 

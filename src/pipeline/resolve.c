@@ -1,4 +1,4 @@
-#include "record/stacker.h"
+#include "pipeline/resolve.h"
 
 void stacker_deinit(struct stacker *stacker)
 {

@@ -1,4 +1,4 @@
-#include "record/framer.h"
+#include "pipeline/symbolizer.h"
 
 #include "base/clock.h"
 #include "profile/module_files.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "record/jit.h"
+#include "runtime/jit.h"
 
 struct waiting_name {
     uint64_t place; /* a hash of the process, the address and the stretch of time */

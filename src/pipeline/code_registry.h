@@ -2,8 +2,8 @@
 #pragma once
 
 #include "binary/store.h"
-#include "record/jit.h"
-#include "record/kernel_symbols.h"
+#include "pipeline/kernel_symbols.h"
+#include "runtime/jit.h"
 #include "unwind/sites.h"
 
 struct knowledge {

@@ -1,8 +1,8 @@
-#include "record/admission.h"
+#include "pipeline/admission.h"
 
 #include "base/text.h"
 #include "kernel/proc.h"
-#include "record/deferred_maps.h"
+#include "process/deferred_maps.h"
 
 enum { KERNEL_COMM_LENGTH = 15, EXEC_TRIES = 5, EXEC_PAUSE_US = 200 };
 

@@ -1,4 +1,4 @@
-#include "record/deferred_maps.h"
+#include "process/deferred_maps.h"
 
 /* A JIT compiler maps code for as long as it runs. */
 enum { MOST_BYTES = 256 * 1024 };

@@ -1,11 +1,11 @@
-#include "record/pipeline.h"
+#include "pipeline/pipeline.h"
 
 #include "base/clock.h"
 #include "kernel/event.h"
 #include "kernel/proc.h"
-#include "record/admission.h"
-#include "record/deferred_maps.h"
-#include "record/stacker.h"
+#include "pipeline/admission.h"
+#include "pipeline/resolve.h"
+#include "process/deferred_maps.h"
 
 struct pipeline {
     struct pipeline_settings settings;

@@ -1,4 +1,4 @@
-#include "record/knowledge.h"
+#include "pipeline/code_registry.h"
 
 #include "profile/names.h"
 

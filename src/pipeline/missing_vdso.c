@@ -1,4 +1,4 @@
-#include "record/missing_vdso.h"
+#include "pipeline/missing_vdso.h"
 
 #include "kernel/vdso.h"
 

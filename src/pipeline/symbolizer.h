@@ -2,10 +2,10 @@
 #pragma once
 
 #include "kernel/record.h"
+#include "pipeline/code_registry.h"
+#include "pipeline/late_names.h"
 #include "process/processes.h"
 #include "profile/profile.h"
-#include "record/knowledge.h"
-#include "record/late_names.h"
 
 struct framer {
     struct profile *profile;

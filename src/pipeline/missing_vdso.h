@@ -1,8 +1,8 @@
 /* The vDSO of a process that does not share Sonde's own: a 32-bit one, or another machine's. */
 #pragma once
 
+#include "pipeline/code_registry.h"
 #include "process/processes.h"
-#include "record/knowledge.h"
 
 /** Zero has looked for none yet. */
 struct missing_vdsos {

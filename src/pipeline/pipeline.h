@@ -3,9 +3,9 @@
 #pragma once
 
 #include "kernel/record.h"
+#include "pipeline/code_registry.h"
 #include "process/scope.h"
 #include "profile/profile.h"
-#include "record/knowledge.h"
 
 struct pipeline_settings {
     struct profile *profile;

@@ -2,8 +2,8 @@
  * kernel's. */
 #pragma once
 
-#include "record/framer.h"
-#include "record/missing_vdso.h"
+#include "pipeline/missing_vdso.h"
+#include "pipeline/symbolizer.h"
 #include "unwind/unwind.h"
 
 enum { STACKER_RECENT_THREADS = 16 };

@@ -1,4 +1,4 @@
-#include "record/kernel_symbols.h"
+#include "pipeline/kernel_symbols.h"
 
 #include "base/hash.h"
 #include "base/text.h"

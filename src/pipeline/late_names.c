@@ -1,4 +1,4 @@
-#include "record/late_names.h"
+#include "pipeline/late_names.h"
 
 #include "base/clock.h"
 #include "profile/format.h"

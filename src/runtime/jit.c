@@ -1,4 +1,4 @@
-#include "record/jit.h"
+#include "runtime/jit.h"
 
 #include "base/clock.h"
 #include "base/text.h"
