@@ -97,8 +97,8 @@ static bool has_command_succeeded(const struct session *session)
     return session_end(session) == SESSION_COMMAND_ENDED && !session_command_status(session);
 }
 
-static struct error *run_session(struct session *session, struct knowledge *knowledge, int signals,
-                                 const struct record_command *command, int *status)
+static struct error *run_session(struct session *session, struct code_registry *registry,
+                                 int signals, const struct record_command *command, int *status)
 {
     size_t notes_said = 1;
     say_new_notes(session, &notes_said);
@@ -117,7 +117,7 @@ static struct error *run_session(struct session *session, struct knowledge *know
         poll((struct pollfd[]){{session_fd(session), POLLIN}, {signals, POLLIN}}, 2, timeout_ms);
         failure = session_step(session);
         if (session_wants_clearing(session))
-            sessions_clear(&session, 1, knowledge);
+            sessions_clear(&session, 1, registry);
         /* After the step: Ctrl-C ends the command too, which is then not its own doing. */
         request = signals_take(signals);
         if (!failure && !request.signal && run < command->runs && has_command_succeeded(session))
@@ -169,14 +169,14 @@ static struct error *run_record(int argc, char **argv, int *status)
         memory_prefer_speed();
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
-    SCOPED(knowledge) struct knowledge knowledge = {0};
-    knowledge_init(&knowledge, NULL);
+    SCOPED(code_registry) struct code_registry registry = {0};
+    code_registry_init(&registry, NULL);
     OWNED(session) struct session *session = NULL;
     TRY(session_create(
-        &(struct session_settings){plan.sources.count ? plan.sources.items : &settings, &knowledge,
+        &(struct session_settings){plan.sources.count ? plan.sources.items : &settings, &registry,
                                    command.output, .source_count = plan.sources.count},
         &session));
-    return run_session(session, &knowledge, signals, &command, status);
+    return run_session(session, &registry, signals, &command, status);
 }
 
 COMMAND("record", "sample a command or what runs already, with complete stacks", run_record);

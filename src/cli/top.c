@@ -29,7 +29,7 @@ struct top_options {
 
 struct top {
     struct top_options options;
-    struct knowledge *knowledge;
+    struct code_registry *registry;
     size_t binaries_in_use; /* as last counted; 0 from a clearing until the next update */
     struct session *session;
     struct top_screen *screen; /* NULL for plain text */
@@ -120,11 +120,11 @@ static void update(struct top *top)
 /* Those that are still in use are opened again, so the limit must leave room for them. */
 static void drop_old_binaries(struct top *top)
 {
-    size_t count = binary_store_count(top->knowledge->binaries);
+    size_t count = binary_store_count(top->registry->binaries);
     top->binaries_in_use = top->binaries_in_use ?: count;
     if (count <= 2 * top->binaries_in_use + SPARE_BINARIES)
         return;
-    sessions_clear(&top->session, 1, top->knowledge);
+    sessions_clear(&top->session, 1, top->registry);
     forget_profile(top);
     top->binaries_in_use = 0;
 }
@@ -248,11 +248,11 @@ static struct error *run_top(int argc, char **argv, int *status)
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     mask_terminal_signals(SIG_BLOCK);
-    SCOPED(knowledge) struct knowledge knowledge = {0};
-    knowledge_init(&knowledge, NULL);
-    SCOPED(top) struct top top = {options, &knowledge, .trust = string_copy("")};
-    TRY(create_session(&top, &(struct session_settings){&settings, &knowledge,
-                                                        .watcher = tally_sink(&top.tally)}));
+    SCOPED(code_registry) struct code_registry registry = {0};
+    code_registry_init(&registry, NULL);
+    SCOPED(top) struct top top = {options, &registry, .trust = string_copy("")};
+    TRY(create_session(
+        &top, &(struct session_settings){&settings, &registry, .watcher = tally_sink(&top.tally)}));
     return run_session(&top, signals, status);
 }
 

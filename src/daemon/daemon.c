@@ -13,7 +13,7 @@ enum {
 
 struct daemon {
     const struct daemon_settings *settings;
-    struct knowledge knowledge;
+    struct code_registry registry;
     struct spool *spool;
     struct control *control;
     struct pusher pusher;
@@ -52,7 +52,7 @@ static struct error *start_job(struct daemon *daemon, json_t *request, json_t *r
     if (count_running(daemon) == MOST_RUNNING)
         return error_new("a daemon is limited to %d sessions", MOST_RUNNING);
     daemon->has_knowledge = true;
-    TRY(job_start(request, daemon->spool, &daemon->knowledge, &job));
+    TRY(job_start(request, daemon->spool, &daemon->registry, &job));
     if (!earlier && daemon->jobs.count == MOST_JOBS)
         for (earlier = daemon->jobs.items; (*earlier)->session;)
             earlier++;
@@ -131,7 +131,7 @@ struct error *daemon_create(const struct daemon_settings *settings, struct daemo
 {
     OWNED(daemon) struct daemon *daemon = NEW(struct daemon);
     daemon->settings = settings;
-    knowledge_init(&daemon->knowledge, NULL);
+    code_registry_init(&daemon->registry, NULL);
     TRY(spool_create(&(struct spool_settings){settings->directory, settings->most_disk_bytes,
                                               settings->push.url, settings->log},
                      &daemon->spool));
@@ -141,7 +141,7 @@ struct error *daemon_create(const struct daemon_settings *settings, struct daemo
     return NULL;
 }
 
-/* The knowledge is shared, so the shortest clear period holds for all. */
+/* The registry is shared, so the shortest clear period holds for all. */
 static void clear_if_due(struct daemon *daemon)
 {
     struct session *sessions[MOST_RUNNING] = {0};
@@ -154,7 +154,7 @@ static void clear_if_due(struct daemon *daemon)
         is_due |= session_wants_clearing((*job)->session);
     }
     if (is_due || (!count && daemon->has_knowledge))
-        sessions_clear(sessions, count, &daemon->knowledge);
+        sessions_clear(sessions, count, &daemon->registry);
     daemon->has_knowledge = count;
 }
 
@@ -224,6 +224,6 @@ void daemon_destroy(struct daemon *daemon)
     vector_free(&daemon->jobs);
     pusher_deinit(&daemon->pusher);
     spool_destroy(daemon->spool);
-    knowledge_deinit(&daemon->knowledge);
+    code_registry_deinit(&daemon->registry);
     free(daemon);
 }

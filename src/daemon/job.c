@@ -72,7 +72,7 @@ static void begin_file(struct job *job)
     job->rotate_at_ns = job->rotation_ns ? monotonic_ns() + job->rotation_ns : UINT64_MAX;
 }
 
-struct error *job_start(json_t *request, struct spool *spool, struct knowledge *knowledge,
+struct error *job_start(json_t *request, struct spool *spool, struct code_registry *registry,
                         struct job **out)
 {
     OWNED(job) struct job *job = NEW(struct job);
@@ -84,7 +84,7 @@ struct error *job_start(json_t *request, struct spool *spool, struct knowledge *
         source->source.is_frugal = true;
     job->stem = spool_new_stem(spool, job->name);
     OWNED_MEMORY char *path = spool_path(spool, job->stem, SPOOL_OPEN);
-    TRY(session_create(&(struct session_settings){job->plan.sources.items, knowledge, path,
+    TRY(session_create(&(struct session_settings){job->plan.sources.items, registry, path,
                                                   .source_count = job->plan.sources.count},
                        &job->session));
     TRY(session_start(job->session));

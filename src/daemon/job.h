@@ -26,7 +26,7 @@ struct job {
 
 /** Start a session as a "start" request describes it. */
 MUST_CHECK struct error *job_start(json_t *request, struct spool *spool,
-                                   struct knowledge *knowledge, struct job **out);
+                                   struct code_registry *registry, struct job **out);
 /** The monotonic time at which job_step() is due, even if its session has no work. */
 uint64_t job_due_ns(const struct job *job);
 /** Record, rotate, and end if it is time. A file is also closed once it has @p most_bytes. */

@@ -15,7 +15,7 @@ enum { BATCH_RECORDS = 64 };
 struct importer {
     struct perf_header header;
     struct perf_parts parts;
-    struct knowledge knowledge;
+    struct code_registry registry;
     struct simpleperf simpleperf;
     struct perf_order order;
     struct perf_feed feed;
@@ -26,7 +26,7 @@ struct importer {
 static void importer_deinit(struct importer *importer)
 {
     simpleperf_deinit(&importer->simpleperf);
-    knowledge_deinit(&importer->knowledge);
+    code_registry_deinit(&importer->registry);
     perf_header_deinit(&importer->header);
     perf_parts_deinit(&importer->parts);
 }
@@ -194,8 +194,8 @@ struct error *perf_data_read(const struct mapped_file *file, const char *path,
 {
     SCOPED(importer) struct importer importer = {{profile}};
     struct perf_header *header = &importer.header;
-    knowledge_init(&importer.knowledge, settings);
-    importer.simpleperf.knowledge = &importer.knowledge;
+    code_registry_init(&importer.registry, settings);
+    importer.simpleperf.registry = &importer.registry;
     importer.order = (struct perf_order){deliver, &importer};
     importer.feed = (struct perf_feed){header, &importer.simpleperf, sink, written_wall_ns(path)};
     TRY(read_header(header, file->span, path));

@@ -56,7 +56,7 @@ static void prepare(struct perf_feed *feed)
     if (!feed->pipeline)
         feed->pipeline = pipeline_create(
             &(struct pipeline_settings){.profile = feed->header->profile,
-                                        .knowledge = feed->simpleperf->knowledge,
+                                        .registry = feed->simpleperf->registry,
                                         .sink = {feed, relay_sample, relay_change, relay_loss},
                                         .kernel_machine = machine_of(feed)});
 }

@@ -11,7 +11,7 @@
 /** Set the first four fields, and leave the rest zero. */
 struct perf_feed {
     struct perf_header *header;
-    struct simpleperf *simpleperf; /* it has the knowledge, also for a file of perf's */
+    struct simpleperf *simpleperf; /* it has the registry, also for a file of perf's */
     const struct sink *sink;
     uint64_t end_wall_ns; /* the recording ended before this, or 0 */
 

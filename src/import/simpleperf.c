@@ -13,8 +13,8 @@ static struct carried_table *carry(struct simpleperf *simpleperf, const char *pa
                                               [DSO_ELF] = CARRIED_ELF,
                                               [DSO_DEX] = CARRIED_DEX};
     layout.kind = type < ARRAY_COUNT(kinds) ? kinds[type] : CARRIED_ABSOLUTE;
-    return knowledge_carry_table(simpleperf->knowledge, type == DSO_KERNEL ? KERNEL_NAME : path,
-                                 &layout);
+    return code_registry_carry_table(simpleperf->registry, type == DSO_KERNEL ? KERNEL_NAME : path,
+                                     &layout);
 }
 
 static bool read_packed_file(struct simpleperf *simpleperf, struct cursor entry)
@@ -185,7 +185,7 @@ bool simpleperf_add_record(struct simpleperf *simpleperf, const struct raw_recor
 {
     struct cursor body = cursor_over(span_from(record->bytes, 8));
     if (record->type == SIMPLEPERF_KALLSYMS) {
-        knowledge_carry_kallsyms(simpleperf->knowledge, cursor_take(&body, cursor_u32(&body)));
+        code_registry_carry_kallsyms(simpleperf->registry, cursor_take(&body, cursor_u32(&body)));
     } else if (record->type == SIMPLEPERF_DSO) {
         uint64_t type = cursor_u64(&body), id = cursor_u64(&body);
         struct carried_layout layout = {.min_address = cursor_u64(&body)};
@@ -217,7 +217,7 @@ static void translate_map(struct simpleperf *simpleperf, struct record *record)
 {
     /* Interpreted frames point into dex files, which are mapped as data. */
     struct carried_table *table =
-        binary_store_carried(simpleperf->knowledge->binaries, record_text(record));
+        binary_store_carried(simpleperf->registry->binaries, record_text(record));
     if (table)
         record->kind = RECORD_MAP;
     if (table && (record->map.protection & PROTECTION_JIT))

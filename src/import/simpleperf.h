@@ -6,7 +6,7 @@
 
 /** Set the first field, and leave the rest zero. */
 struct simpleperf {
-    struct knowledge *knowledge; /* takes the symbols */
+    struct code_registry *registry; /* takes the symbols */
 
     bool has_off_cpu, callers_are_adjusted;
     uint64_t lost_in_ring, lost_in_queue, lost_tracking; /* its own totals */

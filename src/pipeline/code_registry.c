@@ -2,44 +2,44 @@
 
 #include "profile/names.h"
 
-void knowledge_init(struct knowledge *knowledge, const struct name_settings *names)
+void code_registry_init(struct code_registry *registry, const struct name_settings *names)
 {
     struct binary_store_settings settings = {0};
     /* Unwinding needs the binaries. Their debug files can wait until a reader wants them. */
     if (names)
         settings = (struct binary_store_settings){
             names->symfs, names->no_download ? DOWNLOAD_NOTHING : DOWNLOAD_BINARIES};
-    *knowledge =
-        (struct knowledge){binary_store_create(&settings), .jit = {!names, settings.symfs}};
-    kernel_symbols_init(&knowledge->kernel, knowledge->binaries, !names);
+    *registry =
+        (struct code_registry){binary_store_create(&settings), .jit = {!names, settings.symfs}};
+    kernel_symbols_init(&registry->kernel, registry->binaries, !names);
 }
 
-void knowledge_deinit(struct knowledge *knowledge)
+void code_registry_deinit(struct code_registry *registry)
 {
-    sites_deinit(&knowledge->sites);
-    binary_store_destroy(knowledge->binaries);
-    jit_deinit(&knowledge->jit);
-    kernel_symbols_deinit(&knowledge->kernel);
+    sites_deinit(&registry->sites);
+    binary_store_destroy(registry->binaries);
+    jit_deinit(&registry->jit);
+    kernel_symbols_deinit(&registry->kernel);
 }
 
-struct carried_table *knowledge_carry_table(struct knowledge *knowledge, const char *path,
-                                            const struct carried_layout *layout)
+struct carried_table *code_registry_carry_table(struct code_registry *registry, const char *path,
+                                                const struct carried_layout *layout)
 {
-    return binary_store_carry(knowledge->binaries,
+    return binary_store_carry(registry->binaries,
                               layout->kind == CARRIED_KERNEL ? KERNEL_NAME : path, layout);
 }
 
-void knowledge_carry_kallsyms(struct knowledge *knowledge, struct span text)
+void code_registry_carry_kallsyms(struct code_registry *registry, struct span text)
 {
-    kernel_symbols_carry(&knowledge->kernel, text);
+    kernel_symbols_carry(&registry->kernel, text);
 }
 
 /* Each new site reads a few bytes of its binary, and the kernel maps the 64 KB around them. */
-void knowledge_trim(struct knowledge *knowledge)
+void code_registry_trim(struct code_registry *registry)
 {
     enum { SITES_BETWEEN_TRIMS = 1024 };
-    if (knowledge->sites.all.count < knowledge->sites_at_last_trim + SITES_BETWEEN_TRIMS)
+    if (registry->sites.all.count < registry->sites_at_last_trim + SITES_BETWEEN_TRIMS)
         return;
-    knowledge->sites_at_last_trim = knowledge->sites.all.count;
-    binary_store_release_pages(knowledge->binaries);
+    registry->sites_at_last_trim = registry->sites.all.count;
+    binary_store_release_pages(registry->binaries);
 }

@@ -6,7 +6,7 @@
 #include "runtime/jit.h"
 #include "unwind/sites.h"
 
-struct knowledge {
+struct code_registry {
     struct binary_store *binaries;
     struct sites sites;
     size_t sites_at_last_trim;
@@ -16,19 +16,19 @@ struct knowledge {
 
 struct name_settings;
 
-/** @p names is NULL for the running machine. It must outlive the knowledge. */
-void knowledge_init(struct knowledge *knowledge, const struct name_settings *names);
-void knowledge_deinit(struct knowledge *knowledge);
+/** @p names is NULL for the running machine. It must outlive the registry. */
+void code_registry_init(struct code_registry *registry, const struct name_settings *names);
+void code_registry_deinit(struct code_registry *registry);
 
 /*
  * Symbols that a recording carries. They name what no matching file does. Give a table before the
  * mappings of its path where the format allows, and its symbols before the samples that hit them.
  */
 
-/** The table for @p path, to fill with carried_table_add(). The knowledge owns it. */
-struct carried_table *knowledge_carry_table(struct knowledge *knowledge, const char *path,
-                                            const struct carried_layout *layout);
+/** The table for @p path, to fill with carried_table_add(). The registry owns it. */
+struct carried_table *code_registry_carry_table(struct code_registry *registry, const char *path,
+                                                const struct carried_layout *layout);
 /** The text of the sampled kernel's /proc/kallsyms, which is copied. */
-void knowledge_carry_kallsyms(struct knowledge *knowledge, struct span text);
+void code_registry_carry_kallsyms(struct code_registry *registry, struct span text);
 /** Call now and then, to keep the files that were consulted from staying in memory. */
-void knowledge_trim(struct knowledge *knowledge);
+void code_registry_trim(struct code_registry *registry);

@@ -17,12 +17,12 @@ static struct binary *adopt(struct binary_store *store, struct image *found)
     return binary;
 }
 
-static struct binary *find_substitute(struct knowledge *knowledge, const struct task *task,
+static struct binary *find_substitute(struct code_registry *registry, const struct task *task,
                                       const struct mapping *mapping)
 {
     /* As perf does, look under --symfs for a file of that name. */
-    if (!knowledge->kernel.is_live)
-        return binary_store_find(knowledge->binaries,
+    if (!registry->kernel.is_live)
+        return binary_store_find(registry->binaries,
                                  &(struct binary_query){"/[vdso]", mapping->binary->build_id});
     if (mapping->start > UINT32_MAX)
         return NULL;
@@ -30,10 +30,10 @@ static struct binary *find_substitute(struct knowledge *knowledge, const struct 
     struct image *image = vdso_of_process(task->tid);
     if (image && image->word_size != 4)
         image_destroy(MOVE(image));
-    return adopt(knowledge->binaries, image ? image : vdso_for_32_bit_programs());
+    return adopt(registry->binaries, image ? image : vdso_for_32_bit_programs());
 }
 
-bool missing_vdso_replace(struct missing_vdsos *known, struct knowledge *knowledge,
+bool missing_vdso_replace(struct missing_vdsos *known, struct code_registry *registry,
                           struct task *task, struct binary *missing)
 {
     vector_each (mapping, &task->process->maps.sorted) {
@@ -41,7 +41,7 @@ bool missing_vdso_replace(struct missing_vdsos *known, struct knowledge *knowled
             continue;
         struct binary *binary = map_get_pointer(&known->substitutes, missing->id);
         if (!binary) {
-            binary = find_substitute(knowledge, task, mapping);
+            binary = find_substitute(registry, task, mapping);
             /* On ARM, a perf.data gives the 64-bit vDSO's build id to both. */
             uint8_t word_size = mapping->start > UINT32_MAX ? 8 : 4;
             if (!binary || !binary->image || binary->image->word_size != word_size)

@@ -10,6 +10,6 @@ struct missing_vdsos {
 };
 
 /** In the mappings of @p task's process, put a binary with an image in place of @p missing. */
-bool missing_vdso_replace(struct missing_vdsos *known, struct knowledge *knowledge,
+bool missing_vdso_replace(struct missing_vdsos *known, struct code_registry *registry,
                           struct task *task, struct binary *missing);
 void missing_vdsos_deinit(struct missing_vdsos *known);

@@ -20,9 +20,9 @@ struct pipeline *pipeline_create(const struct pipeline_settings *settings)
 {
     struct pipeline *pipeline = NEW(struct pipeline);
     pipeline->settings = *settings;
-    pipeline->stacker.framer.profile = settings->profile;
-    pipeline->stacker.framer.knowledge = settings->knowledge;
-    pipeline->stacker.framer.late_names = settings->late_names;
+    pipeline->stacker.symbolizer.profile = settings->profile;
+    pipeline->stacker.symbolizer.registry = settings->registry;
+    pipeline->stacker.symbolizer.late_names = settings->late_names;
     pipeline->stacker.kernel_machine = settings->kernel_machine;
     /* Even an empty scope leaves out kernel threads that would have no frames. */
     if (settings->scope &&
@@ -78,14 +78,14 @@ static void emit_change(struct pipeline *pipeline, struct change change)
 
 static void emit_mapping(struct pipeline *pipeline, int32_t pid, const struct mapping *mapping)
 {
-    emit_change(pipeline,
-                (struct change){.kind = CHANGE_MAP,
-                                .pid = pid,
-                                .module = framer_module(&pipeline->stacker.framer, mapping->binary),
-                                .start = mapping->start,
-                                .size = mapping->end - mapping->start,
-                                .file_offset = mapping->start + mapping->file_bias,
-                                .address = mapping->start + mapping->bias});
+    emit_change(pipeline, (struct change){.kind = CHANGE_MAP,
+                                          .pid = pid,
+                                          .module = symbolizer_module(&pipeline->stacker.symbolizer,
+                                                                      mapping->binary),
+                                          .start = mapping->start,
+                                          .size = mapping->end - mapping->start,
+                                          .file_offset = mapping->start + mapping->file_bias,
+                                          .address = mapping->start + mapping->bias});
 }
 
 static void add_mapping(void *context, const struct record *record)
@@ -93,7 +93,7 @@ static void add_mapping(void *context, const struct record *record)
     struct pipeline *pipeline = context;
     const struct pipeline_settings *settings = &pipeline->settings;
     if (record->in_kernel) {
-        kernel_symbols_add_map(&settings->knowledge->kernel, record);
+        kernel_symbols_add_map(&settings->registry->kernel, record);
         return;
     }
     struct binary_query query = {.path = record_text(record),
@@ -106,9 +106,8 @@ static void add_mapping(void *context, const struct record *record)
     if (settings->is_live && record->time_ns && !query.build_id.size)
         query.mapped_wall_ns =
             record->time_ns - clock_ns(settings->clock) + clock_ns(CLOCK_REALTIME);
-    struct mapping mapping =
-        mapping_create(binary_store_find(settings->knowledge->binaries, &query), query.start,
-                       query.size, query.file_offset);
+    struct mapping mapping = mapping_create(binary_store_find(settings->registry->binaries, &query),
+                                            query.start, query.size, query.file_offset);
     maps_insert(&processes_task(&pipeline->processes, record->pid, record->tid)->process->maps,
                 mapping);
     emit_mapping(pipeline, record->pid, &mapping);

@@ -9,7 +9,7 @@
 
 struct pipeline_settings {
     struct profile *profile;
-    struct knowledge *knowledge;
+    struct code_registry *registry;
     struct sink sink;
     uint16_t kernel_machine;   /* EM_* */
     bool is_live;              /* the processes run on this machine now, so /proc knows them */
@@ -37,7 +37,7 @@ void pipeline_meet(struct pipeline *pipeline, int32_t pid, bool is_sure_to_be_sa
 void pipeline_push(struct pipeline *pipeline, const struct record *record);
 /** After profile_restart(): describe the living processes to the sink again. */
 void pipeline_describe_again(struct pipeline *pipeline, bool with_cmdlines);
-/** Let go of all that the knowledge owns. Binaries are found again as samples need them. */
+/** Let go of all that the registry owns. Binaries are found again as samples need them. */
 void pipeline_drop_binaries(struct pipeline *pipeline);
 
 /** The row that pipeline_add_event() adds. */

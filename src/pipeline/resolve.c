@@ -2,7 +2,7 @@
 
 void stacker_deinit(struct stacker *stacker)
 {
-    framer_deinit(&stacker->framer);
+    symbolizer_deinit(&stacker->symbolizer);
     missing_vdsos_deinit(&stacker->missing_vdsos);
     vector_free(&stacker->frames);
     for (size_t i = 0; i < STACKER_RECENT_THREADS; i++)
@@ -45,14 +45,14 @@ static void add_kernel_frames(struct stacker *stacker, const struct record *samp
     struct cursor cursor = cursor_over(chain);
     if (!cursor.left && sample->in_kernel)
         vector_push(&stacker->frames,
-                    framer_kernel_address(&stacker->framer, sample->sample.ip, false));
+                    symbolizer_kernel_address(&stacker->symbolizer, sample->sample.ip, false));
     for (bool is_call = false; cursor.left; is_call = true) {
         uint64_t entry = cursor_u64(&cursor);
         if (entry)
             vector_push(&stacker->frames,
-                        framer_kernel_address(&stacker->framer,
-                                              is_call ? call_address(sample, entry) : entry,
-                                              is_call));
+                        symbolizer_kernel_address(&stacker->symbolizer,
+                                                  is_call ? call_address(sample, entry) : entry,
+                                                  is_call));
     }
 }
 
@@ -72,15 +72,16 @@ static struct short_rule add_user_frame(struct stacker *stacker, const struct pr
     const struct arch *arch = arch_of_code(stacker, mapping);
     if (!arch) {
         vector_push(&stacker->frames,
-                    framer_address(&stacker->framer, address, is_call, process, sample));
+                    symbolizer_address(&stacker->symbolizer, address, is_call, process, sample));
         return (struct short_rule){.kind = SHORT_NONE};
     }
     /* A return address into Thumb code is odd, so one less is not yet within the call. */
     if (arch->machine == EM_ARM && is_call && !sample->sample.callers_are_adjusted)
         address -= address % 2 == 0;
-    struct site_slot slot = *sites_find(&stacker->framer.knowledge->sites, arch, mapping->binary,
+    struct site_slot slot = *sites_find(&stacker->symbolizer.registry->sites, arch, mapping->binary,
                                         address + mapping->bias, is_call);
-    vector_push(&stacker->frames, framer_site(&stacker->framer, slot.site, process, sample));
+    vector_push(&stacker->frames,
+                symbolizer_site(&stacker->symbolizer, slot.site, process, sample));
     return slot.rule;
 }
 
@@ -122,11 +123,11 @@ static enum stop add_user_chain(struct stacker *stacker, const struct process *p
 
 static bool find_missing_vdso(struct stacker *stacker, struct task *task)
 {
-    struct knowledge *knowledge = stacker->framer.knowledge;
+    struct code_registry *registry = stacker->symbolizer.registry;
     uint32_t last = stacker->unwound.sites[stacker->unwound.count - 1];
-    struct binary *binary = knowledge->sites.all.items[last].binary;
+    struct binary *binary = registry->sites.all.items[last].binary;
     return binary->kind == BINARY_VDSO && !binary->image &&
-           missing_vdso_replace(&stacker->missing_vdsos, knowledge, task, binary);
+           missing_vdso_replace(&stacker->missing_vdsos, registry, task, binary);
 }
 
 static enum stop add_unwound_frames(struct stacker *stacker, struct task *task,
@@ -145,15 +146,15 @@ static enum stop add_unwound_frames(struct stacker *stacker, struct task *task,
         return STOP_NOT_REQUESTED;
 
     struct unwound *unwound = &stacker->unwound;
-    enum stop stop = unwind(&stacker->framer.knowledge->sites, input, unwound);
+    enum stop stop = unwind(&stacker->symbolizer.registry->sites, input, unwound);
     if (UNLIKELY(stop == STOP_NO_BINARY) && find_missing_vdso(stacker, task))
-        stop = unwind(&stacker->framer.knowledge->sites, input, unwound);
+        stop = unwind(&stacker->symbolizer.registry->sites, input, unwound);
     if (!unwound->count)
         add_user_frame(stacker, process, sample, pc, false);
     vector_reserve(&stacker->frames, stacker->frames.count + unwound->count);
     frame_id *frames = stacker->frames.items + stacker->frames.count;
     for (size_t i = 0; i < unwound->count; i++)
-        frames[i] = framer_site(&stacker->framer, unwound->sites[i], process, sample);
+        frames[i] = symbolizer_site(&stacker->symbolizer, unwound->sites[i], process, sample);
     stacker->frames.count += unwound->count;
     return stop == STOP_COPY_ENDED && sample->sample.was_shortened ? STOP_OVERLOAD : stop;
 }
@@ -161,7 +162,7 @@ static enum stop add_unwound_frames(struct stacker *stacker, struct task *task,
 /* The kernel drops the old program, and starts a command's events, before it reports an exec. */
 static bool is_dropping_old_program(const struct stacker *stacker)
 {
-    const struct profile *profile = stacker->framer.profile;
+    const struct profile *profile = stacker->symbolizer.profile;
     vector_each (frame, &stacker->frames)
         if (!strcmp(profile_text(profile, profile_function(profile, *frame)->symbol),
                     "begin_new_exec"))
@@ -213,7 +214,7 @@ static enum stop add_user_frames(struct stacker *stacker, struct task *task,
 
 stack_id stacker_intern(struct stacker *stacker, int32_t tid, const frame_id *frames, size_t count)
 {
-    struct profile *profile = stacker->framer.profile;
+    struct profile *profile = stacker->symbolizer.profile;
     __typeof__(&stacker->recent[0]) recent =
         &stacker->recent[(uint32_t)tid % STACKER_RECENT_THREADS];
     size_t depth = 0, shared = MIN(count, recent->count);

@@ -14,7 +14,7 @@ struct stack_step {
 };
 
 struct stacker {
-    struct framer framer;
+    struct symbolizer symbolizer;
     uint16_t kernel_machine;
     struct missing_vdsos missing_vdsos;
 

@@ -3,13 +3,13 @@
 #include "base/clock.h"
 #include "profile/module_files.h"
 
-void framer_deinit(struct framer *framer)
+void symbolizer_deinit(struct symbolizer *symbolizer)
 {
-    vector_free(&framer->by_site);
-    vector_free(&framer->by_binary);
-    map_deinit(&framer->by_kernel_address);
-    map_deinit(&framer->noted_binaries);
-    map_deinit(&framer->functions_by_symbol);
+    vector_free(&symbolizer->by_site);
+    vector_free(&symbolizer->by_binary);
+    map_deinit(&symbolizer->by_kernel_address);
+    map_deinit(&symbolizer->noted_binaries);
+    map_deinit(&symbolizer->functions_by_symbol);
 }
 
 static string_id intern_build_id(struct profile *profile, const struct build_id *id)
@@ -19,20 +19,20 @@ static string_id intern_build_id(struct profile *profile, const struct build_id 
     return profile_intern(profile, hex);
 }
 
-module_id framer_module(struct framer *framer, const struct binary *binary)
+module_id symbolizer_module(struct symbolizer *symbolizer, const struct binary *binary)
 {
-    module_id *known = vector_at(&framer->by_binary, binary->id);
+    module_id *known = vector_at(&symbolizer->by_binary, binary->id);
     if (*known)
         return *known;
     struct module module = {
         .code_hash = binary->code_hash, .kind = binary->kind, .problem = binary->problem};
-    module.path = profile_intern(framer->profile, binary->path);
-    module.build_id = intern_build_id(framer->profile, &binary->build_id);
+    module.path = profile_intern(symbolizer->profile, binary->path);
+    module.build_id = intern_build_id(symbolizer->profile, &binary->build_id);
     if (binary->image)
         module.machine = binary->image->machine;
     else if (binary->kind != BINARY_ANONYMOUS)
         module.flags = MODULE_FILE_OFFSETS;
-    *known = row_set_intern(&framer->profile->modules, module);
+    *known = row_set_intern(&symbolizer->profile->modules, module);
     return *known;
 }
 
@@ -44,52 +44,53 @@ static frame_id intern_frame(struct profile *profile, struct function function, 
     return row_set_intern(&profile->frames, frame);
 }
 
-static function_id intern_function(struct framer *framer, const struct binary *binary,
+static function_id intern_function(struct symbolizer *symbolizer, const struct binary *binary,
                                    uint64_t start, const char *name, size_t length)
 {
-    struct profile *profile = framer->profile;
-    struct function function = {start, framer_module(framer, binary)};
+    struct profile *profile = symbolizer->profile;
+    struct function function = {start, symbolizer_module(symbolizer, binary)};
     function.symbol = strings_intern_sized(&profile->strings, name, length);
     return row_set_intern(&profile->functions, function);
 }
 
 /* A binary's symbols do not move, so each is interned once. Most have several frames. */
-static function_id function_at(struct framer *framer, struct binary *binary, uint64_t address,
-                               uint64_t *start)
+static function_id function_at(struct symbolizer *symbolizer, struct binary *binary,
+                               uint64_t address, uint64_t *start)
 {
     const struct symbol *symbol = binary_find_name(binary, address);
     if (symbol) {
         *start = symbol->address;
-        function_id id = map_get(&framer->functions_by_symbol, (uintptr_t)symbol);
+        function_id id = map_get(&symbolizer->functions_by_symbol, (uintptr_t)symbol);
         if (!id) {
-            id = intern_function(framer, binary, *start, symbol->name,
+            id = intern_function(symbolizer, binary, *start, symbol->name,
                                  binary_name_length(symbol->name));
-            map_set(&framer->functions_by_symbol, (uintptr_t)symbol, id);
+            map_set(&symbolizer->functions_by_symbol, (uintptr_t)symbol, id);
         }
         return id;
     }
     uint64_t bias = binary->carried && !binary->image ? carried_table_bias(binary->carried) : 0;
     symbol = binary->carried ? carried_table_find(binary->carried, address + bias) : NULL;
     if (!symbol)
-        return intern_function(framer, binary, *start, NULL, 0);
+        return intern_function(symbolizer, binary, *start, NULL, 0);
     *start = symbol->address - bias;
-    return intern_function(framer, binary, *start, symbol->name, strlen(symbol->name));
+    return intern_function(symbolizer, binary, *start, symbol->name, strlen(symbol->name));
 }
 
 /* @p start is that of the function by the unwind tables, or 0. */
-static frame_id name_in_binary(struct framer *framer, struct binary *binary, uint64_t address,
-                               uint64_t start, bool is_call)
+static frame_id name_in_binary(struct symbolizer *symbolizer, struct binary *binary,
+                               uint64_t address, uint64_t start, bool is_call)
 {
-    function_id function = function_at(framer, binary, address, &start);
+    function_id function = function_at(symbolizer, binary, address, &start);
     if (binary->kind == BINARY_VDSO && binary->image)
-        profile_attach(framer->profile, framer_module(framer, binary), binary->image->bytes);
+        profile_attach(symbolizer->profile, symbolizer_module(symbolizer, binary),
+                       binary->image->bytes);
     /* With a build id, it is for the reader to say so, which may have better files by then. */
     if (binary->problem == BINARY_MISMATCH && !binary->build_id.size &&
-        !map_get(&framer->noted_binaries, binary->id)) {
-        map_set(&framer->noted_binaries, binary->id, true);
-        note_mismatch(framer->profile, binary->path, &binary->build_id);
+        !map_get(&symbolizer->noted_binaries, binary->id)) {
+        map_set(&symbolizer->noted_binaries, binary->id, true);
+        note_mismatch(symbolizer->profile, binary->path, &binary->build_id);
     }
-    return row_set_intern(&framer->profile->frames,
+    return row_set_intern(&symbolizer->profile->frames,
                           (struct frame){address - start, function, is_call});
 }
 
@@ -101,38 +102,38 @@ static bool is_generated(const struct binary *binary)
 }
 
 /* The time of @p sample by the clock of JIT files, or 0. */
-static uint64_t monotonic_time(struct framer *framer, const struct record *sample)
+static uint64_t monotonic_time(struct symbolizer *symbolizer, const struct record *sample)
 {
-    if (!framer->has_clock) {
-        const char *text = profile_property(framer->profile, "clock");
-        bool is_live = framer->knowledge->jit.is_live;
+    if (!symbolizer->has_clock) {
+        const char *text = profile_property(symbolizer->profile, "clock");
+        bool is_live = symbolizer->registry->jit.is_live;
         clockid_t clock = text ? (clockid_t)strtol(text, NULL, 10) : CLOCK_MONOTONIC;
-        framer->has_monotonic_times = is_live || (text && clock == CLOCK_MONOTONIC);
+        symbolizer->has_monotonic_times = is_live || (text && clock == CLOCK_MONOTONIC);
         if (is_live && clock != CLOCK_MONOTONIC)
-            framer->monotonic_bias = monotonic_ns() - clock_ns(clock);
-        framer->has_clock = true;
+            symbolizer->monotonic_bias = monotonic_ns() - clock_ns(clock);
+        symbolizer->has_clock = true;
     }
-    return framer->has_monotonic_times ? sample->time_ns + framer->monotonic_bias : 0;
+    return symbolizer->has_monotonic_times ? sample->time_ns + symbolizer->monotonic_bias : 0;
 }
 
 /* @p address is the binary's own, and @p bias less is the process's. */
-static frame_id name_generated(struct framer *framer, const struct binary *binary, uint64_t address,
-                               uint64_t bias, bool is_call, const struct process *process,
-                               const struct record *sample)
+static frame_id name_generated(struct symbolizer *symbolizer, const struct binary *binary,
+                               uint64_t address, uint64_t bias, bool is_call,
+                               const struct process *process, const struct record *sample)
 {
-    uint64_t time_ns = monotonic_time(framer, sample);
+    uint64_t time_ns = monotonic_time(symbolizer, sample);
     struct jit_process *files =
-        jit_follow(&framer->knowledge->jit, process, time_ns, framer->profile);
+        jit_follow(&symbolizer->registry->jit, process, time_ns, symbolizer->profile);
     const struct jit_symbol *symbol = jit_process_find(files, address - bias, time_ns);
     const char *name = symbol ? symbol->name : NULL;
-    if (framer->late_names)
-        name = late_names_name(framer->late_names, files, process->pid, address - bias, time_ns,
+    if (symbolizer->late_names)
+        name = late_names_name(symbolizer->late_names, files, process->pid, address - bias, time_ns,
                                symbol);
     bool is_certain = symbol && name == symbol->name;
     struct function function = {is_certain ? symbol->start + bias : 0,
-                                framer_module(framer, binary),
-                                profile_intern(framer->profile, name)};
-    return intern_frame(framer->profile, function, address, is_call);
+                                symbolizer_module(symbolizer, binary),
+                                profile_intern(symbolizer->profile, name)};
+    return intern_frame(symbolizer->profile, function, address, is_call);
 }
 
 static uint64_t bias_of_site(const struct site *site, const struct process *process)
@@ -146,41 +147,41 @@ static uint64_t bias_of_site(const struct site *site, const struct process *proc
     return 0;
 }
 
-frame_id framer_name_site(struct framer *framer, uint32_t id, const struct process *process,
-                          const struct record *sample)
+frame_id symbolizer_name_site(struct symbolizer *symbolizer, uint32_t id,
+                              const struct process *process, const struct record *sample)
 {
-    const struct site *site = &framer->knowledge->sites.all.items[id];
+    const struct site *site = &symbolizer->registry->sites.all.items[id];
     if (is_generated(site->binary))
-        return name_generated(framer, site->binary, site->address, bias_of_site(site, process),
+        return name_generated(symbolizer, site->binary, site->address, bias_of_site(site, process),
                               site->is_call, process, sample);
     /* No call precedes the code that returns from a signal, so its own address names it. */
     bool is_exact = site->is_call && site->is_signal_return;
-    frame_id frame = name_in_binary(framer, site->binary, site->address + is_exact, site->function,
-                                    site->is_call && !is_exact);
-    *vector_at(&framer->by_site, id) = frame;
+    frame_id frame = name_in_binary(symbolizer, site->binary, site->address + is_exact,
+                                    site->function, site->is_call && !is_exact);
+    *vector_at(&symbolizer->by_site, id) = frame;
     return frame;
 }
 
-frame_id framer_address(struct framer *framer, uint64_t address, bool is_call,
-                        const struct process *process, const struct record *sample)
+frame_id symbolizer_address(struct symbolizer *symbolizer, uint64_t address, bool is_call,
+                            const struct process *process, const struct record *sample)
 {
     const struct mapping *mapping = maps_find(&process->maps, address);
     if (!mapping)
-        return intern_frame(framer->profile, (struct function){0}, address, is_call);
+        return intern_frame(symbolizer->profile, (struct function){0}, address, is_call);
     if (is_generated(mapping->binary))
-        return name_generated(framer, mapping->binary, address + mapping->bias, mapping->bias,
+        return name_generated(symbolizer, mapping->binary, address + mapping->bias, mapping->bias,
                               is_call, process, sample);
-    return name_in_binary(framer, mapping->binary, address + mapping->bias, 0, is_call);
+    return name_in_binary(symbolizer, mapping->binary, address + mapping->bias, 0, is_call);
 }
 
-frame_id framer_kernel_address(struct framer *framer, uint64_t address, bool is_call)
+frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t address, bool is_call)
 {
     uint64_t key = address << 1 | is_call;
-    frame_id frame = map_get(&framer->by_kernel_address, key);
+    frame_id frame = map_get(&symbolizer->by_kernel_address, key);
     if (frame)
         return frame;
-    struct profile *profile = framer->profile;
-    struct kernel_symbols *kernel = &framer->knowledge->kernel;
+    struct profile *profile = symbolizer->profile;
+    struct kernel_symbols *kernel = &symbolizer->registry->kernel;
     struct kernel_place place = kernel_symbols_find(kernel, address);
     struct module module = {.path = profile_intern(profile, place.module), .kind = BINARY_KERNEL};
     if (place.is_core) {
@@ -190,6 +191,6 @@ frame_id framer_kernel_address(struct framer *framer, uint64_t address, bool is_
     struct function function = {place.start, row_set_intern(&profile->modules, module)};
     function.symbol = profile_intern(profile, place.symbol);
     frame = intern_frame(profile, function, address, is_call);
-    map_set(&framer->by_kernel_address, key, frame);
+    map_set(&symbolizer->by_kernel_address, key, frame);
     return frame;
 }

@@ -7,9 +7,9 @@
 #include "process/processes.h"
 #include "profile/profile.h"
 
-struct framer {
+struct symbolizer {
     struct profile *profile;
-    struct knowledge *knowledge;
+    struct code_registry *registry;
     struct late_names *late_names; /* NULL where names cannot follow their frames */
     VECTOR(frame_id) by_site;
     VECTOR(module_id) by_binary;
@@ -19,20 +19,21 @@ struct framer {
 };
 
 /** Forget all ids, after the profile or the sites have started afresh. It stays usable. */
-void framer_deinit(struct framer *framer);
-module_id framer_module(struct framer *framer, const struct binary *binary);
-/** For framer_site() alone. @p process and @p sample are for code whose name depends on them. */
-frame_id framer_name_site(struct framer *framer, uint32_t id, const struct process *process,
-                          const struct record *sample);
+void symbolizer_deinit(struct symbolizer *symbolizer);
+module_id symbolizer_module(struct symbolizer *symbolizer, const struct binary *binary);
+/** For symbolizer_site() alone. @p process and @p sample are for code whose name depends on them.
+ */
+frame_id symbolizer_name_site(struct symbolizer *symbolizer, uint32_t id,
+                              const struct process *process, const struct record *sample);
 /** A frame at a process address, from a recorded call chain. It need not be mapped. */
-frame_id framer_address(struct framer *framer, uint64_t address, bool is_call,
-                        const struct process *process, const struct record *sample);
-frame_id framer_kernel_address(struct framer *framer, uint64_t address, bool is_call);
+frame_id symbolizer_address(struct symbolizer *symbolizer, uint64_t address, bool is_call,
+                            const struct process *process, const struct record *sample);
+frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t address, bool is_call);
 
-static inline frame_id framer_site(struct framer *framer, uint32_t site,
-                                   const struct process *process, const struct record *sample)
+static inline frame_id symbolizer_site(struct symbolizer *symbolizer, uint32_t site,
+                                       const struct process *process, const struct record *sample)
 {
-    if (LIKELY(site < framer->by_site.count && framer->by_site.items[site]))
-        return framer->by_site.items[site];
-    return framer_name_site(framer, site, process, sample);
+    if (LIKELY(site < symbolizer->by_site.count && symbolizer->by_site.items[site]))
+        return symbolizer->by_site.items[site];
+    return symbolizer_name_site(symbolizer, site, process, sample);
 }

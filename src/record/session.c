@@ -120,7 +120,7 @@ static struct error *add_source(struct session *session, const struct record_set
     struct source *source = vector_at(&session->sources, session->sources.count);
     TRY(source_open(source, settings,
                     &(struct source_context){&session->profile,
-                                             session->settings.knowledge,
+                                             session->settings.registry,
                                              {session, take_sample, take_change, take_loss},
                                              &session->queued_bytes,
                                              session->launch,
@@ -189,7 +189,7 @@ static struct error *write_pending(struct session *session, bool is_last)
         return NULL;
     pass_on_sorted(session);
     SCOPED(buffer) struct buffer names = {0};
-    late_names_settle(&session->late_names, &session->settings.knowledge->jit, &session->profile,
+    late_names_settle(&session->late_names, &session->settings.registry->jit, &session->profile,
                       is_last, &names);
     writer_add_late_names(session->writer, buffer_span(&names));
     struct error *error = is_last ? writer_finish(session->writer) : writer_flush(session->writer);
@@ -201,7 +201,7 @@ static struct error *write_pending(struct session *session, bool is_last)
 static struct error *flush(struct session *session)
 {
     session->flush_ns = monotonic_ns() + FLUSH_PERIOD_NS;
-    knowledge_trim(session->settings.knowledge);
+    code_registry_trim(session->settings.registry);
     bool ends_segment = session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
                                             session->profile.threads.count > SEGMENT_THREADS);
     TRY(write_pending(session, false));
@@ -394,15 +394,15 @@ bool session_wants_clearing(const struct session *session)
     return monotonic_ns() >= session->clear_ns;
 }
 
-void sessions_clear(struct session *const *sessions, size_t count, struct knowledge *knowledge)
+void sessions_clear(struct session *const *sessions, size_t count, struct code_registry *registry)
 {
     for (size_t i = 0; i < count; i++) {
         vector_each (source, &sessions[i]->sources)
             pipeline_drop_binaries(source->pipeline);
         plan_clearing(sessions[i]);
     }
-    knowledge_deinit(knowledge);
-    knowledge_init(knowledge, NULL);
+    code_registry_deinit(registry);
+    code_registry_init(registry, NULL);
     malloc_trim(0);
 }
 

@@ -11,7 +11,7 @@
 
 struct session_settings {
     const struct record_settings *record;
-    struct knowledge *knowledge;
+    struct code_registry *registry;
     const char *output;  /* NULL to write nothing; see session_forget() */
     struct sink watcher; /* sees what is recorded */
     /* Where `record` is an array. Its first has the command, the clock and the duration of all. */
@@ -47,8 +47,8 @@ void session_forget(struct session *session);
 MUST_CHECK struct error *session_rotate(struct session *session, const char *path);
 /** Whether a source's clear period has passed. The owner must then call sessions_clear(). */
 bool session_wants_clearing(const struct session *session);
-/** Drop the binaries, rules and parsed mappings of all @p sessions that share @p knowledge. */
-void sessions_clear(struct session *const *sessions, size_t count, struct knowledge *knowledge);
+/** Drop the binaries, rules and parsed mappings of all @p sessions that share @p registry. */
+void sessions_clear(struct session *const *sessions, size_t count, struct code_registry *registry);
 /**
  * Drain the rings and finish the file, if that can still be written. Then end the command, unless
  * it ended by itself and there is no @p request.

@@ -47,7 +47,7 @@ struct error *source_open(struct source *source, const struct record_settings *s
     if (has_kernel_frames)
         note_hidden_kernel(profile);
     source->pipeline = pipeline_create(&(struct pipeline_settings){
-        profile, context->knowledge, context->sink, arch_native_machine(), .is_live = true,
+        profile, context->registry, context->sink, arch_native_machine(), .is_live = true,
         .clock = settings->clock, .scope = &settings->scope, .has_kernel_frames = has_kernel_frames,
         .late_names = context->late_names, .only_counts = settings->source.only_counts,
         .no_kernel_frames = settings->source.no_kernel_frames,

@@ -15,7 +15,7 @@ struct source {
 /** What the sources of a session share. It outlives them. */
 struct source_context {
     struct profile *profile;
-    struct knowledge *knowledge;
+    struct code_registry *registry;
     struct sink sink;
     atomic_size_t *queued_bytes;
     const struct launch *launch;   /* NULL for the source that is to launch the command */

@@ -62,14 +62,14 @@ TEST(the_verdict_is_taken_again_after_exec_and_for_a_reused_pid)
     const int32_t child = INT32_MAX; /* /proc knows no such process. */
     SCOPED(profile) struct profile profile;
     profile_init(&profile);
-    SCOPED(knowledge) struct knowledge knowledge;
-    knowledge_init(&knowledge, NULL);
+    SCOPED(code_registry) struct code_registry registry;
+    code_registry_init(&registry, NULL);
     SCOPED(scope) struct scope scope = {0};
     vector_push(&scope.cmdlines, program_invocation_short_name);
     struct seen seen = {0};
     OWNED(pipeline)
     struct pipeline *pipeline = pipeline_create(&(struct pipeline_settings){
-        &profile, &knowledge, {&seen, see_sample, see_change}, .is_live = true, .scope = &scope});
+        &profile, &registry, {&seen, see_sample, see_change}, .is_live = true, .scope = &scope});
 
     pipeline_meet(pipeline, getpid(), true);
     push(pipeline, RECORD_FORK, child);
