@@ -94,6 +94,7 @@ def test_a_pulled_file_gives_way_to_a_better_one_and_another_build_is_refused():
 
     compile_program(original, "scenes.c", "-O1")
     shutil.copy(original, app)
+    Path(f"{in_tree(app)}.~1~").unlink()
     output = symfs(*REMOTE, "--search", "out", env=env)
     assert missing(output) == {str(app): "on the target it is another build"}
     assert output.splitlines()[-1].startswith("missing")
@@ -224,3 +225,58 @@ def test_bad_input_gets_one_line_and_makes_no_tree():
         done = sonde("symfs", *words.split(), status=status)
         assert cause in done.stderr and done.stderr.count("\n") == 1
     assert not Path("tree").exists()
+
+
+@pytest.mark.parametrize("flags", [(), ("-Wl,--build-id=none",)], ids=["build id", "code hash"])
+def test_earlier_builds_are_kept_and_found(flags):
+    app, kept = Path("a[p]p").absolute(), {}
+    for level in "123":
+        compile_program(app, "scenes.c", "-g", f"-O{level}", *flags)
+        kept[level] = app.read_bytes()
+        record(app, "chain", "0.1", output=level)
+        assert not missing(symfs(level))
+    app.unlink()
+    assert [Path(f"{in_tree(app)}{end}").read_bytes() for end in (".~1~", ".~2~", "")] == list(
+        kept.values())
+    Path(f"{in_tree(app)}.~1~").unlink()
+    for level in "23":
+        assert "scenes.c" in sonde("script", "--json", "--symfs", "tree", "-i", level).stdout
+        assert not missing(symfs(level))
+        assert_second_run_moves_nothing(level)
+    assert "scenes.c" not in sonde("script", "--json", "--symfs", "tree", "-i", "1").stdout
+
+
+def test_perf_finds_an_earlier_build():
+    app = compile_program(Path("app").absolute(), "scenes.c")
+    perf_files.perf_record("old", "-e", "cpu-clock:u", "--", app, "chain", "0.1")
+    symfs("old")
+    compile_program(app, "scenes.c", "-Dleaf=needle")
+    record(app, "chain", "0.1")
+    symfs()
+    Path("tree").rename("moved")
+    assert "[.] leaf" in run("perf", "report", "-i", "old", "--symfs", Path("moved").absolute(),
+                             "--stdio", "--sort", "symbol").stdout
+
+
+def test_a_pulled_copy_outlives_the_link_that_replaced_it():
+    app, original = shipped()
+    record(app, "chain", "0.1")
+    symfs()
+    pulled = app.read_bytes()
+    symfs("--search", "out")
+    original.unlink()
+    app.unlink()
+    assert not missing(symfs()) and Path(f"{in_tree(app)}.~1~").read_bytes() == pulled
+
+
+def test_an_earlier_apk_is_kept(scenes):
+    handmade([f"{Path.cwd()}/base.apk!/libgame.so"])
+    env, contents = loopback(), []
+    for version in "12":
+        with zipfile.ZipFile("base.apk", "w") as archive:
+            archive.write(scenes, "libgame.so")
+            archive.writestr("version", version)
+        contents.append(Path("base.apk").read_bytes())
+        symfs(*REMOTE, env=env)
+    apk = in_tree(Path("base.apk").absolute())
+    assert [Path(f"{apk}.~1~").read_bytes(), apk.read_bytes()] == contents

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <glob.h>
+
 void places_add_rooted(struct places *places, const struct file_search *search, const char *path)
 {
     if (search->live_pid)
@@ -74,6 +76,25 @@ void places_add_perf_cache(struct places *places, const struct file_search *sear
     add_by_id(places, search->symfs, "", id, suffix);
     add_by_id(places, getenv("PERF_BUILDID_DIR"), "", id, suffix);
     add_by_id(places, getenv("HOME"), "/.debug", id, suffix);
+}
+
+char *places_backup_path(const char *path, unsigned number)
+{
+    return string_format("%s.~%u~", path, number);
+}
+
+void places_add_backups(struct places *places, const char *path)
+{
+    /* The user may have deleted some, so a gap is not the end. */
+    SCOPED(buffer) struct buffer pattern = {0};
+    for (; *path; path++)
+        buffer_put_format(&pattern, "%s%c", strchr("\\*?[", *path) ? "\\" : "", *path);
+    buffer_put_text(&pattern, ".~[1-9]*~");
+    glob_t found = {0};
+    if (glob(buffer_text(&pattern), 0, NULL, &found) == 0)
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            vector_push(places, string_copy(found.gl_pathv[i]));
+    globfree(&found);
 }
 
 void places_deinit(struct places *places)

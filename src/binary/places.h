@@ -30,4 +30,8 @@ void places_add_build_id(struct places *places, const struct file_search *search
 /** The @p item of @p id in perf's build-id cache: "elf", "debug", "vdso" or "kallsyms". */
 void places_add_perf_cache(struct places *places, const struct file_search *search,
                            const struct build_id *id, const char *item);
+/** The numbered backups of @p path, in which `sonde symfs` keeps earlier builds. */
+void places_add_backups(struct places *places, const char *path);
+/** The path of one of them. They count from 1. The caller frees it. */
+char *places_backup_path(const char *path, unsigned number);
 void places_deinit(struct places *places);

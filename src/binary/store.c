@@ -311,9 +311,26 @@ static struct binary *try_process(struct hunt *hunt)
     return try_places(hunt, &places);
 }
 
+static struct binary *try_backups(struct hunt *hunt, const char *symfs)
+{
+    const char *separator = strstr(hunt->path, APK_SEPARATOR);
+    size_t length = separator ? (size_t)(separator - hunt->path) : strlen(hunt->path);
+    OWNED_MEMORY char *file = string_format("%s%.*s", symfs, (int)length, hunt->path);
+    SCOPED(places) struct places places = {0};
+    places_add_backups(&places, file);
+    struct binary *binary = NULL;
+    vector_each (place, &places)
+        if ((binary = try_file(hunt, *place, separator ? separator + strlen(APK_SEPARATOR) : NULL,
+                               LEAD_OTHER)))
+            break;
+    return binary;
+}
+
 static struct binary *try_symfs(struct hunt *hunt, const struct file_search *search)
 {
     struct binary *binary = try_under(hunt, search->symfs, LEAD_SYMFS);
+    if (!binary && is_identified(hunt->query))
+        binary = try_backups(hunt, search->symfs);
     SCOPED(places) struct places places = {0};
     if (!binary && is_identified(hunt->query))
         places_add_simpleperf(&places, search, &hunt->query->build_id, hunt->path);

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "binary/places.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -72,8 +73,22 @@ static struct error *draft_init(struct draft *draft, const struct sandbox *sandb
     return NULL;
 }
 
-static struct error *draft_commit(struct draft *draft)
+/* Returns the first unused name of a numbered backup. */
+static char *backup_name(const struct draft *draft)
 {
+    for (unsigned number = 1;; number++) {
+        OWNED_MEMORY char *name = places_backup_path(draft->name, number);
+        struct stat status;
+        if (fstatat(draft->directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+            return MOVE(name);
+    }
+}
+
+static struct error *draft_commit(struct draft *draft, bool keeps_backup)
+{
+    OWNED_MEMORY char *backup = keeps_backup ? backup_name(draft) : NULL;
+    if (backup && renameat(draft->directory, draft->name, draft->directory, backup) < 0)
+        return error_errno("cannot keep the earlier build in the tree");
     if (renameat(draft->directory, draft->temporary, draft->directory, draft->name) < 0)
         return error_errno("cannot put it in the tree");
     free(MOVE(draft->temporary));
@@ -89,7 +104,8 @@ static void draft_deinit(struct draft *draft)
 }
 
 struct error *sandbox_write(const struct sandbox *sandbox, const char *path, mode_t mode,
-                            struct error *(*fill)(void *context, int fd), void *context)
+                            bool keeps_backup, struct error *(*fill)(void *context, int fd),
+                            void *context)
 {
     SCOPED(draft) struct draft draft = {-1};
     TRY(draft_init(&draft, sandbox, path));
@@ -98,14 +114,15 @@ struct error *sandbox_write(const struct sandbox *sandbox, const char *path, mod
     if (fd < 0)
         return error_errno("cannot make a file in the tree");
     TRY(fill(context, fd));
-    return draft_commit(&draft);
+    return draft_commit(&draft, keeps_backup);
 }
 
-struct error *sandbox_link(const struct sandbox *sandbox, const char *path, const char *target)
+struct error *sandbox_link(const struct sandbox *sandbox, const char *path, const char *target,
+                           bool keeps_backup)
 {
     SCOPED(draft) struct draft draft = {-1};
     TRY(draft_init(&draft, sandbox, path));
     if (symlinkat(target, draft.directory, draft.temporary) < 0)
         return error_errno("cannot make a symbolic link in the tree (--copy needs none)");
-    return draft_commit(&draft);
+    return draft_commit(&draft, keeps_backup);
 }

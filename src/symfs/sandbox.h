@@ -19,8 +19,12 @@ void sandbox_deinit(struct sandbox *sandbox);
 
 /** Refuse a path that is not absolute, or has `..` in it. The functions below do so too. */
 MUST_CHECK struct error *sandbox_check_path(const char *path);
-/** Make or replace the file at @p path with what @p fill writes to a descriptor. */
+/**
+ * Make or replace the file at @p path with what @p fill writes to a descriptor. With
+ * @p keeps_backup, the file that is there becomes a numbered backup.
+ */
 MUST_CHECK struct error *sandbox_write(const struct sandbox *sandbox, const char *path, mode_t mode,
+                                       bool keeps_backup,
                                        struct error *(*fill)(void *context, int fd), void *context);
 MUST_CHECK struct error *sandbox_link(const struct sandbox *sandbox, const char *path,
-                                      const char *target);
+                                      const char *target, bool keeps_backup);

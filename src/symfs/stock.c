@@ -1,11 +1,16 @@
 #include "symfs/stock.h"
 
+#include "binary/places.h"
+
 #include <errno.h>
 #include <sys/stat.h>
 
 #define KALLSYMS_PLACE "/kallsyms"
 #define VMLINUX_PLACE "/vmlinux"
 #define ARCHIVE_MEMBER ".apk!/"
+
+/* Private, since it gives away where the kernel lies. */
+enum { KALLSYMS_MODE = 0600 };
 
 struct transfer {
     const struct stock *stock;
@@ -19,12 +24,17 @@ static char *path_in_tree(const struct stock *stock, const char *place)
     return string_format("%s%s", stock->tree->root, place);
 }
 
-/* Where perf, gdb and Sonde all look for a file by its build id. */
-static char *place_by_id(const struct build_id *id)
+static char *place_in_id_tree(const char *tree, const struct build_id *id, const char *suffix)
 {
     char hex[BUILD_ID_TEXT_SIZE];
     build_id_format(id, hex);
-    return string_format("/usr/lib/debug/.build-id/%.2s/%s.debug", hex, hex + 2);
+    return string_format("%s/.build-id/%.2s/%s%s", tree, hex, hex + 2, suffix);
+}
+
+/* Where perf, gdb and Sonde all look for a file by its build id. */
+static char *place_by_id(const struct build_id *id)
+{
+    return place_in_id_tree("/usr/lib/debug", id, ".debug");
 }
 
 /* False if an earlier need has it. */
@@ -44,23 +54,99 @@ static struct error *fill(void *context, int fd)
     return NULL;
 }
 
-static struct error *put_local(struct stock *stock, const char *place, const char *source,
-                               bool copies)
+/*
+ * Whether the file at @p place may be the last copy of a build, once @p identity takes its place.
+ * A link to the same build is no copy: the next compilation changes what it leads to.
+ */
+static bool needs_backup(const struct stock *stock, const char *place,
+                         const struct identity *identity, bool becomes_link)
 {
-    TRY(copies ? sandbox_write(stock->tree, place, 0666, fill,
-                               &(struct transfer){stock, .source = source})
-               : sandbox_link(stock->tree, place, source));
-    stock->tell(stock->context, copies ? OUTCOME_COPIED : OUTCOME_LINKED, place, source);
+    OWNED_MEMORY char *path = path_in_tree(stock, place);
+    struct stat status;
+    if (lstat(path, &status) < 0 || S_ISDIR(status.st_mode))
+        return false;
+    SCOPED(elf_file) struct elf_file present = {0};
+    if (!elf_file_init(&present, path, !identity->build_id.size))
+        return S_ISREG(status.st_mode);
+    return !identity_matches(identity, &present.identity) ||
+           (becomes_link && S_ISREG(status.st_mode));
+}
+
+/* perf knows nothing of backups, but follows a link by build id. */
+static struct error *link_backups(const struct stock *stock, const char *place,
+                                  const struct identity *current)
+{
+    OWNED_MEMORY char *path = path_in_tree(stock, place);
+    SCOPED(places) struct places backups = {0};
+    places_add_backups(&backups, path);
+    vector_each (backup, &backups) {
+        SCOPED(elf_file) struct elf_file file = {0};
+        if (!elf_file_init(&file, *backup, false) || !file.identity.build_id.size ||
+            identity_matches(current, &file.identity))
+            continue;
+        OWNED_MEMORY char *by_id = place_by_id(&file.identity.build_id);
+        OWNED_MEMORY char *by_id_path = path_in_tree(stock, by_id);
+        OWNED_MEMORY char *target =
+            string_format("../../../../..%s", *backup + strlen(stock->tree->root));
+        if (access(by_id_path, F_OK) < 0)
+            TRY(sandbox_link(stock->tree, by_id, target, false));
+    }
     return NULL;
 }
 
-static struct error *pull(struct stock *stock, const char *place, const char *path, mode_t mode,
-                          uint64_t content_hash)
+static struct error *put_local(struct stock *stock, const char *place,
+                               const struct elf_file *source, bool copies)
 {
-    TRY(sandbox_write(stock->tree, place, mode, fill,
-                      &(struct transfer){stock, stock->connection, path, content_hash}));
+    bool keeps_backup = needs_backup(stock, place, &source->identity, !copies);
+    TRY(copies ? sandbox_write(stock->tree, place, 0666, keeps_backup, fill,
+                               &(struct transfer){.stock = stock, .source = source->path})
+               : sandbox_link(stock->tree, place, source->path, keeps_backup));
+    stock->tell(stock->context, copies ? OUTCOME_COPIED : OUTCOME_LINKED, place, source->path);
+    return keeps_backup ? link_backups(stock, place, &source->identity) : NULL;
+}
+
+static struct identity identity_from(const struct file_facts *facts)
+{
+    return (struct identity){.build_id = facts->build_id, .code_hash = facts->code_hash};
+}
+
+static struct error *pull(struct stock *stock, const char *place, const char *path,
+                          const struct file_facts *facts)
+{
+    struct identity identity = identity_from(facts);
+    bool keeps_backup = needs_backup(stock, place, &identity, false);
+    TRY(sandbox_write(stock->tree, place, 0666, keeps_backup, fill,
+                      &(struct transfer){.stock = stock,
+                                         .connection = stock->connection,
+                                         .source = path,
+                                         .content_hash = facts->content_hash}));
     stock->tell(stock->context, OUTCOME_PULLED, place, NULL);
-    return NULL;
+    return keeps_backup ? link_backups(stock, place, &identity) : NULL;
+}
+
+/* Whether a backup of @p place is that build, and --search has nothing better. */
+static bool keep_backup(struct stock *stock, const char *place, const struct identity *identity)
+{
+    const struct elf_file *offer = shelf_find(stock->shelf, identity, true);
+    OWNED_MEMORY char *path = path_in_tree(stock, place);
+    SCOPED(elf_file) struct elf_file present = {0};
+    if (elf_file_init(&present, path, !identity->build_id.size) &&
+        identity_matches(identity, &present.identity))
+        return false;
+    SCOPED(places) struct places backups = {0};
+    places_add_backups(&backups, path);
+    vector_each (backup, &backups) {
+        SCOPED(elf_file) struct elf_file file = {0};
+        struct stat status;
+        if (!elf_file_init(&file, *backup, !identity->build_id.size) ||
+            !identity_matches(identity, &file.identity) ||
+            (offer && offer->richness > file.richness) ||
+            (stock->copies && lstat(*backup, &status) == 0 && S_ISLNK(status.st_mode)))
+            continue;
+        stock->tell(stock->context, OUTCOME_KEPT, *backup + strlen(stock->tree->root), NULL);
+        return true;
+    }
+    return false;
 }
 
 static bool keep_if_equal(struct stock *stock, const char *place, uint64_t content_hash)
@@ -85,9 +171,9 @@ static struct error *keep_or_improve(struct stock *stock, const char *place,
     struct stat status;
     *is_done = true;
     if (offer && offer->richness > (is_present ? present.richness : STRIPPED))
-        return put_local(stock, place, offer->path, stock->copies);
+        return put_local(stock, place, offer, stock->copies);
     if (is_present && stock->copies && lstat(path, &status) == 0 && S_ISLNK(status.st_mode))
-        return put_local(stock, place, present.path, true);
+        return put_local(stock, place, &present, true);
     if (is_present)
         stock->tell(stock->context, OUTCOME_KEPT, place, NULL);
     *is_done = is_present;
@@ -117,11 +203,6 @@ static struct error *describe(struct stock *stock, const struct need *need, cons
     return error_wrap(files_describe(NULL, stock->signals, path, facts), "on this machine");
 }
 
-static struct identity identity_from(const struct file_facts *facts)
-{
-    return (struct identity){facts->build_id, facts->code_hash};
-}
-
 static struct error *pull_build(struct stock *stock, const struct need *need, const char *place,
                                 const struct identity *identity)
 {
@@ -131,7 +212,7 @@ static struct error *pull_build(struct stock *stock, const struct need *need, co
     if (!identity_matches(identity, &found))
         return error_new("on %s it is another build",
                          stock->connection ? "the target" : "this machine");
-    return pull(stock, place, need->path, 0666, facts.content_hash);
+    return pull(stock, place, need->path, &facts);
 }
 
 static bool is_fatal(const struct stock *stock, const struct error *error)
@@ -158,8 +239,8 @@ static struct error *stock_build(struct stock *stock, const struct need *need, c
     SCOPED(elf_file) struct elf_file copy = {0};
     if (!offer && need->copy && elf_file_init(&copy, need->copy, true) &&
         identity_matches(identity, &copy.identity))
-        return put_local(stock, place, copy.path, true);
-    return offer ? put_local(stock, place, offer->path, stock->copies) : MOVE(error);
+        return put_local(stock, place, &copy, true);
+    return offer ? put_local(stock, place, offer, stock->copies) : MOVE(error);
 }
 
 static struct error *stock_debug_file(struct stock *stock, const struct identity *identity)
@@ -176,9 +257,7 @@ static struct error *stock_archive(struct stock *stock, const struct need *need,
         return NULL;
     struct file_facts facts;
     TRY(describe(stock, &(struct need){.is_from_here = need->is_from_here}, path, &facts));
-    return keep_if_equal(stock, path, facts.content_hash)
-               ? NULL
-               : pull(stock, path, path, 0666, facts.content_hash);
+    return keep_if_equal(stock, path, facts.content_hash) ? NULL : pull(stock, path, path, &facts);
 }
 
 static struct error *stock_member(struct stock *stock, const struct need *need, const char *mark)
@@ -218,6 +297,8 @@ static struct error *stock_one(struct stock *stock, const struct need *need)
     if (!identity_is_known(&identity))
         return stock_archive(stock, need, need->path);
     TRY(stock_debug_file(stock, &identity));
+    if (keep_backup(stock, need->path, &identity))
+        return NULL;
     if (take_place(stock, need->path))
         return stock_build(stock, need, need->path, &identity);
     if (!identity.build_id.size)
@@ -248,6 +329,27 @@ struct error *stock_binaries(struct stock *stock, struct needs *needs)
     return NULL;
 }
 
+static struct error *copy_kallsyms(void *context, int fd)
+{
+    OWNED_MEMORY char *path = path_in_tree(context, KALLSYMS_PLACE);
+    SCOPED(buffer) struct buffer text = {0};
+    TRY(file_read(path, &text));
+    return fd_write_all(fd, buffer_span(&text)) ? NULL : error_errno("cannot copy it");
+}
+
+/* Readers look here first, so it serves this kernel's recordings after the next kernel's came. */
+static struct error *store_kallsyms_by_id(struct stock *stock, const struct build_id *id)
+{
+    if (!id->size)
+        return NULL;
+    OWNED_MEMORY char *place = place_in_id_tree("", id, KALLSYMS_PLACE);
+    OWNED_MEMORY char *path = path_in_tree(stock, place);
+    OWNED_MEMORY char *source = path_in_tree(stock, KALLSYMS_PLACE);
+    return files_content_hash(path) == files_content_hash(source)
+               ? NULL
+               : sandbox_write(stock->tree, place, KALLSYMS_MODE, false, copy_kallsyms, stock);
+}
+
 static struct error *stock_kallsyms(struct stock *stock, const struct need *kernel)
 {
     struct file_facts facts;
@@ -258,10 +360,15 @@ static struct error *stock_kallsyms(struct stock *stock, const struct need *kern
     if (is_checked && !build_id_matches(&kernel->identity.build_id, &facts.build_id))
         return error_new("%s runs another kernel",
                          stock->connection ? "the target" : "this machine");
-    /* Private, since it gives away where the kernel lies. */
-    return keep_if_equal(stock, KALLSYMS_PLACE, facts.content_hash)
-               ? NULL
-               : pull(stock, KALLSYMS_PLACE, KALLSYMS_PATH, 0600, 0);
+    if (!keep_if_equal(stock, KALLSYMS_PLACE, facts.content_hash)) {
+        TRY(sandbox_write(stock->tree, KALLSYMS_PLACE, KALLSYMS_MODE, false, fill,
+                          &(struct transfer){.stock = stock,
+                                             .connection = stock->connection,
+                                             .source = KALLSYMS_PATH}));
+        stock->tell(stock->context, OUTCOME_PULLED, KALLSYMS_PLACE, NULL);
+    }
+    return store_kallsyms_by_id(stock,
+                                facts.build_id.size ? &facts.build_id : &kernel->identity.build_id);
 }
 
 struct error *stock_kernel(struct stock *stock, const struct needs *needs)
