@@ -17,6 +17,9 @@ from configs import STACKS, config, fault, touched, wait_for
 from recording import NOBODY, ordinary_user
 from support import (IS_ROOT, ROOT, SONDE, TIMEOUT, compile_program, need, read_samples, run, sonde,
                      sonde_json)
+from test_pyroscope import server as pyroscope_fixture, total
+
+pyroscope = pyroscope_fixture
 
 # Few enough for the rings that an ordinary user may lock.
 PAGES = 3
@@ -201,6 +204,79 @@ def test_the_limit_on_disk_takes_pushed_files_first():
                                         "dropped": dropped}
             assert ("removed 2 old files" in end(child)) == bool(dropped)
         assert sorted(os.listdir("out")) == [names[index] for index in kept] + ["mine.sonde"]
+
+
+def old_files(*states, size):
+    os.mkdir("out")
+    names = [f"a-2026010{day}T000000.000000Z{state}.sonde" for day, state in enumerate(states, 1)]
+    for name in names:
+        with Path("out", name).open("wb") as file:
+            file.truncate(size)
+    return names
+
+
+def test_by_default_an_archive_is_kept_and_only_pushed_files_make_room(target):
+    if shutil.disk_usage(".").free < 2 << 30:
+        pytest.skip("the disk is nearly full")
+    names = old_files("", ".pushed", ".refused", "", size=1 << 30)
+    with daemon() as child:
+        start("s", target)
+        session("stop", "s")
+        assert sorted(os.listdir("out"))[:-1] == names
+        start("s", target)
+        grown = files("s", ".open")[0]
+        os.truncate(grown, 3 << 30)
+        session("stop", "s")
+        assert listed()["disk"]["dropped"] == 0
+        end(child)
+    assert sorted(os.listdir("out"))[:-2] == [names[0], *names[2:]]
+
+
+def test_a_nearly_full_disk_stops_the_growth_and_spares_the_rest(target):
+    if not IS_ROOT:
+        pytest.skip("only root can mount a small disk")
+    os.mkdir("out")
+    fill = """mount -t tmpfs -o size=20M none out && for day in 1 2 3 4 5 6 7 8 9; do
+                  head -c 2200000 /dev/zero > out/a-2026010${day}T000000.000000Z.sonde
+              done && exec "$@" """
+    with daemon(before=["unshare", "-m", "sh", "-c", fill, "-"]) as child:
+        out = Path(f"/proc/{child.pid}/cwd/out")
+        assert listed()["disk"]["bytes"] == 9 * 2200000
+        start("s", target)
+        os.truncate(next(out.glob("s-*")), 700000)
+        session("stop", "s")
+        assert listed()["disk"]["dropped"] == 1 and not list(out.glob("a-20260101*"))
+        assert "nearly full" in end(child)
+
+
+def test_labels_stay_with_their_recording_and_nothing_goes_untried(target, pyroscope):
+    for version in "41", "4&2 %":
+        with daemon("--label", f"version={version}", "--label=host=h") as child:
+            start("s", target, "--rotate-size", "1")
+            fault(target, PAGES)
+            wait_for(lambda: sessions()["s"]["files"] > 1)
+            fault(target, PAGES)
+            end(child)
+    with daemon() as child:
+        start("unlabelled", target)
+        fault(target, PAGES)
+        end(child)
+    shutil.copytree("out", "copy")
+    count = sonde_json("info", *files(".*"))["samples"]
+    with daemon("--label=version=43", "--push", pyroscope.url, "--max-disk=1") as child:
+        wait_for(lambda: not listed()["push"]["waiting"])
+        assert listed()["disk"]["dropped"] == 0 and total(pyroscope) == count
+        end(child)
+    assert {name for name, _, _ in pyroscope.accepted} == {
+        "sonde{host=h,version=41}", "sonde{host=h,version=4&2 %}",
+        f"sonde{{host={socket.gethostname()}}}"}
+
+    copies = sorted(Path("copy").glob("s-*"))
+    pyroscope.accepted.clear()
+    sonde("push", "--to", pyroscope.url, "-l", "service_name=shop", "--host=i", copies[0])
+    assert {name for name, _, _ in pyroscope.accepted} == {"shop{host=i,version=41}"}
+    Path("joined").write_bytes(b"".join(path.read_bytes() for path in copies))
+    assert "different labels" in sonde("push", "--to", pyroscope.url, "joined", status=1).stderr
 
 
 def test_files_wait_while_the_server_is_down(target, tmp_path_factory):

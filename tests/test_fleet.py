@@ -9,7 +9,7 @@ from pathlib import Path
 import clickhouse
 import pytest
 from recording import record
-from support import compile_program, sonde, sonde_json
+from support import SONDE, compile_program, run, sonde, sonde_json
 
 HOSTILE = "x' OR 1=1 --\\\t\"é&since=0"
 
@@ -60,6 +60,19 @@ def test_a_file_that_has_grown_replaces_its_prefix(server, scenes):
     assert sonde_json("info", "prefix")["samples"]
     sonde("push", "--to", server.url("grown"), "prefix", "sonde.data", "prefix")
     assert folded(server.url("grown")) == folded("sonde.data")
+    assert "longer copy" in sonde("push", "--to", server.url("grown"), "-l", "v=2", "prefix",
+                                  status=1).stderr
+    assert not folded(server.url("grown") + "?v=2")
+
+
+def test_a_push_with_other_labels_replaces_the_earlier_one(server, recordings):
+    url = server.url("mended")
+    for wrong, right in ("prod", "prdo"), ("prdo", "prod"), ("prod", "prdo"):
+        sonde("push", "--to", url, "-l", f"env={right}", "--host", right, recordings[0])
+        assert folded(f"{url}?env={right}&host={right}") == folded(url) == folded(recordings[0])
+        assert not folded(f"{url}?env={wrong}")
+    server.query("OPTIMIZE TABLE mended.samples")
+    assert folded(f"{url}?env=prdo") == folded(url) == folded(recordings[0])
 
 
 def test_labels_hosts_and_times_choose_samples_and_stay_data(server, recordings):
@@ -125,6 +138,34 @@ def test_tls_and_credentials(server, recordings):
     sonde("push", "--to", url, recordings[0], env={**trusting, "SONDE_CREDENTIALS_FILE": "secret"})
     by_variables = {**trusting, "SONDE_USER": "guarded", "SONDE_PASSWORD": clickhouse.PASSWORD}
     assert folded(url, env=by_variables) == folded(recordings[0])
+
+
+def test_the_ca_file_replaces_the_systems_authorities(server, recordings):
+    if run("unshare", "-rm", "true", status=None).returncode:
+        pytest.skip("the system's authorities can be changed only in a mount namespace")
+    Path("system").mkdir()
+    shutil.copy(server.certificate, "system/test.pem")
+    run("openssl", "rehash", "system")
+    shutil.copy(server.certificate, "system/ca-certificates.crt")
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-subj", "/CN=other",
+        "-keyout", "key", "-out", "other")
+    push = ["unshare", "-rm", "sh", "-c", 'mount --bind system /etc/ssl/certs && exec "$@"', "-",
+            SONDE, "push", "--to", f"clickhouses://127.0.0.1:{server.https}/tls", recordings[0]]
+    run(*push)
+    assert "certificate" in run(*push, env={**os.environ, "SONDE_CA_FILE": "other"},
+                                status=1).stderr
+
+
+@pytest.mark.parametrize("ending", [
+    "?password=hidden", "?env=a&user=hidden", "?PassWord=hidden", "?p%61ssword=hidden",
+    "?password%3Dhidden", "&password=hidden", "?a=b;api_key=hidden", "#access_token=hidden"])
+def test_credentials_in_a_url_are_refused_unseen(server, recordings, ending):
+    url = server.url("whole") + ending
+    for arguments in (["report", url], ["diff", recordings[0], url], ["push", "--to", url, "a"],
+                      ["info", url.replace("clickhouse", "http")],
+                      ["daemon", "--socket=s", "--dir=d", "--push", url]):
+        done = sonde(*arguments, status=2)
+        assert "SONDE_PASSWORD" in done.stderr and "hidden" not in done.stdout + done.stderr
 
 
 @pytest.mark.parametrize("arguments, status, cause", [

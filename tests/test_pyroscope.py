@@ -148,3 +148,34 @@ def test_a_refused_profile_is_not_worth_retrying(server, scenes):
     server.script = [422]
     failed = json.loads(sonde("push", "--json", "--to", server.url, "sonde.data", status=1).stdout)
     assert not failed["retry"] and "said 422" in failed["error"]
+
+
+def push(server, *options, **run_options):
+    return json.loads(sonde("push", "--json", "--to", server.url, *options, "sonde.data",
+                            **run_options).stdout)
+
+
+def test_a_push_that_differs_is_sent_or_refused_and_never_counts_twice(server, scenes, monkeypatch):
+    record(scenes, "chain", "0.05")
+    count, first = sonde_json("info")["samples"], ["--host=h", "-l", "env=prdo", "-l", "v=1"]
+    assert push(server, *first)["sent"]
+    again = push(server, "-l", "v=1", "-l", "env=prdo", "-l", "host=h")
+    assert again["pushed"] and not again["sent"]
+    assert "nothing was sent" in sonde("push", "--to", server.url, *first, "sonde.data").stderr
+    mended = ["--host=h", "-l", "env=prod", "-l", "v=1"]
+    for options in mended, first[1:], first[:3], [*first, "-l", "more=1"]:
+        refused = push(server, *options, status=1)
+        assert not (refused["pushed"] or refused["sent"] or refused["retry"])
+        assert "sonde{host=h,env=prdo,v=1}" in refused["error"]
+    assert total(server) == count
+    assert push(server, *first, "-l", "service_name=shop")["sent"]
+    assert push(server, *mended, "--force")["sent"]
+    assert not push(server, *mended, "--force")["sent"] and not push(server, *mended)["sent"]
+    monkeypatch.setenv("SONDE_USER", "another")
+    assert "another" not in push(server, *first, status=1)["error"].replace("use another", "")
+    monkeypatch.setenv("SONDE_TENANT", "another")
+    assert push(server, *first)["sent"]
+    totals = defaultdict(int)
+    for name, headers, samples in server.accepted:
+        totals[name, headers["X-Scope-OrgID"]] += samples
+    assert list(totals.values()) == [count] * 4

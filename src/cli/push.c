@@ -1,24 +1,32 @@
 #include "base/json.h"
-#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/options.h"
 #include "fleet/clickhouse.h"
 #include "fleet/pyroscope.h"
 
 struct push_options {
-    const char *url, *host;
+    const char *url;
     label_list labels;
-    bool json;
+    char *host_label;
+    bool force, json;
+};
+
+struct push_result {
+    bool has_sent, may_pass;
 };
 
 static struct error *parse_label(const char *text, void *target)
 {
-    struct push_options *options = target;
     TRY(label_check(text));
-    if (text_starts_with(text, "host="))
-        options->host = text + strlen("host=");
-    else
-        vector_push(&options->labels, text);
+    vector_push((label_list *)target, text);
+    return NULL;
+}
+
+static struct error *parse_host(const char *text, void *target)
+{
+    char **label = target;
+    free(*label);
+    *label = string_format("host=%s", text);
     return NULL;
 }
 
@@ -27,8 +35,9 @@ static struct error *parse_label(const char *text, void *target)
 static const struct option_spec specs[] = {
     {"to", 0, "URL", option_text, AT(url),
      "clickhouse://HOST:PORT/DB or pyroscope://HOST:PORT; +https for TLS"},
-    {"label", 'l', "KEY=VALUE", parse_label, 0, "add a label"},
-    {"host", 0, "NAME", option_text, AT(host), "in place of the host that made the recording"},
+    {"label", 'l', "KEY=VALUE", parse_label, AT(labels), "add a label, or replace the recording's"},
+    {"host", 0, "NAME", parse_host, AT(host_label), "in place of the host that made the recording"},
+    {"force", 0, NULL, option_flag, AT(force), "send what Pyroscope has under other labels"},
     {"json", 0, NULL, option_flag, AT(json),
      "print what became of each file, one JSON object a line"},
     {0},
@@ -37,16 +46,22 @@ static const struct option_spec specs[] = {
 static void push_options_deinit(struct push_options *options)
 {
     vector_free(&options->labels);
+    free(options->host_label);
 }
 
 static struct error *push_file(const struct server *server, const struct push_options *options,
-                               const char *path, bool *may_pass)
+                               const char *path, struct push_result *result)
 {
     SCOPED(batch) struct batch batch = {0};
-    TRY(batch_init(&batch, path, options->host, &options->labels));
-    struct error *error = server->kind == SERVER_CLICKHOUSE ? clickhouse_push(server, &batch)
-                                                            : pyroscope_push(server, &batch);
-    *may_pass = error && server_error_may_pass(error);
+    TRY(batch_init(&batch, path, &options->labels));
+    struct error *error;
+    if (server->kind == SERVER_CLICKHOUSE) {
+        error = clickhouse_push(server, &batch);
+        result->has_sent = !error && batch.file_samples;
+    } else {
+        error = pyroscope_push(server, &batch, options->force, &result->has_sent);
+    }
+    result->may_pass = error && server_error_may_pass(error);
     return error_wrap(error, "%s", path);
 }
 
@@ -62,18 +77,22 @@ static struct error *run_push(int argc, char **argv, int *status)
     TRY(server_init(&server, options.url));
     if (*server.query)
         return error_usage("give labels with --label, not in the URL");
+    if (options.host_label)
+        vector_push(&options.labels, options.host_label);
 
     for (char **path = files.items; *path; path++) {
-        bool may_pass = false;
-        OWNED(error) struct error *error = push_file(&server, &options, *path, &may_pass);
+        struct push_result result = {0};
+        OWNED(error) struct error *error = push_file(&server, &options, *path, &result);
         if (error) {
             cli_say("%s", error->message);
             *status = STATUS_FAILURE;
+        } else if (!result.has_sent && !options.json) {
+            cli_say("%s: nothing was sent, as it has no samples that the server lacks", *path);
         }
         if (options.json)
-            json_write_line(json_pack("{so sb sb so}", "file", json_text(*path), "pushed", !error,
-                                      "retry", may_pass, "error",
-                                      json_text(error ? error->message : NULL)),
+            json_write_line(json_pack("{so sb sb sb so}", "file", json_text(*path), "pushed",
+                                      !error, "sent", result.has_sent, "retry", result.may_pass,
+                                      "error", json_text(error ? error->message : NULL)),
                             stdout);
     }
     return NULL;

@@ -7,8 +7,6 @@
 enum {
     MOST_RUNNING = 32,
     MOST_JOBS = 64,
-    /* Open files cannot be removed, so together they get only this part of the limit on disk. */
-    OPEN_FILES_PART = 4,
 };
 
 struct daemon {
@@ -52,7 +50,7 @@ static struct error *start_job(struct daemon *daemon, json_t *request, json_t *r
     if (count_running(daemon) == MOST_RUNNING)
         return error_new("a daemon is limited to %d sessions", MOST_RUNNING);
     daemon->has_knowledge = true;
-    TRY(job_start(request, daemon->spool, &daemon->registry, &job));
+    TRY(job_start(request, daemon->spool, &daemon->registry, &daemon->settings->labels, &job));
     if (!earlier && daemon->jobs.count == MOST_JOBS)
         for (earlier = daemon->jobs.items; (*earlier)->session;)
             earlier++;
@@ -88,7 +86,7 @@ static struct error *stop_job(struct daemon *daemon, json_t *request, json_t *re
 static json_t *describe_pushing(const struct daemon *daemon)
 {
     const size_t *counts = daemon->spool->counts;
-    if (!daemon->settings->push.url)
+    if (!daemon->settings->push_url)
         return json_null();
     return json_pack("{so so so}", "waiting", json_count(counts[SPOOL_CLOSED]), "refused",
                      json_count(counts[SPOOL_REFUSED]), "error",
@@ -104,7 +102,7 @@ static void list_jobs(const struct daemon *daemon, json_t *reply)
     json_object_set_new(reply, "sessions", jobs);
     json_object_set_new(reply, "disk",
                         json_pack("{so so so}", "bytes", json_count(spool->bytes), "limit",
-                                  json_count(spool->settings.most_bytes), "dropped",
+                                  json_count(spool_limit(spool)), "dropped",
                                   json_count(spool->dropped)));
     json_object_set_new(reply, "push", describe_pushing(daemon));
 }
@@ -132,10 +130,12 @@ struct error *daemon_create(const struct daemon_settings *settings, struct daemo
     OWNED(daemon) struct daemon *daemon = NEW(struct daemon);
     daemon->settings = settings;
     code_registry_init(&daemon->registry, NULL);
-    TRY(spool_create(&(struct spool_settings){settings->directory, settings->most_disk_bytes,
-                                              settings->push.url, settings->log},
+    TRY(spool_create(&(struct spool_settings){.directory = settings->directory,
+                                              .max_bytes = settings->max_disk_bytes,
+                                              .is_pushed = settings->push_url,
+                                              .log = settings->log},
                      &daemon->spool));
-    daemon->pusher = (struct pusher){&settings->push, daemon->spool, -1};
+    daemon->pusher = (struct pusher){.url = settings->push_url, .spool = daemon->spool, .fd = -1};
     TRY(control_create(settings->socket_path, handle, daemon, &daemon->control));
     *out = MOVE(daemon);
     return NULL;
@@ -169,7 +169,7 @@ static void trim_disk(struct daemon *daemon)
 static void step_jobs(struct daemon *daemon)
 {
     size_t running = count_running(daemon);
-    uint64_t most_bytes = daemon->settings->most_disk_bytes / OPEN_FILES_PART / MAX(running, 1);
+    uint64_t most_bytes = spool_max_open_bytes(daemon->spool) / MAX(running, 1);
     vector_each (job, &daemon->jobs)
         if ((*job)->session)
             job_step(*job, most_bytes);
@@ -197,8 +197,8 @@ struct error *daemon_run(struct daemon *daemon, int stop_fd)
     OWNED_VECTOR poll_list polled = {0};
     do {
         clear_if_due(daemon);
-        trim_disk(daemon);
         pusher_step(&daemon->pusher);
+        trim_disk(daemon);
         wait_for_work(daemon, stop_fd, &polled);
         step_jobs(daemon);
         control_step(daemon->control, polled.items + 1);

@@ -3,12 +3,14 @@
 
 #include "base/json.h"
 #include "daemon/pusher.h"
+#include "fleet/labels.h"
 
 /** What it points to must outlive the daemon. */
 struct daemon_settings {
     const char *socket_path, *directory;
-    uint64_t most_disk_bytes;
-    struct push_settings push;
+    uint64_t max_disk_bytes; /* or SPOOL_NO_LIMIT */
+    const char *push_url;    /* NULL to push nothing */
+    label_list labels;       /* of what this run records */
     daemon_log *log;
 };
 

@@ -73,7 +73,7 @@ static void begin_file(struct job *job)
 }
 
 struct error *job_start(json_t *request, struct spool *spool, struct code_registry *registry,
-                        struct job **out)
+                        const label_list *labels, struct job **out)
 {
     OWNED(job) struct job *job = NEW(struct job);
     job->spool = spool;
@@ -87,6 +87,7 @@ struct error *job_start(json_t *request, struct spool *spool, struct code_regist
     TRY(session_create(&(struct session_settings){job->plan.sources.items, registry, path,
                                                   .source_count = job->plan.sources.count},
                        &job->session));
+    labels_store(session_profile(job->session), labels);
     TRY(session_start(job->session));
     begin_file(job);
     *out = MOVE(job);

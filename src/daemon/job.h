@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "config/plan.h"
 #include "daemon/spool.h"
+#include "fleet/labels.h"
 #include "record/session.h"
 
 struct job {
@@ -24,9 +25,10 @@ struct job {
     size_t notes_logged;
 };
 
-/** Start a session as a "start" request describes it. */
+/** Start a session as a "start" request describes it. Each of its files holds @p labels. */
 MUST_CHECK struct error *job_start(json_t *request, struct spool *spool,
-                                   struct code_registry *registry, struct job **out);
+                                   struct code_registry *registry, const label_list *labels,
+                                   struct job **out);
 /** The monotonic time at which job_step() is due, even if its session has no work. */
 uint64_t job_due_ns(const struct job *job);
 /** Record, rotate, and end if it is time. A file is also closed once it has @p most_bytes. */

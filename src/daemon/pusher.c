@@ -28,7 +28,7 @@ static const struct spool_file *next_file(const struct pusher *pusher)
 
 uint64_t pusher_due_ns(const struct pusher *pusher)
 {
-    bool has_work = pusher->settings->url && pusher->spool->counts[SPOOL_CLOSED];
+    bool has_work = pusher->url && pusher->spool->counts[SPOOL_CLOSED];
     return pusher->pid || has_work ? pusher->due_ns : UINT64_MAX;
 }
 
@@ -54,24 +54,14 @@ static int spawn(const char *const *words, int output, int32_t *pid)
 static struct error *start_child(struct pusher *pusher)
 {
     OWNED_MEMORY char *path = spool_path(pusher->spool, pusher->stem, SPOOL_CLOSED);
-    OWNED_VECTOR VECTOR(const char *) words = {0};
-    const char *head[] = {"sonde", "push", "--json", "--to", pusher->settings->url};
-    for (size_t i = 0; i < ARRAY_COUNT(head); i++)
-        vector_push(&words, head[i]);
-    vector_each (label, &pusher->settings->labels) {
-        vector_push(&words, "--label");
-        vector_push(&words, *label);
-    }
-    vector_push(&words, "--");
-    vector_push(&words, path);
-    vector_push(&words, NULL);
+    const char *words[] = {"sonde", "push", "--json", "--to", pusher->url, "--", path, NULL};
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno("cannot run sonde push");
     OWNED_FD int reading = ends[0], writing = ends[1];
     fcntl(reading, F_SETFL, O_NONBLOCK);
-    errno = spawn(words.items, writing, &pusher->pid);
+    errno = spawn(words, writing, &pusher->pid);
     if (errno)
         return error_errno("cannot run sonde push");
     pusher->fd = fd_move(&reading);
@@ -93,6 +83,7 @@ static void back_off(struct pusher *pusher, const char *why)
     struct spool_file *file = spool_find(pusher->spool, pusher->stem);
     if (file)
         file->failed_pushes++;
+    pusher->spool->is_push_failing = true;
     pusher->pause_ns = MIN(MAX(pusher->pause_ns * 2, FIRST_PAUSE_NS), LONGEST_PAUSE_NS);
     /* Machines that lost their server together should not all return together. */
     uint64_t now = monotonic_ns(), pause_ns = pusher->pause_ns;
@@ -114,6 +105,7 @@ static void settle(struct pusher *pusher, enum spool_state state, const char *wh
     else if (pusher->last_error)
         pusher->spool->settings.log("pushing works again");
     free(MOVE(pusher->last_error));
+    pusher->spool->is_push_failing = false;
     pusher->due_ns = pusher->pause_ns = 0;
 }
 

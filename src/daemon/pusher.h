@@ -4,14 +4,9 @@
 #include "base/buffer.h"
 #include "daemon/spool.h"
 
-struct push_settings {
-    const char *url;             /* NULL to push nothing */
-    VECTOR(const char *) labels; /* KEY=VALUE */
-};
-
 /** Set the first two members and `fd` to -1, and leave the rest zero. */
 struct pusher {
-    const struct push_settings *settings;
+    const char *url; /* NULL to push nothing */
     struct spool *spool;
     int fd; /* the child's output, to poll; -1 while there is no child */
 

@@ -12,9 +12,12 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 
 #define STAMP_FORM "-00000000T000000.000000Z"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+#define DEFAULT_SOFT_LIMIT (UINT64_C(1) << 30)
+#define MAX_DISK_RESERVE (UINT64_C(1) << 30)
 
 enum { STAMP_LENGTH = sizeof STAMP_FORM - 1, LONGEST_NAME = 64, US_PER_SECOND = 1000000 };
 
@@ -150,6 +153,11 @@ struct error *spool_create(const struct spool_settings *settings, struct spool *
     vector_each (file, &spool->files)
         if (file->state == SPOOL_OPEN)
             spool_mark(spool, file, SPOOL_CLOSED);
+    spool->soft_limit = spool->hard_limit = settings->max_bytes;
+    /* What is above the default was kept on purpose, by a run that had a limit of its own. */
+    if (settings->max_bytes == SPOOL_NO_LIMIT)
+        spool->soft_limit =
+            DEFAULT_SOFT_LIMIT + (spool->bytes > DEFAULT_SOFT_LIMIT ? spool->bytes : 0);
     return NULL;
 }
 
@@ -191,22 +199,68 @@ static size_t remove_oldest(struct spool *spool, enum spool_state state, uint64_
     return count - kept;
 }
 
+uint64_t spool_limit(const struct spool *spool)
+{
+    return MIN(spool->soft_limit, spool->hard_limit);
+}
+
+uint64_t spool_max_open_bytes(const struct spool *spool)
+{
+    /* They cannot be removed, so they get only a part. */
+    bool has_limit = spool->settings.max_bytes != SPOOL_NO_LIMIT;
+    return MIN(spool->hard_limit, has_limit ? UINT64_MAX : DEFAULT_SOFT_LIMIT) / 4;
+}
+
+/*
+ * The limit is fixed when the disk first runs low. If it followed the free space, another program
+ * that fills the disk would drive every recording out.
+ */
+static void watch_disk(struct spool *spool, uint64_t open_bytes)
+{
+    struct statvfs disk;
+    if (spool->settings.max_bytes != SPOOL_NO_LIMIT || fstatvfs(spool->fd, &disk) < 0)
+        return;
+    uint64_t available = (uint64_t)disk.f_bavail * disk.f_frsize;
+    if (available >= MIN((uint64_t)disk.f_blocks * disk.f_frsize / 10, MAX_DISK_RESERVE)) {
+        spool->hard_limit = SPOOL_NO_LIMIT;
+    } else if (spool->hard_limit == SPOOL_NO_LIMIT) {
+        spool->hard_limit = spool->bytes + open_bytes + available / 2;
+        spool->settings.log("the disk is nearly full: recordings are limited to %" PRIu64 " bytes",
+                            spool->hard_limit);
+    }
+}
+
+static bool has_removable(const struct spool *spool, enum spool_state state, uint64_t open_bytes)
+{
+    if (state == SPOOL_CLOSED && spool->settings.is_pushed && !spool->is_push_failing)
+        return false;
+    uint64_t limit = state == SPOOL_PUSHED ? spool_limit(spool) : spool->hard_limit;
+    return spool->counts[state] && spool->bytes + open_bytes > limit;
+}
+
+/* Returns how many files it removed. */
+static size_t trim_state(struct spool *spool, enum spool_state state, uint64_t open_bytes)
+{
+    if (!has_removable(spool, state, open_bytes))
+        return 0;
+    /* Somebody may have taken files away. A little more is freed, so that this look is rare. */
+    scan(spool, false);
+    if (!has_removable(spool, state, open_bytes))
+        return 0;
+    uint64_t limit = state == SPOOL_PUSHED ? spool_limit(spool) : spool->hard_limit;
+    uint64_t room = limit - MIN(open_bytes, limit);
+    return remove_oldest(spool, state, room - MIN(room, DEFAULT_SOFT_LIMIT) / 10);
+}
+
 void spool_trim(struct spool *spool, uint64_t open_bytes)
 {
-    uint64_t room = spool->settings.most_bytes - MIN(open_bytes, spool->settings.most_bytes);
-    if (spool->bytes <= room)
-        return;
-    /* Somebody may have taken files away. A tenth more is freed, so that this look is rare. */
-    scan(spool, false);
-    if (spool->bytes <= room)
-        return;
-    uint64_t goal = room - room / 10;
-    remove_oldest(spool, SPOOL_PUSHED, goal);
-    if (spool->bytes <= room)
-        return;
-    size_t dropped = remove_oldest(spool, SPOOL_REFUSED, goal);
-    dropped += remove_oldest(spool, SPOOL_CLOSED, goal);
+    watch_disk(spool, open_bytes);
+    trim_state(spool, SPOOL_PUSHED, open_bytes);
+    size_t dropped = trim_state(spool, SPOOL_REFUSED, open_bytes);
+    dropped += trim_state(spool, SPOOL_CLOSED, open_bytes);
     spool->dropped += dropped;
-    spool->settings.log("the limit on disk is reached: removed %zu old file%s%s", dropped,
-                        text_plural(dropped), spool->settings.is_pushed ? ", never pushed" : "");
+    if (dropped)
+        spool->settings.log("the limit on disk is reached: removed %zu old file%s%s", dropped,
+                            text_plural(dropped),
+                            spool->settings.is_pushed ? ", never pushed" : "");
 }

@@ -17,10 +17,12 @@ struct spool_file {
     uint32_t failed_pushes;
 };
 
+#define SPOOL_NO_LIMIT UINT64_MAX
+
 struct spool_settings {
     const char *directory;
-    uint64_t most_bytes;
-    bool is_pushed; /* so a closed file that is removed is a loss */
+    uint64_t max_bytes; /* or SPOOL_NO_LIMIT */
+    bool is_pushed;     /* so a closed file that is removed is a loss */
     daemon_log *log;
 };
 
@@ -30,6 +32,9 @@ struct spool {
     uint64_t bytes, dropped;         /* the latter counts files that were removed unpushed */
     size_t counts[SPOOL_STATE_COUNT];
     uint64_t last_stamp_us;
+    /* Above the first, pushed files are removed. Above the second, any are. */
+    uint64_t soft_limit, hard_limit;
+    bool is_push_failing; /* set by the pusher: files that wait are kept until it is */
     int fd;
 };
 
@@ -48,5 +53,9 @@ void spool_close(struct spool *spool, const char *stem);
 /** NULL if it has been removed. Valid until the spool changes. */
 struct spool_file *spool_find(struct spool *spool, const char *stem);
 void spool_mark(struct spool *spool, struct spool_file *file, enum spool_state state);
-/** Remove files, pushed ones first, until they fit the limit together with @p open_bytes. */
+/** The size above which some files are removed. */
+uint64_t spool_limit(const struct spool *spool);
+/** How large the open files may grow together. */
+uint64_t spool_max_open_bytes(const struct spool *spool);
+/** Remove files, pushed ones first, until they fit the limits together with @p open_bytes. */
 void spool_trim(struct spool *spool, uint64_t open_bytes);

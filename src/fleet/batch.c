@@ -1,7 +1,6 @@
 #include "fleet/batch.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "profile/reader.h"
 
 #include <xxhash.h>
@@ -13,19 +12,6 @@ struct builder {
     size_t known_properties;
     uint64_t wall_offset_ns, shard_count, shard_chosen;
 };
-
-struct error *label_check(const char *text)
-{
-    static const char *const reserved[] = {"since=", "until=", "step="};
-    size_t key_length =
-        strspn(text, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.");
-    if (!key_length || text[key_length] != '=')
-        return error_usage("'%s' is not KEY=VALUE, with a key of letters, digits, _ and .", text);
-    for (size_t i = 0; i < ARRAY_COUNT(reserved); i++)
-        if (text_starts_with(text, reserved[i]))
-            return error_usage("the key of '%s' has a meaning of its own in a query", text);
-    return NULL;
-}
 
 static void builder_deinit(struct builder *builder)
 {
@@ -126,20 +112,18 @@ static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
     return batch->profile.damage ? error_new("%s", batch->profile.damage) : NULL;
 }
 
-struct error *batch_init(struct batch *batch, const char *path, const char *host,
-                         const label_list *labels)
+struct error *batch_init(struct batch *batch, const char *path, const label_list *labels)
 {
-    *batch = (struct batch){path, .labels = labels};
+    *batch = (struct batch){.path = path};
     TRY(mapped_file_open(&batch->file, path));
     if (!recording_recognise(batch->file.span))
         return error_new(
             "%s is not a Sonde recording, and only those say when and where they were made", path);
     TRY(add_up(batch, 0, UINT64_MAX));
     const char *own_host = profile_property(&batch->profile, "host") ?: "";
-    batch->host = string_copy(host ?: own_host);
     batch->id = XXH3_64bits_withSeed(own_host, strlen(own_host), batch->first_wall_ns) ^
                 hash_mix(profile_number(&batch->profile, "start_wall_ns", 0));
-    return NULL;
+    return error_wrap(label_set_init(&batch->series, &batch->profile, labels), "%s", path);
 }
 
 struct error *batch_select(struct batch *batch, uint64_t first, uint64_t end)
@@ -154,5 +138,5 @@ void batch_deinit(struct batch *batch)
 {
     forget_samples(batch);
     mapped_file_deinit(&batch->file);
-    free(batch->host);
+    label_set_deinit(&batch->series);
 }

@@ -2,14 +2,9 @@
 #pragma once
 
 #include "base/file.h"
-#include "profile/profile.h"
+#include "fleet/labels.h"
 
 enum { BATCH_STEP_SECONDS = 10 };
-
-typedef VECTOR(const char *) label_list; /* each is KEY=VALUE */
-
-/** Refuse a label that could not be asked for later. */
-MUST_CHECK struct error *label_check(const char *text);
 
 struct batch_key {
     uint32_t time; /* the Unix time at which its stretch begins */
@@ -34,12 +29,11 @@ struct batch {
     VECTOR(struct batch_counts) counts; /* by key */
     uint64_t id; /* the same for every copy of the recording, and for every prefix with a sample */
     uint64_t first_wall_ns;
-    char *host;
-    const label_list *labels;
+    struct label_set series;
 };
 
-/** @p host is NULL for the one in the recording. @p path and @p labels must outlive the batch. */
-MUST_CHECK struct error *batch_init(struct batch *batch, const char *path, const char *host,
+/** @p labels join the recording's own. @p path must outlive the batch. */
+MUST_CHECK struct error *batch_init(struct batch *batch, const char *path,
                                     const label_list *labels);
 /** Start afresh with the file's sample records from @p first up to @p end. The id holds. */
 MUST_CHECK struct error *batch_select(struct batch *batch, uint64_t first, uint64_t end);

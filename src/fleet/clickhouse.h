@@ -6,7 +6,10 @@
 
 #define CLICKHOUSE_LOST "lost:" /* as a row's stop, followed by the cause */
 
-/** Create the tables if they are missing, and store a batch. Doing it twice stores it once. */
+/** Append a string for a query. It is in hexadecimal, so no text can become part of the SQL. */
+void clickhouse_put_literal(struct buffer *out, const char *text);
+
+/** Create the tables if they are missing, and store a batch in place of any earlier push of it. */
 MUST_CHECK struct error *clickhouse_push(const struct server *server, const struct batch *batch);
 
 /** Which of a fleet's samples to read. The URL's query adds to it. */

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 
+#include <inttypes.h>
 #include <xxhash.h>
 #include <zlib.h>
 
@@ -66,7 +67,8 @@ static struct error *send_rows(struct pusher *pusher)
     OWNED_MEMORY char *statement =
         string_format("INSERT INTO `%s`.%s FORMAT RowBinary", pusher->server->path, pusher->table);
     SCOPED(buffer) struct buffer target = {0}, answer = {0};
-    buffer_put_text(&target, "/?insert_distributed_sync=1&query=");
+    /* A replicated table would drop a push that goes back to earlier labels, as a repeat. */
+    buffer_put_text(&target, "/?insert_distributed_sync=1&insert_deduplicate=0&query=");
     url_put_encoded(&target, statement);
     struct request request = {
         buffer_text(&target), {"Content-Encoding: deflate"}, {compressed, size}};
@@ -161,13 +163,18 @@ static void put_sample(struct pusher *pusher, const struct batch_key *key, const
 
     buffer_put_uint(rows, key->time, 4);
     buffer_put_uint(rows, batch->id, 8);
-    put_string(rows, batch->host);
-    buffer_put_uleb(rows, batch->labels->count);
-    vector_each (label, batch->labels)
+    put_string(rows, batch->series.host);
+    buffer_put_uleb(rows, batch->series.labels.count);
+    vector_each (label, &batch->series.labels)
         put_string(rows, *label);
     buffer_put_uint(rows, counts.samples, 8);
     buffer_put_uint(rows, counts.period, 8);
     buffer_put_uint(rows, counts.weight, 4);
+}
+
+static uint32_t first_step(const struct batch *batch)
+{
+    return batch->first_wall_ns / NS_PER_SECOND / BATCH_STEP_SECONDS * BATCH_STEP_SECONDS;
 }
 
 static struct error *push_samples(struct pusher *pusher)
@@ -180,8 +187,7 @@ static struct error *push_samples(struct pusher *pusher)
                    batch->counts.items[i]);
         TRY(end_row(pusher));
     }
-    struct batch_key at_start = {batch->first_wall_ns / NS_PER_SECOND / BATCH_STEP_SECONDS *
-                                 BATCH_STEP_SECONDS};
+    struct batch_key at_start = {.time = first_step(batch)};
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT && at_start.time; cause++) {
         OWNED_MEMORY char *stop = string_format(CLICKHOUSE_LOST "%s", loss_name(cause));
         if (batch->profile.losses[cause])
@@ -191,10 +197,51 @@ static struct error *push_samples(struct pusher *pusher)
     return send_rows(pusher);
 }
 
+static void put_other_labels_query(struct buffer *query, const char *database,
+                                   const struct batch *batch)
+{
+    buffer_put_format(
+        query,
+        "SELECT sum(samples) FROM `%s`.samples FINAL WHERE time >= toDateTime(%" PRIu32
+        ") AND recording = %" PRIu64 " AND stop NOT LIKE '" CLICKHOUSE_LOST
+        "%%' AND NOT (length(labels) = %zu AND host = ",
+        database, first_step(batch), batch->id, batch->series.labels.count);
+    clickhouse_put_literal(query, batch->series.host);
+    vector_each (label, &batch->series.labels) {
+        buffer_put_text(query, " AND has(labels, ");
+        clickhouse_put_literal(query, *label);
+        buffer_put_text(query, ")");
+    }
+    buffer_put_text(query, ") FORMAT RowBinary");
+}
+
+/* The row with more samples wins, so a prefix would change the labels of only some rows. */
+static struct error *check_longer_copy(const struct server *server, const struct batch *batch)
+{
+    SCOPED(buffer) struct buffer query = {0}, answer = {0};
+    put_other_labels_query(&query, server->path, batch);
+    OWNED(error)
+    struct error *error =
+        server_post(server, &(struct request){.target = "/", .body = buffer_span(&query)}, &answer);
+    /* There may be no table yet, or no right to read it. The insert reports any other refusal. */
+    if (error)
+        return error->code ? NULL : MOVE(error);
+    struct cursor row = cursor_over(buffer_span(&answer));
+    uint64_t stored = cursor_u64(&row), own = 0;
+    vector_each (counts, &batch->counts)
+        own += counts->samples;
+    if (answer.count == sizeof stored && stored > own)
+        return error_usage("a longer copy of it was pushed with other labels: push that one");
+    return NULL;
+}
+
 /* In this order, so that a reader never finds a sample without its stack. */
 struct error *clickhouse_push(const struct server *server, const struct batch *batch)
 {
     SCOPED(pusher) struct pusher pusher = {server, batch};
+    if (!batch->file_samples)
+        return NULL;
+    TRY(check_longer_copy(server, batch));
     TRY(push_functions(&pusher));
     TRY(push_stacks(&pusher));
     return push_samples(&pusher);

@@ -23,8 +23,7 @@ static void fleet_reader_deinit(struct fleet_reader *reader)
     map_deinit(&reader->stacks_by_id);
 }
 
-/* In hexadecimal, no text can become part of the query. */
-static void put_literal(struct buffer *out, const char *text)
+void clickhouse_put_literal(struct buffer *out, const char *text)
 {
     OWNED_MEMORY char *hex = memory_new(strlen(text) * 2 + 1, 1);
     text_hex((struct span){(const uint8_t *)text, strlen(text)}, hex);
@@ -60,7 +59,7 @@ static struct error *require(struct fleet_reader *reader, const char *setting)
     }
     bool is_host = text_starts_with(setting, "host=");
     buffer_put_text(&reader->condition, is_host ? " AND equals(host, " : " AND has(labels, ");
-    put_literal(&reader->condition, is_host ? equals + 1 : setting);
+    clickhouse_put_literal(&reader->condition, is_host ? equals + 1 : setting);
     buffer_put_text(&reader->condition, ")");
     return NULL;
 }

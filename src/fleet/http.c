@@ -47,8 +47,11 @@ static void set_options(void *curl, CURL *handle, const struct server *server, s
     SET(LOW_SPEED_LIMIT, 1L);
     SET(LOW_SPEED_TIME, (long)SILENT_SECONDS);
     SET(USERPWD, server->credentials);
-    if (getenv("SONDE_CA_FILE"))
+    if (getenv("SONDE_CA_FILE")) {
         SET(CAINFO, getenv("SONDE_CA_FILE"));
+        /* libcurl also trusts a directory that is built in. */
+        SET(CAPATH, (const char *)NULL);
+    }
 }
 
 struct error *server_post(const struct server *server, const struct request *request,

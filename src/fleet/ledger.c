@@ -34,7 +34,27 @@ static void remove_old_ledgers(const char *directory)
     closedir(listing);
 }
 
-struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t recording)
+/* An entry is an instalment, the name of its series, and a NUL. */
+static void read_entries(struct ledger *ledger, struct buffer *file)
+{
+    const char *bytes = buffer_text(file);
+    size_t at = 0;
+    ledger->is_new = true;
+    while (at + sizeof(struct instalment) <= file->count) {
+        const char *series = bytes + at + sizeof(struct instalment);
+        if (strcmp(series, ledger->series) == 0) {
+            memcpy(&ledger->current, bytes + at, sizeof ledger->current);
+            ledger->is_new = false;
+            break;
+        }
+        vector_push(&ledger->other_series, string_copy(series));
+        at += sizeof(struct instalment) + strlen(series) + 1;
+    }
+    ledger->offset = at;
+}
+
+struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t recording,
+                          const char *series)
 {
     OWNED_MEMORY char *directory = directory_path();
     TRY(error_wrap(directory_prepare(directory, 0700),
@@ -44,20 +64,29 @@ struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t re
         string_format("%s/%016" PRIx64, directory,
                       (uint64_t)XXH3_64bits_withSeed(server, strlen(server), recording));
     ledger->fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
-    if (ledger->fd < 0 || flock(ledger->fd, LOCK_EX) < 0 ||
-        read(ledger->fd, &ledger->current, sizeof ledger->current) < 0)
+    if (ledger->fd < 0 || flock(ledger->fd, LOCK_EX) < 0)
         return error_errno("cannot note what is pushed in %s", directory);
+    SCOPED(buffer) struct buffer file = {0};
+    TRY(file_read(path, &file));
+    ledger->series = series;
+    read_entries(ledger, &file);
     return NULL;
 }
 
 struct error *ledger_save(const struct ledger *ledger)
 {
-    if (pwrite(ledger->fd, &ledger->current, sizeof ledger->current, 0) != sizeof ledger->current)
+    SCOPED(buffer) struct buffer entry = {0};
+    buffer_put(&entry, &ledger->current, sizeof ledger->current);
+    buffer_put(&entry, ledger->series, strlen(ledger->series) + 1);
+    if (pwrite(ledger->fd, entry.items, entry.count, ledger->offset) != (ssize_t)entry.count)
         return error_errno("cannot note what is pushed");
     return NULL;
 }
 
 void ledger_deinit(struct ledger *ledger)
 {
+    vector_each (series, &ledger->other_series)
+        free(*series);
+    vector_free(&ledger->other_series);
     fd_cleanup(&ledger->fd);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/vector.h"
 
 /** A file that grows goes in instalments. Each is a range of its sample records, sent in pieces. */
 struct instalment {
@@ -12,10 +13,16 @@ struct instalment {
 /** Set `fd` to -1 first. While it is open, other pushes of the recording to that server wait. */
 struct ledger {
     int fd;
-    struct instalment current;
+    const char *series;
+    struct instalment current;   /* of that series */
+    bool is_new;                 /* nothing was accepted into it before */
+    VECTOR(char *) other_series; /* if so: those that hold some of it; "" for an unnamed one */
+    uint64_t offset;             /* of the series' entry in the file */
 };
 
-MUST_CHECK struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t recording);
+/** @p series must outlive the ledger. */
+MUST_CHECK struct error *ledger_init(struct ledger *ledger, const char *server, uint64_t recording,
+                                     const char *series);
 /** Note `current` for later pushes. */
 MUST_CHECK struct error *ledger_save(const struct ledger *ledger);
 void ledger_deinit(struct ledger *ledger);

@@ -5,6 +5,8 @@
 #include "export/pprof.h"
 #include "fleet/ledger.h"
 
+#include <xxhash.h>
+
 #define SERVICE_LABEL "service_name="
 
 /* The server's defaults. A piece must also fit the burst that its rate limit allows. */
@@ -14,20 +16,22 @@ enum { HTTP_TOO_MANY_REQUESTS = 429, MOST_ATTEMPTS = 4 };
 struct sender {
     const struct server *server;
     struct buffer target;
+    struct buffer series; /* SERVICE{LABELS}, and for the ledger, the account */
     char *tenant_header;
     struct ledger ledger;
     uint64_t pieces; /* of the instalment so far, whether this push or an earlier one sent them */
+    bool has_sent;
 };
 
 static void sender_deinit(struct sender *sender)
 {
     buffer_deinit(&sender->target);
+    buffer_deinit(&sender->series);
     free(sender->tenant_header);
     ledger_deinit(&sender->ledger);
 }
 
-/* The server's syntax for a series has no way to quote. */
-static struct error *check_value(const char *value)
+struct error *pyroscope_check_value(const char *value)
 {
     OWNED_MEMORY char *clean = text_clean(value, TEXT_FOR_TERMINAL);
     if (value[strcspn(value, "{},=")] || strcmp(clean, value) != 0)
@@ -40,10 +44,10 @@ static struct error *build_target(struct sender *sender, const struct batch *bat
 {
     const char *service = "sonde", *path = sender->server->path;
     SCOPED(buffer) struct buffer labels = {0};
-    TRY(check_value(batch->host));
-    buffer_put_format(&labels, "{host=%s", batch->host);
-    vector_each (label, batch->labels) {
-        TRY(check_value(strchr(*label, '=') + 1));
+    TRY(pyroscope_check_value(batch->series.host));
+    buffer_put_format(&labels, "{host=%s", batch->series.host);
+    vector_each (label, &batch->series.labels) {
+        TRY(pyroscope_check_value(strchr(*label, '=') + 1));
         if (text_starts_with(*label, SERVICE_LABEL))
             service = *label + strlen(SERVICE_LABEL);
         else
@@ -52,11 +56,16 @@ static struct error *build_target(struct sender *sender, const struct batch *bat
     buffer_put_text(&labels, "}");
     buffer_put_format(&sender->target,
                       "%s%s/ingest?format=pprof&spyName=sonde&name=", *path ? "/" : "", path);
-    url_put_encoded(&sender->target, service);
-    url_put_encoded(&sender->target, buffer_text(&labels));
+    buffer_put_format(&sender->series, "%s%s", service, buffer_text(&labels));
+    url_put_encoded(&sender->target, buffer_text(&sender->series));
+    /* A hosted server takes its tenant from the user's name, which is never to be shown. */
+    const char *credentials = sender->server->credentials;
+    if (credentials)
+        buffer_put_format(&sender->series, " of account #%08x",
+                          XXH32(credentials, strcspn(credentials, ":"), 0));
     const char *tenant = getenv("SONDE_TENANT");
     if (tenant && *tenant) {
-        TRY(check_value(tenant));
+        TRY(pyroscope_check_value(tenant));
         sender->tenant_header = string_format("X-Scope-OrgID: %s", tenant);
     }
     return NULL;
@@ -92,6 +101,7 @@ static struct error *send_step(struct sender *sender, const struct tally *tally,
         }
         if (++sender->pieces > sender->ledger.current.accepted_pieces) {
             TRY(post(sender, buffer_span(&body)));
+            sender->has_sent = true;
             sender->ledger.current.accepted_pieces++;
             TRY(ledger_save(&sender->ledger));
         }
@@ -161,13 +171,29 @@ static struct error *send_instalment(struct sender *sender, struct batch *batch)
     return ledger_save(&sender->ledger);
 }
 
-struct error *pyroscope_push(const struct server *server, struct batch *batch)
+/* Nothing can be taken back from the server, and a query adds up all series of a service. */
+static struct error *check_other_series(const struct ledger *ledger)
+{
+    size_t service_size = strcspn(ledger->series, "{") + 1;
+    vector_each (other, &ledger->other_series)
+        if (!**other || strncmp(*other, ledger->series, service_size) == 0)
+            return error_usage(
+                "it was pushed before as %s, which Pyroscope cannot take back, so as "
+                "%s it would count twice; use another service_name, or --force",
+                **other ? *other : "a series that was not noted", ledger->series);
+    return NULL;
+}
+
+struct error *pyroscope_push(const struct server *server, struct batch *batch, bool force,
+                             bool *has_sent)
 {
     SCOPED(sender) struct sender sender = {server, .ledger.fd = -1};
     TRY(build_target(&sender, batch));
     OWNED_MEMORY char *destination = string_format(
         "%s/%s %s", server->base, server->path, sender.tenant_header ? sender.tenant_header : "");
-    TRY(ledger_init(&sender.ledger, destination, batch->id));
+    TRY(ledger_init(&sender.ledger, destination, batch->id, buffer_text(&sender.series)));
+    if (sender.ledger.is_new && !force)
+        TRY(check_other_series(&sender.ledger));
 
     struct instalment *instalment = &sender.ledger.current;
     /* One that was begun keeps its end, so that it falls into the same pieces again. */
@@ -176,7 +202,9 @@ struct error *pyroscope_push(const struct server *server, struct batch *batch)
             instalment->end = batch->file_samples;
         if (instalment->end > batch->file_samples)
             return error_new("a longer copy of it was pushed in part: push that one again");
-        TRY(send_instalment(&sender, batch));
+        struct error *error = send_instalment(&sender, batch);
+        *has_sent = sender.has_sent;
+        TRY(error);
     }
     return NULL;
 }

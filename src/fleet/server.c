@@ -4,6 +4,7 @@
 #include "base/text.h"
 
 #include <ctype.h>
+#include <fnmatch.h>
 #include <stdio.h>
 
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
@@ -30,9 +31,40 @@ static const struct scheme *scheme_of(const char *url)
     return NULL;
 }
 
+static bool is_credential_key(const char *key)
+{
+    static const char *const patterns[] = {
+        "user",    "user?name",     "username",    "login",         "pass",    "pwd",
+        "*passw*", "*secret",       "*token",      "*api?key",      "*apikey", "*access?key",
+        "auth",    "authorization", "credential*", "x-clickhouse-*"};
+    for (size_t i = 0; i < ARRAY_COUNT(patterns); i++)
+        if (fnmatch(patterns[i], key, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+/* Anywhere in it: a URL with a wrong separator would be quoted in an error. */
+static bool has_credentials(const char *url)
+{
+    const char *authority = strstr(url, "://") ? strstr(url, "://") + strlen("://") : url;
+    if (strchr(authority, '@') &&
+        strcspn(authority, "@") < MAX(strcspn(authority, "?"), strcspn(authority, "/=")))
+        return true;
+    OWNED_MEMORY char *settings = string_copy(authority);
+    for (char *rest = settings, *key; (key = strsep(&rest, "/?&;#"));) {
+        url_decode(key);
+        char *value = key;
+        strsep(&value, "=");
+        if (value && is_credential_key(key))
+            return true;
+    }
+    return false;
+}
+
 bool server_is_url(const char *text)
 {
-    return scheme_of(text);
+    /* With a mistyped scheme, it would be printed as the name of a missing file. */
+    return scheme_of(text) || (strstr(text, "://") && has_credentials(text));
 }
 
 static struct error *read_credentials(struct server *server)
@@ -57,7 +89,7 @@ static struct error *read_credentials(struct server *server)
 
 struct error *server_init(struct server *server, const char *url)
 {
-    if (strchr(url, '@') && strcspn(url, "@") < strcspn(url, "?"))
+    if (has_credentials(url))
         return error_usage("a URL must not hold credentials, which others can see: set SONDE_USER "
                            "and SONDE_PASSWORD, or SONDE_CREDENTIALS_FILE");
     const struct scheme *scheme = scheme_of(url);
@@ -97,7 +129,8 @@ void server_deinit(struct server *server)
 bool server_error_may_pass(const struct error *error)
 {
     /* An operator can mend a password or a missing table, but not a profile that was refused. */
-    return error->code != 400 && error->code != 413 && error->code != 422;
+    return error->status != STATUS_USAGE && error->code != 400 && error->code != 413 &&
+           error->code != 422;
 }
 
 void url_put_encoded(struct buffer *out, const char *text)
