@@ -60,6 +60,8 @@ endfunction()
 
 sonde_libraries(libdw libelf libzstd zlib libdeflate liblzma libxxhash jansson minizip)
 target_link_libraries(sonde_core PUBLIC iberty Threads::Threads m)
+# The cache tells versions of the code apart by their build ids.
+target_link_options(sonde_core PUBLIC -Wl,--build-id)
 if(SONDE_SANITIZE)
   target_compile_options(sonde_core PUBLIC -O1 -fsanitize=${SONDE_SANITIZE}
                                            -fno-sanitize-recover=all)

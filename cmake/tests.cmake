@@ -10,6 +10,7 @@ if(SONDE_TESTS)
     target_link_libraries(${name} PRIVATE sonde_core PkgConfig::CMOCKA)
     set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY unit)
     add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name} PROPERTIES ENVIRONMENT SONDE_CACHE_MAX_MB=0)
   endforeach()
 
   foreach(directory bench tests/tools)

@@ -8,6 +8,13 @@ pytest.register_assert_rewrite("support", "recording", "endings")
 os.environ["ASAN_OPTIONS"] = "exitcode=99"
 os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
 os.environ.pop("DEBUGINFOD_URLS", None)
+os.environ.pop("SONDE_CACHE_MAX_MB", None)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def with_scratch_cache(tmp_path_factory):
+    """XDG_CACHE_HOME stays as it is, since the guests are there."""
+    os.environ["SONDE_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @pytest.fixture(autouse=True)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from cache_support import SUFFIX, entries, write_entry, xxh3
 from support import IS_ROOT, compile_program, read_samples, sonde
 from symbol_support import CHAIN, addresses_in, probe, read_chains
 
@@ -92,37 +93,44 @@ def test_the_running_kernels_table_is_kept_and_used_again(monkeypatch):
     if not IS_ROOT or "0000000000000000 T _text" in kallsyms:
         pytest.skip("the kernel's addresses are hidden")
     monkeypatch.setenv("HOME", str(Path.cwd()))
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    monkeypatch.setenv("SONDE_CACHE_DIR", str(Path("cache").absolute()))
     command = ["record", "-F", "5000", "--", "ls", "-lR", "/usr/include"]
     sonde(*command)
     assert_named_as(read_samples("sonde.data", "--no-inline"), kallsyms)
-    [copy] = Path(".cache/sonde").iterdir()
+    [copy] = entries("kallsyms")
     assert copy.stat().st_mode & 0o777 == 0o600
     # As from another boot, and with names that only the copy has.
     rows = [line.split()[:3] for line in kallsyms.splitlines() if not line.endswith("]")]
-    copy.write_text("".join(
+    write_entry(copy, "".join(
         f"{int(address, 16) + MOVED:016x} {kind} {name}{'' if name[0] == '_' else '.kept'}\n"
-        for address, kind, name in rows))
+        for address, kind, name in rows).encode())
     sonde(*command)
     frames = {frame["symbol"] for sample in read_samples("sonde.data", "--no-inline")
               for frame in sample["frames"] if frame["kernel"]}
     assert "vfs_statx.kept" in frames or "iterate_dir.kept" in frames
 
 
-@pytest.mark.parametrize("kept_share", [1, 0.5, 0])
-def test_a_kept_table_names_as_the_whole_table_does(monkeypatch, kept_share):
+@pytest.mark.parametrize("keeper, kept_share", [("perf", 1), ("sonde", 1), ("sonde", 0.5),
+                                                ("sonde", 0)])
+def test_a_kept_table_names_as_the_whole_table_does(monkeypatch, keeper, kept_share):
     """It is searched in place. One that was cut short gives fewer names, and no others."""
     lines = [f"{TEXT:x} T _stext", f"{TEXT:x} T _text"]
     for number in range(1, 300):
-        lines += [f"{TEXT + 16 * number:x} {kind} {kind}{'_' * (number % 40)}{number}"
+        lines += [f"{TEXT + 16 * number:x} {kind} {kind}{'_' * (200 + number % 40)}{number}"
                   for kind in ["t", "tT", "Ttw", "d"][number % 4]]
     text = "\n".join([*lines, f"{TEXT + 16 * 300:x} T _etext", f"{MODULE:x} t write\t[snd]", ""])
     Path("kallsyms").write_text(text)
-    Path("sonde").mkdir()
-    Path("sonde/kallsyms-" + "ab" * 20).write_text(text[:int(len(text) * kept_share)])
     recording = kernel_samples(TEXT + MOVED, range(TEXT + MOVED, TEXT + MOVED + 5000, 5), "ab" * 20)
     whole = leaves(recording, "--kallsyms", "kallsyms")
-    monkeypatch.setenv("XDG_CACHE_HOME", str(Path.cwd()))
+    monkeypatch.setenv("SONDE_CACHE_DIR", str(Path.cwd()))
+    monkeypatch.setenv("PERF_BUILDID_DIR", str(Path.cwd()))
+    kept_text = text[:int(len(text) * kept_share)]
+    if keeper == "sonde":
+        write_entry(Path(f"kallsyms-{'ab' * 20}-{xxh3(b''):016x}{SUFFIX}"), kept_text.encode())
+    else:
+        copy = Path(".build-id/ab", "ab" * 19, "kallsyms")
+        copy.parent.mkdir(parents=True)
+        copy.write_text(kept_text)
     kept = leaves(recording)
     assert all(ours in (theirs, (None, theirs[1])) for ours, theirs in zip(kept, whole))
     named = [sum(symbol is not None for symbol, _ in names) for names in (kept, whole)]

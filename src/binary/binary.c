@@ -43,44 +43,66 @@ bool binary_has_unstripped_symbols(struct binary *binary)
            binary_debug_image(binary);
 }
 
-static void load_symbols(struct binary *binary)
+static struct image *debug_image_for_symbols(struct binary *binary)
 {
-    if (binary->image) {
-        symbols_add_image(&binary->symbols, binary->image);
-        binary->plt = plt_extent(binary->image);
-    }
-    if (!binary->image || !image_has_section(binary->image, ".symtab")) {
-        if (binary_debug_image(binary))
-            symbols_add_image(&binary->symbols, binary->debug_image);
-        else
-            go_table_add_symbols(binary_go_table(binary), &binary->symbols);
-    }
-    symbols_finish(&binary->symbols);
+    bool has_symtab = binary->image && image_has_section(binary->image, ".symtab");
+    return has_symtab ? NULL : binary_debug_image(binary);
 }
 
-const struct symbols *binary_symbols(struct binary *binary)
+static const struct symbols *all_symbols(struct binary *binary)
 {
-    static const struct symbols none;
-    if (!has_source_of_symbols(binary))
-        return &none;
     if (once_begin(&binary->symbols_once)) {
-        load_symbols(binary);
+        struct image *debug = debug_image_for_symbols(binary);
+        if (binary->image)
+            symbols_add_image(&binary->symbols, binary->image);
+        if (debug)
+            symbols_add_image(&binary->symbols, debug);
+        else if (binary->image && !image_has_section(binary->image, ".symtab"))
+            go_table_add_symbols(binary_go_table(binary), &binary->symbols);
+        symbols_finish(&binary->symbols);
         once_end(&binary->symbols_once);
     }
     return &binary->symbols;
 }
 
+const struct symbols *binary_symbols(struct binary *binary)
+{
+    static const struct symbols none;
+    return has_source_of_symbols(binary) ? all_symbols(binary) : &none;
+}
+
+static const struct symbol *find_symbol(struct binary *binary, uint64_t address)
+{
+    if (once_begin(&binary->lookup_once)) {
+        struct symbol_sources sources = {.own = binary->image,
+                                         .debug = debug_image_for_symbols(binary)};
+        if (!cached_symbols_init(&binary->cached_symbols, sources))
+            cached_symbols_put(sources, all_symbols(binary));
+        if (binary->image)
+            binary->plt = plt_extent(binary->image);
+        once_end(&binary->lookup_once);
+    }
+    const struct symbol *symbol;
+    return cached_symbols_find(&binary->cached_symbols, address, &symbol)
+               ? symbol
+               : symbols_find(all_symbols(binary), address);
+}
+
 const struct symbol *binary_find_symbol(struct binary *binary, uint64_t address)
 {
-    return symbols_find(binary_symbols(binary), address);
+    return has_source_of_symbols(binary) ? find_symbol(binary, address) : NULL;
+}
+
+static const struct symbol *find_resolver(void *binary, uint64_t address)
+{
+    return find_symbol(binary, address);
 }
 
 const struct symbol *binary_find_name(struct binary *binary, uint64_t address)
 {
-    const struct symbols *symbols = binary_symbols(binary);
-    if (symbols != &binary->symbols)
+    if (!has_source_of_symbols(binary))
         return NULL;
-    const struct symbol *symbol = symbols_find(symbols, address);
+    const struct symbol *symbol = find_symbol(binary, address);
     bool is_vdso = binary->kind == BINARY_VDSO;
     bool may_be_stub = address >= binary->plt.start && address < binary->plt.end;
     /* mold gives its stubs symbols of its own making. */
@@ -89,9 +111,11 @@ const struct symbol *binary_find_name(struct binary *binary, uint64_t address)
         return symbol;
     if (once_begin(&binary->stubs_once)) {
         if (is_vdso)
-            vdso_add_jump_targets(binary->image, &binary->symbols, &binary->stubs);
+            vdso_add_jump_targets(binary->image, all_symbols(binary), &binary->stubs);
         else
-            plt_add_symbols(binary->image, &binary->symbols, &binary->stub_names, &binary->stubs);
+            plt_add_symbols(binary->image,
+                            (struct symbol_finder){.find = find_resolver, .context = binary},
+                            &binary->stub_names, &binary->stubs);
         symbols_finish(&binary->stubs);
         once_end(&binary->stubs_once);
     }
@@ -110,6 +134,7 @@ void binary_destroy(struct binary *binary)
     if (!binary)
         return;
     symbols_deinit(&binary->symbols);
+    cached_symbols_deinit(&binary->cached_symbols);
     symbols_deinit(&binary->stubs);
     arena_deinit(&binary->stub_names);
     image_destroy(binary->debug_image);

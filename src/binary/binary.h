@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/once.h"
+#include "binary/cached_symbols.h"
 #include "binary/carried.h"
 #include "binary/debug_search.h"
 #include "binary/go_table.h"
@@ -43,10 +44,11 @@ struct binary {
     /* Loaded on first use, through the functions below. */
     struct image *debug_image;
     struct symbols symbols, stubs;
+    struct cached_symbols cached_symbols; /* spares loading `symbols` to find one */
     struct plt_extent plt;
     struct arena stub_names;
     struct go_table go_table;
-    struct once debug_image_once, symbols_once, stubs_once, go_table_once;
+    struct once debug_image_once, symbols_once, lookup_once, stubs_once, go_table_once;
 };
 
 /** The image, or NULL where there is none or its file has been overwritten since. */

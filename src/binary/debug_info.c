@@ -218,4 +218,6 @@ void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
             frame.line = scope->call_line;
         }
     }
+    if (!debug_file_is_intact(&info->file) || !debug_file_is_intact(index->unit->file))
+        out->count = 0;
 }

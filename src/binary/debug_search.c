@@ -1,6 +1,7 @@
 #include "binary/debug_search.h"
 
 #include "base/text.h"
+#include "binary/cache.h"
 #include "binary/download.h"
 
 #include <lzma.h>
@@ -67,12 +68,9 @@ static struct image *open_linked(const char *path, struct debug_link link)
     return checksum == link.checksum ? MOVE(image) : NULL;
 }
 
-static struct image *unpack_mini(struct image *image)
+static struct image *unpack_xz(struct span packed)
 {
-    struct span packed = image_section(image, ".gnu_debugdata").bytes;
     lzma_stream stream = {.next_in = packed.bytes, .avail_in = packed.size};
-    if (!packed.size)
-        return NULL;
     SCOPED(buffer) struct buffer bytes = {0};
     lzma_ret result = lzma_stream_decoder(&stream, MAX_MINI_BYTES, 0);
     while (result == LZMA_OK && bytes.count < MAX_MINI_BYTES) {
@@ -86,6 +84,29 @@ static struct image *unpack_mini(struct image *image)
     if (result == LZMA_MEM_ERROR)
         memory_checked(NULL);
     return result == LZMA_STREAM_END ? image_from_buffer(&bytes) : NULL;
+}
+
+static struct image *open_mini(struct image *image)
+{
+    struct span packed = image_section(image, ".gnu_debugdata").bytes;
+    if (!packed.size)
+        return NULL;
+    if (!image->fingerprint)
+        return unpack_xz(packed);
+    struct cache_key key = {
+        .kind = "mini_debug_info", .build_id = image->build_id, .fingerprint = image->fingerprint};
+    SCOPED(cache_entry) struct cache_entry entry = {0};
+    /* A copy costs a hundredth of unpacking, and cannot be cut short. */
+    OWNED(image)
+    struct image *mini = cache_get(&key, &entry) ? image_from_bytes(entry.bytes) : NULL;
+    if (!mini || !cache_entry_is_intact(&entry)) {
+        image_destroy(mini);
+        if (!(mini = unpack_xz(packed)))
+            return NULL;
+        cache_put(&key, mini->bytes);
+    }
+    mini->fingerprint = ~image->fingerprint | 1;
+    return MOVE(mini);
 }
 
 struct image *debug_search(const struct debug_query *query)
@@ -112,7 +133,7 @@ struct image *debug_search(const struct debug_query *query)
         found = download_image(&query->build_id, DOWNLOAD_DEBUG_FILE);
     if (!found)
         found = MOVE(with_symbols);
-    return found || !own ? found : unpack_mini(own);
+    return found || !own ? found : open_mini(own);
 }
 
 /* DWARF 5 has a section of its own for what GNU's holds: a path and an id. */

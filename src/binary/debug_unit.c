@@ -31,10 +31,16 @@ struct span debug_file_section(struct debug_file *file, enum debug_section secti
     if (UNLIKELY(!file->has_section[section])) {
         OWNED_MEMORY char *name =
             string_format(".debug_%s%s", names[section], file->is_split ? ".dwo" : "");
-        file->sections[section] = image_section(file->image, name).bytes;
+        file->sections[section] = image_cached_section(file->image, name).bytes;
         file->has_section[section] = true;
     }
     return file->sections[section];
+}
+
+bool debug_file_is_intact(const struct debug_file *file)
+{
+    return image_is_intact(file->image) && image_cached_sections_are_intact(file->image) &&
+           (!file->supplement || debug_file_is_intact(file->supplement));
 }
 
 void debug_file_deinit(struct debug_file *file)

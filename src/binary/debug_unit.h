@@ -91,6 +91,8 @@ struct debug_file {
 };
 
 void debug_file_deinit(struct debug_file *file);
+/** False if sections were lost while they were mapped. Ask after reading them. */
+bool debug_file_is_intact(const struct debug_file *file);
 struct span debug_file_section(struct debug_file *file, enum debug_section section);
 /** The unit that holds @p offset of .debug_info, or NULL. The file owns it. */
 struct debug_unit *debug_file_unit(struct debug_file *file, uint64_t offset);

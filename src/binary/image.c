@@ -1,7 +1,10 @@
 #include "binary/image.h"
 
+#include "base/clock.h"
+#include "base/hash.h"
 #include "base/once.h"
 #include "base/text.h"
+#include "binary/cache.h"
 #include "binary/unpack.h"
 
 #include <errno.h>
@@ -11,9 +14,11 @@
 
 enum { SMALLEST_PAGE = 4096, HASH_BLOCK = 1 << 20 };
 
-struct unpacked_section {
-    struct once once;
-    struct span bytes;
+struct compressed_section {
+    struct once unpacked_once, cached_once;
+    struct span unpacked;
+    struct cache_entry cached;
+    struct compressed_section *next_cached;
 };
 
 static bool is_gnu_compressed(const struct section_header *header)
@@ -35,7 +40,7 @@ static void read_section_headers(struct image *image)
             return;
         header.name = elf_strptr(image->elf, names, header.fields.sh_name) ?: "";
         if (is_gnu_compressed(&header) || (header.fields.sh_flags & SHF_COMPRESSED))
-            header.unpacked = NEW(struct unpacked_section);
+            header.compressed = NEW(struct compressed_section);
         vector_push(&image->sections, header);
     }
 }
@@ -96,6 +101,17 @@ static bool read_headers(struct image *image)
     return true;
 }
 
+/* No write leaves the time of the last change alone. Each container sees another device. */
+static uint64_t fingerprint_of(int fd, uint64_t member_offset)
+{
+    struct stat status;
+    if (fstat(fd, &status) < 0)
+        return 0;
+    uint64_t facts[] = {status.st_ino, status.st_size, timespec_ns(status.st_mtim),
+                        timespec_ns(status.st_ctim), member_offset};
+    return XXH3_64bits(facts, sizeof facts) | 1;
+}
+
 struct image *image_from_member(int fd, uint64_t file_size, uint64_t offset, uint64_t size)
 {
     OWNED(image) struct image *image = NEW(struct image);
@@ -104,6 +120,7 @@ struct image *image_from_member(int fd, uint64_t file_size, uint64_t offset, uin
         return NULL;
     image->bytes = span_slice(image->file.span, offset, size);
     image->member_offset = offset;
+    image->fingerprint = fingerprint_of(fd, offset);
     return read_headers(image) ? MOVE(image) : NULL;
 }
 
@@ -157,9 +174,11 @@ void image_destroy(struct image *image)
     if (!image)
         return;
     vector_each (section, &image->sections) {
-        if (section->unpacked)
-            free((void *)section->unpacked->bytes.bytes);
-        free(section->unpacked);
+        if (!section->compressed)
+            continue;
+        free((void *)section->compressed->unpacked.bytes);
+        cache_entry_deinit(&section->compressed->cached);
+        free(section->compressed);
     }
     vector_free(&image->sections);
     elf_end(image->elf);
@@ -178,7 +197,7 @@ bool image_is_intact(const struct image *image)
 static const struct section_header *find_section(const struct image *image, const char *name)
 {
     vector_each (header, &image->sections)
-        if (strcmp(header->name, name) == 0 || (header->unpacked && is_gnu_compressed(header) &&
+        if (strcmp(header->name, name) == 0 || (header->compressed && is_gnu_compressed(header) &&
                                                 strcmp(header->name + 2, name + 1) == 0))
             return header;
     return NULL;
@@ -199,14 +218,14 @@ bool image_lacks_code(struct image *image)
 static struct span unpacked(const struct image *image, const struct section_header *header,
                             struct span stored)
 {
-    struct unpacked_section *section = header->unpacked;
-    if (once_begin(&section->once)) {
-        section->bytes = unpack_section(stored, is_gnu_compressed(header) ? PACKING_GNU
-                                                : image->word_size == 8   ? PACKING_ELF_64
-                                                                          : PACKING_ELF_32);
-        once_end(&section->once);
+    struct compressed_section *section = header->compressed;
+    if (once_begin(&section->unpacked_once)) {
+        section->unpacked = unpack_section(stored, is_gnu_compressed(header) ? PACKING_GNU
+                                                   : image->word_size == 8   ? PACKING_ELF_64
+                                                                             : PACKING_ELF_32);
+        once_end(&section->unpacked_once);
     }
-    return section->bytes;
+    return section->unpacked;
 }
 
 struct section image_section(struct image *image, const char *name)
@@ -215,9 +234,49 @@ struct section image_section(struct image *image, const char *name)
     if (!header || header->fields.sh_type == SHT_NOBITS)
         return (struct section){0};
     struct span bytes = span_slice(image->bytes, header->fields.sh_offset, header->fields.sh_size);
-    if (header->unpacked)
+    if (header->compressed)
         bytes = unpacked(image, header, bytes);
     return (struct section){bytes, bytes.size ? header->fields.sh_addr : 0};
+}
+
+static void load_through_cache(struct image *image, const struct section_header *header)
+{
+    struct compressed_section *section = header->compressed;
+    struct cache_key key = {.kind = "section",
+                            .build_id = image->build_id,
+                            .fingerprint =
+                                hash_mix(image->fingerprint) + (header - image->sections.items)};
+    if (!cache_get(&key, &section->cached)) {
+        struct span bytes = image_section(image, header->name).bytes;
+        if (image_is_intact(image))
+            cache_put(&key, bytes);
+        return;
+    }
+    section->next_cached = image->cached_sections;
+    while (!atomic_compare_exchange_weak(&image->cached_sections, &section->next_cached, section))
+        continue;
+}
+
+struct section image_cached_section(struct image *image, const char *name)
+{
+    const struct section_header *header = find_section(image, name);
+    struct compressed_section *section = header && image->fingerprint ? header->compressed : NULL;
+    if (section && once_begin(&section->cached_once)) {
+        load_through_cache(image, header);
+        once_end(&section->cached_once);
+    }
+    return section && section->cached.bytes.size
+               ? (struct section){section->cached.bytes, header->fields.sh_addr}
+               : image_section(image, name);
+}
+
+bool image_cached_sections_are_intact(const struct image *image)
+{
+    for (const struct compressed_section *section = image->cached_sections; section;
+         section = section->next_cached)
+        if (!cache_entry_is_intact(&section->cached))
+            return false;
+    return true;
 }
 
 struct span image_bytes_at(const struct image *image, uint64_t address)

@@ -24,7 +24,7 @@ struct section {
 struct section_header {
     const char *name; /* "" if it is damaged */
     GElf_Shdr fields;
-    struct unpacked_section *unpacked; /* NULL unless it is compressed */
+    struct compressed_section *compressed; /* NULL unless it is */
 };
 
 struct image {
@@ -35,6 +35,8 @@ struct image {
     uint8_t word_size;
     uint64_t entry;
     struct build_id build_id;
+    /* Tells this file, as it is now, from others with its build id. 0 for an image from memory. */
+    uint64_t fingerprint;
     VECTOR(struct segment) segments;        /* the loadable ones */
     VECTOR(struct section_header) sections; /* by their index */
     struct span dynamic;
@@ -44,6 +46,7 @@ struct image {
 
     struct mapped_file file;
     void *owned_bytes;
+    _Atomic(struct compressed_section *) cached_sections; /* a list */
     struct span witness; /* the part whose hash shows that the file was overwritten */
     uint64_t witness_hash;
 };
@@ -70,6 +73,12 @@ bool image_has_section(struct image *image, const char *name);
 bool image_lacks_code(struct image *image);
 /** A section by name, decompressed. */
 struct section image_section(struct image *image, const char *name);
+/**
+ * The same, but a large one is mapped from the cache. Nothing that is read from it counts unless
+ * image_cached_sections_are_intact() holds afterwards.
+ */
+struct section image_cached_section(struct image *image, const char *name);
+bool image_cached_sections_are_intact(const struct image *image);
 /** The bytes from the ELF address @p address to the end of its segment. */
 struct span image_bytes_at(const struct image *image, uint64_t address);
 /** The executable segment that holds the ELF address @p address, or NULL. */

@@ -2,9 +2,7 @@
 
 #include "binary/places.h"
 
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
+enum { USUAL_SIZE = 8 << 20 };
 
 /* Only the per-CPU symbols of older x86 kernels come before _stext. */
 enum { HEAD_BYTES = 64 * 1024, HEAD_STEP = 1024 };
@@ -46,7 +44,9 @@ static size_t first_line_above(struct span text, uint64_t address)
 
 const struct symbol *kallsyms_copy_find(struct kallsyms_copy *copy, uint64_t address)
 {
-    struct span text = copy->file.span;
+    struct span text = copy->text;
+    if (!cache_entry_is_intact(&copy->cached))
+        return NULL;
     size_t above = address < copy->start.stext ? 0 : first_line_above(text, address);
     if (!above || line_address(text, above) == UINT64_MAX)
         return NULL;
@@ -56,14 +56,12 @@ const struct symbol *kallsyms_copy_find(struct kallsyms_copy *copy, uint64_t add
         first = line_start(text, first - 1);
     kallsyms_deinit(&copy->nearby);
     kallsyms_init_text(&copy->nearby, span_slice(text, first, next_line(text, above) - first));
-    return kallsyms_find(&copy->nearby, address);
+    return cache_entry_is_intact(&copy->cached) ? kallsyms_find(&copy->nearby, address) : NULL;
 }
 
-static bool open_file(struct kallsyms_copy *copy, const char *path)
+static bool use_text(struct kallsyms_copy *copy, struct span text)
 {
-    if (error_discard(mapped_file_open(&copy->file, path)))
-        return false;
-    struct span text = copy->file.span;
+    copy->text = text;
     struct span head = {text.bytes, MIN(text.size, HEAD_BYTES)};
     const uint8_t *stext = head.size ? memmem(head.bytes, head.size, " _stext\n", 8) : NULL;
     if (stext) {
@@ -77,85 +75,47 @@ static bool open_file(struct kallsyms_copy *copy, const char *path)
     return copy->start.stext;
 }
 
-static bool is_own(const char *path)
+static struct cache_key key_of(const struct build_id *id)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && status.st_uid == geteuid();
+    struct cache_key key = {.kind = "kallsyms", .build_id = *id, .is_verbatim = true};
+    key.build_id.size = build_id_true_size(id);
+    return key;
 }
 
-/* NULL where there is none. Under sudo, HOME can be another user's. */
-static char *cache_directory(bool create)
+static bool open_cached(struct kallsyms_copy *copy, const struct build_id *id)
 {
-    const char *cache = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
-    if (!(cache && *cache == '/') && !(home && *home == '/' && is_own(home)))
-        return NULL;
-    OWNED_MEMORY char *base =
-        cache && *cache == '/' ? string_copy(cache) : string_format("%s/.cache", home);
-    OWNED_MEMORY char *directory = string_format("%s/sonde", base);
-    if (create) {
-        mkdir(base, 0700);
-        if (is_own(base))
-            mkdir(directory, 0700);
-    }
-    return is_own(directory) ? MOVE(directory) : NULL;
-}
-
-static char *own_path(const struct build_id *id, bool create)
-{
-    OWNED_MEMORY char *directory = id->size ? cache_directory(create) : NULL;
-    char hex[BUILD_ID_TEXT_SIZE];
-    build_id_format(id, hex);
-    return directory ? string_format("%s/kallsyms-%s", directory, hex) : NULL;
+    struct cache_key key = key_of(id);
+    return cache_get(&key, &copy->cached) && use_text(copy, copy->cached.bytes);
 }
 
 bool kallsyms_copy_open(struct kallsyms_copy *copy, const struct build_id *id)
 {
+    if (open_cached(copy, id))
+        return true;
     SCOPED(places) struct places places = {0};
-    char *own = own_path(id, false);
-    if (own)
-        vector_push(&places, own);
     places_add_perf_cache(&places, &(struct file_search){0}, id, "kallsyms");
     vector_each (path, &places)
-        if (open_file(copy, *path))
+        if (!error_discard(mapped_file_open(&copy->perf_file, *path)) &&
+            use_text(copy, copy->perf_file.span))
             return true;
     return false;
 }
 
-static bool write_running_table(int to)
-{
-    OWNED_FD int from = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-    uint8_t block[16 * 1024];
-    ssize_t got;
-    while ((got = fd_read_full(from, block, sizeof block)) > 0)
-        if (!fd_write_all(to, (struct span){block, got}))
-            return false;
-    return got == 0;
-}
-
 bool kallsyms_copy_make(struct kallsyms_copy *copy, const struct build_id *id)
 {
-#ifdef SONDE_STATIC
-    const bool is_guest = true; /* An agent leaves nothing on its target. */
-#else
-    const bool is_guest = false;
-#endif
-    OWNED_MEMORY char *path = is_guest ? NULL : own_path(id, true);
-    if (!path)
+    struct cache_key key = key_of(id);
+    if (!cache_accepts(&key, USUAL_SIZE))
         return false;
-    /* Its mode is 0600, as the addresses are a secret. */
-    OWNED_MEMORY char *temporary = string_format("%s.XXXXXX", path);
-    OWNED_FD int fd = mkostemp(temporary, O_CLOEXEC);
-    if (fd < 0)
-        return false;
-    bool is_kept = write_running_table(fd) && rename(temporary, path) == 0;
-    if (!is_kept)
-        unlink(temporary);
-    return is_kept && open_file(copy, path);
+    SCOPED(buffer) struct buffer text = {0};
+    vector_reserve(&text, 2 * (size_t)USUAL_SIZE);
+    return !error_discard(file_read("/proc/kallsyms", &text)) &&
+           cache_put(&key, buffer_span(&text)) && open_cached(copy, id);
 }
 
 void kallsyms_copy_deinit(struct kallsyms_copy *copy)
 {
     kallsyms_deinit(&copy->nearby);
-    mapped_file_deinit(&copy->file);
+    cache_entry_deinit(&copy->cached);
+    mapped_file_deinit(&copy->perf_file);
     *copy = (struct kallsyms_copy){0};
 }

@@ -4,11 +4,14 @@
  */
 #pragma once
 
+#include "binary/cache.h"
 #include "binary/kallsyms.h"
 
 /** Zero is none. */
 struct kallsyms_copy {
-    struct mapped_file file;
+    struct span text; /* in one of these two */
+    struct cache_entry cached;
+    struct mapped_file perf_file;
     struct kernel_start start;
     struct kallsyms nearby; /* the lines around the last address */
 };

@@ -11,7 +11,7 @@ struct stub {
 
 struct stubs {
     struct image *image;
-    const struct symbols *functions;
+    struct symbol_finder functions;
     struct map names_by_slot;
     VECTOR(struct stub) all;
     uint64_t first_slot, last_slot;
@@ -45,7 +45,7 @@ static const char *resolver_name(const struct stubs *stubs, const GElf_Rela *rel
     struct cursor slot = cursor_over(image_bytes_at(stubs->image, relocation->r_offset));
     uint64_t address =
         has_addend ? (uint64_t)relocation->r_addend : cursor_uint(&slot, stubs->image->word_size);
-    const struct symbol *symbol = symbols_find(stubs->functions, address);
+    const struct symbol *symbol = stubs->functions.find(stubs->functions.context, address);
     return symbol && address - symbol->address <= 1 ? symbol->name : NULL;
 }
 
@@ -188,7 +188,7 @@ static void add_arm_stubs(struct stubs *stubs, struct section plt)
     }
 }
 
-void plt_add_symbols(struct image *image, const struct symbols *functions, struct arena *names,
+void plt_add_symbols(struct image *image, struct symbol_finder functions, struct arena *names,
                      struct symbols *out)
 {
     struct stubs stubs = {image, functions, .first_slot = UINT64_MAX,

@@ -3,7 +3,7 @@
 #include "base/sort.h"
 
 /* How far to look back for a function that has labels or other functions inside it. */
-enum { MOST_NESTED = 16 };
+enum { MAX_NESTED = 16 };
 
 void symbols_add(struct symbols *symbols, struct symbol symbol)
 {
@@ -17,30 +17,60 @@ static uint8_t rank_of(const GElf_Sym *symbol)
 }
 
 /* The bytes from a symbol to the end of its section, or 0 where that is not code. */
-static uint64_t code_left_after(struct image *image, const GElf_Sym *symbol)
+static uint64_t code_left_after(const struct image *image, const GElf_Sym *symbol)
 {
-    GElf_Shdr header;
-    if (!gelf_getshdr(elf_getscn(image->elf, symbol->st_shndx), &header) ||
-        !(header.sh_flags & SHF_EXECINSTR) || symbol->st_value - header.sh_addr >= header.sh_size)
+    if (symbol->st_shndx >= image->sections.count)
         return 0;
-    return header.sh_addr + header.sh_size - symbol->st_value;
+    const GElf_Shdr *header = &image->sections.items[symbol->st_shndx].fields;
+    if (!(header->sh_flags & SHF_EXECINSTR) ||
+        symbol->st_value - header->sh_addr >= header->sh_size)
+        return 0;
+    return header->sh_addr + header->sh_size - symbol->st_value;
 }
 
-static void add_table(struct symbols *symbols, struct image *image, Elf_Scn *section,
-                      const GElf_Shdr *header)
+/* Not through libelf, which another thread may be using. */
+static inline bool read_entry(struct cursor *table, const struct image *image, GElf_Sym *out)
 {
-    Elf_Data *table = elf_getdata(section, NULL);
-    Elf_Data *text = elf_getdata(elf_getscn(image->elf, header->sh_link), NULL);
-    if (!table || !text || !text->d_buf || !text->d_size ||
-        ((const char *)text->d_buf)[text->d_size - 1])
+    Elf32_Sym narrow;
+    size_t size = image->word_size == 8 ? sizeof *out : sizeof narrow;
+    struct span bytes = cursor_take(table, size);
+    if (!bytes.size)
+        return false;
+    if (image->word_size == 8) {
+        memcpy(out, bytes.bytes, sizeof *out);
+    } else {
+        memcpy(&narrow, bytes.bytes, sizeof narrow);
+        *out = (GElf_Sym){.st_name = narrow.st_name,
+                          .st_info = narrow.st_info,
+                          .st_shndx = narrow.st_shndx,
+                          .st_value = narrow.st_value,
+                          .st_size = narrow.st_size};
+    }
+    return true;
+}
+
+static struct span stored_bytes(const struct image *image, const GElf_Shdr *header)
+{
+    struct span bytes = span_slice(image->bytes, header->sh_offset, header->sh_size);
+    bool is_whole = bytes.size == header->sh_size && header->sh_type != SHT_NOBITS;
+    return is_whole && !(header->sh_flags & SHF_COMPRESSED) ? bytes : (struct span){0};
+}
+
+static void add_table(struct symbols *symbols, const struct image *image, const GElf_Shdr *header)
+{
+    if (header->sh_link >= image->sections.count)
         return;
-    GElf_Sym entry;
-    for (int i = 0; gelf_getsym(table, i, &entry); i++) {
+    struct span text = stored_bytes(image, &image->sections.items[header->sh_link].fields);
+    if (!text.size || text.bytes[text.size - 1])
+        return;
+    struct cursor table = cursor_over(stored_bytes(image, header));
+    vector_reserve(&symbols->sorted, symbols->sorted.count + table.left / sizeof(GElf_Sym));
+    for (GElf_Sym entry; read_entry(&table, image, &entry);) {
         int type = GELF_ST_TYPE(entry.st_info);
         if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
-            entry.st_shndx == SHN_UNDEF || !entry.st_name || entry.st_name >= text->d_size)
+            entry.st_shndx == SHN_UNDEF || !entry.st_name || entry.st_name >= text.size)
             continue;
-        struct symbol symbol = {entry.st_value, (const char *)text->d_buf + entry.st_name,
+        struct symbol symbol = {entry.st_value, (const char *)text.bytes + entry.st_name,
                                 MIN(entry.st_size, UINT32_MAX), rank_of(&entry)};
         if (type == STT_NOTYPE || !symbol.size) {
             uint64_t left = code_left_after(image, &entry);
@@ -88,18 +118,10 @@ static struct span dynamic_symbols(const struct image *image)
 static void add_without_sections(struct symbols *symbols, const struct image *image)
 {
     struct span text = image_bytes_at(image, dynamic_address(image, DT_STRTAB));
-    for (struct cursor table = cursor_over(dynamic_symbols(image)); table.left;) {
-        GElf_Sym entry = {.st_name = cursor_u32(&table)};
-        if (image->word_size == 4) {
-            entry.st_value = cursor_u32(&table) & (image->machine == EM_ARM ? ~1U : ~0U);
-            entry.st_size = cursor_u32(&table);
-        }
-        entry.st_info = cursor_u16(&table);
-        entry.st_shndx = cursor_u16(&table);
-        if (image->word_size == 8) {
-            entry.st_value = cursor_u64(&table);
-            entry.st_size = cursor_u64(&table);
-        }
+    struct cursor table = cursor_over(dynamic_symbols(image));
+    for (GElf_Sym entry; read_entry(&table, image, &entry);) {
+        if (image->machine == EM_ARM)
+            entry.st_value &= ~UINT64_C(1);
         const char *name = span_string(text, entry.st_name);
         if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF && *name)
             symbols_add(symbols, (struct symbol){entry.st_value, name,
@@ -109,16 +131,16 @@ static void add_without_sections(struct symbols *symbols, const struct image *im
 
 void symbols_add_image(struct symbols *symbols, struct image *image)
 {
-    if (!elf_nextscn(image->elf, NULL))
+    if (image->sections.count <= 1)
         add_without_sections(symbols, image);
     /* Tables that are together larger than their file overlap, and could ask for its square. */
     uint64_t room = image->bytes.size;
-    for (Elf_Scn *section = NULL; (section = elf_nextscn(image->elf, section));) {
-        GElf_Shdr header;
-        if (gelf_getshdr(section, &header) && header.sh_size <= room &&
-            (header.sh_type == SHT_SYMTAB || header.sh_type == SHT_DYNSYM)) {
-            room -= header.sh_size;
-            add_table(symbols, image, section, &header);
+    vector_each (section, &image->sections) {
+        const GElf_Shdr *header = &section->fields;
+        if (header->sh_size <= room &&
+            (header->sh_type == SHT_SYMTAB || header->sh_type == SHT_DYNSYM)) {
+            room -= header->sh_size;
+            add_table(symbols, image, header);
         }
     }
 }
@@ -139,7 +161,7 @@ static bool is_preferred(const struct symbol *a, const struct symbol *b)
 }
 
 /* @p first and the symbol after it are in the order of their addresses. */
-static void settle_pair(struct symbol *first)
+static void order_pair(struct symbol *first)
 {
     struct symbol *second = first + 1;
     if (first->address == second->address && is_preferred(first, second)) {
@@ -156,7 +178,7 @@ void symbols_finish(struct symbols *symbols)
     struct symbol *all = symbols->sorted.items;
     sort_by_leading_key(all, symbols->sorted.count, sizeof *all);
     for (size_t i = 0; i + 1 < symbols->sorted.count; i++)
-        settle_pair(&all[i]);
+        order_pair(&all[i]);
 }
 
 bool symbols_append(struct symbols *symbols, struct symbol symbol)
@@ -167,7 +189,7 @@ bool symbols_append(struct symbols *symbols, struct symbol symbol)
         return true;
     if (added[-1].address > added->address)
         return false;
-    settle_pair(added - 1);
+    order_pair(added - 1);
     return true;
 }
 
@@ -188,7 +210,7 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t addres
 {
     size_t after = count_up_to(symbols, address);
     const struct symbol *label = NULL;
-    for (size_t i = after; i > 0 && after - i < MOST_NESTED; i--) {
+    for (size_t i = after; i > 0 && after - i < MAX_NESTED; i--) {
         const struct symbol *symbol = &symbols->sorted.items[i - 1];
         if (address - symbol->address >= symbol->size)
             continue;
