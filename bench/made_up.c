@@ -5,7 +5,8 @@
  *     TIME_NS PERIOD EVENT TID COMM STOP FRAME...
  *
  * Frames run from the root. One is NAME, MODULE|NAME or MODULE|0xSTART; the module "kernel" is the
- * kernel, and MODULE@ID gives a build id. %XX is any byte. A line "lost<TAB>COUNT" is a loss.
+ * kernel, and MODULE@ID gives a build id. %XX is any byte. A line "lost<TAB>COUNT" is a loss,
+ * "property<TAB>KEY<TAB>VALUE" a property, and "change<TAB>KIND<TAB>PID" a change, by its number.
  */
 #include "base/text.h"
 #include "profile/writer.h"
@@ -90,6 +91,22 @@ int main(int argc, char **argv)
         if (text_starts_with(line, "lost\t")) {
             char *rest = line + strlen("lost\t");
             profile_add_loss(&profile, &sink, &(struct loss){.count = read_number(&rest)});
+            continue;
+        }
+        if (text_starts_with(line, "property\t")) {
+            char *value = line + strlen("property\t");
+            const char *key = strsep(&value, "\t");
+            profile_set_property(&profile, key, value);
+            continue;
+        }
+        if (text_starts_with(line, "change\t")) {
+            char *rest = line + strlen("change\t");
+            struct change change = {.kind = read_number(&rest)};
+            change.pid = read_number(&rest);
+            /* Within a flush, changes precede the samples. */
+            if (error_discard(writer_flush(writer)))
+                return 1;
+            sink.change(sink.context, &change);
             continue;
         }
         struct sample sample = read_sample(&profile, line);

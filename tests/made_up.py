@@ -10,6 +10,8 @@ from support import BUILD
 
 MS = 1_000_000
 START_NS = 1000 * MS
+PID = 100
+CHANGE_EXEC, CHANGE_EXIT, CHANGE_RUN = 2, 3, 4
 HOSTILE = ['</script><script>document.title="owned"</script>', "<img src=x onerror=alert(1)>",
            "a;b\"c'd&amp;]]><!--", "line\nbreak", "\x1b[2Jescape", "__proto__", "%s%n\uffff"]
 # A thread's name that the kernel cut in the middle of a character.
@@ -46,6 +48,12 @@ def phased(counts):
     """The same, with each stack in a stretch of time of its own."""
     stacks = [stack for stack, count in counts.items() for _ in range(count)]
     return [sample(i, stack.split(";")) for i, stack in enumerate(stacks)]
+
+
+def command_runs(runs, ended="command", status=0):
+    """Lists of samples as the runs of `record --repeat`."""
+    lines = [line for run in runs for line in [f"change\t{CHANGE_RUN}\t{PID}", *run]]
+    return [*lines, f"property\tended\t{ended}", f"property\texit_status\t{status}"]
 
 
 def hostile(count=100):

@@ -1,4 +1,4 @@
-"""`sonde diff` on recordings whose contents are known. bench/bench_diff.py has real runs."""
+"""`sonde diff` on recordings whose contents are known. test_diff_gate.py has its verdicts."""
 
 import random
 from collections import Counter
@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from made_up import HOSTILE, MS, hostile, mixed, phased, sample, write
+from made_up import HOSTILE, MS, command_runs, hostile, mixed, phased, sample, write
 from support import sonde, sonde_json
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -30,21 +30,21 @@ def width(row):
 
 @pytest.mark.parametrize("layout", [mixed, phased])
 def test_one_of_two_equal_functions_half_as_slow_again_fails(layout):
-    left = rows_of(layout(EQUAL), layout(SLOWER))["left"]
+    left = rows_of(command_runs([layout(EQUAL)]), command_runs([layout(SLOWER)]))["left"]
     assert [left[key] for key in ("before", "after", "change")] == pytest.approx([50, 60, 10])
     assert 0 < left["low"] < 10 < left["high"]
     failed = sonde("diff", "a", "b", "--fail-above", "5", status=1)
-    assert failed.stderr == "sonde: grew by more than 5 points, from 50.00% to 60.00%: left\n"
-    assert [line.split()[-2:] for line in failed.stdout.splitlines()[-2:]] in (
-        [["grew", "left"], ["shrank", "right"]], [["shrank", "right"], ["grew", "left"]])
-    sonde("diff", "a", "b", "--fail-above", "10")
+    assert failed.stderr == "sonde: grew by more than 5 points, from 50.00% to 75.00%: left\n"
+    assert [line.split()[-2:] for line in failed.stdout.splitlines()[-2:]] == [
+        ["grew", "left"], ["noise", "right"]]
+    sonde("diff", "a", "b", "--fail-above", "25")
     sonde("diff", "a", "b")
 
 
 def test_the_same_change_in_few_samples_is_noise():
     rows = rows_of(mixed({"left": 20, "right": 20}), mixed({"left": 30, "right": 20}))
     assert rows["left"]["change"] == pytest.approx(10) and not changed(rows)
-    assert "noise    left" in sonde("diff", "a", "b", "--fail-above", "5").stdout
+    assert "noise    left" in sonde("diff", "a", "b").stdout
 
 
 def test_many_samples_do_not_hide_run_to_run_noise():
@@ -160,8 +160,8 @@ def test_samples_without_times_are_said_to_lack_them():
 
 
 def test_the_flame_graph_colours_only_changes_beyond_noise():
-    write("a", mixed({"main;same": 1000, "main;gone": 500, "main;slow": 500}))
-    write("b", mixed({"main;same": 1010, "main;slow": 990}))
+    write("a", command_runs([mixed({"main;same": 1000, "main;gone": 500, "main;slow": 500})]))
+    write("b", command_runs([mixed({"main;same": 1010, "main;slow": 990})]))
     sonde("diff", "a", "b", "--svg", "diff.svg")
     boxes = {group.find(SVG + "title").text.split("\n")[0]: group.find(SVG + "rect").attrib
              for group in ElementTree.parse("diff.svg").iter(SVG + "g")}
@@ -197,10 +197,10 @@ def test_a_wrong_call_gets_one_line(arguments, status, message):
 
 
 def test_folded_counts_are_samples():
-    for scale, status in ((1, 0), (100, 1)):
+    for scale, message in ((1, "could not compare"), (100, "grew by more than 5 points")):
         Path("a").write_text(f"main;left {10 * scale}\nmain;right {10 * scale}\n")
         Path("b").write_text(f"main;left {15 * scale}\nmain;right {10 * scale}\n")
-        sonde("diff", "a", "b", "--fail-above", "5", status=status)
+        assert message in sonde("diff", "a", "b", "--fail-above", "5", status=1).stderr
 
 
 def test_inputs_by_option_and_a_limit_above_the_whole():
@@ -210,3 +210,9 @@ def test_inputs_by_option_and_a_limit_above_the_whole():
     sonde("diff", "-i", "a", "a", "b", status=2)
     sonde("diff", "a", "b", "--absolute", "--fail-above", "150%", status=1)
     sonde("diff", "a", "b", "--absolute", "--fail-above", "250")
+
+
+def test_the_flame_graph_holds_no_arguments():
+    write("a", mixed(EQUAL), command="app --password=secret")
+    drawing = sonde("diff", "a", "a", "--svg", "-").stdout
+    assert "left" in drawing and "secret" not in drawing

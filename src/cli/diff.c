@@ -5,6 +5,8 @@
 #include "export/flame.h"
 #include "export/svg.h"
 
+#include <inttypes.h>
+
 #define DEFAULT_NOISE_PERCENT 4
 #define DEFAULT_CONFIDENCE_PERCENT 95
 
@@ -14,8 +16,9 @@ struct diff_options {
     option_texts files[DIFF_SIDES];
     option_texts pair; /* BEFORE and AFTER, from -i and then from the operands */
     struct diff_settings settings;
-    double noise_percent, confidence_percent, fail_above;
-    uint64_t most_rows;
+    double noise_percent, confidence_percent;
+    struct gate_limits limits;
+    uint64_t max_rows;
     const char *svg;
     bool json, shows_all;
 };
@@ -25,7 +28,7 @@ struct input {
     const char *path;
     enum diff_side side;
     struct reading reading;
-    struct sample_log log;
+    struct run_log runs;
     struct measures measures;
 };
 
@@ -51,17 +54,20 @@ static const struct option_spec specs[] = {
      "one more run of the old version"},
     {"after", 0, "FILE", option_text_each, AT(files[DIFF_AFTER]),
      "one more run of the new version"},
-    {"absolute", 0, NULL, option_flag, AT(settings.is_absolute), "compare costs, not shares"},
+    {"absolute", 0, NULL, option_flag, AT(settings.is_absolute),
+     "take all inputs for the same work, and show costs in their unit"},
     {"children", 0, NULL, option_flag, AT(settings.by_total),
      "compare each function's total, not its self"},
-    {"fail-above", 0, "PERCENT", parse_growth, AT(fail_above),
-     "exit 1 if a function grew by more points, beyond noise"},
+    {"fail-above", 0, "PERCENT", parse_growth, AT(limits.function),
+     "exit 1 if a function grew by more than this part of the whole cost"},
+    {"fail-total-above", 0, "PERCENT", parse_growth, AT(limits.whole),
+     "exit 1 if the whole cost grew by more than this"},
     {"noise", 0, "PERCENT", option_percent, AT(noise_percent),
-     "how much a function varies from run to run, at least (4)"},
+     "how much a function varies from run to run, at least (4, or as measured)"},
     {"confidence", 0, "PERCENT", option_percent, AT(confidence_percent),
      "that all intervals hold at once (95)"},
     {"svg", 0, "FILE", option_text, AT(svg), "also write a differential flame graph"},
-    {"limit", 0, "ROWS", option_positive, AT(most_rows),
+    {"limit", 0, "ROWS", option_positive, AT(max_rows),
      "show so many rows (30 on a terminal, else all)"},
     {"all", 0, NULL, option_flag, AT(shows_all), "show every row, on a terminal too"},
     {"json", 0, NULL, option_flag, AT(json), "print one JSON object"},
@@ -93,11 +99,13 @@ static struct error *settle(struct diff_options *options, const struct operands 
         return error_usage("--confidence must be at least 50, and below 100");
     if (options->json && draws_to_standard_output(options))
         return error_usage("--json and --svg cannot both go to standard output");
-    options->settings.noise = options->noise_percent / 100;
+    options->settings.is_noise_given = options->noise_percent >= 0;
+    options->settings.noise =
+        (options->settings.is_noise_given ? options->noise_percent : DEFAULT_NOISE_PERCENT) / 100;
     options->settings.confidence = options->confidence_percent / 100;
-    options->settings.least_width = options->svg ? FLAME_LEAST_WIDTH : 0;
-    if (!options->most_rows && !options->json && !options->shows_all && isatty(STDOUT_FILENO))
-        options->most_rows = TERMINAL_ROWS;
+    options->settings.min_width = options->svg ? FLAME_LEAST_WIDTH : 0;
+    if (!options->max_rows && !options->json && !options->shows_all && isatty(STDOUT_FILENO))
+        options->max_rows = TERMINAL_ROWS;
     return NULL;
 }
 
@@ -105,7 +113,7 @@ static void inputs_deinit(struct inputs *inputs)
 {
     vector_each (input, inputs) {
         measures_deinit(&input->measures);
-        sample_log_deinit(&input->log);
+        run_log_deinit(&input->runs);
         input->reading.filter_settings = (struct filter_settings){0};
         input->reading.fleet_filter = (struct fleet_filter){0};
         reading_deinit(&input->reading);
@@ -124,10 +132,10 @@ static struct error *read_input(struct input *input, const struct reading *share
     vector_push(&reading->inputs, input->path);
     reading_init(reading, NULL);
     TRY(reading_refuse_as_output(reading, output));
-    input->log.by_event.profile = &reading->profile;
-    struct sink sink = sample_log_sink(&input->log);
+    input->runs.log.by_event.profile = &reading->profile;
+    struct sink sink = run_log_sink(&input->runs);
     TRY(reading_run(reading, &sink));
-    input->measures = tally_measures(&input->log.by_event, reading_joins_time(reading));
+    input->measures = tally_measures(&input->runs.log.by_event, reading_joins_time(reading));
     if (input->measures.count)
         return NULL;
     TRY(reading_damage(reading));
@@ -171,31 +179,54 @@ static const char *common_event(const struct inputs *inputs)
     return NULL;
 }
 
-/* The shares of cycles and of a clock can be compared, as when one side ran in a virtual machine.
- */
+static void say_doubts(const struct diff_runs *runs, const struct diff *diff)
+{
+    if (runs->problem || runs->scale != SCALE_RUN)
+        return;
+    const struct change_estimate *whole = &diff->whole.estimate;
+    if (runs->exit_status)
+        cli_say("the command exited with status %" PRIu64 " on both sides", runs->exit_status);
+    else if (!runs->has_exit_statuses && whole->is_significant && whole->after < whole->before / 2)
+        cli_say("the cost fell by over half, and the inputs do not say whether the command failed");
+}
+
+static bool is_time_range(const struct filter_settings *filter)
+{
+    return filter->from_ns || filter->until_ns || filter->after_ns || filter->before_ns;
+}
+
+/* Cycles and a clock can be compared in proportion, as when one side ran in a virtual machine. */
 static struct error *compare(const struct inputs *inputs, const struct diff_settings *settings,
                              struct diff *diff)
 {
     const char *event = common_event(inputs);
-    OWNED_VECTOR VECTOR(struct diff_run) runs = {0};
+    OWNED_VECTOR VECTOR(struct diff_input) compared = {0};
     bool has_choice = false;
     vector_each (input, inputs) {
         const struct measure *measure = event ? measure_named(input, event) : input->measures.items;
-        vector_push(&runs, (struct diff_run){input->side, &input->reading.profile,
-                                             input->reading.names, &input->log, measure});
+        vector_push(&compared, (struct diff_input){.path = input->path,
+                                                   .side = input->side,
+                                                   .runs = &input->runs,
+                                                   .names = input->reading.names,
+                                                   .measure = measure,
+                                                   .is_time_range = is_time_range(
+                                                       &input->reading.filter_settings)});
         has_choice |= input->measures.count > 1;
-        if (strcmp(measure->name, runs.items[0].measure->name) == 0)
+        if (strcmp(measure->name, compared.items[0].measure->name) == 0)
             continue;
         OWNED_MEMORY char *mismatch =
             string_format("%s has %s, but %s has %s", inputs->items[0].path,
-                          runs.items[0].measure->name, input->path, measure->name);
+                          compared.items[0].measure->name, input->path, measure->name);
         if (settings->is_absolute)
             return error_new("%s: their costs cannot be compared", mismatch);
         cli_say("%s: shares can differ for that reason alone", mismatch);
     }
     if (event && has_choice)
         cli_say("comparing %s; choose another with --event", event);
-    diff_init(diff, runs.items, runs.count, settings);
+    SCOPED(diff_runs) struct diff_runs runs;
+    diff_runs_init(&runs, compared.items, compared.count, settings->is_absolute);
+    diff_init(diff, &runs, settings);
+    say_doubts(&runs, diff);
     return NULL;
 }
 
@@ -209,19 +240,24 @@ static struct error *draw(const struct diff *diff, const struct diff_options *op
     return cli_close_output(out, options->svg);
 }
 
-static bool report_growth(const struct diff *diff, double points)
+static void say_verdict(const struct gate *gate)
 {
-    bool has_grown = false;
     fflush(stdout);
-    vector_each (row, &diff->rows) {
-        if (!diff_row_grew(diff, row, points))
-            continue;
-        struct diff_texts texts = diff_texts_of(diff, diff_row_change(diff, row));
-        cli_say("grew by more than %g points, from %s to %s: %s", points, texts.before, texts.after,
-                row->name);
-        has_grown = true;
-    }
-    return has_grown;
+    vector_each (finding, &gate->findings)
+        cli_say("%s", *finding);
+    if (gate->verdict == GATE_COULD_NOT_COMPARE)
+        cli_say("could not compare: %s", gate->reason);
+    if (gate->verdict == GATE_PASSED && gate->caveat)
+        cli_say("%s", gate->caveat);
+}
+
+/* All that can fail before the results are printed. */
+static struct error *prepare(struct inputs *inputs, const struct diff_options *options,
+                             const struct reading *shared, struct diff *diff)
+{
+    TRY(read_inputs(inputs, options, shared));
+    TRY(compare(inputs, &options->settings, diff));
+    return options->svg ? draw(diff, options) : NULL;
 }
 
 static struct error *run_diff(int argc, char **argv, int *status)
@@ -229,27 +265,31 @@ static struct error *run_diff(int argc, char **argv, int *status)
     static const struct usage usage = {"diff [OPTIONS] BEFORE AFTER", .most_operands = DIFF_SIDES};
     SCOPED(reading) struct reading shared = {0};
     SCOPED(diff_options)
-    struct diff_options options = {.noise_percent = DEFAULT_NOISE_PERCENT,
+    struct diff_options options = {.noise_percent = -1,
                                    .confidence_percent = DEFAULT_CONFIDENCE_PERCENT,
-                                   .fail_above = -1};
+                                   .limits = {.function = GATE_NO_LIMIT, .whole = GATE_NO_LIMIT}};
     struct operands files;
     TRY(options_parse(argc, argv, &usage,
                       (struct option_group[]){{specs, &options}, {reading_options, &shared}, {0}},
                       &files));
     TRY(settle(&options, &files));
     SCOPED(inputs) struct inputs inputs = {0};
-    TRY(read_inputs(&inputs, &options, &shared));
     SCOPED(diff) struct diff diff = {0};
-    TRY(compare(&inputs, &options.settings, &diff));
+    struct error *error = prepare(&inputs, &options, &shared, &diff);
+    if (error && options.json && error->status != STATUS_USAGE)
+        diff_print_json_failure(error->message);
+    TRY(error);
 
-    if (options.svg)
-        TRY(draw(&diff, &options));
+    SCOPED(gate) struct gate gate;
+    gate_init(&gate, &diff, options.limits);
     if (options.json)
-        diff_print_json(&diff, options.most_rows);
+        diff_print_json(&diff, &gate, options.max_rows);
     else if (!draws_to_standard_output(&options))
-        diff_print_table(&diff, options.most_rows);
-    if (options.fail_above >= 0 && report_growth(&diff, options.fail_above))
-        *status = STATUS_FAILURE;
+        diff_print_table(&diff, &gate, options.max_rows);
+    if (gate_has_limit(options.limits)) {
+        say_verdict(&gate);
+        *status = gate.verdict == GATE_PASSED ? 0 : STATUS_FAILURE;
+    }
     vector_each (input, &inputs)
         TRY(reading_finish(&input->reading));
     return NULL;

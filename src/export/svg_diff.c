@@ -37,12 +37,13 @@ void svg_write_diff(const struct diff *diff, const char *title, FILE *out)
     flame_add_key(&flame, "shrank", (struct flame_look){BLUE});
     flame_add_key(&flame, "within noise", (struct flame_look){GREY});
     vector_each (path, &diff->paths) {
-        OWNED_MEMORY char *detail = describe(diff, &path->total);
-        flame_add(&flame, path->depth, path->width, path->name, detail, look_of(&path->total));
+        OWNED_MEMORY char *detail = describe(diff, &path->growth.estimate);
+        flame_add(&flame, path->depth, path->width, path->name, detail,
+                  look_of(&path->growth.estimate));
     }
-    OWNED_MEMORY char *subtitle =
-        string_format("The change in the %s of %s. Widths are the mean of both sides, so code that "
-                      "is gone shows.",
-                      diff->settings.is_absolute ? "cost" : "share", diff->event);
+    OWNED_MEMORY char *subtitle = string_format(
+        "The change in the cost of %s%s. Widths are the mean of both sides' shares, so code that "
+        "is gone shows.",
+        diff->event, diff->settings.is_absolute ? "" : ", in percent of the whole before");
     flame_write(&flame, title, subtitle, out);
 }

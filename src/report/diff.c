@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "report/diff_match.h"
+#include "report/diff_weigh.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -31,7 +32,10 @@ struct builder {
     ROW_SET(struct shared_node) nodes;
     VECTOR(double) widths;         /* by node */
     VECTOR(uint32_t) path_by_node; /* one more than its place in the diff's paths, or 0 */
-    struct comparison *selves, *totals, *paths;
+    size_t run_count;
+    struct cells *cells; /* by run */
+    /* Each function's or path's runs in turn: */
+    struct observation *whole, *selves, *totals, *paths;
 };
 
 static void moments_add(struct moments *sum, struct moments more)
@@ -55,13 +59,13 @@ static string_id function_of(struct builder *builder, const struct call_paths *p
 static void gather(struct builder *builder, const struct diff_run *run, struct cells *cells)
 {
     SCOPED(call_paths) struct call_paths paths;
-    call_paths_init(&paths, run->profile, run->names);
+    call_paths_init(&paths, diff_input_profile(run->input), run->input->names);
     OWNED_VECTOR VECTOR(string_id) by_step = {0};
     OWNED_VECTOR VECTOR(uint32_t) by_node = {0};
     vector_push(&by_node, 0);
     uint64_t seen = 0;
-    vector_each (sample, &run->log->samples) {
-        if (!measure_has(run->measure, sample->event))
+    vector_each (sample, run) {
+        if (!measure_has(run->input->measure, sample->event))
             continue;
         uint32_t leaf = call_paths_leaf(&paths, sample->stack, sample->stop);
         while (by_step.count < paths.steps.count)
@@ -72,9 +76,9 @@ static void gather(struct builder *builder, const struct diff_run *run, struct c
             uint32_t id = row_set_intern(&builder->nodes, shared);
             vector_push(&by_node, id);
         }
-        double progress = sample->time_ns ? (double)seen / run->measure->total.samples : 0;
+        double progress = sample->time_ns ? (double)seen / run->total.samples : 0;
         struct cell_key key = {by_node.items[leaf], MIN(progress * DIFF_BLOCKS, DIFF_BLOCKS - 1)};
-        double cost = measure_cost(run->measure, sample->weight);
+        double cost = diff_run_cost(run, sample->weight);
         struct moments moments = {cost, cost * cost / sample->weight.samples};
         moments_add(vector_at(&cells->moments, row_set_intern(&cells->keys, key)), moments);
         moments_add(&cells->whole.blocks[key.block], moments);
@@ -86,9 +90,9 @@ static void gather(struct builder *builder, const struct diff_run *run, struct c
 static void add_widths(struct builder *builder, const struct diff_run *run,
                        const struct cells *cells)
 {
-    double whole = (double)DIFF_SIDES * builder->diff->sides[run->side].runs *
-                   measure_cost(run->measure, run->measure->total);
-    for (size_t i = 0; i < cells->keys.count; i++)
+    double whole = (double)DIFF_SIDES * builder->diff->sides[run->input->side].runs *
+                   diff_run_cost(run, run->total);
+    for (size_t i = 0; whole > 0 && i < cells->keys.count; i++)
         *vector_at(&builder->widths, cells->keys.items[i].node) +=
             cells->moments.items[i].sum / whole;
 }
@@ -121,7 +125,7 @@ static void list_paths(struct builder *builder)
     OWNED_VECTOR VECTOR(struct branch) pending = {0};
     for (uint32_t node = builder->nodes.count - 1; node; node--) {
         widths[nodes[node].parent] += widths[node];
-        if (widths[node] >= builder->diff->settings.least_width)
+        if (widths[node] >= builder->diff->settings.min_width)
             vector_push(&branches, (struct branch){nodes[node].parent, node, widths[node]});
     }
     vector_sort(&branches, compare_branches);
@@ -142,97 +146,142 @@ static void list_paths(struct builder *builder)
     }
 }
 
-static void add_evidence(struct comparison *comparisons, const struct series *series, size_t count,
-                         const struct diff_run *run, const struct series *whole, bool is_absolute)
+/** What a function or a path has of one run. */
+struct portion {
+    struct series series;
+    double in_reference[REFERENCES];
+};
+
+static void portion_add(struct portion *portion, uint32_t block, struct moments moments,
+                        unsigned references)
 {
-    for (size_t i = 0; i < count; i++)
-        evidence_add_run(&comparisons[i].sides[run->side], &series[i], whole, is_absolute);
+    moments_add(&portion->series.blocks[block], moments);
+    for (enum reference reference = 0; reference < REFERENCES; reference++)
+        portion->in_reference[reference] += references >> reference & 1 ? moments.sum : 0;
 }
 
-static void weigh_run(struct builder *builder, const struct diff_run *run,
-                      const struct cells *cells)
+static void observe(const struct builder *builder, size_t run, const struct portion *portions,
+                    size_t count, struct observation *observations)
 {
+    for (size_t i = 0; i < count; i++) {
+        struct observation *at = &observations[i * builder->run_count + run];
+        *at = observation_of(&portions[i].series, &builder->cells[run].whole);
+        memcpy(at->in_reference, portions[i].in_reference, sizeof at->in_reference);
+    }
+}
+
+/* @p members is that of struct references, or NULL while they are being looked for. */
+static void observe_selves(struct builder *builder, size_t run, const uint8_t *members)
+{
+    const struct cells *cells = &builder->cells[run];
+    size_t functions = strings_count(&builder->functions);
+    OWNED_MEMORY struct portion *selves = memory_new(functions, sizeof *selves);
+    struct portion whole = {0};
+    for (size_t i = 0; i < cells->keys.count; i++) {
+        struct cell_key key = cells->keys.items[i];
+        string_id function = builder->nodes.items[key.node].function;
+        unsigned references = members ? members[function] : 0;
+        portion_add(&selves[function], key.block, cells->moments.items[i], references);
+        portion_add(&whole, key.block, cells->moments.items[i], references);
+    }
+    observe(builder, run, selves, functions, builder->selves);
+    observe(builder, run, &whole, 1, builder->whole);
+}
+
+static void observe_totals(struct builder *builder, size_t run, const uint8_t *members)
+{
+    const struct cells *cells = &builder->cells[run];
     const struct shared_node *nodes = builder->nodes.items;
     size_t functions = strings_count(&builder->functions), path_count = builder->diff->paths.count;
-    OWNED_MEMORY struct series *selves = memory_new(functions, sizeof *selves);
-    OWNED_MEMORY struct series *totals = memory_new(functions, sizeof *totals);
-    OWNED_MEMORY struct series *paths = memory_new(path_count + 1, sizeof *paths);
+    OWNED_MEMORY struct portion *totals = memory_new(functions, sizeof *totals);
+    OWNED_MEMORY struct portion *paths = memory_new(path_count + 1, sizeof *paths);
     OWNED_MEMORY size_t *last_counted = memory_new(functions, sizeof *last_counted);
     for (size_t i = 0; i < cells->keys.count; i++) {
         struct cell_key key = cells->keys.items[i];
         struct moments moments = cells->moments.items[i];
-        moments_add(&selves[nodes[key.node].function].blocks[key.block], moments);
+        unsigned references = members[nodes[key.node].function];
+        portion_add(&paths[builder->path_by_node.items[0]], key.block, moments, references);
         for (uint32_t node = key.node; node; node = nodes[node].parent) {
-            moments_add(&paths[builder->path_by_node.items[node]].blocks[key.block], moments);
+            portion_add(&paths[builder->path_by_node.items[node]], key.block, moments, references);
             /* A recursive function counts once in a sample's total. */
             if (last_counted[nodes[node].function] != i + 1)
-                moments_add(&totals[nodes[node].function].blocks[key.block], moments);
+                portion_add(&totals[nodes[node].function], key.block, moments, references);
             last_counted[nodes[node].function] = i + 1;
         }
     }
-    if (path_count)
-        paths[1] = cells->whole;
-    bool is_absolute = builder->diff->settings.is_absolute;
-    add_evidence(builder->selves, selves, functions, run, &cells->whole, is_absolute);
-    add_evidence(builder->totals, totals, functions, run, &cells->whole, is_absolute);
-    add_evidence(builder->paths, paths + 1, path_count, run, &cells->whole, is_absolute);
+    observe(builder, run, totals, functions, builder->totals);
+    observe(builder, run, paths + 1, path_count, builder->paths);
 }
 
-/*
- * Testing thousands at once must not find changes by luck. The risk is divided among them by
- * their shares, so that a long tail of rare functions does not blunt the test of the large ones.
- * The result is the risk for a share of 1.
- */
-static double risk_rate(const struct diff *diff, const struct comparison *family, size_t count)
+static int compare_rows(const void *left, const void *right)
 {
-    double shares = 0;
-    for (size_t i = 0; i < count; i++)
-        shares += comparison_share(&family[i]);
-    return (1 - diff->settings.confidence) / MAX(shares, 1);
+    const struct diff_row *a = left, *b = right;
+    const struct change_estimate *first = &a->growth.estimate, *second = &b->growth.estimate;
+    if (first->is_significant != second->is_significant)
+        return COMPARE(second->is_significant, first->is_significant);
+    int order = COMPARE(fabs(second->after - second->before), fabs(first->after - first->before));
+    return order ? order : strcmp(a->name, b->name);
 }
 
-static struct change_estimate estimate(const struct diff *diff, const struct comparison *comparison,
-                                       double rate)
-{
-    struct change_estimate change =
-        comparison_estimate(comparison, diff->noise, rate * comparison_share(comparison));
-    if (!diff->settings.is_absolute) {
-        change.low = MAX(change.low, -1);
-        change.high = MIN(change.high, 1);
-    }
-    return change;
-}
-
-static int compare_rows(const void *left, const void *right, void *diff)
-{
-    const struct change_estimate *a = diff_row_change(diff, left);
-    const struct change_estimate *b = diff_row_change(diff, right);
-    if (a->is_significant != b->is_significant)
-        return COMPARE(b->is_significant, a->is_significant);
-    int order = COMPARE(fabs(b->after - b->before), fabs(a->after - a->before));
-    return order ? order
-                 : strcmp(((const struct diff_row *)left)->name,
-                          ((const struct diff_row *)right)->name);
-}
-
-static void conclude(struct builder *builder)
+static void list_rows(struct builder *builder, const struct weigher *weigher)
 {
     struct diff *diff = builder->diff;
     size_t functions = strings_count(&builder->functions);
-    double scatter = comparisons_scatter(builder->selves, functions);
-    diff->noise = MAX(diff->settings.noise, scatter);
-    double self_rate = risk_rate(diff, builder->selves, functions);
-    double total_rate = risk_rate(diff, builder->totals, functions);
-    for (string_id id = 1; id < functions; id++)
+    const struct observation *family = diff->settings.by_total ? builder->totals : builder->selves;
+    double risk_rate = weigher_risk_rate(weigher, family, functions);
+    for (string_id id = 1; id < functions; id++) {
+        const struct observation *part = family + id * builder->run_count;
+        double share = noise_mean_share(&weigher->model, part), risk = risk_rate * share;
         vector_push(&diff->rows,
-                    (struct diff_row){keep_name(builder, strings_get(&builder->functions, id)),
-                                      strings_get(&diff->texts, builder->modules.items[id]),
-                                      estimate(diff, &builder->selves[id], self_rate),
-                                      estimate(diff, &builder->totals[id], total_rate)});
-    qsort_r(diff->rows.items, diff->rows.count, sizeof *diff->rows.items, compare_rows, diff);
-    double path_rate = risk_rate(diff, builder->paths, diff->paths.count);
-    for (size_t i = 0; i < diff->paths.count; i++)
-        diff->paths.items[i].total = estimate(diff, &builder->paths[i], path_rate);
+                    (struct diff_row){
+                        .name = keep_name(builder, strings_get(&builder->functions, id)),
+                        .module = strings_get(&diff->texts, builder->modules.items[id]),
+                        .measured = diff->settings.is_absolute
+                                        ? estimate_cost(&weigher->model, part, risk)
+                                        : estimate_share(&weigher->model, part, risk),
+                        .growth = weigher_growth(weigher, part, risk),
+                    });
+    }
+    vector_sort(&diff->rows, compare_rows);
+}
+
+static void weigh_paths(struct builder *builder, const struct weigher *weigher)
+{
+    struct diff *diff = builder->diff;
+    double risk_rate = weigher_risk_rate(weigher, builder->paths, diff->paths.count);
+    for (size_t i = 0; i < diff->paths.count; i++) {
+        const struct observation *part = builder->paths + i * builder->run_count;
+        diff->paths.items[i].growth =
+            weigher_growth(weigher, part, risk_rate * noise_mean_share(&weigher->model, part));
+    }
+}
+
+static struct observation *new_observations(const struct builder *builder, size_t count)
+{
+    return memory_new(count, builder->run_count * sizeof(struct observation));
+}
+
+static void weigh(struct builder *builder)
+{
+    struct diff *diff = builder->diff;
+    size_t functions = strings_count(&builder->functions);
+    builder->whole = new_observations(builder, 1);
+    builder->selves = new_observations(builder, functions);
+    for (size_t run = 0; run < builder->run_count; run++)
+        observe_selves(builder, run, NULL);
+    SCOPED(weigher) struct weigher weigher;
+    weigher_init(&weigher, diff, builder->whole, builder->selves, functions);
+    for (size_t run = 0; run < builder->run_count; run++)
+        observe_selves(builder, run, weigher.references.members);
+    if (diff->settings.by_total || diff->paths.count) {
+        builder->totals = new_observations(builder, functions);
+        builder->paths = new_observations(builder, diff->paths.count);
+        for (size_t run = 0; run < builder->run_count; run++)
+            observe_totals(builder, run, weigher.references.members);
+    }
+    weigher_summarise(&weigher, builder->selves, functions, diff);
+    list_rows(builder, &weigher);
+    weigh_paths(builder, &weigher);
 }
 
 static void builder_deinit(struct builder *builder)
@@ -243,51 +292,60 @@ static void builder_deinit(struct builder *builder)
     row_set_free(&builder->nodes);
     vector_free(&builder->widths);
     vector_free(&builder->path_by_node);
+    for (size_t run = 0; run < builder->run_count; run++) {
+        row_set_free(&builder->cells[run].keys);
+        vector_free(&builder->cells[run].moments);
+    }
+    free(builder->cells);
+    free(builder->whole);
     free(builder->selves);
     free(builder->totals);
     free(builder->paths);
 }
 
-static void survey(struct builder *builder, const struct diff_run *runs, size_t run_count)
+static void survey(struct builder *builder, const struct diff_runs *runs)
 {
     struct diff *diff = builder->diff;
-    diff->event = keep_name(builder, runs->measure->name);
-    diff->counts_time = runs->measure->counts_time && runs->measure->total.period;
-    for (const struct diff_run *run = runs; run < runs + run_count; run++) {
-        diff_builds_add(&builder->builds, run->profile);
-        diff->sides[run->side].runs++;
-        diff->sides[run->side].samples += run->measure->total.samples;
-        diff->sides[run->side].cost += measure_cost(run->measure, run->measure->total);
+    const struct measure *first = runs->kept.items[0].input->measure;
+    diff->event = keep_name(builder, first->name);
+    diff->counts_time = first->counts_time && first->total.period;
+    diff->problem = runs->problem ? keep_name(builder, runs->problem) : NULL;
+    vector_each (run, &runs->kept) {
+        const struct diff_input *input = run->input;
+        if (run == runs->kept.items || input != run[-1].input)
+            diff_builds_add(&builder->builds, diff_input_profile(input));
+        diff->sides[input->side].runs++;
+        diff->sides[input->side].samples += run->total.samples;
+        diff->sides[input->side].cost += measure_cost(input->measure, run->total);
     }
-    for (enum diff_side side = 0; side < DIFF_SIDES; side++)
+    for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
         diff->sides[side].cost /= diff->sides[side].runs;
+        diff->sides[side].outliers = runs->outliers[side];
+    }
 }
 
-void diff_init(struct diff *diff, const struct diff_run *runs, size_t run_count,
+void diff_init(struct diff *diff, const struct diff_runs *runs,
                const struct diff_settings *settings)
 {
-    *diff = (struct diff){*settings, .has_times = true};
-    SCOPED(builder) struct builder builder = {diff};
-    survey(&builder, runs, run_count);
+    *diff = (struct diff){.settings = *settings,
+                          .scale = runs->scale,
+                          .is_saturated = runs->is_saturated,
+                          .has_one_event = runs->has_one_event,
+                          .has_times = true};
+    SCOPED(builder)
+    struct builder builder = {.diff = diff,
+                              .run_count = runs->kept.count,
+                              .cells = memory_new(runs->kept.count, sizeof(struct cells))};
+    survey(&builder, runs);
     (void)row_set_intern(&builder.nodes, (struct shared_node){.parent = UINT32_MAX});
-    OWNED_MEMORY struct cells *cells = memory_new(run_count, sizeof *cells);
-    for (size_t i = 0; i < run_count; i++) {
-        gather(&builder, &runs[i], &cells[i]);
-        add_widths(&builder, &runs[i], &cells[i]);
+    for (size_t i = 0; i < runs->kept.count; i++) {
+        gather(&builder, &runs->kept.items[i], &builder.cells[i]);
+        add_widths(&builder, &runs->kept.items[i], &builder.cells[i]);
     }
     (void)vector_at(&builder.path_by_node, builder.nodes.count - 1);
-    if (settings->least_width > 0)
+    if (settings->min_width > 0)
         list_paths(&builder);
-
-    builder.selves = memory_new(strings_count(&builder.functions), sizeof *builder.selves);
-    builder.totals = memory_new(strings_count(&builder.functions), sizeof *builder.totals);
-    builder.paths = memory_new(diff->paths.count, sizeof *builder.paths);
-    for (size_t i = 0; i < run_count; i++) {
-        weigh_run(&builder, &runs[i], &cells[i]);
-        row_set_free(&cells[i].keys);
-        vector_free(&cells[i].moments);
-    }
-    conclude(&builder);
+    weigh(&builder);
 }
 
 void diff_deinit(struct diff *diff)
@@ -297,23 +355,22 @@ void diff_deinit(struct diff *diff)
     strings_deinit(&diff->texts);
 }
 
-const struct change_estimate *diff_row_change(const struct diff *diff, const struct diff_row *row)
+double diff_points(const struct diff *diff, double cost)
 {
-    return diff->settings.by_total ? &row->total : &row->self;
+    return diff->whole.estimate.before > 0 ? 100 * cost / diff->whole.estimate.before : 0;
 }
 
-bool diff_row_grew(const struct diff *diff, const struct diff_row *row, double points)
+const char *growth_verdict(const struct growth *growth)
 {
-    const struct change_estimate *change = diff_row_change(diff, row);
-    double whole = diff->settings.is_absolute ? diff->sides[DIFF_BEFORE].cost : 1;
-    /* 0.6 less 0.5 is not more than 10 points, whichever way the doubles round. */
-    return change->is_significant && 100 * (change->after - change->before) / whole > points + 1e-9;
+    if (growth->estimate.is_significant)
+        return growth->estimate.after > growth->estimate.before ? "grew" : "shrank";
+    return growth->possible > 0 ? "unclear" : "noise";
 }
 
 struct diff_texts diff_texts_of(const struct diff *diff, const struct change_estimate *change)
 {
     const char *level = "%.2f%%", *difference = "%+.2f";
-    double scale = 100;
+    double scale = diff_points(diff, 1);
     if (diff->settings.is_absolute) {
         level = diff->counts_time ? "%.1f ms" : "%.0f";
         difference = diff->counts_time ? "%+.1f" : "%+.0f";

@@ -1,36 +1,35 @@
 /* What changed between two sets of runs, by function and by call path. */
 #pragma once
 
-#include "profile/names.h"
-#include "report/diff_noise.h"
-#include "report/sample_log.h"
-
-struct diff_run {
-    enum diff_side side;
-    const struct profile *profile;
-    struct names *names;
-    const struct sample_log *log;
-    const struct measure *measure; /* it has samples */
-};
+#include "report/diff_runs.h"
 
 struct diff_settings {
-    bool is_absolute;   /* compare costs, not shares */
-    bool by_total;      /* the order of the rows, and what diff_row_change() gives */
-    double noise;       /* the least run-to-run noise to allow for, as a part of 1 */
-    double confidence;  /* that all intervals of a kind hold at once, as a part of 1 */
-    double least_width; /* of the paths to list; 0 lists none */
+    bool is_absolute; /* the work is the same whatever the inputs say; show costs in their unit */
+    bool by_total;    /* rows have a function's callees too */
+    bool is_noise_given; /* by the user, so it holds however steady the runs are */
+    double noise;        /* from run to run, as a part of 1 */
+    double confidence;   /* that all intervals of a kind hold at once, as a part of 1 */
+    double min_width;    /* of the paths to list; 0 lists none */
+};
+
+/** A change of cost, in the unit of the diff's scale. */
+struct growth {
+    struct change_estimate estimate;
+    double certain;  /* how much it grew beyond noise, or 0 */
+    double possible; /* the same, by the least favourable reading that the data allows */
 };
 
 struct diff_row {
-    const char *name, *module; /* the module is that of one function of this name, or "" */
-    struct change_estimate self, total;
+    const char *name, *module;       /* the module is that of one function of this name, or "" */
+    struct change_estimate measured; /* of its share, or if absolute of its cost */
+    struct growth growth;            /* less what moved all functions together */
 };
 
 struct diff_path {
     const char *name;
     size_t depth;
     double width; /* the mean of its shares on both sides */
-    struct change_estimate total;
+    struct growth growth;
 };
 
 struct diff {
@@ -38,11 +37,21 @@ struct diff {
     const char *event;
     bool counts_time;
     struct {
-        uint64_t runs, samples;
+        uint64_t runs, samples; /* without the outliers */
+        uint64_t outliers;
         double cost; /* of the mean run */
     } sides[DIFF_SIDES];
-    double noise;                   /* that was allowed for: the setting, or the scatter if more */
-    bool has_times;                 /* in every run */
+    enum diff_scale scale;
+    bool is_saturated, has_one_event; /* as in struct diff_runs */
+    const char *problem;              /* the same */
+    bool has_times;                   /* in every run */
+    double noise;                     /* the setting, or the scatter if more */
+    struct {
+        size_t count;  /* of the functions that are taken to be unchanged */
+        double factor; /* by which they moved */
+        bool is_confirmed;
+    } reference;
+    struct growth whole;            /* with SCALE_COUNT, only `before` means anything */
     VECTOR(struct diff_row) rows;   /* beyond noise first, then the largest change first */
     VECTOR(struct diff_path) paths; /* depth first, from the root */
     struct strings texts;
@@ -54,11 +63,13 @@ struct diff_texts {
 };
 
 /** Each side needs a run. The diff holds no pointer into them. */
-void diff_init(struct diff *diff, const struct diff_run *runs, size_t run_count,
+void diff_init(struct diff *diff, const struct diff_runs *runs,
                const struct diff_settings *settings);
 void diff_deinit(struct diff *diff);
 
-const struct change_estimate *diff_row_change(const struct diff *diff, const struct diff_row *row);
-/** Whether it is beyond noise, and grew by more than @p points percent of the whole before. */
-bool diff_row_grew(const struct diff *diff, const struct diff_row *row, double points);
+/** A cost of a struct growth, in percent of the whole cost before. */
+double diff_points(const struct diff *diff, double cost);
+/** "grew", "shrank", "unclear" or "noise". */
+const char *growth_verdict(const struct growth *growth);
+/** Of the estimate of a struct growth. */
 struct diff_texts diff_texts_of(const struct diff *diff, const struct change_estimate *change);

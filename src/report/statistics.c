@@ -1,0 +1,37 @@
+#include "report/statistics.h"
+
+#include "base/vector.h"
+
+#include <math.h>
+
+enum { BISECTIONS = 24 };
+
+static int compare_numbers(const void *left, const void *right)
+{
+    return COMPARE(*(const double *)left, *(const double *)right);
+}
+
+double sort_for_median(double *values, size_t count)
+{
+    qsort(values, count, sizeof *values, compare_numbers);
+    return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+static double normal_quantile(double risk)
+{
+    double low = 0, high = 10;
+    for (int i = 0; i < BISECTIONS; i++) {
+        double middle = (low + high) / 2;
+        *(erfc(middle / M_SQRT2) > risk ? &low : &high) = middle;
+    }
+    return high;
+}
+
+/* log(1 + t²/degrees) is nearly proportional to the square of a normal variable. */
+double student_quantile(double risk, double degrees)
+{
+    double normal = normal_quantile(risk);
+    if (isinf(degrees))
+        return normal;
+    return sqrt(degrees * expm1(square(normal) * (degrees - 1.5) / square(degrees - 1)));
+}
