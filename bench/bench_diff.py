@@ -1,56 +1,88 @@
 """Whether `sonde diff` tells changes from noise, on real runs."""
 
 import json
+import statistics
 import subprocess
 from pathlib import Path
-from typing import Iterator
+from typing import Any, Iterator
 
 from harness import INPUTS, SONDE, WORKLOADS, Command, Figure, measure, output_of
 
-PAIRS = 20
+UNCHANGED_PAIRS = 20
 SLOWER_PAIRS = 10
-
-Pair = tuple[Path, Path]
-
-
-def record_pairs(before: Command, after: Command, count: int) -> list[Pair]:
-    pairs = [(Path(f"before{i}.data"), Path(f"after{i}.data")) for i in range(count)]
-    for pair in pairs:
-        for path, command in zip(pair, (before, after)):
-            measure([SONDE, "record", "-o", path, "--", *command])
-    return pairs
+CI_GATE = ["--fail-above", "1.5", "--fail-total-above", "10"]  # as in docs/diff.md
+STAGE_SECONDS = {"parse": 0.29, "hash": 0.25, "look_up": 0.2, "divide": 0.16, "smooth": 0.1}
+TRIAL_STEPS = 400_000
 
 
-def failures(pairs: list[Pair]) -> int:
-    runs = [subprocess.run([SONDE, "diff", "--fail-above", "5", *pair], capture_output=True)
-            for pair in pairs]
-    if any(done.returncode and b"grew by" not in done.stderr for done in runs):
-        raise RuntimeError("diff failed for another reason than growth")
-    return sum(done.returncode for done in runs)
+def record(name: str, command: Command, runs: int) -> Path:
+    measure([SONDE, "record", "--repeat", str(runs), "-o", name, "--", *command])
+    return Path(name)
 
 
-def alarms(pairs: list[Pair], *options: str) -> int:
-    """The pairs in which any function is said to be beyond noise."""
-    reports = [json.loads(output_of([SONDE, "diff", "--json", *options, *pair])) for pair in pairs]
-    return sum(any(row["significant"] for row in report["rows"]) for report in reports)
+def compare(before: Path, after: Path, gate: list[str]) -> Any:
+    done = subprocess.run([SONDE, "diff", "--json", *gate, before, after], capture_output=True)
+    return json.loads(done.stdout)
 
 
-def unchanged(name: str, command: Command) -> Iterator[Figure]:
-    pairs = record_pairs(command, command, PAIRS)
-    yield Figure(f"{name}, unchanged: --fail-above 5 fails, of {PAIRS} pairs", failures(pairs),
-                 at_most=1)
-    # At 95% confidence, 4 or more of 20 happen once in 60 benchmarks.
-    yield Figure(f"{name}, unchanged: pairs with anything beyond noise", alarms(pairs), at_most=3,
-                 detail=f"with --children {alarms(pairs, '--children')}, "
-                        f"with --absolute {alarms(pairs, '--absolute')}")
+def false_alarms(name: str, reports: list[Any]) -> Figure:
+    detectable = statistics.median(report["detectable"] for report in reports)
+    return Figure(f"{name}: not passed, of {len(reports)}",
+                  sum(report["verdict"] != "passed" for report in reports), at_most=1,
+                  detail=f"could have seen {detectable:.1f} points")
+
+
+def caught(name: str, symbol: str, reports: list[Any]) -> Figure:
+    """A failure for another function's sake is no catch."""
+    rows = [next(row["growth"] for row in report["rows"] if row["symbol"] == symbol)
+            for report in reports]
+    count = sum(report["verdict"] == "regressed" and row["verdict"] == "grew"
+                for report, row in zip(reports, rows))
+    before, change = (statistics.median(row[key] for row in rows) for key in ("before", "change"))
+    return Figure(f"{name}: caught, of {len(reports)}", count, at_least=len(reports) - 1,
+                  detail=f"it was {before:.1f}% and grew by {change:.1f} points")
+
+
+def trials(same: Command, slower: Command, runs: int,
+           gate: list[str]) -> tuple[list[Any], list[Any]]:
+    """Each recording of the same program is the baseline of the next ones, to save time."""
+    unchanged, regressed = [], []
+    baseline = record("same0", same, runs)
+    for i in range(1, UNCHANGED_PAIRS + 1):
+        if slower and i % (UNCHANGED_PAIRS // SLOWER_PAIRS) == 0:
+            regressed.append(compare(baseline, record("slower", slower, runs), gate))
+        latest = record(f"same{i}", same, runs)
+        unchanged.append(compare(baseline, latest, gate))
+        baseline = latest
+    return unchanged, regressed
+
+
+def build(scratch: Path, name: str) -> Path:
+    measure(["gcc", "-O2", "-o", scratch / name, INPUTS / f"{name}.c"])
+    return scratch / name
+
+
+def calibrate(program: Path) -> list[float]:
+    """The steps that give each stage its time on this machine."""
+    runs = 3
+    trial = record("trial", [program, *[str(TRIAL_STEPS)] * len(STAGE_SECONDS)], runs)
+    rows = json.loads(output_of([SONDE, "report", "--json", "-i", trial]))["rows"]
+    seconds = {row["symbol"]: row["self_period"] / 1e9 / runs for row in rows}
+    return [TRIAL_STEPS * wanted / seconds[name] for name, wanted in STAGE_SECONDS.items()]
 
 
 def run(scratch: Path) -> Iterator[Figure]:
-    yield from unchanged("sqlite", WORKLOADS["sqlite"])
-    program = scratch / "two_functions"
-    measure(["gcc", "-O2", "-o", program, INPUTS / "two_functions.c"])
-    yield from unchanged("two phases", [program, "1", "100"])
-    for name, turns in (("two phases", "1"), ("two functions in turns", "300")):
-        pairs = record_pairs([program, turns, "100"], [program, turns, "150"], SLOWER_PAIRS)
-        yield Figure(f"{name}, one 50% slower: caught, of {SLOWER_PAIRS} pairs", failures(pairs),
-                     at_least=SLOWER_PAIRS - 1)
+    program = build(scratch, "stages")
+    first, *rest = calibrate(program)
+    same, slower = ([str(program), *(f"{steps:.0f}" for steps in (factor * first, *rest))]
+                    for factor in (1, 1.1))
+    unchanged, regressed = trials(same, slower, 10, CI_GATE)
+    yield false_alarms("ten runs a side, unchanged", unchanged)
+    yield caught("ten runs a side, 29% of 1 s made 10% slower", "parse", regressed)
+
+    gate = ["--fail-above", "5"]
+    yield false_alarms("one run a side, sqlite", trials(WORKLOADS["sqlite"], [], 1, gate)[0])
+    program = build(scratch, "two_functions")
+    unchanged, regressed = trials([program, "1", "100"], [program, "1", "150"], 1, gate)
+    yield false_alarms("one run a side, two phases", unchanged)
+    yield caught("one run a side, one of two phases made 50% slower", "left", regressed)
