@@ -8,7 +8,7 @@ struct settings {
     const char *other_build;
 };
 
-static struct error *option_linker(const char *text, void *target)
+static struct error *parse_format(const char *text, void *target)
 {
     static const char *const names[] = {[ORDER_FOR_LLD] = "lld", [ORDER_FOR_GOLD] = "gold"};
     size_t index;
@@ -18,9 +18,8 @@ static struct error *option_linker(const char *text, void *target)
 }
 
 static const struct option_spec options[] = {
-    {"format", 0, "lld|gold", option_linker, offsetof(struct settings, format),
+    {"format", 0, "lld|gold", parse_format, offsetof(struct settings, format),
      "symbols for lld (the default), or sections for gold"},
-    {"linker", 0, "lld|gold", option_linker, offsetof(struct settings, format)},
     {"for", 0, "FILE", option_text, offsetof(struct settings, other_build),
      "use the names that the functions have in this other build"},
     {0},
