@@ -1,5 +1,7 @@
 #include "base/file.h"
 
+#include "base/file_guard.h"
+
 #include <ctype.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -159,6 +161,9 @@ struct error *mapped_file_open(struct mapped_file *file, const char *path)
         return error_errno("cannot open %s", path);
     if (S_ISCHR(status.st_mode))
         return error_new("cannot read %s: it is a terminal or a device", path);
+    /* A recording is known by its content, and the daemon reads ever more of them. */
+    if (S_ISREG(status.st_mode) && file_kind_of_fd(fd) != FILE_RECORDING)
+        file_guard_add_input(&status);
     if (!S_ISREG(status.st_mode) || !status.st_size)
         return map_stream(file, fd, is_standard_input ? "standard input" : path);
     return mapped_file_init(file, fd, status.st_size) ? NULL : error_errno("cannot map %s", path);

@@ -23,7 +23,10 @@ static struct error *write_private_page(struct exporter *exporter, char *path_te
         return error_errno("cannot create %s", path_template);
     FILE *out = memory_checked(fdopen(fd_move(&fd), "w"));
     OWNED(error) struct error *failure = exporter->write(exporter, out);
-    TRY(cli_close_output(out, path_template));
+    failure = failure ?: cli_commit_output(out, path_template);
+    fclose(out);
+    if (failure)
+        unlink(path_template);
     return MOVE(failure);
 }
 

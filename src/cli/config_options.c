@@ -1,5 +1,6 @@
 #include "cli/config_options.h"
 
+#include "base/file_guard.h"
 #include "cli/cli.h"
 #include "cli/record_options.h"
 #include "cli/target_options.h"
@@ -25,6 +26,9 @@ const char *config_name(const char *path)
 struct error *config_read(const char *path, struct buffer *text)
 {
     OWNED_FD int fd = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    if (fd >= 0 && fstat(fd, &status) == 0)
+        file_guard_add_input(&status);
     while (text->count <= TEXT_PROTO_MOST_BYTES) {
         vector_reserve(text, text->count + READ_BYTES);
         ssize_t count = fd < 0 ? -1 : read(fd, text->items + text->count, READ_BYTES);

@@ -1,8 +1,13 @@
+#include "base/file.h"
+#include "base/file_guard.h"
 #include "cli/cli.h"
 #include "cli/reading.h"
 #include "export/html.h"
+#include "export/perf_layout.h"
 #include "export/svg.h"
 #include "export/tools.h"
+
+#include <fcntl.h>
 
 static const struct export_format {
     const char *name;
@@ -69,6 +74,41 @@ static const struct option_spec specs[] = {
     {0},
 };
 
+static bool is_file_with_content(const char *path, struct stat *status)
+{
+    return path && strcmp(path, "-") != 0 && stat(path, status) == 0 && S_ISREG(status->st_mode) &&
+           status->st_size;
+}
+
+/* An export for perf looks like a recording, but it can be made again. */
+static bool repeats_perf_export(const struct export_options *options)
+{
+    struct stat status;
+    if (options->format->create != perf_export_create ||
+        !is_file_with_content(options->output, &status) ||
+        error_discard(file_guard_check_input(options->output, &status)))
+        return false;
+    OWNED_FD int fd = open(options->output, O_RDONLY | O_CLOEXEC);
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    return mapped_file_init(&file, fd, status.st_size) && perf_layout_recognise(file.span);
+}
+
+static struct error *write_export(struct exporter *exporter, const struct export_options *options)
+{
+    const char *damage = options->context.profile->damage;
+    if (damage && is_file_with_content(options->output, &(struct stat){0}))
+        return error_new("%s; %s is left as it was, so name a new file for the part that reads",
+                         damage, options->output);
+    FILE *out;
+    TRY(cli_open_output_as(options->output,
+                           repeats_perf_export(options) ? RESULT_SUPERSEDE : RESULT_REPLACE, &out));
+    struct error *failure = exporter->write(exporter, out);
+    if (!failure)
+        return cli_close_output(out, options->output);
+    cli_discard_output(out);
+    return failure;
+}
+
 static struct error *run_export(int argc, char **argv, int *status __attribute__((unused)))
 {
     static const struct usage usage = {"export --format FORMAT [OPTIONS] [FILE...]",
@@ -88,17 +128,16 @@ static struct error *run_export(int argc, char **argv, int *status __attribute__
     reading.name_settings.no_lines = options.format->has_no_lines;
     reading_init(&reading, &files);
     TRY(reading_refuse_as_output(&reading, options.output));
+    if (!repeats_perf_export(&options))
+        TRY(cli_check_output(options.output));
     options.context.profile = &reading.profile;
     options.context.names = reading.names;
     options.context.joins_time = reading_joins_time(&reading);
 
     OWNED(exporter) struct exporter *exporter = options.format->create(&options.context);
     TRY(reading_run(&reading, &exporter->sink));
-    FILE *out;
-    TRY(cli_open_output(options.output, &out));
-    OWNED(error) struct error *failure = exporter->write(exporter, out);
-    TRY(cli_close_output(out, options.output));
-    return failure ? MOVE(failure) : reading_finish(&reading);
+    TRY(write_export(exporter, &options));
+    return reading_finish(&reading);
 }
 
 COMMAND("export", "convert a recording for other tools", run_export);

@@ -1,5 +1,7 @@
 #include "cli/reach.h"
 
+#include "base/file.h"
+#include "base/file_guard.h"
 #include "base/text.h"
 #include "reach/dump.h"
 #include "reach/identity.h"
@@ -129,6 +131,18 @@ static void mention_other_builds(const struct reach_reading *reading)
     }
 }
 
+/* A dump may grow, as when new runs are merged into it. It may never lose anything. */
+static bool extends_dump(const char *path, struct span dump)
+{
+    struct stat status;
+    SCOPED(buffer) struct buffer file = {0};
+    SCOPED(coverage) struct coverage earlier = {0}, merged = {0};
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode) &&
+           !error_discard(file_read(path, &file)) && dump_has_magic(buffer_span(&file)) &&
+           !error_discard(dump_read(buffer_span(&file), &earlier)) &&
+           !error_discard(dump_read(dump, &merged)) && coverage_includes(&merged, &earlier);
+}
+
 static struct error *reach_merge(int argc, char **argv, int *status)
 {
     (void)status;
@@ -146,7 +160,9 @@ static struct error *reach_merge(int argc, char **argv, int *status)
         fwrite(dump.items, 1, dump.count, stdout);
         return NULL;
     }
-    TRY(dump_save(reading.output, buffer_span(&dump)));
+    bool extends = extends_dump(reading.output, buffer_span(&dump));
+    TRY(result_file_save(reading.output, extends ? RESULT_SUPERSEDE : RESULT_REPLACE,
+                         buffer_span(&dump)));
     cli_say("read %zu run%s, and wrote %s", coverage->runs.count, text_plural(coverage->runs.count),
             reading.output);
     return NULL;

@@ -129,7 +129,7 @@ static struct error *record_exactly(const struct settings *settings, char **comm
     OWNED_MEMORY char *path = string_format(
         "%s/%.15s-%d-%08" PRIx64 REACH_SUFFIX, settings->directory, name + strspn(name, "."),
         launch_pid(running.launch), coverage.runs.items[0].id >> 32);
-    TRY(dump_save(path, buffer_span(&dump)));
+    TRY(result_file_save(path, RESULT_REPLACE, buffer_span(&dump)));
     describe_exact(exact, path);
     return MOVE(failure);
 }

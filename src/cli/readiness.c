@@ -1,6 +1,7 @@
 #include "cli/readiness.h"
 
 #include "base/file.h"
+#include "base/file_guard.h"
 #include "base/text.h"
 #include "cli/cli.h"
 
@@ -21,27 +22,31 @@ static struct error *parse_fd(const char *text, void *target)
     return NULL;
 }
 
+static struct error *parse_path(const char *text, void *target)
+{
+    TRY(file_guard_check(text));
+    return option_text(text, target);
+}
+
 const struct option_spec readiness_options[] = {
     {"ready-fd", 0, "FD", parse_fd, offsetof(struct readiness, fd),
      "write a line to FD once sampling has begun"},
     {"start_profiling_fd", 0, "FD", parse_fd, offsetof(struct readiness, fd)},
-    {"ready-file", 0, "FILE", option_text, offsetof(struct readiness, path),
+    {"ready-file", 0, "FILE", parse_path, offsetof(struct readiness, path),
      "create FILE once sampling has begun"},
     {0},
 };
 
-static void announce_on(int fd)
-{
-    if (fd < 0 || !fd_write_all(fd, (struct span){(const uint8_t *)READY_LINE, strlen(READY_LINE)}))
-        cli_say("cannot say that sampling has begun: %s", strerror(errno));
-    if (fd > STDERR_FILENO)
-        close(fd);
-}
-
 void readiness_announce(const struct readiness *readiness)
 {
-    if (readiness->fd)
-        announce_on(readiness->fd);
-    if (readiness->path)
-        announce_on(open(readiness->path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666));
+    struct span line = {(const uint8_t *)READY_LINE, strlen(READY_LINE)};
+    if (readiness->fd && !fd_write_all(readiness->fd, line))
+        cli_say("cannot say that sampling has begun: %s", strerror(errno));
+    if (readiness->fd > STDERR_FILENO)
+        close(readiness->fd);
+    OWNED(error)
+    struct error *error =
+        readiness->path ? result_file_save(readiness->path, RESULT_REPLACE, line) : NULL;
+    if (error)
+        cli_say("cannot say that sampling has begun: %s", error->message);
 }

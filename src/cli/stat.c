@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/file_guard.h"
 #include "cli/cli.h"
 #include "cli/readiness.h"
 #include "cli/stat_print.h"
@@ -113,7 +114,7 @@ struct counting {
     const struct stat_command *command;
     struct stat_run_settings run;
     FILE *out;
-    bool is_interrupted;
+    bool is_interrupted, has_counts;
 };
 
 static void say_warning(void *context __attribute__((unused)), const char *text)
@@ -153,6 +154,8 @@ static struct error *count_once(struct counting *counting, bool is_first, int *s
     OWNED(stat_run) struct stat_run *run = NULL;
     TRY(stat_run_create(&counting->run, &run));
     TRY(stat_run_start(run));
+    if (counting->command->interval_ns && counting->command->output)
+        TRY(cli_commit_output(counting->out, counting->command->output));
     if (is_first)
         readiness_announce(&counting->command->readiness);
     counting->is_interrupted = wait_for_end(counting, run) == STAT_INTERRUPTED;
@@ -174,20 +177,10 @@ static struct error *count(struct counting *counting, int *status)
     for (uint64_t run = 0; run < counting->command->runs && !error && !counting->is_interrupted;
          run++)
         error = count_once(counting, run == 0, status);
+    counting->has_counts = !error || counting->run.table->elapsed_ns.count;
     if (counting->run.table->elapsed_ns.count)
         print_counts(counting, 0);
     return error;
-}
-
-static struct error *open_output(const struct stat_command *command, FILE **out)
-{
-    *out = stderr;
-    if (!command->output)
-        return NULL;
-    if (!command->appends || strcmp(command->output, "-") == 0)
-        return cli_open_output(command->output, out);
-    *out = fopen(command->output, "ae");
-    return *out ? NULL : error_errno("cannot write %s", command->output);
 }
 
 static struct error *run_stat(int argc, char **argv, int *status)
@@ -208,9 +201,17 @@ static struct error *run_stat(int argc, char **argv, int *status)
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     SCOPED(stat_table) struct stat_table table = {0};
-    struct counting counting = {&command, {&plan, &table, signals, .warn = say_warning}};
-    TRY(open_output(&command, &counting.out));
+    struct counting counting = {
+        &command, {&plan, &table, signals, .warn = say_warning}, .out = stderr};
+    file_guard_add_command(command.settings.command);
+    if (command.output)
+        TRY(cli_open_output_as(command.output, command.appends ? RESULT_APPEND : RESULT_REPLACE,
+                               &counting.out));
     OWNED(error) struct error *failure = count(&counting, status);
+    if (!counting.has_counts) {
+        cli_discard_output(counting.out);
+        return MOVE(failure);
+    }
     OWNED(error)
     struct error *write_failure =
         command.output ? cli_close_output(counting.out, command.output) : NULL;

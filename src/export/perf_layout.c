@@ -181,3 +181,18 @@ void perf_layout_put_tail(const struct perf_layout *layout, uint64_t offset, str
 {
     put_features(layout, offset, out);
 }
+
+/* A recorder that knows PERF_FORMAT_LOST (Linux 6.0) has a longer attr than that of Linux 4.1. */
+bool perf_layout_recognise(struct span file)
+{
+    struct cursor header = cursor_over(file);
+    cursor_take(&header, strlen(PERF_MAGIC));
+    uint64_t header_size = cursor_u64(&header), entry_size = cursor_u64(&header);
+    uint64_t attrs = cursor_u64(&header);
+    struct cursor attr = cursor_over(file);
+    cursor_take(&attr, attrs);
+    cursor_take(&attr, offsetof(struct perf_event_attr, read_format));
+    return span_starts_with(file, PERF_MAGIC, strlen(PERF_MAGIC)) &&
+           header_size == PERF_FILE_HEADER_SIZE && entry_size == ATTR_SIZE + SECTION_SIZE &&
+           cursor_u64(&attr) == (PERF_FORMAT_ID | PERF_FORMAT_LOST);
+}

@@ -17,6 +17,9 @@ void perf_layout_put_head(const struct perf_layout *layout, uint64_t data_size, 
 /** What follows records that end at @p offset in the file. */
 void perf_layout_put_tail(const struct perf_layout *layout, uint64_t offset, struct buffer *out);
 
+/** Whether @p file is such an export, and not what perf or simpleperf recorded. */
+bool perf_layout_recognise(struct span file);
+
 /** Begin a record, whose size perf_record_end() fills in. */
 size_t perf_record_begin(struct buffer *out, uint32_t type, uint16_t misc);
 void perf_record_end(struct buffer *out, size_t start);

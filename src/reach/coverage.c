@@ -38,6 +38,29 @@ struct visit coverage_visit(struct coverage *coverage, run_number run, uint32_t 
     return visit;
 }
 
+static const struct reach_module *find_module(const struct coverage *coverage,
+                                              const struct reach_identity *identity)
+{
+    vector_each (module, &coverage->modules)
+        if (memcmp(&module->identity, identity, sizeof *identity) == 0)
+            return module;
+    return NULL;
+}
+
+bool coverage_includes(const struct coverage *whole, const struct coverage *part)
+{
+    vector_each (run, &part->runs)
+        if (!map_get(&whole->runs_by_id, run->id))
+            return false;
+    vector_each (module, &part->modules) {
+        const struct reach_module *same = find_module(whole, &module->identity);
+        vector_each (point, &module->points)
+            if (!same || !map_get(&same->points_by_address, point->address))
+                return false;
+    }
+    return true;
+}
+
 static struct reach_point *point_at(struct reach_module *module, uint64_t address)
 {
     size_t number = map_get(&module->points_by_address, address);

@@ -68,6 +68,8 @@ struct visit coverage_visit(struct coverage *coverage, run_number run, uint32_t 
 void visit_add_sampled(struct visit *visit, uint64_t address);
 /** Add the next function in first-call order. @p callers is 1, but for a merged dump. */
 void visit_add_called(struct visit *visit, uint64_t address, uint32_t callers);
+/** Whether @p whole has every run and every address of @p part. */
+bool coverage_includes(const struct coverage *whole, const struct coverage *part);
 /** The earlier of two runs, by their start. Either may be 0. */
 run_number coverage_earlier_run(const struct coverage *coverage, run_number a, run_number b);
 /** For each run number, its place in time from 1; 0 stays 0. The caller frees it. */

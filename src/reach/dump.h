@@ -10,5 +10,3 @@ bool dump_has_magic(struct span bytes);
 MUST_CHECK struct error *dump_read(struct span bytes, struct coverage *coverage);
 /** Encode every module, or with @p wanted those whose index is set in it. */
 void dump_write(const struct coverage *coverage, const bool *wanted, struct buffer *out);
-/** Replace the file @p path with @p dump, in one step where it is a regular file. */
-MUST_CHECK struct error *dump_save(const char *path, struct span dump);

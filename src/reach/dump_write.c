@@ -1,9 +1,4 @@
-#include "base/file.h"
 #include "reach/dump.h"
-
-#include <fcntl.h>
-#include <stdio.h>
-#include <sys/stat.h>
 
 /* Sorted, these fall into chunks. Each chunk starts with an entry that only announces it. */
 struct entry {
@@ -125,23 +120,4 @@ void dump_write(const struct coverage *coverage, const bool *wanted, struct buff
         put_addresses(out, head, count);
     }
     buffer_put_uint(out, reach_hash(REACH_HASH_SEED, out->items, out->count), 8);
-}
-
-struct error *dump_save(const char *path, struct span dump)
-{
-    struct stat status;
-    bool is_special = lstat(path, &status) == 0 && !S_ISREG(status.st_mode);
-    OWNED_MEMORY char *draft =
-        is_special ? string_copy(path) : string_format("%s.%d.tmp", path, getpid());
-    OWNED_FD int fd =
-        open(draft, O_WRONLY | O_CREAT | O_CLOEXEC | (is_special ? O_TRUNC : O_EXCL), 0666);
-    if (fd < 0)
-        return error_errno("cannot write %s", path);
-    if (fd_write_all(fd, dump) && close(fd_move(&fd)) == 0 &&
-        (is_special || rename(draft, path) == 0))
-        return NULL;
-    struct error *error = error_errno("cannot write %s", path);
-    if (!is_special)
-        unlink(draft);
-    return error;
 }

@@ -1,0 +1,61 @@
+#include "base/draft.h"
+
+#include "base/clock.h"
+#include "base/hash.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+static void remove_file(void *path)
+{
+    unlink(path);
+}
+
+/* Not mkstemp(): its mode ignores the umask, and the directory's default ACL. */
+int draft_create(struct draft_name *draft, const char *beside, mode_t mode)
+{
+    for (uint64_t seed = clock_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;; seed++) {
+        OWNED_MEMORY char *path =
+            string_format("%.*s.sonde-%08x", (int)(text_file_name(beside) - beside), beside,
+                          (uint32_t)hash_mix(seed));
+        int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (fd >= 0) {
+            draft->path = MOVE(path);
+            last_words_add(&draft->last_words, remove_file, draft->path);
+        }
+        if (fd >= 0 || errno != EEXIST)
+            return fd;
+    }
+}
+
+void draft_release(struct draft_name *draft)
+{
+    last_words_withdraw(&draft->last_words);
+    free(MOVE(draft->path));
+}
+
+void draft_remove(struct draft_name *draft)
+{
+    if (draft->path)
+        unlink(draft->path);
+    draft_release(draft);
+}
+
+bool rename_without_replacing(const char *from, const char *to)
+{
+    if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
+        return true;
+    if (errno != EINVAL && errno != ENOSYS)
+        return false;
+    /* NFS lacks the flag. Some FUSE file systems lack links too, and leave only a look. */
+    if (link(from, to) == 0)
+        return unlink(from) == 0;
+    struct stat status;
+    if (lstat(to, &status) < 0)
+        return rename(from, to) == 0;
+    errno = EEXIST;
+    return false;
+}
