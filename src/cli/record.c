@@ -1,4 +1,5 @@
 #include "base/clock.h"
+#include "base/file_guard.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/config_options.h"
@@ -31,7 +32,7 @@ struct progress {
 
 static const struct option_spec specs[] = {
     {"output", 'o', "FILE", option_text, offsetof(struct record_command, output),
-     "where to write (" DEFAULT_RECORDING ")"},
+     "where to write (" DEFAULT_RECORDING "); %p, %h and %q{VARIABLE} are expanded"},
     {"repeat", 0, "N", option_positive, offsetof(struct record_command, runs),
      "run the command N times, into one recording"},
     {"quiet", 'q', NULL, option_flag, offsetof(struct record_command, is_quiet),
@@ -103,6 +104,9 @@ static struct error *run_session(struct session *session, struct code_registry *
     size_t notes_said = 1;
     say_new_notes(session, &notes_said);
     TRY(session_start(session));
+    const struct output *output = session_output(session);
+    if (output->notice)
+        cli_say("%s", output->notice);
     readiness_announce(&command->readiness);
     struct progress progress = {!command->is_quiet && isatty(STDERR_FILENO),
                                 .start_ns = monotonic_ns()};
@@ -133,7 +137,7 @@ static struct error *run_session(struct session *session, struct code_registry *
     if (run < command->runs)
         cli_say("stopped in run %" PRIu64 " of %" PRIu64, run, command->runs);
     if (!command->is_quiet)
-        print_summary(session, command->output);
+        print_summary(session, output->path ?: command->output);
     if (session_end(session) == SESSION_COMMAND_ENDED && !request.signal)
         *status = session_command_status(session);
     return NULL;
@@ -155,9 +159,13 @@ static struct error *run_record(int argc, char **argv, int *status)
                       &operands));
     TRY(check_command(&command, &operands));
     TRY(config_check_options(&command.config, &settings));
+    OWNED_MEMORY char *output = NULL;
+    TRY(output_expand_name(command.output, &output));
+    command.output = output;
     if (strcmp(command.output, "-") == 0)
         settings.command_output_fd = STDERR_FILENO;
     settings.command = operands.count ? operands.items : NULL;
+    file_guard_add_command(settings.command);
     SCOPED(config_plan) struct config_plan plan = {0};
     TRY(command.config.path ? config_load(&command.config, &settings, &plan)
                             : record_settings_settle(&settings, &operands));

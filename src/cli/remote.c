@@ -14,7 +14,6 @@
 #include "remote/relay.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 
 #define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
 
@@ -34,7 +33,9 @@ struct remote_call {
     struct readiness readiness;
     bool is_quiet, appends, has_operands;
 
-    struct output output;
+    struct output output;      /* of a recording */
+    struct result_file counts; /* of stat */
+    const char *result_name;
     uint64_t received, started_ns, progress_due_ns;
     bool is_progress_shown;
 };
@@ -47,6 +48,7 @@ static void remote_call_deinit(struct remote_call *call)
         free(*text);
     vector_free(&call->owned_texts);
     output_deinit(&call->output);
+    result_file_deinit(&call->counts);
 }
 
 static const char *keep(struct remote_call *call, char *text)
@@ -153,47 +155,55 @@ static bool writes_to_standard_output(const struct remote_call *call)
     return call->output_path && strcmp(call->output_path, "-") == 0;
 }
 
+static void set_result_name(struct remote_call *call, const char *path)
+{
+    call->result_name = writes_to_standard_output(call)
+                            ? "standard output"
+                            : keep(call, text_clean(path, TEXT_FOR_TERMINAL));
+}
+
 static struct error *open_output(struct remote_call *call)
 {
-    if (!call->output_path && call->kind->makes_recording)
-        call->output_path = DEFAULT_RECORDING;
+    if (call->kind->makes_recording) {
+        char *expanded;
+        TRY(output_expand_name(call->output_path ?: DEFAULT_RECORDING, &expanded));
+        call->output_path = keep(call, expanded);
+    }
     const char *path = call->output_path;
     if (!path)
         return NULL;
-    bool is_standard = writes_to_standard_output(call);
-    call->job.result_name =
-        is_standard ? "standard output" : keep(call, text_clean(path, TEXT_FOR_TERMINAL));
+    /* The name is settled only once sampling has begun, so the target gets a stand-in for it. */
+    call->job.result_name = keep(call, string_format("[output of sonde %d]", getpid()));
+    set_result_name(call, path);
     if (call->kind->makes_recording)
         return output_init(&call->output, path);
-    call->output.fd =
-        is_standard
-            ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
-            : open(path, O_WRONLY | O_CREAT | O_CLOEXEC | (call->appends ? O_APPEND : 0), 0666);
-    return call->output.fd < 0 ? error_errno("cannot write %s", path) : NULL;
-}
-
-/* A file of counts is emptied only now, so that a failed start leaves an earlier one alone. */
-static bool make_room(const struct remote_call *call)
-{
-    struct stat status;
-    return call->received || call->kind->makes_recording || call->appends ||
-           writes_to_standard_output(call) || fstat(call->output.fd, &status) < 0 ||
-           !S_ISREG(status.st_mode) || ftruncate(call->output.fd, 0) == 0;
+    if (writes_to_standard_output(call))
+        return NULL;
+    return result_file_init(&call->counts, path, call->appends ? RESULT_APPEND : RESULT_REPLACE);
 }
 
 static struct error *write_result(void *context, struct span bytes)
 {
     struct remote_call *call = context;
-    if (!make_room(call) || !fd_write_all(call->output.fd, bytes))
-        return error_errno("cannot write %s", call->job.result_name);
+    int fd = call->kind->makes_recording       ? call->output.fd
+             : writes_to_standard_output(call) ? STDOUT_FILENO
+                                               : call->counts.fd;
+    if (!fd_write_all(fd, bytes))
+        return error_errno("cannot write %s", call->result_name);
     call->received += bytes.size;
-    return NULL;
+    /* Only now, so that a failed start leaves an earlier file of counts alone. */
+    return result_file_commit(&call->counts);
 }
 
 static struct error *announce_start(void *context)
 {
     struct remote_call *call = context;
     TRY(output_commit(&call->output));
+    OWNED_MEMORY char *notice = MOVE(call->output.notice);
+    if (notice) {
+        cli_say("%s", notice);
+        set_result_name(call, call->output.path);
+    }
     readiness_announce(&call->readiness);
     call->readiness = (struct readiness){0};
     call->started_ns = monotonic_ns();
@@ -243,6 +253,7 @@ static struct error *run_on_target(struct remote_call *call, int *status)
                                    .output_fd = makes_recording && writes_to_standard_output(call)
                                                     ? STDERR_FILENO
                                                     : STDOUT_FILENO,
+                                   .result_name = &call->result_name,
                                    .context = call,
                                    .result = write_result,
                                    .ready = announce_start,
@@ -252,7 +263,7 @@ static struct error *run_on_target(struct remote_call *call, int *status)
     clear_progress(call);
     if (error && makes_recording && call->started_ns && !error->code)
         return error_new("%s; %s has what was recorded until then", error->message,
-                         call->job.result_name);
+                         call->result_name);
     return MOVE(error);
 }
 

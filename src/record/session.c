@@ -6,7 +6,6 @@
 #include "pipeline/late_names.h"
 #include "pipeline/pipeline.h"
 #include "profile/writer.h"
-#include "record/output.h"
 #include "record/run_facts.h"
 #include "record/source.h"
 
@@ -368,7 +367,7 @@ struct error *session_rotate(struct session *session, const char *path)
     run_facts_set_end(&session->profile, clock);
     struct error *error = write_pending(session, true);
     if (error) {
-        unlink(path);
+        unlink(other.path ?: path);
         return error;
     }
     writer_destroy(session->writer);
@@ -434,7 +433,7 @@ struct error *session_finish(struct session *session, struct stop_request reques
     describe_ending(session, request);
     consume_sources(session);
     struct error *error = write_pending(session, true);
-    output_deinit(&session->output);
+    fd_cleanup(&session->output.fd);
     if (session->launch && (request.signal || session->end != SESSION_COMMAND_ENDED))
         launch_end(session->launch, request);
     return error;
@@ -474,6 +473,11 @@ const struct summary *session_summary(const struct session *session)
 const char *session_lasting_note(const struct session *session, size_t index)
 {
     return index < session->notes.count ? session->notes.items[index].text : NULL;
+}
+
+const struct output *session_output(const struct session *session)
+{
+    return &session->output;
 }
 
 uint64_t session_bytes_written(const struct session *session)

@@ -7,6 +7,7 @@
 #include "kernel/signals.h"
 #include "pipeline/code_registry.h"
 #include "profile/summary.h"
+#include "record/output.h"
 #include "record/settings.h"
 
 struct session_settings {
@@ -61,6 +62,7 @@ struct profile *session_profile(struct session *session);
 const struct summary *session_summary(const struct session *session);
 /** The notes that hold for the whole session, whatever the file. NULL past the last. */
 const char *session_lasting_note(const struct session *session, size_t index);
+const struct output *session_output(const struct session *session);
 /** To the present file. */
 uint64_t session_bytes_written(const struct session *session);
 /** Of a command that ended by itself. */

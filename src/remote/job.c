@@ -36,3 +36,18 @@ void job_deinit(struct job *job)
 {
     vector_free(&job->words);
 }
+
+void job_replace_name(struct buffer *text, const char *from, const char *to)
+{
+    struct buffer renamed = {0};
+    struct span rest = buffer_span(text);
+    size_t length = strlen(from);
+    for (const uint8_t *at; rest.size && (at = memmem(rest.bytes, rest.size, from, length));) {
+        buffer_put(&renamed, rest.bytes, at - rest.bytes);
+        buffer_put_text(&renamed, to);
+        rest = span_from(rest, at - rest.bytes + length);
+    }
+    buffer_put(&renamed, rest.bytes, rest.size);
+    buffer_deinit(text);
+    *text = renamed;
+}

@@ -18,3 +18,6 @@ void job_encode(const struct job *job, struct buffer *out);
 /** False if @p bytes are not a job. No text of the result is NULL. */
 bool job_decode(struct job *job, struct span bytes);
 void job_deinit(struct job *job);
+
+/** In a job's messages, call the file @p from by the name @p to. */
+void job_replace_name(struct buffer *text, const char *from, const char *to);

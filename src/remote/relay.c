@@ -24,6 +24,15 @@ static void send_byte(struct relay *relay, enum message_type type, uint8_t byte)
     link_send(relay->connection->link, type, &byte, 1);
 }
 
+static bool write_errors(const struct relay_settings *settings, struct span bytes)
+{
+    SCOPED(buffer) struct buffer text = {0};
+    buffer_put(&text, bytes.bytes, bytes.size);
+    if (settings->job->result_name)
+        job_replace_name(&text, settings->job->result_name, *settings->result_name);
+    return fd_write_all(STDERR_FILENO, buffer_span(&text));
+}
+
 static struct error *take(struct relay *relay, const struct message *message)
 {
     const struct relay_settings *settings = relay->settings;
@@ -36,8 +45,8 @@ static struct error *take(struct relay *relay, const struct message *message)
     case MESSAGE_STDERR:
         settings->clear_progress(settings->context);
         /* The command then gets SIGPIPE, as it would here. */
-        if (!fd_write_all(message->type == MESSAGE_STDOUT ? settings->output_fd : STDERR_FILENO,
-                          message->bytes))
+        if (!(message->type == MESSAGE_STDOUT ? fd_write_all(settings->output_fd, message->bytes)
+                                              : write_errors(settings, message->bytes)))
             send_byte(relay, MESSAGE_CLOSE, message->type);
         return NULL;
     case MESSAGE_INPUT_TAKEN:

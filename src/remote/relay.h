@@ -9,6 +9,8 @@ struct relay_settings {
     const struct connection_hooks *hooks;
     int input_fd;  /* for the command to read, or -1 */
     int output_fd; /* where its standard output goes */
+    /* Shown in place of the job's result_name, if there is one. `ready` may change it. */
+    const char *const *result_name;
     void *context;
     struct error *(*result)(void *context, struct span bytes);
     struct error *(*ready)(void *context);

@@ -220,19 +220,8 @@ static void write_input(struct supervisor *supervisor)
 /* The child writes a message at once, and a read takes the whole pipe, so no path is ever split. */
 static void rename_stand_in(const struct stand_in *file, struct buffer *text)
 {
-    if (!file->path)
-        return;
-    struct buffer renamed = {0};
-    struct span rest = buffer_span(text);
-    size_t length = strlen(file->path);
-    for (const uint8_t *at; (at = memmem(rest.bytes, rest.size, file->path, length));) {
-        buffer_put(&renamed, rest.bytes, at - rest.bytes);
-        buffer_put_text(&renamed, file->name);
-        rest = span_from(rest, at - rest.bytes + length);
-    }
-    buffer_put(&renamed, rest.bytes, rest.size);
-    buffer_deinit(text);
-    *text = renamed;
+    if (file->path)
+        job_replace_name(text, file->path, file->name);
 }
 
 /* False if the pipe is now empty. */
