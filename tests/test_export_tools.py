@@ -193,7 +193,8 @@ def test_perf_report_gives_the_totals(inputs, source):
 def test_a_foreign_recording_comes_back_from_perf_data(name):
     def essence(path):
         return [(one["time_ns"], one["tid"], one["comm"], one["event"], one["period"],
-                 [frame["address"] for frame in one["frames"]]) for one in read_samples(path)]
+                 [frame["kernel"] or frame["address"] for frame in one["frames"]])
+                for one in read_samples(path)]
     need("perf")
     original = essence(corpus_file(name))
     assert essence(export(CORPUS / name, "perf")) == original

@@ -75,6 +75,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
             assert SERIES.fullmatch(query["name"][0])
             if status == 200:
                 self.server.accepted.append((query["name"][0], self.headers, count_samples(body)))
+                self.server.bodies.append(body)
         except AssertionError:
             status = 422
         self.send_response(status)
@@ -89,7 +90,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     with http.server.HTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.script, running.accepted = [], []
+        running.script, running.accepted, running.bodies = [], [], []
         running.url = f"pyroscope://127.0.0.1:{running.server_port}"
         threading.Thread(target=running.serve_forever, args=[0.05]).start()
         yield running

@@ -12,14 +12,22 @@ enum { COPY_BLOCK = 1 << 16 };
 
 static struct error *check_guard(const struct result_file *file)
 {
-    return file->mode == RESULT_SUPERSEDE ? NULL : file_guard_check(file->name);
+    return file->mode & RESULT_SUPERSEDE ? NULL : file_guard_check(file->name);
+}
+
+bool fd_make_private(int fd)
+{
+    struct stat status;
+    return fstat(fd, &status) == 0 && (!S_ISREG(status.st_mode) || !(status.st_mode & 077) ||
+                                       fchmod(fd, status.st_mode & 0700) == 0);
 }
 
 static int open_aside(struct result_file *file)
 {
+    mode_t allowed = file->mode & RESULT_PRIVATE ? 0700 : 0777;
     struct stat earlier;
     if (stat(file->path.end, &earlier) < 0)
-        return draft_create(&file->draft, file->path.end, 0666);
+        return draft_create(&file->draft, file->path.end, 0666 & allowed);
     if (access(file->path.end, W_OK) < 0)
         return -1;
     int fd = draft_create(&file->draft, file->path.end, 0600);
@@ -29,7 +37,7 @@ static int open_aside(struct result_file *file)
     /* What the file allowed its group is not passed on to another group. */
     bool has_group = fchown(fd, earlier.st_uid, earlier.st_gid) == 0 ||
                      fchown(fd, (uid_t)-1, earlier.st_gid) == 0;
-    fchmod(fd, earlier.st_mode & (has_group ? 0777 : 0707));
+    fchmod(fd, earlier.st_mode & allowed & (has_group ? 0777 : 0707));
     return fd;
 }
 
@@ -40,17 +48,22 @@ struct error *result_file_init(struct result_file *file, const char *name, enum 
     if (file->path.has_foreign_link)
         return error_new("cannot write %s: it is another user's link to %s", name, file->path.end);
     TRY(check_guard(file));
-    file->is_aside = !file->path.is_stream && mode != RESULT_APPEND;
+    file->is_aside = !file->path.is_stream && !(mode & RESULT_APPEND);
     file->fd = file->is_aside ? open_aside(file)
                               : open(name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
-    return file->fd < 0 ? error_errno("cannot write %s", name) : NULL;
+    if (file->fd < 0)
+        return error_errno("cannot write %s", name);
+    if (mode & RESULT_PRIVATE && !fd_make_private(file->fd))
+        return error_errno("cannot keep others from reading %s", name);
+    return NULL;
 }
 
 /* For a name that cannot be replaced: a mount point, or one in a directory that is not ours. */
 static bool copy_in_place(struct result_file *file)
 {
-    OWNED_FD int fd = open(file->path.end, O_WRONLY | O_TRUNC | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 || lseek(file->fd, 0, SEEK_SET) < 0)
+    OWNED_FD int fd = open(file->path.end, O_WRONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0 || (file->mode & RESULT_PRIVATE && !fd_make_private(fd)) || ftruncate(fd, 0) < 0 ||
+        lseek(file->fd, 0, SEEK_SET) < 0)
         return false;
     OWNED_MEMORY uint8_t *block = memory_resize(NULL, COPY_BLOCK, 1);
     for (ssize_t got; (got = fd_read_full(file->fd, block, COPY_BLOCK));)

@@ -10,8 +10,9 @@
 
 enum result_mode {
     RESULT_REPLACE,
-    RESULT_APPEND,    /* in place */
-    RESULT_SUPERSEDE, /* the caller has made sure that nothing is lost with the present file */
+    RESULT_APPEND = 1,    /* in place */
+    RESULT_SUPERSEDE = 2, /* the caller has made sure that nothing is lost with the present file */
+    RESULT_PRIVATE = 4,   /* may be added to another: only its owner can read it */
 };
 
 /** Zero is a closed one. It must stay in place. */
@@ -31,6 +32,9 @@ MUST_CHECK struct error *result_file_init(struct result_file *file, const char *
 MUST_CHECK struct error *result_file_commit(struct result_file *file);
 /** Close it. If it was never committed it is removed. */
 void result_file_deinit(struct result_file *file);
+
+/** Take all access to a regular file from group and others. False with errno set on failure. */
+bool fd_make_private(int fd);
 
 /** All of the above, for content that is at hand. */
 MUST_CHECK struct error *result_file_save(const char *name, enum result_mode mode,

@@ -2,6 +2,7 @@
 
 #include "cli/cli.h"
 #include "export/html.h"
+#include "export/kernel_addresses.h"
 
 #include <errno.h>
 #include <spawn.h>
@@ -45,11 +46,13 @@ static struct error *show_in_browser(char *path)
                   : NULL;
 }
 
-struct error *browser_show_report(struct reading *reading)
+struct error *browser_show_report(struct reading *reading, bool with_arguments)
 {
-    struct export_context context = {&reading->profile, reading->names};
+    struct export_context context = {
+        .profile = &reading->profile, .names = reading->names, .with_arguments = with_arguments};
     OWNED(exporter) struct exporter *exporter = html_create(&context);
     TRY(reading_run(reading, &exporter->sink));
+    events_hide_kernel_addresses(&reading->profile);
     OWNED_MEMORY char *path =
         string_format("%s/sonde-XXXXXX" PAGE_SUFFIX, setting("TMPDIR", "/tmp"));
     TRY(write_private_page(exporter, path));

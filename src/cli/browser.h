@@ -3,4 +3,4 @@
 #include "cli/reading.h"
 
 /** Read the inputs, write the HTML report to a temporary file, and show it in the browser. */
-MUST_CHECK struct error *browser_show_report(struct reading *reading);
+MUST_CHECK struct error *browser_show_report(struct reading *reading, bool with_arguments);

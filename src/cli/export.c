@@ -3,6 +3,7 @@
 #include "cli/cli.h"
 #include "cli/reading.h"
 #include "export/html.h"
+#include "export/kernel_addresses.h"
 #include "export/perf_layout.h"
 #include "export/svg.h"
 #include "export/tools.h"
@@ -71,6 +72,8 @@ static const struct option_spec specs[] = {
      "a stack's first frame: comm (default), process, thread or none"},
     {"weight", 0, "WHAT", parse_weight, AT(context.weight),
      "count samples (default) or their period"},
+    {"with-arguments", 0, NULL, option_flag, AT(context.with_arguments),
+     "keep the command's arguments, in a file for its owner only"},
     {0},
 };
 
@@ -99,9 +102,10 @@ static struct error *write_export(struct exporter *exporter, const struct export
     if (damage && is_file_with_content(options->output, &(struct stat){0}))
         return error_new("%s; %s is left as it was, so name a new file for the part that reads",
                          damage, options->output);
+    enum result_mode mode = repeats_perf_export(options) ? RESULT_SUPERSEDE : RESULT_REPLACE;
     FILE *out;
     TRY(cli_open_output_as(options->output,
-                           repeats_perf_export(options) ? RESULT_SUPERSEDE : RESULT_REPLACE, &out));
+                           options->context.with_arguments ? mode | RESULT_PRIVATE : mode, &out));
     struct error *failure = exporter->write(exporter, out);
     if (!failure)
         return cli_close_output(out, options->output);
@@ -136,6 +140,7 @@ static struct error *run_export(int argc, char **argv, int *status __attribute__
 
     OWNED(exporter) struct exporter *exporter = options.format->create(&options.context);
     TRY(reading_run(&reading, &exporter->sink));
+    events_hide_kernel_addresses(&reading.profile);
     TRY(write_export(exporter, &options));
     return reading_finish(&reading);
 }

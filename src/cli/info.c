@@ -2,6 +2,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/info_private.h"
 #include "cli/reading.h"
 #include "cli/trust.h"
 
@@ -80,18 +81,19 @@ static json_t *properties_json(const struct profile *profile)
     return properties;
 }
 
-static void print_json(const struct profile *profile, const struct summary *summary)
+static void print_json(const struct profile *profile, const struct summary *summary,
+                       const struct private_facts *facts)
 {
-    json_write_line(json_pack("{so so so sb so so so so so so so so}", "samples",
-                              json_count(summary->samples), "processes",
-                              json_count(summary->pids.count), "lost",
-                              json_count(profile_lost_samples(profile)), "interrupted",
-                              profile->interrupted, "stops", stops_json(summary), "events",
-                              events_json(profile, summary), "shard", shard_json(profile),
-                              "duration_ns", json_count(summary->last_ns - summary->first_ns),
-                              "cuts", cuts_json(summary), "losses", losses_json(profile), "notes",
-                              notes_json(profile), "properties", properties_json(profile)),
-                    stdout);
+    json_write_line(
+        json_pack("{so so so sb so so so so so so so so so}", "samples",
+                  json_count(summary->samples), "processes", json_count(summary->pids.count),
+                  "lost", json_count(profile_lost_samples(profile)), "interrupted",
+                  profile->interrupted, "stops", stops_json(summary), "events",
+                  events_json(profile, summary), "shard", shard_json(profile), "duration_ns",
+                  json_count(summary->last_ns - summary->first_ns), "cuts", cuts_json(summary),
+                  "losses", losses_json(profile), "notes", notes_json(profile), "properties",
+                  properties_json(profile), "private", private_facts_json(facts, profile)),
+        stdout);
 }
 
 static void print_field(const char *title, const char *value)
@@ -101,6 +103,14 @@ static void print_field(const char *title, const char *value)
     printf("%-11s", title);
     print_clean(value, 0, stdout);
     putchar('\n');
+}
+
+/* Each of its values: several inputs, or recordings that were joined, have one each. */
+static void print_property(const char *title, const struct profile *profile, const char *key)
+{
+    vector_each (property, &profile->properties)
+        if (strcmp(profile_text(profile, property->key), key) == 0)
+            print_field(title, profile_text(profile, property->value));
 }
 
 static void print_events(const struct profile *profile, const struct summary *summary)
@@ -122,11 +132,13 @@ static void print_events(const struct profile *profile, const struct summary *su
     }
 }
 
-static void print_text(const struct profile *profile, const struct summary *summary)
+static void print_text(const struct profile *profile, const struct summary *summary,
+                       const struct private_facts *facts)
 {
     print_field("Written by", profile_property(profile, "producer"));
-    print_field("Command", profile_property(profile, "command"));
-    print_field("Host", profile_property(profile, "host"));
+    print_property("Command", profile, "command");
+    print_property("Host", profile, "host");
+    print_property("Labels", profile, "labels");
     print_field("Kernel", profile_property(profile, "kernel"));
     print_field("CPU", profile_property(profile, "arch"));
     print_field("Engine", profile_property(profile, "engine"));
@@ -146,6 +158,7 @@ static void print_text(const struct profile *profile, const struct summary *summ
     OWNED_MEMORY char *headline = trust_headline(summary);
     print_field("Stacks", headline);
     trust_print_causes(profile, summary, 0, stdout);
+    private_facts_print(facts, profile);
 }
 
 static struct error *run_info(int argc, char **argv, int *status __attribute__((unused)))
@@ -162,11 +175,13 @@ static struct error *run_info(int argc, char **argv, int *status __attribute__((
             {reading_input_options, &reading}, {options, &json}, {reading_options, &reading}, {0}},
         &files));
     reading_init(&reading, &files);
-    TRY(reading_run(&reading, &(struct sink){0}));
+    SCOPED(private_facts) struct private_facts facts = {0};
+    TRY(reading_run(&reading,
+                    &(struct sink){.context = &facts, .change = private_facts_add_change}));
     if (json)
-        print_json(&reading.profile, &reading.summary);
+        print_json(&reading.profile, &reading.summary, &facts);
     else
-        print_text(&reading.profile, &reading.summary);
+        print_text(&reading.profile, &reading.summary, &facts);
     return reading_damage(&reading);
 }
 

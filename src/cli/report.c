@@ -17,7 +17,7 @@ enum { TERMINAL_ROWS = 40 };
 struct report_options {
     struct flat_settings flat;
     struct tree_settings tree;
-    bool is_tree, json, shows_all, opens;
+    bool is_tree, json, shows_all, opens, with_arguments;
     bool unused; /* for the flags with which perf does what Sonde always does */
 };
 
@@ -74,6 +74,8 @@ static const struct option_spec specs[] = {
     {"force", 'f', NULL, option_flag, AT(unused)},
     {"json", 0, NULL, option_flag, AT(json), "print one JSON object"},
     {"open", 0, NULL, option_flag, AT(opens), "show the interactive report in the browser"},
+    {"with-arguments", 0, NULL, option_flag, AT(with_arguments),
+     "with --open: keep the command's arguments in the page"},
     {0},
 };
 
@@ -156,6 +158,8 @@ static struct error *run_report(int argc, char **argv, int *status __attribute__
         &files));
     if (options.opens && options.json)
         return error_usage("--open and --json exclude each other");
+    if (options.with_arguments && !options.opens)
+        return error_usage("--with-arguments needs --open");
     take_graph_mode(&options, &files);
     settle_defaults(&options);
     if (options.is_tree && options.flat.most_rows)
@@ -163,7 +167,7 @@ static struct error *run_report(int argc, char **argv, int *status __attribute__
     reading.name_settings.no_lines = true;
     reading_init(&reading, &files);
     if (options.opens)
-        return browser_show_report(&reading);
+        return browser_show_report(&reading, options.with_arguments);
 
     SCOPED(tally) struct tally tally = {&reading.profile, flat_split(&options.flat)};
     struct sink sink = tally_sink(&tally);

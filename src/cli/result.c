@@ -67,7 +67,9 @@ struct error *cli_open_output_as(const char *path, enum result_mode mode, FILE *
 {
     *out = stdout;
     if (is_standard_output(path))
-        return NULL;
+        return mode & RESULT_PRIVATE && !fd_make_private(fileno(stdout))
+                   ? error_errno("cannot keep others from reading standard output")
+                   : NULL;
     struct open_result *result = NEW(struct open_result);
     result->next = results;
     results = result;

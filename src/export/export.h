@@ -14,7 +14,8 @@ struct export_context {
     unsigned split; /* enum tally_split: what to put at the root of each stack, where a format has
                        no other place */
     enum export_weight weight;
-    bool joins_time; /* for tally_measures() */
+    bool joins_time;     /* for tally_measures() */
+    bool with_arguments; /* of the command, for export_command_line() */
 };
 
 /** The first member of each format's own struct. Its sink gets the samples, and then it is written.

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "export/command_line.h"
 #include "export/remarks.h"
 #include "export/tracks.h"
 
@@ -280,7 +281,7 @@ static double interval_ms(const struct tracks *tracks)
 static json_t *meta(const struct tracks *tracks)
 {
     const struct profile *profile = tracks->context->profile;
-    const char *command = profile_property(profile, "command");
+    const char *command = export_command_line(tracks->context);
     return json_pack(
         "{si si sf sf si si so ss s[ooo] s[] sb sb sb sb sb so}", "version", GECKO_VERSION,
         "preprocessedProfileVersion", PROCESSED_VERSION, "interval", interval_ms(tracks),

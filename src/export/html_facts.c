@@ -10,11 +10,11 @@ json_t *html_facts_text(const char *text)
     return memory_checked(json_string_nocheck(clean));
 }
 
-static json_t *properties_json(const struct profile *profile)
+static json_t *properties_json(const struct profile *profile, const char *command)
 {
-    static const char *const keys[] = {"command", "host",     "kernel",      "arch",
-                                       "engine",  "producer", "shard_count", "shard_chosen"};
-    json_t *properties = json_object();
+    static const char *const keys[] = {"host",     "kernel",      "arch",        "engine",
+                                       "producer", "shard_count", "shard_chosen"};
+    json_t *properties = json_pack("{so}", "command", html_facts_text(command));
     for (size_t i = 0; i < ARRAY_COUNT(keys); i++)
         json_object_set_new(properties, keys[i],
                             html_facts_text(profile_property(profile, keys[i])));
@@ -63,7 +63,8 @@ static json_t *notes_json(const struct profile *profile)
     return list;
 }
 
-json_t *html_facts(const struct profile *profile, const struct summary *summary)
+json_t *html_facts(const struct profile *profile, const struct summary *summary,
+                   const char *command)
 {
     json_t *trust = json_pack(
         "{so so so so so so so so sb so}", "wanted", json_count(summary_wanted_stacks(summary)),
@@ -74,6 +75,6 @@ json_t *html_facts(const struct profile *profile, const struct summary *summary)
         notes_json(profile), "interrupted", profile->interrupted, "damage",
         html_facts_text(profile->damage));
     return memory_checked(json_pack("{so so so so}", "samples", json_count(summary->samples),
-                                    "properties", properties_json(profile), "stopMeanings",
+                                    "properties", properties_json(profile, command), "stopMeanings",
                                     meanings_json(), "trust", trust));
 }

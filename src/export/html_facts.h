@@ -4,6 +4,7 @@
 #include "profile/summary.h"
 
 /** What a recording is of, and how far to trust it, as a new JSON object. */
-json_t *html_facts(const struct profile *profile, const struct summary *summary);
+json_t *html_facts(const struct profile *profile, const struct summary *summary,
+                   const char *command);
 /** Outside text as a JSON string that stays on one line and reorders nothing. Never null. */
 json_t *html_facts_text(const char *text);

@@ -1,14 +1,34 @@
 #include "export/perf_addresses.h"
 
-bool function_has_no_address(const struct profile *profile, function_id id)
+#include "export/kernel_addresses.h"
+
+bool perf_addresses_is_kernel(const struct profile *profile, frame_id frame)
 {
-    const struct function *function = &profile->functions.items[id];
-    return function->symbol && !function->start && !profile->modules.items[function->module].path;
+    const struct function *function = profile_function(profile, frame);
+    return frame_is_in_kernel(profile, frame) ||
+           (function->symbol && !function->start && !profile_module(profile, frame)->path);
 }
 
-uint64_t function_made_up_address(function_id function)
+bool perf_addresses_in_image(struct perf_addresses *addresses, frame_id frame, uint64_t *offset)
 {
-    return UINT64_C(0xfffffff000000000) + (uint64_t)function * MADE_UP_FUNCTION_SIZE;
+    const struct profile *profile = addresses->profile;
+    const struct module *module = profile_module(profile, frame);
+    if (!module->build_id || !frame_kernel_offset(profile, addresses->names, frame, offset))
+        return false;
+    if (!addresses->kernel)
+        addresses->kernel = profile_function(profile, frame)->module;
+    return module->build_id == profile->modules.items[addresses->kernel].build_id;
+}
+
+routine_id perf_addresses_routine(const struct perf_addresses *addresses, frame_id frame)
+{
+    const struct locations *locations = names_of(addresses->names, frame);
+    return locations->items[locations->count - 1].routine;
+}
+
+uint64_t perf_addresses_of_routine(routine_id routine)
+{
+    return UINT64_C(0xfffffff000000000) + (uint64_t)routine * MADE_UP_FUNCTION_SIZE;
 }
 
 struct maps *perf_addresses_of_process(struct perf_addresses *addresses, int32_t pid)
@@ -59,8 +79,11 @@ uint64_t perf_addresses_of_frame(struct perf_addresses *addresses, const struct 
 {
     const struct profile *profile = addresses->profile;
     const struct frame *row = &profile->frames.items[frame];
-    if (function_has_no_address(profile, row->function))
-        return function_made_up_address(row->function);
+    uint64_t offset;
+    if (perf_addresses_is_kernel(profile, frame))
+        return perf_addresses_in_image(addresses, frame, &offset)
+                   ? MADE_UP_KERNEL_START + offset + row->is_call
+                   : perf_addresses_of_routine(perf_addresses_routine(addresses, frame));
     module_id module = profile_function(profile, frame)->module;
     uint64_t address = profile_address(profile, frame);
     enum binary_kind kind = profile->modules.items[module].kind;

@@ -1,12 +1,17 @@
-/* Gives frames back the addresses that they had in their processes, by following the mappings. */
+/*
+ * Gives frames back the addresses that they had in their processes, by following the mappings.
+ * The kernel's addresses are secret, so its frames get made-up ones.
+ */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/names.h"
 #include "unwind/maps.h"
 
-/** Set the first field, and leave the rest zero. */
+/** Set the first two fields, and leave the rest zero. */
 struct perf_addresses {
     const struct profile *profile;
+    struct names *names;
+    module_id kernel; /* the first image that was met: a perf.data can map only one */
     struct map maps_by_pid;
     VECTOR(struct binary *) stand_ins; /* by module: what its mappings point to */
     VECTOR(size_t) hints;              /* by module: the index of the mapping that last served */
@@ -20,7 +25,14 @@ uint64_t perf_addresses_of_frame(struct perf_addresses *addresses, const struct 
                                  frame_id frame);
 void perf_addresses_deinit(struct perf_addresses *addresses);
 
-/** Whether it has a name but no address, as in folded stacks. One in the kernel is made up. */
-bool function_has_no_address(const struct profile *profile, function_id function);
-uint64_t function_made_up_address(function_id function);
+/** Frames with a name but no address, as in folded stacks, count as the kernel's. */
+bool perf_addresses_is_kernel(const struct profile *profile, frame_id frame);
+/** Whether such a frame is at @p offset from MADE_UP_KERNEL_START. Otherwise it has its routine's.
+ */
+bool perf_addresses_in_image(struct perf_addresses *addresses, frame_id frame, uint64_t *offset);
+routine_id perf_addresses_routine(const struct perf_addresses *addresses, frame_id frame);
+uint64_t perf_addresses_of_routine(routine_id routine);
+
+/* perf moves the symbols to where the file says that _text was, as it does after a reboot. */
+#define MADE_UP_KERNEL_START UINT64_C(0xfffffff800000000)
 enum { MADE_UP_FUNCTION_SIZE = 4 };

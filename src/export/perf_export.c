@@ -1,6 +1,7 @@
 /* A perf.data in file mode, with call chains of process addresses. Its readers look up the names.
  */
 #include "base/sort.h"
+#include "export/command_line.h"
 #include "export/perf_addresses.h"
 #include "export/perf_layout.h"
 #include "export/tools.h"
@@ -135,12 +136,6 @@ static void put_change(struct writer *writer, const struct item *item)
         put_task(writer, item, PERF_RECORD_EXIT, change);
 }
 
-static bool is_in_kernel(const struct profile *profile, frame_id frame)
-{
-    return profile_module(profile, frame)->kind == BINARY_KERNEL ||
-           function_has_no_address(profile, profile->frames.items[frame].function);
-}
-
 /* Returns the number of entries. */
 static uint64_t put_chain(struct writer *writer, const struct maps *maps, stack_id stack)
 {
@@ -148,7 +143,8 @@ static uint64_t put_chain(struct writer *writer, const struct maps *maps, stack_
     uint64_t count = 0, context = 0;
     for (; stack && count < MOST_CHAIN_ENTRIES - 1; stack = profile->stacks.items[stack].caller) {
         frame_id frame = profile->stacks.items[stack].frame;
-        uint64_t own = is_in_kernel(profile, frame) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
+        uint64_t own =
+            perf_addresses_is_kernel(profile, frame) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
         if (own != context) {
             buffer_put_uint(&writer->out, context = own, 8);
             count++;
@@ -175,9 +171,9 @@ static void put_sample(struct writer *writer, const struct item *item, uint64_t 
     const struct maps *maps = perf_addresses_of_process(&writer->addresses, thread.pid);
     frame_id leaf = profile->stacks.items[item->stack].frame;
     struct buffer *out = &writer->out;
-    size_t start = perf_record_begin(out, PERF_RECORD_SAMPLE,
-                                     is_in_kernel(profile, leaf) ? PERF_RECORD_MISC_KERNEL
-                                                                 : PERF_RECORD_MISC_USER);
+    size_t start = perf_record_begin(
+        out, PERF_RECORD_SAMPLE,
+        perf_addresses_is_kernel(profile, leaf) ? PERF_RECORD_MISC_KERNEL : PERF_RECORD_MISC_USER);
     buffer_put_uint(out, item->event + 1, 8);
     buffer_put_uint(out, perf_addresses_of_frame(&writer->addresses, maps, leaf), 8);
     put_pair(out, thread.pid, thread.tid);
@@ -201,50 +197,37 @@ static void put_loss(struct writer *writer, const struct item *item, uint32_t ty
     end_record(writer, start, -1, -1, item);
 }
 
-static void put_symbol(struct writer *writer, frame_id frame, uint64_t start_address, uint64_t size)
+static void put_symbol(struct writer *writer, routine_id routine)
 {
-    struct names *names = writer->source->context->names;
-    const struct locations *locations = names_of(names, frame);
     size_t start = perf_record_begin(&writer->out, PERF_RECORD_KSYMBOL, 0);
-    buffer_put_uint(&writer->out, start_address, 8);
-    put_pair(&writer->out, MIN(size, UINT32_MAX), 0);
-    perf_put_text(&writer->out, names_label(names, locations->items[locations->count - 1].routine),
-                  MOST_SYMBOL);
+    buffer_put_uint(&writer->out, perf_addresses_of_routine(routine), 8);
+    put_pair(&writer->out, MADE_UP_FUNCTION_SIZE, 0);
+    perf_put_text(&writer->out, names_label(writer->addresses.names, routine), MOST_SYMBOL);
     end_record(writer, start, -1, -1, &(struct item){0});
 }
 
 /* perf proves that a kernel is the right one by its build id. Other names go in as records. */
 static void put_kernel(struct writer *writer)
 {
-    const struct profile *profile = writer->profile;
-    OWNED_VECTOR VECTOR(frame_id) last_frames = {0};
-    struct change core = {.pid = -1};
-    for (frame_id id = 1; id < profile->frames.count; id++) {
-        const struct frame *frame = &profile->frames.items[id];
-        const struct module *module = profile_module(profile, id);
-        if (!is_in_kernel(profile, id))
+    struct perf_addresses *addresses = &writer->addresses;
+    OWNED_VECTOR VECTOR(bool) needs_symbol = {0};
+    struct change core = {
+        .pid = -1, .start = MADE_UP_KERNEL_START, .file_offset = MADE_UP_KERNEL_START};
+    for (frame_id id = 1; id < writer->profile->frames.count; id++) {
+        uint64_t offset;
+        if (!perf_addresses_is_kernel(writer->profile, id))
             continue;
-        if (module->build_id && module->text_start &&
-            profile_address(profile, id) >= module->text_start) {
-            core.module = module - profile->modules.items;
-            core.start = core.file_offset = module->text_start;
-            core.size = MAX(core.size, profile_address(profile, id) + 2 - core.start);
-        } else if (profile_function(profile, id)->symbol) {
-            frame_id *last = vector_at(&last_frames, frame->function);
-            *last = frame->offset >= profile->frames.items[*last].offset ? id : *last;
-        }
+        if (perf_addresses_in_image(addresses, id, &offset))
+            core.size = MAX(core.size, offset + 2);
+        else
+            *vector_at(&needs_symbol, perf_addresses_routine(addresses, id)) = true;
     }
+    core.module = addresses->kernel;
     if (core.module)
         put_map(writer, &(struct item){0}, &core);
-    for (function_id id = 0; id < last_frames.count; id++) {
-        const struct frame *last = &profile->frames.items[last_frames.items[id]];
-        if (function_has_no_address(profile, id))
-            put_symbol(writer, last_frames.items[id], function_made_up_address(id),
-                       MADE_UP_FUNCTION_SIZE);
-        else if (last->function)
-            put_symbol(writer, last_frames.items[id], profile->functions.items[id].start,
-                       last->offset + last->is_call + 1);
-    }
+    for (routine_id id = 0; id < needs_symbol.count; id++)
+        if (needs_symbol.items[id] && names_routine(addresses->names, id)->name)
+            put_symbol(writer, id);
 }
 
 static void finish_round(struct writer *writer)
@@ -261,7 +244,9 @@ static uint64_t write_records(const struct perf_export *source, const struct per
                               FILE *file)
 {
     const struct profile *profile = layout->profile;
-    SCOPED(writer) struct writer writer = {source, layout, profile, file, .addresses = {profile}};
+    SCOPED(writer)
+    struct writer writer = {source, layout, profile, file,
+                            .addresses = {.profile = profile, .names = source->context->names}};
     put_kernel(&writer);
     vector_each (item, &source->items) {
         for (uint32_t i = 0; i <= item->repeats; i++) {
@@ -327,7 +312,9 @@ static struct error *write_perf(struct exporter *exporter, FILE *out)
     TRY(export_check_repeats(source->repeats));
     sort_by_leading_key(source->items.items, source->items.count, sizeof(struct item));
     name_changes(source);
-    struct perf_layout layout = {source->context->profile, .has_cpus = true};
+    struct perf_layout layout = {.profile = source->context->profile,
+                                 .command = export_command_line(source->context),
+                                 .has_cpus = true};
     survey_samples(source, &layout);
 
     SCOPED(buffer) struct buffer head = {0}, tail = {0};

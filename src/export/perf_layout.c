@@ -101,15 +101,14 @@ static void put_event_names(const struct perf_layout *layout, struct buffer *out
 /* Nothing for a feature that the file does not have. */
 static void put_feature(const struct perf_layout *layout, unsigned feature, struct buffer *out)
 {
-    static const char *const keys[] = {[FEATURE_HOSTNAME] = "host",
-                                       [FEATURE_OSRELEASE] = "kernel",
-                                       [FEATURE_ARCH] = "arch",
-                                       [FEATURE_CMDLINE] = "command"};
+    static const char *const keys[] = {
+        [FEATURE_HOSTNAME] = "host", [FEATURE_OSRELEASE] = "kernel", [FEATURE_ARCH] = "arch"};
     const struct profile *profile = layout->profile;
     const char *text = feature < ARRAY_COUNT(keys) && keys[feature]
                            ? profile_property(profile, keys[feature])
                            : NULL;
-    if (feature == FEATURE_CMDLINE && text) {
+    if (feature == FEATURE_CMDLINE && layout->command) {
+        text = layout->command;
         /* Readers take the first word for the recorder. */
         buffer_put_uint(out, 2, 4);
         put_string(out, "sonde");

@@ -6,6 +6,7 @@
 
 struct perf_layout {
     const struct profile *profile;
+    const char *command;     /* or NULL */
     VECTOR(event_id) events; /* never empty; an event's id in the file is its own plus one */
     bool has_cpus;           /* all samples know theirs */
     uint64_t first_ns, last_ns;

@@ -1,5 +1,6 @@
 #include "export/perfetto_stacks.h"
 
+#include "export/kernel_addresses.h"
 #include "export/protobuf.h"
 
 enum {
@@ -88,7 +89,8 @@ static void push_frames(struct perfetto_stacks *stacks, frame_id frame)
         for (const struct location *at = locations->items; at < locations->items + locations->count;
              at++)
             add_frame(stacks, names_label(stacks->names, at->routine),
-                      profile_function(stacks->profile, frame)->module, locations->address, at);
+                      profile_function(stacks->profile, frame)->module,
+                      frame_export_address(stacks->profile, stacks->names, frame), at);
     }
     for (size_t i = 0; i < locations->count; i++)
         vector_push(&stacks->path, first + i);

@@ -1,5 +1,6 @@
 #include "export/pprof.h"
 
+#include "export/kernel_addresses.h"
 #include "export/protobuf.h"
 #include "export/remarks.h"
 #include "export/tools.h"
@@ -95,10 +96,11 @@ static uint32_t location_of_frame(struct writer *writer, frame_id frame)
     struct function function = *profile_function(writer->profile, frame);
     size_t start = begin_location(writer, id);
     if (writer->profile->modules.items[function.module].path) {
+        uint64_t address = frame_export_address(writer->profile, names, frame);
         uint64_t *limit = vector_at(&writer->limit_by_module, function.module);
-        *limit = MAX(*limit, MIN(locations->address, UINT64_MAX - 1) + 1);
+        *limit = MAX(*limit, MIN(address, UINT64_MAX - 1) + 1);
         protobuf_uint(&writer->locations, LOCATION_MAPPING, function.module);
-        protobuf_uint(&writer->locations, LOCATION_ADDRESS, locations->address);
+        protobuf_uint(&writer->locations, LOCATION_ADDRESS, address);
     }
     for (const struct location *at = locations->items; at < locations->items + locations->count;
          at++) {

@@ -1,5 +1,6 @@
 /* speedscope's own format: a sampled profile for each track, over frames that all share. */
 #include "base/json.h"
+#include "export/command_line.h"
 #include "export/remarks.h"
 #include "export/tracks.h"
 
@@ -109,12 +110,12 @@ static void put_frames(struct speedscope *writer)
 }
 
 /* The format has no place for losses but its title. */
-static json_t *title(const struct profile *profile)
+static json_t *title(const struct export_context *context)
 {
-    const char *command = profile_property(profile, "command");
+    const char *command = export_command_line(context);
     SCOPED(buffer) struct buffer text = {0};
     SCOPED(strings) struct strings remarks = {0};
-    remarks_gather(&remarks, profile);
+    remarks_gather(&remarks, context->profile);
     buffer_put_text(&text, command && *command ? command : "Sonde");
     vector_each (remark, &remarks.texts)
         buffer_put_format(&text, " (%s)", *remark);
@@ -127,7 +128,7 @@ static void write_speedscope(struct tracks *tracks, FILE *out)
     struct buffer *text = &writer.text;
     buffer_put_text(text, "{\"$schema\":\"" SCHEMA "\",\"exporter\":\"sonde@" SONDE_VERSION
                           "\",\"activeProfileIndex\":0,\"name\":");
-    json_put(title(tracks->context->profile), text);
+    json_put(title(tracks->context), text);
     buffer_put_text(text, ",\"profiles\":[");
     vector_each (track, &tracks->all) {
         buffer_put_text(text, track == tracks->all.items ? "" : ",\n");

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "export/command_line.h"
 #include "export/flame.h"
 #include "report/tree.h"
 
@@ -153,7 +154,7 @@ static struct error *write_svg(struct exporter *exporter, FILE *out)
 {
     const struct svg *svg = (struct svg *)exporter;
     const struct export_context *context = svg->context;
-    const char *command = profile_property(context->profile, "command");
+    const char *command = export_command_line(context);
     const char *title = command ? command : "Flame graph";
     SCOPED(measures) struct measures measures = tally_measures(&svg->tally, context->joins_time);
     SCOPED(drawing) struct drawing drawing = {svg};

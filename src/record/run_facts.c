@@ -50,6 +50,8 @@ void run_facts_describe(struct profile *profile, const struct record_settings *s
         buffer_put_text(&command, word == sources->command ? "" : " ");
         buffer_put_text(&command, *word);
     }
-    if (command.count)
-        profile_set_property(profile, "command", buffer_text(&command));
+    if (!command.count)
+        return;
+    profile_set_property(profile, "command", buffer_text(&command));
+    profile_set_property(profile, "program", sources->command[0]);
 }
