@@ -12,7 +12,7 @@
 #include <elfutils/libdw.h>
 #include <stdio.h>
 
-enum { ROUNDS = 7, SAMPLE_STRIDE = 2, RULES = 20000 };
+enum { ROUNDS = 7, RULES = 20000 };
 
 struct timing {
     uint64_t ns, count;
@@ -21,12 +21,13 @@ struct timing {
 struct stack_case {
     struct unwind_input input;
     size_t depth;
+    const uint64_t *frame_records;
 };
 
 static VECTOR(struct stack_case) cases;
 static struct maps maps;
 static struct sites sites;
-static struct unwound unwound;
+static struct unwound unwound[UNWIND_MAX_TOGETHER];
 static volatile uint64_t sink;
 
 static void add_case(const struct record *sample)
@@ -38,8 +39,8 @@ static void add_case(const struct record *sample)
                              &added.input.registers);
     added.input.stack = (struct stack_copy){added.input.registers.values[arch->sp],
                                             {memory_copy(stack.bytes, stack.size), stack.size}};
-    unwind(&sites, &added.input, &unwound);
-    added.depth = MAX(unwound.count, 1);
+    unwind(&sites, &added.input, unwound);
+    added.depth = MAX(unwound->sites.count, 1);
     vector_push(&cases, added);
 }
 
@@ -50,7 +51,7 @@ static void load(struct span file, enum record_kind kind, struct binary_store *s
     struct perf_event_attr attr;
     memcpy(&attr, file.bytes + cursor_u64(&header), sizeof attr);
     cursor_u64(&header);
-    uint64_t offset = cursor_u64(&header), samples = 0;
+    uint64_t offset = cursor_u64(&header);
     for (struct cursor data = cursor_over(span_slice(file, offset, cursor_u64(&header)));
          data.left;) {
         struct record record;
@@ -62,33 +63,49 @@ static void load(struct span file, enum record_kind kind, struct binary_store *s
                                          .live_pid = getpid()};
             maps_insert(&maps, mapping_create(binary_store_find(store, &query), record.map.start,
                                               record.map.size, record.map.file_offset));
-        } else if (record.parts[PART_STACK].size && samples++ % SAMPLE_STRIDE == 0) {
+        } else if (record.parts[PART_STACK].size) {
             add_case(&record);
         }
     }
 }
 
-/* A recorder has just copied a stack when it unwinds it, so both walks get a fresh copy. */
+/* As in a recorder: a batch at a time, where the stacks lie, which is too many for the caches. */
+static void unwind_batch(const struct stack_case *batch, size_t count)
+{
+    struct unwind_input inputs[UNWIND_MAX_TOGETHER];
+    struct unwound *outs[UNWIND_MAX_TOGETHER];
+    for (size_t i = 0; i < count; i++) {
+        inputs[i] = batch[i].input;
+        outs[i] = &unwound[i];
+    }
+    unwind_together(&sites, inputs, outs, count);
+}
+
+static const uint64_t *make_frame_records(size_t size, size_t depth)
+{
+    size_t stride = MAX(size / 8 / depth, 2);
+    uint64_t *stack = memory_new(stride * depth, sizeof *stack);
+    for (size_t i = 0; i + 1 < depth; i++)
+        stack[i * stride] = (uintptr_t)&stack[(i + 1) * stride];
+    return stack;
+}
+
 static struct timing walk_all(bool by_frame_pointers)
 {
-    static uint64_t copy[2 * 65536 / 8];
     struct timing timing = {0};
     vector_each (at, &cases) {
-        struct unwind_input input = at->input;
-        memcpy(copy, input.stack.bytes.bytes, input.stack.bytes.size);
-        input.stack.bytes.bytes = (const uint8_t *)copy;
-        size_t stride = MAX(input.stack.bytes.size / 8 / at->depth, 2);
-        for (size_t i = 0; by_frame_pointers && i < at->depth; i++)
-            copy[i * stride] = i + 1 < at->depth ? (uintptr_t)&copy[(i + 1) * stride] : 0;
-        uint64_t start = monotonic_ns();
-        if (!by_frame_pointers)
-            unwind(&sites, &input, &unwound);
-        for (const uint64_t *record = copy; by_frame_pointers && record;
+        timing.count += at->depth;
+        if (by_frame_pointers && !at->frame_records)
+            at->frame_records = make_frame_records(at->input.stack.bytes.size, at->depth);
+    }
+    uint64_t start = monotonic_ns();
+    for (size_t i = 0; !by_frame_pointers && i < cases.count; i += UNWIND_MAX_TOGETHER)
+        unwind_batch(cases.items + i, MIN(cases.count - i, UNWIND_MAX_TOGETHER));
+    for (size_t i = 0; by_frame_pointers && i < cases.count; i++)
+        for (const uint64_t *record = cases.items[i].frame_records; record;
              record = (const uint64_t *)(uintptr_t)record[0])
             sink = record[1];
-        timing.ns += monotonic_ns() - start;
-        timing.count += at->depth;
-    }
+    timing.ns = monotonic_ns() - start;
     return timing;
 }
 

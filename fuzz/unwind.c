@@ -30,11 +30,11 @@ static uint64_t random_word(const address_list *returns, uint64_t *seed)
 
 static void walk_from(struct sites *sites, const struct unwind_input *input)
 {
-    static struct unwound fast, complete;
-    REQUIRE(unwind(sites, input, &fast) == unwind_completely(sites, input, &complete));
-    REQUIRE(fast.count == complete.count);
-    REQUIRE(memcmp(fast.sites, complete.sites, fast.count * sizeof *fast.sites) == 0);
-    if (fast.count > 1)
+    SCOPED(unwound) struct unwound fast = {0}, complete = {0};
+    unwind(sites, input, &fast);
+    unwind_completely(sites, input, &complete);
+    REQUIRE(unwound_equals(&fast, &complete));
+    if (fast.sites.count > 1)
         fuzz_count_accepted();
 }
 

@@ -93,6 +93,8 @@ const struct option_spec reading_options[] = {
     {"inline", 0, NULL, option_flag_off, AT(name_settings.no_inline)},
     {"no-demangle", 0, NULL, option_flag, AT(name_settings.no_demangle),
      "show names as the linker sees them"},
+    {"jobs", 0, "N", option_positive, AT(name_settings.jobs),
+     "threads that unwind a perf.data (as many as it needs)"},
     {"event", 'e', "NAME,...", parse_events, 0, "only these events"},
     {"pid", 0, "PID,...", option_id_list, AT(filter_settings.pids), "only these processes"},
     {"pids", 0, "PID,...", option_id_list, AT(filter_settings.pids)},

@@ -132,6 +132,7 @@ const struct option_spec record_options[] = {
     {"no-callchain-joiner", 0, NULL, option_flag, AT(no_join)},
     {"stacks", 'g', NULL, parse_stacks_wanted, 0},
     {"mmap-pages", 'm', "PAGES", parse_ring_size, AT(ring_pages), "the size of each CPU's ring"},
+    {"jobs", 0, "N", option_positive, AT(jobs), "threads that unwind (as many as the load needs)"},
     {"duration", 0, "SECONDS", option_seconds, AT(duration_ns),
      "stop after this long, and end the command"},
     TARGET_OPTIONS(AT(targets)),

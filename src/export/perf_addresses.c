@@ -57,19 +57,22 @@ void perf_addresses_apply(struct perf_addresses *addresses, const struct change 
     else if (change->kind == CHANGE_FORK && change->pid != change->parent_pid)
         maps_copy(maps, perf_addresses_of_process(addresses, change->parent_pid));
     else if (change->kind == CHANGE_EXEC)
-        maps->sorted.count = 0;
+        maps_deinit(maps);
 }
 
 static uint64_t mapped_address(struct perf_addresses *addresses, const struct maps *maps,
                                module_id module, uint64_t address)
 {
     const struct binary *binary = stand_in(addresses, module);
-    size_t *hint = vector_at(&addresses->hints, module);
-    for (size_t tried = 0; tried < maps->sorted.count; tried++, ++*hint) {
-        *hint = *hint < maps->sorted.count ? *hint : 0;
-        const struct mapping *mapping = &maps->sorted.items[*hint];
-        if (mapping->binary == binary && mapping_holds(mapping, address - mapping->bias))
+    uint64_t *last_start = vector_at(&addresses->hints, module);
+    const struct mapping *mapping = maps_find_from(maps, *last_start);
+    for (size_t left = maps_count(maps); left; left--) {
+        mapping = mapping ? mapping : maps_find_from(maps, 0);
+        if (mapping->binary == binary && mapping_holds(mapping, address - mapping->bias)) {
+            *last_start = mapping->start;
             return address - mapping->bias;
+        }
+        mapping = maps_find_from(maps, mapping->end);
     }
     return 0;
 }

@@ -14,7 +14,7 @@ struct perf_addresses {
     module_id kernel; /* the first image that was met: a perf.data can map only one */
     struct map maps_by_pid;
     VECTOR(struct binary *) stand_ins; /* by module: what its mappings point to */
-    VECTOR(size_t) hints;              /* by module: the index of the mapping that last served */
+    VECTOR(uint64_t) hints;            /* by module: the start of the mapping that last served */
 };
 
 void perf_addresses_apply(struct perf_addresses *addresses, const struct change *change);

@@ -197,7 +197,8 @@ struct error *perf_data_read(const struct mapped_file *file, const char *path,
     code_registry_init(&importer.registry, settings);
     importer.simpleperf.registry = &importer.registry;
     importer.order = (struct perf_order){deliver, &importer};
-    importer.feed = (struct perf_feed){header, &importer.simpleperf, sink, written_wall_ns(path)};
+    importer.feed = (struct perf_feed){header, &importer.simpleperf, sink, written_wall_ns(path),
+                                       settings->jobs};
     TRY(read_header(header, file->span, path));
     TRY(list_parts(&importer, file, path));
     if (header->is_simpleperf)

@@ -1,7 +1,7 @@
 #include "import/perf_events.h"
 
 #include "kernel/event_names.h"
-#include "pipeline/pipeline.h"
+#include "profile/perf_event.h"
 
 #include <inttypes.h>
 
@@ -71,8 +71,7 @@ void perf_events_add(struct perf_events *events, const struct perf_header *heade
     while (events->ids.count < header->attrs.count) {
         const struct perf_attr *added = &header->attrs.items[events->ids.count];
         const char *name = profile_text(profile, name_of(header, added));
-        struct event event =
-            pipeline_describe_event(profile, name, &added->attr, events->ids.count);
+        struct event event = event_from_attr(profile, name, &added->attr, events->ids.count);
         if (is_off_cpu(events, &added->attr, name))
             event.flags |= EVENT_OFF_CPU | EVENT_COUNTS_TIME;
         /* simpleperf's sample of a wait is the switch with which it begins. */

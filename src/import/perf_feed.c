@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "import/perf_files.h"
+#include "kernel/lease.h"
 #include "unwind/arch.h"
 
 enum { KERNEL_COMM_LENGTH = 15 };
@@ -58,7 +59,8 @@ static void prepare(struct perf_feed *feed)
             &(struct pipeline_settings){.profile = feed->header->profile,
                                         .registry = feed->simpleperf->registry,
                                         .sink = {feed, relay_sample, relay_change, relay_loss},
-                                        .kernel_machine = machine_of(feed)});
+                                        .kernel_machine = machine_of(feed),
+                                        .jobs = feed->jobs});
 }
 
 static void decode(struct perf_feed *feed, const struct stored_record *stored, struct record *out)
@@ -104,6 +106,9 @@ static void complete_sample(struct perf_feed *feed, const struct held_record *he
         sample->sample.call_graph = CALL_GRAPH_NONE;
         sample->in_kernel = false;
     }
+    /* What was decompressed is freed once it has been fed. */
+    if (held->stored.is_copy && sample->parts[PART_STACK].size)
+        sample->lease = lease_of_copy(sample->parts[PART_STACK]);
 }
 
 /* Before Linux 3.16 nothing tells an exec from a renaming, but for the mapping that follows it. */
@@ -218,6 +223,7 @@ void perf_feed_finish(struct perf_feed *feed)
 {
     prepare(feed);
     feed_held(feed, true);
+    pipeline_flush(feed->pipeline);
     uint64_t lost = MAX(feed->lost_by_summary, feed->simpleperf->lost_in_ring);
     perf_feed_add_loss(feed, LOSS_RING, lost - MIN(lost, feed->lost_in_ring));
     perf_feed_add_loss(feed, LOSS_QUEUE, feed->simpleperf->lost_in_queue);

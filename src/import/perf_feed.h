@@ -8,12 +8,13 @@
 #include "import/simpleperf.h"
 #include "pipeline/pipeline.h"
 
-/** Set the first four fields, and leave the rest zero. */
+/** Set the first five fields, and leave the rest zero. */
 struct perf_feed {
     struct perf_header *header;
     struct simpleperf *simpleperf; /* it has the registry, also for a file of perf's */
     const struct sink *sink;
     uint64_t end_wall_ns; /* the recording ended before this, or 0 */
+    size_t jobs;          /* as in struct pipeline_settings */
 
     struct machine_clues clues; /* add to them before the first record is fed */
     struct perf_events events;

@@ -234,3 +234,29 @@ bool record_parse(const struct perf_event_attr *attr, struct span raw, struct re
     parse_other(&header, &body, out);
     return !body.failed;
 }
+
+struct record_chain record_split_chain(const struct record *sample)
+{
+    struct record_chain chain = {0};
+    struct span *part = sample->in_kernel ? &chain.kernel : &chain.user;
+    for (struct cursor cursor = cursor_over(sample->parts[PART_CHAIN]); cursor.left;) {
+        const uint8_t *at = cursor.at;
+        uint64_t address = cursor_u64(&cursor);
+        if (address >= PERF_CONTEXT_MAX) {
+            part = address == PERF_CONTEXT_USER     ? &chain.user
+                   : address == PERF_CONTEXT_KERNEL ? &chain.kernel
+                                                    : NULL;
+        } else if (part && (!part->size || part->bytes + part->size == at)) {
+            part->size += 8;
+            part->bytes = cursor.at - part->size;
+        }
+    }
+    return chain;
+}
+
+bool record_lacks_user_stack(const struct record *sample)
+{
+    return sample->in_kernel && (sample->sample.call_graph == CALL_GRAPH_COPY
+                                     ? !sample->parts[PART_STACK].size
+                                     : record_split_chain(sample).user.size <= 8);
+}

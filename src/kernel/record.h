@@ -56,7 +56,8 @@ struct record {
             bool was_shortened;        /* the stack copy, under overload */
             bool callers_are_adjusted; /* the chain's callers already point into their calls */
             bool counters_are_growth;  /* PART_COUNTERS is 64 bits for each follower */
-            bool was_not_caught;       /* a wait without a stack, or with only pc and sp */
+            bool omits_kernel_frames, omits_user_frames; /* even the sampled one */
+            bool was_not_caught; /* a wait without a stack, or with only pc and sp */
         } sample;
         struct {
             uint64_t start, size, file_offset, inode;
@@ -83,11 +84,27 @@ struct record {
         } note;
     };
     struct span parts[PART_COUNT]; /* borrowed from the source */
+    struct lease *lease; /* NULL, or what holds the bytes of PART_STACK, wherever they are by now */
 };
 
 static inline const char *record_text(const struct record *record)
 {
     return span_string(record->parts[PART_TEXT], 0);
+}
+
+/** The addresses of a sample's chain in the kernel, and those in user space. */
+struct record_chain {
+    struct span kernel, user;
+};
+
+struct record_chain record_split_chain(const struct record *sample);
+/** Whether the kernel found no user stack to go with its own, as within exec and exit. */
+bool record_lacks_user_stack(const struct record *sample);
+
+/** An address within the call that an @p entry of a chain returns to. */
+static inline uint64_t record_call_address(const struct record *sample, uint64_t entry)
+{
+    return entry - !sample->sample.callers_are_adjusted;
 }
 
 /** The event id in a raw record, header included, or 0. All events put it where @p attr does. */

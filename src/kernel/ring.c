@@ -31,12 +31,20 @@ bool ring_init(struct ring *ring, int cpu, size_t size, size_t wake_bytes, int c
         errno = code;
         return false;
     }
-    *ring = (struct ring){fd, cpu, (void *)pages, pages + page, size};
+    *ring = (struct ring){.fd = fd,
+                          .cpu = cpu,
+                          .control = (void *)pages,
+                          .data = pages + page,
+                          .size = size,
+                          .lender = NEW(struct lender)};
+    ring->lender->tail = (uint64_t *)&ring->control->data_tail;
     return true;
 }
 
 void ring_deinit(struct ring *ring)
 {
+    lender_recall(ring->lender);
+    free(ring->lender);
     munmap(ring->control, ring->data + ring->size - (uint8_t *)ring->control);
     close(ring->fd);
 }
@@ -90,5 +98,5 @@ struct span ring_peek(const struct ring *ring, uint8_t *scratch)
 void ring_consume(struct ring *ring, size_t size)
 {
     ring->tail += size;
-    __atomic_store_n(&ring->control->data_tail, ring->tail, __ATOMIC_RELEASE);
+    lender_advance(ring->lender, ring->tail);
 }

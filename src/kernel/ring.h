@@ -1,7 +1,7 @@
 /* One of the kernel's ring buffers, into which any number of events on one CPU write. */
 #pragma once
 
-#include "base/cursor.h"
+#include "kernel/lease.h"
 
 #include <linux/perf_event.h>
 
@@ -17,7 +17,8 @@ struct ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     size_t size;
-    uint64_t head, tail;
+    uint64_t head, tail; /* what lies between has been seen, and not yet read */
+    struct lender *lender;
 };
 
 /** @p wake_bytes of new data make `fd` readable. False with errno set on failure. */
@@ -33,10 +34,16 @@ uint64_t ring_oldest_time(const struct ring *ring);
 /** The oldest record. One that wraps around is joined in @p scratch, of RING_LARGEST_RECORD bytes.
  */
 struct span ring_peek(const struct ring *ring, uint8_t *scratch);
-/** Give the space of the oldest record back to the kernel. */
+/** Give the space of the oldest record back to the kernel, as soon as nothing in it is lent. */
 void ring_consume(struct ring *ring, size_t size);
 
 static inline size_t ring_used(const struct ring *ring)
 {
     return ring->head - ring->tail;
+}
+
+/** What the kernel cannot use: that, and what is lent. */
+static inline size_t ring_held(const struct ring *ring)
+{
+    return ring->head - __atomic_load_n(&ring->control->data_tail, __ATOMIC_RELAXED);
 }

@@ -12,12 +12,16 @@ enum {
     SWITCH_BYTES = 128 * 1024, /* what a common limit leaves beside the other two */
     LEAST_TRACKING_BYTES = 64 * 1024,
     LARGEST_TRACKING_RECORD = PATH_MAX + 256,
+    /* A smaller ring has no room to spare for the time until its next drain. */
+    MIN_LENDING_RECORDS = 32,
+    DRAINS_WITHOUT_LENDING = 8, /* after a recall, since the reader is likely to stay behind */
 };
 
 struct used_ring {
     struct ring ring;
     enum ring_use use;
     bool was_full;
+    unsigned drains_until_lending;
 };
 
 struct waiting {
@@ -155,6 +159,24 @@ static void sift_down(struct rings *rings, size_t at)
     }
 }
 
+/* The kernel wakes us for each quarter of the ring, so more than one is a reader that is behind. */
+static void limit_lending(struct used_ring *used)
+{
+    const struct ring *ring = &used->ring;
+    if (ring_held(ring) > ring->size / 8 * 3)
+        used->drains_until_lending = lender_recall(ring->lender) ? DRAINS_WITHOUT_LENDING : 1;
+    else if (used->drains_until_lending)
+        used->drains_until_lending--;
+}
+
+static struct lender *lender_of(const struct rings *rings, const struct used_ring *used,
+                                struct span raw)
+{
+    bool can_lend = !used->drains_until_lending && raw.bytes != rings->scratch &&
+                    raw.size * MIN_LENDING_RECORDS <= used->ring.size;
+    return can_lend ? used->ring.lender : NULL;
+}
+
 /*
  * A record's causes are in their rings before it is stamped. So after a second look at every ring,
  * nothing is missing that caused a record as old as the newest of the first look.
@@ -170,6 +192,7 @@ static uint64_t look_twice(struct rings *rings)
     rings->heap.count = 0;
     vector_each (used, &rings->all) {
         ring_refresh(&used->ring);
+        limit_lending(used);
         used->was_full |= used->use != RING_FOR_SAMPLES &&
                           used->ring.size - ring_used(&used->ring) < LARGEST_TRACKING_RECORD;
         if (ring_used(&used->ring))
@@ -187,7 +210,7 @@ void rings_drain(struct rings *rings, const struct rings_reader *reader)
         struct waiting *oldest = &rings->heap.items[0];
         struct used_ring *used = oldest->ring;
         struct span raw = ring_peek(&used->ring, rings->scratch);
-        reader->record(reader->context, raw, used->use);
+        reader->record(reader->context, raw, used->use, lender_of(rings, used, raw));
         ring_consume(&used->ring, raw.size);
         if (ring_used(&used->ring)) {
             oldest->time_ns = ring_oldest_time(&used->ring);

@@ -21,7 +21,8 @@ struct rings_settings {
 
 struct rings_reader {
     void *context;
-    void (*record)(void *context, struct span raw, enum ring_use use);
+    /** With a @p lender, parts of @p raw can stay in place for a while. */
+    void (*record)(void *context, struct span raw, enum ring_use use, struct lender *lender);
     /** A ring, not for samples, was so full after its record of @p time_ns that more may be lost.
      */
     void (*overflow)(void *context, uint64_t time_ns, enum ring_use use);

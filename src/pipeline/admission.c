@@ -2,9 +2,14 @@
 
 #include "base/text.h"
 #include "kernel/proc.h"
-#include "process/deferred_maps.h"
 
 enum { KERNEL_COMM_LENGTH = 15, EXEC_TRIES = 5, EXEC_PAUSE_US = 200 };
+
+void admission_init(struct admission *admission, const struct admission_settings *settings)
+{
+    *admission =
+        (struct admission){.settings = *settings, .gate.timeout_ms = settings->proc_timeout_ms};
+}
 
 void admission_deinit(struct admission *admission)
 {
@@ -59,7 +64,7 @@ char *admission_cmdline_text(const struct process *process)
 /* For a process that ended unread: its file where its name bears that out, else the name. */
 static struct span guess_cmdline(const struct process *process)
 {
-    const char *path = deferred_maps_first_path(process);
+    const char *path = deferred_maps_first_path(&process->deferred_maps);
     const char *program =
         *process->name && strncmp(text_file_name(path), process->name, KERNEL_COMM_LENGTH) == 0
             ? path
@@ -69,7 +74,7 @@ static struct span guess_cmdline(const struct process *process)
 
 static bool is_kernel_thread(const struct process *process)
 {
-    if (process->is_in_exec || process->maps.sorted.count || process->deferred_maps.count)
+    if (process->is_in_exec || maps_count(&process->maps) || process->deferred_maps.count)
         return false;
     struct proc_stat stat;
     return !process->pid || (!process->cmdline.count && proc_read_stat(process->pid, &stat) &&
@@ -78,20 +83,21 @@ static bool is_kernel_thread(const struct process *process)
 
 bool admission_admits(struct admission *admission, struct process *process)
 {
-    if (!admission->scope)
+    if (!admission->settings.scope)
         return true;
     if (process->verdict == SCOPE_UNJUDGED) {
         /* Again, as servers and Android's zygote rewrite it after a fork. */
-        if (!admission->is_frugal)
+        if (!admission->settings.skips_cmdlines)
             admission_read_cmdline(admission, process);
         if (proc_gate_is_stuck(&admission->gate, process->pid))
             return false;
-        struct scope_subject subject = {process->pid,
-                                        process->cmdline.count ? buffer_span(&process->cmdline)
-                                                               : guess_cmdline(process),
-                                        is_kernel_thread(process), admission->has_kernel_frames};
-        process->verdict =
-            scope_admits(admission->scope, &subject, &admission->additional) ? SCOPE_IN : SCOPE_OUT;
+        struct scope_subject subject = {
+            process->pid,
+            process->cmdline.count ? buffer_span(&process->cmdline) : guess_cmdline(process),
+            is_kernel_thread(process), admission->settings.has_kernel_frames};
+        process->verdict = scope_admits(admission->settings.scope, &subject, &admission->additional)
+                               ? SCOPE_IN
+                               : SCOPE_OUT;
     }
     return process->verdict == SCOPE_IN;
 }

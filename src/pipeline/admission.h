@@ -4,16 +4,21 @@
 #include "kernel/proc_gate.h"
 #include "process/processes.h"
 
-/** Zero, with the first four members set, is a fresh one. */
-struct admission {
+struct admission_settings {
     const struct scope *scope; /* NULL to take all */
     bool has_kernel_frames;
-    /* Command lines are not read as programs start: for brief ones that is most of the cost. */
-    bool is_frugal;
+    /* They are not read as programs start: for brief ones that is most of the cost. */
+    bool skips_cmdlines;
+    uint64_t proc_timeout_ms; /* 0 for no limit */
+};
+
+struct admission {
+    struct admission_settings settings;
     struct proc_gate gate; /* for all that reads a process's memory map or command line */
     struct map additional;
 };
 
+void admission_init(struct admission *admission, const struct admission_settings *settings);
 void admission_deinit(struct admission *admission);
 /** Judge a process, unless its verdict stands. */
 bool admission_admits(struct admission *admission, struct process *process);

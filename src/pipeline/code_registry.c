@@ -38,8 +38,9 @@ void code_registry_carry_kallsyms(struct code_registry *registry, struct span te
 void code_registry_trim(struct code_registry *registry)
 {
     enum { SITES_BETWEEN_TRIMS = 1024 };
-    if (registry->sites.all.count < registry->sites_at_last_trim + SITES_BETWEEN_TRIMS)
+    size_t count = sites_count(&registry->sites);
+    if (count < registry->sites_at_last_trim + SITES_BETWEEN_TRIMS)
         return;
-    registry->sites_at_last_trim = registry->sites.all.count;
+    registry->sites_at_last_trim = count;
     binary_store_release_pages(registry->binaries);
 }

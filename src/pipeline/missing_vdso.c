@@ -33,11 +33,13 @@ static struct binary *find_substitute(struct code_registry *registry, const stru
     return adopt(registry->binaries, image ? image : vdso_for_32_bit_programs());
 }
 
-bool missing_vdso_replace(struct missing_vdsos *known, struct code_registry *registry,
-                          struct task *task, struct binary *missing)
+void missing_vdso_replace(struct missing_vdsos *known, struct code_registry *registry,
+                          struct task *task)
 {
-    vector_each (mapping, &task->process->maps.sorted) {
-        if (mapping->binary != missing)
+    task->process->lacks_vdso = false;
+    maps_each (mapping, &task->process->maps) {
+        struct binary *missing = mapping->binary;
+        if (missing->kind != BINARY_VDSO || missing->image)
             continue;
         struct binary *binary = map_get_pointer(&known->substitutes, missing->id);
         if (!binary) {
@@ -49,10 +51,10 @@ bool missing_vdso_replace(struct missing_vdsos *known, struct code_registry *reg
             map_set_pointer(&known->substitutes, missing->id, binary);
         }
         if (binary != missing)
-            *mapping = mapping_create(binary, mapping->start, mapping->end - mapping->start, 0);
-        return binary != missing;
+            maps_insert(&task->process->maps,
+                        mapping_create(binary, mapping->start, mapping->end - mapping->start, 0));
+        return;
     }
-    return false;
 }
 
 void missing_vdsos_deinit(struct missing_vdsos *known)

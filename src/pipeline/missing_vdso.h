@@ -9,7 +9,7 @@ struct missing_vdsos {
     struct map substitutes; /* by the id of a binary without an image; itself, if none was found */
 };
 
-/** In the mappings of @p task's process, put a binary with an image in place of @p missing. */
-bool missing_vdso_replace(struct missing_vdsos *known, struct code_registry *registry,
-                          struct task *task, struct binary *missing);
+/** Give the process of @p task, which lacks a vDSO with an image, one if there is any. */
+void missing_vdso_replace(struct missing_vdsos *known, struct code_registry *registry,
+                          struct task *task);
 void missing_vdsos_deinit(struct missing_vdsos *known);

@@ -1,34 +1,19 @@
-/* Turns a sample into a stack of the profile: user frames by unwinding or from its chain, then the
- * kernel's. */
+/* The third stage: from raw frames to the stacks of a profile, which go to the sink in order. */
 #pragma once
 
-#include "pipeline/missing_vdso.h"
+#include "pipeline/raw_batch.h"
+#include "pipeline/stack_interner.h"
 #include "pipeline/symbolizer.h"
-#include "unwind/unwind.h"
 
-enum { STACKER_RECENT_THREADS = 16 };
-
-struct stack_step {
-    frame_id frame;
-    stack_id stack;
-};
-
-struct stacker {
+/** Set the sink and what the symbolizer asks for, and leave the rest zero. */
+struct resolver {
+    struct sink sink;
     struct symbolizer symbolizer;
-    uint16_t kernel_machine;
-    struct missing_vdsos missing_vdsos;
 
-    VECTOR(frame_id) frames;   /* of the current sample, leaf first */
-    struct unwind_input input; /* its `arch` is NULL unless that sample was unwound */
-    /* A thread's last stack, root first. The next one mostly shares its outer frames. */
-    VECTOR(struct stack_step) recent[STACKER_RECENT_THREADS];
-    struct unwound unwound;
+    struct stack_interner interner;
+    VECTOR(frame_id) frames; /* of one sample, leaf first */
 };
 
+void resolver_run(struct resolver *resolver, struct raw_batch *batch);
 /** Forget all ids, after the profile or the sites have started afresh. It stays usable. */
-void stacker_deinit(struct stacker *stacker);
-/** Make @p sample the current one. */
-enum stop stacker_find_frames(struct stacker *stacker, struct task *task,
-                              const struct record *sample);
-/** The stack of @p frames, leaf first. */
-stack_id stacker_intern(struct stacker *stacker, int32_t tid, const frame_id *frames, size_t count);
+void resolver_deinit(struct resolver *resolver);

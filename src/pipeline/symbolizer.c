@@ -101,8 +101,8 @@ static bool is_generated(const struct binary *binary)
            (binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF);
 }
 
-/* The time of @p sample by the clock of JIT files, or 0. */
-static uint64_t monotonic_time(struct symbolizer *symbolizer, const struct record *sample)
+/* A sample's @p time_ns by the clock of JIT files, or 0. */
+static uint64_t monotonic_time(struct symbolizer *symbolizer, uint64_t time_ns)
 {
     if (!symbolizer->has_clock) {
         const char *text = profile_property(symbolizer->profile, "clock");
@@ -113,47 +113,46 @@ static uint64_t monotonic_time(struct symbolizer *symbolizer, const struct recor
             symbolizer->monotonic_bias = monotonic_ns() - clock_ns(clock);
         symbolizer->has_clock = true;
     }
-    return symbolizer->has_monotonic_times ? sample->time_ns + symbolizer->monotonic_bias : 0;
+    return symbolizer->has_monotonic_times ? time_ns + symbolizer->monotonic_bias : 0;
 }
 
-/* @p address is the binary's own, and @p bias less is the process's. */
-static frame_id name_generated(struct symbolizer *symbolizer, const struct binary *binary,
-                               uint64_t address, uint64_t bias, bool is_call,
-                               const struct process *process, const struct record *sample)
-{
-    uint64_t time_ns = monotonic_time(symbolizer, sample);
-    struct jit_process *files =
-        jit_follow(&symbolizer->registry->jit, process, time_ns, symbolizer->profile);
-    const struct jit_symbol *symbol = jit_process_find(files, address - bias, time_ns);
-    const char *name = symbol ? symbol->name : NULL;
-    if (symbolizer->late_names)
-        name = late_names_name(symbolizer->late_names, files, process->pid, address - bias, time_ns,
-                               symbol);
-    bool is_certain = symbol && name == symbol->name;
-    struct function function = {is_certain ? symbol->start + bias : 0,
-                                symbolizer_module(symbolizer, binary),
-                                profile_intern(symbolizer->profile, name)};
-    return intern_frame(symbolizer->profile, function, address, is_call);
-}
-
-static uint64_t bias_of_site(const struct site *site, const struct process *process)
+/* A process address plus this is the site's. */
+static uint64_t bias_of_site(const struct site *site, const struct maps *maps)
 {
     if (site->binary->kind == BINARY_ANONYMOUS)
         return 0;
-    vector_each (mapping, &process->maps.sorted)
+    maps_each (mapping, maps)
         if (mapping->binary == site->binary &&
             mapping_holds(mapping, site->address - mapping->bias))
             return mapping->bias;
     return 0;
 }
 
-frame_id symbolizer_name_site(struct symbolizer *symbolizer, uint32_t id,
-                              const struct process *process, const struct record *sample)
+static frame_id name_generated(struct symbolizer *symbolizer, const struct site *site,
+                               const struct code_context *context)
 {
-    const struct site *site = &symbolizer->registry->sites.all.items[id];
+    uint64_t bias = bias_of_site(site, context->maps), address = site->address - bias;
+    uint64_t time_ns = monotonic_time(symbolizer, context->time_ns);
+    struct jit_process *files = jit_follow(&symbolizer->registry->jit, context->pid, context->maps,
+                                           time_ns, symbolizer->profile);
+    const struct jit_symbol *symbol = jit_process_find(files, address, time_ns);
+    const char *name = symbol ? symbol->name : NULL;
+    if (symbolizer->late_names)
+        name =
+            late_names_name(symbolizer->late_names, files, context->pid, address, time_ns, symbol);
+    bool is_certain = symbol && name == symbol->name;
+    struct function function = {.start = is_certain ? symbol->start + bias : 0};
+    function.module = symbolizer_module(symbolizer, site->binary);
+    function.symbol = profile_intern(symbolizer->profile, name);
+    return intern_frame(symbolizer->profile, function, site->address, site->is_call);
+}
+
+frame_id symbolizer_name_site(struct symbolizer *symbolizer, site_id id,
+                              const struct code_context *context)
+{
+    const struct site *site = sites_get(&symbolizer->registry->sites, id);
     if (is_generated(site->binary))
-        return name_generated(symbolizer, site->binary, site->address, bias_of_site(site, process),
-                              site->is_call, process, sample);
+        return name_generated(symbolizer, site, context);
     /* No call precedes the code that returns from a signal, so its own address names it. */
     bool is_exact = site->is_call && site->is_signal_return;
     frame_id frame = name_in_binary(symbolizer, site->binary, site->address + is_exact,
@@ -162,16 +161,9 @@ frame_id symbolizer_name_site(struct symbolizer *symbolizer, uint32_t id,
     return frame;
 }
 
-frame_id symbolizer_address(struct symbolizer *symbolizer, uint64_t address, bool is_call,
-                            const struct process *process, const struct record *sample)
+frame_id symbolizer_unmapped(struct symbolizer *symbolizer, uint64_t address)
 {
-    const struct mapping *mapping = maps_find(&process->maps, address);
-    if (!mapping)
-        return intern_frame(symbolizer->profile, (struct function){0}, address, is_call);
-    if (is_generated(mapping->binary))
-        return name_generated(symbolizer, mapping->binary, address + mapping->bias, mapping->bias,
-                              is_call, process, sample);
-    return name_in_binary(symbolizer, mapping->binary, address + mapping->bias, 0, is_call);
+    return intern_frame(symbolizer->profile, (struct function){0}, address, false);
 }
 
 frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t address, bool is_call)

@@ -1,12 +1,18 @@
 /* Turns addresses into the named frames of a profile. Each distinct one is named once. */
 #pragma once
 
-#include "kernel/record.h"
 #include "pipeline/code_registry.h"
 #include "pipeline/late_names.h"
-#include "process/processes.h"
 #include "profile/profile.h"
 
+/** What the name of generated code depends on besides its address. */
+struct code_context {
+    int32_t pid;
+    const struct maps *maps;
+    uint64_t time_ns;
+};
+
+/** Set the first three fields, and leave the rest zero. */
 struct symbolizer {
     struct profile *profile;
     struct code_registry *registry;
@@ -21,19 +27,17 @@ struct symbolizer {
 /** Forget all ids, after the profile or the sites have started afresh. It stays usable. */
 void symbolizer_deinit(struct symbolizer *symbolizer);
 module_id symbolizer_module(struct symbolizer *symbolizer, const struct binary *binary);
-/** For symbolizer_site() alone. @p process and @p sample are for code whose name depends on them.
- */
-frame_id symbolizer_name_site(struct symbolizer *symbolizer, uint32_t id,
-                              const struct process *process, const struct record *sample);
-/** A frame at a process address, from a recorded call chain. It need not be mapped. */
-frame_id symbolizer_address(struct symbolizer *symbolizer, uint64_t address, bool is_call,
-                            const struct process *process, const struct record *sample);
+/** For symbolizer_site() alone. */
+frame_id symbolizer_name_site(struct symbolizer *symbolizer, site_id id,
+                              const struct code_context *context);
+/** A leaf at a process address that no mapping holds. */
+frame_id symbolizer_unmapped(struct symbolizer *symbolizer, uint64_t address);
 frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t address, bool is_call);
 
-static inline frame_id symbolizer_site(struct symbolizer *symbolizer, uint32_t site,
-                                       const struct process *process, const struct record *sample)
+static inline frame_id symbolizer_site(struct symbolizer *symbolizer, site_id site,
+                                       const struct code_context *context)
 {
     if (LIKELY(site < symbolizer->by_site.count && symbolizer->by_site.items[site]))
         return symbolizer->by_site.items[site];
-    return symbolizer_name_site(symbolizer, site, process, sample);
+    return symbolizer_name_site(symbolizer, site, context);
 }

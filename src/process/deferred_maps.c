@@ -1,69 +1,69 @@
 #include "process/deferred_maps.h"
 
-/* A JIT compiler maps code for as long as it runs. */
-enum { MOST_BYTES = 256 * 1024 };
+#include "base/vector.h"
 
-/* Its path follows it. */
 struct deferred_map {
+    struct deferred_map *older;
+    size_t users;
     uint64_t time_ns;
     __typeof__(((struct record *)NULL)->map) map;
+    char path[];
 };
 
-void deferred_maps_add(struct process *process, const struct record *map)
+void deferred_maps_add(struct deferred_maps *maps, const struct record *map)
 {
-    if (process->deferred_maps.count > MOST_BYTES) {
-        buffer_deinit(&process->deferred_maps);
-        process->is_stale = true;
-    }
-    struct deferred_map head = {map->time_ns, map->map};
     const char *path = record_text(map);
-    buffer_put(&process->deferred_maps, &head, sizeof head);
-    buffer_put(&process->deferred_maps, path, strlen(path) + 1);
+    size_t size = strlen(path) + 1;
+    struct deferred_map *added = memory_resize(NULL, 1, sizeof *added + size);
+    *added = (struct deferred_map){
+        .older = maps->newest, .users = 1, .time_ns = map->time_ns, .map = map->map};
+    memcpy(added->path, path, size);
+    maps->newest = added;
+    maps->count++;
 }
 
-const char *deferred_maps_first_path(const struct process *process)
+void deferred_maps_copy(struct deferred_maps *to, const struct deferred_maps *from)
 {
-    return span_string(buffer_span(&process->deferred_maps), sizeof(struct deferred_map));
+    if (from->newest)
+        from->newest->users++;
+    deferred_maps_deinit(to);
+    *to = *from;
 }
 
-void deferred_maps_take(struct process *process, int32_t tid,
+void deferred_maps_deinit(struct deferred_maps *maps)
+{
+    for (struct deferred_map *map = maps->newest, *older; map && !--map->users; map = older) {
+        older = map->older;
+        free(map);
+    }
+    *maps = (struct deferred_maps){0};
+}
+
+const char *deferred_maps_first_path(const struct deferred_maps *maps)
+{
+    const struct deferred_map *map = maps->newest;
+    while (map && map->older)
+        map = map->older;
+    return map ? map->path : "";
+}
+
+void deferred_maps_take(struct deferred_maps *maps, int32_t pid, int32_t tid,
                         void (*each)(void *context, const struct record *map), void *context)
 {
-    SCOPED(buffer) struct buffer taken = process->deferred_maps;
-    process->deferred_maps = (struct buffer){0};
-    for (struct cursor cursor = cursor_over(buffer_span(&taken)); cursor.left;) {
-        struct deferred_map head;
-        memcpy(&head, cursor_take(&cursor, sizeof head).bytes, sizeof head);
-        const char *path = cursor_string(&cursor);
-        struct record record = {.kind = RECORD_MAP,
-                                .time_ns = head.time_ns,
-                                .pid = process->pid,
-                                .tid = tid,
-                                .cpu = -1,
-                                .map = head.map};
-        record.parts[PART_TEXT] = (struct span){(const uint8_t *)path, strlen(path) + 1};
-        each(context, &record);
+    SCOPED(deferred_maps) struct deferred_maps taken = *maps;
+    *maps = (struct deferred_maps){0};
+    OWNED_VECTOR VECTOR(const struct deferred_map *) newest_first = {0};
+    for (const struct deferred_map *map = taken.newest; map; map = map->older)
+        vector_push(&newest_first, map);
+    while (newest_first.count) {
+        const struct deferred_map *map = newest_first.items[--newest_first.count];
+        each(context, &(struct record){
+                          .kind = RECORD_MAP,
+                          .time_ns = map->time_ns,
+                          .pid = pid,
+                          .tid = tid,
+                          .cpu = -1,
+                          .map = map->map,
+                          .parts[PART_TEXT] = {(const uint8_t *)map->path, strlen(map->path) + 1}});
     }
-}
-
-void deferred_maps_put_back(struct process *process)
-{
-    SCOPED(buffer) struct buffer newer = process->deferred_maps;
-    process->deferred_maps = (struct buffer){0};
-    vector_each (mapping, &process->maps.sorted) {
-        const struct binary *binary = mapping->binary;
-        struct record record = {.map = {mapping->start, mapping->end - mapping->start,
-                                        mapping->start + mapping->file_bias}};
-        record.parts[PART_TEXT] =
-            (struct span){(const uint8_t *)binary->path, strlen(binary->path) + 1};
-        if (binary->kind == BINARY_FILE)
-            record.map.build_id = binary->build_id;
-        /* Without a build id, only the inode in /proc proves that a file is still the same. */
-        if (binary->kind == BINARY_FILE && !binary->build_id.size)
-            process->is_stale = true;
-        else
-            deferred_maps_add(process, &record);
-    }
-    maps_deinit(&process->maps);
-    buffer_put(&process->deferred_maps, newer.items, newer.count);
 }

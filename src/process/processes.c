@@ -20,7 +20,7 @@ static void process_destroy(struct process *process)
 {
     maps_deinit(&process->maps);
     buffer_deinit(&process->cmdline);
-    buffer_deinit(&process->deferred_maps);
+    deferred_maps_deinit(&process->deferred_maps);
     free(process);
 }
 
@@ -28,10 +28,11 @@ static void process_inherit(struct process *child, const struct process *parent)
 {
     maps_copy(&child->maps, &parent->maps);
     buffer_put(&child->cmdline, parent->cmdline.items, parent->cmdline.count);
-    buffer_put(&child->deferred_maps, parent->deferred_maps.items, parent->deferred_maps.count);
+    deferred_maps_copy(&child->deferred_maps, &parent->deferred_maps);
     child->is_stale = parent->is_stale;
     child->is_suspect = parent->is_suspect;
     child->is_announced = parent->is_announced;
+    child->lacks_vdso = parent->lacks_vdso;
 }
 
 /* A process goes with its last thread. */

@@ -3,6 +3,7 @@
 
 #include "base/buffer.h"
 #include "base/map.h"
+#include "process/deferred_maps.h"
 #include "process/scope.h"
 #include "unwind/maps.h"
 
@@ -19,10 +20,11 @@ struct process {
     bool is_in_exec; /* the old program is gone, and the new one has not been seen to run */
     bool has_vdso;   /* exec has mapped it, which it does last */
 
-    /* The user's to set. A fork copies the first three, and exec clears all. */
-    struct buffer cmdline;       /* words that each end in NUL; empty if unknown */
-    struct buffer deferred_maps; /* newer than `maps` */
+    /* The user's to set. A fork copies the first four, and exec clears all. */
+    struct buffer cmdline;              /* words that each end in NUL; empty if unknown */
+    struct deferred_maps deferred_maps; /* newer than `maps` */
     bool is_announced;
+    bool lacks_vdso;            /* it is mapped, but no image of it was at hand */
     enum scope_verdict verdict; /* cleared when the name changes */
 };
 

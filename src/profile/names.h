@@ -8,6 +8,7 @@ struct name_settings {
     bool no_inline, no_demangle;
     bool no_lines;    /* files and lines are not wanted, which saves reading their tables */
     bool no_download; /* ask no debuginfod server, as while recording */
+    uint64_t jobs;    /* threads that unwind stack copies; 0 for as many as the load needs */
 };
 
 typedef uint32_t routine_id;

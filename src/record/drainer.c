@@ -84,7 +84,7 @@ static bool concerns_off_cpu(const struct record *record, enum event_role role)
            record->kind == RECORD_EXIT || (record->kind == RECORD_COMM && record->comm.is_exec);
 }
 
-static void take_record(void *context, struct span raw, enum ring_use use)
+static void take_record(void *context, struct span raw, enum ring_use use, struct lender *lender)
 {
     struct drainer *drainer = context;
     const struct event_spec *events = drainer->sampling->events.items;
@@ -108,6 +108,8 @@ static void take_record(void *context, struct span raw, enum ring_use use)
         drainer->reported_lost[use] += record.lost.count;
         record.kind = loss_kind_of(use);
     }
+    if (lender && record.parts[PART_STACK].size)
+        record.lease = lender_lend(lender, record.parts[PART_STACK]);
     queue_push(drainer->queue, &record);
 }
 

@@ -1,5 +1,5 @@
 /* The engine that samples through perf events. */
-#include "pipeline/pipeline.h"
+#include "profile/perf_event.h"
 #include "record/drainer.h"
 #include "record/engine.h"
 
@@ -138,7 +138,7 @@ static event_id add_event(struct profile *profile, const struct event_spec *spec
 {
     if (role == ROLE_BLOCKING || role == ROLE_TRACKING)
         return 0;
-    struct event event = pipeline_describe_event(profile, spec->name, &spec->attr, position);
+    struct event event = event_from_attr(profile, spec->name, &spec->attr, position);
     if (role == ROLE_FOLLOWER)
         event.flags |= EVENT_FOLLOWER;
     if (role == ROLE_SWITCHES)

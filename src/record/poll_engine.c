@@ -1,7 +1,7 @@
 /* The engine that reads counters at fixed times. Each reading becomes a sample without a stack. */
 #include "base/clock.h"
 #include "kernel/event_set.h"
-#include "pipeline/pipeline.h"
+#include "profile/perf_event.h"
 #include "record/engine.h"
 #include "record/sampling.h"
 
@@ -143,7 +143,7 @@ static void describe(struct poll_engine *engine, struct profile *profile)
     vector_each (spec, &engine->sampling.events) {
         engine_tell_apart(profile, earlier, spec);
         struct event event =
-            pipeline_describe_event(profile, spec->name, &spec->attr, profile->events.count - 1);
+            event_from_attr(profile, spec->name, &spec->attr, profile->events.count - 1);
         event.flags |= spec->is_follower ? EVENT_FOLLOWER : 0;
         event_id id = row_set_intern(&profile->events, event);
         vector_push(&engine->profile_events, id);

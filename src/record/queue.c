@@ -1,10 +1,13 @@
 #include "record/queue.h"
 
+#include "kernel/lease.h"
+
 #include <pthread.h>
 #include <stdatomic.h>
 #include <sys/eventfd.h>
 
-enum { BLOCK_BYTES = 512 * 1024, MOST_SPARE_BLOCKS = 4, SHORT_STACK_BYTES = 1024 };
+/* A block holds records without their stack copies, which are leased. */
+enum { BLOCK_BYTES = 128 * 1024, MOST_SPARE_BLOCKS = 4, SHORT_STACK_BYTES = 1024 };
 
 struct block {
     struct block *next;
@@ -44,10 +47,36 @@ void queue_share_count(struct queue *queue, atomic_size_t *queued_bytes)
     queue->queued_bytes = queued_bytes;
 }
 
+static size_t aligned(size_t size)
+{
+    return (size + 7) & ~(size_t)7;
+}
+
+static size_t stored_size(const struct record *record)
+{
+    size_t size = aligned(sizeof *record);
+    for (size_t part = 0; part < PART_COUNT; part++)
+        size += part == PART_STACK ? 0 : aligned(record->parts[part].size);
+    return size;
+}
+
+/* A stack that is still in its ring counts too, as it may have to move. */
+static size_t counted_size(const struct record *record)
+{
+    return stored_size(record) + record->parts[PART_STACK].size;
+}
+
+#define block_each(each, block)                                                                    \
+    for (const struct record *each = (const void *)(block)->bytes;                                 \
+         (const uint8_t *)each < (block)->bytes + (block)->used;                                   \
+         each = (const void *)((const uint8_t *)each + stored_size(each)))
+
 static void free_blocks(struct block *block)
 {
     while (block) {
         struct block *next = block->next;
+        block_each (record, block)
+            lease_return(record->lease);
         free(block);
         block = next;
     }
@@ -63,19 +92,6 @@ void queue_destroy(struct queue *queue)
     pthread_mutex_destroy(&queue->lock);
     close(queue->wakeup);
     free(queue);
-}
-
-static size_t aligned(size_t size)
-{
-    return (size + 7) & ~(size_t)7;
-}
-
-static size_t stored_size(const struct record *record)
-{
-    size_t size = aligned(sizeof *record);
-    for (size_t part = 0; part < PART_COUNT; part++)
-        size += aligned(record->parts[part].size);
-    return size;
 }
 
 static struct block *take_block(struct queue *queue)
@@ -118,29 +134,36 @@ static void store(struct queue *queue, const struct record *record)
     struct record *copy = (struct record *)(queue->filling->bytes + queue->filling->used);
     uint8_t *next = (uint8_t *)copy + aligned(sizeof *record);
     *copy = *record;
+    if (!copy->lease && copy->parts[PART_STACK].size)
+        copy->lease = lease_of_copy(copy->parts[PART_STACK]);
+    copy->parts[PART_STACK].bytes = NULL;
     for (struct span *part = copy->parts; part < copy->parts + PART_COUNT; part++) {
-        if (part->size)
-            part->bytes = memcpy(next, part->bytes, part->size);
+        if (part == &copy->parts[PART_STACK] || !part->size)
+            continue;
+        part->bytes = memcpy(next, part->bytes, part->size);
         next += aligned(part->size);
     }
     queue->filling->used += size;
-    atomic_fetch_add_explicit(queue->queued_bytes, size, memory_order_relaxed);
+    atomic_fetch_add_explicit(queue->queued_bytes, counted_size(record), memory_order_relaxed);
 }
 
 void queue_push(struct queue *queue, const struct record *record)
 {
     size_t queued = atomic_load_explicit(queue->queued_bytes, memory_order_relaxed);
     size_t generous_bytes = queue->most_bytes / 4 * 3;
-    if (record->kind != RECORD_SAMPLE || queued + stored_size(record) <= generous_bytes) {
+    if (record->kind != RECORD_SAMPLE || queued + counted_size(record) <= generous_bytes) {
         store(queue, record);
         return;
     }
+    /* The producer has not moved on, so the bytes are still there. */
+    lease_return(record->lease);
     struct record shortened = *record;
+    shortened.lease = NULL;
     if (shortened.parts[PART_STACK].size > SHORT_STACK_BYTES) {
         shortened.parts[PART_STACK].size = SHORT_STACK_BYTES;
         shortened.sample.was_shortened = true;
     }
-    if (queued + stored_size(&shortened) <= queue->most_bytes) {
+    if (queued + counted_size(&shortened) <= queue->most_bytes) {
         store(queue, &shortened);
         return;
     }
@@ -163,7 +186,7 @@ int queue_fd(const struct queue *queue)
 
 static void recycle(struct queue *queue, struct block *block)
 {
-    atomic_fetch_sub_explicit(queue->queued_bytes, block->used, memory_order_relaxed);
+    block->used = 0;
     pthread_mutex_lock(&queue->lock);
     if (queue->spare_count < MOST_SPARE_BLOCKS) {
         block->next = queue->spare;
@@ -183,10 +206,10 @@ void queue_consume(struct queue *queue, void (*each)(void *context, const struct
     struct block *block = MOVE(queue->first);
     pthread_mutex_unlock(&queue->lock);
     while (block) {
-        for (size_t at = 0; at < block->used;) {
-            const struct record *record = (const struct record *)(block->bytes + at);
+        block_each (record, block) {
             each(context, record);
-            at += stored_size(record);
+            atomic_fetch_sub_explicit(queue->queued_bytes, counted_size(record),
+                                      memory_order_relaxed);
         }
         struct block *next = block->next;
         recycle(queue, block);

@@ -17,13 +17,13 @@ void queue_share_count(struct queue *queue, atomic_size_t *queued_bytes);
 void queue_destroy(struct queue *queue);
 DEFINE_OWNED(queue)
 
-/** The producer: copy a record in. */
+/** The producer: take over the lease of a record, if it has one, and copy all else of it. */
 void queue_push(struct queue *queue, const struct record *record);
 /** The producer: hand over what was pushed. Unless @p is_last, that may wait for the next call. */
 void queue_publish(struct queue *queue, bool is_last);
 
 /** The consumer: readable when there are records. */
 int queue_fd(const struct queue *queue);
-/** The consumer: pass on all that has been published. */
+/** The consumer: pass on all that has been published. @p each takes over the leases. */
 void queue_consume(struct queue *queue, void (*each)(void *context, const struct record *record),
                    void *context);

@@ -43,6 +43,7 @@ struct record_settings {
     uint64_t stack_bytes;
     uint64_t ring_pages; /* a power of two */
     uint64_t queue_bytes;
+    uint64_t jobs;        /* threads that unwind */
     uint64_t duration_ns; /* 0 for no limit */
     int clock;            /* no default */
 

@@ -1,7 +1,7 @@
 #include "record/signal_engine.h"
 
 #include "base/clock.h"
-#include "pipeline/pipeline.h"
+#include "profile/perf_event.h"
 #include "record/preload.h"
 #include "record/signal_reader.h"
 
@@ -213,7 +213,8 @@ static void describe(struct signal_engine *engine, const struct record_settings 
                                    .freq = true,
                                    .sample_freq = signal_engine_rate(settings),
                                    .exclude_kernel = true};
-    engine->reader.event = pipeline_add_event(engine->profile, "cpu-clock", &attr, 0);
+    engine->reader.event = row_set_intern(&engine->profile->events,
+                                          event_from_attr(engine->profile, "cpu-clock", &attr, 0));
     profile_set_property(engine->profile, "engine", "signal");
 }
 

@@ -1,5 +1,6 @@
 #include "record/source.h"
 
+#include "kernel/lease.h"
 #include "kernel/obstacle.h"
 #include "pipeline/pipeline.h"
 
@@ -32,6 +33,23 @@ static void note_hidden_kernel(struct profile *profile)
         profile_add_note(profile, "kernel", obstacle->message);
 }
 
+static struct live_settings live_settings_of(const struct record_settings *settings,
+                                             bool has_kernel_frames)
+{
+    const struct source_settings *source = &settings->source;
+    /* Even an empty scope leaves out kernel threads that would have no frames. */
+    bool has_scope =
+        scope_is_set(&settings->scope) || source->no_kernel_frames || source->is_frugal;
+    return (struct live_settings){
+        .clock = settings->clock,
+        .admission = {.scope = has_scope ? &settings->scope : NULL,
+                      .has_kernel_frames = has_kernel_frames,
+                      .skips_cmdlines =
+                          source->is_frugal && !scope_needs_cmdlines(&settings->scope),
+                      .proc_timeout_ms = source->proc_timeout_ms},
+        .only_counts = source->only_counts};
+}
+
 struct error *source_open(struct source *source, const struct record_settings *settings,
                           const struct source_context *context)
 {
@@ -46,13 +64,15 @@ struct error *source_open(struct source *source, const struct record_settings *s
         !settings->source.no_kernel_frames && samples_the_kernel(profile, first_event);
     if (has_kernel_frames)
         note_hidden_kernel(profile);
-    source->pipeline = pipeline_create(&(struct pipeline_settings){
-        profile, context->registry, context->sink, arch_native_machine(), .is_live = true,
-        .clock = settings->clock, .scope = &settings->scope, .has_kernel_frames = has_kernel_frames,
-        .late_names = context->late_names, .only_counts = settings->source.only_counts,
-        .no_kernel_frames = settings->source.no_kernel_frames,
-        .no_user_frames = settings->source.no_user_frames, .is_frugal = settings->source.is_frugal,
-        .proc_timeout_ms = settings->source.proc_timeout_ms});
+    struct live_settings live = live_settings_of(settings, has_kernel_frames);
+    source->pipeline =
+        pipeline_create(&(struct pipeline_settings){.profile = profile,
+                                                    .registry = context->registry,
+                                                    .sink = context->sink,
+                                                    .kernel_machine = arch_native_machine(),
+                                                    .jobs = settings->jobs,
+                                                    .live = &live,
+                                                    .late_names = context->late_names});
     return NULL;
 }
 
@@ -67,18 +87,28 @@ struct error *source_start(struct source *source)
     return source->engine->start ? source->engine->start(source->engine) : NULL;
 }
 
-static void push_record(void *pipeline, const struct record *record)
+static void push_record(void *context, const struct record *queued)
 {
-    pipeline_push(pipeline, record);
+    const struct source *source = context;
+    struct record record = *queued;
+    if (record.kind == RECORD_SAMPLE) {
+        record.sample.omits_kernel_frames = source->settings->source.no_kernel_frames;
+        record.sample.omits_user_frames = source->settings->source.no_user_frames;
+        if (record.sample.omits_user_frames)
+            record.sample.call_graph = CALL_GRAPH_NONE;
+    }
+    pipeline_push(source->pipeline, &record);
 }
 
 void source_consume(struct source *source)
 {
-    queue_consume(source->queue, push_record, source->pipeline);
+    queue_consume(source->queue, push_record, source);
+    pipeline_flush(source->pipeline);
 }
 
 static void count_sample(void *count, const struct record *record)
 {
+    lease_return(record->lease);
     *(uint64_t *)count +=
         record->kind == RECORD_LOST_IN_QUEUE ? record->lost.count : record->kind == RECORD_SAMPLE;
 }

@@ -180,10 +180,10 @@ static void read_files(struct jit_process *process, struct profile *profile)
 /* A program announces its jitdump by mapping it as code. */
 static bool find_dump(struct jit_process *process, const struct maps *maps)
 {
-    if (process->dump.path || process->mapping_count == maps->sorted.count)
+    if (process->dump.path || process->mapping_count == maps_count(maps))
         return false;
-    process->mapping_count = maps->sorted.count;
-    vector_each (mapping, &maps->sorted) {
+    process->mapping_count = maps_count(maps);
+    maps_each (mapping, maps) {
         if (fnmatch("jit-*.dump", text_file_name(mapping->binary->path), 0) == 0) {
             process->dump.path = string_copy(mapping->binary->path);
             return true;
@@ -224,20 +224,20 @@ static void sweep(struct jit *jit, uint64_t monotonic_ns)
     jit->swept_ns = monotonic_ns;
 }
 
-struct jit_process *jit_follow(struct jit *jit, const struct process *sampled,
+struct jit_process *jit_follow(struct jit *jit, int32_t pid, const struct maps *maps,
                                uint64_t monotonic_ns, struct profile *profile)
 {
     if (jit->is_live && monotonic_ns > jit->swept_ns + NS_PER_SECOND)
         sweep(jit, monotonic_ns);
-    struct jit_process *process = map_get_pointer(&jit->by_pid, (uint32_t)sampled->pid);
+    struct jit_process *process = map_get_pointer(&jit->by_pid, (uint32_t)pid);
     bool is_behind = !process || (jit->is_live && monotonic_ns > process->read_ns);
     if (process && is_behind && notice_end(process))
         forget(jit, MOVE(process));
     if (!process) {
-        process = jit_process_create(jit, sampled->pid);
-        map_set_pointer(&jit->by_pid, (uint32_t)sampled->pid, process);
+        process = jit_process_create(jit, pid);
+        map_set_pointer(&jit->by_pid, (uint32_t)pid, process);
     }
-    if (find_dump(process, &sampled->maps) || is_behind)
+    if (find_dump(process, maps) || is_behind)
         read_files(process, profile);
     return process;
 }

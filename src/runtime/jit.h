@@ -2,8 +2,8 @@
 #pragma once
 
 #include "binary/jit_table.h"
-#include "process/processes.h"
 #include "profile/profile.h"
+#include "unwind/maps.h"
 
 /** Set the first two fields, and leave the rest zero. */
 struct jit {
@@ -17,10 +17,10 @@ struct jit {
 struct jit_process;
 
 /**
- * The files of @p sampled, read as far as a sample at @p monotonic_ns needs. That is 0 where the
+ * The files of a process, read as far as a sample at @p monotonic_ns needs. That is 0 where the
  * recording has another clock. Files that are refused get a note in @p profile.
  */
-struct jit_process *jit_follow(struct jit *jit, const struct process *sampled,
+struct jit_process *jit_follow(struct jit *jit, int32_t pid, const struct maps *maps,
                                uint64_t monotonic_ns, struct profile *profile);
 /** The code at a process address at that time, or NULL. Valid until the next jit_follow(). */
 const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,

@@ -89,11 +89,11 @@ static bool return_by_record(struct walk *walk, uint64_t pc, uint64_t fp, uint64
     const struct image *image = binary_image(mapping->binary);
     if (image && !follows_call(image, pc + mapping->bias))
         return false;
-    uint32_t id =
+    site_id id =
         sites_find(walk->sites, &arch_aarch64, mapping->binary, pc - 1 + mapping->bias, true)->site;
     const struct cfi_row *row = sites_row(walk->sites, &arch_aarch64, id);
     uint64_t sp = lowest_sp;
-    if (row && !keeps_frame_record(&walk->sites->all.items[id], row))
+    if (row && !keeps_frame_record(sites_get(walk->sites, id), row))
         return false;
     if (row && row->cfa.base == SP)
         sp = fp - row->registers[FP].offset - row->cfa.offset;
@@ -150,8 +150,7 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
  */
 static uint64_t address_mask(const struct unwind_input *input)
 {
-    const struct maps *maps = input->maps;
-    uint64_t highest = maps->sorted.count ? maps->sorted.items[maps->sorted.count - 1].end - 1 : 0;
+    uint64_t end = maps_end(input->maps), highest = end ? end - 1 : 0;
     return UINT64_MAX >> __builtin_clzll(highest | input->registers.values[SP] | 1);
 }
 

@@ -1,6 +1,24 @@
 #include "unwind/maps.h"
 
-enum { MOST_ADDED = 2 }; /* by one insertion, which splits a mapping */
+/* A tree of two levels, so that a change copies the root and a leaf, and shares the rest. */
+enum { LEAF_MAPPINGS = 64 };
+
+/* It never changes, and is never empty. */
+struct leaf {
+    size_t users, count;
+    struct mapping items[];
+};
+
+struct leaf_entry {
+    uint64_t end; /* of its last mapping */
+    struct leaf *leaf;
+};
+
+struct maps_root {
+    VECTOR(struct leaf_entry) leaves;
+    size_t mapping_count;
+    size_t users;
+};
 
 struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t size,
                               uint64_t file_offset)
@@ -14,61 +32,130 @@ struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t si
                             file_offset - start};
 }
 
-static void place_anew(struct maps *maps, const struct mapping *items, size_t count)
+static struct leaf_entry leaf_create(const struct mapping *mappings, size_t count)
 {
-    struct mapping *old = maps->memory;
-    size_t room = count / 4 + 2 * MOST_ADDED;
-    maps->capacity = count + 2 * room;
-    maps->memory = memory_resize(NULL, maps->capacity, sizeof *items);
-    maps->sorted.items = maps->memory + room;
-    maps->sorted.count = count;
-    if (count)
-        memcpy(maps->sorted.items, items, count * sizeof *items);
-    free(old);
+    struct leaf *leaf = memory_resize(NULL, 1, sizeof *leaf + count * sizeof *mappings);
+    leaf->users = 1;
+    leaf->count = count;
+    memcpy(leaf->items, mappings, count * sizeof *mappings);
+    return (struct leaf_entry){.end = mappings[count - 1].end, .leaf = leaf};
 }
 
-static bool has_room(const struct maps *maps)
+static void leaf_release(struct leaf *leaf)
 {
-    size_t before = maps->memory ? maps->sorted.items - maps->memory : 0;
-    return before >= MOST_ADDED && before + maps->sorted.count + MOST_ADDED <= maps->capacity;
+    if (!--leaf->users)
+        free(leaf);
+}
+
+/* A root that others share is left to them. */
+static struct maps_root *unshare_root(struct maps *maps)
+{
+    struct maps_root *shared = maps->root;
+    if (shared && shared->users == 1)
+        return shared;
+    struct maps_root *root = maps->root = NEW(struct maps_root);
+    root->users = 1;
+    if (!shared)
+        return root;
+    shared->users--;
+    root->mapping_count = shared->mapping_count;
+    vector_reserve(&root->leaves, shared->leaves.count + 1);
+    vector_each (entry, &shared->leaves) {
+        entry->leaf->users++;
+        vector_push(&root->leaves, *entry);
+    }
+    return root;
+}
+
+/* Put @p count @p mappings in place of the leaves from @p first to before @p after. */
+static void replace_leaves(struct maps_root *root, size_t first, size_t after,
+                           const struct mapping *mappings, size_t count)
+{
+    for (size_t at = first; at < after; at++) {
+        root->mapping_count -= root->leaves.items[at].leaf->count;
+        leaf_release(root->leaves.items[at].leaf);
+    }
+    root->mapping_count += count;
+    size_t added = (count + LEAF_MAPPINGS - 1) / LEAF_MAPPINGS, above = root->leaves.count - after;
+    vector_reserve(&root->leaves, first + added + above);
+    root->leaves.count = first + added + above;
+    struct leaf_entry *entries = root->leaves.items;
+    if (first + added != after)
+        memmove(entries + first + added, entries + after, above * sizeof *entries);
+    for (size_t i = 0; i < added; i++) {
+        size_t from = count * i / added;
+        entries[first + i] = leaf_create(mappings + from, count * (i + 1) / added - from);
+    }
 }
 
 void maps_insert(struct maps *maps, struct mapping mapping)
 {
     if (mapping.start >= mapping.end)
         return;
-    if (!has_room(maps))
-        place_anew(maps, maps->sorted.items, maps->sorted.count);
-    struct mapping *all = maps->sorted.items;
-    size_t first = vector_rank(&maps->sorted, end, mapping.start);
-    size_t after = vector_rank(&maps->sorted, start, mapping.end - 1);
+    struct maps_root *root = unshare_root(maps);
+    struct mapping merged[2 * LEAF_MAPPINGS + 1];
+    if (!root->leaves.count) {
+        replace_leaves(root, 0, 0, &mapping, 1);
+        return;
+    }
+    size_t first = vector_rank(&root->leaves, end, mapping.start);
+    size_t last = vector_rank(&root->leaves, end, mapping.end - 1);
+    first = MIN(first, root->leaves.count - 1);
+    last = MIN(last, root->leaves.count - 1);
 
-    struct mapping pieces[3];
     size_t count = 0;
-    if (first < after && all[first].start < mapping.start) {
-        pieces[count] = all[first];
-        pieces[count++].end = mapping.start;
+    const struct leaf *low = root->leaves.items[first].leaf, *high = root->leaves.items[last].leaf;
+    for (size_t i = 0; i < low->count && low->items[i].start < mapping.start; i++) {
+        merged[count] = low->items[i];
+        merged[count++].end = MIN(low->items[i].end, mapping.start);
     }
-    pieces[count++] = mapping;
-    if (first < after && all[after - 1].end > mapping.end) {
-        pieces[count] = all[after - 1];
-        pieces[count++].start = mapping.end;
+    merged[count++] = mapping;
+    for (size_t i = vector_rank(high, end, mapping.end); i < high->count; i++) {
+        merged[count] = high->items[i];
+        merged[count++].start = MAX(high->items[i].start, mapping.end);
     }
-    if (first < maps->sorted.count - after)
-        maps->sorted.items = memmove(all + (after - first) - count, all, first * sizeof *all);
-    else
-        memmove(all + first + count, all + after, (maps->sorted.count - after) * sizeof *all);
-    memcpy(maps->sorted.items + first, pieces, count * sizeof *all);
-    maps->sorted.count += count - (after - first);
+    replace_leaves(root, first, last + 1, merged, count);
 }
 
 void maps_copy(struct maps *to, const struct maps *from)
 {
-    place_anew(to, from->sorted.items, from->sorted.count);
+    struct maps_root *root = from->root;
+    if (root)
+        root->users++;
+    maps_deinit(to);
+    to->root = root;
 }
 
 void maps_deinit(struct maps *maps)
 {
-    free(maps->memory);
-    *maps = (struct maps){0};
+    struct maps_root *root = MOVE(maps->root);
+    if (!root || --root->users)
+        return;
+    vector_each (entry, &root->leaves)
+        leaf_release(entry->leaf);
+    vector_free(&root->leaves);
+    free(root);
+}
+
+size_t maps_count(const struct maps *maps)
+{
+    return maps->root ? maps->root->mapping_count : 0;
+}
+
+uint64_t maps_end(const struct maps *maps)
+{
+    return maps->root ? maps->root->leaves.items[maps->root->leaves.count - 1].end : 0;
+}
+
+const struct mapping *maps_find_from(const struct maps *maps, uint64_t address)
+{
+    if (address >= maps_end(maps))
+        return NULL;
+    const struct maps_root *root = maps->root;
+    const struct leaf *leaf = root->leaves.items[vector_rank(&root->leaves, end, address)].leaf;
+    /* Without branches, which a stack's hops between libraries would mispredict. */
+    const struct mapping *low = leaf->items;
+    for (size_t count = leaf->count, half; (half = count / 2); count -= half)
+        low += low[half - 1].end <= address ? half : 0;
+    return low;
 }

@@ -1,4 +1,7 @@
-/* The executable mappings of one process at one moment. */
+/*
+ * The executable mappings of one process at one moment. A copy takes constant time, shares all that
+ * does not change afterwards, and can be read on any thread. One thread copies, changes and frees.
+ */
 #pragma once
 
 #include "binary/binary.h"
@@ -16,13 +19,7 @@ struct mapping {
 
 /** Zero is an empty address space. */
 struct maps {
-    struct {
-        struct mapping *items;
-        size_t count;
-    } sorted;
-    /* It has room at both ends: mmap() goes down the address space, and /proc lists it upwards. */
-    struct mapping *memory;
-    size_t capacity;
+    struct maps_root *root;
 };
 
 struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t size,
@@ -30,7 +27,19 @@ struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t si
 /** The kernel reports no unmapping: a new mapping replaces or splits those under it. */
 void maps_insert(struct maps *maps, struct mapping mapping);
 void maps_copy(struct maps *to, const struct maps *from);
+/** It is then empty, and stays usable. */
 void maps_deinit(struct maps *maps);
+
+size_t maps_count(const struct maps *maps);
+/** Where the highest mapping ends, or 0. */
+uint64_t maps_end(const struct maps *maps);
+/** The mapping that holds @p address, or else the next above it, or NULL. */
+const struct mapping *maps_find_from(const struct maps *maps, uint64_t address);
+
+/** Loop with @p mapping pointing at each in turn, upwards. */
+#define maps_each(mapping_, maps)                                                                  \
+    for (const struct mapping *mapping_ = maps_find_from(maps, 0); mapping_;                       \
+         mapping_ = maps_find_from(maps, mapping_->end))
 
 static inline bool mapping_holds(const struct mapping *mapping, uint64_t address)
 {
@@ -39,7 +48,6 @@ static inline bool mapping_holds(const struct mapping *mapping, uint64_t address
 
 static inline const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 {
-    size_t after = vector_rank(&maps->sorted, start, address);
-    return after && address < maps->sorted.items[after - 1].end ? &maps->sorted.items[after - 1]
-                                                                : NULL;
+    const struct mapping *mapping = maps_find_from(maps, address);
+    return mapping && mapping->start <= address ? mapping : NULL;
 }

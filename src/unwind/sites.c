@@ -2,14 +2,15 @@
 
 #include "unwind/tables.h"
 
-enum { FIRST_SLOT_COUNT = 4096, LARGEST_SHORT_FRAME = 1 << 28 };
+enum { FIRST_SLOT_COUNT = 4096, TABLE_GROWTH = 4, LARGEST_SHORT_FRAME = 1 << 28 };
 
 static struct tables *tables_of(struct sites *sites, struct binary *binary)
 {
-    struct tables **tables = vector_at(&sites->tables, binary->id);
-    if (!*tables)
-        *tables = tables_create(binary);
-    return *tables;
+    pthread_mutex_lock(&sites->lock);
+    struct tables **slot = vector_at(&sites->tables, binary->id);
+    struct tables *tables = *slot = *slot ? *slot : tables_create(binary);
+    pthread_mutex_unlock(&sites->lock);
+    return tables;
 }
 
 /* Go keeps the link register at the bottom of a frame. */
@@ -61,7 +62,7 @@ static bool decode_row(struct sites *sites, const struct arch *arch, struct site
                        struct cfi_row *row)
 {
     struct binary *binary = site->binary;
-    if (!binary_image(binary) || binary->image->machine != arch->machine) {
+    if (!arch || !binary_image(binary) || binary->image->machine != arch->machine) {
         bool is_generated = binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF;
         site->stop = is_generated ? STOP_NO_UNWIND_INFO : STOP_NO_BINARY;
         return false;
@@ -81,16 +82,17 @@ static bool decode_row(struct sites *sites, const struct arch *arch, struct site
 }
 
 /* Go's runtime makes up return addresses, to preempt goroutines and to end them. */
-bool sites_could_be_caller(struct sites *sites, const struct arch *arch, uint32_t id)
+bool sites_could_be_caller(struct sites *sites, const struct arch *arch, site_id id)
 {
-    struct site *site = &sites->all.items[id];
-    if (!site->is_call || site->is_proved_call)
+    struct site *site = sites_get(sites, id);
+    if (!site->is_call || atomic_load_explicit(&site->is_proved_call, memory_order_relaxed))
         return true;
     const struct image *image = binary_image(site->binary);
-    site->is_proved_call = site->is_signal_return || !image ||
-                           arch->follows_call(image, site->address + 1) ||
-                           binary_go_table(site->binary)->function_count;
-    return site->is_proved_call;
+    bool is_proved = site->is_signal_return || !image ||
+                     arch->follows_call(image, site->address + 1) ||
+                     binary_go_table(site->binary)->function_count;
+    atomic_store_explicit(&site->is_proved_call, is_proved, memory_order_relaxed);
+    return is_proved;
 }
 
 static bool is_short_slot(const struct cfi_rule *rule)
@@ -116,56 +118,87 @@ static struct short_rule shorten(const struct arch *arch, const struct cfi_row *
                                fp->how == CFI_SAME ? 0 : fp->offset};
 }
 
-static struct site_slot *place(struct sites *sites, struct site_slot slot)
+static const struct site_slot *table_insert(struct site_table *table, const struct site_slot *slot)
 {
-    size_t at = site_hash(slot.address, slot.binary_and_kind) & sites->slot_mask;
-    while (sites->slots[at].binary_and_kind)
-        at = (at + 1) & sites->slot_mask;
-    sites->slots[at] = slot;
-    return &sites->slots[at];
+    uint32_t tag = atomic_load_explicit(&slot->tag, memory_order_relaxed);
+    size_t at = site_hash(slot->address, tag) & table->mask;
+    while (atomic_load_explicit(&table->slots[at].tag, memory_order_relaxed))
+        at = (at + 1) & table->mask;
+    struct site_slot *free_slot = &table->slots[at];
+    free_slot->address = slot->address;
+    free_slot->site = slot->site;
+    free_slot->rule = slot->rule;
+    atomic_store_explicit(&free_slot->tag, tag, memory_order_release);
+    return free_slot;
 }
 
-static void grow(struct sites *sites)
+static struct site_table *table_with_room(struct sites *sites)
 {
-    OWNED_MEMORY struct site_slot *old = sites->slots;
-    size_t old_count = old ? sites->slot_mask + 1 : 0;
-    sites->slot_mask = MAX(old_count * 2, FIRST_SLOT_COUNT) - 1;
-    sites->slots = memory_new(sites->slot_mask + 1, sizeof *sites->slots);
-    for (size_t i = 0; i < old_count; i++)
-        if (old[i].binary_and_kind)
-            place(sites, old[i]);
+    struct site_table *old = sites->table;
+    if (old && sites->count * 2 < old->mask)
+        return old;
+    size_t count = old ? (old->mask + 1) * TABLE_GROWTH : FIRST_SLOT_COUNT;
+    struct site_table *table = memory_new(1, sizeof *table + count * sizeof *table->slots);
+    table->mask = count - 1;
+    table->outgrown = old;
+    for (size_t i = 0; old && i <= old->mask; i++)
+        if (atomic_load_explicit(&old->slots[i].tag, memory_order_relaxed))
+            table_insert(table, &old->slots[i]);
+    atomic_store_explicit(&sites->table, table, memory_order_release);
+    return table;
+}
+
+static site_id append_site(struct sites *sites, const struct site *site)
+{
+    site_id id = ++sites->count;
+    unsigned block = site_block(id);
+    if (!sites->blocks[block])
+        sites->blocks[block] =
+            memory_resize(NULL, (size_t)1 << (block + FIRST_SITE_BLOCK_BITS), sizeof *site);
+    memcpy(sites_get(sites, id), site, sizeof *site);
+    return id;
 }
 
 const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
                                   struct binary *binary, uint64_t address, bool is_call)
 {
-    if (sites->all.count * 2 >= sites->slot_mask)
-        grow(sites);
-    struct site_slot slot = {address,
-                             site_binary_and_kind(binary, is_call),
-                             MAX(sites->all.count, 1),
-                             {.kind = SHORT_NONE}};
-    struct site *site = vector_at(&sites->all, slot.site);
-    *site = (struct site){.binary = binary, .address = address, .is_call = is_call};
+    uint32_t tag = site_tag(arch, binary, is_call);
+    struct site_slot slot = {.address = address, .tag = tag, .rule.kind = SHORT_NONE};
+    struct site site = {.binary = binary, .address = address, .is_call = is_call};
     struct cfi_row row;
-    site->has_row = decode_row(sites, arch, site, &row);
-    if (site->has_row) {
-        site->function = row.function;
-        site->is_signal_return = row.is_signal_frame;
+    site.has_row = decode_row(sites, arch, &site, &row);
+    if (site.has_row) {
+        site.function = row.function;
+        site.is_signal_return = row.is_signal_frame;
         slot.rule = shorten(arch, &row, is_call);
     }
-    return place(sites, slot);
+    pthread_mutex_lock(&sites->lock);
+    /* Another thread may have decoded it meanwhile. */
+    const struct site_slot *added = site_table_find(sites->table, address, tag);
+    if (!added) {
+        slot.site = append_site(sites, &site);
+        added = table_insert(table_with_room(sites), &slot);
+    }
+    pthread_mutex_unlock(&sites->lock);
+    return added;
 }
 
-const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, uint32_t id)
+const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, site_id id)
 {
-    struct site *site = &sites->all.items[id];
-    if (site->has_row && !site->row) {
-        struct cfi_row row;
-        site->has_row = decode_row(sites, arch, site, &row);
-        site->row = site->has_row ? arena_copy(&sites->rows, &row, sizeof row) : NULL;
-    }
-    return site->row;
+    struct site *site = sites_get(sites, id);
+    const struct cfi_row *kept = atomic_load_explicit(&site->row, memory_order_acquire);
+    if (kept || !site->has_row)
+        return kept;
+    struct site again = {
+        .binary = site->binary, .address = site->address, .is_call = site->is_call};
+    struct cfi_row row;
+    if (!decode_row(sites, arch, &again, &row))
+        return NULL;
+    pthread_mutex_lock(&sites->lock);
+    kept = arena_copy(&sites->rows, &row, sizeof row);
+    atomic_store_explicit(&site->row, kept, memory_order_release);
+    pthread_mutex_unlock(&sites->lock);
+    return kept;
 }
 
 uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t address)
@@ -173,14 +206,25 @@ uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t ad
     return tables_gap_start(tables_of(sites, binary), address);
 }
 
+size_t sites_count(struct sites *sites)
+{
+    pthread_mutex_lock(&sites->lock);
+    size_t count = sites->count;
+    pthread_mutex_unlock(&sites->lock);
+    return count;
+}
+
 void sites_deinit(struct sites *sites)
 {
     vector_each (tables, &sites->tables)
         tables_destroy(*tables);
     vector_free(&sites->tables);
-    vector_free(&sites->all);
     arena_deinit(&sites->rows);
-    free(sites->slots);
-    free(sites->recent);
-    *sites = (struct sites){0};
+    for (size_t block = 0; block < SITE_BLOCKS; block++)
+        free(sites->blocks[block]);
+    for (struct site_table *table = sites->table, *outgrown; table; table = outgrown) {
+        outgrown = table->outgrown;
+        free(table);
+    }
+    memset(sites, 0, sizeof *sites);
 }

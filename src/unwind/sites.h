@@ -1,6 +1,7 @@
 /*
  * The cache of unwind rules. A site is an address in a binary at which a frame stands; its rule is
- * decoded on first use, and serves every process that maps the binary.
+ * decoded on first use, and serves every process that maps the binary. Sites are only ever added,
+ * by any thread, and finding a known one takes no lock.
  */
 #pragma once
 
@@ -8,6 +9,9 @@
 #include "unwind/arch.h"
 #include "unwind/maps.h"
 #include "unwind/stop.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
 
 enum short_kind {
     SHORT_FROM_SP, /* the CFA is the stack pointer plus `cfa_offset` */
@@ -24,77 +28,110 @@ struct short_rule {
     int16_t fp_offset;     /* from the CFA, or 0 if the frame pointer is unchanged */
 };
 
+/** Dense, from 1. With several threads their order differs from run to run. */
+typedef uint32_t site_id;
+
 struct site_slot {
     uint64_t address;
-    uint32_t binary_and_kind; /* 0 in a free slot */
-    uint32_t site;
+    _Atomic uint32_t tag; /* see site_tag(); 0 in a free slot, and written last */
+    site_id site;
     struct short_rule rule;
 };
 _Static_assert(sizeof(struct site_slot) == 24, "sets the cache misses of a warm frame");
 
+struct site_table {
+    size_t mask;
+    struct site_table *outgrown; /* another thread may still be reading it */
+    struct site_slot slots[];
+};
+
 struct site {
     struct binary *binary;
-    uint64_t address;          /* the binary's own; within the call instruction if `is_call` */
-    uint64_t function;         /* where the unwind tables say that its function starts, or 0 */
-    const struct cfi_row *row; /* kept once the complete path has needed it */
+    uint64_t address;  /* the binary's own; within the call instruction if `is_call` */
+    uint64_t function; /* where the unwind tables say that its function starts, or 0 */
+    const struct cfi_row *_Atomic row; /* kept once the complete path has needed it */
+    atomic_bool is_proved_call;
     bool is_call;
     bool is_signal_return; /* the kernel put its address on the stack, and no call did */
-    bool is_proved_call;
     bool has_row;
     uint8_t stop; /* without a row: why not */
 };
 
-enum { RECENT_SLOTS = 2048, STACK_ALIGNMENT = 16 };
+/* Each block is twice as large as the one before, so that no site ever moves. */
+enum { SITE_BLOCKS = 22, FIRST_SITE_BLOCK_BITS = 10 };
 
-struct recent_slot {
-    struct site_slot slot;
-    size_t mapping; /* its index, in whichever process that was */
-};
-
-/** Zero is an empty cache. One thread at a time. */
+/** Zero is an empty cache. */
 struct sites {
-    struct site_slot *slots;
-    size_t slot_mask;
-    VECTOR(struct site) all; /* a site's id is its index; id 0 is none */
-    VECTOR(struct tables *) tables;
+    struct site_table *_Atomic table;
+    struct site *blocks[SITE_BLOCKS];
+
+    pthread_mutex_t lock; /* for additions, and for what follows */
+    size_t count;
+    VECTOR(struct tables *) tables; /* by the binary's id */
     struct arena rows;
-    struct recent_slot *recent; /* what last stood at each stack pointer, modulo RECENT_SLOTS */
 };
 
-/** Forget everything. Site ids start again. */
+/** Forget everything, while no other thread uses it. Site ids start again. */
 void sites_deinit(struct sites *sites);
+size_t sites_count(struct sites *sites);
 /** For sites_find() alone. */
 const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
                                   struct binary *binary, uint64_t address, bool is_call);
 /** The complete row of a site, or NULL. */
-const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, uint32_t id);
+const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, site_id id);
 /** False for a site that is taken for a call where there is none. It reads the code. */
-bool sites_could_be_caller(struct sites *sites, const struct arch *arch, uint32_t id);
+bool sites_could_be_caller(struct sites *sites, const struct arch *arch, site_id id);
 /** Where the stretch of code without tables around @p address begins. */
 uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t address);
 
-static inline uint32_t site_binary_and_kind(const struct binary *binary, bool is_call)
+static inline unsigned site_block(site_id id)
 {
-    return binary->id << 1 | is_call;
+    return 31 - __builtin_clz((id >> FIRST_SITE_BLOCK_BITS) + 1);
 }
 
-static inline size_t site_hash(uint64_t address, uint32_t binary_and_kind)
+static inline struct site *sites_get(const struct sites *sites, site_id id)
 {
-    return ((address + ((uint64_t)binary_and_kind << 40)) * 0x9e3779b97f4a7c15U) >> 36;
+    unsigned block = site_block(id);
+    return &sites->blocks[block][id - (((UINT32_C(1) << block) - 1) << FIRST_SITE_BLOCK_BITS)];
 }
 
-/** The slot is valid until the next call. */
+/** With the address, a site's key. A binary has no rules for a thread of another word size. */
+static inline uint32_t site_tag(const struct arch *arch, const struct binary *binary, bool is_call)
+{
+    return binary->id << 2 | (arch && arch->word_size == 4) << 1 | is_call;
+}
+
+static inline size_t site_hash(uint64_t address, uint32_t tag)
+{
+    return ((address + ((uint64_t)tag << 40)) * 0x9e3779b97f4a7c15U) >> 36;
+}
+
+/** NULL if @p table, which may be, lacks the site. */
+static inline const struct site_slot *site_table_find(const struct site_table *table,
+                                                      uint64_t address, uint32_t tag)
+{
+    for (size_t at = site_hash(address, tag); LIKELY(table); at++) {
+        const struct site_slot *slot = &table->slots[at & table->mask];
+        uint32_t found = atomic_load_explicit(&slot->tag, memory_order_acquire);
+        if (LIKELY(found == tag && slot->address == address))
+            return slot;
+        if (!found)
+            break;
+    }
+    return NULL;
+}
+
+static inline const struct site_table *sites_table(struct sites *sites)
+{
+    return atomic_load_explicit(&sites->table, memory_order_acquire);
+}
+
+/** @p arch is NULL where there is no unwinder for the code, which then has no rule. */
 static inline const struct site_slot *sites_find(struct sites *sites, const struct arch *arch,
                                                  struct binary *binary, uint64_t address,
                                                  bool is_call)
 {
-    uint32_t binary_and_kind = site_binary_and_kind(binary, is_call);
-    for (size_t at = site_hash(address, binary_and_kind); LIKELY(sites->slots); at++) {
-        const struct site_slot *slot = &sites->slots[at & sites->slot_mask];
-        if (LIKELY(slot->address == address && slot->binary_and_kind == binary_and_kind))
-            return slot;
-        if (!slot->binary_and_kind)
-            break;
-    }
-    return sites_add(sites, arch, binary, address, is_call);
+    const struct site_slot *slot =
+        site_table_find(sites_table(sites), address, site_tag(arch, binary, is_call));
+    return LIKELY(slot) ? slot : sites_add(sites, arch, binary, address, is_call);
 }

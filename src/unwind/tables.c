@@ -21,11 +21,11 @@ void tables_destroy(struct tables *tables)
 static const struct cfi_table *debug_frame_of(struct tables *tables)
 {
     struct binary *binary = tables->binary;
-    if (!tables->has_debug_frame) {
+    if (once_begin(&tables->debug_frame_once)) {
         cfi_table_init_debug_frame(&tables->debug_frame, binary->image);
         if (!tables->debug_frame.section.bytes.size && binary_debug_image(binary))
             cfi_table_init_debug_frame(&tables->debug_frame, binary_debug_image(binary));
-        tables->has_debug_frame = true;
+        once_end(&tables->debug_frame_once);
     }
     return &tables->debug_frame;
 }

@@ -1,13 +1,14 @@
-/* The unwind tables of one binary. */
+/* The unwind tables of one binary. Any thread may look up rows. */
 #pragma once
 
+#include "base/once.h"
 #include "binary/binary.h"
 #include "unwind/cfi.h"
 
 struct tables {
     struct binary *binary; /* it has an image */
     struct cfi_table eh_frame, debug_frame;
-    bool has_debug_frame;
+    struct once debug_frame_once;
 };
 
 struct tables *tables_create(struct binary *binary);

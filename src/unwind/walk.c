@@ -4,8 +4,11 @@
 
 struct walk walk_begin(struct sites *sites, const struct unwind_input *input)
 {
-    uint64_t mask = input->arch->address_mask ? input->arch->address_mask(input) : UINT64_MAX;
-    return (struct walk){sites, input, input->registers, mask, .is_interrupted = true};
+    return (struct walk){.sites = sites,
+                         .input = input,
+                         .registers = input->registers,
+                         .address_mask = unwind_address_mask(input),
+                         .is_interrupted = true};
 }
 
 bool walk_read(const struct walk *walk, uint64_t address, uint64_t *value)
@@ -126,7 +129,8 @@ static bool is_on_another_stack(const struct walk *walk, const struct unwound *o
     const struct stack_copy *stack = &walk->input->stack;
     uint64_t sp = walk->registers.values[walk->input->arch->sp];
     /* A signal frame is a few KB, so a handler's own stack goes on just after it. */
-    return walk->is_interrupted && out->count > 1 && sp - stack->start > stack->bytes.size + 65536;
+    return walk->is_interrupted && out->sites.count > 1 &&
+           sp - stack->start > stack->bytes.size + 65536;
 }
 
 bool walk_step(struct walk *walk, struct unwound *out)
@@ -140,24 +144,25 @@ bool walk_step(struct walk *walk, struct unwound *out)
         mapping = maps_find(walk->input->maps, ++address);
     if (!mapping)
         return fail(walk, STOP_NO_MAPPING);
-    if (out->count == UNWIND_MOST_FRAMES)
+    if (out->sites.count == UNWIND_MAX_FRAMES)
         return fail(walk, STOP_TOO_DEEP);
-    uint32_t id = sites_find(walk->sites, arch, mapping->binary, address + mapping->bias,
-                             !walk->is_interrupted)
-                      ->site;
-    out->sites[out->count++] = id;
+    site_id id = sites_find(walk->sites, arch, mapping->binary, address + mapping->bias,
+                            !walk->is_interrupted)
+                     ->site;
+    vector_push(&out->sites, id);
     if (is_on_another_stack(walk, out))
         return fail(walk, STOP_STACK_SWITCH);
-    if (out->count == 1 && walk->is_interrupted && arch->is_new_thread &&
+    if (out->sites.count == 1 && walk->is_interrupted && arch->is_new_thread &&
         arch->is_new_thread(walk->input))
         return fail(walk, STOP_ROOT);
 
     const struct cfi_row *row = sites_row(walk->sites, arch, id);
     if (row)
         return walk_by_row(walk, row);
-    const struct site *site = &walk->sites->all.items[id];
-    walk->stop = site->stop;
-    return site->stop == STOP_NO_UNWIND_INFO && arch->step_without_tables(walk, site);
+    const struct site *site = sites_get(walk->sites, id);
+    /* A row that was there is gone if the file has been overwritten. */
+    walk->stop = site->has_row ? STOP_NO_BINARY : site->stop;
+    return walk->stop == STOP_NO_UNWIND_INFO && arch->step_without_tables(walk, site);
 }
 
 static bool is_coroutine_end(const struct arch *arch, const struct site *site)
@@ -167,15 +172,15 @@ static bool is_coroutine_end(const struct arch *arch, const struct site *site)
 }
 
 /* Wrong tables can turn a function pointer into a frame, but do not lead on to the root. */
-enum stop walk_check(const struct walk *walk, enum stop stop, struct unwound *out)
+void walk_finish(struct sites *sites, const struct arch *arch, enum stop stop, struct unwound *out)
 {
-    const struct arch *arch = walk->input->arch;
-    for (size_t i = 1; stop != STOP_ROOT && i < out->count; i++)
-        if (!sites_could_be_caller(walk->sites, arch, out->sites[i])) {
-            out->count = i;
-            return is_coroutine_end(arch, &walk->sites->all.items[out->sites[i]])
-                       ? STOP_STACK_SWITCH
-                       : STOP_BAD_UNWIND_INFO;
+    out->stop = stop;
+    for (size_t i = 1; stop != STOP_ROOT && i < out->sites.count; i++) {
+        site_id id = out->sites.items[i];
+        if (!sites_could_be_caller(sites, arch, id)) {
+            out->sites.count = i;
+            out->stop = is_coroutine_end(arch, sites_get(sites, id)) ? STOP_STACK_SWITCH
+                                                                     : STOP_BAD_UNWIND_INFO;
         }
-    return stop;
+    }
 }

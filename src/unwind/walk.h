@@ -15,8 +15,8 @@ struct walk {
 struct walk walk_begin(struct sites *sites, const struct unwind_input *input);
 /** Add the current frame to @p out and move to its caller. False at the end of the stack. */
 bool walk_step(struct walk *walk, struct unwound *out);
-/** For a walk that ended in @p stop: take back any frame that cannot be a caller. */
-enum stop walk_check(const struct walk *walk, enum stop stop, struct unwound *out);
+/** End a walk in @p stop, and take back any frame that cannot be a caller. */
+void walk_finish(struct sites *sites, const struct arch *arch, enum stop stop, struct unwound *out);
 
 /** Move to the caller as @p row says. */
 bool walk_by_row(struct walk *walk, const struct cfi_row *row);

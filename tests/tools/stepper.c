@@ -46,7 +46,7 @@ static void add_mapping(void *context __attribute__((unused)), const struct reco
 
 static bool is_site_at(uint32_t id, uint64_t pc)
 {
-    const struct site *site = &sites.all.items[id];
+    const struct site *site = sites_get(&sites, id);
     const struct mapping *mapping = maps_find(&maps, pc - site->is_call);
     return mapping && mapping->binary == site->binary &&
            site->address + site->is_call == pc + mapping->bias;
@@ -54,7 +54,7 @@ static bool is_site_at(uint32_t id, uint64_t pc)
 
 static void report(const char *what, const struct unwound *unwound, size_t frame, enum stop stop)
 {
-    const struct site *site = &sites.all.items[unwound->sites[frame]];
+    const struct site *site = sites_get(&sites, unwound->sites.items[frame]);
     const struct symbol *symbol = binary_find_symbol(site->binary, site->address);
     fprintf(stderr, "%s (%s) after frame %zu: %s 0x%" PRIx64 " %s\n", what, stop_name(stop), frame,
             site->binary->path, site->address, symbol ? symbol->name : "");
@@ -64,16 +64,17 @@ static void report(const char *what, const struct unwound *unwound, size_t frame
 static void judge(const struct unwound *unwound, enum stop stop, bool is_whole)
 {
     size_t right = 1;
-    while (right < unwound->count && right <= calls.count &&
-           is_site_at(unwound->sites[right], calls.items[calls.count - right].pc))
+    while (right < unwound->sites.count && right <= calls.count &&
+           is_site_at(unwound->sites.items[right], calls.items[calls.count - right].pc))
         right++;
-    bool has_extra = right < unwound->count && (is_whole || right <= calls.count);
+    bool has_extra = right < unwound->sites.count && (is_whole || right <= calls.count);
     if (has_extra || (stop == STOP_ROOT && right <= calls.count)) {
         if (wrong++ < MOST_REPORTS)
             report("wrong", unwound, right - 1, stop);
-    } else if (stop != STOP_ROOT && !map_get(&cut_places, unwound->sites[unwound->count - 1])) {
-        map_set(&cut_places, unwound->sites[unwound->count - 1], true);
-        report("cut", unwound, unwound->count - 1, stop);
+    } else if (stop != STOP_ROOT &&
+               !map_get(&cut_places, unwound->sites.items[unwound->sites.count - 1])) {
+        map_set(&cut_places, unwound->sites.items[unwound->sites.count - 1], true);
+        report("cut", unwound, unwound->sites.count - 1, stop);
     }
 }
 
@@ -87,13 +88,12 @@ static void check(const struct user_regs_struct *r, struct span stack, bool is_w
           r->r11, r->r12, r->r13, r->r14, r->r15, r->rip},
          (1 << 17) - 1},
         {r->rsp, stack}};
-    enum stop stop = unwind(&sites, &input, &fast);
-    stops[stop]++;
-    disagreements += unwind_completely(&sites, &input, &complete) != stop ||
-                     fast.count != complete.count ||
-                     memcmp(fast.sites, complete.sites, fast.count * sizeof *fast.sites) != 0;
-    if (fast.count)
-        judge(&fast, stop, is_whole);
+    unwind(&sites, &input, &fast);
+    stops[fast.stop]++;
+    unwind_completely(&sites, &input, &complete);
+    disagreements += !unwound_equals(&fast, &complete);
+    if (fast.sites.count)
+        judge(&fast, fast.stop, is_whole);
 }
 
 static void follow(const struct user_regs_struct *before, const struct user_regs_struct *now,

@@ -92,7 +92,7 @@ static void check_inference(const struct decoder *decoder, const char *triplet, 
 {
     SCOPED(compiled) struct compiled compiled = compile(triplet, flags);
     OWNED(tables) struct tables *tables = tables_create(&compiled.binary);
-    struct tables none = {&compiled.binary, .has_debug_frame = true};
+    struct tables none = {&compiled.binary, .debug_frame_once.is_done = true};
     size_t tried = 0, found = 0;
     vector_each (place, &compiled.places) {
         struct cfi_row wanted, got;
@@ -165,7 +165,7 @@ static void check_paths_agree(const struct arch *arch, const char *triplet)
     SCOPED(sites) struct sites sites = {0};
     SCOPED(maps) struct maps maps = {0};
     maps_insert(&maps, (struct mapping){CODE, 2 * CODE, -(uint64_t)CODE, &compiled.binary});
-    static struct unwound fast, complete;
+    SCOPED(unwound) struct unwound fast = {0}, complete = {0};
     uint8_t stack[STACK_SIZE];
     uint64_t seed = 1, frames = 0;
     vector_each (place, &compiled.places) {
@@ -177,11 +177,10 @@ static void check_paths_agree(const struct arch *arch, const char *triplet)
             registers_set(&input.registers, number, random_word(arch, &compiled, &seed));
         registers_set(&input.registers, arch->pc, CODE + place->address);
         registers_set(&input.registers, arch->sp, STACK);
-        assert_int_equal(unwind(&sites, &input, &fast),
-                         unwind_completely(&sites, &input, &complete));
-        assert_int_equal(fast.count, complete.count);
-        assert_memory_equal(fast.sites, complete.sites, fast.count * sizeof *fast.sites);
-        frames += fast.count;
+        unwind(&sites, &input, &fast);
+        unwind_completely(&sites, &input, &complete);
+        assert_true(unwound_equals(&fast, &complete));
+        frames += fast.sites.count;
     }
     assert_in_range(frames, 4 * compiled.places.count, UINT64_MAX);
 }

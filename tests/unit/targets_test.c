@@ -55,6 +55,7 @@ static void push(struct pipeline *pipeline, enum record_kind kind, int32_t pid)
         record.parts[PART_TEXT] = (struct span){(const uint8_t *)"other", sizeof "other"};
     }
     pipeline_push(pipeline, &record);
+    pipeline_flush(pipeline);
 }
 
 TEST(the_verdict_is_taken_again_after_exec_and_for_a_reused_pid)
@@ -68,8 +69,11 @@ TEST(the_verdict_is_taken_again_after_exec_and_for_a_reused_pid)
     vector_push(&scope.cmdlines, program_invocation_short_name);
     struct seen seen = {0};
     OWNED(pipeline)
-    struct pipeline *pipeline = pipeline_create(&(struct pipeline_settings){
-        &profile, &registry, {&seen, see_sample, see_change}, .is_live = true, .scope = &scope});
+    struct pipeline *pipeline = pipeline_create(
+        &(struct pipeline_settings){.profile = &profile,
+                                    .registry = &registry,
+                                    .sink = {&seen, see_sample, see_change},
+                                    .live = &(struct live_settings){.admission.scope = &scope}});
 
     pipeline_meet(pipeline, getpid(), true);
     push(pipeline, RECORD_FORK, child);

@@ -2,6 +2,7 @@
 #include "unit.h"
 
 #include "base/clock.h"
+#include "kernel/lease.h"
 #include "process/processes.h"
 #include "record/queue.h"
 
@@ -87,9 +88,10 @@ static void receive(void *context, const struct record *record)
     } else if (record->sample.was_shortened) {
         received->shortened++;
     } else {
-        assert_int_equal(record->parts[PART_STACK].bytes[59999], 7);
+        assert_int_equal(lease_bytes(record->lease).bytes[59999], 7);
         received->whole++;
     }
+    lease_return(record->lease);
 }
 
 TEST(overload_costs_depth_then_samples_and_never_mappings)

@@ -1,0 +1,180 @@
+#include "pipeline/unwind_stage.h"
+
+#include "kernel/lease.h"
+
+/* Samples without registers do not say whether a process is a 32-bit one, but its code does. */
+static const struct arch *arch_of_code(const struct unwind_stage *stage,
+                                       const struct mapping *mapping)
+{
+    const struct image *image = mapping->binary->image;
+    const struct arch *arch =
+        image ? arch_of_process(stage->kernel_machine, image->word_size == 4) : NULL;
+    return arch && arch->machine == image->machine ? arch : NULL;
+}
+
+static struct short_rule add_frame(const struct unwind_stage *stage, struct raw_sample *raw,
+                                   const struct mapping *mapping, uint64_t address, bool is_call)
+{
+    const struct arch *arch = arch_of_code(stage, mapping);
+    /* A return address into Thumb code is odd, so one less is not yet within the call. */
+    if (arch && arch->machine == EM_ARM && is_call && !raw->record.sample.callers_are_adjusted)
+        address -= address % 2 == 0;
+    const struct site_slot *slot =
+        sites_find(stage->sites, arch, mapping->binary, address + mapping->bias, is_call);
+    vector_push(&raw->user.sites, slot->site);
+    return slot->rule;
+}
+
+static struct short_rule add_leaf(const struct unwind_stage *stage, struct raw_sample *raw,
+                                  uint64_t address)
+{
+    const struct mapping *mapping = maps_find(&raw->maps, address);
+    if (mapping)
+        return add_frame(stage, raw, mapping, address, false);
+    raw->has_unmapped_leaf = true;
+    raw->unmapped_leaf = address;
+    return (struct short_rule){.kind = SHORT_NONE};
+}
+
+/* False where the thread's CPU has no unwinder. */
+static bool describe_thread(const struct unwind_stage *stage, const struct raw_sample *raw,
+                            struct unwind_input *input)
+{
+    const struct record *record = &raw->record;
+    input->arch = arch_of_process(stage->kernel_machine, record->sample.is_32_bit);
+    input->maps = &raw->maps;
+    if (input->arch)
+        arch_read_perf_registers(input->arch, record->sample.register_mask,
+                                 record->parts[PART_REGISTERS], &input->registers);
+    return input->arch;
+}
+
+/* A function that has not saved the link register has no frame record: chains skip its caller. */
+static void add_caller_in_link_register(const struct unwind_stage *stage, struct raw_sample *raw,
+                                        struct cursor callers)
+{
+    struct unwind_input input = {0};
+    uint64_t lr;
+    if (!describe_thread(stage, raw, &input) || !input.arch->lr ||
+        !registers_get(&input.registers, input.arch->lr, &lr))
+        return;
+    uint64_t mask = unwind_address_mask(&input);
+    /* Some compilers describe a prologue only at its end, when the chain has the record. */
+    bool is_in_chain = (cursor_u64(&callers) & mask) == (lr & mask);
+    const struct mapping *mapping = maps_find(&raw->maps, (lr & mask) - 1);
+    if (!is_in_chain && mapping)
+        add_frame(stage, raw, mapping, (lr & mask) - 1, true);
+}
+
+/* The kernel follows whatever is in the frame pointer, so a chain can run on into data. */
+static enum stop follow_chain(const struct unwind_stage *stage, struct raw_sample *raw,
+                              struct span chain)
+{
+    struct cursor cursor = cursor_over(chain);
+    struct short_rule rule = add_leaf(stage, raw, cursor_u64(&cursor));
+    if (rule.kind == SHORT_FROM_SP && !rule.return_offset &&
+        !raw->record.sample.callers_are_adjusted)
+        add_caller_in_link_register(stage, raw, cursor);
+    while (cursor.left && rule.kind != SHORT_ROOT) {
+        uint64_t address = record_call_address(&raw->record, cursor_u64(&cursor));
+        const struct mapping *mapping = maps_find(&raw->maps, address);
+        if (!mapping)
+            break;
+        rule = add_frame(stage, raw, mapping, address, true);
+    }
+    return rule.kind == SHORT_ROOT ? STOP_ROOT : STOP_CHAIN_ENDED;
+}
+
+/* Where the copy cannot be unwound, sets the stop. */
+static bool prepare_copy(const struct unwind_stage *stage, struct raw_sample *raw,
+                         struct unwind_input *input)
+{
+    const struct record *record = &raw->record;
+    /* A 32-bit agent asks a 64-bit kernel for too few registers to unwind a 64-bit process. */
+    raw->user.stop = STOP_UNSUPPORTED_CPU;
+    if (!describe_thread(stage, raw, input) ||
+        (input->arch->word_size == 4 && !record->sample.is_32_bit))
+        return false;
+    uint64_t pc;
+    raw->user.stop = STOP_NOT_REQUESTED;
+    input->stack.bytes = record->lease ? lease_bytes(record->lease) : record->parts[PART_STACK];
+    return registers_get(&input->registers, input->arch->pc, &pc) &&
+           registers_get(&input->registers, input->arch->sp, &input->stack.start);
+}
+
+/* Returns true with @p input set if the stack is to be unwound. Otherwise it is done. */
+static bool begin_stack(const struct unwind_stage *stage, struct raw_sample *raw,
+                        struct unwind_input *input)
+{
+    const struct record *record = &raw->record;
+    struct record_chain chain = record_split_chain(record);
+    enum call_graph call_graph = record->sample.call_graph;
+    raw->kernel_chain = chain.kernel;
+    raw->user.sites.count = 0;
+    raw->has_unmapped_leaf = false;
+    /* Within exec the registers are the old program's, whose addresses the new one may reuse. */
+    if (call_graph != CALL_GRAPH_NONE &&
+        (raw->is_in_exec || (raw->has_exited && record_lacks_user_stack(record)))) {
+        raw->user.stop = STOP_NO_USER_STACK;
+        return false;
+    }
+    if (chain.user.size && !record->parts[PART_STACK].size) {
+        raw->user.stop = follow_chain(stage, raw, chain.user);
+        return false;
+    }
+    if (call_graph == CALL_GRAPH_COPY && record->parts[PART_REGISTERS].size) {
+        if (prepare_copy(stage, raw, input))
+            return true;
+    } else if (call_graph == CALL_GRAPH_NONE) {
+        raw->user.stop = STOP_NOT_REQUESTED;
+    } else if (record->in_kernel) {
+        /* A process without mappings is a kernel thread, whose whole stack is the kernel's. */
+        raw->user.stop =
+            maps_count(&raw->maps) || !chain.kernel.size ? STOP_NO_USER_STACK : STOP_ROOT;
+    } else {
+        raw->user.stop = STOP_CHAIN_ENDED;
+    }
+    if (!record->in_kernel)
+        add_leaf(stage, raw, record->sample.ip);
+    return false;
+}
+
+static void finish_copy(const struct unwind_stage *stage, struct raw_sample *raw,
+                        struct unwind_input *input)
+{
+    const struct record *record = &raw->record;
+    if (record->lease && UNLIKELY(lease_has_moved(record->lease, input->stack.bytes))) {
+        input->stack.bytes = lease_bytes(record->lease);
+        unwind(stage->sites, input, &raw->user);
+    }
+    if (!raw->user.sites.count)
+        add_leaf(stage, raw, input->registers.values[input->arch->pc]);
+    enum stop *stop = &raw->user.stop;
+    if (*stop == STOP_COPY_ENDED && record->sample.was_shortened)
+        *stop = STOP_OVERLOAD;
+    /* The tables are not to blame for a register that was not there. */
+    if (record->sample.was_not_caught &&
+        (*stop == STOP_BAD_UNWIND_INFO || *stop == STOP_NO_UNWIND_INFO))
+        *stop = STOP_NOT_CAUGHT;
+}
+
+void unwind_stage_run(const struct unwind_stage *stage, struct raw_batch *batch)
+{
+    struct unwind_input inputs[BATCH_SAMPLES];
+    struct unwound *outs[BATCH_SAMPLES];
+    struct raw_sample *copies[BATCH_SAMPLES], *end = batch->samples + batch->sample_count;
+    size_t count = 0;
+    for (struct raw_sample *raw = batch->samples; raw < end; raw++) {
+        if (raw->wants_stack && begin_stack(stage, raw, &inputs[count])) {
+            outs[count] = &raw->user;
+            copies[count++] = raw;
+        }
+    }
+    if (count)
+        unwind_together(stage->sites, inputs, outs, count);
+    for (size_t i = 0; i < count; i++)
+        finish_copy(stage, copies[i], &inputs[i]);
+    for (struct raw_sample *raw = batch->samples; raw < end; raw++)
+        if (raw->wants_stack)
+            lease_return(MOVE(raw->record.lease));
+}
