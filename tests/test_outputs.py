@@ -168,6 +168,15 @@ def test_a_dump_may_grow_and_never_shrink(made):
     sonde("reach", "merge", "all", "--binary", made / "app", "-o", "all", status=2)
 
 
+def test_a_symfs_spares_a_recording_in_its_tree(made):
+    place = Path(f"tree{made}/app")
+    place.parent.mkdir(parents=True)
+    shutil.copy(made / "recording", place)
+    done = sonde("symfs", "-o", "tree", "--copy", made / "recording", status=None)
+    assert "a recording has its place" in done.stdout + done.stderr
+    assert place.read_bytes() == (made / "recording").read_bytes()
+
+
 def command_of(path):
     return sonde_json("info", path)["properties"]["command"]
 

@@ -1,6 +1,7 @@
 #include "symfs/sandbox.h"
 
 #include "base/file.h"
+#include "base/file_guard.h"
 #include "base/text.h"
 #include "binary/places.h"
 
@@ -68,6 +69,11 @@ static struct error *draft_init(struct draft *draft, const struct sandbox *sandb
     for (char *rest = parents, *name; (name = strsep(&rest, "/"));)
         if (*name)
             TRY(enter(&draft->directory, name));
+    OWNED_FD int earlier =
+        openat(draft->directory, draft->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    enum file_kind kind = file_kind_of_fd(earlier);
+    if (kind != FILE_OTHER && kind != FILE_PROGRAM)
+        return error_new("a recording has its place in the tree");
     draft->temporary = string_format(".sonde-%d", getpid());
     unlinkat(draft->directory, draft->temporary, 0);
     return NULL;
