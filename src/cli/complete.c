@@ -153,7 +153,7 @@ static const struct surveyed_option *find_valued(const struct option_survey *sur
             const struct option_spec *spec = option->spec;
             if (!spec->value)
                 continue;
-            if (is_long && strlen(spec->name) == length - 2 &&
+            if (is_long && *spec->name && strlen(spec->name) == length - 2 &&
                 text_starts_with(word + 2, spec->name)) {
                 *value = word[length] ? word + length + 1 : NULL;
                 return option;

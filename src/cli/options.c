@@ -96,7 +96,7 @@ static struct option_use find_option(const struct parser *parser, char letter, c
     vector_each (group, &parser->groups)
         for (const struct option_spec *spec = group->specs; spec->name; spec++)
             if (letter ? spec->letter == letter
-                       : strncmp(spec->name, name, length) == 0 && !spec->name[length])
+                       : length && strncmp(spec->name, name, length) == 0 && !spec->name[length])
                 return (struct option_use){spec, letter, .group = group};
     return (struct option_use){0};
 }

@@ -11,7 +11,7 @@ typedef struct error *option_parser(const char *text, void *target);
 
 /** A table of these ends with an empty one. */
 struct option_spec {
-    const char *name;  /* without the dashes */
+    const char *name;  /* without the dashes; "" for another tool's letter alone */
     char letter;       /* or 0 */
     const char *value; /* the value's name in the help; NULL for a flag */
     option_parser *parse;

@@ -23,13 +23,12 @@ struct report_options {
 
 static struct error *add_sort_key(struct flat_settings *flat, const char *name)
 {
-    static const char *const names[] = {"symbol", "module", "thread", "process",
-                                        "comm",   "sym",    "dso",    "tid",
-                                        "pid",    "total",  "self",   "overhead"};
+    static const char *const names[] = {"symbol", "module", "thread", "process", "comm",
+                                        "sym",    "dso",    "tid",    "pid",     "overhead"};
     size_t index;
     TRY(option_choose(name, names, ARRAY_COUNT(names), &index));
-    if (index >= KEY_COUNT + KEY_COMM)
-        flat->by_total = index == KEY_COUNT + KEY_COMM;
+    if (strcmp(name, "overhead") == 0)
+        flat->by_total = false;
     else if (!flat_has_key(flat, index % KEY_COUNT))
         flat->keys[flat->key_count++] = index % KEY_COUNT;
     return NULL;
