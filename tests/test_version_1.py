@@ -1,9 +1,10 @@
-"""A recording of format version 1, which is never made again. Every later Sonde must read it so.
+"""What the release of commit 681213e wrote. Every later Sonde must read it as that one did.
 
-data/version-1/app.c.txt was recorded three times in a QEMU guest: with two events, with a group and
-time off the CPU, and with a note. These are the segments of one file, as the end chunks and headers
-between them were left out. app.debug has the program's debug information, and
-expected.json.xz what the first release printed. Later ones may add keys.
+The files in data/version-1 are never made again. The recordings and dumps come from commands.txt,
+run in a QEMU guest on app.c.txt, linked statically as `app` and dynamically as `dynamic`. app.debug
+has the former's debug information. clickhouse.sql.xz has the tables after a push of events.sonde,
+and daemon.jsonl what `sonde session` and the daemon said to each other. expected.json.xz is what
+that release printed. Later ones may add keys.
 """
 
 import json
@@ -11,15 +12,20 @@ import lzma
 import shutil
 import xml.etree.ElementTree as ElementTree
 from collections import Counter
+from itertools import dropwhile
 from pathlib import Path
 
 import pytest
 
+import clickhouse
 import export_readers as readers
+from attaching import running
 from support import ROOT, read_samples, sonde, sonde_json, user_symbols
+from test_daemon import ask, daemon
 
 DATA = ROOT / "tests" / "data" / "version-1"
-INPUT = ["-i", DATA / "recording.sonde"]
+INPUT = ["-i", DATA / "events.sonde"]
+RECORDINGS = ["events.sonde", "group.sonde", "note.sonde"]
 EXPECTED = json.loads(lzma.decompress((DATA / "expected.json.xz").read_bytes()))
 CLOCK = ["--event", "cpu-clock", "--root", "none"]
 
@@ -39,19 +45,21 @@ def assert_holds(found, expected, where="$"):
 def expected_stacks():
     """Of cpu-clock, from the root, with the mark of a cut stack."""
     stacks = Counter()
-    for sample in EXPECTED["script"]:
+    for sample in EXPECTED["script"]["events.sonde"]:
         mark = [] if sample["stop"] in ("root", "joined") else [f"[{sample['stop']}]"]
         if sample["event"] == "cpu-clock":
             stacks[(*mark, *(frame["symbol"] for frame in reversed(sample["frames"])))] += 1
     return stacks
 
 
-def test_info():
-    assert_holds(sonde_json("info", *INPUT), EXPECTED["info"])
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_info(name):
+    assert_holds(sonde_json("info", DATA / name), EXPECTED["info"][name])
 
 
-def test_script():
-    assert_holds(read_samples(INPUT[1]), EXPECTED["script"])
+@pytest.mark.parametrize("name", RECORDINGS)
+def test_script(name):
+    assert_holds(read_samples(DATA / name), EXPECTED["script"][name])
 
 
 def test_it_says_what_the_program_did():
@@ -62,11 +70,13 @@ def test_it_says_what_the_program_did():
     assert {"root", "joined", "copy_ended", "no_unwind_info"} <= {one["stop"] for one in samples}
     assert {"generated", "vfs_read"} <= {frame["symbol"] for sample in samples
                                          for frame in sample["frames"]}
-    assert any(sample.get("counters") for sample in samples)
+    group = read_samples(DATA / "group.sonde")
+    assert any(sample.get("counters") for sample in group)
+    assert any(sample["event"] == "off-cpu" for sample in group)
 
 
 def test_report():
-    assert_holds(sonde_json("report", *INPUT)["rows"], EXPECTED["report"]["rows"])
+    assert_holds(sonde_json("report", *INPUT)["rows"], EXPECTED["report"])
 
 
 def test_debug_information_adds_inlined_frames_and_lines():
@@ -93,16 +103,69 @@ def test_exports(name):
 
 def test_the_perf_export_has_the_mappings_and_losses():
     def places(samples):
+        # Until a process is seen to run, the import takes a lone user address for exec's leftover.
+        samples = dropwhile(lambda sample: sample["frames"][0]["kernel"], samples)
         return [(sample["time_ns"], sample["tid"], sample["comm"],
                  [frame["module"] for frame in sample["frames"] if not frame["kernel"]])
                 for sample in samples]
 
     sonde("export", "-f", "perf", "-o", "perf.data", *INPUT)
-    assert places(read_samples("perf.data")) == places(EXPECTED["script"])
-    assert sonde_json("info", "-i", "perf.data")["lost"] == EXPECTED["info"]["lost"] > 0
+    assert places(read_samples("perf.data")) == places(EXPECTED["script"]["events.sonde"])
+    lost = EXPECTED["info"]["events.sonde"]["lost"]
+    assert sonde_json("info", "-i", "perf.data")["lost"] == lost > 0
 
 
 def test_the_flame_graph():
     text = "".join(ElementTree.fromstring(sonde("export", "-f", "svg", *INPUT, *CLOCK).stdout)
                    .itertext())
     assert f"{expected_stacks().total()} samples of cpu-clock" in text and "descend" in text
+
+
+@pytest.mark.parametrize("name", ["exact.reach", "sampled.reach", "merged.reach"])
+def test_reach_dumps(name):
+    sonde("reach", "merge", DATA / name, "-o", "again")
+    for path in DATA / name, "again":
+        found = sonde_json("reach", "report", path)
+        found["modules"].sort(key=lambda module: module["module"])
+        assert_holds(found, EXPECTED["reach"][name])
+
+
+def test_the_daemons_protocol():
+    def settled(reply):
+        """Without what depends on the moment, or on the disk."""
+        if isinstance(reply, list):
+            return list(map(settled, reply))
+        if not isinstance(reply, dict):
+            return reply
+        return {key: type(value) if key in ("samples", "file", "limit") else settled(value)
+                for key, value in reply.items()}
+
+    with daemon(), running("cat") as target:
+        for line in (DATA / "daemon.jsonl").read_text().splitlines():
+            request, reply = json.loads(line).values()
+            if "pids" in request:
+                request["pids"] = [target.pid]
+            assert_holds(settled(ask(request)), settled(reply))
+
+
+def test_the_tables_in_clickhouse(tmp_path):
+    def folded(source):
+        return sorted(sonde("export", "-f", "folded", "--event", "cpu-clock", source)
+                      .stdout.splitlines())
+
+    if not clickhouse.PROGRAM.exists():
+        pytest.skip("ClickHouse is not unpacked: run `make clickhouse`")
+    server = clickhouse.Server(tmp_path)
+    server.start()
+    try:
+        for statement in lzma.decompress((DATA / "clickhouse.sql.xz").read_bytes()).splitlines():
+            server.query(statement.decode())
+        url = server.url("profiles")
+        assert folded(f"{url}?version=41&host=example") == sorted(EXPECTED["fleet"]) != []
+        # The tables take today's rows, and a recording that is in them does not count twice.
+        sonde("push", "--to", url, "-l", "version=41", *(DATA / name for name in RECORDINGS))
+        assert folded(url) == sorted(EXPECTED["fleet"])
+        assert sonde_json("info", url)["samples"] == sum(
+            EXPECTED["info"][name]["samples"] for name in RECORDINGS)
+    finally:
+        server.stop()
