@@ -18,14 +18,14 @@ static void remove_file(void *path)
 int draft_create(struct draft_name *draft, const char *beside, mode_t mode)
 {
     for (uint64_t seed = clock_ns(CLOCK_REALTIME) ^ (uint64_t)getpid() << 40;; seed++) {
-        OWNED_MEMORY char *path =
-            string_format("%.*s.sonde-%08x", (int)(text_file_name(beside) - beside), beside,
-                          (uint32_t)hash_mix(seed));
-        int fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-        if (fd >= 0) {
-            draft->path = MOVE(path);
+        /* The name is set first, for a signal handler that removes the file. */
+        draft->path = string_format("%.*s.sonde-%08x", (int)(text_file_name(beside) - beside),
+                                    beside, (uint32_t)hash_mix(seed));
+        int fd = open(draft->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+        if (fd >= 0)
             last_words_add(&draft->last_words, remove_file, draft->path);
-        }
+        else
+            free(MOVE(draft->path));
         if (fd >= 0 || errno != EEXIST)
             return fd;
     }
