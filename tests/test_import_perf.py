@@ -5,6 +5,7 @@ import random
 import re
 import shutil
 import struct
+import time
 from pathlib import Path
 
 import pytest
@@ -113,14 +114,32 @@ def test_a_group_is_one_sample_with_the_growth_of_its_counters(program):
         int(period) for period, event in lines if "clock" in event]
 
 
-@pytest.mark.parametrize("replace", [os.rename, shutil.copyfile])
+@pytest.mark.parametrize("replace", [os.rename, shutil.copyfile, shutil.copy2])
 def test_a_replaced_file_lends_no_names(replace):
     compile_program(Path.cwd() / "app", "two_leaves.c")
     perf.perf_record("in", *CLOCK, "--no-buildid", "./app")
     assert "first_leaf" in sonde("report", "in").stdout
     compile_program(Path.cwd() / "new", "two_leaves.c", "-DFIRST=impostor")
+    os.utime("new", (1, 1))
     replace("new", "app")
     report = sonde("report", "in").stdout
+    assert "[app]" in report and "impostor" not in report
+
+
+@pytest.mark.parametrize("clock", [[], ["-k", "mono"]])
+def test_a_later_copy_of_the_recording_does_not_vouch_for_a_replaced_file(clock):
+    compile_program(Path.cwd() / "new", "two_leaves.c", "-DFIRST=impostor")
+    compile_program(Path.cwd() / "app", "two_leaves.c")
+    perf.perf_record("in", *CLOCK, *clock, "--no-buildid", "./app")
+    shutil.copy("in", "early")
+    assert "first_leaf" in sonde("report", "early").stdout
+    slack = 2 + (0 if clock else time.monotonic() / 1000)
+    if slack > 60:
+        pytest.skip("after so long an uptime, perf's clock says too little of the time of day")
+    time.sleep(slack + 1)
+    shutil.copy2("new", "app")
+    shutil.copy("in", "late")
+    report = sonde("report", "late").stdout
     assert "[app]" in report and "impostor" not in report
 
 

@@ -11,6 +11,10 @@
 #include <sys/stat.h>
 #include <sys/utsname.h>
 
+/* How far perf's clock may be from the system's: at the boot, and through NTP since. */
+#define CLOCK_SLACK_NS (2 * NS_PER_SECOND)
+enum { NS_PER_NS_OF_DRIFT = 1000 };
+
 static bool was_recorded_here(const struct profile *profile)
 {
     struct utsname system;
@@ -29,14 +33,36 @@ static bool is_other_generation(const char *path, uint32_t generation)
            (uint32_t)current != generation;
 }
 
+/*
+ * The latest time of day at which @p map can have been made, or 0. The perf.data's own time is the
+ * weakest bound, as a copy has a later one.
+ */
+static uint64_t mapped_wall_ns(const struct record *map, const struct profile *profile,
+                               uint64_t end_wall_ns)
+{
+    uint64_t start_wall_ns = profile_number(profile, "start_wall_ns", 0), latest_ns = 0;
+    if (start_wall_ns) {
+        /* What was mapped before the start has no time. */
+        uint64_t start_ns = profile_number(profile, "start_ns", 0);
+        latest_ns = start_wall_ns + (MAX(map->time_ns, start_ns) - start_ns) + CLOCK_SLACK_NS;
+    } else if (map->time_ns && map->map.inode && profile_property(profile, "host") &&
+               was_recorded_here(profile)) {
+        /* perf's own clock counts from the boot, which was this one or an earlier one. */
+        latest_ns = clock_ns(CLOCK_REALTIME) - monotonic_ns() + map->time_ns +
+                    map->time_ns / NS_PER_NS_OF_DRIFT + CLOCK_SLACK_NS;
+    }
+    return latest_ns && end_wall_ns ? MIN(latest_ns, end_wall_ns) : MAX(latest_ns, end_wall_ns);
+}
+
 static void screen_file(struct record *map, const struct profile *profile, uint64_t end_wall_ns)
 {
     const char *path = record_text(map);
     struct stat status;
     if (path[0] != '/' || stat(path, &status) < 0 || !S_ISREG(status.st_mode))
         return;
-    uint64_t written_ns = MIN(timespec_ns(status.st_mtim), timespec_ns(status.st_ctim));
-    if ((end_wall_ns && written_ns > end_wall_ns) ||
+    /* cp -p keeps the inode and sets the modification time back. Nothing sets the ctime back. */
+    uint64_t latest_ns = mapped_wall_ns(map, profile, end_wall_ns);
+    if ((latest_ns && timespec_ns(status.st_ctim) > latest_ns) ||
         (!map->map.inode && !was_recorded_here(profile)) ||
         (map->map.generation && is_other_generation(path, map->map.generation)))
         map->map.inode = UINT64_MAX;
