@@ -13,6 +13,10 @@ static void name_address(struct binary *binary, struct debug_info *info, uint64_
     const struct symbol *symbol = binary_find_name(binary, address);
     REQUIRE(!symbol || (address - symbol->address < symbol->size &&
                         binary_name_length(symbol->name) <= strlen(symbol->name)));
+    if (symbol) {
+        struct symbol_origin origin = binary_symbol_origin(binary, symbol->name, symbol->address);
+        REQUIRE(origin.ordinal <= origin.siblings && origin.siblings <= origin.namesakes);
+    }
     struct go_function function;
     if (go_table_find(binary_go_table(binary), address, &function))
         go_table_frame_size(binary_go_table(binary), &function, address, &(int32_t){0});
@@ -21,7 +25,8 @@ static void name_address(struct binary *binary, struct debug_info *info, uint64_
         debug_info_find(info, address, address % 4, &frames);
     /* Reading the strings lets ASan judge them. */
     vector_each (frame, &frames)
-        if (strlen(frame->function) + (frame->file ? strlen(frame->file) : 0))
+        if ((frame->function ? strlen(frame->function->name) : 0) +
+            (frame->file ? strlen(frame->file) : 0))
             fuzz_count_accepted();
 }
 

@@ -134,3 +134,54 @@ def test_kernel_that_moved_is_read_from_its_image():
     assert "--vmlinux" in sonde("annotate", "-i", data, status=1).stderr
     first = annotate("hot_spot", "-i", data, "--vmlinux", vmlinux)["instructions"][0]
     assert (first["address"], first["self"]) == (hex(hot), 1)
+
+
+def build_own_copy(compiler, *flags):
+    need("objdump")
+    shutil.copy(PROGRAMS / "hot_spot.c", "hot_spot.c")
+    compile_program("built", Path("hot_spot.c").resolve(), f"-I{PROGRAMS}", *flags,
+                    compiler=compiler)
+
+
+def install_and_record():
+    shutil.copy("built", "app")
+    sonde("record", "--", "./app", 100)
+
+
+def hottest_text(*options):
+    return annotate("hot_spot", *options)["lines"][0]["text"]
+
+
+@pytest.mark.parametrize("compiler, flag", [("clang", "-gdwarf-5"), ("clang", "-gdwarf-4"),
+                                            ("gcc", "-gdwarf-5"), ("gcc", "-gdwarf-4")])
+@pytest.mark.parametrize("added", [["    never_compiled();"], []])
+def test_a_source_whose_lines_moved_before_the_install_is_not_shown(compiler, flag, added):
+    build_own_copy(compiler, flag)
+    at = line_with("the hot line") - 1
+    Path("hot_spot.c").write_text("\n".join(SOURCE[:at] + added + SOURCE[at + (not added):]))
+    os.utime("hot_spot.c", (1, 1))
+    install_and_record()
+    assert hottest_text() is None and hottest_text("--source-dir", ".") is None
+    done = sonde("annotate", "hot_spot")
+    assert "never_compiled" not in done.stdout and "hot_spot.c is not shown" in done.stderr
+    assert "the hot line" in hottest_text("--source-dir", ".", "--source-dir", PROGRAMS)
+
+
+def test_a_checksum_decides_whatever_the_times_say():
+    build_own_copy("clang", "-gdwarf-5")
+    install_and_record()
+    os.utime("hot_spot.c", (2**31, 2**31))
+    assert "the hot line" in hottest_text() and not sonde("annotate").stderr
+    Path("hot_spot.c").write_text(Path("hot_spot.c").read_text().replace("hot line", "new line"))
+    os.utime("hot_spot.c", (1, 1))
+    assert hottest_text() is None
+
+
+def test_without_a_checksum_a_source_newer_than_the_run_is_not_shown():
+    build_own_copy("gcc", "-g")
+    install_and_record()
+    assert "the hot line" in hottest_text()
+    os.utime("hot_spot.c", (2**31, 2**31))
+    os.utime("app", (2**31 + 1, 2**31 + 1))
+    assert hottest_text() is None
+    assert "the hot line" in hottest_text("--source-dir", ".")

@@ -261,6 +261,7 @@ def test_long_names_are_shortened(show):
              "ns::Less::operator()(int, int) const": "ns::Less::operator()",
              "operator new(unsigned long)": "operator\u00a0new",
              "<T as core::fmt::Debug>::fmt": "<T as core::fmt::Debug>::fmt",
+             "helper (a.c)": "helper (a.c)", "ns::run(int) (b.cc:12)": "ns::run (b.cc:12)",
              "net/http.(*conn).serve": "net/http.(*conn).serve",
              "lib/libz.so.1.2|0x3f20": "libz+0x3f20"}
     assert set(show(write("a", mixed(dict.fromkeys(names, 1)))).table()) == set(names.values())

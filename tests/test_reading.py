@@ -134,7 +134,8 @@ def test_a_hostile_name_stays_text(samples):
 
 
 def test_several_files_are_one_profile(samples):
-    assert sonde_json("info", "-i", "sonde.data", "-i", "sonde.data")["samples"] == 2 * len(samples)
+    Path("more.folded").write_text("main;work 7\n")
+    assert sonde_json("info", "sonde.data", "-i", "more.folded")["samples"] == len(samples) + 7
 
 
 def test_names_are_demangled():

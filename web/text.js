@@ -71,11 +71,17 @@ function moduleName(path) {
   return path.slice(path.lastIndexOf("/") + 1).replace(/(?<=\.so)[.\d]+$/, "");
 }
 
+/** What tells a function from its namesakes, as in "helper (a.c)". */
+const QUALIFIER = /(?<!operator) \([^()]*\)$/;
+
 /**
  * A C++ name without its return type, template arguments and parameters. Others stay as they are.
  * @param {string} name
+ * @returns {string}
  */
 function shortName(name) {
+  const qualifier = QUALIFIER.exec(name);
+  if (qualifier) return shortName(name.slice(0, qualifier.index)) + qualifier[0];
   const isCxx = /(\)[ a-z&]*|>)( \[clone [^\]]*\])*$/.test(name) && !/^[<[]|:\d+\)$/.test(name);
   if (!isCxx) return name.replace(/\.so[.\d]*(?=\+0x[\da-f]+$)/, "");
   const operator = /operator ?(\(\)|\[\]|new\b(\[\])?|delete\b(\[\])?|[-+*/%^&|~!=<>,]+)/y;
@@ -104,7 +110,7 @@ function shortName(name) {
 /** The separators of C++, Rust, Java and Go, and the one in "libz+0x3f20". @param {string} name */
 function scopeEnds(name) {
   const isDotted = !/\+0x|^\[|\.(cold|\d+)$/.test(name);
-  return [...name.matchAll(isDotted ? /::|\./g : /::|\+(?=0x)/g)];
+  return [...name.replace(QUALIFIER, "").matchAll(isDotted ? /::|\./g : /::|\+(?=0x)/g)];
 }
 
 /**

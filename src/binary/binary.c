@@ -123,6 +123,18 @@ const struct symbol *binary_find_name(struct binary *binary, uint64_t address)
     return stub ? stub : symbol;
 }
 
+struct symbol_origin binary_symbol_origin(struct binary *binary, const char *name, uint64_t address)
+{
+    if (!has_source_of_symbols(binary))
+        return (struct symbol_origin){.file = ""};
+    if (once_begin(&binary->namesakes_once)) {
+        if (!namesakes_init(&binary->namesakes, binary->image))
+            namesakes_init(&binary->namesakes, binary_debug_image(binary));
+        once_end(&binary->namesakes_once);
+    }
+    return namesakes_origin(&binary->namesakes, name, address);
+}
+
 size_t binary_name_length(const char *name)
 {
     const char *version = strchrnul(name, '@');
@@ -136,6 +148,7 @@ void binary_destroy(struct binary *binary)
     symbols_deinit(&binary->symbols);
     cached_symbols_deinit(&binary->cached_symbols);
     symbols_deinit(&binary->stubs);
+    namesakes_deinit(&binary->namesakes);
     arena_deinit(&binary->stub_names);
     image_destroy(binary->debug_image);
     image_destroy(binary->image);

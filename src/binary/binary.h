@@ -9,6 +9,7 @@
 #include "binary/carried.h"
 #include "binary/debug_search.h"
 #include "binary/go_table.h"
+#include "binary/namesakes.h"
 #include "binary/plt.h"
 
 /* Recordings store these values. */
@@ -48,7 +49,9 @@ struct binary {
     struct plt_extent plt;
     struct arena stub_names;
     struct go_table go_table;
+    struct namesakes namesakes;
     struct once debug_image_once, symbols_once, lookup_once, stubs_once, go_table_once;
+    struct once namesakes_once;
 };
 
 /** The image, or NULL where there is none or its file has been overwritten since. */
@@ -64,6 +67,9 @@ const struct symbols *binary_symbols(struct binary *binary);
 const struct symbol *binary_find_symbol(struct binary *binary, uint64_t address);
 /** As binary_find_symbol(), and also code that has no symbol of its own, such as "memcpy@plt". */
 const struct symbol *binary_find_name(struct binary *binary, uint64_t address);
+/** What tells the function @p name at @p address from its namesakes. One thread at a time. */
+struct symbol_origin binary_symbol_origin(struct binary *binary, const char *name,
+                                          uint64_t address);
 /** How much of a symbol's @p name to show: a symtab spells a version into it. */
 size_t binary_name_length(const char *name);
 void binary_destroy(struct binary *binary);

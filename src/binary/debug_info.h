@@ -4,11 +4,21 @@
 
 #include "binary/binary.h"
 
-/** Its strings live as long as the debug information. */
+struct debug_unit;
+
+/** A function of the source. It lives as long as the debug information, as do all strings here. */
+struct source_function {
+    const char *name;              /* mangled, or "" */
+    const struct debug_unit *unit; /* with `file`, for debug_info_declaring_file(); or NULL */
+    uint32_t file, line;
+    bool is_internal;   /* by its linkage, so other files may have functions of this name */
+    bool is_overloaded; /* so may its own file, unless the name is mangled */
+};
+
 struct source_frame {
-    const char *function; /* mangled, or "" */
-    const char *file;     /* or NULL */
-    uint32_t line;        /* or 0 */
+    const struct source_function *function; /* or NULL */
+    const char *file;                       /* or NULL */
+    uint32_t line;                          /* or 0 */
 };
 
 typedef VECTOR(struct source_frame) source_frame_list;
@@ -26,3 +36,22 @@ DEFINE_OWNED(debug_info)
  */
 void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
                      source_frame_list *out);
+/** The path of the file that declares @p function, or NULL. It is slower than the rest. */
+const char *debug_info_declaring_file(struct debug_info *info,
+                                      const struct source_function *function);
+/** Whether the unit at @p address was split off into a file that is not at hand. */
+bool debug_info_lacks_unit(struct debug_info *info, uint64_t address);
+
+struct source_position {
+    uint32_t line, column; /* from 1; the latter is 0 if it is unknown */
+};
+
+/** What the compiler recorded of a source file's text. */
+struct source_evidence {
+    const uint8_t *md5;                       /* or NULL */
+    VECTOR(struct source_position) positions; /* from which code was made, in no order */
+};
+
+/** Of the file @p path, by the unit at @p address. The caller frees the positions. */
+struct source_evidence debug_info_evidence(struct debug_info *info, uint64_t address,
+                                           const char *path);

@@ -2,6 +2,8 @@
 
 #include <dwarf.h>
 
+enum { MAX_FILE = (1 << 22) - 1, MAX_COLUMN = (1 << 10) - 1 };
+
 struct program {
     struct line_table *table;
     struct cursor cursor;
@@ -26,11 +28,14 @@ static void read_described_list(struct line_table *table, const struct debug_uni
     for (count = MIN(count, header->left); count && !header->failed; count--) {
         struct line_file entry = {""};
         for (int i = 0; i < column_count; i++) {
+            const uint8_t *start = header->at;
             struct debug_value value = debug_read_value(header, format, forms[i]);
             if (contents[i] == DW_LNCT_path)
                 entry.name = debug_unit_string(unit, value);
             else if (contents[i] == DW_LNCT_directory_index)
                 entry.directory = value.number;
+            else if (contents[i] == DW_LNCT_MD5 && forms[i] == DW_FORM_data16 && value.form)
+                entry.md5 = memcmp(start, (uint8_t[MD5_SIZE]){0}, MD5_SIZE) ? start : NULL;
         }
         vector_push(is_files ? &table->files : &table->directories, entry);
     }
@@ -121,6 +126,7 @@ static void advance(struct program *program, uint64_t instructions)
 static void run_standard(struct program *program, uint8_t opcode)
 {
     struct cursor *cursor = &program->cursor;
+    uint64_t operand;
     switch (opcode) {
     case 0:
         run_extended(program);
@@ -135,7 +141,12 @@ static void run_standard(struct program *program, uint8_t opcode)
         program->row.line += (uint32_t)cursor_sleb(cursor);
         break;
     case DW_LNS_set_file:
-        program->row.file = cursor_uleb(cursor);
+        operand = cursor_uleb(cursor);
+        program->row.file = MIN(operand, MAX_FILE);
+        break;
+    case DW_LNS_set_column:
+        operand = cursor_uleb(cursor);
+        program->row.column = operand <= MAX_COLUMN ? operand : 0;
         break;
     case DW_LNS_const_add_pc:
         advance(program, (UINT8_MAX - program->opcode_base) / program->line_range);
@@ -147,6 +158,12 @@ static void run_standard(struct program *program, uint8_t opcode)
         for (int i = 0; i < program->operand_counts.bytes[opcode - 1]; i++)
             cursor_uleb(cursor);
     }
+}
+
+void line_table_init_files(struct line_table *table, const struct debug_unit *unit)
+{
+    *table = (struct line_table){0};
+    read_header(&(struct program){.table = table}, unit);
 }
 
 void line_table_init(struct line_table *table, const struct debug_unit *unit)

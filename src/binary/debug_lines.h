@@ -6,13 +6,17 @@
 
 struct line_row {
     uint64_t address;
-    uint32_t file, line;
+    uint32_t line;
+    uint32_t file : 22, column : 10; /* a column is 0 if it is unknown, or too large */
 };
+
+enum { MD5_SIZE = 16 };
 
 struct line_file {
     const char *name;
     uint64_t directory;
-    char *path; /* joined on first use */
+    char *path;         /* joined on first use */
+    const uint8_t *md5; /* of its text, or NULL */
 };
 
 struct line_sequence {
@@ -28,6 +32,8 @@ struct line_table {
 };
 
 void line_table_init(struct line_table *table, const struct debug_unit *unit);
+/** As line_table_init(), with the files and no rows. */
+void line_table_init_files(struct line_table *table, const struct debug_unit *unit);
 /** NULL if no row holds @p address. */
 const struct line_row *line_table_find(const struct line_table *table, uint64_t address);
 /** The path of a file by its number, or NULL. The table owns it. */

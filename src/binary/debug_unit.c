@@ -161,7 +161,11 @@ static enum debug_field field_of(uint64_t attribute)
         {DW_AT_linkage_name, FIELD_LINKAGE_NAME},
         {DW_AT_MIPS_linkage_name, FIELD_LINKAGE_NAME},
         {DW_AT_abstract_origin, FIELD_ORIGIN},
-        {DW_AT_specification, FIELD_ORIGIN},
+        {DW_AT_specification, FIELD_SPECIFICATION},
+        {DW_AT_external, FIELD_EXTERNAL},
+        {DW_AT_decl_file, FIELD_DECL_FILE},
+        {DW_AT_decl_line, FIELD_DECL_LINE},
+        {DW_AT_language, FIELD_LANGUAGE},
         {DW_AT_low_pc, FIELD_LOW_PC},
         {DW_AT_high_pc, FIELD_HIGH_PC},
         {DW_AT_ranges, FIELD_RANGES},
@@ -369,12 +373,22 @@ const char *debug_unit_string(const struct debug_unit *unit, struct debug_value 
     }
 }
 
+static bool is_local_reference(struct debug_value reference)
+{
+    return reference.form >= DW_FORM_ref1 && reference.form <= DW_FORM_ref_udata;
+}
+
+uint64_t debug_entry_local_origin(const struct debug_entry *entry)
+{
+    return is_local_reference(entry->fields[FIELD_ORIGIN]) ? entry->fields[FIELD_ORIGIN].number : 0;
+}
+
 /* Returns the unit that @p reference points into, or NULL, and sets the @p offset in it. */
 static const struct debug_unit *follow(const struct debug_unit *unit, struct debug_value reference,
                                        uint64_t *offset)
 {
     *offset = reference.number;
-    if (reference.form >= DW_FORM_ref1 && reference.form <= DW_FORM_ref_udata)
+    if (is_local_reference(reference))
         return unit;
     bool is_supplementary = reference.form == DW_FORM_GNU_ref_alt ||
                             reference.form == DW_FORM_ref_sup4 ||
@@ -387,20 +401,49 @@ static const struct debug_unit *follow(const struct debug_unit *unit, struct deb
     return unit;
 }
 
-const char *debug_unit_function_name(const struct debug_unit *unit, uint64_t offset)
+static void take_declaration(struct debug_function *function, const struct debug_unit *unit,
+                             const struct debug_value *fields)
 {
-    const char *name = "";
-    for (int step = 0; unit && step < MOST_ORIGINS; step++) {
+    if (!function->unit && fields[FIELD_DECL_FILE].form) {
+        function->unit = unit;
+        function->file = fields[FIELD_DECL_FILE].number;
+    }
+    function->line = function->line ?: fields[FIELD_DECL_LINE].number;
+    function->is_external |=
+        fields[FIELD_EXTERNAL].form == DW_FORM_flag_present || fields[FIELD_EXTERNAL].number;
+    function->is_member |= fields[FIELD_SPECIFICATION].form != 0;
+}
+
+void debug_unit_take_declaration(const struct debug_unit *unit, uint64_t offset,
+                                 struct debug_function *function)
+{
+    struct cursor cursor = cursor_over(span_from(unit->bytes, offset));
+    struct debug_entry entry;
+    if (debug_read_entry(unit, &cursor, true, &entry) && entry.tag)
+        take_declaration(function, unit, entry.fields);
+}
+
+struct debug_function debug_unit_function(const struct debug_unit *unit, uint64_t offset)
+{
+    struct debug_function function = {.name = ""};
+    const struct debug_unit *own = unit;
+    bool has_linkage_name = false;
+    for (int step = 0; unit && step < MOST_ORIGINS && !(has_linkage_name && function.unit);
+         step++) {
         struct cursor cursor = cursor_over(span_from(unit->bytes, offset));
         struct debug_entry entry;
         if (!debug_read_entry(unit, &cursor, true, &entry) || !entry.tag)
             break;
         const char *linkage_name = debug_unit_string(unit, entry.fields[FIELD_LINKAGE_NAME]);
-        if (*linkage_name)
-            return linkage_name;
-        if (!*name)
-            name = debug_unit_string(unit, entry.fields[FIELD_NAME]);
-        unit = follow(unit, entry.fields[FIELD_ORIGIN], &offset);
+        if (!has_linkage_name && (*linkage_name || !*function.name))
+            function.name =
+                *linkage_name ? linkage_name : debug_unit_string(unit, entry.fields[FIELD_NAME]);
+        has_linkage_name |= *linkage_name != 0;
+        take_declaration(&function, unit, entry.fields);
+        function.origin = step ? function.origin : debug_entry_local_origin(&entry);
+        function.declaration = unit == own ? offset : 0;
+        bool has_origin = entry.fields[FIELD_ORIGIN].form;
+        unit = follow(unit, entry.fields[has_origin ? FIELD_ORIGIN : FIELD_SPECIFICATION], &offset);
     }
-    return name;
+    return function;
 }

@@ -26,7 +26,12 @@ enum debug_section {
 enum debug_field {
     FIELD_NAME,
     FIELD_LINKAGE_NAME,
-    FIELD_ORIGIN, /* the abstract origin or the specification */
+    FIELD_ORIGIN,
+    FIELD_SPECIFICATION,
+    FIELD_EXTERNAL,
+    FIELD_DECL_FILE,
+    FIELD_DECL_LINE,
+    FIELD_LANGUAGE,
     FIELD_LOW_PC,
     FIELD_HIGH_PC,
     FIELD_RANGES,
@@ -109,5 +114,21 @@ bool debug_read_entry(const struct debug_unit *unit, struct cursor *cursor, bool
 
 /** "" if @p value is no string. */
 const char *debug_unit_string(const struct debug_unit *unit, struct debug_value value);
-/** The linkage name, or else the name, of the function at @p offset in the unit; or "". */
-const char *debug_unit_function_name(const struct debug_unit *unit, uint64_t offset);
+
+/** A function as the source declares it, gathered from an entry and those that it refers to. */
+struct debug_function {
+    const char *name;              /* the linkage name, or else the name, or "" */
+    const struct debug_unit *unit; /* in whose line table `file` is; NULL if none is given */
+    uint32_t file, line;
+    uint64_t origin;      /* the offset of its abstract entry, if that is in the same unit; or 0 */
+    uint64_t declaration; /* the same for the last entry that was followed */
+    bool is_external, is_member;
+};
+
+/** The function at @p offset in the unit. */
+struct debug_function debug_unit_function(const struct debug_unit *unit, uint64_t offset);
+/** Take the file and line of @p function from the entry at @p offset. */
+void debug_unit_take_declaration(const struct debug_unit *unit, uint64_t offset,
+                                 struct debug_function *function);
+/** The offset of the abstract origin of @p entry, if that is in the same unit; or 0. */
+uint64_t debug_entry_local_origin(const struct debug_entry *entry);

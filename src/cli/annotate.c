@@ -4,6 +4,7 @@
 #include "cli/reading.h"
 
 #include <sys/stat.h>
+#include <sys/utsname.h>
 
 enum { USUAL_FUNCTIONS = 3 };
 
@@ -41,25 +42,50 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-static void warn_of_sources(const struct sources *sources, const struct image *image)
+static void bound_by_file(uint64_t *wall_ns, const struct image *image)
 {
-    struct stat binary;
-    bool has_age = image->path && stat(image->path, &binary) == 0;
+    struct stat status;
+    if (image && image->path && stat(image->path, &status) == 0)
+        *wall_ns = MIN(*wall_ns, timespec_ns(status.st_mtim));
+}
+
+/* A binary that was copied or installed is younger than its build, and may be than the recording.
+ */
+static uint64_t built_wall_ns(const struct profile *profile, struct binary *binary)
+{
+    struct utsname system;
+    const char *host = profile_property(profile, "host");
+    uint64_t wall_ns = UINT64_MAX, start_ns = profile_number(profile, "start_ns", 0);
+    /* A device's clock may never have been set. A recorded command may build what it runs. */
+    if (host && uname(&system) == 0 && strcmp(host, system.nodename) == 0 &&
+        profile_property(profile, "start_wall_ns") && profile_property(profile, "end_ns"))
+        wall_ns = profile_number(profile, "start_wall_ns", 0) +
+                  (profile_number(profile, "end_ns", 0) - start_ns);
+    bound_by_file(&wall_ns, binary->image);
+    bound_by_file(&wall_ns, binary->debug_image);
+    return wall_ns;
+}
+
+static void warn_of_sources(const struct sources *sources)
+{
+    static const char *const reasons[] = {
+        [SOURCE_OTHER_CHECKSUM] = "its checksum is not that of the version that was compiled",
+        [SOURCE_OTHER_LAYOUT] = "its code is not where it was in the version that was compiled",
+        [SOURCE_NEWER] = "it is newer than the build, which has no checksum of it",
+    };
     fflush(stdout);
-    const struct source_file *first = sources->files.items;
-    if (sources->files.count && !first->path)
+    if (sources->files.count && sources->files.items->state == SOURCE_MISSING)
         cli_say("%s is not here; --source-dir says where to look", strings_get(&sources->paths, 1));
-    vector_each (file, &sources->files) {
-        if (has_age && file->changed_ns > timespec_ns(binary.st_mtim)) {
-            cli_say("%s is newer than the binary, so its lines may have moved", file->path);
-            return;
-        }
-    }
+    vector_each (file, &sources->files)
+        if (reasons[file->state])
+            cli_say("the text of %s is not shown: %s; --source-dir says where the right one is",
+                    file->path, reasons[file->state]);
 }
 
 static struct error *show(struct annotate_command *command, const struct annotator *annotator,
                           const struct hot_function *hot)
 {
+    const struct profile *profile = annotator->tally->profile;
     const char *label = names_label(annotator->names, hot->routine);
     SCOPED(annotation) struct annotation annotation = {0};
     TRY(error_wrap(annotation_init(&annotation, annotator, hot->place), "cannot annotate %s",
@@ -67,13 +93,18 @@ static struct error *show(struct annotate_command *command, const struct annotat
     if (hot->only_inlines_it)
         cli_say("%s is inlined into %s", command->pattern, label);
     SCOPED(sources)
-    struct sources sources = {command->source_directories.items, command->source_directories.count};
+    struct sources sources = {.directories = command->source_directories.items,
+                              .directory_count = command->source_directories.count,
+                              .built_wall_ns = built_wall_ns(profile, annotation.binary)};
+    vector_each (instruction, &annotation.instructions)
+        sources_add(&sources, profile_text(profile, instruction->location.file), annotation.dwarf,
+                    instruction->address);
     struct annotated_function function = {annotator, hot, &annotation, &sources};
     if (command->is_json)
         json_array_append_new(command->functions, annotate_json(&function));
     else
         annotate_print(&function, command->shows_all);
-    warn_of_sources(&sources, annotation.image);
+    warn_of_sources(&sources);
     command->shown++;
     return NULL;
 }

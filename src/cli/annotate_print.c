@@ -173,10 +173,13 @@ json_t *annotate_json(const struct annotated_function *function)
         json_object_set_new(item, "text", json_text(text));
         json_array_append_new(lines, with_cost(item, line->cost));
     }
-    return with_cost(json_pack("{so so so so so}", "symbol",
-                               json_text(names_label(annotator->names, function->hot->routine)),
-                               "module", json_text(module_path(function)), "event",
-                               json_text(annotator->measure->name), "lines", lines, "instructions",
-                               instructions),
-                     function->hot->cost);
+    routine_id routine = function->hot->routine;
+    json_t *json = json_pack(
+        "{so so so so so}", "symbol", json_text(names_plain_label(annotator->names, routine)),
+        "module", json_text(module_path(function)), "event", json_text(annotator->measure->name),
+        "lines", lines, "instructions", instructions);
+    const char *qualifier = names_qualifier(annotator->names, routine);
+    if (*qualifier)
+        json_object_set_new(json, "qualifier", json_text(qualifier));
+    return with_cost(json, function->hot->cost);
 }

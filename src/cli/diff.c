@@ -121,8 +121,8 @@ static void inputs_deinit(struct inputs *inputs)
     free(inputs->items);
 }
 
-static struct error *read_input(struct input *input, const struct reading *shared,
-                                const char *output)
+static struct error *prepare_input(struct input *input, const struct reading *shared,
+                                   const char *output)
 {
     struct reading *reading = &input->reading;
     reading->name_settings = shared->name_settings;
@@ -131,7 +131,12 @@ static struct error *read_input(struct input *input, const struct reading *share
     reading->fleet_filter = shared->fleet_filter;
     vector_push(&reading->inputs, input->path);
     reading_init(reading, NULL);
-    TRY(reading_refuse_as_output(reading, output));
+    return reading_refuse_as_output(reading, output);
+}
+
+static struct error *read_input(struct input *input)
+{
+    struct reading *reading = &input->reading;
     input->runs.log.by_event.profile = &reading->profile;
     struct sink sink = run_log_sink(&input->runs);
     TRY(reading_run(reading, &sink));
@@ -148,13 +153,18 @@ static struct error *read_inputs(struct inputs *inputs, const struct diff_option
 {
     inputs->items = memory_new(options->files[DIFF_BEFORE].count + options->files[DIFF_AFTER].count,
                                sizeof *inputs->items);
+    OWNED_VECTOR VECTOR(struct reading *) readings = {0};
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
         vector_each (path, &options->files[side]) {
             struct input *input = &inputs->items[inputs->count++];
             *input = (struct input){*path, side};
-            TRY(read_input(input, shared, options->svg));
+            TRY(prepare_input(input, shared, options->svg));
+            vector_push(&readings, &input->reading);
         }
     }
+    TRY(reading_load_alike(readings.items, readings.count));
+    vector_each (input, inputs)
+        TRY(read_input(input));
     return NULL;
 }
 

@@ -139,8 +139,13 @@ static json_t *rows_json(const struct diff *diff, uint64_t max_rows)
     json_t *rows = json_array();
     for (size_t i = 0; i < row_count(diff, max_rows); i++) {
         const struct diff_row *row = &diff->rows.items[i];
+        OWNED_MEMORY char *symbol = string_format("%.*s", (int)row->symbol_length, row->name);
         json_t *object =
-            json_pack("{so so}", "symbol", json_text(row->name), "module", json_text(row->module));
+            json_pack("{so so}", "symbol", json_text(symbol), "module", json_text(row->module));
+        const char *rest = row->name + row->symbol_length;
+        if (*rest)
+            json_object_set_new(object, "qualifier",
+                                json_stringn(rest + strlen(" ("), strlen(rest) - strlen(" ()")));
         json_object_update_new(object,
                                change_json(&row->measured, diff->settings.is_absolute ? 1 : 100));
         json_object_set_new(object, "growth", growth_json(diff, &row->growth));

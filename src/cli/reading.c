@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "import/input.h"
+#include "profile/overlap.h"
+#include "profile/parity.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -14,7 +16,17 @@
 struct relay {
     struct reading *reading;
     struct filter filter;
-    const struct sink *sink;
+    struct sink sink;
+    struct buffer is_accepted; /* by stack */
+};
+
+/* What comes from the inputs passes here first. */
+struct intake {
+    struct reading *reading;
+    struct sink sink;
+    struct overlap overlap;
+    bool surveys_modules;
+    uint64_t repeated_samples;
 };
 
 static void add_patterns(struct reading *reading, pattern_list *patterns, const char *text)
@@ -151,25 +163,61 @@ static void relay_sample(void *context, const struct sample *sample)
     if (!filter_accepts(&relay->filter, sample))
         return;
     summary_add(&relay->reading->summary, &relay->reading->profile, sample);
-    if (relay->sink->sample)
-        relay->sink->sample(relay->sink->context, sample);
+    *vector_at(&relay->is_accepted, sample->stack) = true;
+    if (relay->sink.sample)
+        relay->sink.sample(relay->sink.context, sample);
 }
 
 static void relay_change(void *context, const struct change *change)
 {
-    const struct sink *sink = ((struct relay *)context)->sink;
+    const struct sink *sink = &((struct relay *)context)->sink;
     sink->change(sink->context, change);
 }
 
 static void relay_loss(void *context, const struct loss *loss)
 {
-    const struct sink *sink = ((struct relay *)context)->sink;
+    const struct sink *sink = &((struct relay *)context)->sink;
     sink->loss(sink->context, loss);
 }
 
 static void relay_deinit(struct relay *relay)
 {
     filter_deinit(&relay->filter);
+    buffer_deinit(&relay->is_accepted);
+}
+
+static void intake_sample(void *context, const struct sample *sample)
+{
+    struct intake *intake = context;
+    if (overlap_repeats_sample(&intake->overlap, sample)) {
+        intake->repeated_samples += sample_count(sample);
+        return;
+    }
+    if (intake->surveys_modules)
+        module_usage_add(&intake->reading->usage, &intake->reading->profile, sample->stack);
+    intake->sink.sample(intake->sink.context, sample);
+}
+
+static void intake_change(void *context, const struct change *change)
+{
+    struct intake *intake = context;
+    overlap_add_change(&intake->overlap, change);
+    if (intake->sink.change)
+        intake->sink.change(intake->sink.context, change);
+}
+
+static void intake_loss(void *context, const struct loss *loss)
+{
+    struct intake *intake = context;
+    if (overlap_repeats_loss(&intake->overlap, loss))
+        intake->reading->profile.losses[loss->cause] -= loss->count;
+    else if (intake->sink.loss)
+        intake->sink.loss(intake->sink.context, loss);
+}
+
+static void intake_deinit(struct intake *intake)
+{
+    overlap_deinit(&intake->overlap);
 }
 
 static struct error *read_input(struct reading *reading, const char *input, const struct sink *sink)
@@ -195,17 +243,99 @@ static struct error *check_named_files(const struct name_settings *settings)
     return NULL;
 }
 
-struct error *reading_run(struct reading *reading, const struct sink *sink)
+/* An input must not be judged by another's host or clock, so those are set aside meanwhile. */
+static struct error *read_apart(struct reading *reading, const char *input, const struct sink *sink)
+{
+    struct profile *profile = &reading->profile;
+    __auto_type all = profile->properties;
+    memset(&profile->properties, 0, sizeof profile->properties);
+    (void)row_set_intern(&profile->properties, (struct property){0});
+    struct error *error = read_input(reading, input, sink);
+    vector_each (property, &profile->properties)
+        (void)row_set_intern(&all, *property);
+    row_set_free(&profile->properties);
+    profile->properties = all;
+    return error;
+}
+
+static struct error *read_inputs(struct reading *reading, struct sink sink, bool surveys_modules)
 {
     TRY(check_named_files(&reading->name_settings));
+    SCOPED(intake)
+    struct intake intake = {.reading = reading,
+                            .sink = sink,
+                            .overlap.profile = &reading->profile,
+                            .surveys_modules = surveys_modules};
+    struct sink entry = {.context = &intake,
+                         .sample = intake_sample,
+                         .change = sink.change || reading->inputs.count > 1 ? intake_change : NULL,
+                         .loss = intake_loss};
+    vector_each (input, &reading->inputs) {
+        overlap_begin_input(&intake.overlap);
+        module_usage_begin_input(&reading->usage);
+        TRY(read_apart(reading, *input, &entry));
+    }
+    if (intake.repeated_samples) {
+        OWNED_MEMORY char *text =
+            string_format("left out %" PRIu64
+                          " sample%s of threads that an earlier recording covers at that time",
+                          intake.repeated_samples, text_plural(intake.repeated_samples));
+        profile_add_note(&reading->profile, "overlap", text);
+    }
+    return NULL;
+}
+
+static struct surveyed_profile survey_of(struct reading *reading)
+{
+    return (struct surveyed_profile){.files = names_files(reading->names),
+                                     .usage = &reading->usage};
+}
+
+struct error *reading_load_alike(struct reading *const *readings, size_t count)
+{
+    OWNED_VECTOR VECTOR(struct surveyed_profile) surveys = {0};
+    for (size_t i = 0; i < count; i++) {
+        readings[i]->loaded.profile = readings[i]->inputs.count == 1 ? &readings[i]->profile : NULL;
+        TRY(read_inputs(readings[i], sample_buffer_sink(&readings[i]->loaded), true));
+        readings[i]->is_loaded = true;
+        readings[i]->previous = i ? readings[i - 1] : NULL;
+        vector_push(&surveys, survey_of(readings[i]));
+    }
+    parity_apply(surveys.items, count);
+    return NULL;
+}
+
+struct error *reading_run(struct reading *reading, const struct sink *sink)
+{
+    bool has_several = reading->inputs.count > 1;
+    /* That filter names frames, which cannot be done until all builds are known. */
+    if (has_several && reading->filter_settings.symbols.count && !reading->is_loaded)
+        TRY(reading_load_alike(&reading, 1));
+    SCOPED(sample_buffer) struct sample_buffer held = {0};
     SCOPED(relay)
     struct relay relay = {
-        reading, {&reading->filter_settings, &reading->profile, reading->names}, sink};
-    struct sink filtered = {&relay, relay_sample, sink->change ? relay_change : NULL,
-                            sink->loss ? relay_loss : NULL};
-    vector_each (input, &reading->inputs)
-        TRY(read_input(reading, *input, &filtered));
-    return NULL;
+        .reading = reading,
+        .filter = {.settings = &reading->filter_settings,
+                   .profile = &reading->profile,
+                   .names = reading->names},
+        .sink = sink->needs_all_frames ? sample_buffer_sink(&held) : *sink,
+    };
+    struct sink filtered = {.context = &relay,
+                            .sample = relay_sample,
+                            .change = sink->change ? relay_change : NULL,
+                            .loss = sink->loss ? relay_loss : NULL};
+    OWNED(error) struct error *error = NULL;
+    if (reading->is_loaded) {
+        sample_buffer_drain(&reading->loaded, &filtered);
+    } else {
+        error = read_inputs(reading, filtered, has_several && sink->sample);
+        struct surveyed_profile survey = survey_of(reading);
+        parity_apply(&survey, 1);
+    }
+    if (reading->summary.samples != reading->unfiltered_samples)
+        names_show_only(reading->names, buffer_span(&relay.is_accepted));
+    sample_buffer_drain(&held, sink);
+    return MOVE(error);
 }
 
 bool reading_joins_time(const struct reading *reading)
@@ -218,13 +348,24 @@ struct error *reading_damage(const struct reading *reading)
     return reading->profile.damage ? error_new("%s", reading->profile.damage) : NULL;
 }
 
+static bool was_said(const struct reading *reading, const char *text)
+{
+    for (; reading; reading = reading->previous)
+        vector_each (note, &reading->profile.notes)
+            if (strcmp(profile_text(&reading->profile, note->text), text) == 0)
+                return true;
+    return false;
+}
+
 struct error *reading_finish(struct reading *reading)
 {
     const struct profile *profile = &reading->profile;
     fflush(stdout);
-    for (size_t id = 1; id < profile->notes.count; id++)
-        if (!profile->notes.items[id].time_ns)
-            cli_say("%s", profile_text(profile, profile->notes.items[id].text));
+    for (size_t id = 1; id < profile->notes.count; id++) {
+        const char *text = profile_text(profile, profile->notes.items[id].text);
+        if (!profile->notes.items[id].time_ns && !was_said(reading->previous, text))
+            cli_say("%s", text);
+    }
     uint64_t lost = profile_lost_samples(profile);
     if (lost)
         cli_say("%" PRIu64 " %s lost; 'sonde info' says why", lost,
@@ -245,6 +386,8 @@ void reading_deinit(struct reading *reading)
     vector_free(&reading->inputs);
     vector_free(&reading->fleet_filter.labels);
     filter_settings_deinit(&reading->filter_settings);
+    module_usage_deinit(&reading->usage);
+    sample_buffer_deinit(&reading->loaded);
     names_destroy(reading->names);
     summary_deinit(&reading->summary);
     profile_deinit(&reading->profile);

@@ -3,6 +3,8 @@
 
 #include "cli/options.h"
 #include "fleet/clickhouse.h"
+#include "profile/module_usage.h"
+#include "profile/sample_buffer.h"
 #include "profile/summary.h"
 #include "report/filter.h"
 
@@ -19,6 +21,11 @@ struct reading {
     struct names *names;
     struct summary summary; /* of the samples that the filter took */
     uint64_t unfiltered_samples;
+
+    struct module_usage usage;
+    struct sample_buffer loaded;
+    bool is_loaded;
+    const struct reading *previous; /* one that is compared with it, and warns before it */
 };
 
 /** For a group whose settings are a struct reading. The first has -i alone. */
@@ -28,6 +35,11 @@ extern const struct option_spec reading_input_options[], reading_options[];
 void reading_init(struct reading *reading, const struct operands *operands);
 /** Refuse to write to @p path, which may be NULL, if it is one of the inputs. */
 MUST_CHECK struct error *reading_refuse_as_output(const struct reading *reading, const char *path);
+/**
+ * Read profiles that are to be compared, and make them tell alike of each module. Then run each,
+ * and finish them in this order.
+ */
+MUST_CHECK struct error *reading_load_alike(struct reading *const *readings, size_t count);
 /** Read all inputs as one profile, and pass the samples that the filter takes to @p sink. */
 MUST_CHECK struct error *reading_run(struct reading *reading, const struct sink *sink);
 /** Whether the user chose several events, whose times are then added up. */

@@ -78,6 +78,8 @@ static json_t *row_json(const struct tally *tally, const struct measure *measure
                              json_count(row->self.samples), "total", json_count(row->total.samples),
                              "self_period", json_count(row->self.period), "total_period",
                              json_count(row->total.period), "event", json_text(measure->name));
+    if (row->routine && *names_qualifier(names, row->routine))
+        json_object_set_new(json, "qualifier", json_text(names_qualifier(names, row->routine)));
     if (routine.start)
         json_object_set_new(json, "address", json_sprintf("0x%" PRIx64, routine.start));
     if (row->owner.pid && (tally->split & SPLIT_PID))

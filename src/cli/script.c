@@ -32,7 +32,9 @@ static struct error *run_script(int argc, char **argv, int *status __attribute__
     static char output_buffer[1 << 16];
     setvbuf(stdout, output_buffer, _IOFBF, sizeof output_buffer);
     SCOPED(script) struct script script = {&reading.profile, reading.names, settings, stdout};
-    TRY(reading_run(&reading, &(struct sink){&script, write_sample}));
+    TRY(reading_run(
+        &reading,
+        &(struct sink){.context = &script, .sample = write_sample, .needs_all_frames = true}));
     return reading_finish(&reading);
 }
 

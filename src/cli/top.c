@@ -235,7 +235,8 @@ static struct error *run_top(int argc, char **argv, int *status)
     static const struct usage usage = {"top [OPTIONS] [[--] COMMAND...]", .takes_command = true};
     struct top_options options = {
         NS_PER_SECOND, 3 * NS_PER_SECOND, 20,
-        .names = {.no_inline = true, .no_lines = true, .no_download = true}};
+        .names = {
+            .no_inline = true, .no_lines = true, .no_download = true, .has_fixed_labels = true}};
     SCOPED(record_settings) struct record_settings settings = record_settings_default();
     struct operands operands;
     TRY(options_parse(argc, argv, &usage,

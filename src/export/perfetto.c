@@ -348,5 +348,6 @@ struct exporter *perfetto_create(const struct export_context *context)
     struct perfetto *perfetto = NEW(struct perfetto);
     *perfetto = (struct perfetto){
         {{perfetto, add_sample, add_change, add_loss}, write_perfetto, destroy}, context};
+    perfetto->exporter.sink.needs_all_frames = true;
     return &perfetto->exporter;
 }

@@ -37,6 +37,8 @@ static frame_id function_frame(struct profile *profile, frame_id frame)
     struct module module = {.path = known->path, .kind = known->kind};
     function.module = row_set_intern(&profile->modules, module);
     function.start = function.symbol ? 0 : function.start;
+    if (function.namesakes < 2)
+        function.file = function.ordinal = function.siblings = function.namesakes = 0;
     function_id id = row_set_intern(&profile->functions, function);
     return row_set_intern(&profile->frames, (struct frame){.function = id});
 }

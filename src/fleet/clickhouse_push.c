@@ -99,10 +99,17 @@ static void put_function(struct pusher *pusher, frame_id frame)
     struct buffer *rows = &pusher->rows;
     size_t start = rows->count;
     buffer_put_uint(rows, 0, 8);
-    put_string(rows, profile_text(profile, profile_function(profile, frame)->symbol));
+    const struct function *function = profile_function(profile, frame);
+    SCOPED(buffer) struct buffer symbol = {0};
+    buffer_put_text(&symbol, profile_text(profile, function->symbol));
+    /* Within the symbol, so that any query that groups by it keeps namesakes apart. */
+    if (function->namesakes > 1)
+        buffer_put_format(&symbol, "\t%u/%u\t%s", function->ordinal, function->siblings,
+                          profile_text(profile, function->file));
+    put_string(rows, buffer_text(&symbol));
     put_string(rows, profile_text(profile, profile_module(profile, frame)->path));
     buffer_put_uint(rows, profile_module(profile, frame)->kind, 1);
-    buffer_put_uint(rows, profile_function(profile, frame)->start, 8);
+    buffer_put_uint(rows, function->start, 8);
     *vector_at(&pusher->function_ids, frame) = set_content_id(rows, start);
 }
 

@@ -96,11 +96,27 @@ static string_id read_string(struct fleet_reader *reader, struct cursor *rows)
     return strings_intern_sized(&reader->profile->strings, (const char *)text.bytes, text.size);
 }
 
+/* A function with namesakes is "SYMBOL\tORDINAL/SIBLINGS\tFILE". */
+static struct function parse_symbol(struct profile *profile, string_id symbol)
+{
+    const char *text = profile_text(profile, symbol), *tab = strchrnul(text, '\t');
+    char *slash, *end;
+    uint32_t ordinal = strtoul(tab, &slash, 10);
+    uint32_t siblings = *slash == '/' ? strtoul(slash + 1, &end, 10) : 0;
+    if (!siblings || *end != '\t')
+        return (struct function){.symbol = symbol};
+    return (struct function){.symbol = strings_intern_sized(&profile->strings, text, tab - text),
+                             .file = profile_intern(profile, end + 1),
+                             .ordinal = ordinal,
+                             .siblings = siblings,
+                             .namesakes = MAX(siblings, 2)};
+}
+
 static void read_function(struct fleet_reader *reader, struct cursor *rows)
 {
     struct profile *profile = reader->profile;
     uint64_t id = cursor_u64(rows);
-    struct function function = {.symbol = read_string(reader, rows)};
+    struct function function = parse_symbol(profile, read_string(reader, rows));
     struct module module = {.path = read_string(reader, rows)};
     module.kind = cursor_u8(rows);
     function.start = cursor_u64(rows);

@@ -151,7 +151,8 @@ static struct error *send_instalment(struct sender *sender, struct batch *batch)
     struct instalment *instalment = &sender->ledger.current;
     TRY(batch_select(batch, instalment->first, instalment->end));
     OWNED(names)
-    struct names *names = names_create(&batch->profile, &(struct name_settings){.no_inline = true});
+    struct names *names = names_create(
+        &batch->profile, &(struct name_settings){.no_inline = true, .has_fixed_labels = true});
     sender->pieces = 0;
     /* Steps follow each other, but for a few keys where two meet. */
     SCOPED(map) struct map ends = {0};

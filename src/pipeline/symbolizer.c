@@ -62,8 +62,10 @@ static function_id function_at(struct symbolizer *symbolizer, struct binary *bin
         *start = symbol->address;
         function_id id = map_get(&symbolizer->functions_by_symbol, (uintptr_t)symbol);
         if (!id) {
-            id = intern_function(symbolizer, binary, *start, symbol->name,
-                                 binary_name_length(symbol->name));
+            id = row_set_intern(&symbolizer->profile->functions,
+                                function_of_symbol(symbolizer->profile,
+                                                   symbolizer_module(symbolizer, binary), binary,
+                                                   symbol));
             map_set(&symbolizer->functions_by_symbol, (uintptr_t)symbol, id);
         }
         return id;

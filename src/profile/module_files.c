@@ -1,6 +1,9 @@
 #include "profile/module_files.h"
 
+#include "base/text.h"
 #include "binary/download.h"
+
+#include <xxhash.h>
 
 static void note_error(struct profile *profile, struct error *error)
 {
@@ -18,6 +21,21 @@ void note_mismatch(struct profile *profile, const char *path, const struct build
                       "not used",
                       path, *hex ? " (build id " : "", hex, *hex ? ")" : "");
     profile_add_note(profile, "mismatch", text);
+}
+
+struct function function_of_symbol(struct profile *profile, module_id module, struct binary *binary,
+                                   const struct symbol *symbol)
+{
+    struct symbol_origin origin = binary_symbol_origin(binary, symbol->name, symbol->address);
+    struct function function = {.start = symbol->address,
+                                .module = module,
+                                .ordinal = origin.ordinal,
+                                .siblings = origin.siblings,
+                                .namesakes = origin.namesakes};
+    function.symbol =
+        strings_intern_sized(&profile->strings, symbol->name, binary_name_length(symbol->name));
+    function.file = profile_intern(profile, origin.file);
+    return function;
 }
 
 static struct file_search search_of(const struct name_settings *settings)
@@ -223,8 +241,46 @@ struct debug_info *module_files_dwarf(struct module_files *files, struct binary 
     return !binary->image || binary_image(binary) ? dwarf->info : NULL;
 }
 
+void module_files_hide_dwarf(struct module_files *files, module_id id)
+{
+    vector_at(&files->by_module, id)->hides_dwarf = true;
+}
+
+void module_files_hide_symbols(struct module_files *files, module_id id, const struct map *kept)
+{
+    struct module_file *file = vector_at(&files->by_module, id);
+    if (file->hides_symbols)
+        return;
+    file->hides_dwarf = file->hides_symbols = true;
+    file->hides_starts = !kept;
+    size_t position = 0;
+    for (const struct map_entry *entry; kept && (entry = map_next(kept, &position));)
+        map_set(&file->kept_symbols, entry->key, true);
+}
+
+uint64_t module_symbol_key(const char *symbol)
+{
+    return XXH3_64bits(symbol, binary_name_length(symbol));
+}
+
+bool module_file_hides(const struct module_file *file, const char *symbol)
+{
+    /* Stubs are named without any symbol of their own. */
+    return file->hides_symbols && !map_get(&file->kept_symbols, module_symbol_key(symbol)) &&
+           (file->hides_starts || !text_ends_with(symbol, PLT_SUFFIX));
+}
+
+void module_files_set_alias(struct module_files *files, module_id id, const char *alias)
+{
+    map_set(&files->aliases, files->profile->modules.items[id].path,
+            profile_intern(files->profile, alias));
+}
+
 void module_files_deinit(struct module_files *files)
 {
+    vector_each (file, &files->by_module)
+        map_deinit(&file->kept_symbols);
+    map_deinit(&files->aliases);
     vector_each (dwarf, &files->by_binary)
         debug_info_destroy(dwarf->info);
     vector_each (table, &files->tables) {

@@ -11,6 +11,10 @@ struct module_file {
     struct kallsyms *kallsyms;            /* or NULL; see module_files_seek_kallsyms() */
     uint64_t kallsyms_shift, image_shift; /* from a kernel's sampled addresses to those of each */
     bool is_sought, has_sought_kallsyms;
+
+    /* What is left out because another build lacks it: see parity.h. */
+    bool hides_dwarf, hides_symbols, hides_starts;
+    struct map kept_symbols; /* by module_symbol_key() */
 };
 
 struct binary_dwarf {
@@ -28,6 +32,7 @@ struct module_files {
     VECTOR(struct binary_dwarf) by_binary;
     VECTOR(struct kallsyms *) tables;
     struct kallsyms *given_table;
+    struct map aliases; /* from a path to the file name that its builds share; both string ids */
 };
 
 /** What is refused gets a note in the profile. Valid until the next call. */
@@ -39,7 +44,16 @@ bool module_file_address(const struct module_file *file, const struct module *mo
                          uint64_t *address);
 /** The DWARF of one of these binaries, or NULL. */
 struct debug_info *module_files_dwarf(struct module_files *files, struct binary *binary);
+void module_files_hide_dwarf(struct module_files *files, module_id id);
+/** Hide all names but those in @p kept. Without it, also hide where functions start. */
+void module_files_hide_symbols(struct module_files *files, module_id id, const struct map *kept);
+bool module_file_hides(const struct module_file *file, const char *symbol);
+uint64_t module_symbol_key(const char *symbol);
+void module_files_set_alias(struct module_files *files, module_id id, const char *alias);
 void module_files_deinit(struct module_files *files);
 
+/** A function of @p binary, for the recording of a profile. */
+struct function function_of_symbol(struct profile *profile, module_id module, struct binary *binary,
+                                   const struct symbol *symbol);
 /** Note that the file of the name @p path is not the one that was sampled. */
 void note_mismatch(struct profile *profile, const char *path, const struct build_id *sampled);

@@ -2,21 +2,35 @@
 
 #include "base/text.h"
 #include "binary/demangle.h"
+#include "binary/symbol_name.h"
 #include "profile/module_files.h"
 
-#include <inttypes.h>
+#define SEVERAL_STARTS UINT64_MAX
+
+enum { KERNEL_PAGE_MASK = 0xfff };
+
+struct label {
+    const char *qualifier, *text;
+};
 
 struct names {
     struct profile *profile;
     struct name_settings settings;
-    ROW_SET(struct routine) routines;
+    struct routines routines;
     VECTOR(const struct locations *) by_frame;
     VECTOR(string_id) readable_by_symbol;
-    VECTOR(const char *) labels;
+    VECTOR(struct label) labels;
+    frame_id shown_frames;      /* those below have had their chance to clash */
+    struct buffer shown_stacks; /* empty for all */
     struct module_files files;
     source_frame_list source_frames;
     struct map strings_by_address; /* of the debug information's, which do not move */
     struct arena arena;
+
+    /* For functions that were recorded without what tells namesakes apart. */
+    struct map starts_by_symbol;
+    function_id known_functions;
+    VECTOR(uint8_t) address_verdicts; /* by function: 0 until known, then 1 more than the answer */
 };
 
 struct names *names_create(struct profile *profile, const struct name_settings *settings)
@@ -24,9 +38,8 @@ struct names *names_create(struct profile *profile, const struct name_settings *
     struct names *names = NEW(struct names);
     names->profile = profile;
     names->settings = *settings;
-    names->files = (struct module_files){profile, &names->settings};
-    /* Row 0 must match no real routine, not even the unknown one. */
-    (void)row_set_intern(&names->routines, (struct routine){.start = UINT64_MAX});
+    names->files = (struct module_files){.profile = profile, .settings = &names->settings};
+    names->routines.profile = profile;
     return names;
 }
 
@@ -34,14 +47,17 @@ void names_destroy(struct names *names)
 {
     if (!names)
         return;
-    row_set_free(&names->routines);
+    routines_deinit(&names->routines);
     vector_free(&names->by_frame);
     vector_free(&names->readable_by_symbol);
     vector_free(&names->labels);
+    buffer_deinit(&names->shown_stacks);
     module_files_deinit(&names->files);
     vector_free(&names->source_frames);
     map_deinit(&names->strings_by_address);
     arena_deinit(&names->arena);
+    map_deinit(&names->starts_by_symbol);
+    vector_free(&names->address_verdicts);
     free(names);
 }
 
@@ -62,8 +78,10 @@ struct place {
     module_id module;
     string_id path, symbol;
     uint64_t address, start; /* the latter of the function, or 0 */
+    function_id function;    /* as it was recorded, or 0 */
+    struct origin origin;    /* by the symbols */
     bool is_in_file;         /* the address is the file's, not one as the module has them */
-    bool wants_lines, was_named_here;
+    bool wants_lines, was_named_here, hides_start;
 };
 
 static string_id intern_lasting(struct names *names, const char *text)
@@ -102,8 +120,39 @@ static void ask_kallsyms(struct names *names, struct place *place, const struct 
         place->path = profile_intern(names->profile, module);
 }
 
-/* Improve @p place from the files at hand, and set the source frames. */
-static void ask_files(struct names *names, struct place *place)
+static void ask_symbols(struct names *names, struct place *place, struct binary *binary,
+                        uint64_t address)
+{
+    /* Loading a large table of symbols again would find nothing new. */
+    bool has_nothing_new = place->was_named_here &&
+                           names->profile->modules.items[place->module].machine &&
+                           !binary_has_unstripped_symbols(binary);
+    const struct symbol *symbol =
+        place->symbol || has_nothing_new ? NULL : binary_find_name(binary, address);
+    if (symbol)
+        take_symbol(names, place, symbol, address);
+    if (!place->symbol || place->origin.namesakes)
+        return;
+    struct symbol_origin origin =
+        binary_symbol_origin(binary, profile_text(names->profile, place->symbol),
+                             place->start + (address - place->address));
+    place->origin = (struct origin){.file = intern_lasting(names, origin.file),
+                                    .ordinal = origin.ordinal,
+                                    .siblings = origin.siblings,
+                                    .namesakes = origin.namesakes};
+}
+
+static bool needs_dwarf(const struct names *names, const struct place *place)
+{
+    if (text_ends_with(profile_text(names->profile, place->symbol), PLT_SUFFIX))
+        return false;
+    /* Namesakes may be copies of one function from a header. */
+    return !names->settings.no_inline || place->wants_lines || !place->symbol ||
+           (place->origin.namesakes > 1 && !names->settings.has_fixed_labels);
+}
+
+/* Improve @p place from the files at hand, and set the source frames. Returns their DWARF. */
+static struct debug_info *ask_files(struct names *names, struct place *place)
 {
     const struct module *module = &names->profile->modules.items[place->module];
     const struct module_file *file = module_files_find(&names->files, place->module);
@@ -114,24 +163,109 @@ static void ask_files(struct names *names, struct place *place)
     }
     uint64_t address = place->address;
     if (!place->is_in_file && !module_file_address(file, module, &address))
-        return;
+        return NULL;
     /* A kernel's frames keep their addresses at run time. */
     if (module->kind != BINARY_KERNEL) {
         place->start += place->start ? address - place->address : 0;
         place->address = address;
     }
-    /* Loading a large table of symbols again would find nothing new. */
-    bool is_known = place->symbol || (place->was_named_here && module->machine &&
-                                      !binary_has_unstripped_symbols(file->binary));
-    const struct symbol *symbol = is_known ? NULL : binary_find_name(file->binary, address);
-    if (symbol)
-        take_symbol(names, place, symbol, address);
-    bool needs_dwarf = !names->settings.no_inline || place->wants_lines || !place->symbol;
-    if (!needs_dwarf || text_ends_with(profile_text(names->profile, place->symbol), PLT_SUFFIX))
-        return;
+    ask_symbols(names, place, file->binary, address);
+    if ((file->hides_dwarf && !place->is_in_file) || !needs_dwarf(names, place))
+        return NULL;
     struct debug_info *dwarf = module_files_dwarf(&names->files, file->binary);
     if (dwarf)
         debug_info_find(dwarf, address, place->wants_lines, &names->source_frames);
+    return dwarf;
+}
+
+static void hide_symbol(struct names *names, struct place *place)
+{
+    const struct module_file *file = module_files_find(&names->files, place->module);
+    place->hides_start = file->hides_starts;
+    if (module_file_hides(file, profile_text(names->profile, place->symbol)))
+        place->symbol = 0;
+}
+
+static bool has_recorded_namesake(struct names *names, function_id id)
+{
+    const struct function *all = names->profile->functions.items;
+    for (; names->known_functions < names->profile->functions.count; names->known_functions++) {
+        const struct function *function = &all[names->known_functions];
+        if (function->namesakes || !function->symbol || !function->start)
+            continue;
+        uint64_t key = map_key(function->module, function->symbol);
+        uint64_t known = map_get(&names->starts_by_symbol, key);
+        map_set(&names->starts_by_symbol, key,
+                known && known != function->start ? SEVERAL_STARTS : function->start);
+    }
+    /* The first answer stands, or a function's earlier frames would part from its later ones. */
+    uint8_t *verdict = vector_at(&names->address_verdicts, id);
+    if (!*verdict)
+        *verdict = 1 + (map_get(&names->starts_by_symbol,
+                                map_key(all[id].module, all[id].symbol)) == SEVERAL_STARTS);
+    return *verdict - 1;
+}
+
+static struct origin origin_by_symbols(struct names *names, const struct place *place)
+{
+    const struct module *module = &names->profile->modules.items[place->module];
+    struct origin origin = place->origin;
+    /* Code that is made at run time is compiled again and again, to other addresses. */
+    if (module->kind == BINARY_FILE && module->problem != BINARY_NOT_ELF)
+        origin.address = place->start;
+    else if (module->kind == BINARY_KERNEL && place->start)
+        origin.address = module->text_start && place->start > module->text_start
+                             ? place->start - module->text_start
+                             : place->start & KERNEL_PAGE_MASK;
+    origin.is_by_address =
+        !origin.namesakes && origin.address &&
+        !text_ends_with(profile_text(names->profile, place->symbol), PLT_SUFFIX) &&
+        has_recorded_namesake(names, place->function);
+    return origin;
+}
+
+/* A function's inlined and outlined copies agree in this, whichever unit they are in. */
+static void add_declaration(struct origin *origin, const char *symbol, struct debug_info *dwarf,
+                            const struct source_function *source)
+{
+    bool is_mangled = symbol_is_mangled(symbol);
+    bool is_internal = is_mangled ? symbol_may_be_internal(symbol) : source->is_internal;
+    if (is_internal && !source->unit)
+        return;
+    origin->is_from_dwarf = true;
+    origin->is_by_address = false;
+    if (!is_internal) {
+        origin->file = 0;
+        return;
+    }
+    origin->dwarf = dwarf;
+    origin->source = source;
+    origin->line = source->is_overloaded && !is_mangled ? source->line : 0;
+}
+
+static struct location locate_frame(struct names *names, const struct place *place,
+                                    struct debug_info *dwarf, const struct source_frame *frame,
+                                    bool is_inlined)
+{
+    struct location location = {
+        .file = intern_lasting(names, frame->file), .line = frame->line, .is_inlined = is_inlined};
+    string_id symbol = is_inlined ? 0 : place->symbol;
+    struct origin origin = symbol ? origin_by_symbols(names, place) : (struct origin){0};
+    if (!symbol && frame->function)
+        symbol = intern_lasting(names, frame->function->name);
+    const char *text = profile_text(names->profile, symbol);
+    if (symbol && frame->function)
+        add_declaration(&origin, text, dwarf, frame->function);
+    size_t length = place->path && !is_inlined ? symbol_length_without_cold(text) : 0;
+    if (length && text[length]) {
+        location.part = readable_name(names, symbol);
+        symbol = strings_intern_sized(&names->profile->strings, text, length);
+    }
+    struct routine routine = {.start = symbol || place->hides_start ? 0 : place->start,
+                              .name = readable_name(names, symbol),
+                              .module = place->path};
+    location.routine = routines_intern(&names->routines, routine, &origin);
+    return location;
 }
 
 static const struct locations *locate(struct names *names, struct place place)
@@ -139,25 +273,21 @@ static const struct locations *locate(struct names *names, struct place place)
     source_frame_list *frames = &names->source_frames;
     frames->count = 0;
     place.path = names->profile->modules.items[place.module].path;
-    ask_files(names, &place);
+    struct debug_info *dwarf = ask_files(names, &place);
+    if (!place.is_in_file)
+        hide_symbol(names, &place);
     if (!frames->count)
-        vector_push(frames, (struct source_frame){""});
+        vector_push(frames, (struct source_frame){0});
 
     struct location *all = arena_alloc(&names->arena, frames->count * sizeof *all);
     size_t count = 0;
     vector_each (frame, frames) {
         bool is_inlined = frame + 1 < frames->items + frames->count;
-        if (is_inlined && (names->settings.no_inline || !*frame->function))
-            continue;
-        string_id symbol =
-            is_inlined || !place.symbol ? intern_lasting(names, frame->function) : place.symbol;
-        struct routine routine = {symbol ? 0 : place.start, readable_name(names, symbol),
-                                  place.path};
-        all[count++] =
-            (struct location){row_set_intern(&names->routines, routine),
-                              intern_lasting(names, frame->file), frame->line, is_inlined};
+        if (!is_inlined || (!names->settings.no_inline && *frame->function->name))
+            all[count++] = locate_frame(names, &place, dwarf, frame, is_inlined);
     }
-    struct locations locations = {all, count, place.address, place.start};
+    struct locations locations = {
+        .items = all, .count = count, .address = place.address, .function_start = place.start};
     return arena_copy(&names->arena, &locations, sizeof locations);
 }
 
@@ -169,6 +299,11 @@ static const struct locations *name_frame(struct names *names, frame_id frame)
     return locate(names, (struct place){.module = function->module,
                                         .was_named_here = was_named_here,
                                         .symbol = function->symbol,
+                                        .function = names->profile->frames.items[frame].function,
+                                        .origin = {.file = function->file,
+                                                   .ordinal = function->ordinal,
+                                                   .siblings = function->siblings,
+                                                   .namesakes = function->namesakes},
                                         .address = profile_address(names->profile, frame),
                                         .start = function->start,
                                         .wants_lines = !names->settings.no_lines});
@@ -184,31 +319,87 @@ const struct locations *names_of(struct names *names, frame_id frame)
 
 const struct routine *names_routine(const struct names *names, routine_id routine)
 {
-    return &names->routines.items[routine];
+    return routines_get(&names->routines, routine);
 }
 
-static char *label_without_name(const char *path, uint64_t start)
+const struct origin *names_origin(struct names *names, routine_id routine)
 {
-    const char *file = text_file_name(path);
-    if (start)
-        return string_format("%s+0x%" PRIx64, file, start);
-    return *file == '[' ? string_copy(file) : string_format("[%s]", *file ? file : "unknown");
+    return routines_origin(&names->routines, routine);
+}
+
+const char *names_plain_label(struct names *names, routine_id id)
+{
+    return routines_name(&names->routines, id);
+}
+
+void names_show_only(struct names *names, struct span is_shown)
+{
+    names->shown_stacks.count = 0;
+    buffer_put(&names->shown_stacks, is_shown.bytes, is_shown.size);
+    (void)vector_at(&names->shown_stacks, names->profile->stacks.count - 1);
+}
+
+static void show_frame(struct names *names, frame_id frame)
+{
+    const struct locations *locations = names_of(names, frame);
+    for (size_t i = 0; i < locations->count; i++)
+        routines_show(&names->routines, locations->items[i].routine);
+}
+
+routine_id names_complete(struct names *names)
+{
+    const struct profile *profile = names->profile;
+    struct buffer *is_shown = &names->shown_stacks;
+    if (is_shown->count)
+        names->shown_frames = profile->frames.count;
+    for (; is_shown->count; is_shown->count--) {
+        struct stack stack = profile->stacks.items[is_shown->count - 1];
+        if (is_shown->items[is_shown->count - 1] && stack.frame) {
+            is_shown->items[stack.caller] = true;
+            show_frame(names, stack.frame);
+        }
+    }
+    while (names->shown_frames < profile->frames.count)
+        show_frame(names, names->shown_frames++);
+    return names->routines.entries.count;
+}
+
+const char *names_qualifier(struct names *names, routine_id id)
+{
+    if (names->settings.has_fixed_labels)
+        return routines_fixed_qualifier(&names->routines, id);
+    names_complete(names);
+    return routines_qualifier(&names->routines, id);
 }
 
 const char *names_label(struct names *names, routine_id id)
 {
-    const char **label = vector_at(&names->labels, id);
-    if (*label)
-        return *label;
-    const struct routine *routine = names_routine(names, id);
-    OWNED_MEMORY char *made =
-        routine->name
-            ? NULL
-            : label_without_name(profile_text(names->profile, routine->module), routine->start);
-    OWNED_MEMORY char *clean =
-        text_clean(made ? made : profile_text(names->profile, routine->name), TEXT_FOR_TERMINAL);
-    *label = arena_string(&names->arena, clean, strlen(clean));
-    return *label;
+    const char *qualifier = names_qualifier(names, id);
+    if (!*qualifier)
+        return names_plain_label(names, id);
+    struct label *label = vector_at(&names->labels, id);
+    if (label->qualifier != qualifier) {
+        OWNED_MEMORY char *text = string_format("%s (%s)", names_plain_label(names, id), qualifier);
+        *label = (struct label){.qualifier = qualifier,
+                                .text = arena_string(&names->arena, text, strlen(text))};
+    }
+    return label->text;
+}
+
+bool names_fits_qualifier(struct names *names, routine_id id, const char *text)
+{
+    return routines_fits_qualifier(&names->routines, id, text);
+}
+
+const char *names_module_alias(const struct names *names, string_id path)
+{
+    return text_file_name(
+        profile_text(names->profile, map_get(&names->files.aliases, path) ?: path));
+}
+
+struct module_files *names_files(struct names *names)
+{
+    return &names->files;
 }
 
 struct binary *names_binary(struct names *names, module_id module)

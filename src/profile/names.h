@@ -1,27 +1,21 @@
 /* What to call a frame. Each distinct frame is named once, on first use. */
 #pragma once
 
-#include "profile/profile.h"
+#include "profile/routines.h"
 
 struct name_settings {
     const char *symfs, *kallsyms, *vmlinux; /* each may be NULL */
     bool no_inline, no_demangle;
     bool no_lines;    /* files and lines are not wanted, which saves reading their tables */
     bool no_download; /* ask no debuginfod server, as while recording */
-    uint64_t jobs;    /* threads that unwind stack copies; 0 for as many as the load needs */
-};
-
-typedef uint32_t routine_id;
-
-/** A function as people think of it: the unit that reports add up. Ids are dense, from 1. */
-struct routine {
-    uint64_t start;   /* of a function without a name, where it is known; otherwise 0 */
-    string_id name;   /* 0 if unknown */
-    string_id module; /* its path; 0 if unknown */
+    /* Labels are kept beyond the profile, so they tell all namesakes in a binary apart. */
+    bool has_fixed_labels;
+    uint64_t jobs; /* threads that unwind stack copies; 0 for as many as the load needs */
 };
 
 struct location {
     routine_id routine;
+    string_id part; /* "f.cold" where the code is such a part of the routine; otherwise 0 */
     string_id file; /* 0 if unknown, as is a line of 0 */
     uint32_t line;
     bool is_inlined;
@@ -36,6 +30,7 @@ struct locations {
 };
 
 struct names;
+struct module_files;
 
 /** New strings go into @p profile, which must outlive the names. It may grow meanwhile. */
 struct names *names_create(struct profile *profile, const struct name_settings *settings);
@@ -44,10 +39,24 @@ DEFINE_OWNED(names)
 
 /** Valid for as long as @p names. */
 const struct locations *names_of(struct names *names, frame_id frame);
-/** Valid until the next frame is named. */
+/** This and the results below are valid for as long as @p names. */
 const struct routine *names_routine(const struct names *names, routine_id routine);
+const struct origin *names_origin(struct names *names, routine_id routine);
 /** Its name, or else "libz.so.1+0x3f20" or "[libz.so.1]". Safe for a terminal. */
+const char *names_plain_label(struct names *names, routine_id id);
+/** What tells it from the namesakes in the profile, such as "a.c"; "" if it has none. */
+const char *names_qualifier(struct names *names, routine_id id);
+/** Both, as in "helper (a.c)". Ask when the profile is complete: later frames can change it. */
 const char *names_label(struct names *names, routine_id id);
+/** Whether @p text is its qualifier, or would be beside other namesakes. */
+bool names_fits_qualifier(struct names *names, routine_id id, const char *text);
+/** Only the frames of these stacks can clash. @p is_shown has a byte for each of the first. */
+void names_show_only(struct names *names, struct span is_shown);
+/** Name all that can clash. Returns the highest id of a routine. */
+routine_id names_complete(struct names *names);
+/** The file name by which all builds of the module at @p path go, though some were renamed. */
+const char *names_module_alias(const struct names *names, string_id path);
+struct module_files *names_files(struct names *names);
 
 /**
  * The file behind a module, proven by its build id or code hash; NULL if none is at hand. Its path

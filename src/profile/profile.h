@@ -47,6 +47,9 @@ struct function {
     uint64_t start; /* in the module's own addresses */
     module_id module;
     string_id symbol; /* mangled */
+    /* What tells it from others of its name, as in struct symbol_origin. */
+    string_id file;
+    uint32_t ordinal, siblings, namesakes;
 };
 
 struct frame {
@@ -148,6 +151,7 @@ struct sink {
     void (*sample)(void *context, const struct sample *sample);
     void (*change)(void *context, const struct change *change);
     void (*loss)(void *context, const struct loss *loss);
+    bool needs_all_frames; /* it labels frames as they come, and a later one may be a namesake */
 };
 
 struct profile {

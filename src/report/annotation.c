@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "binary/demangle.h"
+#include "profile/module_files.h"
 #include "report/filter.h"
 #include "unwind/cfi.h"
 
@@ -73,7 +74,7 @@ static size_t function_of_frame(void *context, frame_id frame)
 
 static bool matches(const struct annotator *annotator, const char *pattern, routine_id routine)
 {
-    return !pattern || pattern_matches_function(pattern, names_label(annotator->names, routine));
+    return !pattern || pattern_matches_routine(pattern, annotator->names, routine);
 }
 
 hot_functions annotator_find(const struct annotator *annotator, const char *pattern)
@@ -232,7 +233,8 @@ struct error *annotation_init(struct annotation *annotation, const struct annota
     struct builder builder = {annotator, annotation, place.module, place.start};
     TRY(find_code(&builder));
     struct image *image = binary_image(builder.binary);
-    annotation->image = image;
+    annotation->binary = builder.binary;
+    annotation->dwarf = module_files_dwarf(names_files(annotator->names), builder.binary);
     SCOPED(instructions) struct instructions code = {0};
     TRY(objdump_disassemble(&annotator->objdump, image, builder.start, builder.end, &code));
     if (!image_is_intact(image))

@@ -46,7 +46,8 @@ struct annotated_line {
 struct annotation {
     VECTOR(struct annotated_instruction) instructions; /* by address */
     VECTOR(struct annotated_line) lines;               /* those with samples, heaviest first */
-    const struct image *image;
+    struct binary *binary;
+    struct debug_info *dwarf; /* or NULL */
 };
 
 struct annotator {

@@ -235,6 +235,8 @@ static void list_rows(struct builder *builder, const struct weigher *weigher)
         vector_push(&diff->rows,
                     (struct diff_row){
                         .name = keep_name(builder, strings_get(&builder->functions, id)),
+                        .symbol_length = diff_symbol_length(&builder->builds,
+                                                            strings_get(&builder->functions, id)),
                         .module = strings_get(&diff->texts, builder->modules.items[id]),
                         .measured = diff->settings.is_absolute
                                         ? estimate_cost(&weigher->model, part, risk)
@@ -313,7 +315,7 @@ static void survey(struct builder *builder, const struct diff_runs *runs)
     vector_each (run, &runs->kept) {
         const struct diff_input *input = run->input;
         if (run == runs->kept.items || input != run[-1].input)
-            diff_builds_add(&builder->builds, diff_input_profile(input));
+            diff_builds_add(&builder->builds, diff_input_profile(input), input->names);
         diff->sides[input->side].runs++;
         diff->sides[input->side].samples += run->total.samples;
         diff->sides[input->side].cost += measure_cost(input->measure, run->total);

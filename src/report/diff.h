@@ -21,6 +21,7 @@ struct growth {
 
 struct diff_row {
     const char *name, *module;       /* the module is that of one function of this name, or "" */
+    size_t symbol_length;            /* the rest of the name is a qualifier, as in " (a.c)" */
     struct change_estimate measured; /* of its share, or if absolute of its cost */
     struct growth growth;            /* less what moved all functions together */
 };

@@ -1,6 +1,9 @@
 #include "report/diff_match.h"
 
+#include "base/sort.h"
 #include "base/text.h"
+#include "binary/symbol_name.h"
+#include "report/diff_namesakes.h"
 
 #include <inttypes.h>
 
@@ -9,28 +12,10 @@
 
 enum { RUST_HASH_DIGITS = 16 };
 
-static string_id file_of(struct diff_builds *builds, const struct profile *profile, string_id path)
-{
-    return strings_intern(&builds->texts, text_file_name(profile_text(profile, path)));
-}
-
-void diff_builds_add(struct diff_builds *builds, const struct profile *profile)
-{
-    vector_each (module, &profile->modules) {
-        OWNED_MEMORY char *identity = string_format(
-            "%s/%" PRIx64, profile_text(profile, module->build_id), module->code_hash);
-        uint64_t build = strings_intern(&builds->texts, identity);
-        string_id file = file_of(builds, profile, module->path);
-        uint64_t known = map_get(&builds->build_by_file, file);
-        map_set(&builds->build_by_file, file, known && known != build ? SEVERAL_BUILDS : build);
-    }
-}
-
-void diff_builds_deinit(struct diff_builds *builds)
-{
-    strings_deinit(&builds->texts);
-    map_deinit(&builds->build_by_file);
-}
+struct diff_profile {
+    const struct names *names;
+    size_t first_function; /* that of its routine 1 */
+};
 
 static size_t length_without_rust_hash(const char *name)
 {
@@ -41,24 +26,117 @@ static size_t length_without_rust_hash(const char *name)
     return has_hash ? length - tail : length;
 }
 
-/* Compilers number the copies and pieces that they make of a function. */
 static size_t stable_length(const char *name)
 {
-    static const char *const marks[] = {" [clone .", ".constprop.", ".isra.",   ".part.",
-                                        ".llvm.",    ".lto_priv.",  ".__uniq.", ".cold."};
-    size_t length = length_without_rust_hash(name);
-    if (text_ends_with(name, ".cold"))
-        length = strlen(name) - strlen(".cold");
-    for (size_t i = 0; i < ARRAY_COUNT(marks); i++) {
-        const char *mark = strstr(name, marks[i]);
-        if (!mark)
-            continue;
-        /* In Java and Go, dots separate names. */
-        char next = mark[strlen(marks[i])];
-        if (*mark == ' ' || (next >= '0' && next <= '9'))
-            length = MIN(length, (size_t)(mark - name));
+    const char *clone = strstr(name, " [clone .");
+    size_t length = MIN(length_without_rust_hash(name), symbol_stem_length(name));
+    return clone && clone != name ? MIN(length, (size_t)(clone - name)) : length;
+}
+
+static string_id alias_of(struct diff_builds *builds, const struct names *names, string_id path)
+{
+    return strings_intern(&builds->texts, names_module_alias(names, path));
+}
+
+/* Returns the build of each path. */
+static struct map add_modules(struct diff_builds *builds, const struct profile *profile,
+                              const struct names *names)
+{
+    struct map build_by_path = {0};
+    SCOPED(map) struct map is_counted = {0};
+    vector_each (module, &profile->modules) {
+        OWNED_MEMORY char *identity = string_format(
+            "%s/%" PRIx64, profile_text(profile, module->build_id), module->code_hash);
+        uint64_t build = strings_intern(&builds->texts, identity);
+        string_id alias = alias_of(builds, names, module->path);
+        uint64_t known = map_get(&builds->build_by_module, alias);
+        map_set(&builds->build_by_module, alias, known && known != build ? SEVERAL_BUILDS : build);
+        map_set(&build_by_path, module->path, build);
+        if (!map_get(&is_counted, alias))
+            map_set(&builds->profiles_by_module, alias,
+                    map_get(&builds->profiles_by_module, alias) + 1);
+        map_set(&is_counted, alias, true);
     }
-    return length ? length : strlen(name);
+    return build_by_path;
+}
+
+static const struct diff_profile *profile_of(const struct diff_builds *builds,
+                                             const struct names *names)
+{
+    vector_each (profile, &builds->profiles)
+        if (profile->names == names)
+            return profile;
+    return NULL;
+}
+
+void diff_builds_add(struct diff_builds *builds, const struct profile *profile, struct names *names)
+{
+    if (profile_of(builds, names))
+        return;
+    vector_push(&builds->profiles,
+                (struct diff_profile){.names = names, .first_function = builds->functions.count});
+    SCOPED(map) struct map build_by_path = add_modules(builds, profile, names);
+    for (routine_id id = 1, last = names_complete(names); id <= last; id++) {
+        const struct routine *routine = names_routine(names, id);
+        const char *name = routine->name ? names_plain_label(names, id) : "";
+        const struct origin *origin = names_origin(names, id);
+        vector_push(&builds->functions,
+                    (struct diff_function){
+                        .symbol = strings_intern_sized(&builds->texts, name, stable_length(name)),
+                        .id = builds->functions.count,
+                        .profile = builds->profiles.count,
+                        .module = alias_of(builds, names, routine->module),
+                        .build = map_get(&build_by_path, routine->module),
+                        .file = strings_intern(&builds->texts, profile_text(profile, origin->file)),
+                        .origin = *origin,
+                        .serial = symbol_serial(name),
+                    });
+    }
+}
+
+static void name_function(struct diff_builds *builds, const struct diff_function *function)
+{
+    string_id name = function->symbol;
+    if (function->qualifier) {
+        OWNED_MEMORY char *qualifier =
+            text_clean(strings_get(&builds->texts, function->qualifier), TEXT_FOR_TERMINAL);
+        OWNED_MEMORY char *text =
+            string_format("%s (%s)", strings_get(&builds->texts, function->symbol), qualifier);
+        name = strings_intern(&builds->texts, text);
+        map_set(&builds->symbols_by_name, name, function->symbol);
+    }
+    *vector_at(&builds->names, function->id) = name;
+}
+
+static void pair_functions(struct diff_builds *builds)
+{
+    struct diff_function *all = builds->functions.items;
+    size_t count = builds->functions.count;
+    vector_each (function, &builds->functions)
+        if (map_get(&builds->profiles_by_module, function->module) != builds->profiles.count)
+            function->module = 0;
+    sort_by_leading_key(all, count, sizeof *all);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && all[end].symbol == all[first].symbol)
+            end++;
+        if (all[first].symbol)
+            diff_pair_namesakes(all + first, end - first, &builds->texts);
+    }
+    vector_each (function, &builds->functions)
+        name_function(builds, function);
+}
+
+/* An address means the same function only in the same build. */
+static void put_unnamed(struct diff_builds *builds, const struct call_paths *paths, routine_id id,
+                        struct buffer *out)
+{
+    const struct routine *routine = names_routine(paths->names, id);
+    string_id alias = alias_of(builds, paths->names, routine->module);
+    OWNED_MEMORY char *file = text_clean(strings_get(&builds->texts, alias), TEXT_FOR_TERMINAL);
+    if (routine->start && map_get(&builds->build_by_module, alias) != SEVERAL_BUILDS)
+        buffer_put_format(out, "%s+0x%" PRIx64, file, routine->start);
+    else
+        buffer_put_format(out, *file == '[' ? "%s" : "[%s]", *file ? file : "unknown");
 }
 
 void diff_put_name(struct diff_builds *builds, const struct call_paths *paths,
@@ -66,18 +144,29 @@ void diff_put_name(struct diff_builds *builds, const struct call_paths *paths,
 {
     if (step.kind == STEP_CUT) {
         call_paths_put_label(paths, step, out);
-        return;
+    } else if (!names_routine(paths->names, step.value)->name) {
+        put_unnamed(builds, paths, step.value, out);
+    } else {
+        if (!builds->names.count)
+            pair_functions(builds);
+        size_t function = profile_of(builds, paths->names)->first_function + step.value - 1;
+        buffer_put_text(out, strings_get(&builds->texts, builds->names.items[function]));
     }
-    const struct routine *routine = names_routine(paths->names, step.value);
-    string_id file = file_of(builds, paths->profile, routine->module);
-    /* An address means the same function only in the same build. */
-    if (!routine->name && routine->start &&
-        map_get(&builds->build_by_file, file) == SEVERAL_BUILDS) {
-        buffer_put_text(out, "[");
-        text_put_clean(out, strings_get(&builds->texts, file), TEXT_FOR_TERMINAL);
-        buffer_put_text(out, "]");
-        return;
-    }
-    const char *label = names_label(paths->names, step.value);
-    buffer_put(out, label, routine->name ? stable_length(label) : strlen(label));
+}
+
+size_t diff_symbol_length(struct diff_builds *builds, const char *name)
+{
+    string_id symbol = map_get(&builds->symbols_by_name, strings_intern(&builds->texts, name));
+    return strlen(symbol ? strings_get(&builds->texts, symbol) : name);
+}
+
+void diff_builds_deinit(struct diff_builds *builds)
+{
+    strings_deinit(&builds->texts);
+    map_deinit(&builds->build_by_module);
+    map_deinit(&builds->profiles_by_module);
+    vector_free(&builds->profiles);
+    vector_free(&builds->functions);
+    vector_free(&builds->names);
+    map_deinit(&builds->symbols_by_name);
 }

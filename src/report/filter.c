@@ -37,6 +37,23 @@ bool pattern_matches_function(const char *pattern, const char *name)
            (text_starts_with(name, pattern) && name[strlen(pattern)] == '(');
 }
 
+bool pattern_matches_routine(const char *pattern, struct names *names, routine_id routine)
+{
+    const char *name = names_plain_label(names, routine);
+    if (pattern_matches_function(pattern, name))
+        return true;
+    if (!text_ends_with(pattern, ")"))
+        return false;
+    for (const char *open = pattern; (open = strstr(open, " (")); open++) {
+        OWNED_MEMORY char *head = string_format("%.*s", (int)(open - pattern), pattern);
+        OWNED_MEMORY char *qualifier = string_copy(open + strlen(" ("));
+        qualifier[strlen(qualifier) - 1] = 0;
+        if (pattern_matches_function(head, name) && names_fits_qualifier(names, routine, qualifier))
+            return true;
+    }
+    return false;
+}
+
 bool pattern_matches_event(const char *pattern, const char *name)
 {
     const char *slash = strchr(name, '/');
@@ -85,14 +102,23 @@ static bool accepts_thread(const struct filter *filter, const struct thread *thr
                        profile_text(filter->profile, thread->comm));
 }
 
+static bool accepts_routine(const struct filter *filter, routine_id routine)
+{
+    vector_each (pattern, &filter->settings->symbols)
+        if (pattern_matches_routine(*pattern, filter->names, routine))
+            return true;
+    return false;
+}
+
 static bool accepts_frame(struct filter *filter, frame_id frame)
 {
     const struct locations *locations = names_of(filter->names, frame);
     for (size_t i = 0; i < locations->count; i++) {
         routine_id routine = locations->items[i].routine;
-        if (REMEMBERED(&filter->by_routine, routine,
-                       any_matches(&filter->settings->symbols, pattern_matches_function,
-                                   names_label(filter->names, routine))))
+        string_id part = locations->items[i].part;
+        if (REMEMBERED(&filter->by_routine, routine, accepts_routine(filter, routine)) ||
+            (part && any_matches(&filter->settings->symbols, pattern_matches_function,
+                                 profile_text(filter->profile, part))))
             return true;
     }
     return false;

@@ -33,5 +33,7 @@ void filter_deinit(struct filter *filter);
 bool pattern_matches(const char *pattern, const char *text);
 /** The same for a function's name, whose parameters the pattern may leave out. */
 bool pattern_matches_function(const char *pattern, const char *name);
+/** The same for a routine. A pattern that ends as a label does, in " (a.c)", picks a namesake. */
+bool pattern_matches_routine(const char *pattern, struct names *names, routine_id routine);
 /** The same for an event's name, whose modifiers and PMU the pattern may leave out. */
 bool pattern_matches_event(const char *pattern, const char *name);

@@ -19,15 +19,17 @@ static void put_json_frame(struct script *script, frame_id frame, const struct l
     OWNED_MEMORY char *address = string_format("0x%" PRIx64, locations->address);
     bool has_address = locations->address || routine->module;
     buffer_put_text(out, ", ");
-    json_put(json_pack("{so so ss? sb sb so so}", "symbol",
-                       json_text(profile_text(profile, routine->name)), "module",
-                       json_text(profile_text(profile, routine->module)), "address",
-                       has_address ? address : NULL, "kernel",
-                       profile_module(profile, frame)->kind == BINARY_KERNEL, "inlined",
-                       location->is_inlined, "file",
-                       json_text(profile_text(profile, location->file)), "line",
-                       location->line ? json_integer(location->line) : json_null()),
-             out);
+    json_t *json = json_pack(
+        "{so so ss? sb sb so so}", "symbol",
+        json_text(profile_text(profile, location->part ?: routine->name)), "module",
+        json_text(profile_text(profile, routine->module)), "address", has_address ? address : NULL,
+        "kernel", profile_module(profile, frame)->kind == BINARY_KERNEL, "inlined",
+        location->is_inlined, "file", json_text(profile_text(profile, location->file)), "line",
+        location->line ? json_integer(location->line) : json_null());
+    const char *qualifier = names_qualifier(script->names, location->routine);
+    if (*qualifier)
+        json_object_set_new(json, "qualifier", json_text(qualifier));
+    json_put(json, out);
 }
 
 static void put_text_frame(struct script *script, const struct locations *locations,
@@ -35,8 +37,14 @@ static void put_text_frame(struct script *script, const struct locations *locati
 {
     const struct profile *profile = script->profile;
     const struct routine *routine = names_routine(script->names, location->routine);
-    buffer_put_format(out, "%c%16" PRIx64 " %s", indent, locations->address,
-                      routine->name ? names_label(script->names, location->routine) : "[unknown]");
+    buffer_put_format(out, "%c%16" PRIx64 " ", indent, locations->address);
+    /* The offset counts from the start of a part, so the name is the part's. */
+    text_put_clean(
+        out, routine->name ? profile_text(profile, location->part ?: routine->name) : "[unknown]",
+        TEXT_FOR_TERMINAL);
+    const char *qualifier = names_qualifier(script->names, location->routine);
+    if (*qualifier)
+        buffer_put_format(out, " (%s)", qualifier);
     if (routine->name && locations->function_start)
         buffer_put_format(out, "+0x%" PRIx64, locations->address - locations->function_start);
     const char *module = routine->module ? profile_text(profile, routine->module) : "[unknown]";

@@ -1,24 +1,37 @@
-/* The text of source files, by the paths that debug information gives. */
+/* The text of source files, by the paths that debug information gives, if it is the build's. */
 #pragma once
 
 #include "base/file.h"
 #include "base/strings.h"
+#include "binary/debug_info.h"
+
+enum source_state {
+    SOURCE_MISSING,
+    SOURCE_FINE,
+    SOURCE_OTHER_CHECKSUM,
+    SOURCE_OTHER_LAYOUT, /* no code is where the line table says that it was */
+    SOURCE_NEWER,        /* than the build, which has no checksum to prove it right */
+};
 
 struct source_file {
+    enum source_state state;
     char *path; /* where it was found; NULL if it was not */
-    uint64_t changed_ns;
     struct mapped_file text;
     VECTOR(size_t) line_starts;
 };
 
-/** Set `directories`, and leave the rest zero. */
+/** Set the first three fields, and leave the rest zero. */
 struct sources {
     const char *const *directories; /* searched first, for each tail of a path */
     size_t directory_count;
+    uint64_t built_wall_ns; /* the build is no later than this; 0 if that is unknown */
     struct strings paths;
     VECTOR(struct source_file) files; /* by the id of the path, less one */
 };
 
-/** A line without its indentation, safe for a terminal; or NULL. The caller frees it. */
+/** Seek and check the file @p path, which has code at @p address, unless that has been done. */
+void sources_add(struct sources *sources, const char *path, struct debug_info *dwarf,
+                 uint64_t address);
+/** A line of a fine file without its indentation, safe for a terminal; or NULL. Free it. */
 char *sources_line(struct sources *sources, const char *path, uint32_t line);
 void sources_deinit(struct sources *sources);

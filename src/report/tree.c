@@ -31,8 +31,8 @@ static bool is_focus(struct builder *builder, const struct step *step)
         return false;
     uint8_t *verdict = vector_at(&builder->focus_verdicts, step->value);
     if (!*verdict)
-        *verdict = 1 + pattern_matches_function(builder->settings->focus,
-                                                names_label(builder->names, step->value));
+        *verdict =
+            1 + pattern_matches_routine(builder->settings->focus, builder->names, step->value);
     return *verdict - 1;
 }
 
