@@ -1,17 +1,19 @@
 /* Joins a process and each of its threads to the channel, and takes the samples. */
-#include "inprocess/sampler.h"
-
+#include "inprocess/interpose.h"
 #include "inprocess/machine.h"
+#include "inprocess/sampler_exec.h"
+#include "inprocess/sampler_mappings.h"
+#include "inprocess/sampler_signals.h"
+#include "inprocess/sampler_writer.h"
+#include "inprocess/thread_timer.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <sched.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
@@ -22,11 +24,6 @@ enum { HANDLER_STACK_REACH = 16384, SMALLEST_PAGE = 4096 };
 static struct sampler_channel *channel;
 static pthread_key_t exit_key;
 
-static struct {
-    pid_t pid, parent_pid;
-    uint64_t incarnation;
-} process;
-
 /* Any other model may allocate on first use, which a handler must not. */
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     pid_t tid;
@@ -36,42 +33,6 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
 } thread;
 
 DEFINE_NEXT(pthread_create)
-
-bool sampler_is_active(void)
-{
-    return channel && process.pid == getpid();
-}
-
-struct sampler_message *sampler_claim(enum sampler_message_kind kind)
-{
-    uint32_t count = channel->slot_count;
-    if (kind == SAMPLER_SAMPLE || kind == SAMPLER_STARTED)
-        count -= count / 4;
-    /* The lowest free slot is taken, so that few are ever in memory. */
-    for (uint32_t i = 0; i < count; i++) {
-        int state = atomic_load_explicit(&channel->states[i], memory_order_relaxed);
-        if (state != SLOT_FREE ||
-            !atomic_compare_exchange_strong(&channel->states[i], &state, thread.tid))
-            continue;
-        channel->slots[i].kind = kind;
-        channel->slots[i].payload_size = 0;
-        return &channel->slots[i];
-    }
-    return NULL;
-}
-
-void sampler_publish(struct sampler_message *message)
-{
-    message->pid = process.pid;
-    message->tid = thread.tid;
-    message->cpu = sched_getcpu();
-    message->parent_pid = process.parent_pid;
-    message->incarnation = process.incarnation;
-    syscall(SYS_prctl, PR_GET_NAME, message->comm, 0, 0, 0);
-    message->time_ns = read_clock_ns(channel->clock);
-    message->sequence = atomic_fetch_add(&channel->sequence, 1);
-    atomic_store(&channel->states[message - channel->slots], SLOT_READY);
-}
 
 static void copy_registers(struct sampler_message *message, const ucontext_t *context)
 {
@@ -133,7 +94,7 @@ static bool is_fresh(const ucontext_t *context)
     return (uintptr_t)context - (uintptr_t)__builtin_frame_address(0) < HANDLER_STACK_REACH;
 }
 
-void sampler_take_sample(const siginfo_t *info, const ucontext_t *context)
+static void take_sample(const siginfo_t *info, const ucontext_t *context)
 {
     if (atomic_load_explicit(&channel->is_closed, memory_order_relaxed))
         return;
@@ -156,6 +117,7 @@ void sampler_take_sample(const siginfo_t *info, const ucontext_t *context)
 
 static void start_timer(void)
 {
+    sampler_writer_begin_thread();
     thread.tid = current_tid();
     thread.has_timer = sonde_thread_timer_start(thread.tid, DEFAULT_SAMPLING_SIGNAL,
                                                 channel->interval_ns, &thread.timer) == 0;
@@ -174,8 +136,7 @@ static void stop_timer(void *unused)
 
 static void begin_process(void)
 {
-    process.pid = getpid();
-    process.incarnation = read_clock_ns(CLOCK_MONOTONIC);
+    sampler_writer_begin_process(channel);
     start_timer();
     struct sampler_message *message = sampler_claim(SAMPLER_STARTED);
     if (message)
@@ -188,7 +149,6 @@ static void follow_fork(void)
     if (channel->only_pid || atomic_load(&channel->is_closed))
         return;
     int saved_errno = errno;
-    process.parent_pid = process.pid;
     sampler_forget_mappings();
     begin_process();
     errno = saved_errno;
@@ -228,7 +188,7 @@ static void attach(void)
         thread.stack_high = getauxval(AT_RANDOM);
         thread.stack_low = thread.stack_high - MAIN_STACK_REACH;
         sampler_prepare_exec(name);
-        sampler_claim_signal();
+        sampler_claim_signal(take_sample);
         pthread_atfork(NULL, NULL, follow_fork);
         begin_process();
     }

@@ -2,12 +2,17 @@
  * Puts the sampler back into an environment that a program has built afresh for another. These run
  * in children of vfork(), so they use the stack and never the heap.
  */
-#include "inprocess/sampler.h"
+#include "inprocess/sampler_exec.h"
+
+#include "inprocess/interpose.h"
+#include "inprocess/sampler_channel.h"
 
 #include <alloca.h>
 #include <spawn.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 #define PRELOAD "LD_PRELOAD="
 

@@ -3,7 +3,11 @@
  * that the engine looks. It runs in the signal handler, and so makes bare system calls: libc's are
  * points of cancellation.
  */
-#include "inprocess/sampler.h"
+#include "inprocess/sampler_mappings.h"
+
+#include "inprocess/interpose.h"
+#include "inprocess/sampler_writer.h"
+#include "inprocess/thread_timer.h"
 
 #include <fcntl.h>
 #include <limits.h>

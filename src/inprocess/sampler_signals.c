@@ -1,11 +1,15 @@
-/* Keeps the sampling signal ours and unblocked, whatever the program asks of libc. */
-#include "inprocess/sampler.h"
+#include "inprocess/sampler_signals.h"
+
+#include "inprocess/interpose.h"
+#include "inprocess/sampler_writer.h"
+#include "inprocess/thread_timer.h"
 
 #include <errno.h>
 #include <pthread.h>
 
 /* What the program believes the signal's action to be. */
 static struct sigaction program_action;
+static sampler_handler *take_sample;
 
 DEFINE_NEXT(sigaction)
 DEFINE_NEXT(signal)
@@ -34,14 +38,15 @@ static void handle_signal(int number, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
     if (sonde_thread_timer_sent(info))
-        sampler_take_sample(info, context);
+        take_sample(info, context);
     else
         pass_to_program(number, info, context);
     errno = saved_errno;
 }
 
-void sampler_claim_signal(void)
+void sampler_claim_signal(sampler_handler *handler)
 {
+    take_sample = handler;
     struct sigaction ours = {.sa_sigaction = handle_signal,
                              .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
     /* No other handler may jump out of ours while it holds a slot. */

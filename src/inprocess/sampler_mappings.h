@@ -1,0 +1,10 @@
+/* Sends a process's mappings to the signal engine. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+/** Tell the engine of the code that is mapped, if that has changed. False if it must wait. */
+bool sampler_update_mappings(uintptr_t pc);
+/** In a forked child. */
+void sampler_forget_mappings(void);

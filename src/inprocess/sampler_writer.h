@@ -1,0 +1,17 @@
+/* A sampled process's end of the channel. All of it is async-signal-safe. */
+#pragma once
+
+#include "inprocess/sampler_channel.h"
+
+#include <stdbool.h>
+
+/** When the library is loaded, and again in each forked child. */
+void sampler_writer_begin_process(struct sampler_channel *joined);
+/** Before a thread's first message. */
+void sampler_writer_begin_thread(void);
+
+/** False in a process that is not sampled, and in a child of vfork(), which shares our memory. */
+bool sampler_is_active(void);
+/** A slot to fill, or NULL if all are taken. Samples leave the last ones to other kinds. */
+struct sampler_message *sampler_claim(enum sampler_message_kind kind);
+void sampler_publish(struct sampler_message *message);
