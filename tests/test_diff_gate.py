@@ -129,6 +129,20 @@ def test_an_outlying_run_neither_hides_nor_makes_a_regression():
                    "--fail-total-above", "1")["verdict"] == PASSED
 
 
+def test_a_run_that_is_outlying_in_two_functions_alone_hides_nothing():
+    rng = random.Random(6)
+    aliased = command_runs([mixed({**FIVE, "parse": 140, "hash": 400})])
+    before = repeated(rng, FIVE, [1] * 4) + aliased + repeated(rng, FIVE, [1] * 5)
+    report = compare(before, repeated(rng, scaled(FIVE, parse=1.1)), "--fail-above", "1.5")
+    assert grown(report) == {"parse"} and report["before"]["outliers"] == 0
+
+
+def test_a_regression_in_some_runs_is_not_taken_for_outliers():
+    rng = random.Random(7)
+    runs = [mixed(scaled(FIVE, parse=3 if i % 5 < 2 else 1)) for i in range(20)]
+    assert grown(compare(repeated(rng, FIVE), command_runs(runs))) == {"parse"}
+
+
 def test_noise_that_is_given_holds_against_steady_runs():
     rng = random.Random(4)
     assert grown(compare(repeated(rng, FIVE), repeated(rng, scaled(FIVE, parse=1.1)))) == {"parse"}
@@ -273,3 +287,14 @@ def test_json_tells_of_an_input_that_cannot_be_read(name, reason):
     Path("cut").write_bytes(whole[:-60])
     report = judge(files=("a", name))
     assert report["verdict"] == UNKNOWN and reason in report["reason"]
+
+
+def test_the_flame_graph_never_takes_the_place_of_a_recording():
+    recording = write("a", once(TWO)).read_bytes()
+    for name in "bc":
+        Path(name).write_bytes(recording)
+    sonde("diff", "--svg", "a", "b", "c", status=2)
+    assert Path("a").read_bytes() == recording
+    Path("old.svg").write_text("<svg/>")
+    sonde("diff", "--svg", "old.svg", "a", "missing", status=1)
+    assert Path("old.svg").read_text() == "<svg/>"

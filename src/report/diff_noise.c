@@ -10,6 +10,8 @@
 #define BIAS_NOISE_FACTOR 0.25
 /* Of what consecutive runs have in common, the part that all runs of a side are taken to share. */
 #define SLOW_PART 0.5
+/* A run counts as if it were at most so many standard deviations from the median. */
+#define WINSOR_DEVIATIONS 2.0
 /* Only a function whose ratio has a smaller error can tell of the others. */
 #define MAX_RATIO_ERROR 0.25
 /* What is left of a reference without the function under test must be this part of it. */
@@ -39,6 +41,7 @@ struct correction {
     enum reference reference;
     bool leaves_out_part; /* a function is no reference for itself */
     double strength;      /* from 0, not at all, to 1 */
+    bool winsorises;
 };
 
 static struct moments series_total(const struct series *series)
@@ -189,6 +192,21 @@ static double mean_reference(struct side_runs runs, struct correction correction
     return sum / runs.count;
 }
 
+/*
+ * A loop that falls in step with the sampling spoils a function's cost in one run, and leaves the
+ * whole as it was. Pull such values in, and give the part of them that stayed.
+ */
+static double winsorise(double *values, size_t count, double sampling)
+{
+    struct inliers inliers = inliers_of(values, count, WINSOR_DEVIATIONS);
+    double radius = MAX(inliers.radius, sqrt(sampling)), stayed = 0;
+    for (double *value = values; value < values + count; value++) {
+        stayed += fabs(*value - inliers.median) <= radius;
+        *value = MIN(MAX(*value, inliers.median - radius), inliers.median + radius);
+    }
+    return stayed / count;
+}
+
 /* The reference is a control variate: each run's cost is taken less what the reference predicts. */
 static struct mean mean_cost(const struct noise_model *model, const struct observation *part,
                              enum diff_side side, struct correction correction)
@@ -199,12 +217,14 @@ static struct mean mean_cost(const struct noise_model *model, const struct obser
     double rest = MAX(noise_mean_cost(model, model->whole, side) - cost, reference);
     /* A sample that the function gains by chance is one that the rest loses. */
     double leverage = strength * ratio(cost, rest);
-    struct spread spread = {0};
+    OWNED_MEMORY double *values = memory_new(runs.count, sizeof *values);
+    double sampling = 0;
     struct variances run = {.own = square(cost)};
     for (size_t i = 0; i < runs.count; i++) {
         const struct observation *at = &runs.part[i];
         double excess = ratio(reference_cost(runs, i, correction) - reference, reference);
-        spread_add(&spread, at->cost - cost - strength * cost * excess);
+        values[i] = at->cost - strength * cost * excess;
+        sampling += at->sampling / runs.count;
         double of_reference = square(strength * cost) *
                               ratio(sample_cost(&runs.whole[i]), reference) *
                               (1 - ratio(reference, rest));
@@ -216,7 +236,13 @@ static struct mean mean_cost(const struct noise_model *model, const struct obser
     }
     run.modelled +=
         run.own * (square(noise) + square(MACHINE_NOISE_FACTOR * model->noise * (1 - strength)));
-    return mean_of(model, cost, runs.count, spread, run);
+    double stayed = correction.winsorises ? winsorise(values, runs.count, sampling) : 1, mean = 0;
+    for (size_t i = 0; i < runs.count; i++)
+        mean += values[i] / runs.count;
+    struct spread spread = {0};
+    for (size_t i = 0; i < runs.count; i++)
+        spread_add(&spread, (values[i] - mean) / stayed);
+    return mean_of(model, MAX(mean, 0), runs.count, spread, run);
 }
 
 double noise_ratio_error(const struct noise_model *model, const struct observation *part)
@@ -352,7 +378,9 @@ static struct change_estimate estimate_less_drift(const struct noise_model *mode
     }
     struct change_estimate change = compare_means(best[DIFF_BEFORE], best[DIFF_AFTER], risk);
     /* The others may have changed, and not the machine: a cost must itself have moved that way. */
-    double measured = noise_mean_cost(model, part, DIFF_AFTER) - change.before;
+    correction.strength = 0;
+    double measured = mean_cost(model, part, DIFF_AFTER, correction).value -
+                      mean_cost(model, part, DIFF_BEFORE, correction).value;
     if (measured * (change.after - change.before) <= 0) {
         change.low = MIN(change.low, measured);
         change.high = MAX(change.high, measured);
@@ -365,7 +393,8 @@ struct change_estimate estimate_growth(const struct noise_model *model,
                                        const struct observation *part, enum reference reference,
                                        double risk)
 {
-    struct correction correction = {.reference = reference, .leaves_out_part = true, .strength = 1};
+    struct correction correction = {
+        .reference = reference, .leaves_out_part = true, .strength = 1, .winsorises = true};
     if (model->scale != SCALE_RUN)
         correction.leaves_out_part = has_reference(model, part, correction);
     if (!has_reference(model, part, correction))

@@ -14,7 +14,7 @@
 #define OUTLIER_DEVIATIONS 4.0
 #define OUTLIER_MIN_DISTANCE 0.1
 
-enum { RUNS_PER_OUTLIER = 5, STATUS_TIMEOUT = 124, STATUS_NOT_RUN = 126 };
+enum { STATUS_TIMEOUT = 124, STATUS_NOT_RUN = 126 };
 enum { OUTSIDE_COMMAND = 1, INSIDE_COMMAND };
 
 enum ending {
@@ -191,18 +191,14 @@ static void drop_outliers(struct diff_runs *runs, enum diff_side side)
     vector_each (run, &runs->kept)
         if (run->input->side == side)
             vector_push(&costs, diff_run_cost(run, run->total));
-    if (costs.count < RUNS_PER_OUTLIER)
+    if (costs.count < DIFF_MIN_RUNS_FOR_SPREAD)
         return;
-    double middle = sort_for_median(costs.items, costs.count);
-    vector_each (cost, &costs)
-        *cost = fabs(*cost - middle);
-    double deviation = sort_for_median(costs.items, costs.count) / sqrt(NORMAL_MEDIAN_SQUARE);
-    double bound = MAX(OUTLIER_DEVIATIONS * deviation, OUTLIER_MIN_DISTANCE * middle);
-    bound = MAX(bound, costs.items[costs.count - 1 - costs.count / RUNS_PER_OUTLIER]);
+    struct inliers inliers = inliers_of(costs.items, costs.count, OUTLIER_DEVIATIONS);
+    double radius = MAX(inliers.radius, OUTLIER_MIN_DISTANCE * inliers.median);
     size_t kept = 0;
     vector_each (run, &runs->kept)
-        if (run->input->side != side || !middle ||
-            fabs(diff_run_cost(run, run->total) - middle) <= bound)
+        if (run->input->side != side || !inliers.median ||
+            fabs(diff_run_cost(run, run->total) - inliers.median) <= radius)
             runs->kept.items[kept++] = *run;
     runs->outliers[side] = runs->kept.count - kept;
     runs->kept.count = kept;

@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { BISECTIONS = 24 };
+enum { BISECTIONS = 24, VALUES_PER_OUTLIER = 5 };
 
 static int compare_numbers(const void *left, const void *right)
 {
@@ -15,6 +15,17 @@ double sort_for_median(double *values, size_t count)
 {
     qsort(values, count, sizeof *values, compare_numbers);
     return (values[(count - 1) / 2] + values[count / 2]) / 2;
+}
+
+struct inliers inliers_of(const double *values, size_t count, double deviations)
+{
+    OWNED_MEMORY double *distances = memory_copy(values, count * sizeof *values);
+    double median = sort_for_median(distances, count);
+    for (size_t i = 0; i < count; i++)
+        distances[i] = fabs(distances[i] - median);
+    double radius = deviations * sort_for_median(distances, count) / sqrt(NORMAL_MEDIAN_SQUARE);
+    return (struct inliers){
+        .median = median, .radius = MAX(radius, distances[count - 1 - count / VALUES_PER_OUTLIER])};
 }
 
 static double normal_quantile(double risk)
