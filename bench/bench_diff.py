@@ -10,7 +10,7 @@ from harness import INPUTS, SONDE, WORKLOADS, Command, Figure, measure, output_o
 
 UNCHANGED_PAIRS = 20
 SLOWER_PAIRS = 10
-CI_GATE = ["--fail-above", "1.5", "--fail-total-above", "10"]  # as in docs/diff.md
+CI_GATE = ["--fail-above", "1.5", "--fail-total-above", "10"]  # the line in docs/diff.md
 STAGE_SECONDS = {"parse": 0.29, "hash": 0.25, "look_up": 0.2, "divide": 0.16, "smooth": 0.1}
 TRIAL_STEPS = 400_000
 

@@ -117,6 +117,17 @@ def test_a_slowdown_of_everything_beyond_drift_is_a_regression():
     assert judge("--fail-total-above", "10")["verdict"] == REGRESSED
 
 
+def test_a_small_speed_up_on_a_slower_machine_makes_no_other_function_grow():
+    def runs(counts):
+        return command_runs([mixed(scaled(counts, parse=1 + 0.07 * (-1) ** i,
+                                          emit=1 + 0.03 * (i % 3 - 1))) for i in range(12)])
+
+    three = {"parse": 330, "emit": 400, "route": 270}
+    report = compare(runs(three), runs(scaled(three, 1.06, parse=0.92)), "--fail-above", "1")
+    assert report["verdict"] == PASSED
+    assert report["common_factor"] == pytest.approx(1.06, abs=0.005)
+
+
 def test_an_outlying_run_neither_hides_nor_makes_a_regression():
     rng = random.Random(3)
     speeds = [1] * 9 + [3]
@@ -139,7 +150,7 @@ def test_a_run_that_is_outlying_in_two_functions_alone_hides_nothing():
 
 def test_a_regression_in_some_runs_is_not_taken_for_outliers():
     rng = random.Random(7)
-    runs = [mixed(scaled(FIVE, parse=3 if i % 5 < 2 else 1)) for i in range(20)]
+    runs = [mixed(scaled(FIVE, parse=3 if i % 5 in (0, 2) else 1)) for i in range(20)]
     assert grown(compare(repeated(rng, FIVE), command_runs(runs))) == {"parse"}
 
 

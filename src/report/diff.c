@@ -170,22 +170,18 @@ static void observe(const struct builder *builder, size_t run, const struct port
     }
 }
 
-/* @p members is that of struct references, or NULL while they are being looked for. */
-static void observe_selves(struct builder *builder, size_t run, const uint8_t *members)
+static void observe_selves(struct builder *builder, size_t run)
 {
     const struct cells *cells = &builder->cells[run];
     size_t functions = strings_count(&builder->functions);
     OWNED_MEMORY struct portion *selves = memory_new(functions, sizeof *selves);
-    struct portion whole = {0};
     for (size_t i = 0; i < cells->keys.count; i++) {
         struct cell_key key = cells->keys.items[i];
         string_id function = builder->nodes.items[key.node].function;
-        unsigned references = members ? members[function] : 0;
-        portion_add(&selves[function], key.block, cells->moments.items[i], references);
-        portion_add(&whole, key.block, cells->moments.items[i], references);
+        moments_add(&selves[function].series.blocks[key.block], cells->moments.items[i]);
     }
     observe(builder, run, selves, functions, builder->selves);
-    observe(builder, run, &whole, 1, builder->whole);
+    builder->whole[run] = observation_of(&cells->whole, &cells->whole);
 }
 
 static void observe_totals(struct builder *builder, size_t run, const uint8_t *members)
@@ -270,11 +266,9 @@ static void weigh(struct builder *builder)
     builder->whole = new_observations(builder, 1);
     builder->selves = new_observations(builder, functions);
     for (size_t run = 0; run < builder->run_count; run++)
-        observe_selves(builder, run, NULL);
+        observe_selves(builder, run);
     SCOPED(weigher) struct weigher weigher;
     weigher_init(&weigher, diff, builder->whole, builder->selves, functions);
-    for (size_t run = 0; run < builder->run_count; run++)
-        observe_selves(builder, run, weigher.references.members);
     if (diff->settings.by_total || diff->paths.count) {
         builder->totals = new_observations(builder, functions);
         builder->paths = new_observations(builder, diff->paths.count);

@@ -125,7 +125,8 @@ static struct mean mean_of(const struct noise_model *model, double value, size_t
     if (model->is_noise_floor)
         measured = MAX(measured, square(model->noise) * run.own);
     /* What consecutive runs have in common is slow, and more runs do not average it out. */
-    double slow = MAX(spread.lag_products / (runs - 1), 0);
+    double by_chance = seen / sqrt(runs) / 2;
+    double slow = MAX(spread.lag_products / (runs - 1) - by_chance, 0);
     double bias = run.own * (square(BIAS_NOISE_FACTOR * model->noise) / DIFF_SIDES +
                              square(model->scatter) / runs);
     return (struct mean){.value = value,

@@ -21,3 +21,9 @@ void references_init(struct references *references, const struct noise_model *mo
                      const struct observation *selves, size_t count,
                      struct reference_settings settings);
 void references_deinit(struct references *references);
+
+static inline bool references_have(const struct references *references, enum reference reference,
+                                   size_t function)
+{
+    return references->members[function] >> reference & 1;
+}

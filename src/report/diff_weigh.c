@@ -1,6 +1,10 @@
 #include "report/diff_weigh.h"
 
+#include "report/statistics.h"
+
 #include <math.h>
+
+enum { MAX_PRUNINGS = 8 };
 
 static double difference(const struct change_estimate *change)
 {
@@ -12,8 +16,75 @@ static double significant_growth(const struct change_estimate *change)
     return change->is_significant ? MAX(difference(change), 0) : 0;
 }
 
-void weigher_init(struct weigher *weigher, const struct diff *diff, const struct observation *whole,
-                  const struct observation *selves, size_t function_count)
+static void mark_references(const struct weigher *weigher, struct observation *whole,
+                            struct observation *selves, size_t function_count)
+{
+    size_t runs = noise_model_runs(&weigher->model);
+    for (size_t run = 0; run < runs; run++) {
+        for (enum reference reference = 0; reference < REFERENCES; reference++) {
+            whole[run].in_reference[reference] = 0;
+            for (size_t function = 0; function < function_count; function++) {
+                struct observation *self = &selves[function * runs + run];
+                bool is_member = references_have(&weigher->references, reference, function);
+                self->in_reference[reference] = is_member ? self->cost : 0;
+                whole[run].in_reference[reference] += self->in_reference[reference];
+            }
+        }
+    }
+}
+
+static double factor_of(const struct noise_model *model, const struct observation *part)
+{
+    return noise_mean_cost(model, part, DIFF_AFTER) / noise_mean_cost(model, part, DIFF_BEFORE);
+}
+
+/*
+ * A small change passes for agreement, and then makes the other members seem to have moved the
+ * opposite way. If any member changed, drop the one that is furthest from the median.
+ */
+static bool prune_reference(struct weigher *weigher, const struct observation *selves,
+                            size_t function_count)
+{
+    const struct noise_model *model = &weigher->model;
+    if (weigher->references.count < 3)
+        return false;
+    OWNED_VECTOR VECTOR(size_t) members = {0};
+    OWNED_VECTOR VECTOR(double) shifts = {0};
+    double risk_rate = weigher_risk_rate(weigher, selves, function_count);
+    double before = 0, after = 0;
+    bool has_changed = false;
+    for (size_t function = 0; function < function_count; function++) {
+        if (!references_have(&weigher->references, REFERENCE_BEST, function))
+            continue;
+        const struct observation *part = selves + function * noise_model_runs(model);
+        double risk = risk_rate * noise_mean_share(model, part);
+        has_changed |= estimate_growth(model, part, REFERENCE_BEST, risk).is_significant;
+        vector_push(&members, function);
+        vector_push(&shifts, log(factor_of(model, part)));
+        before += noise_mean_cost(model, part, DIFF_BEFORE);
+        after += noise_mean_cost(model, part, DIFF_AFTER);
+    }
+    if (!has_changed)
+        return false;
+    double median = sort_for_median(shifts.items, shifts.count), max_distance = -1;
+    size_t furthest = 0;
+    vector_each (function, &members) {
+        const struct observation *part = selves + *function * noise_model_runs(model);
+        double distance =
+            fabs(log(factor_of(model, part)) - median) * sqrt(noise_mean_share(model, part));
+        furthest = distance > max_distance ? *function : furthest;
+        max_distance = MAX(max_distance, distance);
+    }
+    const struct observation *part = selves + furthest * noise_model_runs(model);
+    weigher->references.members[furthest] = 0;
+    weigher->references.count--;
+    weigher->references.factor = (after - noise_mean_cost(model, part, DIFF_AFTER)) /
+                                 (before - noise_mean_cost(model, part, DIFF_BEFORE));
+    return true;
+}
+
+void weigher_init(struct weigher *weigher, const struct diff *diff, struct observation *whole,
+                  struct observation *selves, size_t function_count)
 {
     *weigher = (struct weigher){
         .model = {.scale = diff->scale,
@@ -31,6 +102,9 @@ void weigher_init(struct weigher *weigher, const struct diff *diff, const struct
         &weigher->references, &weigher->model, selves, function_count,
         (struct reference_settings){.is_level_known = diff->has_one_event && !diff->is_saturated,
                                     .max_drift = exp(margin / typical)});
+    mark_references(weigher, whole, selves, function_count);
+    for (int i = 0; i < MAX_PRUNINGS && prune_reference(weigher, selves, function_count); i++)
+        mark_references(weigher, whole, selves, function_count);
 }
 
 void weigher_deinit(struct weigher *weigher)

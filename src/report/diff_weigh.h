@@ -11,12 +11,13 @@ struct weigher {
     double risk;                  /* of any false verdict in a family of tests */
 };
 
-/** @p diff has its settings, scale and sides. The weigher borrows @p whole. */
-void weigher_init(struct weigher *weigher, const struct diff *diff, const struct observation *whole,
-                  const struct observation *selves, size_t function_count);
+/**
+ * @p diff has its settings, scale and sides. The weigher borrows @p whole, and sets `in_reference`
+ * there and in @p selves. Other observations need it from `references.members`.
+ */
+void weigher_init(struct weigher *weigher, const struct diff *diff, struct observation *whole,
+                  struct observation *selves, size_t function_count);
 void weigher_deinit(struct weigher *weigher);
-
-/* From here on, observations need their `in_reference`. */
 
 /** The risk for a share of 1, among @p count tests. */
 double weigher_risk_rate(const struct weigher *weigher, const struct observation *family,
