@@ -35,32 +35,59 @@ static const char *name_at(struct symbol_sources sources, uintptr_t offset)
                              : span_string(bytes_of(sources.debug), offset - own.size);
 }
 
+/* The symbols follow it, and then the starts of the buckets. */
+struct header {
+    uint64_t count;
+    struct symbol_buckets buckets;
+};
+
+static size_t size_of_starts(struct symbol_buckets buckets)
+{
+    return buckets.count ? ((size_t)buckets.count + 1) * sizeof(uint32_t) : 0;
+}
+
 void cached_symbols_put(struct symbol_sources sources, const struct symbols *symbols)
 {
     struct cache_key key = key_of(sources);
-    size_t count = symbols->sorted.count, size = count * sizeof(struct symbol);
+    struct header header = {.count = symbols->sorted.count, .buckets = symbols->buckets};
+    size_t table_size = symbols->sorted.count * sizeof(struct symbol);
+    size_t size = sizeof header + table_size + size_of_starts(header.buckets);
     if (!cache_accepts(&key, size))
         return;
-    OWNED_MEMORY struct symbol *stored = memory_copy(symbols->sorted.items, size);
-    for (size_t i = 0; i < count; i++)
+    SCOPED(buffer) struct buffer bytes = {0};
+    vector_reserve(&bytes, size);
+    buffer_put(&bytes, &header, sizeof header);
+    buffer_put(&bytes, symbols->sorted.items, table_size);
+    buffer_put(&bytes, symbols->bucket_starts, size_of_starts(header.buckets));
+    struct symbol *stored = (void *)(bytes.items + sizeof header);
+    for (size_t i = 0; i < header.count; i++)
         if (!replace_by_offset(sources, &stored[i].name))
             return;
-    cache_put(&key, (struct span){(const void *)stored, size});
+    cache_put(&key, buffer_span(&bytes));
 }
 
-static struct symbols table_of(const struct cached_symbols *cached)
+static bool read_table(struct span bytes, struct symbols *out)
 {
-    struct span bytes = cached->entry.bytes;
-    return (struct symbols){
-        .sorted = {.items = (void *)bytes.bytes, .count = bytes.size / sizeof(struct symbol)}};
+    struct header header;
+    _Static_assert(sizeof header <= CACHE_MIN_ENTRY_SIZE / 2, "every entry has room for it");
+    struct cursor cursor = cursor_over(bytes);
+    memcpy(&header, cursor_take(&cursor, sizeof header).bytes, sizeof header);
+    struct span symbols = cursor_take_array(&cursor, header.count, sizeof(struct symbol));
+    if (cursor.failed || header.buckets.shift >= 64 || header.buckets.count > header.count ||
+        cursor.left != size_of_starts(header.buckets))
+        return false;
+    *out = (struct symbols){.sorted = {.items = (void *)symbols.bytes, .count = header.count},
+                            .buckets = header.buckets,
+                            .bucket_starts = (void *)cursor.at};
+    return true;
 }
 
 bool cached_symbols_init(struct cached_symbols *cached, struct symbol_sources sources)
 {
     struct cache_key key = key_of(sources);
     *cached = (struct cached_symbols){.sources = sources};
-    if (cache_get(&key, &cached->entry))
-        cached->named = memory_new(table_of(cached).sorted.count, sizeof *cached->named);
+    if (cache_get(&key, &cached->entry) && read_table(cached->entry.bytes, &cached->table))
+        cached->named = memory_new(cached->table.sorted.count, sizeof *cached->named);
     return cached->named;
 }
 
@@ -69,15 +96,14 @@ bool cached_symbols_find(const struct cached_symbols *cached, uint64_t address,
 {
     if (!cached->named)
         return false;
-    struct symbols table = table_of(cached);
-    const struct symbol *stored = symbols_find(&table, address);
+    const struct symbol *stored = symbols_find(&cached->table, address);
     struct symbol symbol = stored ? *stored : (struct symbol){0};
     if (!cache_entry_is_intact(&cached->entry))
         return false;
     *out = NULL;
     if (!stored)
         return true;
-    _Atomic(struct symbol *) *slot = &cached->named[stored - table.sorted.items];
+    _Atomic(struct symbol *) *slot = &cached->named[stored - cached->table.sorted.items];
     struct symbol *named = atomic_load(slot);
     if (!named) {
         symbol.name = name_at(cached->sources, (uintptr_t)symbol.name);
@@ -91,7 +117,7 @@ bool cached_symbols_find(const struct cached_symbols *cached, uint64_t address,
 
 void cached_symbols_deinit(struct cached_symbols *cached)
 {
-    for (size_t i = 0, count = table_of(cached).sorted.count; i < count; i++) {
+    for (size_t i = 0; i < cached->table.sorted.count; i++) {
         struct symbol *named = atomic_load_explicit(&cached->named[i], memory_order_relaxed);
         if (named)
             free(named);

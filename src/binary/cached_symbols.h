@@ -17,6 +17,7 @@ struct symbol_sources {
 /** Zero is none. */
 struct cached_symbols {
     struct cache_entry entry;
+    struct symbols table; /* it borrows from the entry */
     struct symbol_sources sources;
     _Atomic(struct symbol *) *named; /* by index: the symbols that have been found so far */
 };

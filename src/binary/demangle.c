@@ -26,7 +26,8 @@ static bool spell(const char *name, struct spelling *spelling)
 {
     if (setjmp(spelling->too_long))
         return false;
-    if (rust_demangle_callback(name, 0, append, spelling))
+    bool may_be_rust = name[1] == 'R' || strstr(name, "17h"); /* The older end in a hash. */
+    if (may_be_rust && rust_demangle_callback(name, 0, append, spelling))
         return true;
     spelling->text.count = 0;
     return cplus_demangle_v3_callback(name, DMGL_PARAMS | DMGL_ANSI, append, spelling);

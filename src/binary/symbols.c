@@ -4,10 +4,12 @@
 
 /* How far to look back for a function that has labels or other functions inside it. */
 enum { MAX_NESTED = 16 };
+enum { MIN_BUCKETED_SYMBOLS = 1024, SYMBOLS_PER_BUCKET = 4 };
 
 void symbols_add(struct symbols *symbols, struct symbol symbol)
 {
     vector_push(&symbols->sorted, symbol);
+    symbols->buckets.count = 0;
 }
 
 static uint8_t rank_of(const GElf_Sym *symbol)
@@ -173,12 +175,33 @@ static void order_pair(struct symbol *first)
         first->size = MIN(first->size, second->address - first->address);
 }
 
+static void fill_buckets(struct symbols *symbols)
+{
+    const struct symbol *all = symbols->sorted.items;
+    size_t count = symbols->sorted.count;
+    struct symbol_buckets buckets = {.base = all[0].address};
+    uint64_t extent = all[count - 1].address - buckets.base;
+    while (extent >> buckets.shift >= count / SYMBOLS_PER_BUCKET)
+        buckets.shift++;
+    buckets.count = (extent >> buckets.shift) + 1;
+    uint32_t *starts = memory_new(buckets.count + 1, sizeof *starts);
+    for (size_t i = 0; i < count; i++)
+        starts[((all[i].address - buckets.base) >> buckets.shift) + 1]++;
+    for (size_t i = 0; i < buckets.count; i++)
+        starts[i + 1] += starts[i];
+    free(symbols->bucket_starts);
+    symbols->bucket_starts = starts;
+    symbols->buckets = buckets;
+}
+
 void symbols_finish(struct symbols *symbols)
 {
     struct symbol *all = symbols->sorted.items;
     sort_by_leading_key(all, symbols->sorted.count, sizeof *all);
     for (size_t i = 0; i + 1 < symbols->sorted.count; i++)
         order_pair(&all[i]);
+    if (symbols->sorted.count >= MIN_BUCKETED_SYMBOLS)
+        fill_buckets(symbols);
 }
 
 bool symbols_append(struct symbols *symbols, struct symbol symbol)
@@ -193,11 +216,20 @@ bool symbols_append(struct symbols *symbols, struct symbol symbol)
     return true;
 }
 
-/* As vector_rank(). These tables are large and cold, so both next steps are fetched ahead. */
+/* As vector_rank(). Both next steps are fetched ahead. */
 static size_t count_up_to(const struct symbols *symbols, uint64_t address)
 {
     const struct symbol *all = symbols->sorted.items;
     size_t low = 0, count = symbols->sorted.count;
+    uint64_t bucket = (address - symbols->buckets.base) >> symbols->buckets.shift;
+    if (address >= symbols->buckets.base && bucket < symbols->buckets.count) {
+        /* A table that is mapped from a file can change at any time. */
+        const volatile uint32_t *starts = &symbols->bucket_starts[bucket];
+        size_t start = starts[0], end = starts[1];
+        end = MIN(end, count);
+        low = MIN(start, end);
+        count = end - low;
+    }
     for (size_t half; (half = count / 2); count -= half) {
         __builtin_prefetch(&all[low + half / 2]);
         __builtin_prefetch(&all[low + half + half / 2]);
@@ -224,4 +256,6 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t addres
 void symbols_deinit(struct symbols *symbols)
 {
     vector_free(&symbols->sorted);
+    free(symbols->bucket_starts);
+    *symbols = (struct symbols){0};
 }

@@ -17,6 +17,12 @@ struct symbol {
 /** Zero is an empty table. Add, finish, then find. */
 struct symbols {
     VECTOR(struct symbol) sorted;
+    /* A large table is cold, and a search of all of it would wait for memory at every step. */
+    struct symbol_buckets {
+        uint64_t base;         /* bucket N starts at the address base + (N << shift) */
+        uint32_t shift, count; /* the latter is 0 where there are none */
+    } buckets;
+    uint32_t *bucket_starts; /* how many symbols lie before each bucket, and then how many in all */
 };
 
 void symbols_add(struct symbols *symbols, struct symbol symbol);

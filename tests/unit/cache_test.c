@@ -138,6 +138,25 @@ TEST(threads_find_the_same_symbols_even_if_the_mapped_entry_is_cut)
     }
 }
 
+TEST(buckets_change_no_answer)
+{
+    uint64_t seed = 1;
+    for (unsigned bits = 4; bits <= 64; bits += 12) {
+        SCOPED(symbols) struct symbols symbols = {0};
+        for (int i = 0; i < FUNCTIONS; i++)
+            symbols_add(&symbols,
+                        (struct symbol){.address = 99 + (next_random(&seed) >> (64 - bits)),
+                                        .name = "",
+                                        .size = next_random(&seed) % 200});
+        symbols_finish(&symbols);
+        assert_true(symbols.buckets.count > 0);
+        struct symbols plain = {.sorted = symbols.sorted};
+        vector_each (symbol, &symbols.sorted)
+            for (uint64_t at = symbol->address - 2; at != symbol->address + 202; at++)
+                assert_ptr_equal(symbols_find(&symbols, at), symbols_find(&plain, at));
+    }
+}
+
 static size_t count_inlined_calls(struct debug_info *info, const struct symbols *symbols)
 {
     OWNED_VECTOR source_frame_list frames = {0};
@@ -169,6 +188,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(damage_to_any_byte_is_seen),
         cmocka_unit_test(threads_find_the_same_symbols_even_if_the_mapped_entry_is_cut),
+        cmocka_unit_test(buckets_change_no_answer),
         cmocka_unit_test(sections_that_are_cut_while_mapped_give_no_frames),
     };
     return cmocka_run_group_tests(tests, build_program, remove_directory);
