@@ -3,8 +3,6 @@
 
 #include "report/tree.h"
 
-enum { BATCH_BYTES = 128 * 1024 };
-
 struct folded {
     struct exporter exporter;
     const struct export_context *context;
@@ -14,7 +12,7 @@ struct folded {
 /* Lines are built in place: a node's line begins with that of its parent. */
 static void write_tree(struct folded *folded, const struct tree *tree, bool by_period, FILE *out)
 {
-    SCOPED(buffer) struct buffer line = {0}, batch = {0};
+    SCOPED(buffer) struct buffer line = {0};
     OWNED_VECTOR VECTOR(size_t) lengths = {0};
     size_t depth = 0;
     for (uint32_t node = 0; (node = tree_next(tree, node, false, &depth));) {
@@ -25,18 +23,12 @@ static void write_tree(struct folded *folded, const struct tree *tree, bool by_p
             *at = ':';
         struct weight self = tree->nodes.items[node].self;
         if (self.samples) {
-            buffer_put(&batch, line.items, line.count);
-            buffer_put_format(&batch, " %llu\n",
-                              (unsigned long long)(by_period ? self.period : self.samples));
-        }
-        if (batch.count >= BATCH_BYTES) {
-            fwrite(batch.items, 1, batch.count, out);
-            batch.count = 0;
+            fwrite(line.items, 1, line.count, out);
+            fprintf(out, " %llu\n", (unsigned long long)(by_period ? self.period : self.samples));
         }
         buffer_put_text(&line, ";");
         *vector_at(&lengths, depth) = line.count;
     }
-    fwrite(buffer_text(&batch), 1, batch.count, out);
 }
 
 static bool has_named_owner(const struct tally *tally)
