@@ -9,6 +9,7 @@ from pathlib import Path
 import clickhouse
 import pytest
 from recording import record
+from namesakes import build_helpers, totals
 from support import SONDE, compile_program, run, sonde, sonde_json
 
 HOSTILE = "x' OR 1=1 --\\\t\"é&since=0"
@@ -181,3 +182,13 @@ def test_credentials_in_a_url_are_refused_unseen(server, recordings, ending):
 def test_mistakes_get_one_line(arguments, status, cause):
     lines = sonde(*arguments, status=status).stderr.splitlines()
     assert len(lines) == 1 and cause in lines[0] and "hidden" not in lines[0]
+
+
+def test_namesakes_stay_apart_across_builds(server):
+    for output, is_padded in ("old", False), ("new", True):
+        build_helpers(is_padded=is_padded)
+        record("./app", "0.1", "0.05", output=output)
+    url = server.url("namesakes")
+    sonde("push", "--to", url, "old", "new")
+    assert list(totals("helper", url)) == ["a.c", "b.c"]
+    assert totals("helper", url) == totals("helper", "old", "new")

@@ -2,54 +2,19 @@
 
 import json
 import os
-import re
 from collections import Counter
 from pathlib import Path
 
 import export_readers
 import pytest
+from namesakes import HELPER, INLINED, MAIN, build, build_helpers, totals
 from support import PROGRAMS, compile_program, read_samples, run, sonde, sonde_json
 
-HELPER = '''#include "spin.h"
-{padding}
-static {kind} void helper(double seconds) {{ spin_here(seconds); }}
-void {caller}(double seconds) {{ helper(seconds); STAY(); }}
-'''
-MAIN = '''#include <stdlib.h>
-void a(double), b(double);
-int main(int count, char **words) { a(atof(words[1])); b(atof(words[2])); return !count; }
-'''
-INLINED = "inline __attribute__((always_inline))"
-PADDING = "\n" * 9 + "int {}_padding(int n) {{ return n * n * n / 7; }}"
 LONG, SHORT = 0.3, 0.05
-
-
-def build(sources, *flags, compiler="gcc"):
-    for path, text in sources.items():
-        Path(path).parent.mkdir(exist_ok=True)
-        Path(path).write_text(text)
-    units = [os.path.abspath(path) for path in sources if not path.endswith(".h")]
-    return compile_program("app", *units, f"-I{PROGRAMS}", "-fno-ipa-icf" * (compiler == "gcc")
-                           or "-w", *flags, compiler=compiler)
-
-
-def build_helpers(*flags, files=("a.c", "b.c"), kind="KEPT", is_padded=False, order=1, **options):
-    sources = {file: HELPER.format(caller=caller, kind=kind,
-                                   padding=PADDING.format(caller) * is_padded)
-               for file, caller in list(zip(files, "ab"))[::order]}
-    return build({**sources, "main.c": MAIN}, *flags, **options)
 
 
 def record(*arguments, output="sonde.data"):
     sonde("record", "-e", "cpu-clock:u", "-o", output, "--", "./app", *arguments)
-
-
-def totals(symbol, *options):
-    rows = [row for row in sonde_json("report", *options)["rows"]
-            if re.fullmatch(symbol, row["symbol"] or "")]
-    found = {row.get("qualifier"): row["total"] for row in rows}
-    assert len(found) == len(rows)
-    return found
 
 
 def by_caller():
@@ -201,13 +166,33 @@ def test_openmp_regions(flag):
     assert changes(".omp_outlined.") == {"a.c #1": -1, "a.c #2": 1, "b.c #1": 0, "b.c #2": 0}
 
 
+def test_diff_does_not_guess_which_region_was_added():
+    main = "void a(double, double); int main(void) { a(0.3, 0.05); return 0; }"
+    added = "\n#pragma omp parallel num_threads(1)\nspin_here(0.05);\n"
+    for output, between in ("before", ""), ("after", added):
+        build({"a.c": OPENMP % ("a", between), "main.c": main}, "-fopenmp", compiler="clang")
+        record(output=output)
+    if not totals(r"\.omp_outlined\.", "after"):
+        pytest.skip("this clang names regions after their functions")
+    assert changes(".omp_outlined.") == {None: 0}
+
+
+def test_reach_report_lists_both():
+    build_helpers("-g")
+    record(SHORT, SHORT)
+    modules = sonde_json("reach", "report", "sonde.data", "--functions")["modules"]
+    assert sorted(Path(function["file"]).name for module in modules
+                  for function in module["reached"] if function["symbol"] == "helper") == [
+        "a.c", "b.c"]
+
+
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.parametrize("flag, kind", [("-g0", "KEPT"), ("-g", "KEPT"), ("-g", INLINED)])
 def test_anonymous_namespaces(compiler, flag, kind):
     unit = HELPER.replace("static {kind} void helper(double seconds) {{ spin_here(seconds); }}",
                           "namespace {{ {kind} void helper(double s) {{ spin_here(s); }} }}")
     build({**{f"{name}.cc": unit.format(caller=name, kind=kind, padding="") for name in "ab"},
-           "main.cc": MAIN}, flag, *["-fno-ipa-icf"] * (compiler == "g++"), compiler=compiler)
+           "main.cc": MAIN}, flag, compiler=compiler)
     record(LONG, SHORT)
     assert list(totals(".*helper.*")) == ["a.cc", "b.cc"]
 

@@ -12,6 +12,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
+from namesakes import build_helpers
 from recording import record
 from support import compile_program, sonde, sonde_json
 
@@ -180,3 +181,11 @@ def test_a_push_that_differs_is_sent_or_refused_and_never_counts_twice(server, s
     for name, headers, samples in server.accepted:
         totals[name, headers["X-Scope-OrgID"]] += samples
     assert list(totals.values()) == [count] * 4
+
+
+def test_a_namesake_has_its_file_though_the_other_was_not_sampled(server):
+    build_helpers()
+    record("./app", "0.1", "0")
+    sonde("push", "--to", server.url, "sonde.data")
+    texts = {text for body in server.bodies for text in fields(gzip.decompress(body))[6]}
+    assert {b"helper (a.c)", b"main"} <= texts

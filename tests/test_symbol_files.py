@@ -111,7 +111,8 @@ def test_debug_file_names_a_recording_without_its_binary():
     place("symbols.debug", f"symfs/usr/lib/debug/{by_id(program)}.debug")
     sonde("record", "--", program)
     program.unlink()
-    assert CHAIN in read_chains("sonde.data", "--symfs", "symfs")
+    # The innermost is one instruction, on which some CPUs never stop.
+    assert CHAIN[1:] in [chain[-2:] for chain in read_chains("sonde.data", "--symfs", "symfs")]
 
 
 def test_file_without_proof_is_not_used():

@@ -154,10 +154,14 @@ static size_t *match_positions(const struct group *group, const position_list *f
         OWNED_VECTOR position_list own = take_build(group, &end, kind);
         const position_list *list = own.count == fullest->count ? &own : fullest;
         for (size_t i = first; i < end; i++) {
-            const struct position *found = find(list, position_of(group, &group->items[i], kind));
+            struct position position = position_of(group, &group->items[i], kind);
+            const struct position *found = find(list, position), *same = find(fullest, position);
             if (!found)
                 return NULL;
             places[i] = found - list->items;
+            /* As many were sampled in both builds, but not the same ones. */
+            if (same && same != &fullest->items[places[i]])
+                return NULL;
         }
     }
     return MOVE(places);
@@ -198,8 +202,21 @@ static void add_position(const struct group *group, struct diff_function *functi
     add_place(group, function, path_tail(own.path, depth), place);
 }
 
+/* Once a sibling is added or removed, an ordinal may mean another function. */
+static bool has_stale_ordinals(const struct group *group)
+{
+    SCOPED(map) struct map siblings = {0};
+    vector_each (function, group)
+        if (!function->origin.is_from_dwarf && function->origin.siblings &&
+            has_other_value(&siblings, function->file, function->origin.siblings))
+            return true;
+    return false;
+}
+
 static void split_by_position(const struct group *group)
 {
+    if (has_stale_ordinals(group))
+        return;
     enum position_kind kind = best_kind(group);
     if (kind == BY_ORDINAL) {
         vector_each (function, group) {

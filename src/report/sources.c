@@ -48,8 +48,12 @@ static bool is_in_word(uint8_t byte)
 static bool starts_token(struct span line, uint32_t column)
 {
     const uint8_t *text = line.bytes;
-    return column <= line.size && !isspace(text[column - 1]) &&
-           !(column > 1 && is_in_word(text[column - 1]) && is_in_word(text[column - 2]));
+    if (column > line.size || isspace(text[column - 1]))
+        return false;
+    /* Clang ends a defaulted function at the last letter of that word. */
+    size_t length = strlen("default");
+    return column == 1 || !is_in_word(text[column - 1]) || !is_in_word(text[column - 2]) ||
+           (column >= length && memcmp(text + column - length, "default", length) == 0);
 }
 
 /* Elsewhere they may be those of generated code, or of a statement's end. */

@@ -44,7 +44,7 @@ static void add_rows(struct profile *profile, uint64_t *seed)
                    (struct event){ANY, ANY, ANY, ANY, ANY, ANY_STRING, ANY, ANY, ANY});
     row_set_intern(&profile->modules,
                    (struct module){ANY, ANY, ANY_STRING, ANY_STRING, ANY, ANY, ANY, ANY});
-    struct function function = {ANY, ANY_ID(modules), ANY_STRING};
+    struct function function = {ANY, ANY_ID(modules), ANY_STRING, ANY_STRING, ANY, ANY, ANY};
     row_set_intern(&profile->functions, function);
     struct frame frame = {ANY, ANY_ID(functions), below(seed, 2)};
     row_set_intern(&profile->frames, frame);
