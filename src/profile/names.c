@@ -19,6 +19,7 @@ struct names {
     struct routines routines;
     VECTOR(const struct locations *) by_frame;
     VECTOR(string_id) readable_by_symbol;
+    VECTOR(uint8_t) linkage_by_symbol;
     VECTOR(struct label) labels;
     frame_id shown_frames;      /* those below have had their chance to clash */
     struct buffer shown_stacks; /* empty for all */
@@ -50,6 +51,7 @@ void names_destroy(struct names *names)
     routines_deinit(&names->routines);
     vector_free(&names->by_frame);
     vector_free(&names->readable_by_symbol);
+    vector_free(&names->linkage_by_symbol);
     vector_free(&names->labels);
     buffer_deinit(&names->shown_stacks);
     module_files_deinit(&names->files);
@@ -224,12 +226,25 @@ static struct origin origin_by_symbols(struct names *names, const struct place *
     return origin;
 }
 
+enum linkage { NOT_MANGLED = 1, MANGLED_EXTERNAL, MANGLED_INTERNAL };
+
+static enum linkage linkage_of(struct names *names, string_id symbol)
+{
+    uint8_t *known = vector_at(&names->linkage_by_symbol, symbol);
+    const char *text = profile_text(names->profile, symbol);
+    if (!*known)
+        *known = !symbol_is_mangled(text)       ? NOT_MANGLED
+                 : symbol_may_be_internal(text) ? MANGLED_INTERNAL
+                                                : MANGLED_EXTERNAL;
+    return *known;
+}
+
 /* A function's inlined and outlined copies agree in this, whichever unit they are in. */
-static void add_declaration(struct origin *origin, const char *symbol, struct debug_info *dwarf,
+static void add_declaration(struct origin *origin, enum linkage linkage, struct debug_info *dwarf,
                             const struct source_function *source)
 {
-    bool is_mangled = symbol_is_mangled(symbol);
-    bool is_internal = is_mangled ? symbol_may_be_internal(symbol) : source->is_internal;
+    bool is_mangled = linkage != NOT_MANGLED;
+    bool is_internal = is_mangled ? linkage == MANGLED_INTERNAL : source->is_internal;
     if (is_internal && !source->unit)
         return;
     origin->is_from_dwarf = true;
@@ -255,7 +270,7 @@ static struct location locate_frame(struct names *names, const struct place *pla
         symbol = intern_lasting(names, frame->function->name);
     const char *text = profile_text(names->profile, symbol);
     if (symbol && frame->function)
-        add_declaration(&origin, text, dwarf, frame->function);
+        add_declaration(&origin, linkage_of(names, symbol), dwarf, frame->function);
     size_t length = place->path && !is_inlined ? symbol_length_without_cold(text) : 0;
     if (length && text[length]) {
         location.part = readable_name(names, symbol);

@@ -20,10 +20,10 @@ struct overlap_recording {
     uint64_t cpus[CPU_BITS / 64];
 };
 
-static void range_add(struct time_range *range, uint64_t time_ns)
+static void range_join(struct time_range *range, struct time_range more)
 {
-    range->first_ns = MIN(range->first_ns, time_ns);
-    range->last_ns = MAX(range->last_ns, time_ns);
+    range->first_ns = MIN(range->first_ns, more.first_ns);
+    range->last_ns = MAX(range->last_ns, more.last_ns);
 }
 
 static bool range_holds(struct time_range range, uint64_t time_ns)
@@ -37,6 +37,35 @@ void overlap_begin_input(struct overlap *overlap)
     overlap->known_properties = 0;
 }
 
+static uint32_t range_of(struct overlap *overlap, struct overlap_key key)
+{
+    uint32_t id = row_set_intern(&overlap->keys, key);
+    if (id == overlap->ranges.count)
+        vector_push(&overlap->ranges, NO_TIMES);
+    return id;
+}
+
+static struct overlap_key of_all_threads(struct overlap_key key)
+{
+    key.pid = key.tid = -1;
+    return key;
+}
+
+/* This waits until another recording follows, as most inputs are read alone. */
+static void sum_up_last(struct overlap *overlap)
+{
+    uint32_t last = overlap->recordings.count - 1;
+    for (size_t id = overlap->first_key, end = overlap->keys.count; id < end; id++) {
+        struct time_range own = overlap->ranges.items[id];
+        if (overlap->keys.items[id].recording != last)
+            continue;
+        uint32_t all = range_of(overlap, of_all_threads(overlap->keys.items[id]));
+        range_join(&overlap->ranges.items[all], own);
+        range_join(&overlap->recordings.items[last]->times, own);
+    }
+    overlap->first_key = overlap->keys.count;
+}
+
 static void read_properties(struct overlap *overlap)
 {
     const struct profile *profile = overlap->profile;
@@ -45,6 +74,7 @@ static void read_properties(struct overlap *overlap)
     struct overlap_recording *recording =
         overlap->is_in_input ? overlap->recordings.items[overlap->recordings.count - 1] : NULL;
     if (!recording || (recording->start_ns && recording->start_ns != start_ns)) {
+        sum_up_last(overlap);
         recording = NEW(struct overlap_recording);
         vector_push(&overlap->recordings, recording);
         recording->boot = overlap->recordings.count;
@@ -58,7 +88,7 @@ static void read_properties(struct overlap *overlap)
     overlap->rivals_hold = NO_TIMES;
 }
 
-static struct overlap_recording *current(struct overlap *overlap)
+static inline struct overlap_recording *current(struct overlap *overlap)
 {
     if (UNLIKELY(overlap->known_properties != overlap->profile->properties.count))
         read_properties(overlap);
@@ -123,18 +153,14 @@ static void find_rivals(struct overlap *overlap, uint64_t time_ns)
         (struct time_range){.first_ns = time_ns - before_ns, .last_ns = time_ns + after_ns};
 }
 
-static uint32_t range_of(struct overlap *overlap, uint32_t recording, const struct sample *sample,
-                         bool is_of_all_threads)
+static struct overlap_key key_of(const struct overlap *overlap, uint32_t recording,
+                                 const struct sample *sample)
 {
     const struct thread *thread = &overlap->profile->threads.items[sample->thread];
-    struct overlap_key key = {.recording = recording,
-                              .event = overlap->profile->events.items[sample->event].name,
-                              .pid = is_of_all_threads ? -1 : thread->pid,
-                              .tid = is_of_all_threads ? -1 : thread->tid};
-    uint32_t id = row_set_intern(&overlap->keys, key);
-    if (id == overlap->ranges.count)
-        vector_push(&overlap->ranges, NO_TIMES);
-    return id;
+    return (struct overlap_key){.recording = recording,
+                                .event = overlap->profile->events.items[sample->event].name,
+                                .pid = thread->pid,
+                                .tid = thread->tid};
 }
 
 static bool has_cpu(const struct overlap_recording *recording, int32_t cpu)
@@ -149,8 +175,8 @@ static bool is_covered(struct overlap *overlap, struct overlap_rival rival,
     const struct overlap_recording *other = overlap->recordings.items[rival.recording];
     if (sample->cpu >= 0 && !has_cpu(other, sample->cpu) && !has_cpu(other, -1))
         return false;
-    uint32_t own_id = range_of(overlap, rival.recording, sample, false);
-    uint32_t all_id = range_of(overlap, rival.recording, sample, true);
+    struct overlap_key key = key_of(overlap, rival.recording, sample);
+    uint32_t own_id = range_of(overlap, key), all_id = range_of(overlap, of_all_threads(key));
     struct time_range own = overlap->ranges.items[own_id], all = overlap->ranges.items[all_id];
     uint64_t time_ns = sample->time_ns + rival.shift_ns;
     if (range_holds(own, time_ns))
@@ -160,19 +186,29 @@ static bool is_covered(struct overlap *overlap, struct overlap_rival rival,
            time_ns > all.first_ns + EDGE_NS && time_ns + EDGE_NS < all.last_ns;
 }
 
+__attribute__((noinline)) static bool is_covered_by_any(struct overlap *overlap,
+                                                        const struct sample *sample)
+{
+    if (!range_holds(overlap->rivals_hold, sample->time_ns))
+        find_rivals(overlap, sample->time_ns);
+    vector_each (rival, &overlap->rivals)
+        if (is_covered(overlap, *rival, sample))
+            return true;
+    return false;
+}
+
 static void remember(struct overlap *overlap, struct overlap_recording *recording,
                      const struct sample *sample)
 {
     struct overlap_track *track = vector_at(&overlap->by_thread, sample->thread);
     uint32_t count = overlap->recordings.count;
     if (track->recording != count || track->event != sample->event)
-        *track = (struct overlap_track){.recording = count,
-                                        .event = sample->event,
-                                        .own = range_of(overlap, count - 1, sample, false),
-                                        .all = range_of(overlap, count - 1, sample, true)};
-    range_add(&overlap->ranges.items[track->own], sample->time_ns);
-    range_add(&overlap->ranges.items[track->all], sample->time_ns);
-    range_add(&recording->times, sample->time_ns);
+        *track =
+            (struct overlap_track){.recording = count,
+                                   .event = sample->event,
+                                   .range = range_of(overlap, key_of(overlap, count - 1, sample))};
+    range_join(&overlap->ranges.items[track->range],
+               (struct time_range){.first_ns = sample->time_ns, .last_ns = sample->time_ns});
     uint32_t bit = (uint32_t)sample->cpu % CPU_BITS;
     recording->cpus[bit / 64] |= UINT64_C(1) << bit % 64;
 }
@@ -183,13 +219,8 @@ bool overlap_repeats_sample(struct overlap *overlap, const struct sample *sample
         overlap->profile->threads.items[sample->thread].tid < 0)
         return false;
     struct overlap_recording *recording = current(overlap);
-    if (!range_holds(overlap->rivals_hold, sample->time_ns))
-        find_rivals(overlap, sample->time_ns);
     remember(overlap, recording, sample);
-    vector_each (rival, &overlap->rivals)
-        if (is_covered(overlap, *rival, sample))
-            return true;
-    return false;
+    return overlap->recordings.count > 1 && is_covered_by_any(overlap, sample);
 }
 
 /* Only a copy has a loss at the same nanosecond. */

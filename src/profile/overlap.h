@@ -22,18 +22,18 @@ struct time_range {
     uint64_t first_ns, last_ns;
 };
 
-/** The ranges to which a thread's last sample was added. */
+/** The range to which a thread's last sample was added. */
 struct overlap_track {
     uint32_t recording; /* plus one */
     event_id event;
-    uint32_t own, all;
+    uint32_t range;
 };
 
 /** Set `profile`, and leave the rest zero. */
 struct overlap {
     const struct profile *profile;
     VECTOR(struct overlap_recording *) recordings; /* the last is being read */
-    size_t known_properties;
+    size_t known_properties, first_key;            /* the latter of the last recording */
     bool is_in_input;
 
     ROW_SET(struct overlap_key) keys;
