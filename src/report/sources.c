@@ -150,7 +150,7 @@ static void find(const struct sources *sources, const char *path,
 void sources_add(struct sources *sources, const char *path, struct debug_info *dwarf,
                  uint64_t address)
 {
-    if (!*path || strings_intern(&sources->paths, path) <= sources->files.count)
+    if (!dwarf || !*path || strings_intern(&sources->paths, path) <= sources->files.count)
         return;
     struct source_evidence evidence = debug_info_evidence(dwarf, address, path);
     find(sources, path, &evidence, vector_at(&sources->files, sources->files.count));
