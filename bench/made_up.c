@@ -72,7 +72,7 @@ static struct sample read_sample(struct profile *profile, char *rest)
         sample.stop++;
     while (rest) {
         struct stack stack = {sample.stack, read_frame(profile, strsep(&rest, "\t"))};
-        sample.stack = row_set_intern(&profile->stacks, stack);
+        sample.stack = profile_intern_stack(profile, stack);
     }
     return sample;
 }

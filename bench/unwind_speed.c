@@ -1,8 +1,8 @@
 /*
  * unwind_speed PERF_DATA LIBRARY
- * Prints, in nanoseconds: a warm frame over the samples of a perf.data with stack copies; a frame
- * of a plain frame-pointer walk over stacks of the same depths and sizes; and the decoding of one
- * rule of LIBRARY, by Sonde and by libdw.
+ * Prints, in nanoseconds: a frame of known rules over the samples of a perf.data, with the stacks
+ * freshly copied and where they lie; a frame of a frame-pointer walk over fresh stacks of the same
+ * depths and sizes; and the decoding of one rule of LIBRARY, by Sonde and by libdw.
  */
 #include "base/clock.h"
 #include "binary/store.h"
@@ -21,7 +21,6 @@ struct timing {
 struct stack_case {
     struct unwind_input input;
     size_t depth;
-    const uint64_t *frame_records;
 };
 
 static VECTOR(struct stack_case) cases;
@@ -69,43 +68,47 @@ static void load(struct span file, enum record_kind kind, struct binary_store *s
     }
 }
 
-/* As in a recorder: a batch at a time, where the stacks lie, which is too many for the caches. */
-static void unwind_batch(const struct stack_case *batch, size_t count)
-{
-    struct unwind_input inputs[UNWIND_MAX_TOGETHER];
-    struct unwound *outs[UNWIND_MAX_TOGETHER];
-    for (size_t i = 0; i < count; i++) {
-        inputs[i] = batch[i].input;
-        outs[i] = &unwound[i];
-    }
-    unwind_together(&sites, inputs, outs, count);
-}
+static uint64_t copies[UNWIND_MAX_TOGETHER][2 * 65536 / 8 + 72];
 
-static const uint64_t *make_frame_records(size_t size, size_t depth)
-{
-    size_t stride = MAX(size / 8 / depth, 2);
-    uint64_t *stack = memory_new(stride * depth, sizeof *stack);
-    for (size_t i = 0; i + 1 < depth; i++)
-        stack[i * stride] = (uintptr_t)&stack[(i + 1) * stride];
-    return stack;
-}
-
-static struct timing walk_all(bool by_frame_pointers)
+/* A batch at a time, as in the pipeline. Stacks that are not copied are too many for the caches. */
+static struct timing unwind_all(bool in_place)
 {
     struct timing timing = {0};
-    vector_each (at, &cases) {
-        timing.count += at->depth;
-        if (by_frame_pointers && !at->frame_records)
-            at->frame_records = make_frame_records(at->input.stack.bytes.size, at->depth);
+    for (size_t first = 0; first < cases.count; first += UNWIND_MAX_TOGETHER) {
+        size_t count = MIN(cases.count - first, UNWIND_MAX_TOGETHER);
+        struct unwind_input inputs[UNWIND_MAX_TOGETHER];
+        struct unwound *outs[UNWIND_MAX_TOGETHER];
+        for (size_t i = 0; i < count; i++) {
+            inputs[i] = cases.items[first + i].input;
+            outs[i] = &unwound[i];
+            struct span *stack = &inputs[i].stack.bytes;
+            if (!in_place)
+                stack->bytes = memcpy(copies[i], stack->bytes, stack->size);
+            timing.count += cases.items[first + i].depth;
+        }
+        uint64_t start = monotonic_ns();
+        unwind_together(&sites, inputs, outs, count);
+        timing.ns += monotonic_ns() - start;
     }
-    uint64_t start = monotonic_ns();
-    for (size_t i = 0; !by_frame_pointers && i < cases.count; i += UNWIND_MAX_TOGETHER)
-        unwind_batch(cases.items + i, MIN(cases.count - i, UNWIND_MAX_TOGETHER));
-    for (size_t i = 0; by_frame_pointers && i < cases.count; i++)
-        for (const uint64_t *record = cases.items[i].frame_records; record;
-             record = (const uint64_t *)(uintptr_t)record[0])
+    return timing;
+}
+
+static struct timing walk_frame_pointers(bool unused __attribute__((unused)))
+{
+    struct timing timing = {0};
+    uint64_t *copy = copies[0];
+    vector_each (at, &cases) {
+        struct span stack = at->input.stack.bytes;
+        memcpy(copy, stack.bytes, stack.size);
+        size_t stride = MAX(stack.size / 8 / at->depth, 2);
+        for (size_t i = 0; i < at->depth; i++)
+            copy[i * stride] = i + 1 < at->depth ? (uintptr_t)&copy[(i + 1) * stride] : 0;
+        uint64_t start = monotonic_ns();
+        for (const uint64_t *record = copy; record; record = (const uint64_t *)(uintptr_t)record[0])
             sink = record[1];
-    timing.ns = monotonic_ns() - start;
+        timing.ns += monotonic_ns() - start;
+        timing.count += at->depth;
+    }
     return timing;
 }
 
@@ -130,11 +133,11 @@ static struct timing decode_all(bool by_libdw)
     return timing;
 }
 
-static double best_ns_each(struct timing (*work)(bool), bool is_peer)
+static double best_ns_each(struct timing (*work)(bool), bool variant)
 {
     double best = 1e9;
     for (int round = 0; round < ROUNDS; round++) {
-        struct timing timing = work(is_peer);
+        struct timing timing = work(variant);
         best = MIN(best, (double)timing.ns / timing.count);
     }
     return best;
@@ -149,7 +152,8 @@ int main(int argc, char **argv)
     struct binary_store *store = binary_store_create(&(struct binary_store_settings){0});
     load(file.span, RECORD_MAP, store);
     load(file.span, RECORD_SAMPLE, store);
-    printf("%f %f %f %f\n", best_ns_each(walk_all, false), best_ns_each(walk_all, true),
-           best_ns_each(decode_all, false), best_ns_each(decode_all, true));
+    printf("%f %f %f %f %f\n", best_ns_each(unwind_all, false), best_ns_each(unwind_all, true),
+           best_ns_each(walk_frame_pointers, false), best_ns_each(decode_all, false),
+           best_ns_each(decode_all, true));
     return 0;
 }

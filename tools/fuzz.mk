@@ -14,6 +14,7 @@ fuzz:
 THREAD_TESTS = \
 	test_record.py::test_threads_have_their_own_names_and_roots \
 	test_record.py::test_kept_and_lost_samples_add_up \
+	test_jobs.py \
 	test_stopping.py::test_a_signal_finishes_the_file_and_leaves_nothing_running \
 	test_stopping.py::test_a_closed_pipe_ends_the_recording \
 	test_targets.py::test_recording_lasts_until_the_last_target_ends \

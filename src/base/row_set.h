@@ -33,15 +33,6 @@ struct row_index {
         *slot_ - 1;                                                                                \
     })
 
-/** Fetch the place of a row that is about to be interned. */
-#define row_set_expect(set, ...)                                                                   \
-    do {                                                                                           \
-        __typeof__(*(set)->items) row_ = (__VA_ARGS__);                                            \
-        if ((set)->index.slots)                                                                    \
-            __builtin_prefetch((set)->index.slots +                                                \
-                               (row_hash(&row_, sizeof row_) & ((set)->index.capacity - 1)));      \
-    } while (0)
-
 #define row_set_free(set)                                                                          \
     do {                                                                                           \
         free((set)->index.slots);                                                                  \

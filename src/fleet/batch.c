@@ -52,7 +52,7 @@ static stack_id function_stack(struct builder *builder, stack_id id)
     while (builder->pending.count) {
         id = builder->pending.items[--builder->pending.count];
         struct stack stack = {result, function_frame(profile, profile->stacks.items[id].frame)};
-        result = builder->function_stacks.items[id] = row_set_intern(&profile->stacks, stack);
+        result = builder->function_stacks.items[id] = profile_intern_stack(profile, stack);
     }
     return result;
 }

@@ -133,7 +133,7 @@ static void read_stack(struct fleet_reader *reader, struct cursor *rows)
     for (size_t end = frames.size; end; end -= 8) {
         struct cursor frame = cursor_over(span_from(frames, end - 8));
         stack.frame = map_get(&reader->frames_by_id, cursor_u64(&frame));
-        stack.caller = row_set_intern(&reader->profile->stacks, stack);
+        stack.caller = profile_intern_stack(reader->profile, stack);
     }
     map_set(&reader->stacks_by_id, id, stack.caller);
 }

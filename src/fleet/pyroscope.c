@@ -124,7 +124,7 @@ static void limit_depth(struct profile *profile, struct sample *sample)
     sample->stop = STOP_TOO_DEEP;
     for (sample->stack = 0; count; count--)
         sample->stack =
-            row_set_intern(&profile->stacks, (struct stack){sample->stack, frames[count - 1]});
+            profile_intern_stack(profile, (struct stack){sample->stack, frames[count - 1]});
 }
 
 static void tally_step(struct batch *batch, uint32_t time, size_t first, size_t end,

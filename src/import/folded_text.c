@@ -185,7 +185,7 @@ static bool read_stack(struct profile *profile, struct span stack, bool has_owne
         if (!name.size)
             continue;
         struct stack node = {sample->stack, intern_frame(profile, name)};
-        sample->stack = row_set_intern(&profile->stacks, node);
+        sample->stack = profile_intern_stack(profile, node);
     }
     return !frames.left;
 }

@@ -11,6 +11,8 @@
 
 /* How many records are read of one part before the next is chosen. */
 enum { BATCH_RECORDS = 64 };
+/* Of records that wait for their turn. Beyond it they are mapped twice. */
+enum { MAX_MAPPED_BYTES = 32 << 20 };
 
 struct importer {
     struct perf_header header;
@@ -39,11 +41,7 @@ bool perf_data_recognise(struct span bytes)
 
 static void deliver(void *context, const struct stored_record *record)
 {
-    struct importer *importer = context;
-    if (!record->is_copy)
-        perf_parts_touch(&importer->parts, &importer->parts.all.items[record->part],
-                         (struct span){record->bytes, record->size});
-    perf_feed_push(&importer->feed, record);
+    perf_feed_push(&((struct importer *)context)->feed, record);
 }
 
 static void report_damage(struct profile *profile, const struct perf_part *part, const uint8_t *at,
@@ -83,9 +81,7 @@ static const char *add_kernel_record(struct importer *importer, struct perf_part
     const struct perf_header *header = &importer->header;
     if (!header->attrs.count)
         return "a record comes before any event is described";
-    struct stored_record stored = {0, raw->bytes.bytes, raw->bytes.size,
-                                   .part = part - importer->parts.all.items,
-                                   .is_copy = raw->is_transient};
+    struct stored_record stored = {.bytes = raw->bytes.bytes, .size = raw->bytes.size};
     bool is_described = find_attr(header, raw, &stored.attr);
     const struct perf_event_attr *attr = &header->attrs.items[stored.attr].attr;
     struct record record;
@@ -100,8 +96,10 @@ static const char *add_kernel_record(struct importer *importer, struct perf_part
         machine_clues_add_map(&importer->feed.clues, &record);
     bool precedes_data = part->stream.data.bytes == header->features[FEATURE_INIT_MAP].bytes;
     stored.time_ns = precedes_data ? 0 : sorting_time(part, attr, &record);
-    if (stored.is_copy)
+    if (raw->is_transient)
         stored.bytes = memory_copy(stored.bytes, stored.size);
+    else
+        pager_hold(stored.pager = part->pager, raw->bytes);
     perf_order_push(&importer->order, &stored);
     return NULL;
 }
@@ -146,14 +144,12 @@ static void read_batch(struct importer *importer, struct perf_part *part)
 {
     struct perf_stream *stream = &part->stream;
     for (size_t i = 0; i < BATCH_RECORDS; i++) {
-        size_t position = stream->position;
         struct raw_record raw;
         if (!perf_stream_next(stream, &raw)) {
             end_part(&importer->header, part);
             return;
         }
-        perf_parts_touch(&importer->parts, part,
-                         span_slice(stream->data, position, stream->position - position));
+        pager_advance(part->pager, stream->at, importer->order.bytes > MAX_MAPPED_BYTES);
         stream->damage = raw.type < TOOL_FIRST ? add_kernel_record(importer, part, &raw)
                                                : add_tool_record(importer, &raw);
     }

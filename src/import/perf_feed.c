@@ -2,7 +2,6 @@
 
 #include "base/text.h"
 #include "import/perf_files.h"
-#include "kernel/lease.h"
 #include "unwind/arch.h"
 
 enum { KERNEL_COMM_LENGTH = 15 };
@@ -106,9 +105,10 @@ static void complete_sample(struct perf_feed *feed, const struct held_record *he
         sample->sample.call_graph = CALL_GRAPH_NONE;
         sample->in_kernel = false;
     }
-    /* What was decompressed is freed once it has been fed. */
-    if (held->stored.is_copy && sample->parts[PART_STACK].size)
-        sample->lease = lease_of_copy(sample->parts[PART_STACK]);
+    struct span stack = sample->parts[PART_STACK];
+    if (stack.size)
+        sample->lease =
+            held->stored.pager ? pager_lend(held->stored.pager, stack) : lease_of_copy(stack);
 }
 
 /* Before Linux 3.16 nothing tells an exec from a renaming, but for the mapping that follows it. */

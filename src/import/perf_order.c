@@ -11,6 +11,7 @@ static void deliver_oldest(struct perf_order *order, size_t count)
 {
     struct stored_record *all = order->waiting.items;
     for (size_t i = 0; i < count; i++) {
+        order->bytes -= all[i].size;
         order->copied_bytes -= stored_record_copied_bytes(&all[i]);
         order->deliver(order->context, &all[i]);
     }
@@ -23,6 +24,7 @@ void perf_order_push(struct perf_order *order, const struct stored_record *recor
 {
     vector_push(&order->waiting, *record);
     order->newest_ns = MAX(order->newest_ns, record->time_ns);
+    order->bytes += record->size;
     order->copied_bytes += stored_record_copied_bytes(record);
     /* simpleperf and old perf end no rounds. */
     if (order->waiting.count >= WINDOW_RECORDS || order->copied_bytes >= WINDOW_COPIED_BYTES) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vector.h"
+#include "import/pager.h"
 
 /* What may wait at one stage of reading. Beyond it the oldest records go on. */
 enum { WINDOW_RECORDS = 1 << 20, WINDOW_COPIED_BYTES = 128 << 20 };
@@ -10,20 +11,21 @@ enum { WINDOW_RECORDS = 1 << 20, WINDOW_COPIED_BYTES = 128 << 20 };
 struct stored_record {
     uint64_t time_ns;
     const uint8_t *bytes;
+    struct pager *pager; /* that holds the bytes; NULL for a copy */
     uint32_t size;
-    uint16_t attr;      /* the index of its event */
-    uint16_t part : 15; /* and of its file */
-    uint16_t is_copy : 1;
+    uint16_t attr; /* the index of its event */
 };
 
 static inline size_t stored_record_copied_bytes(const struct stored_record *record)
 {
-    return record->is_copy ? record->size : 0;
+    return record->pager ? 0 : record->size;
 }
 
 static inline void stored_record_deinit(const struct stored_record *record)
 {
-    if (record->is_copy)
+    if (record->pager)
+        pager_release(record->pager, (struct span){record->bytes, record->size});
+    else
         free((void *)record->bytes);
 }
 
@@ -33,6 +35,7 @@ struct perf_order {
     void *context;
 
     VECTOR(struct stored_record) waiting;
+    uint64_t bytes; /* of all that waits */
     size_t copied_bytes;
     uint64_t newest_ns, newest_of_last_round_ns;
 };

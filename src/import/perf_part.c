@@ -1,12 +1,12 @@
 #include "import/perf_part.h"
 
-/* The kernel maps pages around the one that is touched, up to a huge page of them. */
-enum { RELEASE_BYTES = 16 << 20, FAULT_AROUND_BYTES = 2 << 20 };
-
 void perf_parts_add(struct perf_parts *parts, const struct mapped_file *file, const char *path,
                     struct perf_stream stream)
 {
-    vector_push(&parts->all, (struct perf_part){*file, string_copy(path), .stream = stream});
+    vector_push(&parts->all, (struct perf_part){.file = *file,
+                                                .path = string_copy(path),
+                                                .stream = stream,
+                                                .pager = pager_create(file)});
 }
 
 struct error *perf_parts_add_siblings(struct perf_parts *parts, const char *path)
@@ -32,30 +32,11 @@ struct perf_part *perf_parts_next(struct perf_parts *parts)
     return next;
 }
 
-static void release(struct perf_part *part)
-{
-    size_t from = part->touched_from - MIN(part->touched_from, FAULT_AROUND_BYTES);
-    mapped_file_release(&part->file, span_slice(part->file.span, from, part->touched_to - from));
-    part->touched_from = part->touched_to = 0;
-}
-
-void perf_parts_touch(struct perf_parts *parts, struct perf_part *part, struct span bytes)
-{
-    size_t offset = bytes.bytes - part->file.span.bytes;
-    part->touched_from = part->touched_to ? MIN(part->touched_from, offset) : offset;
-    part->touched_to = MAX(part->touched_to, offset + bytes.size);
-    parts->touched_bytes += bytes.size;
-    if (LIKELY(parts->touched_bytes < RELEASE_BYTES))
-        return;
-    vector_each (each, &parts->all)
-        release(each);
-    parts->touched_bytes = 0;
-}
-
 void perf_parts_deinit(struct perf_parts *parts)
 {
     vector_each (part, &parts->all) {
         perf_stream_deinit(&part->stream);
+        pager_destroy(part->pager);
         if (part->owns_file)
             mapped_file_deinit(&part->file);
         free(part->path);

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "base/file.h"
+#include "import/pager.h"
 #include "import/perf_stream.h"
 
 enum { PERF_MOST_PARTS = 8192 };
@@ -12,14 +12,13 @@ struct perf_part {
     char *path;
     bool owns_file, has_ended;
     struct perf_stream stream;
-    uint64_t last_ns;                /* of the record that was read last */
-    size_t touched_from, touched_to; /* since its memory was last given back */
+    uint64_t last_ns; /* of the record that was read last */
+    struct pager *pager;
 };
 
 /** Zero is empty. */
 struct perf_parts {
     VECTOR(struct perf_part) all;
-    size_t touched_bytes;
 };
 
 /** Add records that are in @p file, which is borrowed. */
@@ -29,7 +28,4 @@ void perf_parts_add(struct perf_parts *parts, const struct mapped_file *file, co
 MUST_CHECK struct error *perf_parts_add_siblings(struct perf_parts *parts, const char *path);
 /** Of those that have not ended, the one that lags most in time; or NULL. */
 struct perf_part *perf_parts_next(struct perf_parts *parts);
-/** Take note that @p bytes of @p part are read. Now and then the memory behind all is given back.
- */
-void perf_parts_touch(struct perf_parts *parts, struct perf_part *part, struct span bytes);
 void perf_parts_deinit(struct perf_parts *parts);

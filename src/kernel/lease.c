@@ -5,7 +5,8 @@
 struct lease {
     const uint8_t *_Atomic bytes;
     size_t size;
-    void *allocation;
+    lease_release *release; /* or NULL */
+    void *context;
 
     /* While it is in a ring. */
     struct lender *_Atomic lender;
@@ -13,22 +14,28 @@ struct lease {
     uint64_t position;
 };
 
-static struct lease *lease_create(void *allocation, struct span bytes)
+struct lease *lease_create(struct span bytes, lease_release *release, void *context)
 {
     struct lease *lease = memory_resize(NULL, 1, sizeof *lease);
-    *lease = (struct lease){.bytes = bytes.bytes, .size = bytes.size, .allocation = allocation};
+    *lease = (struct lease){
+        .bytes = bytes.bytes, .size = bytes.size, .release = release, .context = context};
     return lease;
+}
+
+static void free_copy(void *context __attribute__((unused)), struct span bytes)
+{
+    free((void *)bytes.bytes);
 }
 
 struct lease *lease_of_copy(struct span bytes)
 {
-    uint8_t *copy = memory_copy(bytes.bytes, bytes.size);
-    return lease_create(copy, (struct span){copy, bytes.size});
+    return lease_create((struct span){memory_copy(bytes.bytes, bytes.size), bytes.size}, free_copy,
+                        NULL);
 }
 
 struct lease *lender_lend(struct lender *lender, struct span bytes)
 {
-    struct lease *lease = lease_create(NULL, bytes);
+    struct lease *lease = lease_create(bytes, NULL, NULL);
     atomic_init(&lease->lender, lender);
     pthread_mutex_lock(&lender->lock);
     lease->position = lender->read_until;
@@ -65,8 +72,8 @@ bool lender_recall(struct lender *lender)
     pthread_mutex_lock(&lender->lock);
     bool has_lent = lender->oldest;
     for (struct lease *lease; (lease = lender->oldest);) {
-        lease->allocation = memory_copy(lease->bytes, lease->size);
-        lease->bytes = lease->allocation;
+        lease->bytes = memory_copy(lease->bytes, lease->size);
+        lease->release = free_copy;
         unlink_lease(lender, lease);
         /* Last, as its holder may free it from here on. */
         lease->lender = NULL;
@@ -100,6 +107,7 @@ void lease_return(struct lease *lease)
             unlink_lease(lender, lease);
         pthread_mutex_unlock(&lender->lock);
     }
-    free(lease->allocation);
+    if (lease->release)
+        lease->release(lease->context, lease_bytes(lease));
     free(lease);
 }

@@ -27,6 +27,10 @@ void lender_advance(struct lender *lender, uint64_t position);
 /** Move all that is lent to the heap. Returns whether there was any. */
 bool lender_recall(struct lender *lender);
 
+typedef void lease_release(void *context, struct span bytes);
+
+/** For bytes that do not move. @p release is called when the lease is returned. */
+struct lease *lease_create(struct span bytes, lease_release *release, void *context);
 struct lease *lease_of_copy(struct span bytes);
 /** Where they are now. */
 struct span lease_bytes(const struct lease *lease);

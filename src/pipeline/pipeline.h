@@ -27,8 +27,8 @@ void pipeline_destroy(struct pipeline *pipeline);
 DEFINE_OWNED(pipeline)
 
 /**
- * It takes over the lease of @p record. A stack copy without one must last until the next flush.
- * The sink gets what comes of a record later, by pipeline_flush() at the latest.
+ * It takes over the lease of @p record, which has one if it has a stack copy. The sink gets what
+ * comes of a record later, by pipeline_flush() at the latest.
  */
 void pipeline_push(struct pipeline *pipeline, const struct record *record);
 void pipeline_flush(struct pipeline *pipeline);

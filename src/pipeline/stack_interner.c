@@ -10,14 +10,9 @@ stack_id stack_interner_intern(struct stack_interner *interner, struct profile *
         depth++;
     stack_id stack = depth ? path->items[depth - 1].stack : 0;
     vector_reserve(path, count);
-    for (size_t first_new = profile->stacks.count; depth < count; depth++) {
+    for (; depth < count; depth++) {
         frame_id frame = frames[count - 1 - depth];
-        stack = row_set_intern(&profile->stacks, (struct stack){.caller = stack, .frame = frame});
-        /* Below a new node all are new, so their ids are known, and their misses can overlap. */
-        for (size_t i = 1; stack == first_new && depth + i < count; i++)
-            row_set_expect(
-                &profile->stacks,
-                (struct stack){.caller = stack + i - 1, .frame = frames[count - 1 - depth - i]});
+        stack = profile_intern_stack(profile, (struct stack){.caller = stack, .frame = frame});
         path->items[depth] = (struct path_node){.frame = frame, .stack = stack};
     }
     path->count = count;

@@ -97,7 +97,7 @@ static bool prepare_copy(const struct unwind_stage *stage, struct raw_sample *ra
         return false;
     uint64_t pc;
     raw->user.stop = STOP_NOT_REQUESTED;
-    input->stack.bytes = record->lease ? lease_bytes(record->lease) : record->parts[PART_STACK];
+    input->stack.bytes = record->lease ? lease_bytes(record->lease) : (struct span){0};
     return registers_get(&input->registers, input->arch->pc, &pc) &&
            registers_get(&input->registers, input->arch->sp, &input->stack.start);
 }

@@ -112,10 +112,10 @@ size_t workers_pending(const struct workers *workers)
 /* With the lock held. */
 static void unwind_as_owner(struct workers *workers)
 {
-    uint64_t start_ns = monotonic_ns();
+    uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     unwind_next(workers);
+    workers->owner_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
     uint64_t now_ns = monotonic_ns(), period_ns = now_ns - workers->period_start_ns;
-    workers->owner_ns += now_ns - start_ns;
     if (period_ns < LOAD_PERIOD_NS)
         return;
     if (workers->owner_ns > period_ns / 100 * MAX_OWNER_PERCENT)

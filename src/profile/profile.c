@@ -27,7 +27,7 @@ void profile_init(struct profile *profile)
     (void)row_set_intern(&profile->modules, (struct module){0});
     (void)row_set_intern(&profile->functions, (struct function){0});
     (void)row_set_intern(&profile->frames, (struct frame){0});
-    (void)row_set_intern(&profile->stacks, (struct stack){0});
+    vector_push(&profile->stacks, (struct stack){0});
     (void)row_set_intern(&profile->threads, (struct thread){0});
     (void)row_set_intern(&profile->notes, (struct note){0});
     (void)row_set_intern(&profile->properties, (struct property){0});
@@ -40,7 +40,8 @@ void profile_deinit(struct profile *profile)
     row_set_free(&profile->modules);
     row_set_free(&profile->functions);
     row_set_free(&profile->frames);
-    row_set_free(&profile->stacks);
+    vector_free(&profile->stacks);
+    map_deinit(&profile->stack_branches);
     row_set_free(&profile->threads);
     row_set_free(&profile->notes);
     row_set_free(&profile->properties);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "base/map.h"
 #include "base/row_set.h"
 #include "base/strings.h"
 #include "binary/binary.h"
@@ -160,7 +161,8 @@ struct profile {
     ROW_SET(struct module) modules;
     ROW_SET(struct function) functions;
     ROW_SET(struct frame) frames;
-    ROW_SET(struct stack) stacks;
+    VECTOR(struct stack) stacks;
+    struct map stack_branches; /* see profile_intern_stack() */
     ROW_SET(struct thread) threads;
     ROW_SET(struct note) notes;
     ROW_SET(struct property) properties;
@@ -200,6 +202,27 @@ uint64_t profile_lost_samples(const struct profile *profile);
 const char *loss_name(enum loss_cause cause);
 /** What was lost, why, and the remedy: it follows the count. */
 const char *loss_explanation(enum loss_cause cause, uint64_t count);
+
+/**
+ * Most nodes are added right after their caller, and are found there. Only the others, about one
+ * for each distinct stack, need the hash map and its cache miss.
+ */
+static inline stack_id profile_intern_stack(struct profile *profile, struct stack node)
+{
+    stack_id next = node.caller + 1;
+    if (next < profile->stacks.count) {
+        struct stack there = profile->stacks.items[next];
+        if (there.caller == node.caller && there.frame == node.frame)
+            return next;
+        uint64_t key = map_key(node.caller, node.frame);
+        stack_id known = map_get(&profile->stack_branches, key);
+        if (known)
+            return known;
+        map_set(&profile->stack_branches, key, profile->stacks.count);
+    }
+    vector_push(&profile->stacks, node);
+    return profile->stacks.count - 1;
+}
 
 static inline const char *profile_text(const struct profile *profile, string_id id)
 {

@@ -61,7 +61,7 @@ static const char *add_stack(struct reader *reader, struct stack stack)
     uint32_t depth = *vector_at(&reader->depths, stack.caller) + 1;
     if (depth > MOST_STACK_DEPTH)
         return "a stack is deeper than the limit of 65536 frames";
-    stack_id id = row_set_intern(&reader->profile->stacks, stack);
+    stack_id id = profile_intern_stack(reader->profile, stack);
     *vector_at(&reader->depths, id) = depth;
     vector_push(&reader->ids[CHUNK_STACKS], id);
     return NULL;

@@ -57,22 +57,28 @@ static bool decode_go(const struct arch *arch, struct site *site,
     return true;
 }
 
+/* NULL, with the site's `stop` set, where its binary has nothing for this CPU. */
+static struct tables *tables_of_site(struct sites *sites, const struct arch *arch,
+                                     struct site *site)
+{
+    struct binary *binary = site->binary;
+    if (arch && binary_image(binary) && binary->image->machine == arch->machine)
+        return tables_of(sites, binary);
+    bool is_generated = binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF;
+    site->stop = is_generated ? STOP_NO_UNWIND_INFO : STOP_NO_BINARY;
+    return NULL;
+}
+
 /* On failure, sets the site's `stop`. */
-static bool decode_row(struct sites *sites, const struct arch *arch, struct site *site,
+static bool decode_row(struct tables *tables, const struct arch *arch, struct site *site,
                        struct cfi_row *row)
 {
     struct binary *binary = site->binary;
-    if (!arch || !binary_image(binary) || binary->image->machine != arch->machine) {
-        bool is_generated = binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF;
-        site->stop = is_generated ? STOP_NO_UNWIND_INFO : STOP_NO_BINARY;
-        return false;
-    }
     /* Go's own table comes first: its DWARF knows neither outermost frames nor stack switches. */
     struct go_function function;
     if (go_table_find(binary_go_table(binary), site->address, &function))
         return decode_go(arch, site, &function, row);
 
-    struct tables *tables = tables_of(sites, binary);
     enum cfi_result result = arch->find_row
                                  ? arch->find_row(tables, site->address, site->is_call, row)
                                  : tables_find_row(tables, site->address, row);
@@ -116,6 +122,29 @@ static struct short_rule shorten(const struct arch *arch, const struct cfi_row *
     return (struct short_rule){cfa->offset, cfa->base == arch->sp ? SHORT_FROM_SP : SHORT_FROM_FP,
                                is_in_lr ? 0 : return_address->offset,
                                fp->how == CFI_SAME ? 0 : fp->offset};
+}
+
+/* It fills in the rest of @p site. */
+static struct short_rule find_rule(struct sites *sites, const struct arch *arch, struct site *site)
+{
+    struct tables *tables = tables_of_site(sites, arch, site);
+    struct cached_rule cached;
+    struct cfi_row row;
+    if (tables && cached_rules_find(&tables->cached_rules, site->address, site->is_call, &cached)) {
+        site->has_row = true;
+        site->function = cached.function;
+        return cached.rule;
+    }
+    site->has_row = tables && decode_row(tables, arch, site, &row);
+    if (!site->has_row)
+        return (struct short_rule){.kind = SHORT_NONE};
+    site->function = row.function;
+    site->is_signal_return = row.is_signal_frame;
+    struct short_rule rule = shorten(arch, &row, site->is_call);
+    if (rule.kind < SHORT_ROOT && tables_eh_frame_covers(tables, site->address))
+        cached_rules_add(&tables->cached_rules, site->address, site->is_call,
+                         (struct cached_rule){.function = row.function, .rule = rule});
+    return rule;
 }
 
 static const struct site_slot *table_insert(struct site_table *table, const struct site_slot *slot)
@@ -163,15 +192,8 @@ const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
                                   struct binary *binary, uint64_t address, bool is_call)
 {
     uint32_t tag = site_tag(arch, binary, is_call);
-    struct site_slot slot = {.address = address, .tag = tag, .rule.kind = SHORT_NONE};
     struct site site = {.binary = binary, .address = address, .is_call = is_call};
-    struct cfi_row row;
-    site.has_row = decode_row(sites, arch, &site, &row);
-    if (site.has_row) {
-        site.function = row.function;
-        site.is_signal_return = row.is_signal_frame;
-        slot.rule = shorten(arch, &row, is_call);
-    }
+    struct site_slot slot = {.address = address, .tag = tag, .rule = find_rule(sites, arch, &site)};
     pthread_mutex_lock(&sites->lock);
     /* Another thread may have decoded it meanwhile. */
     const struct site_slot *added = site_table_find(sites->table, address, tag);
@@ -192,7 +214,8 @@ const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, si
     struct site again = {
         .binary = site->binary, .address = site->address, .is_call = site->is_call};
     struct cfi_row row;
-    if (!decode_row(sites, arch, &again, &row))
+    struct tables *tables = tables_of_site(sites, arch, &again);
+    if (!tables || !decode_row(tables, arch, &again, &row))
         return NULL;
     pthread_mutex_lock(&sites->lock);
     kept = arena_copy(&sites->rows, &row, sizeof row);

@@ -8,25 +8,11 @@
 #include "base/arena.h"
 #include "unwind/arch.h"
 #include "unwind/maps.h"
+#include "unwind/short_rule.h"
 #include "unwind/stop.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
-
-enum short_kind {
-    SHORT_FROM_SP, /* the CFA is the stack pointer plus `cfa_offset` */
-    SHORT_FROM_FP,
-    SHORT_ROOT,
-    SHORT_NONE, /* only the complete path will do */
-};
-
-/** Enough of a row for the common case, in which the pc, sp and frame pointer suffice. */
-struct short_rule {
-    int32_t cfa_offset : 30;
-    uint32_t kind : 2;
-    int16_t return_offset; /* from the CFA, or 0 if the address is in the link register */
-    int16_t fp_offset;     /* from the CFA, or 0 if the frame pointer is unchanged */
-};
 
 /** Dense, from 1. With several threads their order differs from run to run. */
 typedef uint32_t site_id;
@@ -71,7 +57,8 @@ struct sites {
     struct arena rows;
 };
 
-/** Forget everything, while no other thread uses it. Site ids start again. */
+/** Forget everything, while no other thread uses it and before the binaries go. Site ids start
+ * again. */
 void sites_deinit(struct sites *sites);
 size_t sites_count(struct sites *sites);
 /** For sites_find() alone. */

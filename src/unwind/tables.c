@@ -5,6 +5,7 @@ struct tables *tables_create(struct binary *binary)
     struct tables *tables = NEW(struct tables);
     tables->binary = binary;
     cfi_table_init_eh_frame(&tables->eh_frame, binary->image);
+    cached_rules_init(&tables->cached_rules, binary->image);
     return tables;
 }
 
@@ -12,6 +13,9 @@ void tables_destroy(struct tables *tables)
 {
     if (!tables)
         return;
+    if (binary_image(tables->binary))
+        cached_rules_save(&tables->cached_rules);
+    cached_rules_deinit(&tables->cached_rules);
     cfi_table_deinit(&tables->eh_frame);
     cfi_table_deinit(&tables->debug_frame);
     free(tables);
@@ -34,6 +38,11 @@ enum cfi_result tables_find_row(struct tables *tables, uint64_t address, struct 
 {
     enum cfi_result result = cfi_find_row(&tables->eh_frame, address, row);
     return result == CFI_ABSENT ? cfi_find_row(debug_frame_of(tables), address, row) : result;
+}
+
+bool tables_eh_frame_covers(const struct tables *tables, uint64_t address)
+{
+    return cfi_covered_until(&tables->eh_frame, address) > address;
 }
 
 uint64_t tables_gap_start(struct tables *tables, uint64_t address)

@@ -1,7 +1,11 @@
-/* Page faults under 2^15 different stacks, and some under one of more than 1,000 frames. */
+/* Page faults under 2^PATH_BITS different stacks, and some under one of more than 1,000 frames. */
 #include "spin.h"
 
 #include <sys/mman.h>
+
+#ifndef PATH_BITS
+#define PATH_BITS 15
+#endif
 
 static char *page;
 
@@ -45,7 +49,7 @@ int main(void)
 {
     page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     sink(1200);
-    for (unsigned path = 1 << 15; path < 1 << 16; path++)
+    for (unsigned path = 1 << PATH_BITS; path < 2 << PATH_BITS; path++)
         left(path);
     return 0;
 }

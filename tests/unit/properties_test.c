@@ -49,7 +49,7 @@ static void add_rows(struct profile *profile, uint64_t *seed)
     struct frame frame = {ANY, ANY_ID(functions), below(seed, 2)};
     row_set_intern(&profile->frames, frame);
     struct stack stack = {ANY_ID(stacks), ANY_ID(frames)};
-    row_set_intern(&profile->stacks, stack);
+    profile_intern_stack(profile, stack);
     row_set_intern(&profile->threads, (struct thread){ANY, ANY, ANY_STRING, ANY_STRING});
     row_set_intern(&profile->notes, (struct note){ANY, ANY, ANY_STRING, ANY_STRING, ANY});
 }

@@ -16,7 +16,7 @@ static void add(struct recent *recent, const char *prefix, const char *letters, 
         function_id function = row_set_intern(
             &profile.functions, (struct function){.symbol = profile_intern(&profile, name)});
         frame_id frame = row_set_intern(&profile.frames, (struct frame){.function = function});
-        stack = row_set_intern(&profile.stacks, (struct stack){stack, frame});
+        stack = profile_intern_stack(&profile, (struct stack){stack, frame});
     }
     SCOPED(tally) struct tally tally = {&profile};
     tally_add(&tally,

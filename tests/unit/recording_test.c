@@ -36,7 +36,7 @@ static struct sample make_sample(struct profile *profile, size_t index)
         struct function function = {UINT64_MAX - 4096, .symbol = profile_intern(profile, name)};
         struct frame frame = {depth - 1, row_set_intern(&profile->functions, function)};
         frame_id id = row_set_intern(&profile->frames, frame);
-        sample.stack = row_set_intern(&profile->stacks, (struct stack){sample.stack, id});
+        sample.stack = profile_intern_stack(profile, (struct stack){sample.stack, id});
     }
     return sample;
 }

@@ -6,20 +6,49 @@
 #include "process/processes.h"
 #include "record/queue.h"
 
-TEST(mappings_agree_with_an_array)
+enum { ADDRESSES = 1000, SNAPSHOTS = 8 };
+
+struct snapshot {
+    struct maps maps;
+    uint16_t owners[ADDRESSES]; /* the round that mapped each address */
+};
+
+static void check_snapshot(const struct snapshot *snapshot)
 {
-    SCOPED(maps) struct maps maps = {0};
-    uint64_t expected[200] = {0}, seed = 5;
-    for (uint64_t round = 1; round < 3000; round++) {
-        uint64_t start = next_random(&seed) % 170, end = start + next_random(&seed) % 30;
-        maps_insert(&maps, (struct mapping){start, end, round});
-        for (uint64_t address = 0; address < ARRAY_COUNT(expected); address++) {
-            if (address >= start && address < end)
-                expected[address] = round;
-            const struct mapping *found = maps_find(&maps, address);
-            assert_int_equal(found ? found->bias : 0, expected[address]);
+    for (uint64_t address = 0; address < ADDRESSES; address++) {
+        const struct mapping *found = maps_find(&snapshot->maps, address);
+        assert_int_equal(found ? found->bias : 0, snapshot->owners[address]);
+    }
+    size_t count = 0;
+    maps_each (mapping, &snapshot->maps)
+        count++;
+    assert_int_equal(count, maps_count(&snapshot->maps));
+}
+
+TEST(mappings_and_their_copies_agree_with_arrays)
+{
+    static struct snapshot all[SNAPSHOTS];
+    uint64_t seed = 5;
+    size_t largest_count = 0;
+    for (uint16_t round = 1; round < 8000; round++) {
+        struct snapshot *changed = &all[next_random(&seed) % SNAPSHOTS];
+        uint64_t start = next_random(&seed) % ADDRESSES;
+        uint64_t size = next_random(&seed) % (round % 500 ? 4 : ADDRESSES);
+        uint64_t end = MIN(start + size, ADDRESSES);
+        maps_insert(&changed->maps, (struct mapping){.start = start, .end = end, .bias = round});
+        for (uint64_t address = start; address < end; address++)
+            changed->owners[address] = round;
+        struct snapshot *other = &all[next_random(&seed) % SNAPSHOTS];
+        check_snapshot(other);
+        largest_count = MAX(largest_count, maps_count(&other->maps));
+        if (round % 16 == 0) {
+            maps_copy(&other->maps, &changed->maps);
+            memmove(other->owners, changed->owners, sizeof other->owners);
         }
     }
+    assert_in_range(largest_count, 200, ADDRESSES);
+    for (size_t i = 0; i < SNAPSHOTS; i++)
+        maps_deinit(&all[i].maps);
 }
 
 static void map_page(struct task *task, uint64_t start)
@@ -117,7 +146,7 @@ TEST(overload_costs_depth_then_samples_and_never_mappings)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(mappings_agree_with_an_array),
+        cmocka_unit_test(mappings_and_their_copies_agree_with_arrays),
         cmocka_unit_test(fork_copies_exec_clears_and_a_reused_pid_starts_afresh),
         cmocka_unit_test(a_new_name_of_the_process_reaches_each_thread_once),
         cmocka_unit_test(ended_processes_are_forgotten),
