@@ -168,6 +168,13 @@ def test_a_dump_may_grow_and_never_shrink(made):
     sonde("reach", "merge", "all", "--binary", made / "app", "-o", "all", status=2)
 
 
+def test_a_merge_under_the_default_name_keeps_the_earlier_one(made):
+    sonde("reach", "merge", made / "dump")
+    before = Path("merged.reach").read_bytes()
+    assert "is now merged.reach.1" in sonde("reach", "merge", made / "recording").stderr
+    assert Path("merged.reach.1").read_bytes() == before != Path("merged.reach").read_bytes()
+
+
 def test_a_symfs_spares_a_recording_in_its_tree(made):
     place = Path(f"tree{made}/app")
     place.parent.mkdir(parents=True)

@@ -59,3 +59,14 @@ bool rename_without_replacing(const char *from, const char *to)
     errno = EEXIST;
     return false;
 }
+
+char *rename_to_numbered(const char *from, const char *stem)
+{
+    for (unsigned number = 1;; number++) {
+        OWNED_MEMORY char *name = string_format("%s.%u", stem, number);
+        if (rename_without_replacing(from, name))
+            return MOVE(name);
+        if (errno != EEXIST)
+            return NULL;
+    }
+}

@@ -20,3 +20,5 @@ void draft_remove(struct draft_name *draft);
 
 /** As rename(), but it fails with EEXIST if the name is taken. */
 bool rename_without_replacing(const char *from, const char *to);
+/** Rename to the first free one of STEM.1, STEM.2, ... Returns it, or NULL with errno set. */
+char *rename_to_numbered(const char *from, const char *stem);

@@ -7,6 +7,8 @@
 #include "reach/identity.h"
 #include "reach/inputs.h"
 
+#include <fcntl.h>
+
 #define READING(field) offsetof(struct reach_reading, field)
 
 static const struct option_spec reading_options[] = {
@@ -131,6 +133,8 @@ static void mention_other_builds(const struct reach_reading *reading)
     }
 }
 
+static const char default_merged[] = "merged" REACH_SUFFIX;
+
 /* A dump may grow, as when new runs are merged into it. It may never lose anything. */
 static bool extends_dump(const char *path, struct span dump)
 {
@@ -143,10 +147,31 @@ static bool extends_dump(const char *path, struct span dump)
            !error_discard(dump_read(dump, &merged)) && coverage_includes(&merged, &earlier);
 }
 
+static struct error *save_merged(const char *path, struct span dump)
+{
+    if (extends_dump(path, dump))
+        return result_file_save(path, RESULT_SUPERSEDE, dump);
+    OWNED_FD int earlier =
+        path == default_merged ? open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC) : -1;
+    if (file_kind_of_fd(earlier) != FILE_REACH_DUMP)
+        return result_file_save(path, RESULT_REPLACE, dump);
+
+    /* The user chose no name, so there is no slip to point out: both dumps are kept. */
+    SCOPED(result_file) struct result_file file = {0};
+    TRY(result_file_init(&file, path, RESULT_SUPERSEDE));
+    if (!fd_write_all(file.fd, dump))
+        return error_errno("cannot write %s", path);
+    OWNED_MEMORY char *kept = rename_to_numbered(path, path);
+    if (!kept)
+        return error_errno("cannot keep the earlier %s", path);
+    cli_say("the earlier %s is now %s", path, kept);
+    return result_file_commit(&file);
+}
+
 static struct error *reach_merge(int argc, char **argv, int *status)
 {
     (void)status;
-    SCOPED(reach_reading) struct reach_reading reading = {.output = "merged" REACH_SUFFIX};
+    SCOPED(reach_reading) struct reach_reading reading = {.output = default_merged};
     TRY(reach_reading_init(&reading, argc, argv, "reach merge DUMP_OR_DIR... [OPTIONS]",
                            (struct option_group){0}));
     const struct coverage *coverage = &reading.coverage;
@@ -160,9 +185,7 @@ static struct error *reach_merge(int argc, char **argv, int *status)
         fwrite(dump.items, 1, dump.count, stdout);
         return NULL;
     }
-    bool extends = extends_dump(reading.output, buffer_span(&dump));
-    TRY(result_file_save(reading.output, extends ? RESULT_SUPERSEDE : RESULT_REPLACE,
-                         buffer_span(&dump)));
+    TRY(save_merged(reading.output, buffer_span(&dump)));
     cli_say("read %zu run%s, and wrote %s", coverage->runs.count, text_plural(coverage->runs.count),
             reading.output);
     return NULL;

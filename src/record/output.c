@@ -113,18 +113,6 @@ struct error *output_init(struct output *output, const char *path)
     return NULL;
 }
 
-/* Rename @p from to the first free name of STEM.1, STEM.2, ... NULL with errno set on failure. */
-static char *rename_to_numbered(const char *from, const char *stem)
-{
-    for (unsigned number = 1;; number++) {
-        OWNED_MEMORY char *name = string_format("%s.%u", stem, number);
-        if (rename_without_replacing(from, name))
-            return MOVE(name);
-        if (errno != EEXIST)
-            return NULL;
-    }
-}
-
 static bool is_finished_recording(const char *path)
 {
     struct stat status;
