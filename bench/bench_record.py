@@ -1,5 +1,6 @@
 """Recording: complete stacks, file size, losses, start-up, and what it costs."""
 
+import ctypes
 import os
 import resource
 import shutil
@@ -9,8 +10,8 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
-from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, info, measure, median_cost,
-                     output_of)
+from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, clear_cache, info, measure,
+                     median_cost, output_of, peak_without_rings)
 
 NOBODY = 65534
 
@@ -44,49 +45,31 @@ def workload_figures(name: str, command: Command) -> Iterator[Figure]:
                  detail=f"{ours:.1f} and {theirs:.0f}")
 
 
-def recorder_cost() -> Iterator[Figure]:
-    """The recorder's own numbers are read from /proc when it has ended and is not yet reaped."""
-    peak_kilobytes = 0
-    with subprocess.Popen([SONDE, "record", "-q", "--", *WORKLOADS["clang++"]]) as recorder:
-        directory = Path(f"/proc/{recorder.pid}")
-        while True:
-            try:
-                peak_kilobytes = max(peak_kilobytes, resident_without_rings(directory))
-            except OSError:
-                pass
-            if os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT | os.WNOHANG):
-                break
-            time.sleep(0.1)
-        own, children = cpu_seconds(directory)
-    if not peak_kilobytes:
-        raise RuntimeError("the recorder's memory could not be read")
-    yield Figure("clang++: recorder's peak memory, rings aside", peak_kilobytes * 1024 / 1e6, " MB",
-                 at_most=64)
-    yield Figure("clang++: recorder's CPU time / the workload's", 100 * own / children, "%",
-                 at_most=2, detail=f"{own:.2f} s and {children:.2f} s")
-    script = 'for i in 1 2 3 4; do "$@"; done'
-    with subprocess.Popen([SONDE, "record", "-q", "--", "sh", "-c", script, "sh",
-                           *WORKLOADS["clang++"]]) as recorder:
+def recorder_seconds(command: Command) -> tuple[float, float]:
+    """The CPU time of the recorder's own threads, and of what it waited for."""
+    with subprocess.Popen([SONDE, "record", "-q", "--", *command]) as recorder:
+        clock = ctypes.c_int()
+        ctypes.CDLL(None).clock_getcpuclockid(recorder.pid, ctypes.byref(clock))
         os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT)
-        more_own, more_children = cpu_seconds(Path(f"/proc/{recorder.pid}"))
-    yield Figure("clang++: the same, for what three more runs add",
-                 100 * (more_own - own) / (more_children - children), "%")
+        own = time.clock_gettime(clock.value)
+        _, recorder.returncode, usage = os.wait4(recorder.pid, 0)
+    return own, usage.ru_utime + usage.ru_stime - own
 
 
-def resident_without_rings(directory: Path) -> int:
-    status = (directory / "status").read_text()
-    if "VmHWM:" not in status:
-        return 0
-    rings = [int(block.split("Rss:")[1].split()[0])
-             for block in (directory / "smaps").read_text().split("[perf_event]")[1:]]
-    return int(status.split("VmHWM:")[1].split()[0]) - sum(rings) if rings else 0
-
-
-def cpu_seconds(directory: Path) -> tuple[float, float]:
-    """Its own, and its children's."""
-    ticks = [int(field) / os.sysconf("SC_CLK_TCK")
-             for field in (directory / "stat").read_text().rsplit(")")[-1].split()[11:15]]
-    return ticks[0] + ticks[1], ticks[2] + ticks[3]
+def recorder_cost() -> Iterator[Figure]:
+    command = WORKLOADS["clang++"]
+    yield Figure("clang++: recorder's peak memory, rings aside",
+                 peak_without_rings([SONDE, "record", "-q", "--", *command]), " MB", at_most=64)
+    for cache, goal in ("empty", 3), ("filled", 2):
+        runs = []
+        for _ in range(5):
+            if cache == "empty":
+                clear_cache()
+            runs.append(recorder_seconds(command))
+        own, children = sorted(runs, key=lambda run: run[0] / run[1])[len(runs) // 2]
+        yield Figure(f"clang++, {cache} cache: recorder's CPU time / the workload's",
+                     100 * own / children, "%", at_most=goal,
+                     detail=f"{own:.3f} s and {children:.2f} s")
 
 
 def losses(scratch: Path) -> Figure:

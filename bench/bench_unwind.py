@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Iterator
 from unittest import mock
 
-from harness import BUILD, SONDE, WORKLOADS, Command, Figure, is_installed, measure, output_of
+from harness import (BUILD, SONDE, WORKLOADS, Command, Cost, Figure, is_installed, measure,
+                     output_of)
 
 PERF_SCRIPT: Command = ["perf", "script", "-i", "perf.data", "--no-inline"]
 FOLDED: Command = [SONDE, "export", "--format", "folded", "-i", "perf.data"]
@@ -48,33 +49,41 @@ def agreement(name: str) -> Figure:
                   detail=f"of {len(lines)}: {dict(verdicts.most_common(4))}")
 
 
-def speed() -> Iterator[Figure]:
-    commands = [FOLDED, [*FOLDED, "--no-inline"], PERF_SCRIPT]
+def median_costs(commands: list[Command], empty_cache: bool) -> list[Cost]:
+    """In turns, as the machine's speed drifts."""
+    rounds = [[measure(command, empty_cache) for command in commands] for _ in range(9)]
+    return [sorted(costs, key=attrgetter("cpu_seconds"))[len(costs) // 2]
+            for costs in zip(*rounds)]
+
+
+def folding(cache: str, perf_goal: float, samply_goal: float) -> Iterator[Figure]:
+    commands = [FOLDED, PERF_SCRIPT]
     if is_installed("samply"):
         commands.append(["samply", "import", "-s", "perf.data"])
-    # In turns, as the machine's speed drifts.
-    rounds = [[measure(command) for command in commands] for _ in range(9)]
-    ours, plain, perf, *samply = (sorted(costs, key=attrgetter("cpu_seconds"))[len(costs) // 2]
-                                  for costs in zip(*rounds))
-    yield Figure("clang++: CPU time to folded stacks / perf script's",
-                 ours.cpu_seconds / perf.cpu_seconds, at_most=1 / 15,
+    ours, perf, *samply = median_costs(commands, cache == "empty")
+    name = f"clang++, {cache} cache: CPU time to folded stacks"
+    yield Figure(f"{name} / perf script's", ours.cpu_seconds / perf.cpu_seconds, at_most=perf_goal,
                  detail=f"{ours.cpu_seconds:.3f} s and {perf.cpu_seconds:.2f} s; "
                         f"{ours.peak_megabytes:.0f} MB and {perf.peak_megabytes:.0f} MB")
-    yield Figure("clang++: the same with --no-inline, as perf has it",
-                 plain.cpu_seconds / perf.cpu_seconds, detail=f"{plain.cpu_seconds:.3f} s")
-    name = "clang++: CPU time to folded stacks / samply import's"
     if samply:
-        yield Figure(name, ours.cpu_seconds / samply[0].cpu_seconds, at_most=1 / 3,
+        yield Figure(f"{name} / samply's", ours.cpu_seconds / samply[0].cpu_seconds,
+                     at_most=samply_goal,
                      detail=f"{ours.cpu_seconds:.3f} s and {samply[0].cpu_seconds:.2f} s")
     else:
-        yield Figure(name, None, detail="samply is not installed")
+        yield Figure(f"{name} / samply's", None, detail="samply is not installed")
 
+
+def speed() -> Iterator[Figure]:
+    yield from folding("empty", 1 / 15, 1 / 3)
+    measure(FOLDED)
+    yield from folding("filled", 1 / 20, 1 / 5)
     rows = json.loads(output_of([SONDE, "report", "--json", "-s", "module", "-i", "perf.data"]))
     library = next(row["module"] for row in rows["rows"] if ".so" in row["module"])
-    warm, walk, own, libdw = map(float, output_of(
+    warm, in_place, walk, own, libdw = map(float, output_of(
         [BUILD / "bench" / "unwind_speed", "perf.data", library]).split())
-    yield Figure("clang++: a warm frame", warm, " ns", at_most=20,
+    yield Figure("clang++: a warm frame", warm, " ns", at_most=15,
                  detail=f"a frame-pointer walk of the same depth takes {walk:.1f} ns")
+    yield Figure("clang++: the same, with the stacks in no cache", in_place, " ns")
     yield Figure("decoding a rule / libdw's time", own / libdw,
                  detail=f"{own:.0f} ns and {libdw:.0f} ns in {Path(library).name}")
 

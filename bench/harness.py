@@ -3,6 +3,7 @@
 A benchmark is a module bench_TOPIC.py with a function `run(scratch: Path) -> Iterator[Figure]`.
 """
 
+import contextlib
 import json
 import os
 import shutil
@@ -64,8 +65,15 @@ class Cost:
     peak_megabytes: float
 
 
-def measure(command: Command, **options: Any) -> Cost:
+def clear_cache() -> None:
+    """run.py gives each topic a cache of its own."""
+    shutil.rmtree(os.environ["SONDE_CACHE_DIR"], ignore_errors=True)
+
+
+def measure(command: Command, empty_cache: bool = False, **options: Any) -> Cost:
     """Run a command that must succeed. Its output is dropped unless `stdout` is given."""
+    if empty_cache:
+        clear_cache()
     options.setdefault("stdout", subprocess.DEVNULL)
     with tempfile.TemporaryFile() as errors, tempfile.NamedTemporaryFile("r") as peak:
         # A child of this interpreter would inherit its peak memory; a child of `time` does not.
@@ -85,6 +93,28 @@ def median_cost(command: Command, runs: int = 5, **options: Any) -> Cost:
     return Cost(sorted(cost.wall_seconds for cost in costs)[runs // 2],
                 sorted(cost.cpu_seconds for cost in costs)[runs // 2],
                 sorted(cost.peak_megabytes for cost in costs)[runs // 2])
+
+
+def resident_without_rings(directory: Path) -> int:
+    status = (directory / "status").read_text()
+    if "VmHWM:" not in status:
+        return 0
+    rings = [int(block.split("Rss:")[1].split()[0])
+             for block in (directory / "smaps").read_text().split("[perf_event]")[1:]]
+    return int(status.split("VmHWM:")[1].split()[0]) - sum(rings) if rings else 0
+
+
+def peak_without_rings(recorder: Command) -> float:
+    """In megabytes. The rings are the kernel's memory."""
+    kilobytes = 0
+    with subprocess.Popen(recorder, stdout=subprocess.DEVNULL) as process:
+        while process.poll() is None:
+            with contextlib.suppress(OSError):
+                kilobytes = max(kilobytes, resident_without_rings(Path(f"/proc/{process.pid}")))
+            time.sleep(0.1)
+    if process.returncode or not kilobytes:
+        raise RuntimeError(f"the memory of {recorder} could not be read")
+    return kilobytes * 1024 / 1e6
 
 
 def output_of(command: Command, **options: Any) -> str:

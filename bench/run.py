@@ -15,6 +15,7 @@ def main() -> int:
         print(f"\n== {topic}", flush=True)
         with tempfile.TemporaryDirectory(prefix="sonde-bench-") as scratch:
             os.chdir(scratch)
+            os.environ["SONDE_CACHE_DIR"] = f"{scratch}/cache"
             for figure in importlib.import_module(f"bench_{topic}").run(Path(scratch)):
                 print(figure, flush=True)
                 short += figure.falls_short()

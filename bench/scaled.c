@@ -1,7 +1,10 @@
 /*
  * A job of any size, whose page faults have the same 64 stacks: scaled samples|threads|processes N
- * Threads and processes are all alive at once. It prints the CPU seconds that the job took.
+ * Threads and processes are all alive at once. `scaled forks N MAPPINGS` maps so much code, and
+ * each child maps a piece more. Up to 3,000 of those are alive at once. It prints the CPU seconds
+ * that the job took.
  */
+#include <fcntl.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -12,6 +15,8 @@
 #include <unistd.h>
 
 enum { STACKS = 64, FAULTS_EACH = 4, FAULTS_BETWEEN_PAUSES = 200, THREAD_STACK_BYTES = 128 << 10 };
+
+enum { MAX_LIVING_FORKS = 3000 };
 
 static int gate[2];
 
@@ -83,9 +88,41 @@ static void run_processes(long count)
         release_one();
 }
 
-static void run(const char *what, long count)
+/* Pieces of one file at one offset are never merged. */
+static void map_code(void)
 {
-    if (strcmp(what, "threads") == 0)
+    int fd = open("/proc/self/exe", O_RDONLY);
+    if (mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) == MAP_FAILED)
+        exit(1);
+    close(fd);
+}
+
+static void run_forks(long count, long mappings)
+{
+    for (long i = 0; i < mappings; i++, usleep(1))
+        map_code();
+    for (long i = 0; i < count + MAX_LIVING_FORKS; i++) {
+        pid_t pid = i < count ? fork() : 1;
+        if (pid < 0)
+            exit(1);
+        if (!pid) {
+            close(gate[1]);
+            map_code();
+            work_and_wait(NULL);
+            _exit(0);
+        }
+        if (i >= MAX_LIVING_FORKS) {
+            release_one();
+            wait(NULL);
+        }
+    }
+}
+
+static void run(const char *what, long count, long mappings)
+{
+    if (strcmp(what, "forks") == 0)
+        run_forks(count, mappings);
+    else if (strcmp(what, "threads") == 0)
         run_threads(count);
     else if (strcmp(what, "processes") == 0)
         run_processes(count);
@@ -96,10 +133,10 @@ static void run(const char *what, long count)
 /* The job is a child, so that its time includes its exit. */
 int main(int argc, char **argv)
 {
-    if (argc != 3 || pipe(gate) < 0)
+    if (argc < 3 || pipe(gate) < 0)
         return 2;
     if (!fork()) {
-        run(argv[1], strtol(argv[2], NULL, 10));
+        run(argv[1], strtol(argv[2], NULL, 10), argc > 3 ? strtol(argv[3], NULL, 10) : 0);
         return 0;
     }
     int status;
