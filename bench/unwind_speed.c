@@ -59,7 +59,7 @@ static void load(struct span file, enum record_kind kind, struct binary_store *s
             continue;
         if (kind == RECORD_MAP) {
             struct binary_query query = {record_text(&record), .start = record.map.start,
-                                         .live_pid = getpid()};
+                                         .live_pid = getpid(), .word_size = sizeof(void *)};
             maps_insert(&maps, mapping_create(binary_store_find(store, &query), record.map.start,
                                               record.map.size, record.map.file_offset));
         } else if (record.parts[PART_STACK].size) {

@@ -1,104 +1,259 @@
-"""Blocked time, beside CPU time."""
+"""Blocked time, beside CPU time. The tests decide when a wait ends, so no load can shorten one."""
 
 import os
+import platform
 import time
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from select import select as wait_for_input
 
 import pytest
 
-from attaching import finish, need_kernel_samples, recorder, started, threads_of
+from attaching import (EVERY_FAULT, finish, need_kernel_samples, recorder, running, started,
+                       threads_of, touches)
 from recording import callers, ordinary_user
-from support import compile_program, read_samples, run, sonde, sonde_json
+from support import IS_ROOT, SONDE, TIMEOUT, compile_program, need, read_samples, run, sonde
 
 
 @pytest.fixture(scope="module")
-def naps(tmp_path_factory):
-    return compile_program(tmp_path_factory.mktemp("off_cpu") / "naps", "naps.c")
+def waits(tmp_path_factory):
+    return compile_program(tmp_path_factory.mktemp("off_cpu") / "waits", "waits.c")
 
 
-def nanoseconds(samples, event, function=None):
-    """The time of an event; with `function`, only in complete stacks where main calls that."""
+@pytest.fixture(scope="module")
+def waits_32(tmp_path_factory):
+    if platform.machine() != "x86_64":
+        pytest.skip("the 32-bit program is for x86")
+    program = compile_program(tmp_path_factory.mktemp("off_cpu") / "waits", "-static", "waits.c",
+                              compiler="i686-linux-gnu-gcc")
+    try:
+        run(program, input="")
+    except OSError:
+        pytest.skip("this kernel runs no 32-bit programs")
+    return program
+
+
+@pytest.fixture(scope="module")
+def hangs(tmp_path_factory):
+    return compile_program(tmp_path_factory.mktemp("off_cpu") / "hangs", "hangs.c")
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + TIMEOUT
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+def wait_until_asleep(tid):
+    """`syscall` says "running" until the thread has left its CPU."""
+    wait_until(lambda: "\nState:\tS" in Path(f"/proc/{tid}/status").read_text()
+               and Path(f"/proc/{tid}/syscall").read_text() != "running\n")
+
+
+def read_line(child):
+    """The one line that is due. A hang fails the test."""
+    assert wait_for_input([child.stdout], [], [], TIMEOUT)[0]
+    return child.stdout.readline()
+
+
+def exchange_line(child):
+    print(file=child.stdin, flush=True)
+    return read_line(child)
+
+
+def stop(recording):
+    """Its input stays open meanwhile, so that a command goes on waiting for it."""
+    recording.terminate()
+    recording.wait(TIMEOUT)
+
+
+def select(samples, event, function=None):
+    """The samples of an event; with `function`, only complete stacks where `serve` calls that."""
     def is_under(sample):
         names = callers(sample)
-        return sample["stop"] == "root" and (function, "main") in zip(names, names[1:])
+        return sample["stop"] == "root" and (function, "serve") in zip(names, names[1:])
 
-    return sum(sample["period"] for sample in samples
-               if sample["event"].startswith(event) and (not function or is_under(sample)))
+    return [sample for sample in samples
+            if sample["event"].startswith(event) and (not function or is_under(sample))]
 
 
-def assert_split(printed, recording):
-    slept, spun = map(int, printed.split())
-    samples = read_samples(recording, "--no-inline")
-    assert nanoseconds(samples, "off-cpu", "nap") == pytest.approx(slept, rel=0.1)
-    assert nanoseconds(samples, "cpu-clock", "toil") == pytest.approx(spun, rel=0.1)
-    assert nanoseconds(samples, "off-cpu", "toil") < spun / 100
+def nanoseconds(samples):
+    return sum(sample["period"] for sample in samples)
+
+
+@contextmanager
+def recording_of(program, *arguments, unprivileged):
+    """The recorder, the thread of `waits` once it sleeps, and a function that reads the samples."""
+    user = ordinary_user(program) if unprivileged else nullcontext((Path(), {}))
+    with user as (directory, options):
+        command = ["./sonde", f"./{program.name}"] if unprivileged else [SONDE, program]
+        with running(command[0], "record", "--off-cpu", command[1], *arguments,
+                     **options) as recording:
+            tid = int(recording.stdout.readline())
+            wait_until_asleep(tid)
+            yield recording, tid, lambda: read_samples(directory / "sonde.data", "--no-inline")
+
+
+def test_sleeping_and_spinning_show_their_split(waits):
+    need_kernel_samples()
+    at_least = at_most = 0
+    with recording_of(waits, unprivileged=False) as (recording, tid, read):
+        for _ in range(3):
+            wait_until_asleep(tid)
+            start = time.monotonic_ns()
+            time.sleep(0.02)
+            at_least += time.monotonic_ns() - start
+            at_most += int(exchange_line(recording))
+        at_most += int(finish(recording))
+    samples = read()
+    assert at_least <= nanoseconds(select(samples, "off-cpu", "nap")) <= at_most
+    assert select(samples, "cpu-clock", "toil")
     times = [sample["time_ns"] for sample in samples]
     assert times == sorted(times)
+    both = sonde("report", "--event", "cpu-clock,off-cpu", "--tree").stdout.split()
+    assert "nap" in both and "toil" in both
 
 
-def test_sleeping_and_spinning_show_their_split(naps):
-    need_kernel_samples()
-    assert_split(sonde("record", "--off-cpu", naps, 3, 300, 100).stdout, "sonde.data")
-    both = sonde("report", "--event", "cpu-clock,off-cpu", "--tree").stdout
-    assert "nap\n" in both.replace(" ", "\n") and "toil" in both
-    assert "toil" not in sonde("report", "--event", "off-cpu", "--tree").stdout
-
-
-def test_an_ordinary_user_gets_the_split_too(naps):
-    with ordinary_user(naps) as (directory, options):
-        done = run("./sonde", "record", "--off-cpu", "./naps", 3, 300, 100, **options)
-        assert_split(done.stdout, directory / "sonde.data")
+def test_an_ordinary_user_gets_a_long_wait_in_slices_to_the_end(waits):
+    with recording_of(waits, unprivileged=True) as (recording, tid, read):
+        start = time.monotonic_ns()
+        wait_until(lambda: select(read(), "off-cpu", "nap"))
+        at_least = time.monotonic_ns() - start
+        stop(recording)
+        samples, errors = read(), recording.stderr.read()
+    slices = select(samples, "off-cpu", "nap")
+    assert len(slices) >= 2
+    assert all(later["time_ns"] - later["period"] == earlier["time_ns"]
+               for earlier, later in zip(slices, slices[1:]))
+    assert nanoseconds(select(samples, "off-cpu")) >= at_least
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:
-        assert "perf_event_paranoid to 1" in done.stderr
+        assert "perf_event_paranoid to 1" in errors
 
 
-def test_brief_waits_count_and_never_get_a_wrong_stack(naps):
-    with ordinary_user(naps) as (directory, options):
-        done = run("./sonde", "record", "--off-cpu", "./naps", 300, 1, 0.1, **options)
-        samples = read_samples(directory / "sonde.data", "--no-inline")
-    waits = [sample for sample in samples if sample["event"] == "off-cpu"]
-    assert len(waits) >= 290
-    assert nanoseconds(waits, "off-cpu") >= 290 * 900_000
-    assert nanoseconds(waits, "off-cpu", "nap") <= int(done.stdout.split()[0])
-    assert not any("toil" in callers(wait) for wait in waits)
-    assert {wait["stop"] for wait in waits if not wait["frames"]} <= {"not_caught"}
+def last_wait_of_ordinary_user(program, *arguments):
+    with recording_of(program, *arguments, unprivileged=True) as (recording, tid, read):
+        stop(recording)
+        return [sample for sample in select(read(), "off-cpu") if sample["tid"] == tid][-1]
 
 
-def test_waiting_for_a_cpu_is_not_blocked_time(naps):
+def test_a_64_bit_thread_whose_stack_is_under_4_gb(waits):
+    assert select([last_wait_of_ordinary_user(waits, "low")], "off-cpu", "nap")
+
+
+def test_a_32_bit_thread_that_waits_in_its_vdso(waits_32):
+    wait = last_wait_of_ordinary_user(waits_32)
+    assert select([wait], "off-cpu", "nap") and "__kernel_vsyscall" in callers(wait)
+
+
+@pytest.mark.parametrize("options", [["--call-graph", "dwarf"], ["-B"]])
+def test_perf_data_gives_each_word_size_its_own_vdso(waits, waits_32, options):
+    """perf keeps only the 64-bit one, whose names would be wrong for the other."""
+    need("perf")
+    run("perf", "record", "-N", "-o", "perf.data", "-e", "cpu-clock:u", "-F", "999", *options,
+        "sh", "-c", f"echo | {waits}; echo | {waits_32}", input="")
+    by_process = {}
+    for sample in read_samples("perf.data", "--no-inline"):
+        if sample["frames"][0]["module"] == "[vdso]":
+            by_process.setdefault(sample["pid"], []).append(sample["frames"][0]["symbol"] or "")
+    if len(by_process) < 2:
+        pytest.skip("this machine's clock needs a system call")
+    wide, narrow = by_process.values()
+    assert any("clock_gettime" in name for name in wide)
+    assert not any(narrow)
+
+
+def test_no_wait_gets_the_stack_of_another():
+    program = compile_program("turns", "turns.c")
+    with ordinary_user(program) as (directory, options):
+        done = run("./sonde", "record", "--off-cpu", "./turns", **options)
+        samples = select(read_samples(directory / "sonde.data", "--no-inline"), "off-cpu")
+    *turns, (blocked,) = [line.split() for line in done.stdout.splitlines()]
+    assert len(samples) >= int(blocked)
+    for wait in samples:
+        named = {"nap", "doze"} & set(callers(wait))
+        assert named <= {name for name, start, end in turns
+                         if int(start) <= wait["time_ns"] <= int(end)}
+        assert wait["frames"] or wait["stop"] == "not_caught"
+
+
+def test_waiting_for_a_cpu_is_not_blocked_time(waits):
     cpu = [min(os.sched_getaffinity(0))]
-    sonde("record", "--off-cpu", "sh", "-c", f"{naps} 1 0 150 & {naps} 1 0 150; wait",
+    sonde("record", "--off-cpu", "sh", "-c", f"echo | {waits} & echo | {waits}; wait",
           preexec_fn=lambda: os.sched_setaffinity(0, cpu))
-    samples = [sample for sample in read_samples("sonde.data") if sample["comm"] == "naps"]
-    assert nanoseconds(samples, "cpu-clock", "toil") > 250e6
-    assert nanoseconds(samples, "off-cpu", "toil") == 0
-
-
-def test_time_still_blocked_at_the_end_counts(naps):
-    sonde("record", "--off-cpu", "--duration", "1.7", naps, 1, 100_000, 0)
     samples = read_samples("sonde.data", "--no-inline")
-    waits = [sample for sample in samples if sample["event"] == "off-cpu"
-             and "nap" in callers(sample)]
-    first, last = waits[0], waits[-1]
-    assert nanoseconds(waits, "off-cpu") == last["time_ns"] - first["time_ns"] + first["period"]
-    assert last["time_ns"] > int(sonde_json("info")["properties"]["start_ns"]) + 1.7e9
+    assert len({sample["pid"] for sample in select(samples, "cpu-clock", "toil")}) == 2
+    assert not select(samples, "off-cpu", "toil")
 
 
 def test_threads_that_block_from_before_the_attach_count():
-    crowd = compile_program(Path("crowd").resolve(), "crowd.c")
-    with started(crowd, "idle", 20) as target:
+    with started(compile_program("crowd", "crowd.c"), "idle", 20) as target:
         threads = threads_of(target.pid)
-        while any(") S " not in Path(f"/proc/{tid}/stat").read_text() for tid in threads):
-            time.sleep(0.01)
-        with recorder("--off-cpu", "-p", target.pid, "--duration", "0.3") as recording:
-            finish(recording)
-        may_look = run("cat", f"/proc/{target.pid}/syscall", status=None).returncode == 0
-    samples = read_samples("sonde.data", "--no-inline")
+        for tid in threads:
+            wait_until_asleep(tid)
+        with recorder("--off-cpu", "-p", target.pid) as recording:
+            start = time.monotonic_ns()
+            time.sleep(0.05)
+            at_least = time.monotonic_ns() - start
+            stop(recording)
+    samples = select(read_samples("sonde.data", "--no-inline"), "off-cpu")
+    scope = Path("/proc/sys/kernel/yama/ptrace_scope")
+    may_trace = IS_ROOT or not scope.exists() or int(scope.read_text()) == 0
     for tid in threads:
         own = [sample for sample in samples if sample["tid"] == tid]
-        assert nanoseconds(own, "off-cpu") >= 0.3e9
-        caller = "main" if tid == target.pid else "wait_and_work"
-        assert not may_look or all(caller in callers(sample) and sample["stop"] == "root"
-                                   for sample in own)
+        assert nanoseconds(own) >= at_least
+        if may_trace:
+            assert ("main" if tid == target.pid else "wait_and_work") in callers(own[-1])
+            assert own[-1]["stop"] == "root"
+
+
+@contextmanager
+def hanging(program, what):
+    os.mkdir("served")
+    with running(program, what, "served") as target:
+        try:
+            if target.stdout.readline() != "ready\n":
+                pytest.skip("mounting a FUSE file system takes root and /dev/fuse")
+            for tid in threads_of(target.pid):
+                wait_until_asleep(tid)
+            yield target
+        finally:
+            target.stdin.close()
+
+
+def test_memory_that_hangs_costs_only_the_stacks_in_it(hangs):
+    with hanging(hangs, "memory") as target:
+        _, healthy, *hung = map(int, os.listdir(f"/proc/{target.pid}/task"))
+        with recorder("--off-cpu", *EVERY_FAULT, "--call-graph", "dwarf,16384",
+                      "-p", target.pid) as recording:
+            assert read_line(target) == "hung\n"
+            assert exchange_line(target) == "touched\n"  # Its mmap() is not held up.
+            stop(recording)
+        assert recording.returncode == 0
+    samples = read_samples("sonde.data", "--no-inline")
+    assert touches(select(samples, "page-faults")) == {target.pid: 100}
+    last_waits = {sample["tid"]: sample for sample in select(samples, "off-cpu")}
+    assert "rest" in callers(last_waits[healthy])
+    assert [(last_waits[tid]["stop"], last_waits[tid]["frames"]) for tid in hung] == [
+        ("not_caught", [])] * 3
+
+
+def test_an_exec_that_hangs_holds_up_no_other_target(hangs, waits):
+    """Some kernels withhold the process's `stat` meanwhile. For the rest, a FIFO does."""
+    need("unshare")
+    os.mkfifo("fifo")
+    with hanging(hangs, "exec") as target, started(waits) as other:
+        cover = f'mount --bind fifo /proc/{target.pid}/task/{target.pid}/stat && exec "$@"'
+        with started("unshare", "-m", "sh", "-c", cover, "sh", SONDE, "record", "--ready-fd=1",
+                     "--off-cpu", "-p", f"{other.pid},{target.pid}") as recording:
+            assert exchange_line(target) == "hung\n"
+            exchange_line(other)
+            exchange_line(other)
+            stop(recording)
+        assert recording.returncode == 0
+    samples = read_samples("sonde.data", "--no-inline")
+    assert select(samples, "cpu-clock", "toil")
+    assert target.pid in {sample["pid"] for sample in select(samples, "off-cpu")}
 
 
 def test_chosen_cpus_are_refused():

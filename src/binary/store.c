@@ -148,13 +148,13 @@ static struct binary **slot_of(struct binary_store *store, struct identity ident
 static struct image *own_vdso(const struct binary_query *query)
 {
     const Elf64_Ehdr *header = (const void *)getauxval(AT_SYSINFO_EHDR);
-    bool is_64_bit = query->start > UINT32_MAX;
-    if (!header || header->e_ident[EI_CLASS] != ELFCLASS64 || !is_64_bit)
+    if (!header || header->e_ident[EI_CLASS] != ELFCLASS64)
         return NULL;
     size_t size = header->e_shoff + (size_t)header->e_shnum * header->e_shentsize;
     OWNED(image) struct image *image = image_from_bytes((struct span){(const void *)header, size});
+    bool is_same_kind = (query->live_pid || query->is_of_this_boot) && query->word_size == 8;
     bool is_proven =
-        image && (query->live_pid || build_id_matches(&image->build_id, &query->build_id));
+        image && (is_same_kind || build_id_matches(&image->build_id, &query->build_id));
     return is_proven ? MOVE(image) : NULL;
 }
 
@@ -168,23 +168,30 @@ static struct image *find_vdso(const struct binary_store *store, const struct bi
     vector_each (path, &places)
         if ((image = image_open_build(*path, &query->build_id)))
             break;
-    /* On ARM, a perf.data gives the 64-bit vDSO's build id to both. */
-    if (image && (image->word_size == 8) != (query->start > UINT32_MAX))
-        image_destroy(MOVE(image));
     return image;
+}
+
+static struct binary *add_vdso(struct binary_store *store, const char *path,
+                               struct binary_query query)
+{
+    struct image *image = find_vdso(store, &query);
+    /* A perf.data can give the 64-bit vDSO's build id to both. No reader may go by it either. */
+    if (image && query.word_size && image->word_size != query.word_size) {
+        image_destroy(MOVE(image));
+        query.build_id = (struct build_id){0};
+    }
+    return add_binary(store, path, &query, image, image ? BINARY_FINE : BINARY_MISSING);
 }
 
 static struct binary *find_in_memory(struct binary_store *store, const char *path,
                                      const struct binary_query *query, struct identity identity)
 {
     bool is_vdso = kind_of(store, path) == BINARY_VDSO;
-    identity.size = is_vdso && query->start > UINT32_MAX;
+    identity.size = is_vdso ? query->word_size : 0;
     struct binary **slot = slot_of(store, identity);
-    if (!*slot) {
-        struct image *image = is_vdso ? find_vdso(store, query) : NULL;
-        *slot =
-            add_binary(store, path, query, image, is_vdso && !image ? BINARY_MISSING : BINARY_FINE);
-    }
+    if (!*slot)
+        *slot = is_vdso ? add_vdso(store, path, *query)
+                        : add_binary(store, path, query, NULL, BINARY_FINE);
     return *slot;
 }
 

@@ -12,6 +12,9 @@ struct binary_query {
     uint64_t start, size, file_offset;
     int32_t live_pid;        /* a process on this machine whose view of the files comes first */
     uint64_t mapped_wall_ns; /* a file written after this time is not the one that was mapped */
+    /* Each boot has a vDSO for each word size. Without one, only a build id finds it. */
+    uint8_t word_size;
+    bool is_of_this_boot; /* which `live_pid` implies */
 };
 
 struct binary_store_settings {

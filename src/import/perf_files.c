@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "binary/kallsyms.h"
-#include "binary/store.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -75,22 +74,13 @@ static bool is_of_this_boot(const struct profile *profile, uint64_t end_wall_ns)
            (!end_wall_ns || end_wall_ns > boot_wall_ns);
 }
 
-static struct build_id running_vdso(const struct record *map)
-{
-    OWNED(binary_store)
-    struct binary_store *store = binary_store_create(&(struct binary_store_settings){0});
-    struct binary_query query = {record_text(map), .start = map->map.start, .size = map->map.size,
-                                 .live_pid = getpid()};
-    return binary_store_find(store, &query)->build_id;
-}
-
 void perf_files_identify(struct record *map, const struct profile *profile, uint64_t end_wall_ns)
 {
     bool is_kernel = text_starts_with(record_text(map), KERNEL_NAME);
-    /* Only the vDSO of a 64-bit process is the one that Sonde has itself. */
-    bool is_vdso = strcmp(record_text(map), "[vdso]") == 0 && map->map.start > UINT32_MAX;
-    if ((is_kernel || is_vdso) && is_of_this_boot(profile, end_wall_ns))
-        map->map.build_id = is_kernel ? kernel_build_id() : running_vdso(map);
+    if (is_kernel && is_of_this_boot(profile, end_wall_ns))
+        map->map.build_id = kernel_build_id();
+    else if (strcmp(record_text(map), "[vdso]") == 0)
+        map->map.is_of_this_boot = is_of_this_boot(profile, end_wall_ns);
     else if (!map->in_kernel)
         screen_file(map, profile, end_wall_ns);
 }

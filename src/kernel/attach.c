@@ -86,7 +86,9 @@ static struct error *lack_of_descriptors(const struct attach *attach)
     size_t each = cpus * attach->set->settings.events->count;
     if (attach->heritage)
         each += 2 * sysconf(_SC_NPROCESSORS_ONLN);
-    return error_wrap(obstacle_descriptors(attach->threads.count * each + 4 * cpus + 32),
+    const struct targets *targets = attach->set->settings.targets;
+    size_t named = targets->pids.count + targets->tids.count;
+    return error_wrap(obstacle_descriptors(attach->threads.count * each + named + 4 * cpus + 32),
                       "cannot attach to %zu thread%s", attach->threads.count,
                       text_plural(attach->threads.count));
 }
@@ -184,10 +186,10 @@ static bool may_be_cloning(struct attach *attach)
     for (; attach->maybe_cloning.count; attach->maybe_cloning.count--) {
         const struct opened_thread *opened =
             &attach->maybe_cloning.items[attach->maybe_cloning.count - 1];
-        struct proc_stat stat;
+        struct proc_status status;
         uint64_t run_ns;
-        if (proc_read_thread_stat(opened->thread.pid, opened->thread.tid, &stat) &&
-            stat.state == 'R' &&
+        if (proc_read_status(opened->thread.pid, opened->thread.tid, &status) &&
+            status.state == 'R' &&
             proc_read_run_time(opened->thread.pid, opened->thread.tid, &run_ns) &&
             run_ns < opened->run_ns + CLONE_NS)
             return true;

@@ -31,7 +31,7 @@ struct launch {
     struct last_words last_words;
 };
 
-typedef VECTOR(struct proc_stat) process_list;
+typedef VECTOR(struct proc_status) process_list;
 
 /* Like the limit itself, this belongs to the process. */
 static struct rlimit original_descriptor_limit;
@@ -68,8 +68,8 @@ static _Noreturn void become_command(const struct launch_settings *settings, int
 
 static int compare_parents(const void *a, const void *b)
 {
-    return COMPARE(((const struct proc_stat *)a)->parent_pid,
-                   ((const struct proc_stat *)b)->parent_pid);
+    return COMPARE(((const struct proc_status *)a)->parent_pid,
+                   ((const struct proc_status *)b)->parent_pid);
 }
 
 static bool has_children(void)
@@ -85,10 +85,10 @@ static process_list list_descendants(const struct launch *launch)
         return found;
     OWNED_VECTOR id_list pids = {0};
     OWNED_VECTOR process_list all = {0};
-    struct proc_stat process;
+    struct proc_status process;
     proc_list_ids("/proc", &pids);
     vector_each (pid, &pids)
-        if (proc_read_stat(*pid, &process) && !map_get(&launch->strangers, *pid))
+        if (proc_read_status(*pid, *pid, &process) && !map_get(&launch->strangers, *pid))
             vector_push(&all, process);
     vector_sort(&all, compare_parents);
     for (size_t searched = 0; searched <= found.count && found.count < all.count; searched++) {
@@ -185,12 +185,13 @@ int launch_status(const struct launch *launch)
     return launch->status;
 }
 
-/* The pid is checked after the pidfd has pinned it, so that its next owner is never hit. */
-static void signal_process(const struct proc_stat *process, int number)
+/* The parent is checked after the pidfd has pinned the pid, so that no stranger is ever hit. */
+static void signal_process(const struct proc_status *process, int number)
 {
     OWNED_FD int pidfd = syscall(SYS_pidfd_open, process->pid, 0);
-    struct proc_stat now;
-    if (!proc_read_stat(process->pid, &now) || now.start_ticks != process->start_ticks)
+    struct proc_status now;
+    if (!proc_read_status(process->pid, process->pid, &now) ||
+        (now.parent_pid != process->parent_pid && now.parent_pid != getpid()))
         return;
     if (pidfd < 0 || syscall(SYS_pidfd_send_signal, pidfd, number, NULL, 0) < 0)
         kill(process->pid, number); /* Before Linux 5.3, or under a filter that predates it. */
@@ -202,7 +203,7 @@ static bool signal_descendants(struct launch *launch, int number, pid_t spared)
     launch_has_ended(launch);
     OWNED_VECTOR process_list descendants = list_descendants(launch);
     vector_each (process, &descendants) {
-        if (number && process->group != spared)
+        if (number && getpgid(process->pid) != spared)
             signal_process(process, number);
         if (number && process->state == 'T')
             signal_process(process, SIGCONT);
@@ -235,12 +236,13 @@ struct sweep {
 static void signal_if_descendant(void *context, int32_t pid)
 {
     struct sweep *sweep = context;
-    struct proc_stat process;
-    if (!proc_read_stat(pid, &process) || (process.state == 'Z' && process.thread_count == 1))
+    struct proc_status process;
+    if (!proc_read_status(pid, pid, &process) ||
+        (process.state == 'Z' && process.thread_count == 1))
         return;
-    struct proc_stat ancestor = process;
+    struct proc_status ancestor = process;
     while (ancestor.parent_pid != getpid())
-        if (!proc_read_stat(ancestor.parent_pid, &ancestor))
+        if (!proc_read_status(ancestor.parent_pid, ancestor.parent_pid, &ancestor))
             return;
     if (map_get(&sweep->launch->strangers, ancestor.pid))
         return;

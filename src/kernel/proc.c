@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/uio.h>
 
 enum { PF_KTHREAD = 0x200000, CMDLINE_BYTES = 4096, LISTING_BYTES = 32768, STAT_BYTES = 1024 };
 
@@ -49,6 +50,55 @@ int32_t proc_process_of(int32_t tid)
     return line ? strtol(line + strlen(label), NULL, 10) : 0;
 }
 
+int proc_open_status(int32_t pid, int32_t tid)
+{
+    char path[64];
+    snprintf(path, sizeof path, "/proc/%d/task/%d/status", pid, tid);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* True for the last line that is wanted. */
+static bool parse_status_line(const char *line, struct proc_status *out)
+{
+    if (text_starts_with(line, "State:"))
+        sscanf(line, "State: %c", &out->state);
+    else if (text_starts_with(line, "Pid:"))
+        sscanf(line, "Pid: %d", &out->pid);
+    else if (text_starts_with(line, "PPid:"))
+        sscanf(line, "PPid: %d", &out->parent_pid);
+    return text_starts_with(line, "Threads:") &&
+           sscanf(line, "Threads: %d", &out->thread_count) == 1;
+}
+
+/* In blocks, since the list of groups before `Threads` can be of any length. */
+bool proc_read_open_status(int fd, struct proc_status *out)
+{
+    char block[4096], line[32];
+    size_t length = 0;
+    *out = (struct proc_status){0};
+    for (ssize_t size, offset = 0; (size = pread(fd, block, sizeof block, offset)) > 0;
+         offset += size) {
+        for (const char *at = block; at < block + size; at++) {
+            if (*at != '\n') {
+                line[length] = *at;
+                length += length < sizeof line - 1;
+                continue;
+            }
+            line[length] = 0;
+            length = 0;
+            if (parse_status_line(line, out))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool proc_read_status(int32_t pid, int32_t tid, struct proc_status *out)
+{
+    OWNED_FD int fd = proc_open_status(pid, tid);
+    return proc_read_open_status(fd, out);
+}
+
 bool proc_read_stat(int32_t pid, struct proc_stat *out)
 {
     return proc_read_thread_stat(pid, pid, out);
@@ -65,12 +115,11 @@ bool proc_read_thread_stat(int32_t pid, int32_t tid, struct proc_stat *out)
     const char *after_name = strrchr(text, ')');
     unsigned flags;
     if (!after_name ||
-        sscanf(after_name,
-               ") %c %d %d %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %d %*s %" SCNu64,
-               &out->state, &out->parent_pid, &out->group, &flags, &out->thread_count,
-               &out->start_ticks) != 6)
+        sscanf(
+            after_name,
+            ") %*s %*s %*s %*s %*s %*s %u %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %*s %" SCNu64,
+            &flags, &out->start_ticks) != 2)
         return false;
-    out->pid = tid;
     out->is_kernel_thread = flags & PF_KTHREAD;
     return true;
 }
@@ -86,23 +135,17 @@ char *proc_read_comm(int32_t pid, int32_t tid)
     return file_read_text("/proc/%d/task/%d/comm", pid, tid);
 }
 
-static bool read_part(int32_t pid, int32_t tid, const char *name, uint64_t offset, size_t size,
-                      struct buffer *out)
+bool proc_read_cmdline(int32_t pid, int32_t tid, struct buffer *out)
 {
-    OWNED_MEMORY char *path = string_format("/proc/%d/task/%d/%s", pid, tid, name);
+    OWNED_MEMORY char *path = string_format("/proc/%d/task/%d/cmdline", pid, tid);
     OWNED_FD int fd = open(path, O_RDONLY | O_CLOEXEC);
-    vector_reserve(out, size);
-    ssize_t count = fd < 0 ? 0 : pread64(fd, out->items, size, offset);
+    vector_reserve(out, CMDLINE_BYTES);
+    ssize_t count = fd < 0 ? 0 : read(fd, out->items, CMDLINE_BYTES);
     out->count = MAX(count, 0);
     return out->count;
 }
 
-bool proc_read_cmdline(int32_t pid, int32_t tid, struct buffer *out)
-{
-    return read_part(pid, tid, "cmdline", 0, CMDLINE_BYTES, out);
-}
-
-bool proc_read_blocked_place(int32_t pid, int32_t tid, uint64_t *sp, uint64_t *pc)
+bool proc_read_blocked_registers(int32_t pid, int32_t tid, uint64_t *sp, uint64_t *pc)
 {
     /* The two come last, after the call and its arguments. Otherwise it says "running". */
     OWNED_MEMORY char *text = file_read_text("/proc/%d/task/%d/syscall", pid, tid);
@@ -111,9 +154,19 @@ bool proc_read_blocked_place(int32_t pid, int32_t tid, uint64_t *sp, uint64_t *p
     return before && sscanf(before, "%" SCNx64 " %" SCNx64, sp, pc) == 2 && *sp;
 }
 
-bool proc_read_memory(int32_t pid, int32_t tid, uint64_t address, size_t size, struct buffer *out)
+/*
+ * Not /proc/PID/mem, which waits for a page with the process's memory lock held: a page that never
+ * came would stop its every mmap().
+ */
+bool proc_read_memory(int32_t tid, uint64_t address, size_t size, struct buffer *out)
 {
-    return read_part(pid, tid, "mem", address, size, out);
+    vector_reserve(out, size);
+    struct iovec here = {.iov_base = out->items, .iov_len = size};
+    struct iovec there = {.iov_base = (void *)(uintptr_t)address, .iov_len = size};
+    ssize_t count =
+        (uintptr_t)address == address ? process_vm_readv(tid, &here, 1, &there, 1, 0) : 0;
+    out->count = MAX(count, 0);
+    return out->count;
 }
 
 uint64_t proc_own_memory_kb(void)

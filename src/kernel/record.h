@@ -14,7 +14,7 @@ enum record_kind {
     RECORD_FORK,
     RECORD_EXIT,
     RECORD_SWITCH,
-    RECORD_GAP,  /* a CPU may have run unwatched for a moment */
+    RECORD_GAP,  /* mappings may have changed unseen: those of `pid`, or with 0 anyone's */
     RECORD_NOTE, /* for the reader, from the recorder */
     RECORD_LOST,
     RECORD_LOST_IN_HARDWARE,
@@ -33,7 +33,7 @@ enum call_graph { CALL_GRAPH_NONE, CALL_GRAPH_CHAIN, CALL_GRAPH_COPY };
 enum record_part {
     PART_TEXT,      /* a mapping's path or a thread's name, with its NUL */
     PART_CHAIN,     /* 64-bit addresses and PERF_CONTEXT markers */
-    PART_REGISTERS, /* 64 bits for each bit of `register_mask` */
+    PART_REGISTERS, /* 64 bits for each bit of `register_mask`; without one, the pc and sp */
     PART_COUNTERS,  /* as PERF_SAMPLE_READ lays them out */
     PART_STACK,     /* the valid bytes from the stack pointer up */
     PART_COUNT
@@ -52,7 +52,7 @@ struct record {
             uint64_t cookie;    /* not 0 where the user chain follows in a record of its own */
             uint32_t copy_size; /* the room for PART_STACK, valid or not */
             enum call_graph call_graph;
-            bool is_32_bit;
+            bool is_32_bit;            /* the ABI of `register_mask`; see word_size_of_sample() */
             bool was_shortened;        /* the stack copy, under overload */
             bool callers_are_adjusted; /* the chain's callers already point into their calls */
             bool counters_are_growth;  /* PART_COUNTERS is 64 bits for each follower */
@@ -62,9 +62,10 @@ struct record {
         struct {
             uint64_t start, size, file_offset, inode;
             struct build_id build_id;
-            uint32_t generation; /* of the inode, or 0 */
-            uint32_t protection; /* PROT_*, or 0 */
-        } map;                   /* one that is not executable is RECORD_IGNORED */
+            uint32_t generation;  /* of the inode, or 0 */
+            uint32_t protection;  /* PROT_*, or 0 */
+            bool is_of_this_boot; /* in a file that the running kernel wrote */
+        } map;                    /* one that is not executable is RECORD_IGNORED */
         struct {
             bool is_exec;
         } comm;

@@ -4,9 +4,11 @@
 #include "base/map.h"
 #include "kernel/proc.h"
 
+#include <errno.h>
+
 struct member {
     int32_t pid, tid; /* the latter is 0 for a whole process */
-    uint64_t start_ticks;
+    int status_fd;
 };
 
 struct roster {
@@ -18,23 +20,22 @@ struct roster {
 /* A process outlives its first thread, which stays as a zombie. */
 static bool is_alive(const struct member *member)
 {
-    struct proc_stat now;
-    return proc_read_thread_stat(member->pid, member->tid ? member->tid : member->pid, &now) &&
-           now.start_ticks == member->start_ticks &&
+    struct proc_status now;
+    return proc_read_open_status(member->status_fd, &now) &&
            ((now.state != 'Z' && now.state != 'X') || (!member->tid && now.thread_count > 1));
 }
 
 static struct error *add_member(struct roster *roster, int32_t id, bool is_thread)
 {
     const char *kind = is_thread ? "thread" : "process";
-    struct member member = {proc_process_of(id), is_thread ? id : 0};
-    struct proc_stat stat;
-    if (!proc_read_thread_stat(member.pid, is_thread ? id : member.pid, &stat))
-        return error_new("there is no %s %d", kind, id);
-    member.start_ticks = stat.start_ticks;
+    struct member member = {.pid = proc_process_of(id), .tid = is_thread ? id : 0};
+    member.status_fd = proc_open_status(member.pid, is_thread ? id : member.pid);
+    if (member.status_fd < 0)
+        return errno == EMFILE ? error_errno("cannot watch %s %d", kind, id)
+                               : error_new("there is no %s %d", kind, id);
+    vector_push(&roster->members, member);
     if (!is_alive(&member))
         return error_new("%s %d has ended", kind, id);
-    vector_push(&roster->members, member);
     return NULL;
 }
 
@@ -47,13 +48,11 @@ struct error *roster_create(const struct targets *targets, int32_t command_pid, 
         TRY(add_member(roster, *pid, false));
     vector_each (tid, &targets->tids)
         TRY(add_member(roster, *tid, true));
-    if (roster->is_command) {
-        struct proc_stat stat = {0};
-        proc_read_stat(command_pid, &stat);
-        vector_push(
-            &roster->members,
-            (struct member){command_pid, targets->no_inherit ? command_pid : 0, stat.start_ticks});
-    }
+    if (roster->is_command)
+        vector_push(&roster->members,
+                    (struct member){.pid = command_pid,
+                                    .tid = targets->no_inherit ? command_pid : 0,
+                                    .status_fd = proc_open_status(command_pid, command_pid)});
     *out = MOVE(roster);
     return NULL;
 }
@@ -62,6 +61,8 @@ void roster_destroy(struct roster *roster)
 {
     if (!roster)
         return;
+    vector_each (member, &roster->members)
+        fd_cleanup(&member->status_fd);
     vector_free(&roster->members);
     free(roster);
 }
@@ -85,16 +86,19 @@ static void add_descendants(const struct roster *roster, thread_list *out)
     if (roster->is_command) /* Its orphans become Sonde's children. */
         map_set(&family, getpid(), true);
     OWNED_VECTOR id_list pids = {0};
-    OWNED_VECTOR VECTOR(struct proc_stat) young = {0};
+    OWNED_VECTOR VECTOR(struct proc_status) all = {0};
     proc_list_ids("/proc", &pids);
-    struct proc_stat stat;
+    struct proc_status status;
     vector_each (pid, &pids)
-        if (proc_read_stat(*pid, &stat) && stat.start_ticks >= roster->start_ticks)
-            vector_push(&young, stat);
+        if (proc_read_status(*pid, *pid, &status))
+            vector_push(&all, status);
     for (size_t known = 0; known != family.count;) {
         known = family.count;
-        vector_each (process, &young) {
-            if (map_get(&family, process->pid) || !map_get(&family, process->parent_pid))
+        vector_each (process, &all) {
+            /* No stranger's `stat` is read, as that can hang. */
+            struct proc_stat stat;
+            if (map_get(&family, process->pid) || !map_get(&family, process->parent_pid) ||
+                !proc_read_stat(process->pid, &stat) || stat.start_ticks < roster->start_ticks)
                 continue;
             map_set(&family, process->pid, true);
             add_threads(process->pid, 0, out);
@@ -123,6 +127,6 @@ bool roster_has_ended(struct roster *roster)
     if (roster->is_command)
         return false;
     while (roster->members.count && !is_alive(&roster->members.items[roster->members.count - 1]))
-        roster->members.count--;
+        fd_cleanup(&roster->members.items[--roster->members.count].status_fd);
     return !roster->members.count;
 }

@@ -3,8 +3,7 @@
 
 #include "base/vector.h"
 #include "kernel/cpus.h"
-
-typedef VECTOR(int32_t) id_list;
+#include "kernel/proc.h"
 
 /** With no pids, tids, cgroup, CPUs or `all`, the target is the command that Sonde launches. */
 struct targets {

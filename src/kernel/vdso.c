@@ -6,7 +6,6 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
-#include <sys/uio.h>
 #include <sys/wait.h>
 
 struct copy {
@@ -19,11 +18,10 @@ static void copy_if_vdso(void *context, const struct record *map)
     struct copy *copy = context;
     if (copy->image || strcmp(record_text(map), "[vdso]") != 0)
         return;
-    size_t size = map->map.size;
-    OWNED_MEMORY uint8_t *bytes = memory_new(size, 1);
-    struct iovec here = {bytes, size}, there = {(void *)(uintptr_t)map->map.start, size};
-    if (process_vm_readv(copy->pid, &here, 1, &there, 1, 0) == (ssize_t)size)
-        copy->image = image_from_bytes((struct span){bytes, size});
+    SCOPED(buffer) struct buffer bytes = {0};
+    if (proc_read_memory(copy->pid, map->map.start, map->map.size, &bytes) &&
+        bytes.count == map->map.size)
+        copy->image = image_from_bytes(buffer_span(&bytes));
 }
 
 struct image *vdso_of_process(int32_t pid)

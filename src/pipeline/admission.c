@@ -27,9 +27,9 @@ static bool is_still_the_same(const struct process *process)
 /* The kernel reports an exec before it has put the arguments in place. */
 static bool may_be_in_exec(const struct process *process)
 {
-    struct proc_stat stat;
-    return process->is_in_exec && proc_read_stat(process->pid, &stat) &&
-           (stat.state == 'R' || stat.state == 'D');
+    struct proc_status status;
+    return process->is_in_exec && proc_read_status(process->pid, process->pid, &status) &&
+           (status.state == 'R' || status.state == 'D');
 }
 
 void admission_read_cmdline(struct admission *admission, struct process *process)

@@ -59,14 +59,18 @@ static void read_process_early(struct live_processes *live, struct task *task)
 }
 
 /* A process that ends before it has answered keeps what was known. */
-static void check_process(struct live_processes *live, struct process *process)
+static void check_process(struct live_processes *live, struct task *task)
 {
+    struct process *process = task->process;
     struct proc_gate *gate = &live->admission.gate;
     SCOPED(deferred_maps) struct deferred_maps now = {0};
     SCOPED(buffer) struct buffer cmdline = {0};
-    process->is_suspect = false;
-    proc_gate_maps(gate, process->pid, process->pid, keep_mapping, &now);
-    if (!proc_gate_cmdline(gate, process->pid, process->pid, &cmdline))
+    proc_gate_maps(gate, process->pid, task->tid, keep_mapping, &now);
+    if (!now.count && task->tid != process->pid)
+        proc_gate_maps(gate, process->pid, process->pid, keep_mapping, &now);
+    process->is_suspect = proc_gate_is_stuck(gate, process->pid);
+    if (!now.count || !(proc_gate_cmdline(gate, process->pid, process->pid, &cmdline) ||
+                        proc_gate_cmdline(gate, process->pid, task->tid, &cmdline)))
         return;
     process->is_stale = false;
     maps_deinit(&process->maps);
@@ -115,7 +119,7 @@ bool live_processes_admit(struct live_processes *live, struct task *task, enum s
     }
     proc_gate_collect(&live->admission.gate);
     if (process->is_suspect)
-        check_process(live, process);
+        check_process(live, task);
     if (process->is_stale && process->verdict != SCOPE_OUT)
         read_process(live, task);
     if (is_nameless && !*task->comm)

@@ -6,10 +6,10 @@
 
 /** Zero has looked for none yet. */
 struct missing_vdsos {
-    struct map substitutes; /* by the id of a binary without an image; itself, if none was found */
+    struct map substitutes; /* by the id of a mapped binary, and a word size */
 };
 
-/** Give the process of @p task, which lacks a vDSO with an image, one if there is any. */
+/** Give the process of @p task the vDSO for @p word_size, with an image if there is any. */
 void missing_vdso_replace(struct missing_vdsos *known, struct code_registry *registry,
-                          struct task *task);
+                          struct task *task, uint8_t word_size);
 void missing_vdsos_deinit(struct missing_vdsos *known);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "kernel/lease.h"
+#include "pipeline/word_size.h"
 
 /* With more deferred mappings than this, a parent's are opened once for all of its children. */
 enum { MAX_INHERITED_DEFERRED_MAPS = 256 };
@@ -58,7 +59,10 @@ static void announce(struct order *order, struct process *process)
 static void open_mapping(void *context, const struct record *record)
 {
     struct order *order = context;
+    struct process *process = processes_task(&order->processes, record->pid, record->tid)->process;
     struct binary_query query = {.path = record_text(record),
+                                 .word_size = maps_count(&process->maps) ? process->word_size : 0,
+                                 .is_of_this_boot = record->map.is_of_this_boot,
                                  .build_id = record->map.build_id,
                                  .inode = record->map.inode,
                                  .start = record->map.start,
@@ -70,9 +74,9 @@ static void open_mapping(void *context, const struct record *record)
             record->time_ns - clock_ns(order->live->settings.clock) + clock_ns(CLOCK_REALTIME);
     struct binary *binary = binary_store_find(order->registry->binaries, &query);
     struct mapping mapping = mapping_create(binary, query.start, query.size, query.file_offset);
-    struct process *process = processes_task(&order->processes, record->pid, record->tid)->process;
+    word_size_note_binary(process, binary);
     maps_insert(&process->maps, mapping);
-    process->lacks_vdso |= binary->kind == BINARY_VDSO && !binary->image;
+    process->lacks_vdso |= binary->kind == BINARY_VDSO && (!binary->image || !query.word_size);
     emit_mapping(order, record->pid, &mapping);
 }
 
@@ -158,11 +162,13 @@ static void add_sample(struct order *order, const struct record *record)
         lease_return(record->lease);
         return;
     }
-    if (UNLIKELY(process->lacks_vdso) && record->parts[PART_STACK].size)
-        missing_vdso_replace(&order->missing_vdsos, order->registry, task);
     if (UNLIKELY(process->is_in_exec) && record->sample.call_graph != CALL_GRAPH_NONE)
         process->is_in_exec = record_lacks_user_stack(record);
+    uint8_t word_size = word_size_of_sample(process, record);
+    if (UNLIKELY(process->lacks_vdso) && word_size)
+        missing_vdso_replace(&order->missing_vdsos, order->registry, task, word_size);
     raw_sample_want_stack(raw, record, &process->maps);
+    raw->record.sample.is_32_bit = word_size == 4;
     raw->is_in_exec = process->is_in_exec;
     raw->has_exited = task->exit_ns;
 }
@@ -277,7 +283,10 @@ void order_add(struct order *order, const struct record *record)
         distrust_processes(order, true);
         break;
     case RECORD_GAP:
-        distrust_processes(order, false);
+        if (record->pid)
+            processes_task(&order->processes, record->pid, record->tid)->process->is_suspect = true;
+        else
+            distrust_processes(order, false);
         break;
     case RECORD_THROTTLE:
         add_loss(order, record, LOSS_THROTTLE, 1);

@@ -43,10 +43,16 @@ static bool describe_thread(const struct unwind_stage *stage, const struct raw_s
     const struct record *record = &raw->record;
     input->arch = arch_of_process(stage->kernel_machine, record->sample.is_32_bit);
     input->maps = &raw->maps;
-    if (input->arch)
-        arch_read_perf_registers(input->arch, record->sample.register_mask,
-                                 record->parts[PART_REGISTERS], &input->registers);
-    return input->arch;
+    if (!input->arch)
+        return false;
+    struct span values = record->parts[PART_REGISTERS];
+    arch_read_perf_registers(input->arch, record->sample.register_mask, values, &input->registers);
+    if (!record->sample.register_mask && values.size) {
+        struct cursor pc_and_sp = cursor_over(values);
+        registers_set(&input->registers, input->arch->pc, cursor_u64(&pc_and_sp));
+        registers_set(&input->registers, input->arch->sp, cursor_u64(&pc_and_sp));
+    }
+    return true;
 }
 
 /* A function that has not saved the link register has no frame record: chains skip its caller. */

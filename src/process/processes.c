@@ -32,6 +32,7 @@ static void process_inherit(struct process *child, const struct process *parent)
     child->is_stale = parent->is_stale;
     child->is_suspect = parent->is_suspect;
     child->is_announced = parent->is_announced;
+    child->word_size = parent->word_size;
     child->lacks_vdso = parent->lacks_vdso;
 }
 

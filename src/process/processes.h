@@ -20,11 +20,12 @@ struct process {
     bool is_in_exec; /* the old program is gone, and the new one has not been seen to run */
     bool has_vdso;   /* exec has mapped it, which it does last */
 
-    /* The user's to set. A fork copies the first four, and exec clears all. */
+    /* The user's to set. A fork copies the first five, and exec clears all. */
     struct buffer cmdline;              /* words that each end in NUL; empty if unknown */
     struct deferred_maps deferred_maps; /* newer than `maps` */
     bool is_announced;
-    bool lacks_vdso;            /* it is mapped, but no image of it was at hand */
+    uint8_t word_size;          /* of its executable, or 0 */
+    bool lacks_vdso;            /* it is mapped, but no image of a known word size was at hand */
     enum scope_verdict verdict; /* cleared when the name changes */
 };
 

@@ -65,9 +65,9 @@ static struct binary *find_binary(struct module_files *files, module_id id,
         return binary_store_adopt(files->store, path, BINARY_VDSO, image_from_bytes(attached));
     /* A file that a recording does not identify is taken only from the symfs, at the user's word.
      */
-    struct binary *binary =
-        binary_store_find(files->store, &(struct binary_query){path, build_id, module->code_hash,
-                                                               .start = UINT64_MAX});
+    struct binary *binary = binary_store_find(
+        files->store,
+        &(struct binary_query){.path = path, .build_id = build_id, .code_hash = module->code_hash});
     binary->is_named_by_debug_file = !binary->image && binary_debug_image(binary);
     if (binary_image(binary) || binary->is_named_by_debug_file)
         return binary;

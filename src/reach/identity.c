@@ -35,8 +35,7 @@ bool reach_identity_fits(const struct reach_identity *identity, const struct bin
 struct binary *reach_identity_find(const struct reach_identity *identity, const char *path,
                                    struct binary_store *store)
 {
-    /* The store tells the vDSOs of the two word sizes apart by their address. */
-    struct binary_query query = {.path = path, .start = UINTPTR_MAX};
+    struct binary_query query = {.path = path};
     if (identity->kind == REACH_ID_BUILD_ID)
         query.build_id = identity->id;
     struct binary *binary = binary_store_find(store, &query);

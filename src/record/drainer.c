@@ -10,7 +10,7 @@
 
 enum {
     READ_PERIOD_MS = 100,
-    /* A wait that the kernel gives no stack for has one only if a look falls within it. */
+    /* A wait that the kernel gives no stack for has one only if a read falls within it. */
     OFF_CPU_READ_PERIOD_MS = 10,
     /* Large batches are cheaper to unwind: each wakeup finds the caches cold. */
     FRUGAL_PUBLISH_PERIOD_MS = 200,
@@ -171,9 +171,10 @@ static void ask_for_prompt_wakeups(void)
 static int drain_with_off_cpu(struct drainer *drainer)
 {
     uint64_t known_ns = clock_ns(drainer->settings->clock) - RECORD_DELAY_NS;
+    off_cpu_collect_stacks(drainer->off_cpu);
     drain(drainer);
-    off_cpu_settle(drainer->off_cpu, MAX(known_ns, drainer->last_time_ns), false);
-    return off_cpu_look(drainer->off_cpu) ? 0 : OFF_CPU_READ_PERIOD_MS;
+    off_cpu_flush(drainer->off_cpu, MAX(known_ns, drainer->last_time_ns), false);
+    return off_cpu_request_stacks(drainer->off_cpu) ? 0 : OFF_CPU_READ_PERIOD_MS;
 }
 
 /* A config's period also drives the set's timer. A moment more lets one wakeup serve both. */
@@ -276,6 +277,17 @@ static void push_unreported_losses(struct drainer *drainer)
                                                                       drainer->reported_lost[use]});
 }
 
+/* The events stay on meanwhile: only they can show that a thread stayed blocked during its read. */
+static void read_last_stacks(struct drainer *drainer)
+{
+    while (off_cpu_request_stacks(drainer->off_cpu))
+        continue;
+    while (off_cpu_collect_stacks(drainer->off_cpu)) {
+        drain(drainer);
+        poll(NULL, 0, 1);
+    }
+}
+
 void drainer_stop(struct drainer *drainer)
 {
     if (!drainer->is_running)
@@ -284,13 +296,13 @@ void drainer_stop(struct drainer *drainer)
     pthread_join(drainer->thread, NULL);
     close(drainer->stop_fd);
     drainer->is_running = false;
-    while (drainer->off_cpu && off_cpu_look(drainer->off_cpu))
-        continue;
+    if (drainer->off_cpu)
+        read_last_stacks(drainer);
     uint64_t end_ns = clock_ns(drainer->settings->clock);
     event_set_disable(drainer->set);
     drain(drainer);
     if (drainer->off_cpu)
-        off_cpu_settle(drainer->off_cpu, MAX(end_ns, drainer->last_time_ns), true);
+        off_cpu_flush(drainer->off_cpu, MAX(end_ns, drainer->last_time_ns), true);
     push_unreported_losses(drainer);
     queue_publish(drainer->queue, true);
 }

@@ -2,23 +2,23 @@
 
 #include "base/clock.h"
 #include "kernel/proc.h"
-#include "unwind/arch.h"
+#include "record/stack_reader.h"
 
 /* A long wait is passed on in slices, so that a killed recorder loses little of it. */
 #define SLICE_NS NS_PER_SECOND
 
 /* Between two batches the rings are drained. */
-enum { LOOKS_PER_BATCH = 16 };
+enum { THREADS_PER_BATCH = 64 };
 
 enum sleep_state { AWAKE, BLOCKED, PRESUMED_BLOCKED, EXITING };
 
 struct sleeper {
     int32_t pid, tid, cpu;
     enum sleep_state state;
-    uint64_t since_ns; /* its time before this is passed on */
-    bool has_stack, is_listed;
-    uint64_t
-        looked_ns; /* a stack that was read at this time belongs to no wait that ended before */
+    uint64_t blocked_ns; /* the start of its wait */
+    uint64_t since_ns;   /* its time before this is passed on */
+    bool has_stack, is_listed, is_being_read;
+    uint64_t read_ns; /* a stack that was read by this time belongs to no wait that ended before */
     struct record sample; /* its parts are in `bytes` */
     struct buffer bytes;
 };
@@ -26,7 +26,8 @@ struct sleeper {
 struct off_cpu {
     struct off_cpu_settings settings;
     struct map sleepers;
-    id_list to_look_at;
+    id_list without_stack;
+    struct stack_reader *reader;
     uint64_t next_slice_ns;
 };
 
@@ -34,6 +35,7 @@ struct off_cpu *off_cpu_create(const struct off_cpu_settings *settings)
 {
     struct off_cpu *off_cpu = NEW(struct off_cpu);
     off_cpu->settings = *settings;
+    off_cpu->reader = stack_reader_create(settings->clock, settings->stack_bytes);
     return off_cpu;
 }
 
@@ -51,7 +53,8 @@ void off_cpu_destroy(struct off_cpu *off_cpu)
     for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));)
         sleeper_destroy(map_entry_pointer(entry));
     map_deinit(&off_cpu->sleepers);
-    vector_free(&off_cpu->to_look_at);
+    vector_free(&off_cpu->without_stack);
+    stack_reader_destroy(off_cpu->reader);
     free(off_cpu);
 }
 
@@ -67,11 +70,11 @@ static struct sleeper *sleeper_of(struct off_cpu *off_cpu, int32_t pid, int32_t 
     return sleeper;
 }
 
-static void keep_stack(struct sleeper *sleeper, const struct record *sample, uint64_t looked_ns)
+static void keep_stack(struct sleeper *sleeper, const struct record *sample, uint64_t read_ns)
 {
     sleeper->sample = *sample;
     sleeper->has_stack = true;
-    sleeper->looked_ns = looked_ns;
+    sleeper->read_ns = read_ns;
     sleeper->bytes.count = 0;
     for (size_t part = 0; part < PART_COUNT; part++)
         buffer_put(&sleeper->bytes, sample->parts[part].bytes, sample->parts[part].size);
@@ -84,9 +87,11 @@ static void pass_on(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t e
 {
     if (end_ns <= sleeper->since_ns)
         return;
-    struct record sample = {RECORD_SAMPLE, .pid = sleeper->pid, .tid = sleeper->tid,
+    struct record sample = {.kind = RECORD_SAMPLE,
+                            .pid = sleeper->pid,
+                            .tid = sleeper->tid,
                             .sample.was_not_caught = true};
-    if (sleeper->has_stack && sleeper->looked_ns <= end_ns)
+    if (sleeper->has_stack && sleeper->read_ns <= end_ns)
         sample = sleeper->sample;
     else if (off_cpu->settings.stack_bytes)
         sample.sample.call_graph = CALL_GRAPH_COPY;
@@ -98,17 +103,22 @@ static void pass_on(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t e
     queue_push(off_cpu->settings.queue, &sample);
 }
 
+static void list_if_without_stack(struct off_cpu *off_cpu, struct sleeper *sleeper)
+{
+    if (sleeper->has_stack || sleeper->is_listed)
+        return;
+    sleeper->is_listed = true;
+    vector_push(&off_cpu->without_stack, sleeper->tid);
+}
+
 static void fall_asleep(struct off_cpu *off_cpu, struct sleeper *sleeper, enum sleep_state state,
                         uint64_t time_ns)
 {
     sleeper->state = state;
-    sleeper->since_ns = time_ns;
+    sleeper->blocked_ns = sleeper->since_ns = time_ns;
     /* What was read from it belongs to no wait that is only now reported. */
-    sleeper->has_stack &= state == BLOCKED && !sleeper->looked_ns;
-    if (!sleeper->has_stack && !sleeper->is_listed) {
-        sleeper->is_listed = true;
-        vector_push(&off_cpu->to_look_at, sleeper->tid);
-    }
+    sleeper->has_stack &= state == BLOCKED && !sleeper->read_ns;
+    list_if_without_stack(off_cpu, sleeper);
 }
 
 void off_cpu_presume(struct off_cpu *off_cpu, int32_t pid, int32_t tid, uint64_t time_ns)
@@ -164,59 +174,69 @@ void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns)
     }
 }
 
-/* The kernel shows only these two registers of a thread that is not stopped. */
-static void read_stack(struct off_cpu *off_cpu, struct sleeper *sleeper)
-{
-    uint64_t sp, pc, values[2];
-    if (!proc_read_blocked_place(sleeper->pid, sleeper->tid, &sp, &pc))
-        return;
-    struct record sample = {RECORD_SAMPLE, .pid = sleeper->pid, .tid = sleeper->tid,
-                            .sample = {pc, .call_graph = CALL_GRAPH_COPY,
-                                       .is_32_bit = sp <= UINT32_MAX, .was_not_caught = true}};
-    const struct arch *arch = arch_of_process(arch_native_machine(), sample.sample.is_32_bit);
-    SCOPED(buffer) struct buffer stack = {0};
-    if (!arch ||
-        !proc_read_memory(sleeper->pid, sleeper->tid, sp, off_cpu->settings.stack_bytes, &stack))
-        return;
-    size_t count = 0;
-    for (unsigned bit = 0; bit < arch->perf_register_count && count < 2; bit++) {
-        uint8_t number = (uint8_t)arch->perf_registers[bit];
-        if (number == arch->sp || number == arch->pc) {
-            values[count++] = number == arch->sp ? sp : pc;
-            sample.sample.register_mask |= UINT64_C(1) << bit;
-        }
-    }
-    sample.parts[PART_REGISTERS] = (struct span){(const uint8_t *)values, count * 8};
-    sample.parts[PART_STACK] = buffer_span(&stack);
-    keep_stack(sleeper, &sample, clock_ns(off_cpu->settings.clock));
-}
-
 /* As /proc spells it. */
 static char state_of(const struct sleeper *sleeper)
 {
-    struct proc_stat stat;
-    return proc_read_thread_stat(sleeper->pid, sleeper->tid, &stat) ? stat.state : (char)'X';
+    struct proc_status status;
+    return proc_read_status(sleeper->pid, sleeper->tid, &status) ? status.state : (char)'X';
 }
 
-bool off_cpu_look(struct off_cpu *off_cpu)
+bool off_cpu_request_stacks(struct off_cpu *off_cpu)
 {
-    id_list *tids = &off_cpu->to_look_at;
-    for (size_t looks = 0; tids->count && looks < LOOKS_PER_BATCH;) {
+    id_list *tids = &off_cpu->without_stack;
+    for (size_t checked = 0; tids->count && checked < THREADS_PER_BATCH;) {
         struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, tids->items[--tids->count]);
         if (!sleeper)
             continue;
         sleeper->is_listed = false;
-        if (sleeper->state == PRESUMED_BLOCKED)
+        if (sleeper->state == PRESUMED_BLOCKED) {
             sleeper->state = strchr("RZX", state_of(sleeper)) ? AWAKE : BLOCKED;
-        if (sleeper->state == BLOCKED && !sleeper->has_stack && off_cpu->settings.stack_bytes) {
-            read_stack(off_cpu, sleeper);
-            looks++;
+            checked++;
+        }
+        if (sleeper->state == BLOCKED && !sleeper->has_stack && !sleeper->is_being_read &&
+            off_cpu->settings.stack_bytes) {
+            sleeper->is_being_read = true;
+            stack_reader_request(off_cpu->reader, sleeper->pid, sleeper->tid);
         }
     }
+    stack_reader_dispatch(off_cpu->reader);
     return tids->count;
 }
 
-void off_cpu_settle(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
+/* Whether the wait outlasted the read shows only when it ends, in pass_on(). */
+static void take_read(void *context, const struct stack_read *read)
+{
+    struct off_cpu *off_cpu = context;
+    struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, read->tid);
+    if (!sleeper)
+        return;
+    sleeper->is_being_read = false;
+    if (sleeper->state != BLOCKED || sleeper->has_stack)
+        return;
+    if (read->pid != sleeper->pid || read->start_ns < sleeper->blocked_ns) {
+        list_if_without_stack(off_cpu, sleeper);
+        return;
+    }
+    if (!read->stack.count)
+        return;
+    struct record sample = {
+        .kind = RECORD_SAMPLE,
+        .pid = read->pid,
+        .tid = read->tid,
+        .sample = {.ip = read->pc, .call_graph = CALL_GRAPH_COPY, .was_not_caught = true}};
+    uint64_t pc_and_sp[] = {read->pc, read->sp};
+    sample.parts[PART_REGISTERS] = (struct span){(const uint8_t *)pc_and_sp, sizeof pc_and_sp};
+    sample.parts[PART_STACK] = buffer_span(&read->stack);
+    keep_stack(sleeper, &sample, read->end_ns);
+}
+
+bool off_cpu_collect_stacks(struct off_cpu *off_cpu)
+{
+    stack_reader_dispatch(off_cpu->reader);
+    return stack_reader_collect(off_cpu->reader, take_read, off_cpu);
+}
+
+void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
 {
     if (!is_last && time_ns < off_cpu->next_slice_ns)
         return;
@@ -225,7 +245,7 @@ void off_cpu_settle(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));) {
         struct sleeper *sleeper = map_entry_pointer(entry);
-        bool is_long = sleeper->since_ns + SLICE_NS <= time_ns && sleeper->looked_ns <= time_ns;
+        bool is_long = sleeper->since_ns + SLICE_NS <= time_ns && sleeper->read_ns <= time_ns;
         if (sleeper->state == BLOCKED && (is_last || is_long))
             pass_on(off_cpu, sleeper, time_ns);
         /* Its last switch, which is no wait, can come long after its exit record. */

@@ -1,7 +1,7 @@
 /*
  * Turns context switches into samples of blocked time. A thread's stack is kept from when it
  * blocks, and passed on when it runs again, with the time between as the period. Where the kernel
- * gave no stack, one is read from the thread while it sleeps.
+ * gave no stack, one is read from the thread while it sleeps. None of this waits for a thread.
  */
 #pragma once
 
@@ -26,8 +26,9 @@ void off_cpu_presume(struct off_cpu *off_cpu, int32_t pid, int32_t tid, uint64_t
 void off_cpu_take(struct off_cpu *off_cpu, const struct record *record);
 /** Switches after @p time_ns may be lost. Their time is dropped, never guessed. */
 void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns);
-/** Read the stacks of some blocked threads that lack one. True if more are waiting. */
-bool off_cpu_look(struct off_cpu *off_cpu);
-/** Pass on the time of threads that are still blocked. No record older than @p time_ns is to come.
- */
-void off_cpu_settle(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last);
+/** Ask for the stacks of some blocked threads that lack one. True if more are waiting. */
+bool off_cpu_request_stacks(struct off_cpu *off_cpu);
+/** Take the stacks that have been read since. True if more can be expected. */
+bool off_cpu_collect_stacks(struct off_cpu *off_cpu);
+/** Pass on the time of threads that are still blocked. No record before @p time_ns is to come. */
+void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last);

@@ -132,6 +132,14 @@ static void push_mappings(struct delivery *delivery, struct span payload)
     }
 }
 
+/* The pipeline then reads them from /proc, which this thread must never wait for. */
+static void push_gap(struct delivery *delivery)
+{
+    struct record record = delivery->common;
+    record.kind = RECORD_GAP;
+    queue_push(delivery->reader->queue, &record);
+}
+
 static void push_sample(struct delivery *delivery, const struct sampler_message *message,
                         struct span stack)
 {
@@ -179,7 +187,7 @@ static void deliver(struct signal_reader *reader, const struct sampler_message *
     if (kind == SAMPLER_SAMPLE)
         push_sample(&delivery, message, payload);
     else if (kind == SAMPLER_MAPPINGS_HIDDEN)
-        proc_read_maps(delivery.common.pid, delivery.common.tid, push_mapping, &delivery);
+        push_gap(&delivery);
     else if (kind == SAMPLER_MAPPINGS || kind == SAMPLER_MORE_MAPPINGS)
         push_mappings(&delivery, payload);
 }

@@ -5,6 +5,8 @@
 #include "pipeline/pipeline.h"
 
 enum {
+    /* The queue holds the samples of other processes meanwhile. */
+    DEFAULT_PROC_TIMEOUT_MS = 1000,
     QUEUE_BYTES_PER_CPU = 8 << 20,
     LEAST_QUEUE_BYTES = 32 << 20,
     MOST_QUEUE_BYTES = 512 << 20,
@@ -46,7 +48,8 @@ static struct live_settings live_settings_of(const struct record_settings *setti
                       .has_kernel_frames = has_kernel_frames,
                       .skips_cmdlines =
                           source->is_frugal && !scope_needs_cmdlines(&settings->scope),
-                      .proc_timeout_ms = source->proc_timeout_ms},
+                      .proc_timeout_ms = source->proc_timeout_ms ? source->proc_timeout_ms
+                                                                 : DEFAULT_PROC_TIMEOUT_MS},
         .only_counts = source->only_counts};
 }
 

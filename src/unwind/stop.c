@@ -35,7 +35,7 @@ static const struct {
     [STOP_NOT_CAUGHT] = {"not_caught", "the kernel gave no sample of the thread as it blocked",
                          "set kernel.perf_event_paranoid to 1; if samples were lost, raise -m"},
     [STOP_PROC_TIMEOUT] = {"proc_timeout", "the process's files in /proc did not answer in time",
-                           "raise remote_descriptor_timeout_ms"},
+                           "if it does not hang, raise a config's remote_descriptor_timeout_ms"},
 };
 
 const char *stop_name(enum stop stop)

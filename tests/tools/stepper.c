@@ -39,7 +39,7 @@ static struct map cut_places;
 static void add_mapping(void *context __attribute__((unused)), const struct record *map)
 {
     struct binary_query query = {record_text(map), .start = map->map.start, .size = map->map.size,
-                                 .live_pid = child};
+                                 .live_pid = child, .word_size = sizeof(void *)};
     maps_insert(&maps, mapping_create(binary_store_find(store, &query), map->map.start,
                                       map->map.size, map->map.file_offset));
 }
