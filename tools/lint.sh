@@ -20,6 +20,6 @@ NODE_PATH=$web_tools "$web_tools/.bin/eslint" --max-warnings 0 --config web/esli
 # The tests compile their own programs, which are therefore not in the compilation database.
 files 'tests/programs/*.c' |
     xargs -r -P "$(nproc)" -I {} clang-tidy --quiet {} -- -D_GNU_SOURCE -Iinclude 2>"$build/tidy.log"
-files '*.c' ':!tests/programs' |
+files '*.c' ':!tests/programs' ':!*.bpf.c' |
     xargs -P "$(nproc)" -n 8 clang-tidy --quiet -p "$build" 2>"$build/tidy.log"
 echo "lint: clean"

@@ -256,7 +256,8 @@ struct record_chain record_split_chain(const struct record *sample)
 
 bool record_lacks_user_stack(const struct record *sample)
 {
-    return sample->in_kernel && (sample->sample.call_graph == CALL_GRAPH_COPY
-                                     ? !sample->parts[PART_STACK].size
-                                     : record_split_chain(sample).user.size <= 8);
+    return sample->in_kernel &&
+           (sample->sample.call_graph == CALL_GRAPH_COPY
+                ? !sample->parts[PART_STACK].size || sample->sample.was_copy_empty
+                : record_split_chain(sample).user.size <= 8);
 }

@@ -54,6 +54,7 @@ struct record {
             enum call_graph call_graph;
             bool is_32_bit;            /* the ABI of `register_mask`; see word_size_of_sample() */
             bool was_shortened;        /* the stack copy, under overload */
+            bool was_copy_empty;       /* the kernel's, which a longer one has replaced */
             bool callers_are_adjusted; /* the chain's callers already point into their calls */
             bool counters_are_growth;  /* PART_COUNTERS is 64 bits for each follower */
             bool omits_kernel_frames, omits_user_frames; /* even the sampled one */

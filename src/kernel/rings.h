@@ -21,8 +21,9 @@ struct rings_settings {
 
 struct rings_reader {
     void *context;
-    /** With a @p lender, parts of @p raw can stay in place for a while. */
-    void (*record)(void *context, struct span raw, enum ring_use use, struct lender *lender);
+    /** @p raw is at @p position of its ring. With a @p lender, parts can stay there for a while. */
+    void (*record)(void *context, struct span raw, uint64_t position, enum ring_use use,
+                   struct lender *lender);
     /** A ring, not for samples, was so full after its record of @p time_ns that more may be lost.
      */
     void (*overflow)(void *context, uint64_t time_ns, enum ring_use use);

@@ -39,6 +39,8 @@ struct error *drainer_connect(struct drainer *drainer, const struct open_event *
     if (ioctl(event->fd, PERF_EVENT_IOC_ID, &id) < 0)
         return error_errno("cannot read an event's id");
     map_set(&drainer->indexes_by_id, id, event->event + 1);
+    if (drainer->bpf_stacks && drainer->sampling->roles.items[event->event] == ROLE_SAMPLED)
+        bpf_stacks_attach(drainer->bpf_stacks, event->fd);
     return rings_attach(drainer->rings, event->fd, event->cpu, ring_use_of(drainer, event->event));
 }
 
@@ -84,7 +86,8 @@ static bool concerns_off_cpu(const struct record *record, enum event_role role)
            record->kind == RECORD_EXIT || (record->kind == RECORD_COMM && record->comm.is_exec);
 }
 
-static void take_record(void *context, struct span raw, enum ring_use use, struct lender *lender)
+static void take_record(void *context, struct span raw, uint64_t position, enum ring_use use,
+                        struct lender *lender)
 {
     struct drainer *drainer = context;
     const struct event_spec *events = drainer->sampling->events.items;
@@ -100,6 +103,8 @@ static void take_record(void *context, struct span raw, enum ring_use use, struc
         if (use != RING_FOR_TRACKING)
             return;
     }
+    if (drainer->bpf_stacks && record.parts[PART_REGISTERS].size)
+        bpf_stacks_extend(drainer->bpf_stacks, &record, position);
     if (record.parts[PART_COUNTERS].size) {
         followers_read(&drainer->followers, &events[index].attr, &record);
     } else if (record.kind == RECORD_EXIT) {
@@ -108,7 +113,7 @@ static void take_record(void *context, struct span raw, enum ring_use use, struc
         drainer->reported_lost[use] += record.lost.count;
         record.kind = loss_kind_of(use);
     }
-    if (lender && record.parts[PART_STACK].size)
+    if (lender && !record.lease && record.parts[PART_STACK].size)
         record.lease = lender_lend(lender, record.parts[PART_STACK]);
     queue_push(drainer->queue, &record);
 }
@@ -124,6 +129,8 @@ static void take_overflow(void *context, uint64_t time_ns, enum ring_use use)
 
 static void drain(struct drainer *drainer)
 {
+    if (drainer->bpf_stacks)
+        bpf_stacks_refresh(drainer->bpf_stacks);
     rings_drain(drainer->rings, &(struct rings_reader){drainer, take_record, take_overflow});
 }
 
@@ -199,7 +206,10 @@ static void *keep_draining(void *context)
 {
     struct drainer *drainer = context;
     ask_for_prompt_wakeups();
-    struct pollfd polled[] = {{drainer->stop_fd, POLLIN}, {event_set_fd(drainer->set), POLLIN}};
+    struct pollfd polled[] = {
+        {drainer->stop_fd, POLLIN},
+        {event_set_fd(drainer->set), POLLIN},
+        {drainer->bpf_stacks ? bpf_stacks_fd(drainer->bpf_stacks) : -1, POLLIN}};
     int timeout_ms = drainer->settings->source.read_period_ms ? read_period_ms(drainer) : 0;
     while (!polled[0].revents) {
         rings_wait(drainer->rings, polled, ARRAY_COUNT(polled), timeout_ms);

@@ -4,6 +4,7 @@
 
 #include "kernel/event_set.h"
 #include "kernel/rings.h"
+#include "record/bpf_stacks.h"
 #include "record/followers.h"
 #include "record/off_cpu.h"
 #include "record/sampling.h"
@@ -21,6 +22,7 @@ struct drainer {
     struct queue *queue;
     struct event_set *set;
     struct rings *rings;
+    struct bpf_stacks *bpf_stacks; /* or NULL */
     atomic_bool *have_targets_ended;
 
     struct map indexes_by_id; /* plus one */

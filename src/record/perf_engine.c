@@ -3,6 +3,8 @@
 #include "record/drainer.h"
 #include "record/engine.h"
 
+#include <time.h>
+
 enum {
     /* Each sample takes its whole stack copy in the ring, however little of it is valid. */
     RING_SAMPLES = 128,
@@ -40,6 +42,7 @@ static void destroy(struct engine *base)
     launch_destroy(base->launch);
     event_set_destroy(engine->drainer.set);
     rings_destroy(engine->drainer.rings);
+    bpf_stacks_destroy(engine->drainer.bpf_stacks);
     sampling_deinit(&engine->sampling);
     vector_free(&engine->profile_events);
     free(engine);
@@ -79,6 +82,9 @@ static struct error *create_rings(struct drainer *drainer)
         return error_usage("a ring of %zu KB cannot hold a stack copy of %zu bytes: raise -m, or "
                            "lower the size in --call-graph dwarf,BYTES",
                            wanted.sample_bytes / 1024, copy_bytes);
+    if (sampling_completes_stacks(settings))
+        drainer->bpf_stacks = bpf_stacks_create(&(struct bpf_stacks_settings){
+            .kernel_copy_bytes = copy_bytes, .cpu_count = cpus_count(&cpus)});
     return rings_create(&cpus, &wanted, &drainer->rings);
 }
 
@@ -184,6 +190,10 @@ struct error *perf_engine_open(const struct engine_context *context, struct engi
     base->start = start;
     base->stop = stop;
     base->destroy = destroy;
+    /* A proof rests on the order of times, and the wall clock can be set back. */
+    base->allows_watchpoints =
+        sampling_completes_stacks(settings) &&
+        (settings->clock == CLOCK_MONOTONIC || settings->clock == CLOCK_MONOTONIC_RAW);
     engine->drainer = (struct drainer){settings, &engine->sampling, .queue = context->queue,
                                        .have_targets_ended = &base->have_targets_ended};
 

@@ -21,6 +21,12 @@ size_t sampling_stack_bytes(const struct record_settings *settings)
     return settings->stack_bytes ? settings->stack_bytes : LARGEST_STACK_COPY;
 }
 
+bool sampling_completes_stacks(const struct record_settings *settings)
+{
+    return settings->call_graph == CALL_GRAPH_COPY && !settings->no_join &&
+           !settings->source.no_user_frames && !settings->source.is_frugal;
+}
+
 static void ask_for_records(const struct record_settings *settings, struct perf_event_attr *attr)
 {
     attr->sample_type = RING_SAMPLE_FIELDS;

@@ -29,3 +29,5 @@ MUST_CHECK struct error *sampling_plan_polled(const struct record_settings *sett
 void sampling_deinit(struct sampling *sampling);
 /** How many bytes of a user stack a sample holds at most. */
 size_t sampling_stack_bytes(const struct record_settings *settings);
+/** Whether to fetch the rest of a stack that has more. */
+bool sampling_completes_stacks(const struct record_settings *settings);

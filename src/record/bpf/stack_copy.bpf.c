@@ -1,0 +1,165 @@
+/*
+ * Runs in a sample's interrupt, just before the kernel writes the sample. Where the kernel's copy
+ * will fall short of the end of the stack, it copies the whole stack to a ring of its own.
+ */
+#include "stack_copy.h"
+
+#include <linux/bpf.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+/* The kernel lends bpf_probe_read_user() only to a program whose licence is compatible with it. */
+char licence[] SEC("license") = "Dual MIT/GPL";
+
+/* The kernel finds these fields by name as it loads the program. */
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct pt_regs {
+    unsigned long sp;
+};
+struct mm_struct {
+    unsigned long start_stack;
+};
+struct thread_struct {
+    unsigned long fsbase; /* x86-64 */
+    struct {
+        unsigned long tp_value; /* aarch64 */
+    } uw;
+};
+struct task_struct {
+    struct mm_struct *mm;
+    int pid, tgid;
+    struct thread_struct thread;
+};
+struct perf_buffer {
+    struct {
+    } head;
+};
+struct perf_event {
+    struct perf_event *parent;
+    struct perf_buffer *rb;
+};
+struct bpf_perf_event_data_kern {
+    struct perf_event *event;
+};
+#pragma clang attribute pop
+
+/* Each CPU copies a byte a nanosecond at most, but for a burst of this many. */
+enum { MAX_BURST_BYTES = 32 << 20 };
+enum { KEEP_SAMPLE = 1 };
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct stack_copy_settings));
+} settings_map SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_RINGBUF);
+} copies SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+    __uint(max_entries, 1);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(__u64));
+} paid_until_ns SEC(".maps");
+
+struct copy {
+    struct bpf_dynptr record;
+    __u64 first_page;
+    const void *unreadable_page;
+    bool has_hole;
+};
+
+/* glibc, musl and bionic keep a thread's control block just above its stack. 0 if unknown. */
+static __always_inline __u64 find_stack_end(struct task_struct *task)
+{
+    if (task->pid == task->tgid)
+        return task->mm->start_stack;
+    if (bpf_core_field_exists(task->thread.uw.tp_value))
+        return task->thread.uw.tp_value;
+    /* Such a block points to itself. Go's thread pointer is somewhere among its heap and stacks. */
+    __u64 block = task->thread.fsbase, self;
+    bpf_probe_read_user(&self, sizeof self, (void *)block);
+    return self == block ? block : 0;
+}
+
+static long probe_page(__u32 index, struct copy *copy)
+{
+    char byte;
+    copy->has_hole =
+        bpf_probe_read_user(&byte, 1, (void *)(copy->first_page + (__u64)index * STACK_COPY_PAGE));
+    return copy->has_hole;
+}
+
+static long copy_page(__u32 index, struct copy *copy)
+{
+    __u64 offset = (__u64)index * STACK_COPY_PAGE;
+    void *to =
+        bpf_dynptr_data(&copy->record, sizeof(struct stack_copy_header) + offset, STACK_COPY_PAGE);
+    /* A failure leaves zeros. The page may be swapped out, and a zero can pass for the root. */
+    if (to && bpf_probe_read_user(to, STACK_COPY_PAGE, (void *)(copy->first_page + offset)))
+        bpf_probe_read_kernel(to, STACK_COPY_PAGE, copy->unreadable_page);
+    return 0;
+}
+
+/* At any rate of sampling, the thread must be left time to run. */
+static __always_inline bool charge_budget(__u64 bytes)
+{
+    __u64 *paid_ns = bpf_map_lookup_elem(&paid_until_ns, &(__u32){0}), now = bpf_ktime_get_ns();
+    if (!paid_ns || *paid_ns > now + MAX_BURST_BYTES)
+        return false;
+    *paid_ns = (*paid_ns > now ? *paid_ns : now) + bytes;
+    return true;
+}
+
+/* If the sample is lost, the ring's next record is the one that reports the loss. */
+static __always_inline __u64 find_sample_position(struct bpf_perf_event_data_kern *context)
+{
+    struct perf_event *event = BPF_CORE_READ(context, event);
+    struct perf_event *parent = BPF_CORE_READ(event, parent);
+    if (parent)
+        event = parent;
+    struct perf_buffer *ring = BPF_CORE_READ(event, rb);
+    __u64 head;
+    return bpf_core_read(&head, sizeof head, &ring->head) ? ~0ULL : head;
+}
+
+SEC("perf_event")
+int sonde_stack(void *context)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    __u64 sp = ((struct pt_regs *)bpf_task_pt_regs(task))->sp;
+    __u64 size = find_stack_end(task) - sp;
+    const struct stack_copy_settings *settings = bpf_map_lookup_elem(&settings_map, &(__u32){0});
+    if (!settings || !size || size > STACK_COPY_MAX_BYTES)
+        return KEEP_SAMPLE;
+    struct copy copy = {.first_page = sp - sp % STACK_COPY_PAGE,
+                        .unreadable_page = settings->unreadable_page};
+    __u32 pages = (sp % STACK_COPY_PAGE + size + STACK_COPY_PAGE - 1) / STACK_COPY_PAGE;
+    if (size <= settings->kernel_copy_bytes) {
+        bpf_loop(pages, probe_page, &copy, 0);
+        if (!copy.has_hole)
+            return KEEP_SAMPLE;
+    }
+    if (!charge_budget(size))
+        return KEEP_SAMPLE;
+
+    struct stack_copy_header header = {.sample_position = find_sample_position(context),
+                                       .sp = sp,
+                                       .cpu = bpf_get_smp_processor_id(),
+                                       .size = size};
+    if (bpf_ringbuf_reserve_dynptr(&copies, sizeof header + pages * STACK_COPY_PAGE, 0,
+                                   &copy.record)) {
+        bpf_ringbuf_discard_dynptr(&copy.record, BPF_RB_NO_WAKEUP);
+        return KEEP_SAMPLE;
+    }
+    bpf_dynptr_write(&copy.record, 0, &header, sizeof header, 0);
+    bpf_loop(pages, copy_page, &copy, 0);
+    bool is_due = bpf_ringbuf_query(&copies, BPF_RB_AVAIL_DATA) >= settings->wakeup_bytes;
+    bpf_ringbuf_submit_dynptr(&copy.record, is_due ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    return KEEP_SAMPLE;
+}
