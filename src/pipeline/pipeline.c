@@ -2,12 +2,14 @@
 
 #include "pipeline/order.h"
 #include "pipeline/resolve.h"
+#include "pipeline/watched_stacks.h"
 #include "pipeline/workers.h"
 
 struct pipeline {
     struct order order;
     struct workers *workers;
     struct resolver resolver;
+    struct watched_stacks *watched;   /* or NULL */
     VECTOR(struct raw_batch *) spare; /* the last one is still in the cache */
 };
 
@@ -24,6 +26,8 @@ struct pipeline *pipeline_create(const struct pipeline_settings *settings)
     pipeline->resolver.symbolizer = (struct symbolizer){.profile = settings->profile,
                                                         .registry = settings->registry,
                                                         .late_names = settings->late_names};
+    if (settings->live && settings->live->uses_watchpoints)
+        pipeline->watched = watched_stacks_create(settings->live->clock);
     return pipeline;
 }
 
@@ -40,6 +44,7 @@ void pipeline_destroy(struct pipeline *pipeline)
     vector_free(&pipeline->spare);
     order_deinit(&pipeline->order);
     resolver_deinit(&pipeline->resolver);
+    watched_stacks_destroy(pipeline->watched);
     free(pipeline);
 }
 
@@ -47,6 +52,8 @@ static void resolve_oldest(struct pipeline *pipeline)
 {
     struct raw_batch *batch = workers_collect(pipeline->workers);
     resolver_run(&pipeline->resolver, batch);
+    if (pipeline->watched)
+        watched_stacks_collect(pipeline->watched, batch);
     raw_batch_clear(batch);
     vector_push(&pipeline->spare, batch);
 }
@@ -57,6 +64,8 @@ static void resolve_oldest(struct pipeline *pipeline)
  */
 static void advance(struct pipeline *pipeline, size_t kept)
 {
+    if (pipeline->watched)
+        watched_stacks_prepare(pipeline->watched, pipeline->order.batch);
     workers_submit(pipeline->workers, pipeline->order.batch);
     while (workers_pending(pipeline->workers) > kept)
         resolve_oldest(pipeline);
@@ -67,6 +76,8 @@ static void advance(struct pipeline *pipeline, size_t kept)
 void pipeline_flush(struct pipeline *pipeline)
 {
     advance(pipeline, 0);
+    if (pipeline->watched)
+        watched_stacks_update(pipeline->watched);
 }
 
 void pipeline_push(struct pipeline *pipeline, const struct record *record)

@@ -16,12 +16,15 @@ struct raw_sample {
     struct buffer parts;
     struct maps maps;
     bool is_in_exec, has_exited;
+    struct watchpoint *watchpoint; /* NULL, or one that vouches for the outer part of the stack */
 
     /* By the unwind stage. */
     struct span kernel_chain;
     struct unwound user;
     bool has_unmapped_leaf; /* the only user frame is `unmapped_leaf`, which can have no site */
     uint64_t unmapped_leaf;
+    bool was_completed; /* by the watchpoint */
+    uint64_t anchor;    /* 0, or where to watch a stack that stayed cut */
 };
 
 /** A change or a loss, in its place among the samples. */
@@ -37,6 +40,7 @@ struct raw_change {
 
 /** Zero is empty. */
 struct raw_batch {
+    bool wants_anchors;
     struct raw_sample samples[BATCH_SAMPLES];
     size_t sample_count;
     VECTOR(struct raw_change) changes;

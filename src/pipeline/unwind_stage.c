@@ -1,6 +1,8 @@
 #include "pipeline/unwind_stage.h"
 
 #include "kernel/lease.h"
+#include "kernel/watchpoint.h"
+#include "unwind/anchor.h"
 
 /* Samples without registers do not say whether a process is a 32-bit one, but its code does. */
 static const struct arch *arch_of_code(const struct unwind_stage *stage,
@@ -145,10 +147,43 @@ static bool begin_stack(const struct unwind_stage *stage, struct raw_sample *raw
     return false;
 }
 
-static void finish_copy(const struct unwind_stage *stage, struct raw_sample *raw,
-                        struct unwind_input *input)
+static void use_watchpoint(const struct unwind_stage *stage, struct raw_sample *raw,
+                           const struct unwind_input *input)
+{
+    struct stack_copy outer = {.start = watchpoint_address(raw->watchpoint),
+                               .bytes = watchpoint_stack(raw->watchpoint)};
+    /* An NMI can sample the trap for a write of the leaf's, before that has left its record. */
+    if (!raw->record.in_kernel || anchor_choose(stage->sites, input, 0) != outer.start)
+        raw->was_completed = anchor_unwind(stage->sites, input, &outer, &raw->user);
+}
+
+static bool is_last_of_thread(const struct raw_batch *batch, const struct raw_sample *raw)
+{
+    for (const struct raw_sample *later = raw + 1; later < batch->samples + batch->sample_count;
+         later++)
+        if (later->sample.thread == raw->sample.thread)
+            return false;
+    return true;
+}
+
+static void complete_cut_stack(const struct unwind_stage *stage, const struct raw_batch *batch,
+                               struct raw_sample *raw, const struct unwind_input *input)
+{
+    if (input->arch != &arch_x86_64 || raw->record.sample.was_shortened)
+        return;
+    if (raw->watchpoint)
+        use_watchpoint(stage, raw, input);
+    /* Later samples must reach the anchor's frame, though they may be deeper than this one. */
+    if (!raw->was_completed && is_last_of_thread(batch, raw))
+        raw->anchor = anchor_choose(stage->sites, input, raw->record.sample.copy_size / 8 * 5);
+}
+
+static void finish_copy(const struct unwind_stage *stage, const struct raw_batch *batch,
+                        struct raw_sample *raw, struct unwind_input *input)
 {
     const struct record *record = &raw->record;
+    if (UNLIKELY(raw->user.stop == STOP_COPY_ENDED) && batch->wants_anchors)
+        complete_cut_stack(stage, batch, raw, input);
     if (record->lease && UNLIKELY(lease_has_moved(record->lease, input->stack.bytes))) {
         input->stack.bytes = lease_bytes(record->lease);
         unwind(stage->sites, input, &raw->user);
@@ -179,7 +214,7 @@ void unwind_stage_run(const struct unwind_stage *stage, struct raw_batch *batch)
     if (count)
         unwind_together(stage->sites, inputs, outs, count);
     for (size_t i = 0; i < count; i++)
-        finish_copy(stage, copies[i], &inputs[i]);
+        finish_copy(stage, batch, copies[i], &inputs[i]);
     for (struct raw_sample *raw = batch->samples; raw < end; raw++)
         if (raw->wants_stack)
             lease_return(MOVE(raw->record.lease));

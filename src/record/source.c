@@ -68,6 +68,7 @@ struct error *source_open(struct source *source, const struct record_settings *s
     if (has_kernel_frames)
         note_hidden_kernel(profile);
     struct live_settings live = live_settings_of(settings, has_kernel_frames);
+    live.uses_watchpoints = source->engine->allows_watchpoints;
     source->pipeline =
         pipeline_create(&(struct pipeline_settings){.profile = profile,
                                                     .registry = context->registry,

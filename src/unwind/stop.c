@@ -6,8 +6,9 @@ static const struct {
     const char *name, *meaning, *remedy;
 } stops[STOP_COUNT] = {
     [STOP_ROOT] = {"root", "complete", NULL},
-    [STOP_COPY_ENDED] = {"copy_ended", "the stack goes on beyond the kernel's copy of it",
-                         "use the largest copy, --call-graph dwarf,65528, which is the default"},
+    [STOP_COPY_ENDED] =
+        {"copy_ended", "the stack goes on beyond the kernel's copy of it",
+         "record as root, without --no-join; or build with frame pointers and use --call-graph fp"},
     [STOP_NO_MAPPING] = {"no_mapping", "an address lies in no known code",
                          "if records were lost, raise -m; otherwise this module's unwind tables "
                          "are wrong"},
