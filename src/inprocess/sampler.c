@@ -75,17 +75,48 @@ static size_t copy_words(uint8_t *to, uintptr_t from, size_t size)
     return count * sizeof(word);
 }
 
+static long read_own_memory(uint8_t *to, uintptr_t from, size_t size)
+{
+    return syscall(SYS_process_vm_readv, thread.tid, &(struct iovec){to, size}, 1,
+                   &(struct iovec){(void *)from, size}, 1, 0);
+}
+
 static size_t copy_stack(uint8_t *to, uintptr_t sp, size_t most)
 {
     if (sp >= thread.stack_low && sp < thread.stack_high)
         return copy_words(to, sp, thread.stack_high - sp < most ? thread.stack_high - sp : most);
     /* A coroutine's stack, whose end is unknown: the kernel stops where memory does. */
-    long copied = syscall(SYS_process_vm_readv, thread.tid, &(struct iovec){to, most}, 1,
-                          &(struct iovec){(void *)sp, most}, 1, 0);
+    long copied = read_own_memory(to, sp, most);
     size_t rest_of_page = -sp % SMALLEST_PAGE;
     if (copied < 0 && errno != EFAULT)
         return copy_words(to, sp, rest_of_page < most ? rest_of_page : most);
     return copied < 0 ? 0 : copied;
+}
+
+/*
+ * Send what lies beyond the copy of a thread's own stack, and return its size. The kernel reads it,
+ * as a program can have put guard pages in there, for coroutines.
+ */
+static size_t send_outer_stack(uintptr_t sp, size_t copied)
+{
+    if (!copied || sp < thread.stack_low || sp >= thread.stack_high ||
+        thread.stack_high - sp > channel->max_stack_bytes)
+        return 0;
+    size_t sent = 0;
+    for (size_t left; (left = thread.stack_high - sp - copied - sent) >= sizeof sp;) {
+        struct sampler_message *message = sampler_claim(SAMPLER_OUTER_STACK);
+        if (!message)
+            break;
+        size_t size = left < SAMPLER_PAYLOAD_BYTES ? left : SAMPLER_PAYLOAD_BYTES;
+        long count = read_own_memory(message->payload, sp + copied + sent, size);
+        message->outer_size = sent;
+        message->payload_size = count < 0 ? 0 : count;
+        sent += message->payload_size;
+        sampler_publish(message);
+        if (count != (long)size)
+            break;
+    }
+    return sent;
 }
 
 /* ThreadSanitizer delivers signals late, with a copy of the context: the stack has moved on. */
@@ -112,6 +143,7 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context)
     if (is_fresh(context))
         message->payload_size =
             copy_stack(message->payload, CONTEXT_SP(context), channel->stack_bytes);
+    message->outer_size = send_outer_stack(CONTEXT_SP(context), message->payload_size);
     sampler_publish(message);
 }
 

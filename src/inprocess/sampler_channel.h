@@ -16,12 +16,15 @@
 
 enum { SAMPLER_MOST_SLOTS = 8192, SAMPLER_PAYLOAD_BYTES = 65536, SAMPLER_MOST_REGISTERS = 33 };
 
+enum { SAMPLER_MAX_STACK_BYTES = 1 << 20 };
+
 /* While a slot is being filled, its state is the writer's tid. */
 enum { SLOT_FREE = 0, SLOT_READY = -1 };
 
 enum sampler_message_kind {
     SAMPLER_STARTED,
     SAMPLER_SAMPLE,          /* the payload is the top of the stack */
+    SAMPLER_OUTER_STACK,     /* the next part of the stack of the thread's coming sample */
     SAMPLER_MAPPINGS,        /* the first part of a list of struct sampler_mapping */
     SAMPLER_MORE_MAPPINGS,   /* a later part */
     SAMPLER_MAPPINGS_HIDDEN, /* they have changed, but the process cannot read its /proc */
@@ -33,6 +36,7 @@ struct sampler_message {
     int32_t pid, tid, cpu;
     int32_t parent_pid; /* of a fork; 0 once it has called exec */
     uint32_t payload_size;
+    uint32_t outer_size;  /* how much of SAMPLER_OUTER_STACK has gone before, for this sample */
     uint64_t incarnation; /* differs after each fork and exec */
     uint64_t time_ns, period_ns, pc;
     char comm[16];
@@ -49,6 +53,7 @@ struct sampler_channel {
     char magic[32];
     uint64_t interval_ns;
     uint32_t slot_count, stack_bytes;
+    uint32_t max_stack_bytes; /* a deeper stack has only its top copied */
     int32_t clock;
     int32_t only_pid; /* where children are not to be sampled; or 0 */
     atomic_int is_closed;

@@ -38,6 +38,8 @@ struct sampler_message *sampler_claim(enum sampler_message_kind kind)
     uint32_t count = channel->slot_count;
     if (kind == SAMPLER_SAMPLE || kind == SAMPLER_STARTED)
         count -= count / 4;
+    else if (kind == SAMPLER_OUTER_STACK)
+        count /= 2;
     /* The lowest free slot is taken, so that few are ever in memory. */
     for (uint32_t i = 0; i < count; i++) {
         int state = atomic_load_explicit(&channel->states[i], memory_order_relaxed);

@@ -12,6 +12,6 @@ void sampler_writer_begin_thread(void);
 
 /** False in a process that is not sampled, and in a child of vfork(), which shares our memory. */
 bool sampler_is_active(void);
-/** A slot to fill, or NULL if all are taken. Samples leave the last ones to other kinds. */
+/** A slot to fill, or NULL. Outer stacks leave half to samples, and samples some to the rest. */
 struct sampler_message *sampler_claim(enum sampler_message_kind kind);
 void sampler_publish(struct sampler_message *message);

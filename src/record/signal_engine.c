@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "profile/perf_event.h"
 #include "record/preload.h"
+#include "record/sampling.h"
 #include "record/signal_reader.h"
 
 #include <errno.h>
@@ -177,6 +178,8 @@ static struct error *create_channel(struct signal_engine *engine,
     uint64_t stack_bytes = settings->stack_bytes ? settings->stack_bytes : LARGEST_STACK_COPY;
     if (settings->call_graph != CALL_GRAPH_NONE)
         channel->stack_bytes = MIN(stack_bytes, SAMPLER_PAYLOAD_BYTES);
+    if (sampling_completes_stacks(settings))
+        channel->max_stack_bytes = SAMPLER_MAX_STACK_BYTES;
     engine->reader.channel = channel;
     engine->reader.slot_count = count;
     engine->reader.call_graph = channel->stack_bytes ? CALL_GRAPH_COPY : CALL_GRAPH_NONE;

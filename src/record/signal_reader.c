@@ -16,6 +16,7 @@ struct sampled_process {
 struct sampled_thread {
     int32_t pid;
     char comm[16];
+    struct buffer stack; /* the outer parts that have come for its next sample */
 };
 
 struct ready_slot {
@@ -26,6 +27,7 @@ struct ready_slot {
 struct delivery {
     struct signal_reader *reader;
     struct sampled_process *process;
+    struct sampled_thread *thread;
     struct record common;
 };
 
@@ -35,6 +37,7 @@ static void remove_thread(struct signal_reader *reader, int32_t tid)
     if (!thread)
         return;
     map_set(&reader->threads_by_tid, tid, 0);
+    buffer_deinit(&thread->stack);
     struct sampled_process *process = map_get_pointer(&reader->processes_by_pid, thread->pid);
     if (--process->thread_count)
         return;
@@ -70,6 +73,7 @@ static void introduce(struct delivery *delivery, const struct sampler_message *m
     struct signal_reader *reader = delivery->reader;
     struct record record = delivery->common;
     struct sampled_thread *thread = thread_of(reader, record.pid, record.tid);
+    delivery->thread = thread;
     delivery->process = map_get_pointer(&reader->processes_by_pid, record.pid);
     bool is_new = delivery->process->incarnation != message->incarnation;
     if (is_new) {
@@ -140,6 +144,25 @@ static void push_gap(struct delivery *delivery)
     queue_push(delivery->reader->queue, &record);
 }
 
+static void add_outer_stack(struct buffer *stack, uint32_t offset, struct span part)
+{
+    if (!offset)
+        stack->count = 0;
+    if (offset == stack->count && offset < SAMPLER_MAX_STACK_BYTES)
+        buffer_put(stack, part.bytes, part.size);
+}
+
+static struct span whole_stack(struct buffer *outer, uint32_t outer_size, struct span top)
+{
+    if (!outer_size || outer_size != outer->count)
+        return top;
+    vector_reserve(outer, top.size + outer_size);
+    memmove(outer->items + top.size, outer->items, outer_size);
+    memcpy(outer->items, top.bytes, top.size);
+    outer->count = 0;
+    return (struct span){outer->items, top.size + outer_size};
+}
+
 static void push_sample(struct delivery *delivery, const struct sampler_message *message,
                         struct span stack)
 {
@@ -157,7 +180,8 @@ static void push_sample(struct delivery *delivery, const struct sampler_message 
         size_t count = __builtin_popcountll(record.sample.register_mask);
         record.parts[PART_REGISTERS] =
             (struct span){(const uint8_t *)message->registers, count * 8};
-        record.parts[PART_STACK] = stack;
+        record.parts[PART_STACK] =
+            whole_stack(&delivery->thread->stack, message->outer_size, stack);
     }
     reader->sampled_ns += record.sample.period;
     queue_push(reader->queue, &record);
@@ -186,6 +210,8 @@ static void deliver(struct signal_reader *reader, const struct sampler_message *
     }
     if (kind == SAMPLER_SAMPLE)
         push_sample(&delivery, message, payload);
+    else if (kind == SAMPLER_OUTER_STACK)
+        add_outer_stack(&delivery.thread->stack, message->outer_size, payload);
     else if (kind == SAMPLER_MAPPINGS_HIDDEN)
         push_gap(&delivery);
     else if (kind == SAMPLER_MAPPINGS || kind == SAMPLER_MORE_MAPPINGS)
