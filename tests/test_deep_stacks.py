@@ -1,64 +1,129 @@
-"""Stacks that outgrow the kernel's copy never get a caller that they did not have."""
+"""Stacks that outgrow the kernel's copy get their own outer frames, or none."""
 
-import re
+import platform
 from pathlib import Path
 
 import pytest
 
-from recording import callers, record
+import guest
 from perf_files import perf_record
-from support import compile_program, read_samples
+from recording import callers, ordinary_user, record
+from support import IS_ROOT, compile_program, need, read_samples, run, sonde_json
+
+needs_ebpf = pytest.mark.skipif(not IS_ROOT, reason="eBPF needs root")
+needs_watchpoints = pytest.mark.skipif(platform.machine() != "x86_64",
+                                       reason="watchpoints are used on x86-64 only")
+OWN_STACK_WAYS = ["return", "frame", "jump", "throw", "signal", "deep-signal", "thread", "fork"]
 
 
 @pytest.fixture(scope="module")
-def two_callers(tmp_path_factory):
-    return compile_program(tmp_path_factory.mktemp("deep") / "two_callers", "two_callers.c")
+def programs(tmp_path_factory):
+    directory = tmp_path_factory.mktemp("deep")
+    compile_program(directory / "throwing", "-xc++", "-w", "deep_turns.c", compiler="g++")
+    compile_program(directory / "turns", "deep_turns.c")
+    return directory
 
 
-def under(samples, leaf):
-    found = [sample for sample in samples if leaf in callers(sample)]
+def command(programs, way):
+    return (programs / "throwing", "jump") if way == "throw" else (programs / "turns", way)
+
+
+def spinning(samples):
+    """The samples at the bottom of a turn, each of which is checked for the wrong caller."""
+    found = []
+    for sample in samples:
+        names = callers(sample)
+        for leaf, own, other in (("spin_a", "caller_a", "caller_b"),
+                                 ("spin_b", "caller_b", "caller_a")):
+            if leaf in names:
+                assert other not in names
+                assert sample["stop"] != "root" or own in names
+                found.append(sample)
     assert found
     return found
 
 
-@pytest.mark.parametrize("plan", [
-    "recursion none 100 1000 1000 0.6",
-    "recursion none 100 400000 400000 0.8",
-    "recursion turn 100 20000 20000 0.6",
-    "frame none 100 20000 20000 0.6",
-    # Only A is ever seen whole in a sample, and it runs before and after each turn of B.
-    "recursion none 50 40000 40000 0.6",
-    "recursion caller 50 40000 5000 0.6",
-    "recursion stop 100 300000 60000 0.7",
-])
-def test_two_callers_at_one_stack_pointer_are_never_confused(two_callers, plan):
-    samples = record(two_callers, *plan.split())
-    for leaf, stranger in ("spin_a", "caller_b"), ("spin_b", "caller_a"):
-        for sample in under(samples, leaf):
-            assert stranger not in callers(sample)
-    assert "copy_ended" in {sample["stop"] for sample in under(samples, "spin_b")}
+def stops(samples):
+    return {sample["stop"] for sample in spinning(samples)}
 
 
-def test_a_second_caller_counts_though_it_has_no_unwind_tables():
-    text = compile_program("whole.s", "-S", "two_callers.c").read_text()
-    body = re.search(r"^caller_b:.*?\.cfi_endproc", text, re.DOTALL | re.MULTILINE)[0]
-    Path("bare.s").write_text(text.replace(body, re.sub(r"\.cfi_.*", "", body)))
-    program = compile_program("bare", Path("bare.s").absolute())
-    samples = record(program, "recursion", "none", 100, 40000, 40000, 0.6)
-    assert {sample["stop"] for sample in under(samples, "spin_b")} == {"copy_ended"}
+def record_as_user(program, *arguments, options=()):
+    with ordinary_user(program) as (directory, as_user):
+        run(directory / "sonde", "record", *options, "--", directory / program.name, *arguments,
+            **as_user)
+        return read_samples(directory / "sonde.data", "--no-inline")
 
 
-@pytest.mark.parametrize("options", [[], ["--config", "config"]])
-def test_joining_can_be_turned_off(two_callers, options):
+@needs_ebpf
+@pytest.mark.parametrize("way", OWN_STACK_WAYS)
+def test_ebpf_completes_every_stack(programs, way):
+    """The ring has room for all 50 samples, however late it is read. No watchpoint would last."""
+    assert stops(record(*command(programs, way), 50, 1000)) == {"root"}
+
+
+@needs_ebpf
+def test_ebpf_steps_over_an_untouched_page_within_the_copy():
+    program = compile_program("small", "-DDEEP_KB=30", "deep_turns.c")
+    assert stops(record(program, "frame", 20, 1000)) == {"root"}
+    assert stops(record(program, "frame", 20, 1000, options=["--no-join"])) == {"copy_ended"}
+
+
+@needs_ebpf
+def test_a_copy_whose_sample_is_lost_goes_to_no_other(programs):
+    """A ring with room for one sample loses many, whose copies have been made."""
+    samples = record(programs / "turns", "return", 400, 100, options=["-m", "32", "-F", "10000"])
+    assert "root" in stops(samples)
+    assert sonde_json("info")["lost"]
+
+
+@pytest.mark.parametrize("arch", ["x86_64", "aarch64"])
+def test_ebpf_on_debians_kernel(arch):
+    turns = guest.compile_for(arch, "turns", "deep_turns.c")
+    done = guest.run("for way in frame thread; do sonde record -e cpu-clock -F 99 -o /out/$way "
+                     "-- ./turns $way 20 10000; done", arch=arch, files=[turns])
+    for way in "frame", "thread":
+        assert stops(read_samples(done.out / way)) == {"root"}
+
+
+@needs_watchpoints
+@pytest.mark.parametrize("way", OWN_STACK_WAYS)
+def test_a_watchpoint_completes_a_long_turn_and_not_the_next(programs, way):
+    """On a busy machine the recorder needs longer turns to get a watchpoint in."""
+    assert any("root" in stops(record_as_user(*command(programs, way), 4, turn_us))
+               for turn_us in (60_000, 400_000, 3_000_000))
+
+
+@needs_watchpoints
+@pytest.mark.parametrize("way", ["coroutine", "inner-coroutine"])
+def test_a_watchpoint_proves_nothing_of_a_coroutine_that_changes_threads(programs, way):
+    assert stops(record_as_user(programs / "turns", way, 4, 60_000)) == {"copy_ended"}
+
+
+@needs_watchpoints
+def test_a_thread_that_a_debugger_traces_gets_no_watchpoint(programs):
+    need("strace")
+    with ordinary_user(programs / "turns") as (directory, as_user):
+        run("./sonde", "record", "--", "strace", "-e", "none", "./turns", "return", 1, 400_000,
+            **as_user)
+        assert stops(read_samples(directory / "sonde.data")) == {"copy_ended"}
+
+
+@pytest.mark.parametrize("way", ["frame", "thread", "fork"])
+def test_the_signal_engine_completes_every_stack(programs, way):
+    samples = record(*command(programs, way), 10, 15_000, options=["--engine", "signal"])
+    assert stops(samples) == {"root"}
+
+
+@pytest.mark.parametrize("options", [["--no-join"], ["--no-join", "--config", "config"],
+                                     ["--no-callchain-joiner", "--engine", "signal"]])
+def test_it_can_be_turned_off(programs, options):
     Path("config").write_text("""data_sources { config { name: "linux.perf" perf_event_config {
         timebase { frequency: 1000 } callstack_sampling {} ring_buffer_pages: 1024 } } }""")
-    samples = record(two_callers, "recursion", "none", 100, 500_000, 0, 0.4,
-                     options=["--no-join", *options])
-    assert {sample["stop"] for sample in under(samples, "spin_a")} == {"copy_ended"}
+    samples = record(programs / "turns", "return", 1, 200_000, options=options)
+    assert stops(samples) == {"copy_ended"}
 
 
-def test_a_file_of_perf_has_no_live_stack_to_check_against(two_callers):
+def test_a_file_of_perf_has_no_proof(programs):
     perf_record("perf.data", "-e", "cpu-clock:u", "-F", "299", "--call-graph", "dwarf,65528",
-                "--", two_callers, "recursion", "none", 50, 20000, 20000, 0.2)
-    samples = under(read_samples("perf.data"), "spin_b")
-    assert {sample["stop"] for sample in samples} == {"copy_ended"}
+                "--", programs / "turns", "return", 1, 100_000)
+    assert stops(read_samples("perf.data")) == {"copy_ended"}

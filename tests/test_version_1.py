@@ -75,6 +75,11 @@ def test_it_says_what_the_program_did():
     assert any(sample["event"] == "off-cpu" for sample in group)
 
 
+@pytest.mark.parametrize("command", ["report", "info"])
+def test_joined_stacks_are_said_to_be_inferred(command):
+    assert "joined to inferred callers" in sonde(command, *INPUT).stdout
+
+
 def test_report():
     assert_holds(sonde_json("report", *INPUT)["rows"], EXPECTED["report"])
 

@@ -10,7 +10,8 @@ const BAD_LOSS = 0.05;
 function stacksHeadline({ wanted, complete, joined, unknown }) {
   if (!wanted) return unknown ? "Stacks of unknown completeness" : "No stacks";
   const percent = (Math.floor((1000 * complete) / wanted) / 10).toFixed(1);
-  return `${percent}% complete stacks${joined ? `, ${formatPercent(joined, wanted)} joined` : ""}`;
+  const inferred = joined ? `, ${formatPercent(joined, wanted)} joined to inferred callers` : "";
+  return `${percent}% complete stacks${inferred}`;
 }
 
 /** @param {Facts} facts */

@@ -23,8 +23,8 @@ char *trust_headline(const struct summary *summary)
     double complete = floor(1000.0 * summary->stops[STOP_ROOT] / wanted) / 10;
     if (!summary->stops[STOP_JOINED])
         return string_format("%.1f%% of stacks are complete", complete);
-    return string_format("%.1f%% of stacks are complete and %.1f%% joined", complete,
-                         100.0 * summary->stops[STOP_JOINED] / wanted);
+    return string_format("%.1f%% of stacks are complete and %.1f%% joined to inferred callers",
+                         complete, 100.0 * summary->stops[STOP_JOINED] / wanted);
 }
 
 static void print_cut(const struct cut *cut, double percent, const char *remedy, FILE *out)
