@@ -42,7 +42,7 @@ static void run_exidx(struct span entry)
     buffer_put(&file, entry.bytes, entry.size);
     OWNED(image) struct image *image = image_from_bytes(buffer_span(&file));
     struct cfi_row row;
-    if (!exidx_find_row(image, sizeof start, &row))
+    if (!exidx_find_row(&arch_arm, image, sizeof start, &row))
         return;
     fuzz_count_accepted();
     REQUIRE(row.cfa.base < CFI_REGISTERS && row.return_register < CFI_REGISTERS);

@@ -1,6 +1,7 @@
 /* PerfEventConfig, as Perfetto v58 defines it. */
 #include "config/perf_source.h"
 
+#include "base/buffer.h"
 #include "config/schema.h"
 
 #include <inttypes.h>
@@ -287,9 +288,9 @@ struct error *perf_source_read(const struct text_field *message, struct arena *a
     TRY(read_events(message, arena, source));
     read_stacks(message, source);
     field_each (cpu, message, "target_cpu") {
-        if (field_number(cpu) >= MOST_CPUS)
+        if (field_number(cpu) >= MAX_CPUS)
             return text_proto_error(cpu->value_place, "target_cpu goes past the limit of %d CPUs",
-                                    MOST_CPUS);
+                                    MAX_CPUS);
         cpus_add(&source->cpus, field_number(cpu));
     }
     field_each (id, message, "cpuid")

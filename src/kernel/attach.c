@@ -3,11 +3,10 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
-#include "kernel/heritage.h"
+#include "kernel/inheritance.h"
 #include "kernel/obstacle.h"
-#include "kernel/place.h"
 #include "kernel/proc.h"
-#include "kernel/roster.h"
+#include "kernel/target_tasks.h"
 
 #include <errno.h>
 
@@ -34,7 +33,7 @@ struct attach {
     thread_list threads;
     struct map opened;                          /* by tid; also those that ended first */
     VECTOR(struct opened_thread) maybe_cloning; /* they may have been in clone() when opened */
-    struct heritage *heritage;                  /* NULL until threads are seen to come */
+    struct inheritance *inheritance;            /* NULL until threads are seen to come */
 };
 
 static void attach_deinit(struct attach *attach)
@@ -42,41 +41,44 @@ static void attach_deinit(struct attach *attach)
     vector_free(&attach->threads);
     map_deinit(&attach->opened);
     vector_free(&attach->maybe_cloning);
-    heritage_destroy(MOVE(attach->heritage));
+    inheritance_destroy(MOVE(attach->inheritance));
 }
 
 static void list_threads(struct attach *attach)
 {
-    roster_list(attach->set->roster, attach->settings.with_heirs, &attach->threads);
+    target_tasks_list(attach->set->tasks, attach->settings.with_descendants, &attach->threads);
 }
 
 static void close_thread(struct attach *attach, int32_t tid)
 {
-    places_close_some(attach->set, attach->first, tid, -1);
-    if (attach->heritage)
-        heritage_unmark(attach->heritage, tid);
+    event_fds_close_some(attach->set, attach->first, tid, -1);
+    if (attach->inheritance)
+        inheritance_unmark(attach->inheritance, tid);
 }
 
-static struct error *open_places(struct attach *attach, struct thread_ref thread)
+static struct error *open_on_cpus(struct attach *attach, struct thread_ref thread)
 {
     const struct cpus *cpus = attach->settings.cpus;
-    struct place place = {thread.pid, thread.tid, -1, attach->settings.waits_for_exec};
+    struct event_target target = {.pid = thread.pid,
+                                  .tid = thread.tid,
+                                  .cpu = -1,
+                                  .waits_for_exec = attach->settings.waits_for_exec};
     if (!cpus)
-        return place_open(attach->set, place);
-    while ((place.cpu = cpus_next(cpus, place.cpu)) >= 0)
-        TRY(place_open(attach->set, place));
+        return event_fds_open(attach->set, target);
+    while ((target.cpu = cpus_next(cpus, target.cpu)) >= 0)
+        TRY(event_fds_open(attach->set, target));
     return NULL;
 }
 
 static struct error *open_marked(struct attach *attach, struct thread_ref thread)
 {
-    TRY(heritage_mark(attach->heritage, thread.tid, MARKER_BEFORE));
-    TRY(open_places(attach, thread));
-    TRY(heritage_mark(attach->heritage, thread.tid, MARKER_AFTER));
+    TRY(inheritance_mark(attach->inheritance, thread.tid, MARKER_BEFORE));
+    TRY(open_on_cpus(attach, thread));
+    TRY(inheritance_mark(attach->inheritance, thread.tid, MARKER_AFTER));
     struct opened_thread opened = {thread};
     if (proc_read_run_time(thread.pid, thread.tid, &opened.run_ns))
         vector_push(&attach->maybe_cloning, opened);
-    heritage_listen(attach->heritage);
+    inheritance_listen(attach->inheritance);
     return NULL;
 }
 
@@ -84,7 +86,7 @@ static struct error *lack_of_descriptors(const struct attach *attach)
 {
     size_t cpus = attach->settings.cpus ? cpus_count(attach->settings.cpus) : 1;
     size_t each = cpus * attach->set->settings.events->count;
-    if (attach->heritage)
+    if (attach->inheritance)
         each += 2 * sysconf(_SC_NPROCESSORS_ONLN);
     const struct targets *targets = attach->set->settings.targets;
     size_t named = targets->pids.count + targets->tids.count;
@@ -100,7 +102,7 @@ static struct error *open_thread(struct attach *attach, struct thread_ref thread
     map_set(&attach->opened, thread.tid, true);
     OWNED(error)
     struct error *error =
-        attach->heritage ? open_marked(attach, thread) : open_places(attach, thread);
+        attach->inheritance ? open_marked(attach, thread) : open_on_cpus(attach, thread);
     if (!error || error->code != ESRCH)
         return error && error->code == EMFILE ? lack_of_descriptors(attach) : MOVE(error);
     close_thread(attach, thread.tid);
@@ -129,9 +131,9 @@ static bool has_no_new_threads(struct attach *attach)
 
 static struct error *start_again_with_markers(struct attach *attach)
 {
-    places_close(attach->set, attach->first);
+    event_fds_close(attach->set, attach->first);
     attach_deinit(attach);
-    TRY(heritage_create(&attach->heritage));
+    TRY(inheritance_create(&attach->inheritance));
     return open_all(attach);
 }
 
@@ -141,20 +143,20 @@ static void wait_for_first_run(struct attach *attach, struct thread_ref thread)
     uint64_t run_ns;
     while (proc_read_run_time(thread.pid, thread.tid, &run_ns) && !run_ns &&
            monotonic_ns() < attach->deadline_ns) {
-        heritage_listen(attach->heritage);
+        inheritance_listen(attach->inheritance);
         usleep(PAUSE_US);
     }
-    heritage_listen(attach->heritage);
+    inheritance_listen(attach->inheritance);
 }
 
-static enum heritage_share find_share(struct attach *attach, struct thread_ref thread,
-                                      int32_t *origin)
+static enum inheritance_share find_share(struct attach *attach, struct thread_ref thread,
+                                         int32_t *origin)
 {
     if (map_get(&attach->opened, thread.tid) ||
-        heritage_of(attach->heritage, thread.tid, origin) == INHERITED_ALL)
+        inheritance_of(attach->inheritance, thread.tid, origin) == INHERITED_ALL)
         return INHERITED_ALL;
     wait_for_first_run(attach, thread);
-    return heritage_of(attach->heritage, thread.tid, origin);
+    return inheritance_of(attach->inheritance, thread.tid, origin);
 }
 
 /* @p is_calm is set if every thread in a new listing had its events already. */
@@ -164,7 +166,7 @@ static struct error *cover_newborns(struct attach *attach, bool *is_calm)
     list_threads(attach);
     vector_each (thread, &attach->threads) {
         int32_t origin;
-        enum heritage_share share = find_share(attach, *thread, &origin);
+        enum inheritance_share share = find_share(attach, *thread, &origin);
         if (share == INHERITED_ALL)
             continue;
         *is_calm = false;
@@ -193,7 +195,7 @@ static bool may_be_cloning(struct attach *attach)
             proc_read_run_time(opened->thread.pid, opened->thread.tid, &run_ns) &&
             run_ns < opened->run_ns + CLONE_NS)
             return true;
-        heritage_listen(attach->heritage);
+        inheritance_listen(attach->inheritance);
     }
     return false;
 }

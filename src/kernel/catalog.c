@@ -1,6 +1,7 @@
 #include "kernel/catalog.h"
 
 #include "base/text.h"
+#include "kernel/event_fit.h"
 #include "kernel/event_names.h"
 #include "kernel/pmu.h"
 #include "kernel/tracefs.h"

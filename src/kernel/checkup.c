@@ -11,7 +11,7 @@
 enum {
     KB = 1024,
     /* Eight samples with the largest stack copy. With less, a short delay loses some. */
-    LEAST_GOOD_RING_BYTES = 512 * KB,
+    MIN_GOOD_RING_BYTES = 512 * KB,
     MANY_THREADS = 1000,
     /* Attaching takes a sampled and a tracking event for each thread and CPU. */
     EVENTS_FOR_EACH_THREAD = 2,
@@ -81,8 +81,8 @@ static struct check check_locked_memory(void)
     uint64_t bytes = obstacle_lockable_bytes(), each = bytes / sysconf(_SC_NPROCESSORS_ONLN);
     check.finding = bytes == UINT64_MAX ? string_copy("no limit")
                                         : string_format("%" PRIu64 " KB for each CPU", each / KB);
-    if (each < LEAST_GOOD_RING_BYTES)
-        check.obstacle = obstacle_locked_memory(LEAST_GOOD_RING_BYTES);
+    if (each < MIN_GOOD_RING_BYTES)
+        check.obstacle = obstacle_locked_memory(MIN_GOOD_RING_BYTES);
     return check;
 }
 
@@ -104,12 +104,12 @@ static struct check check_descriptors(void)
 static struct check check_sample_rate(const struct permissions *permissions)
 {
     struct check check = {"sample_rate", "sample rate"};
-    if (permissions->most_hz != INT64_MAX)
-        check.finding = string_format("up to %" PRIu64 " Hz", permissions->most_hz);
-    if (permissions->most_hz < USUAL_HZ)
+    if (permissions->max_hz != INT64_MAX)
+        check.finding = string_format("up to %" PRIu64 " Hz", permissions->max_hz);
+    if (permissions->max_hz < USUAL_HZ)
         check.obstacle = error_new("kernel.perf_event_max_sample_rate is %" PRIu64 "; run 'sysctl "
                                    "kernel.perf_event_max_sample_rate=%d' as root, or lower -F",
-                                   permissions->most_hz, USUAL_HZ);
+                                   permissions->max_hz, USUAL_HZ);
     return check;
 }
 

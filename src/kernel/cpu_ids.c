@@ -18,7 +18,7 @@ struct error *cpus_with_ids(const char *const *prefixes, size_t count, struct cp
             sscanf(line, "CPU implementer : %x", &implementer) == 1 ||
             sscanf(line, "CPU variant : %x", &variant) == 1 ||
             sscanf(line, "CPU part : %x", &part) == 1 ||
-            sscanf(line, "CPU revision : %u", &revision) != 1 || cpu >= MOST_CPUS)
+            sscanf(line, "CPU revision : %u", &revision) != 1 || cpu >= MAX_CPUS)
             continue;
         OWNED_MEMORY char *id =
             string_format("%02x%03x-%x-%x", implementer, part, variant, revision);

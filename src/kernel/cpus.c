@@ -13,8 +13,8 @@ struct error *cpus_parse(const char *text, struct cpus *out)
         if (!text_to_uint(first_text, &first) || !text_to_uint(range ? range : first_text, &last) ||
             first > last)
             return error_usage("'%s' is not a list of CPUs such as 0,2-3", text);
-        if (last >= MOST_CPUS)
-            return error_usage("'%s' goes past the limit of %d CPUs", text, MOST_CPUS);
+        if (last >= MAX_CPUS)
+            return error_usage("'%s' goes past the limit of %d CPUs", text, MAX_CPUS);
         for (uint64_t cpu = first; cpu <= last; cpu++)
             cpus_add(out, cpu);
     }
@@ -31,7 +31,7 @@ struct error *cpus_read(const char *list, struct cpus *out)
 
 int cpus_next(const struct cpus *cpus, int cpu)
 {
-    for (cpu++; cpu < MOST_CPUS; cpu = (cpu | 63) + 1) {
+    for (cpu++; cpu < MAX_CPUS; cpu = (cpu | 63) + 1) {
         uint64_t rest = cpus->bits[cpu / 64] >> cpu % 64;
         if (rest)
             return cpu + __builtin_ctzll(rest);

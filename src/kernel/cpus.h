@@ -3,11 +3,11 @@
 
 #include "base/error.h"
 
-enum { MOST_CPUS = 8192 };
+enum { MAX_CPUS = 8192 };
 
 /** Zero is the empty set. */
 struct cpus {
-    uint64_t bits[MOST_CPUS / 64];
+    uint64_t bits[MAX_CPUS / 64];
 };
 
 /** Parse a list such as "0,2-3". */
@@ -20,7 +20,7 @@ size_t cpus_count(const struct cpus *cpus);
 
 static inline bool cpus_has(const struct cpus *cpus, int cpu)
 {
-    return cpu >= 0 && cpu < MOST_CPUS && (cpus->bits[cpu / 64] >> cpu % 64 & 1);
+    return cpu >= 0 && cpu < MAX_CPUS && (cpus->bits[cpu / 64] >> cpu % 64 & 1);
 }
 
 static inline void cpus_add(struct cpus *cpus, int cpu)

@@ -14,11 +14,11 @@ struct event_spec {
     struct cpus *cpus;           /* where its PMU counts, or NULL for everywhere */
     char *filter;                /* of a tracepoint, or NULL */
     bool is_follower;            /* in the group of the last event that is not one */
-    bool has_modifiers;      /* the user chose user or kernel, so neither is given up silently */
-    bool wants_most_precise; /* `:P`: event_fit() lowers the precision until it opens */
-    bool is_whole_cpus;      /* its PMU counts for a socket or a device, never for a process */
-    bool is_optional;        /* a CPU that refuses it does without its group */
-    double scale;            /* what a count is worth in `unit`, or 0 for a plain count */
+    bool has_modifiers;     /* the user chose user or kernel, so neither is given up silently */
+    bool wants_max_precise; /* `:P`: event_fit() lowers the precision until it opens */
+    bool is_whole_cpus;     /* its PMU counts for a socket or a device, never for a process */
+    bool is_optional;       /* a CPU that refuses it does without its group */
+    double scale;           /* what a count is worth in `unit`, or 0 for a plain count */
     char unit[16];
 };
 
@@ -63,10 +63,3 @@ bool event_is_generic_hardware(const struct perf_event_attr *attr);
 bool event_counts_time(const struct perf_event_attr *attr);
 /** perf_event_open(), close-on-exec. -1 with errno set on failure. */
 int event_open(struct perf_event_attr *attr, int pid, int cpu, int group_fd, unsigned long flags);
-/**
- * Try the event on Sonde itself, and give up what this kernel or user cannot have and nobody asked
- * for: the kernel's share, build ids, loss counts. The error names the obstacle, and has its errno.
- */
-MUST_CHECK struct error *event_fit(struct event_spec *event);
-/** Whether an error of event_fit() means that this machine has no such event. */
-bool event_is_unsupported(const struct error *error);

@@ -9,7 +9,7 @@
 #include "kernel/pmu.h"
 #include "kernel/tracefs.h"
 
-enum { MOST_PRECISE = 3 };
+enum { MAX_PRECISE = 3 };
 
 struct parser {
     const char *at;
@@ -67,13 +67,13 @@ static struct error *apply_modifiers(struct event_spec *event, const char *lette
     attr->pinned |= strchr(letters, 'D') != NULL;
     attr->exclusive |= strchr(letters, 'e') != NULL;
     for (const char *letter = letters; (letter = strchr(letter, 'p')); letter++) {
-        if (attr->precise_ip == MOST_PRECISE)
+        if (attr->precise_ip == MAX_PRECISE)
             return error_usage("the modifier p goes up to ppp");
         attr->precise_ip++;
     }
     if (strchr(letters, 'P')) {
-        attr->precise_ip = MOST_PRECISE;
-        event->wants_most_precise = true;
+        attr->precise_ip = MAX_PRECISE;
+        event->wants_max_precise = true;
     }
     event_add_to_name(event, letters);
     return NULL;

@@ -2,13 +2,12 @@
 
 #include "base/clock.h"
 #include "kernel/hotplug.h"
-#include "kernel/place.h"
-#include "kernel/roster.h"
+#include "kernel/target_tasks.h"
 
 #include <sys/ioctl.h>
 #include <sys/timerfd.h>
 
-/* Looking works everywhere. The kernel's announcements of CPUs reach no container and no app. */
+/* Polling works everywhere. The kernel's announcements of CPUs reach no container and no app. */
 enum { REFRESH_PERIOD_MS = 25 };
 
 static struct error *start_timer(struct event_set *set)
@@ -30,11 +29,11 @@ struct error *event_set_create(const struct event_set_settings *settings, struct
     *set = (struct event_set){*settings, .cgroup_fd = -1, .timer_fd = -1};
     const struct targets *targets = settings->targets;
     if (!targets_are_cpus(targets))
-        TRY(roster_create(targets, settings->command_pid, &set->roster));
+        TRY(target_tasks_create(targets, settings->command_pid, &set->tasks));
     else if (targets->cgroup)
         TRY(targets_open_cgroup(targets->cgroup, &set->cgroup_fd));
     TRY(hotplug_open(set));
-    TRY(places_commit(set, 0));
+    TRY(event_fds_commit(set, 0));
     TRY(start_timer(set));
     if (!settings->starts_later)
         event_set_enable(set);
@@ -46,7 +45,7 @@ void event_set_enable(struct event_set *set)
 {
     set->is_enabled = true;
     if (!targets_are_command(set->settings.targets))
-        places_enable(set, 0);
+        event_fds_enable(set, 0);
 }
 
 void event_set_enable_early(struct event_set *set, uint32_t event)
@@ -72,7 +71,7 @@ bool event_set_has_ended(struct event_set *set)
 {
     if (set->cgroup_fd >= 0)
         return faccessat(set->cgroup_fd, "cgroup.procs", F_OK, 0) < 0;
-    return set->roster && roster_has_ended(set->roster);
+    return set->tasks && target_tasks_has_ended(set->tasks);
 }
 
 void event_set_disable(struct event_set *set)
@@ -88,9 +87,9 @@ void event_set_destroy(struct event_set *set)
 {
     if (!set)
         return;
-    places_close(set, 0);
+    event_fds_close(set, 0);
     vector_free(&set->open);
-    roster_destroy(set->roster);
+    target_tasks_destroy(set->tasks);
     hotplug_destroy(set->hotplug);
     fd_cleanup(&set->cgroup_fd);
     fd_cleanup(&set->timer_fd);

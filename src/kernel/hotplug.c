@@ -2,19 +2,18 @@
 
 #include "base/clock.h"
 #include "kernel/attach.h"
-#include "kernel/place.h"
 
 #include <errno.h>
 
-enum { PAUSE_US = 1000, MOST_PAUSES = 11 }; /* more than the longest tick */
+enum { PAUSE_US = 1000, MAX_PAUSES = 11 }; /* more than the longest tick */
 
 struct watched_cpu {
     int32_t cpu;
     bool is_covered, has_left, has_failed;
     /* An event on the whole CPU. Its time stops for good when the CPU leaves. */
     int sentinel;
-    uint64_t enabled_ns, looked_ns; /* its time at the last look, and ours */
-    struct cpu_gap gap;             /* while it is not covered */
+    uint64_t enabled_ns, checked_ns; /* its time at the last check, and ours */
+    struct cpu_gap gap;              /* while it is not covered */
 };
 
 struct hotplug {
@@ -55,7 +54,9 @@ static struct error *open_whole_cpu(struct event_set *set, struct watched_cpu *w
     int code = sentinel < 0 ? errno : 0;
     if (code == ENODEV)
         return NULL;
-    OWNED(error) struct error *error = place_open(set, (struct place){-1, -1, watched->cpu});
+    OWNED(error)
+    struct error *error =
+        event_fds_open(set, (struct event_target){.pid = -1, .tid = -1, .cpu = watched->cpu});
     if (error)
         return error->code == ENODEV ? NULL : MOVE(error);
     errno = code;
@@ -63,7 +64,7 @@ static struct error *open_whole_cpu(struct event_set *set, struct watched_cpu *w
         return error_errno("cannot watch CPU %d", watched->cpu);
     watched->sentinel = fd_move(&sentinel);
     watched->enabled_ns = time_enabled(watched->sentinel);
-    watched->looked_ns = monotonic_ns();
+    watched->checked_ns = monotonic_ns();
     watched->is_covered = true;
     return NULL;
 }
@@ -71,7 +72,7 @@ static struct error *open_whole_cpu(struct event_set *set, struct watched_cpu *w
 static struct error *open_on_threads(struct event_set *set, const struct cpus *cpus, bool is_late)
 {
     const struct targets *targets = set->settings.targets;
-    struct attach_settings settings = {cpus, .with_heirs = is_late && !targets->no_inherit,
+    struct attach_settings settings = {cpus, .with_descendants = is_late && !targets->no_inherit,
                                        .waits_for_exec = !is_late && targets_are_command(targets)};
     TRY(attach_threads(set, &settings));
     vector_each (watched, &set->hotplug->cpus)
@@ -99,7 +100,7 @@ static struct error *open_first_on_threads(struct event_set *set, const struct c
     if (!error || cpus_count(&present) == cpus_count(online))
         return MOVE(error);
     /* Some PMUs refuse a CPU that they have not met, and descriptors may suffice for fewer. */
-    places_close(set, 0);
+    event_fds_close(set, 0);
     return open_on_threads(set, online, false);
 }
 
@@ -123,7 +124,7 @@ struct error *hotplug_open(struct event_set *set)
     struct cpus online;
     TRY(cpus_read("online", &online));
     online = wanted_among(set->hotplug, &online);
-    if (set->roster)
+    if (set->tasks)
         return open_first_on_threads(set, &online);
     vector_each (watched, &set->hotplug->cpus)
         if (cpus_has(&online, watched->cpu))
@@ -146,7 +147,7 @@ static bool stands_still(const struct watched_cpu *watched)
     if (probe < 0)
         return errno == ENODEV || time_enabled(watched->sentinel) == watched->enabled_ns;
     uint64_t start_ns = time_enabled(probe);
-    for (int pauses = 0; pauses < MOST_PAUSES; pauses++) {
+    for (int pauses = 0; pauses < MAX_PAUSES; pauses++) {
         if (time_enabled(probe) != start_ns)
             return time_enabled(watched->sentinel) == watched->enabled_ns;
         usleep(PAUSE_US);
@@ -154,15 +155,16 @@ static bool stands_still(const struct watched_cpu *watched)
     return false;
 }
 
-/* Time that fell behind ours may also be a slow look. */
+/* Time that fell behind ours may also be a slow check. */
 static bool has_stopped(struct watched_cpu *watched)
 {
     uint64_t enabled_ns = time_enabled(watched->sentinel), now = monotonic_ns();
-    uint64_t grown_ns = enabled_ns - watched->enabled_ns, passed_ns = now - watched->looked_ns;
+    uint64_t grown_ns = enabled_ns - watched->enabled_ns, passed_ns = now - watched->checked_ns;
     bool is_behind = grown_ns < passed_ns - passed_ns / 16;
-    watched->gap.start_ns = watched->gap.offline_ns = watched->looked_ns + MIN(grown_ns, passed_ns);
+    watched->gap.start_ns = watched->gap.offline_ns =
+        watched->checked_ns + MIN(grown_ns, passed_ns);
     watched->enabled_ns = enabled_ns;
-    watched->looked_ns = now;
+    watched->checked_ns = now;
     return is_behind && time_enabled(watched->sentinel) == enabled_ns && stands_still(watched);
 }
 
@@ -171,7 +173,7 @@ static void retire(struct event_set *set, struct watched_cpu *watched)
     vector_each (event, &set->open)
         if (event->cpu == watched->cpu && set->settings.closing)
             set->settings.closing(set->settings.context, event);
-    places_close_some(set, 0, -1, watched->cpu);
+    event_fds_close_some(set, 0, -1, watched->cpu);
     fd_cleanup(&watched->sentinel);
     watched->is_covered = false;
     watched->has_left = true;
@@ -191,11 +193,11 @@ static struct error *cover(struct event_set *set, struct watched_cpu *watched)
     struct cpus one = {0};
     cpus_add(&one, watched->cpu);
     struct error *error =
-        set->roster ? open_on_threads(set, &one, true) : open_whole_cpu(set, watched);
+        set->tasks ? open_on_threads(set, &one, true) : open_whole_cpu(set, watched);
     if (!error)
-        error = places_commit(set, first);
+        error = event_fds_commit(set, first);
     if (error) {
-        places_close(set, first);
+        event_fds_close(set, first);
         fd_cleanup(&watched->sentinel);
         watched->is_covered = false;
         watched->has_failed = watched->has_left = true;

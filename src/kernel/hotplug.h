@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "kernel/event_set.h"
+#include "kernel/event_fds.h"
 
-/** Open the set's events, for places_commit(), and set its `hotplug`. */
+/** Open the set's events, for event_fds_commit(), and set its `hotplug`. */
 MUST_CHECK struct error *hotplug_open(struct event_set *set);
 void hotplug_destroy(struct hotplug *hotplug);
 

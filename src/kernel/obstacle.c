@@ -72,10 +72,10 @@ static bool needs_core_pmu(const struct perf_event_attr *attr)
 static struct error *explain_unsupported(const struct permissions *permissions, int code,
                                          const struct perf_event_attr *attr)
 {
-    if (code == EINVAL && attr->freq && attr->sample_freq > permissions->most_hz)
+    if (code == EINVAL && attr->freq && attr->sample_freq > permissions->max_hz)
         return error_new("kernel.perf_event_max_sample_rate is %" PRIu64 ", below the %" PRIu64
                          " Hz asked for; lower -F, or raise that sysctl",
-                         permissions->most_hz, (uint64_t)attr->sample_freq);
+                         permissions->max_hz, (uint64_t)attr->sample_freq);
     if (needs_core_pmu(attr) && !permissions->has_pmu)
         return error_new("this machine has no PMU, as is usual in a virtual machine; use "
                          "cpu-clock, or have the hypervisor expose one");

@@ -74,7 +74,7 @@ struct permissions permissions_read(void)
         .is_call_blocked = is_call_blocked(),
         .opens_own_event = opens_own_event(),
         .has_pmu = has_core_pmu(),
-        .most_hz = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", INT64_MAX),
+        .max_hz = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", INT64_MAX),
     };
     found.has_perf_events = !found.is_call_blocked || access(PARANOID_PATH, F_OK) == 0;
     found.is_namespace_root = geteuid() == 0 && !found.is_privileged;

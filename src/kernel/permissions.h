@@ -13,7 +13,7 @@ struct permissions {
     bool is_call_blocked; /* perf_event_open() is refused before the kernel's code sees it */
     bool opens_own_event; /* the least that can be asked for: its own user-space time */
     bool has_pmu;
-    uint64_t most_hz;
+    uint64_t max_hz;
 };
 
 struct permissions permissions_read(void);

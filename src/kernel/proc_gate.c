@@ -8,7 +8,7 @@
 #include <signal.h>
 #include <stdatomic.h>
 
-enum { MOST_LATE_READS = 64, THREAD_STACK_BYTES = 256 * 1024 };
+enum { MAX_LATE_READS = 64, THREAD_STACK_BYTES = 256 * 1024 };
 
 struct reading {
     int32_t pid, tid;
@@ -90,7 +90,7 @@ static bool read_within_limit(struct proc_gate *gate, struct reading wanted, str
     out->count = 0;
     /* Short-lived processes are mostly gone by now, and are not worth a thread. */
     if (wanted.pid <= 0 || (kill(wanted.pid, 0) < 0 && errno == ESRCH) ||
-        proc_gate_is_stuck(gate, wanted.pid) || gate->late_by_pid.count == MOST_LATE_READS)
+        proc_gate_is_stuck(gate, wanted.pid) || gate->late_by_pid.count == MAX_LATE_READS)
         return false;
     struct reading *reading = memory_copy(&wanted, sizeof wanted);
     sem_init(&reading->is_done, false, 0);

@@ -8,7 +8,7 @@
 #include <mntent.h>
 #include <stdio.h>
 
-/* @p forbidden takes the first place that this user may not read. */
+/* @p forbidden takes the first directory that this user may not read. */
 static bool is_readable_root(const char *path, char **forbidden)
 {
     OWNED_MEMORY char *events = string_format("%s/events", path);

@@ -4,7 +4,8 @@
 #include "binary/debug_info.h"
 #include "binary/kallsyms.h"
 #include "binary/store.h"
-#include "profile/names.h"
+#include "profile/name_settings.h"
+#include "profile/profile.h"
 
 struct module_file {
     struct binary *binary;                /* NULL unless it has an image or a debug file */

@@ -1,17 +1,8 @@
 /* What to call a frame. Each distinct frame is named once, on first use. */
 #pragma once
 
+#include "profile/name_settings.h"
 #include "profile/routines.h"
-
-struct name_settings {
-    const char *symfs, *kallsyms, *vmlinux; /* each may be NULL */
-    bool no_inline, no_demangle;
-    bool no_lines;    /* files and lines are not wanted, which saves reading their tables */
-    bool no_download; /* ask no debuginfod server, as while recording */
-    /* Labels are kept beyond the profile, so they tell all namesakes in a binary apart. */
-    bool has_fixed_labels;
-    uint64_t jobs; /* threads that unwind stack copies; 0 for as many as the load needs */
-};
 
 struct location {
     routine_id routine;

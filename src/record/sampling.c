@@ -1,5 +1,6 @@
 #include "record/sampling.h"
 
+#include "kernel/event_fit.h"
 #include "kernel/ring.h"
 #include "profile/profile.h"
 #include "unwind/arch.h"

@@ -1,5 +1,6 @@
 #include "record/stat_plan.h"
 
+#include "kernel/event_fit.h"
 #include "record/stat_heirs.h"
 
 #define SOFTWARE_DEFAULTS "context-switches,cpu-migrations,page-faults"

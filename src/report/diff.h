@@ -1,62 +1,7 @@
 /* What changed between two sets of runs, by function and by call path. */
 #pragma once
 
-#include "report/diff_runs.h"
-
-struct diff_settings {
-    bool is_absolute; /* the work is the same whatever the inputs say; show costs in their unit */
-    bool by_total;    /* rows have a function's callees too */
-    bool is_noise_given; /* by the user, so it holds however steady the runs are */
-    double noise;        /* from run to run, as a part of 1 */
-    double confidence;   /* that all intervals of a kind hold at once, as a part of 1 */
-    double min_width;    /* of the paths to list; 0 lists none */
-};
-
-/** A change of cost, in the unit of the diff's scale. */
-struct growth {
-    struct change_estimate estimate;
-    double certain;  /* how much it grew beyond noise, or 0 */
-    double possible; /* the same, by the least favourable reading that the data allows */
-};
-
-struct diff_row {
-    const char *name, *module;       /* the module is that of one function of this name, or "" */
-    size_t symbol_length;            /* the rest of the name is a qualifier, as in " (a.c)" */
-    struct change_estimate measured; /* of its share, or if absolute of its cost */
-    struct growth growth;            /* less what moved all functions together */
-};
-
-struct diff_path {
-    const char *name;
-    size_t depth;
-    double width; /* the mean of its shares on both sides */
-    struct growth growth;
-};
-
-struct diff {
-    struct diff_settings settings;
-    const char *event;
-    bool counts_time;
-    struct {
-        uint64_t runs, samples; /* without the outliers */
-        uint64_t outliers;
-        double cost; /* of the mean run */
-    } sides[DIFF_SIDES];
-    enum diff_scale scale;
-    bool is_saturated, has_one_event; /* as in struct diff_runs */
-    const char *problem;              /* the same */
-    bool has_times;                   /* in every run */
-    double noise;                     /* the setting, or the scatter if more */
-    struct {
-        size_t count;  /* of the functions that are taken to be unchanged */
-        double factor; /* by which they moved */
-        bool is_confirmed;
-    } reference;
-    struct growth whole;            /* with SCALE_COUNT, only `before` means anything */
-    VECTOR(struct diff_row) rows;   /* beyond noise first, then the largest change first */
-    VECTOR(struct diff_path) paths; /* depth first, from the root */
-    struct strings texts;
-};
+#include "report/diff_result.h"
 
 /** A change as people read it, with its units. */
 struct diff_texts {

@@ -1,8 +1,8 @@
 /* From what a function cost in each run to how much it grew, by every reading that fits. */
 #pragma once
 
-#include "report/diff.h"
 #include "report/diff_reference.h"
+#include "report/diff_result.h"
 
 struct weigher {
     struct noise_model model;

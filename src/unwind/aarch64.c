@@ -46,7 +46,7 @@ static enum cfi_result find_row(struct tables *tables, uint64_t address, bool is
         describe_signal_frame(row);
         return CFI_FOUND;
     }
-    return infer_row(&decoder_aarch64, tables, address, is_call, row);
+    return infer_row(&arch_aarch64, &decoder_aarch64, tables, address, is_call, row);
 }
 
 static bool is_new_thread(const struct unwind_input *input)

@@ -145,7 +145,7 @@ static bool saves_link_register(uint32_t word)
 }
 
 /* It is the whole basic block: the stack pointer can move before the link register is saved. */
-static uint64_t find_prologue(const struct image *image, uint64_t position)
+static uint64_t find_prologue(const struct arch *arch, const struct image *image, uint64_t position)
 {
     uint64_t floor = position - MIN(position, LONGEST_FUNCTION), save = position - 4;
     while (save > floor && !saves_link_register(code_at(image, save, 4)))
@@ -153,7 +153,7 @@ static uint64_t find_prologue(const struct image *image, uint64_t position)
     if (save <= floor)
         return 0;
     for (uint64_t start = save; save - start < LONGEST_PROLOGUE; start -= 4) {
-        struct path path = {start - 4, effects_none(&arch_aarch64)};
+        struct path path = {start - 4, effects_none(arch)};
         if (step(image, &path).kind != FLOW_NEXT)
             return start;
     }
@@ -167,7 +167,6 @@ static uint64_t locate(const struct image *image, uint64_t address, bool is_call
 }
 
 const struct decoder decoder_aarch64 = {
-    .arch = &arch_aarch64,
     .system_call_register = X8,
     .exit_number = 93,
     .locate = locate,

@@ -1,6 +1,5 @@
 /* 32-bit ARM: its registers, signal frames and threads. */
-#include "unwind/arm.h"
-
+#include "unwind/arm_decoder.h"
 #include "unwind/infer.h"
 #include "unwind/walk.h"
 
@@ -61,7 +60,7 @@ static enum cfi_result find_row(struct tables *tables, uint64_t address, bool is
             return CFI_FOUND;
         }
     }
-    return infer_row(&decoder_arm, tables, address, is_call, row);
+    return infer_row(&arch_arm, &decoder_arm, tables, address, is_call, row);
 }
 
 /*

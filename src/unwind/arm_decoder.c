@@ -3,7 +3,9 @@
  * An odd position is in Thumb code. A 32-bit Thumb instruction is held with its first half on top,
  * which gives many the layout of their ARM twins.
  */
-#include "unwind/arm.h"
+#include "unwind/arm_decoder.h"
+
+#include "unwind/arm_mode.h"
 #include "unwind/decoder.h"
 #include "unwind/exidx.h"
 
@@ -504,7 +506,7 @@ static bool spills_arguments(const struct image *image, uint64_t position)
            (word > 0xe24dd000 && word <= 0xe24dd010);
 }
 
-static uint64_t find_prologue(const struct image *image, uint64_t position)
+static uint64_t find_prologue(const struct arch *arch, const struct image *image, uint64_t position)
 {
     enum { LONGEST_DELAY = 16 };
     uint64_t size = position & THUMB ? 2 : 4, floor = position - MIN(position, LONGEST_FUNCTION);
@@ -514,7 +516,7 @@ static uint64_t find_prologue(const struct image *image, uint64_t position)
     if (save <= floor + size)
         return 0;
     for (uint64_t start = save - size; save - start <= LONGEST_DELAY; start -= size) {
-        struct path path = {start, effects_none(&arch_arm)};
+        struct path path = {start, effects_none(arch)};
         if (!spills_arguments(image, start) || is_literal(image, start & ~UINT64_C(2)))
             continue;
         while (path.position < save && step(image, &path).kind == FLOW_NEXT)
@@ -525,7 +527,6 @@ static uint64_t find_prologue(const struct image *image, uint64_t position)
 }
 
 const struct decoder decoder_arm = {
-    .arch = &arch_arm,
     .system_call_register = R7,
     .exit_number = 1,
     .locate = locate,

@@ -3,7 +3,8 @@
  * But most ARM instructions have the condition "always" in their top bits, and few words of Thumb
  * code do. Each word is evidence for its neighbours, and weaker across the end of a function.
  */
-#include "unwind/arm.h"
+#include "unwind/arm_mode.h"
+
 #include "unwind/decoder.h"
 
 enum { REACH = 16 * 4, MOST_CARRIED = 12, MOST_CARRIED_ACROSS_END = 1 };

@@ -1,5 +1,5 @@
 /* Runs an entry's instructions up to an address. */
-#include "unwind/cfi_entry.h"
+#include "unwind/cfi.h"
 
 #include <dwarf.h>
 

@@ -1,7 +1,7 @@
 /* DWARF call-frame information: from an address to the rules that recover its caller. */
 #pragma once
 
-#include "binary/image.h"
+#include "unwind/cfi_entry.h"
 
 /* Rules for higher registers, which hold vectors, are dropped. */
 enum { CFI_REGISTERS = 33 };
@@ -32,27 +32,5 @@ struct cfi_row {
     uint64_t function; /* where the function starts, or 0 */
 };
 
-enum cfi_result { CFI_FOUND, CFI_ABSENT, CFI_DAMAGED };
-
-struct cfi_index_entry {
-    uint64_t start, offset;
-};
-
-/** One section of call-frame information. Zero is an empty table. It borrows from the image. */
-struct cfi_table {
-    struct section section;
-    bool is_eh_frame;
-    uint8_t word_size;
-    struct span linker_index; /* the sorted table of .eh_frame_hdr */
-    uint64_t linker_index_base;
-    VECTOR(struct cfi_index_entry) own_index; /* where the linker made none */
-};
-
-void cfi_table_init_eh_frame(struct cfi_table *table, struct image *image);
-void cfi_table_init_debug_frame(struct cfi_table *table, struct image *image);
-void cfi_table_deinit(struct cfi_table *table);
-
 /** Decode the row for the ELF address @p address. */
 enum cfi_result cfi_find_row(const struct cfi_table *table, uint64_t address, struct cfi_row *row);
-/** Where the last function that starts at or below @p address ends, or 0. */
-uint64_t cfi_covered_until(const struct cfi_table *table, uint64_t address);

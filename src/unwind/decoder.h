@@ -32,18 +32,19 @@ struct flow {
 };
 
 struct decoder {
-    const struct arch *arch;
     uint8_t system_call_register, exit_number;
     /** The position of the instruction at @p address, or if @p is_call, of the one after it. */
     uint64_t (*locate)(const struct image *image, uint64_t address, bool is_call);
     /** Apply the instruction at the path's position, and move past it. */
     struct flow (*step)(const struct image *image, struct path *path);
     /** Where the last prologue before @p position that saves the link register begins, or 0. */
-    uint64_t (*find_prologue)(const struct image *image, uint64_t position);
+    uint64_t (*find_prologue)(const struct arch *arch, const struct image *image,
+                              uint64_t position);
     /** Optional: whether data follows a call, which therefore never returns. */
     bool (*is_data)(const struct image *image, uint64_t position);
     /** Optional: a table of the CPU's own for calls. */
-    bool (*find_call_row)(const struct image *image, uint64_t address, struct cfi_row *row);
+    bool (*find_call_row)(const struct arch *arch, const struct image *image, uint64_t address,
+                          struct cfi_row *row);
 };
 
 extern const struct decoder decoder_aarch64, decoder_arm;

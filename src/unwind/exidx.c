@@ -109,7 +109,8 @@ static bool run_instruction(struct effects *effects, uint8_t opcode, struct curs
     return true;
 }
 
-bool exidx_find_row(const struct image *image, uint64_t address, struct cfi_row *row)
+bool exidx_find_row(const struct arch *arch, const struct image *image, uint64_t address,
+                    struct cfi_row *row)
 {
     struct section index = find_index(image);
     size_t low = 0, high = index.bytes.size / ENTRY_SIZE;
@@ -129,7 +130,7 @@ bool exidx_find_row(const struct image *image, uint64_t address, struct cfi_row 
 
     uint8_t bytes[LONGEST_CODE];
     struct cursor code = cursor_over((struct span){bytes, read_code(cursor_over(words), bytes)});
-    struct effects effects = effects_none(&arch_arm);
+    struct effects effects = effects_none(arch);
     if (!code.left)
         return false;
     while (code.left && *code.at != FINISH)

@@ -7,6 +7,7 @@ enum { MOST_STEPS = 4096, MOST_WAITING = 256, MOST_CALLS_TRIED = 4 };
 enum { LONGEST_ENTRY_CODE = 48, LONGEST_THREAD_EXIT = 4 };
 
 struct code {
+    const struct arch *arch;
     const struct decoder *decoder;
     struct tables *tables;
     const struct image *image;
@@ -25,7 +26,7 @@ struct search {
 
 static struct path path_from(const struct code *code, uint64_t position)
 {
-    return (struct path){position, effects_none(code->decoder->arch)};
+    return (struct path){position, effects_none(code->arch)};
 }
 
 static struct search search_from(const struct code *code, uint64_t position)
@@ -132,7 +133,7 @@ static bool row_by_epilogue(const struct code *code, uint64_t after_call, struct
 /* The nearest prologue is the function's own if the code leads from it to the call. */
 static bool row_by_prologue(const struct code *code, uint64_t after_call, struct cfi_row *row)
 {
-    uint64_t start = code->decoder->find_prologue(code->image, after_call);
+    uint64_t start = code->decoder->find_prologue(code->arch, code->image, after_call);
     if (!start)
         return false;
     SCOPED(search) struct search search = search_from(code, start);
@@ -163,7 +164,7 @@ static bool is_entry_code(const struct code *code, uint64_t address)
     unsigned calls = 0;
     for (unsigned i = 0; i < LONGEST_ENTRY_CODE && calls < 2; i++) {
         enum flow_kind kind = code->decoder->step(code->image, &path).kind;
-        if (effects_save_slot(&path.effects, code->decoder->arch->lr).kind)
+        if (effects_save_slot(&path.effects, code->arch->lr).kind)
             return false;
         calls += kind == FLOW_CALL;
         if (calls && address < (path.position & ~UINT64_C(1)))
@@ -197,7 +198,8 @@ static bool saves_return_address(const struct cfi_row *row)
 static bool row_by_call_table(const struct code *code, uint64_t address, struct cfi_row *row)
 {
     return code->decoder->find_call_row &&
-           code->decoder->find_call_row(code->image, address, row) && saves_return_address(row);
+           code->decoder->find_call_row(code->arch, code->image, address, row) &&
+           saves_return_address(row);
 }
 
 static bool row_at_call(const struct code *code, uint64_t after_call, struct cfi_row *row)
@@ -209,7 +211,7 @@ static bool row_at_call(const struct code *code, uint64_t after_call, struct cfi
     struct cfi_row by_epilogue;
     bool has_prologue = row_by_prologue(code, after_call, row);
     if (!has_prologue && exits_thread(code, after_call)) {
-        describe_root(code->decoder->arch, row);
+        describe_root(code->arch, row);
         return true;
     }
     if (!row_by_epilogue(code, after_call, &by_epilogue))
@@ -217,7 +219,7 @@ static bool row_at_call(const struct code *code, uint64_t after_call, struct cfi
     /* Either can be misled: by data that looks like a push, or by a call that never returns. */
     if (has_prologue && row->cfa.base == by_epilogue.cfa.base)
         return row->cfa.offset == by_epilogue.cfa.offset;
-    if (!has_prologue || by_epilogue.cfa.base != code->decoder->arch->sp)
+    if (!has_prologue || by_epilogue.cfa.base != code->arch->sp)
         *row = by_epilogue;
     return true;
 }
@@ -243,16 +245,18 @@ static bool row_at_interruption(const struct code *code, uint64_t position, stru
             return true;
     }
     /* An endless loop has no epilogue, and no prologue either unless it moves the stack pointer. */
-    uint8_t sp = code->decoder->arch->sp;
+    uint8_t sp = code->arch->sp;
     return search.is_closed && code->decoder->find_call_row &&
            value_equals(search.path.effects.registers[sp], (struct value){VALUE_SUM, sp}) &&
-           code->decoder->find_call_row(code->image, position & ~UINT64_C(1), row);
+           code->decoder->find_call_row(code->arch, code->image, position & ~UINT64_C(1), row);
 }
 
-enum cfi_result infer_row(const struct decoder *decoder, struct tables *tables, uint64_t address,
-                          bool is_call, struct cfi_row *row)
+enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder,
+                          struct tables *tables, uint64_t address, bool is_call,
+                          struct cfi_row *row)
 {
-    struct code code = {decoder, tables, tables->binary->image};
+    struct code code = {
+        .arch = arch, .decoder = decoder, .tables = tables, .image = tables->binary->image};
     enum cfi_result result = tables_find_row(tables, address, row);
     bool is_found = result == CFI_FOUND;
     if (is_found &&
@@ -263,7 +267,7 @@ enum cfi_result infer_row(const struct decoder *decoder, struct tables *tables, 
     struct cfi_row inferred;
     uint64_t position = decoder->locate(code.image, address, is_call);
     if (is_entry_code(&code, address))
-        describe_root(decoder->arch, &inferred);
+        describe_root(arch, &inferred);
     else if (!position ||
              !(is_call ? row_at_call : row_at_interruption)(&code, position, &inferred))
         return result;

@@ -9,5 +9,6 @@
 #include "unwind/tables.h"
 
 /** The best row for a site, from the tables and the code together. */
-enum cfi_result infer_row(const struct decoder *decoder, struct tables *tables, uint64_t address,
-                          bool is_call, struct cfi_row *row);
+enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder,
+                          struct tables *tables, uint64_t address, bool is_call,
+                          struct cfi_row *row);

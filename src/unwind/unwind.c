@@ -5,6 +5,8 @@
  * that finds the next rule. Both mostly miss the cache. So stacks are walked side by side, each in
  * a lane, and what one lane needs next is fetched while the others take their steps.
  */
+#include "unwind/unwind.h"
+
 #include "unwind/walk.h"
 
 #define RARE __attribute__((noinline, cold))

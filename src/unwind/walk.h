@@ -1,7 +1,7 @@
 /* The complete path: one frame at a time, with every register. Private to the unwinder. */
 #pragma once
 
-#include "unwind/unwind.h"
+#include "unwind/unwound.h"
 
 struct walk {
     struct sites *sites;

@@ -88,7 +88,8 @@ static void assert_rows_agree(const struct place *place, const struct cfi_row *w
                  got->cfa.offset);
 }
 
-static void check_inference(const struct decoder *decoder, const char *triplet, const char *flags)
+static void check_inference(const struct arch *arch, const struct decoder *decoder,
+                            const char *triplet, const char *flags)
 {
     SCOPED(compiled) struct compiled compiled = compile(triplet, flags);
     OWNED(tables) struct tables *tables = tables_create(&compiled.binary);
@@ -99,7 +100,7 @@ static void check_inference(const struct decoder *decoder, const char *triplet, 
         if (tables_find_row(tables, place->address, &wanted) != CFI_FOUND)
             continue;
         tried++;
-        if (infer_row(decoder, &none, place->address, place->is_call, &got) != CFI_FOUND)
+        if (infer_row(arch, decoder, &none, place->address, place->is_call, &got) != CFI_FOUND)
             continue;
         found++;
         assert_rows_agree(place, &wanted, &got);
@@ -111,18 +112,18 @@ static void check_inference(const struct decoder *decoder, const char *triplet, 
 
 TEST(rows_are_inferred_from_aarch64_code)
 {
-    check_inference(&decoder_aarch64, "aarch64-linux-gnu",
+    check_inference(&arch_aarch64, &decoder_aarch64, "aarch64-linux-gnu",
                     "-fomit-frame-pointer -mbranch-protection=standard");
 }
 
 TEST(rows_are_inferred_from_thumb_code)
 {
-    check_inference(&decoder_arm, "arm-linux-gnueabihf", "-mthumb");
+    check_inference(&arch_arm, &decoder_arm, "arm-linux-gnueabihf", "-mthumb");
 }
 
 TEST(rows_are_inferred_from_arm_code)
 {
-    check_inference(&decoder_arm, "arm-linux-gnueabihf", "-marm");
+    check_inference(&arch_arm, &decoder_arm, "arm-linux-gnueabihf", "-marm");
 }
 
 TEST(exidx_agrees_with_debug_frame_at_every_call)
@@ -136,7 +137,7 @@ TEST(exidx_agrees_with_debug_frame_at_every_call)
         if (!place->is_call || tables_find_row(tables, place->address, &wanted) != CFI_FOUND)
             continue;
         calls++;
-        assert_true(exidx_find_row(compiled.binary.image, place->address, &got));
+        assert_true(exidx_find_row(&arch_arm, compiled.binary.image, place->address, &got));
         assert_int_equal(got.cfa.base, wanted.cfa.base);
         assert_rows_agree(place, &wanted, &got);
     }

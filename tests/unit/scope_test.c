@@ -105,7 +105,7 @@ TEST(cpu_lists_may_be_sparse)
     for (size_t i = 0; i < ARRAY_COUNT(expected); i++)
         assert_int_equal(cpus_next(&cpus, i ? expected[i - 1] : -1), expected[i]);
     assert_int_equal(cpus_count(&cpus), 6);
-    assert_false(cpus_has(&cpus, 1) || cpus_has(&cpus, -1) || cpus_has(&cpus, MOST_CPUS));
+    assert_false(cpus_has(&cpus, 1) || cpus_has(&cpus, -1) || cpus_has(&cpus, MAX_CPUS));
 
     const char *bad[] = {"", "1,", "-1", "2-1", "1-2-3", "one"};
     for (size_t i = 0; i < ARRAY_COUNT(bad); i++)

@@ -1,4 +1,4 @@
-#include "kernel/roster.h"
+#include "kernel/target_tasks.h"
 
 #include "base/clock.h"
 #include "base/map.h"
@@ -11,7 +11,7 @@ struct member {
     int status_fd;
 };
 
-struct roster {
+struct target_tasks {
     VECTOR(struct member) members;
     uint64_t start_ticks;
     bool is_command;
@@ -25,7 +25,7 @@ static bool is_alive(const struct member *member)
            ((now.state != 'Z' && now.state != 'X') || (!member->tid && now.thread_count > 1));
 }
 
-static struct error *add_member(struct roster *roster, int32_t id, bool is_thread)
+static struct error *add_member(struct target_tasks *tasks, int32_t id, bool is_thread)
 {
     const char *kind = is_thread ? "thread" : "process";
     struct member member = {.pid = proc_process_of(id), .tid = is_thread ? id : 0};
@@ -33,38 +33,39 @@ static struct error *add_member(struct roster *roster, int32_t id, bool is_threa
     if (member.status_fd < 0)
         return errno == EMFILE ? error_errno("cannot watch %s %d", kind, id)
                                : error_new("there is no %s %d", kind, id);
-    vector_push(&roster->members, member);
+    vector_push(&tasks->members, member);
     if (!is_alive(&member))
         return error_new("%s %d has ended", kind, id);
     return NULL;
 }
 
-struct error *roster_create(const struct targets *targets, int32_t command_pid, struct roster **out)
+struct error *target_tasks_create(const struct targets *targets, int32_t command_pid,
+                                  struct target_tasks **out)
 {
-    OWNED(roster) struct roster *roster = NEW(struct roster);
-    roster->start_ticks = clock_ns(CLOCK_BOOTTIME) / (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
-    roster->is_command = targets_are_command(targets);
+    OWNED(target_tasks) struct target_tasks *tasks = NEW(struct target_tasks);
+    tasks->start_ticks = clock_ns(CLOCK_BOOTTIME) / (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
+    tasks->is_command = targets_are_command(targets);
     vector_each (pid, &targets->pids)
-        TRY(add_member(roster, *pid, false));
+        TRY(add_member(tasks, *pid, false));
     vector_each (tid, &targets->tids)
-        TRY(add_member(roster, *tid, true));
-    if (roster->is_command)
-        vector_push(&roster->members,
+        TRY(add_member(tasks, *tid, true));
+    if (tasks->is_command)
+        vector_push(&tasks->members,
                     (struct member){.pid = command_pid,
                                     .tid = targets->no_inherit ? command_pid : 0,
                                     .status_fd = proc_open_status(command_pid, command_pid)});
-    *out = MOVE(roster);
+    *out = MOVE(tasks);
     return NULL;
 }
 
-void roster_destroy(struct roster *roster)
+void target_tasks_destroy(struct target_tasks *tasks)
 {
-    if (!roster)
+    if (!tasks)
         return;
-    vector_each (member, &roster->members)
+    vector_each (member, &tasks->members)
         fd_cleanup(&member->status_fd);
-    vector_free(&roster->members);
-    free(roster);
+    vector_free(&tasks->members);
+    free(tasks);
 }
 
 static void add_threads(int32_t pid, uint64_t since_ticks, thread_list *out)
@@ -78,12 +79,12 @@ static void add_threads(int32_t pid, uint64_t since_ticks, thread_list *out)
             vector_push(out, (struct thread_ref){pid, *tid});
 }
 
-static void add_descendants(const struct roster *roster, thread_list *out)
+static void add_descendants(const struct target_tasks *tasks, thread_list *out)
 {
     SCOPED(map) struct map family = {0};
-    vector_each (member, &roster->members)
+    vector_each (member, &tasks->members)
         map_set(&family, member->pid, true);
-    if (roster->is_command) /* Its orphans become Sonde's children. */
+    if (tasks->is_command) /* Its orphans become Sonde's children. */
         map_set(&family, getpid(), true);
     OWNED_VECTOR id_list pids = {0};
     OWNED_VECTOR VECTOR(struct proc_status) all = {0};
@@ -98,7 +99,7 @@ static void add_descendants(const struct roster *roster, thread_list *out)
             /* No stranger's `stat` is read, as that can hang. */
             struct proc_stat stat;
             if (map_get(&family, process->pid) || !map_get(&family, process->parent_pid) ||
-                !proc_read_stat(process->pid, &stat) || stat.start_ticks < roster->start_ticks)
+                !proc_read_stat(process->pid, &stat) || stat.start_ticks < tasks->start_ticks)
                 continue;
             map_set(&family, process->pid, true);
             add_threads(process->pid, 0, out);
@@ -106,27 +107,27 @@ static void add_descendants(const struct roster *roster, thread_list *out)
     }
 }
 
-void roster_list(const struct roster *roster, bool with_heirs, thread_list *out)
+void target_tasks_list(const struct target_tasks *tasks, bool with_descendants, thread_list *out)
 {
     out->count = 0;
-    vector_each (member, &roster->members) {
+    vector_each (member, &tasks->members) {
         if (!is_alive(member))
             continue;
         if (member->tid)
             vector_push(out, (struct thread_ref){member->pid, member->tid});
         /* Nothing says which thread made another, so a named thread is credited with all. */
-        if (!member->tid || with_heirs)
-            add_threads(member->pid, member->tid ? roster->start_ticks : 0, out);
+        if (!member->tid || with_descendants)
+            add_threads(member->pid, member->tid ? tasks->start_ticks : 0, out);
     }
-    if (with_heirs)
-        add_descendants(roster, out);
+    if (with_descendants)
+        add_descendants(tasks, out);
 }
 
-bool roster_has_ended(struct roster *roster)
+bool target_tasks_has_ended(struct target_tasks *tasks)
 {
-    if (roster->is_command)
+    if (tasks->is_command)
         return false;
-    while (roster->members.count && !is_alive(&roster->members.items[roster->members.count - 1]))
-        fd_cleanup(&roster->members.items[--roster->members.count].status_fd);
-    return !roster->members.count;
+    while (tasks->members.count && !is_alive(&tasks->members.items[tasks->members.count - 1]))
+        fd_cleanup(&tasks->members.items[--tasks->members.count].status_fd);
+    return !tasks->members.count;
 }

@@ -1,4 +1,4 @@
-#include "kernel/heritage.h"
+#include "kernel/inheritance.h"
 
 #include "base/map.h"
 #include "kernel/event.h"
@@ -8,7 +8,7 @@
 #include <sys/ioctl.h>
 #include <time.h>
 
-enum { MOST_RING_BYTES = 2 << 20, ALL_RINGS_BYTES = 32 << 20 };
+enum { MAX_RING_BYTES = 2 << 20, ALL_RINGS_BYTES = 32 << 20 };
 
 struct open_marker {
     int fd;
@@ -16,14 +16,14 @@ struct open_marker {
     enum marker kind;
 };
 
-/* With sample_id_all, and the fields that heritage_mark() asks for. */
+/* With sample_id_all, and the fields that inheritance_mark() asks for. */
 struct switch_report {
     struct perf_event_header header;
     uint32_t pid, tid;
     uint64_t id;
 };
 
-struct heritage {
+struct inheritance {
     VECTOR(struct ring) rings;
     VECTOR(struct open_marker) markers;
     struct map markers_by_id; /* their indexes, plus one */
@@ -32,55 +32,55 @@ struct heritage {
     uint8_t scratch[RING_LARGEST_RECORD] __attribute__((aligned(8)));
 };
 
-static void remove_rings(struct heritage *heritage)
+static void remove_rings(struct inheritance *inheritance)
 {
-    vector_each (ring, &heritage->rings)
+    vector_each (ring, &inheritance->rings)
         ring_deinit(ring);
-    vector_free(&heritage->rings);
+    vector_free(&inheritance->rings);
 }
 
-static bool add_rings(struct heritage *heritage, const struct cpus *cpus, size_t size)
+static bool add_rings(struct inheritance *inheritance, const struct cpus *cpus, size_t size)
 {
     for (int cpu = -1; (cpu = cpus_next(cpus, cpu)) >= 0;) {
         struct ring ring;
         if (!ring_init(&ring, cpu, size, size, CLOCK_MONOTONIC))
             return false;
-        vector_push(&heritage->rings, ring);
+        vector_push(&inheritance->rings, ring);
     }
     return true;
 }
 
-struct error *heritage_create(struct heritage **out)
+struct error *inheritance_create(struct inheritance **out)
 {
-    OWNED(heritage) struct heritage *heritage = NEW(struct heritage);
+    OWNED(inheritance) struct inheritance *inheritance = NEW(struct inheritance);
     struct cpus online;
     TRY(cpus_read("online", &online));
-    size_t size = MOST_RING_BYTES;
+    size_t size = MAX_RING_BYTES;
     while (size > ALL_RINGS_BYTES / cpus_count(&online))
         size /= 2;
-    for (; !add_rings(heritage, &online, size); size /= 2) {
+    for (; !add_rings(inheritance, &online, size); size /= 2) {
         if (size <= (size_t)sysconf(_SC_PAGESIZE))
             return error_errno("cannot make a ring to follow new threads");
-        remove_rings(heritage);
+        remove_rings(inheritance);
     }
-    *out = MOVE(heritage);
+    *out = MOVE(inheritance);
     return NULL;
 }
 
-void heritage_destroy(struct heritage *heritage)
+void inheritance_destroy(struct inheritance *inheritance)
 {
-    if (!heritage)
+    if (!inheritance)
         return;
-    vector_each (marker, &heritage->markers)
+    vector_each (marker, &inheritance->markers)
         fd_cleanup(&marker->fd);
-    remove_rings(heritage);
-    vector_free(&heritage->markers);
-    map_deinit(&heritage->markers_by_id);
-    map_deinit(&heritage->seen);
-    free(heritage);
+    remove_rings(inheritance);
+    vector_free(&inheritance->markers);
+    map_deinit(&inheritance->markers_by_id);
+    map_deinit(&inheritance->seen);
+    free(inheritance);
 }
 
-struct error *heritage_mark(struct heritage *heritage, int32_t tid, enum marker marker)
+struct error *inheritance_mark(struct inheritance *inheritance, int32_t tid, enum marker marker)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,
@@ -94,21 +94,21 @@ struct error *heritage_mark(struct heritage *heritage, int32_t tid, enum marker 
         .use_clockid = true,
         .clockid = CLOCK_MONOTONIC,
     };
-    vector_each (ring, &heritage->rings) {
+    vector_each (ring, &inheritance->rings) {
         uint64_t id;
         OWNED_FD int fd = event_open(&attr, tid, ring->cpu, -1, 0);
         if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
             ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
             return error_errno("cannot follow the threads that thread %d starts", tid);
-        vector_push(&heritage->markers, (struct open_marker){fd_move(&fd), tid, marker});
-        map_set(&heritage->markers_by_id, id, heritage->markers.count);
+        vector_push(&inheritance->markers, (struct open_marker){fd_move(&fd), tid, marker});
+        map_set(&inheritance->markers_by_id, id, inheritance->markers.count);
     }
     return NULL;
 }
 
-void heritage_unmark(struct heritage *heritage, int32_t tid)
+void inheritance_unmark(struct inheritance *inheritance, int32_t tid)
 {
-    vector_each (marker, &heritage->markers) {
+    vector_each (marker, &inheritance->markers) {
         if (marker->tid == tid) {
             marker->tid = 0;
             fd_cleanup(&marker->fd);
@@ -116,46 +116,47 @@ void heritage_unmark(struct heritage *heritage, int32_t tid)
     }
 }
 
-static void take_report(struct heritage *heritage, struct span raw)
+static void take_report(struct inheritance *inheritance, struct span raw)
 {
     const struct switch_report *report = (const void *)raw.bytes;
     if (report->header.type != PERF_RECORD_SWITCH)
         return;
-    size_t number = map_get(&heritage->markers_by_id, report->id);
-    const struct open_marker *marker = number ? &heritage->markers.items[number - 1] : NULL;
+    size_t number = map_get(&inheritance->markers_by_id, report->id);
+    const struct open_marker *marker = number ? &inheritance->markers.items[number - 1] : NULL;
     if (marker && marker->tid)
-        map_set(&heritage->seen, map_key(report->tid, marker->kind), number);
+        map_set(&inheritance->seen, map_key(report->tid, marker->kind), number);
 }
 
-void heritage_listen(struct heritage *heritage)
+void inheritance_listen(struct inheritance *inheritance)
 {
-    vector_each (ring, &heritage->rings) {
+    vector_each (ring, &inheritance->rings) {
         uint64_t start = ring->tail;
         for (ring_refresh(ring); ring_used(ring);) {
-            struct span raw = ring_peek(ring, heritage->scratch);
-            take_report(heritage, raw);
+            struct span raw = ring_peek(ring, inheritance->scratch);
+            take_report(inheritance, raw);
             ring_consume(ring, raw.size);
         }
         /* The kernel tells of a loss only with its next record, which is too late. */
         ring_refresh(ring);
-        heritage->has_lost_reports |=
+        inheritance->has_lost_reports |=
             ring->head - start + 4 * sizeof(struct switch_report) > ring->size;
     }
 }
 
-static int32_t origin_of(const struct heritage *heritage, int32_t tid, enum marker kind)
+static int32_t origin_of(const struct inheritance *inheritance, int32_t tid, enum marker kind)
 {
-    size_t number = map_get(&heritage->seen, map_key(tid, kind));
-    return number ? heritage->markers.items[number - 1].tid : 0;
+    size_t number = map_get(&inheritance->seen, map_key(tid, kind));
+    return number ? inheritance->markers.items[number - 1].tid : 0;
 }
 
-enum heritage_share heritage_of(const struct heritage *heritage, int32_t tid, int32_t *origin)
+enum inheritance_share inheritance_of(const struct inheritance *inheritance, int32_t tid,
+                                      int32_t *origin)
 {
-    *origin = origin_of(heritage, tid, MARKER_AFTER);
+    *origin = origin_of(inheritance, tid, MARKER_AFTER);
     if (*origin)
         return INHERITED_ALL;
-    *origin = origin_of(heritage, tid, MARKER_BEFORE);
+    *origin = origin_of(inheritance, tid, MARKER_BEFORE);
     if (*origin)
         return INHERITED_PART;
-    return heritage->has_lost_reports ? INHERITED_UNKNOWN : INHERITED_NOTHING;
+    return inheritance->has_lost_reports ? INHERITED_UNKNOWN : INHERITED_NOTHING;
 }
