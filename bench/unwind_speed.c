@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "binary/store.h"
 #include "kernel/record.h"
+#include "unwind/arch_table.h"
 #include "unwind/unwind.h"
 
 #include <elfutils/libdw.h>

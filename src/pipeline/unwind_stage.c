@@ -3,6 +3,7 @@
 #include "kernel/lease.h"
 #include "kernel/watchpoint.h"
 #include "unwind/anchor.h"
+#include "unwind/arch_table.h"
 
 /* Samples without registers do not say whether a process is a 32-bit one, but its code does. */
 static const struct arch *arch_of_code(const struct unwind_stage *stage,

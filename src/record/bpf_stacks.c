@@ -3,7 +3,7 @@
 #include "kernel/lease.h"
 #include "record/bpf/stack_copy.h"
 #include "record/settings.h"
-#include "unwind/arch.h"
+#include "unwind/arch_table.h"
 
 #include <errno.h>
 #include <linux/bpf.h>

@@ -32,14 +32,16 @@ struct engine {
     atomic_bool have_targets_ended; /* a record in the queue follows the change */
 };
 
-/** Open the engine that the settings ask for. It samples once it is started. */
-MUST_CHECK struct error *engine_open(const struct engine_context *context, struct engine **out);
-/** On failure nothing has run, and the profile is unchanged. The error has the kernel's errno. */
-MUST_CHECK struct error *perf_engine_open(const struct engine_context *context,
-                                          struct engine **out);
+/** Each engine's file defines one, which has a line in the table of engine_choice.c. */
+struct engine_type {
+    bool (*is_requested)(const struct record_settings *settings);
+    /** On failure nothing has run, and the profile is unchanged. The error has the kernel's errno.
+     */
+    struct error *(*open)(const struct engine_context *context, struct engine **out);
+};
 
-MUST_CHECK struct error *poll_engine_open(const struct engine_context *context,
-                                          struct engine **out);
+extern const struct engine_type perf_engine_type, poll_engine_type, signal_engine_type;
+
 /** For an engine that is being opened: launch the command if that is left to it. 0 for no pid. */
 MUST_CHECK struct error *engine_launch(struct engine *engine, const struct engine_context *context,
                                        int32_t *pid);

@@ -182,7 +182,7 @@ static void describe(struct perf_engine *engine, const struct engine_context *co
     profile_set_property(context->profile, "engine", "perf");
 }
 
-struct error *perf_engine_open(const struct engine_context *context, struct engine **out)
+static struct error *open_engine(const struct engine_context *context, struct engine **out)
 {
     const struct record_settings *settings = context->settings;
     struct perf_engine *engine = NEW(struct perf_engine);
@@ -206,3 +206,10 @@ struct error *perf_engine_open(const struct engine_context *context, struct engi
     *out = MOVE(base);
     return NULL;
 }
+
+static bool is_requested(const struct record_settings *settings)
+{
+    return settings->engine == ENGINE_PERF;
+}
+
+const struct engine_type perf_engine_type = {.is_requested = is_requested, .open = open_engine};

@@ -39,8 +39,8 @@ static void read_group(void *context, const struct open_event *leader)
     const struct event_spec *specs = engine->sampling.events.items;
     if (specs[leader->event].is_follower)
         return;
-    struct record record = {RECORD_SAMPLE,
-                            engine->profile_events.items[leader->event],
+    struct record record = {.kind = RECORD_SAMPLE,
+                            .event = engine->profile_events.items[leader->event],
                             .time_ns = clock_ns(engine->settings->clock),
                             .pid = leader->pid,
                             .tid = leader->tid,
@@ -76,7 +76,7 @@ static void follow_targets(struct poll_engine *engine)
 {
     OWNED(error) struct error *error = event_set_refresh(engine->set);
     if (error) {
-        struct record note = {RECORD_NOTE, .cpu = -1, .note.kind = "hotplug"};
+        struct record note = {.kind = RECORD_NOTE, .cpu = -1, .note.kind = "hotplug"};
         note.parts[PART_TEXT] =
             (struct span){(const uint8_t *)error->message, strlen(error->message) + 1};
         queue_push(engine->queue, &note);
@@ -151,21 +151,21 @@ static void describe(struct poll_engine *engine, struct profile *profile)
     profile_set_property(profile, "engine", "perf");
 }
 
-struct error *poll_engine_open(const struct engine_context *context, struct engine **out)
+static struct error *open_engine(const struct engine_context *context, struct engine **out)
 {
     const struct record_settings *settings = context->settings;
     struct poll_engine *engine = NEW(struct poll_engine);
-    *engine = (struct poll_engine){{.stop = stop, .destroy = destroy, .start = start},
-                                   settings,
-                                   context->queue,
+    *engine = (struct poll_engine){.engine = {.stop = stop, .destroy = destroy, .start = start},
+                                   .settings = settings,
+                                   .queue = context->queue,
                                    .stop_fd = eventfd(0, EFD_CLOEXEC)};
     OWNED(engine) struct engine *base = &engine->engine;
     if (engine->stop_fd < 0)
         return error_errno("cannot start to read the counters");
     launch_raise_own_descriptor_limit();
     TRY(sampling_plan_polled(settings, &engine->sampling));
-    struct event_set_settings wanted = {&engine->sampling.events,
-                                        &settings->targets,
+    struct event_set_settings wanted = {.events = &engine->sampling.events,
+                                        .targets = &settings->targets,
                                         .per_cpu = cpus_count(&settings->source.cpus),
                                         .starts_later = true,
                                         .context = engine,
@@ -180,3 +180,10 @@ struct error *poll_engine_open(const struct engine_context *context, struct engi
     *out = MOVE(base);
     return NULL;
 }
+
+static bool is_requested(const struct record_settings *settings)
+{
+    return settings->source.poll_period_ms;
+}
+
+const struct engine_type poll_engine_type = {.is_requested = is_requested, .open = open_engine};

@@ -3,7 +3,7 @@
 #include "kernel/event_fit.h"
 #include "kernel/ring.h"
 #include "profile/profile.h"
-#include "unwind/arch.h"
+#include "unwind/arch_table.h"
 
 #include <errno.h>
 #include <time.h>

@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
@@ -250,3 +251,23 @@ struct error *signal_engine_open(const struct engine_context *context, struct en
     *out = MOVE(base);
     return NULL;
 }
+
+static struct error *open_on_request(const struct engine_context *context, struct engine **out)
+{
+    TRY(signal_engine_open(context, out));
+    uint64_t rate = signal_engine_rate(context->settings);
+    if (context->settings->frequency > rate) {
+        OWNED_MEMORY char *notice = string_format(
+            "the signal engine samples at most once a kernel tick, which is %" PRIu64 " Hz", rate);
+        profile_add_note(context->profile, "engine", notice);
+    }
+    return NULL;
+}
+
+static bool is_requested(const struct record_settings *settings)
+{
+    return settings->engine == ENGINE_SIGNAL;
+}
+
+const struct engine_type signal_engine_type = {.is_requested = is_requested,
+                                               .open = open_on_request};

@@ -3,6 +3,7 @@
 #include "kernel/lease.h"
 #include "kernel/obstacle.h"
 #include "pipeline/pipeline.h"
+#include "record/engine_choice.h"
 
 enum {
     /* The queue holds the samples of other processes meanwhile. */

@@ -47,8 +47,6 @@ extern const struct arch arch_x86_64, arch_i386, arch_aarch64, arch_arm;
 uint16_t arch_machine_named(const char *name);
 /** The ELF machine that Sonde was built for. */
 uint16_t arch_native_machine(void);
-/** The architecture of a process under a kernel for @p kernel_machine, or NULL. */
-const struct arch *arch_of_process(uint16_t kernel_machine, bool is_32_bit);
 /** Convert the registers of a sample: one 64-bit value for each bit of @p mask. */
 void arch_read_perf_registers(const struct arch *arch, uint64_t mask, struct span values,
                               struct registers *out);
