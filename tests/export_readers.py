@@ -87,3 +87,8 @@ def speedscope_stacks(path):
         for frames, weight in zip(profile["samples"], profile["weights"], strict=True):
             stacks[tuple(whole["shared"]["frames"][frame]["name"] for frame in frames)] += weight
     return stacks
+
+
+def folded_stacks(path):
+    lines = (line.rsplit(" ", 1) for line in Path(path).read_text().splitlines())
+    return {tuple(stack.split(";")): int(count) for stack, count in lines}

@@ -227,8 +227,9 @@ def test_cut_stacks_and_losses_are_told(show):
     cut = [sample(500 + i, ["libjit.so|orphan"], stop="no_unwind_info") for i in range(40)]
     page = show(write("a", mixed({"main;work": 60}) + cut + ["lost\t1234"]))
     assert page.text("#trust-open") == "60.0% complete stacks · 1,234 lost"
-    name, _, _, reason = page.tooltip(0.8, 1)
-    assert name == "[no_unwind_info]" and reason.startswith("Callers are missing: code has neither")
+    assert page.tooltip(0.8, 1)[0] == "[cut]"
+    name, _, _, reason = page.tooltip(0.8, 2)
+    assert name == "[no_unwind_info]" and reason.startswith("Not a function: code has neither")
     page.find("#trust-open").click()
     assert "no_unwind_info in libjit.so" in page.find("#trust").text
     assert "Remedy: build it with" in page.find("#trust").text

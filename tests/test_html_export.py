@@ -29,8 +29,8 @@ def test_svg_boxes_are_as_wide_as_their_shares_and_lie_under_their_callers():
                      [sample(200 + i, ["lost"], stop="copy_ended") for i in range(5)])
     whole, left = float(boxes["all"]["width"]), float(boxes["all"]["x"])
     for name, start, share, depth in [("main", 0, 95, 1), ("big", 0, 75, 2), ("small", 75, 20, 2),
-                                      ("fault", 0, 50, 3), ("[copy_ended]", 95, 5, 1),
-                                      ("lost", 95, 5, 2)]:
+                                      ("fault", 0, 50, 3), ("[cut]", 95, 5, 1),
+                                      ("[copy_ended]", 95, 5, 2), ("lost", 95, 5, 3)]:
         assert 100 * (float(boxes[name]["x"]) - left) / whole == pytest.approx(start, abs=0.1)
         assert 100 * float(boxes[name]["width"]) / whole == pytest.approx(share, abs=0.1)
         assert int(boxes[name]["y"]) - int(boxes["all"]["y"]) == 18 * depth

@@ -41,10 +41,12 @@ def test_a_large_count_is_one_sample():
 
 
 @pytest.mark.parametrize("root", ["", "worker 1;"])
-def test_the_marks_of_cut_stacks_come_back(root):
-    lines = [f"{root}[copy_ended];f;g 4", f"{root}[unknown];main 1", f"{root}main;f 2"]
-    assert refold("\n".join(lines))[0] == lines
-    assert sonde_json("info", "in")["stops"] == {"copy_ended": 4, "unknown": 3}
+@pytest.mark.parametrize("cut", ["[cut];", ""], ids=["with [cut]", "the reason alone"])
+def test_the_markers_of_cut_stacks_come_back(root, cut):
+    lines = [root + stack for stack in ("[cut];[copy_ended];f;g 4", "[inferred callers];f 5",
+                                        "[unknown];main 1", "main;f 2")]
+    assert refold("\n".join(lines).replace("[cut];", cut))[0] == lines
+    assert sonde_json("info", "in")["stops"] == {"copy_ended": 4, "joined": 5, "unknown": 3}
 
 
 @pytest.mark.parametrize("text", [

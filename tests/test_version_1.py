@@ -43,10 +43,11 @@ def assert_holds(found, expected, where="$"):
 
 
 def expected_stacks():
-    """Of cpu-clock, from the root, with the mark of a cut stack."""
+    """Of cpu-clock, from the root, with their markers."""
     stacks = Counter()
     for sample in EXPECTED["script"]["events.sonde"]:
-        mark = [] if sample["stop"] in ("root", "joined") else [f"[{sample['stop']}]"]
+        mark = {"root": [], "joined": ["[inferred callers]"]}.get(
+            sample["stop"], ["[cut]", f"[{sample['stop']}]"])
         if sample["event"] == "cpu-clock":
             stacks[(*mark, *(frame["symbol"] for frame in reversed(sample["frames"])))] += 1
     return stacks
@@ -94,16 +95,10 @@ def test_debug_information_adds_inlined_frames_and_lines():
         for frame in one["frames"]}
 
 
-def folded_stacks(path):
-    lines = (line.rsplit(" ", 1) for line in Path(path).read_text().splitlines())
-    return {tuple(stack.split(";")): int(count) for stack, count in lines}
-
-
 @pytest.mark.parametrize("name", ["folded", "pprof", "perfetto", "firefox", "speedscope"])
 def test_exports(name):
     sonde("export", "-f", name, "-o", name, *INPUT, *CLOCK)
-    read = folded_stacks if name == "folded" else getattr(readers, f"{name}_stacks")
-    assert read(name) == expected_stacks()
+    assert getattr(readers, f"{name}_stacks")(name) == expected_stacks()
 
 
 def test_the_perf_export_has_the_mappings_and_losses():
@@ -155,8 +150,13 @@ def test_the_daemons_protocol():
 
 def test_the_tables_in_clickhouse(tmp_path):
     def folded(source):
-        return sorted(sonde("export", "-f", "folded", "--event", "cpu-clock", source)
-                      .stdout.splitlines())
+        """In that release's form, which had neither marker."""
+        sonde("export", "-f", "folded", "--event", "cpu-clock", "-o", "folded", source)
+        stacks = Counter()
+        for stack, count in readers.folded_stacks("folded").items():
+            names = (name for name in stack if name not in ("[cut]", "[inferred callers]"))
+            stacks[";".join(names)] += count
+        return sorted(f"{stack} {count}" for stack, count in stacks.items())
 
     if not clickhouse.PROGRAM.exists():
         pytest.skip("ClickHouse is not unpacked: run `make clickhouse`")

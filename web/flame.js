@@ -128,7 +128,7 @@ class Flame {
     const { model, palette, matches } = this.app;
     const { x, y, width } = this.rectangle(box);
     const isInlined = box.frame & 1;
-    const isCut = model.kind(box.id) === Kind.CUT;
+    const isCut = model.kind(box.id) === Kind.MARKER;
     const isMatch = matches?.functions[box.id];
     const isFaded = !isMatch && (matches || box.depth < this.zoomed.depth);
     const fade = isFaded ? 0.68 : isInlined || isCut ? 0.6 : Palette.shade(box.id);

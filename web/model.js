@@ -10,14 +10,14 @@
  *   cuts: Cut[], losses: {count: number, text: string}[], notes: string[], interrupted: boolean,
  *   damage: string}} Trust
  * @typedef {{samples: number, properties: Record<string, string>, trust: Trust,
- *   stopMeanings: Record<string, string>, measures: Measure[], threads: Thread[], lanes: Lane[],
- *   modules: string[], nodeCount: number, binCount: number, binNs: number, durationNs: number,
- *   elidedSamples: number}} Facts
+ *   markerMeanings: Record<string, string>, measures: Measure[], threads: Thread[],
+ *   lanes: Lane[], modules: string[], nodeCount: number, binCount: number, binNs: number,
+ *   durationNs: number, elidedSamples: number}} Facts
  * @typedef {{name: string, measures: number[], countsTime: boolean}} View what is added up
  */
 
 /** As enum step_kind. */
-const Kind = Object.freeze({ USER: 0, KERNEL: 1, CUT: 2, ELIDED: 3 });
+const Kind = Object.freeze({ USER: 0, KERNEL: 1, MARKER: 2, ELIDED: 3 });
 
 /** Stands for the root, where a function's id is expected. */
 const NO_FUNCTION = -1;
@@ -163,8 +163,8 @@ class Model {
   /** Where a function is from, or what a stand-in means. @param {number} id */
   origin(id) {
     if (id === NO_FUNCTION) return "";
-    if (this.kind(id) === Kind.CUT)
-      return `Callers are missing: ${this.facts.stopMeanings[this.name(id).slice(1, -1)]}`;
+    if (this.kind(id) === Kind.MARKER)
+      return `Not a function: ${this.facts.markerMeanings[this.name(id)]}`;
     if (this.kind(id) === Kind.ELIDED) return "Frames left out to keep this page small";
     return this.module(id);
   }

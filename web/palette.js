@@ -47,7 +47,7 @@ class Palette {
   ofFunction(id, fade = 0) {
     const kind = this.model.kind(id);
     if (kind === Kind.ELIDED) return this.colour(GREY_HUE, 0.15, Math.max(fade, 0.5));
-    if (kind === Kind.CUT) return this.colour(CUT_HUE, 1.2, fade);
+    if (kind === Kind.MARKER) return this.colour(CUT_HUE, 1.2, fade);
     if (kind === Kind.KERNEL) return this.colour(KERNEL_HUE, 1.3, fade);
     const hue = this.hueOf(id);
     return hue ? this.colour(hue, 1, fade) : this.colour(GREY_HUE, 0.22, fade);

@@ -183,10 +183,13 @@ void report_print_tree_json(const struct tally *tally, const struct measures *me
                             struct names *names, const struct tree_settings *settings,
                             double least_percent)
 {
+    /* Here the key `stop` is the marker, and scripts look for it on the root of cut stacks. */
+    struct tree_settings by_stop = *settings;
+    by_stop.omits_cut_marker = true;
     json_t *rows = json_array();
     vector_each (measure, measures) {
         SCOPED(tree) struct tree tree = {0};
-        tree_init(&tree, tally, measure, names, settings);
+        tree_init(&tree, tally, measure, names, &by_stop);
         size_t depth = 0;
         for (uint32_t id = 0; (id = next_shown(&tree, id, measure, least_percent, &depth));) {
             const struct node_key *key = &tree.keys.items[id];
@@ -200,7 +203,7 @@ void report_print_tree_json(const struct tally *tally, const struct measures *me
             }
             json_t *json = row_json(tally, measure, names, &row);
             json_object_set_new(json, "depth", json_count(depth - 1));
-            if (key->kind == NODE_CUT)
+            if (key->kind == NODE_MARKER)
                 json_object_set_new(json, "stop", json_string(stop_name(key->value)));
             json_array_append_new(rows, json);
         }

@@ -191,7 +191,8 @@ static float importance_bar(const float *importance, size_t count, size_t most_n
     }
 }
 
-/* A rare stack keeps its leaf, and those outer frames that it shares with many others. */
+/* A rare stack keeps its leaf, its markers, and the outer frames that it shares with many others.
+ */
 static void elide_rare_callers(struct html_data *data, size_t most_nodes)
 {
     struct call_paths *paths = &data->paths;
@@ -201,7 +202,8 @@ static void elide_rare_callers(struct html_data *data, size_t most_nodes)
     for (size_t i = 0; i < data->log->samples.count; i++) {
         struct path_node leaf = paths->nodes.items[data->places[i].leaf];
         uint32_t kept = leaf.parent;
-        while (kept && importance[kept] <= bar)
+        while (kept && importance[kept] <= bar &&
+               paths->steps.items[paths->nodes.items[kept].step].kind != STEP_MARKER)
             kept = paths->nodes.items[kept].parent;
         uint32_t parent = leaf.parent;
         if (kept != parent) {

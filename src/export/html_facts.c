@@ -1,6 +1,7 @@
 #include "export/html_facts.h"
 
 #include "base/text.h"
+#include "profile/marker.h"
 
 enum { MOST_CUTS = 20, MOST_NOTES = 100 };
 
@@ -38,8 +39,11 @@ static json_t *cuts_json(const struct profile *profile, const struct summary *su
 static json_t *meanings_json(void)
 {
     json_t *meanings = json_object();
-    for (enum stop stop = 0; stop < STOP_COUNT; stop++)
-        json_object_set_new(meanings, stop_name(stop), json_string(stop_meaning(stop)));
+    for (marker_id marker = 0; marker < MARKER_COUNT; marker++) {
+        SCOPED(buffer) struct buffer label = {0};
+        marker_put_label(marker, &label);
+        json_object_set_new(meanings, buffer_text(&label), json_string(marker_meaning(marker)));
+    }
     return meanings;
 }
 
@@ -75,6 +79,6 @@ json_t *html_facts(const struct profile *profile, const struct summary *summary,
         notes_json(profile), "interrupted", profile->interrupted, "damage",
         html_facts_text(profile->damage));
     return memory_checked(json_pack("{so so so so}", "samples", json_count(summary->samples),
-                                    "properties", properties_json(profile, command), "stopMeanings",
-                                    meanings_json(), "trust", trust));
+                                    "properties", properties_json(profile, command),
+                                    "markerMeanings", meanings_json(), "trust", trust));
 }

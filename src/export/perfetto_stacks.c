@@ -2,6 +2,7 @@
 
 #include "export/kernel_addresses.h"
 #include "export/protobuf.h"
+#include "profile/marker.h"
 
 enum {
     INTERNED_FUNCTION_NAME = 5,
@@ -96,12 +97,13 @@ static void push_frames(struct perfetto_stacks *stacks, frame_id frame)
         vector_push(&stacks->path, first + i);
 }
 
-static void push_stop(struct perfetto_stacks *stacks, enum stop stop)
+static void push_marker(struct perfetto_stacks *stacks, marker_id marker)
 {
-    uint64_t key = map_key(true, stop);
+    uint64_t key = map_key(true, marker);
     if (!map_get(&stacks->frames, key)) {
-        OWNED_MEMORY char *name = string_format("[%s]", stop_name(stop));
-        add_frame(stacks, name, 0, 0, NULL);
+        SCOPED(buffer) struct buffer label = {0};
+        marker_put_label(marker, &label);
+        add_frame(stacks, buffer_text(&label), 0, 0, NULL);
         map_set(&stacks->frames, key, stacks->frame_count);
     }
     vector_push(&stacks->path, map_get(&stacks->frames, key));
@@ -109,16 +111,16 @@ static void push_stop(struct perfetto_stacks *stacks, enum stop stop)
 
 uint64_t perfetto_stacks_intern(struct perfetto_stacks *stacks, stack_id stack, enum stop stop)
 {
-    bool shows_stop = stop_is_cut(stop) || !stack;
-    uint64_t key = map_key(shows_stop ? stop + 1 : 0, stack);
+    struct markers markers = markers_of(stack, stop);
+    uint64_t key = map_key(markers.count ? stop + 1 : 0, stack);
     uint64_t iid = map_get(&stacks->callstacks, key);
     if (iid)
         return iid;
     map_set(&stacks->callstacks, key, iid = stacks->callstacks.count + 1);
     for (; stack; stack = stacks->profile->stacks.items[stack].caller)
         push_frames(stacks, stacks->profile->stacks.items[stack].frame);
-    if (shows_stop)
-        push_stop(stacks, stop);
+    while (markers.count--)
+        push_marker(stacks, markers.items[markers.count]);
     size_t start = protobuf_begin(&stacks->fresh, INTERNED_CALLSTACK);
     protobuf_uint(&stacks->fresh, IID, iid);
     while (stacks->path.count)

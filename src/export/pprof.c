@@ -4,6 +4,7 @@
 #include "export/protobuf.h"
 #include "export/remarks.h"
 #include "export/tools.h"
+#include "profile/marker.h"
 
 #include <ctype.h>
 #define ZLIB_CONST
@@ -44,7 +45,7 @@ struct writer {
     struct strings strings;
     ROW_SET(struct pprof_function) functions;
     VECTOR(uint32_t) location_by_frame;
-    uint32_t location_by_stop[STOP_COUNT], location_count;
+    uint32_t location_by_marker[MARKER_COUNT], location_count;
     VECTOR(uint64_t) limit_by_module; /* above its highest address; 0 if it is unused */
 };
 
@@ -115,14 +116,15 @@ static uint32_t location_of_frame(struct writer *writer, frame_id frame)
     return *id;
 }
 
-static uint32_t location_of_stop(struct writer *writer, enum stop stop)
+static uint32_t location_of_marker(struct writer *writer, marker_id marker)
 {
-    uint32_t *id = &writer->location_by_stop[stop];
+    uint32_t *id = &writer->location_by_marker[marker];
     if (*id)
         return *id;
-    OWNED_MEMORY char *name = string_format("[%s]", stop_name(stop));
+    SCOPED(buffer) struct buffer label = {0};
+    marker_put_label(marker, &label);
     size_t start = begin_location(writer, id);
-    put_line(writer, (struct pprof_function){intern(writer, name)}, 0);
+    put_line(writer, (struct pprof_function){.name = intern(writer, buffer_text(&label))}, 0);
     protobuf_end(&writer->locations, start);
     return *id;
 }
@@ -163,8 +165,8 @@ static void put_sample(struct writer *writer, const struct tally_key *key, struc
     size_t list = protobuf_begin(out, SAMPLE_LOCATIONS);
     for (stack_id id = key->stack; id; id = writer->profile->stacks.items[id].caller)
         buffer_put_uleb(out, location_of_frame(writer, writer->profile->stacks.items[id].frame));
-    if (stop_is_cut(key->stop) || !key->stack)
-        buffer_put_uleb(out, location_of_stop(writer, key->stop));
+    for (struct markers markers = markers_of(key->stack, key->stop); markers.count--;)
+        buffer_put_uleb(out, location_of_marker(writer, markers.items[markers.count]));
     protobuf_end(out, list);
     list = protobuf_begin(out, SAMPLE_VALUES);
     vector_each (measure, writer->part->measures) {

@@ -71,7 +71,7 @@ static struct flame_look look_of(const struct drawing *drawing, uint32_t node)
     const struct node_key *key = &drawing->tree.keys.items[node];
     const struct node *at = &drawing->tree.nodes.items[node];
     if (!node || key->kind != NODE_ROUTINE)
-        return (struct flame_look){NEUTRAL, key->kind == NODE_CUT ? FLAME_CUT : FLAME_PLAIN};
+        return (struct flame_look){NEUTRAL, key->kind == NODE_MARKER ? FLAME_CUT : FLAME_PLAIN};
     uint32_t colour = at->is_kernel ? KERNEL : OTHER_MODULE;
     /* Folded stacks have no modules. */
     if (!at->is_kernel && !drawing->coloured[0])
@@ -99,8 +99,8 @@ static void add_box(struct drawing *drawing, uint32_t node, size_t depth, double
     if (node && module_of(drawing, node))
         buffer_put_format(&detail, ", %s %s", at->is_inlined ? "inlined in" : "in",
                           text_file_name(profile_text(context->profile, module_of(drawing, node))));
-    if (key->kind == NODE_CUT)
-        buffer_put_format(&detail, ": %s", stop_meaning(key->value));
+    if (key->kind == NODE_MARKER)
+        buffer_put_format(&detail, ": %s", marker_meaning(key->value));
     flame_add(&drawing->flame, depth, percent / 100, buffer_text(&name), buffer_text(&detail),
               look_of(drawing, node));
 }

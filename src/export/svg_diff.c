@@ -1,5 +1,6 @@
 #include "export/flame.h"
 #include "export/svg.h"
+#include "profile/marker.h"
 
 #include <math.h>
 
@@ -36,10 +37,15 @@ void svg_write_diff(const struct diff *diff, const char *title, FILE *out)
     flame_add_key(&flame, "grew", (struct flame_look){RED});
     flame_add_key(&flame, "shrank", (struct flame_look){BLUE});
     flame_add_key(&flame, "within noise", (struct flame_look){GREY});
+    flame_add_key(&flame, "cut stack", (struct flame_look){.style = FLAME_CUT});
     vector_each (path, &diff->paths) {
         OWNED_MEMORY char *detail = describe(diff, &path->growth.estimate);
-        flame_add(&flame, path->depth, path->width, path->name, detail,
-                  look_of(&path->growth.estimate));
+        struct flame_look look = look_of(&path->growth.estimate);
+        /* The boxes within it show the change. */
+        if (marker_parse((struct span){(const uint8_t *)path->name, strlen(path->name)}) ==
+            MARKER_CUT)
+            look.style = FLAME_CUT;
+        flame_add(&flame, path->depth, path->width, path->name, detail, look);
     }
     OWNED_MEMORY char *subtitle = string_format(
         "The change in the cost of %s%s. Widths are the mean of both sides' shares, so code that "

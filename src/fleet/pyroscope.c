@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "export/pprof.h"
 #include "fleet/ledger.h"
+#include "profile/marker.h"
 
 #include <xxhash.h>
 
@@ -114,7 +115,7 @@ static struct error *send_step(struct sender *sender, const struct tally *tally,
 /* The server would drop the leaves of a deeper stack in silence, so its root goes instead. */
 static void limit_depth(struct profile *profile, struct sample *sample)
 {
-    frame_id frames[MOST_DEPTH - 1];
+    frame_id frames[MOST_DEPTH - MAX_MARKERS];
     size_t count = 0;
     stack_id id = sample->stack;
     for (; id && count < ARRAY_COUNT(frames); id = profile->stacks.items[id].caller)

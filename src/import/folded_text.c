@@ -1,6 +1,7 @@
 #include "import/folded_text.h"
 
 #include "base/text.h"
+#include "profile/marker.h"
 
 #include <ctype.h>
 #include <linux/perf_event.h>
@@ -119,16 +120,17 @@ bool folded_text_recognise(struct span bytes)
     return stacks == tried && prose * 2 < stacks;
 }
 
-/* The cause that Sonde's export puts, in brackets, in the place of missing callers. */
-static enum stop stop_named(struct span frame)
+/* Pass over the markers that Sonde's export puts first, if any. It once wrote the reason alone. */
+static enum stop take_markers(struct cursor *frames)
 {
-    if (frame.size < 3 || frame.bytes[0] != '[' || frame.bytes[frame.size - 1] != ']')
+    struct cursor ahead = *frames;
+    marker_id marker = marker_parse(take_until(&ahead, ';'));
+    if (marker == MARKER_CUT)
+        marker = marker_parse(take_until(&ahead, ';'));
+    if (marker >= STOP_COUNT || !(stop_is_cut(marker) || marker == STOP_JOINED))
         return STOP_UNKNOWN;
-    for (enum stop stop = 0; stop < STOP_COUNT; stop++)
-        if (stop_is_cut(stop) && strlen(stop_name(stop)) == frame.size - 2 &&
-            memcmp(stop_name(stop), frame.bytes + 1, frame.size - 2) == 0)
-            return stop;
-    return STOP_UNKNOWN;
+    *frames = ahead;
+    return marker;
 }
 
 static struct survey survey_lines(struct span bytes)
@@ -146,8 +148,10 @@ static struct survey survey_lines(struct span bytes)
         survey.has_fractions |= line.has_fraction;
         survey.total += line.exact_count;
         struct cursor frames = cursor_over(line.stack);
+        if (take_markers(&frames) != STOP_UNKNOWN)
+            continue;
         take_until(&frames, ';');
-        survey.has_owners |= stop_named(take_until(&frames, ';')) != STOP_UNKNOWN;
+        survey.has_owners |= take_markers(&frames) != STOP_UNKNOWN;
     }
     return survey;
 }
@@ -176,10 +180,7 @@ static bool read_stack(struct profile *profile, struct span stack, bool has_owne
         string_id comm = intern_span(profile, take_until(&frames, ';'));
         sample->thread = row_set_intern(&profile->threads, (struct thread){-1, -1, comm, comm});
     }
-    struct cursor ahead = frames;
-    sample->stop = stop_named(take_until(&ahead, ';'));
-    if (sample->stop != STOP_UNKNOWN)
-        frames = ahead;
+    sample->stop = take_markers(&frames);
     for (size_t depth = 0; frames.left && depth < MOST_FRAMES; depth++) {
         struct span name = trimmed(take_until(&frames, ';'));
         if (!name.size)

@@ -33,19 +33,24 @@ static uint32_t descend(struct call_paths *paths, uint32_t node, frame_id frame)
     return node;
 }
 
+static uint32_t node_of_markers(struct call_paths *paths, struct markers markers)
+{
+    uint32_t node = 0;
+    for (size_t i = 0; i < markers.count; i++)
+        node = call_paths_child(paths, node,
+                                (struct path_step){.kind = STEP_MARKER, .value = markers.items[i]});
+    return node;
+}
+
 uint32_t call_paths_leaf(struct call_paths *paths, stack_id stack, enum stop stop)
 {
-    if (!stack)
-        return call_paths_child(paths, 0, (struct path_step){STEP_CUT, stop});
-    bool is_cut = stop_is_cut(stop);
-    __auto_type known = &paths->node_by_stack[is_cut ? stop : STOP_ROOT];
+    struct markers markers = markers_of(stack, stop);
+    __auto_type known = &paths->node_by_stack[markers.count ? stop : STOP_ROOT];
     (void)vector_at(known, stack);
     for (; stack && !known->items[stack]; stack = paths->profile->stacks.items[stack].caller)
         vector_push(&paths->unnamed, stack);
 
-    uint32_t node = known->items[stack];
-    if (!stack && is_cut)
-        node = call_paths_child(paths, 0, (struct path_step){STEP_CUT, stop});
+    uint32_t node = stack ? known->items[stack] : node_of_markers(paths, markers);
     while (paths->unnamed.count) {
         stack = paths->unnamed.items[--paths->unnamed.count];
         node = descend(paths, node, paths->profile->stacks.items[stack].frame);
@@ -56,8 +61,8 @@ uint32_t call_paths_leaf(struct call_paths *paths, stack_id stack, enum stop sto
 
 void call_paths_put_label(const struct call_paths *paths, struct path_step step, struct buffer *out)
 {
-    if (step.kind == STEP_CUT)
-        buffer_put_format(out, "[%s]", stop_name(step.value));
+    if (step.kind == STEP_MARKER)
+        marker_put_label(step.value, out);
     else if (step.kind == STEP_ELIDED)
         buffer_put_text(out, "[rare callers]");
     else

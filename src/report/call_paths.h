@@ -1,13 +1,14 @@
 /* A call tree by name that tells at which node each stack ends. A stack is named once. */
 #pragma once
 
+#include "profile/marker.h"
 #include "profile/names.h"
 
 /* The page knows these values: see web/model.js. */
 enum step_kind {
     STEP_USER,
     STEP_KERNEL,
-    STEP_CUT,    /* it stands for the missing callers: `value` is the enum stop */
+    STEP_MARKER, /* `value` is a marker_id */
     STEP_ELIDED, /* it stands for frames that a view leaves out */
 };
 
@@ -27,7 +28,7 @@ struct call_paths {
     struct names *names;
     ROW_SET(struct path_step) steps;
     ROW_SET(struct path_node) nodes;
-    VECTOR(uint32_t) node_by_stack[STOP_COUNT]; /* whole stacks are under STOP_ROOT */
+    VECTOR(uint32_t) node_by_stack[STOP_COUNT]; /* those without a marker are under STOP_ROOT */
     VECTOR(stack_id) unnamed;
 };
 

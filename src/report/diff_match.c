@@ -142,7 +142,7 @@ static void put_unnamed(struct diff_builds *builds, const struct call_paths *pat
 void diff_put_name(struct diff_builds *builds, const struct call_paths *paths,
                    struct path_step step, struct buffer *out)
 {
-    if (step.kind == STEP_CUT) {
+    if (step.kind == STEP_MARKER) {
         call_paths_put_label(paths, step, out);
     } else if (!names_routine(paths->names, step.value)->name) {
         put_unnamed(builds, paths, step.value, out);

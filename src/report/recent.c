@@ -1,6 +1,7 @@
 #include "report/recent.h"
 
 #include "base/text.h"
+#include "profile/marker.h"
 
 #define FORGOTTEN_SAMPLES 0.05
 
@@ -75,8 +76,24 @@ static void count(struct recent *recent, struct recent_key key, struct weight mo
     weight->samples += more.samples;
 }
 
-static void add_stack(struct adder *adder, stack_id stack, struct weight weight)
+/* They are the callers of @p outermost. */
+static void add_markers(struct recent *recent, struct markers markers,
+                        struct recent_function outermost, struct weight weight, bool is_leaf)
 {
+    for (struct recent_function callee = outermost; markers.count--; is_leaf = false) {
+        SCOPED(buffer) struct buffer label = {0};
+        marker_put_label(markers.items[markers.count], &label);
+        struct recent_function marker = {.label =
+                                             strings_intern(&recent->strings, buffer_text(&label))};
+        count(recent, (struct recent_key){.function = marker}, weight, false);
+        count(recent, (struct recent_key){.function = marker, .callee = callee}, weight, is_leaf);
+        callee = marker;
+    }
+}
+
+static void add_stack(struct adder *adder, const struct tally_key *key, struct weight weight)
+{
+    stack_id stack = key->stack;
     struct recent *recent = adder->recent;
     recent->stacks++;
     recent->whole += amount_of(weight);
@@ -95,6 +112,8 @@ static void add_stack(struct adder *adder, stack_id stack, struct weight weight)
         }
         stack = node.caller;
     } while (stack);
+    if (key->stack)
+        add_markers(recent, markers_of(key->stack, key->stop), callee, weight, depth == 1);
 }
 
 void recent_add(struct recent *recent, const struct tally *tally, const struct measure *measure,
@@ -103,7 +122,7 @@ void recent_add(struct recent *recent, const struct tally *tally, const struct m
     struct adder adder = {recent, tally->profile, names};
     for (size_t entry = 0; entry < tally->keys.count; entry++) {
         if (measure_has(measure, tally->keys.items[entry].event))
-            add_stack(&adder, tally->keys.items[entry].stack, tally->weights.items[entry]);
+            add_stack(&adder, &tally->keys.items[entry], tally->weights.items[entry]);
     }
     vector_free(&adder.by_routine);
 }

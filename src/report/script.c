@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "profile/marker.h"
 
 #include <inttypes.h>
 
@@ -56,6 +57,14 @@ static void put_text_frame(struct script *script, const struct locations *locati
         text_put_clean(out, profile_text(profile, location->file), TEXT_FOR_TERMINAL);
         buffer_put_format(out, ":%u\n", location->line);
     }
+}
+
+/* In the form of a frame, so that what parses perf's text keeps it. */
+static void put_text_marker(marker_id marker, struct buffer *out)
+{
+    buffer_put_format(out, "\t%16d ", 0);
+    marker_put_label(marker, out);
+    buffer_put_text(out, " ([unknown])\n");
 }
 
 static struct span frame_text(struct script *script, frame_id frame)
@@ -168,6 +177,8 @@ void script_write(struct script *script, const struct sample *sample)
         put_text_head(script, sample, &thread);
         buffer_put_text(&script->text, "\n");
         put_frames(script, sample->stack);
+        if (sample->stop == STOP_JOINED)
+            put_text_marker(sample->stop, &script->text);
         buffer_put_text(&script->text, "\n");
     }
     fwrite(script->text.items, 1, script->text.count, script->out);

@@ -46,9 +46,15 @@ static void add_steps_of_frame(struct builder *builder, frame_id frame)
                     (struct step){NODE_ROUTINE, at->routine, at->is_inlined, is_kernel});
 }
 
-static bool lacks_callers(const struct tally_key *key)
+/* Like a frame's, they are added from the inside out. */
+static void add_steps_of_markers(struct builder *builder, const struct tally_key *key)
 {
-    return stop_is_cut(key->stop) || !key->stack;
+    struct markers markers = markers_of(key->stack, key->stop);
+    while (markers.count--) {
+        marker_id marker = markers.items[markers.count];
+        if (marker != MARKER_CUT || !builder->settings->omits_cut_marker)
+            vector_push(&builder->steps, (struct step){.kind = NODE_MARKER, .value = marker});
+    }
 }
 
 static uint32_t descend(struct builder *builder, uint32_t parent, struct step step)
@@ -74,8 +80,9 @@ static uint32_t follow_from_root(struct builder *builder, const struct tally_key
     const struct stack *stacks = builder->tally->profile->stacks.items;
     struct known_path *known = builder->by_stack.items;
     uint32_t top = node_of_owner(builder, key);
-    if (lacks_callers(key))
-        top = descend(builder, top, (struct step){NODE_CUT, key->stop});
+    add_steps_of_markers(builder, key);
+    while (builder->steps.count)
+        top = descend(builder, top, builder->steps.items[--builder->steps.count]);
     stack_id id = key->stack;
     for (; id && (!known[id].end || known[id].top != top); id = stacks[id].caller)
         vector_push(&builder->pending, id);
@@ -98,8 +105,7 @@ static uint32_t follow_from_within(struct builder *builder, const struct tally_k
     builder->steps.count = 0;
     for (stack_id id = key->stack; id; id = stacks[id].caller)
         add_steps_of_frame(builder, stacks[id].frame);
-    if (lacks_callers(key))
-        vector_push(&builder->steps, (struct step){NODE_CUT, key->stop});
+    add_steps_of_markers(builder, key);
     uint32_t node = 0;
     for (size_t i = 0, count = builder->steps.count; i < count; i++) {
         const struct step *step = &builder->steps.items[settings->inverted ? i : count - 1 - i];
@@ -197,8 +203,6 @@ void tree_put_label(const struct tree *tree, uint32_t node, const struct tally *
     } else if (key->kind == NODE_OWNER) {
         put_owner(tally, &tally->owners.items[key->value], out);
     } else {
-        buffer_put_text(out, "[");
-        buffer_put_text(out, stop_name(key->value));
-        buffer_put_text(out, "]");
+        marker_put_label(key->value, out);
     }
 }

@@ -1,13 +1,14 @@
 /* Call trees by name: what flame graphs, folded stacks and `report --tree` show. */
 #pragma once
 
+#include "profile/marker.h"
 #include "profile/names.h"
 #include "report/tally.h"
 
 enum node_kind {
     NODE_ROUTINE,
-    NODE_OWNER, /* a thread or a process: `value` is a row of the tally's owners */
-    NODE_CUT,   /* it stands for the missing callers: `value` is the enum stop */
+    NODE_OWNER,  /* a thread or a process: `value` is a row of the tally's owners */
+    NODE_MARKER, /* `value` is a marker_id */
 };
 
 struct node_key {
@@ -21,10 +22,11 @@ struct node {
 };
 
 struct tree_settings {
-    bool inverted;     /* callers below their callees */
-    bool shows_owners; /* a first level for the tally's owners */
-    const char *focus; /* if set, only what is below this function's outermost, or above its
-                          innermost, frame */
+    bool inverted;         /* callers below their callees */
+    bool shows_owners;     /* a first level for the tally's owners */
+    bool omits_cut_marker; /* the reasons for cuts are not gathered under it */
+    const char *focus;     /* if set, only what is below this function's outermost, or above its
+                              innermost, frame */
 };
 
 /** Node 0 is the root, and holds all. A parent's id is below its children's. */

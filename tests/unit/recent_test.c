@@ -4,7 +4,8 @@
 #include <math.h>
 
 /* One update from a profile of its own. Each letter of a stack is a function, the root first. */
-static void add(struct recent *recent, const char *prefix, const char *letters, uint64_t samples)
+static void add_ending(struct recent *recent, const char *prefix, const char *letters,
+                       uint64_t samples, enum stop stop)
 {
     SCOPED(profile) struct profile profile;
     profile_init(&profile);
@@ -19,12 +20,19 @@ static void add(struct recent *recent, const char *prefix, const char *letters, 
         stack = profile_intern_stack(&profile, (struct stack){stack, frame});
     }
     SCOPED(tally) struct tally tally = {&profile};
-    tally_add(&tally,
-              &(struct sample){
-                  .period = samples, .event = event, .stack = stack, .repeats = samples - 1});
+    tally_add(&tally, &(struct sample){.period = samples,
+                                       .event = event,
+                                       .stack = stack,
+                                       .stop = stop,
+                                       .repeats = samples - 1});
     SCOPED(measures) struct measures measures = tally_measures(&tally, false);
     OWNED(names) struct names *names = names_create(&profile, &(struct name_settings){0});
     recent_add(recent, &tally, &measures.items[0], names);
+}
+
+static void add(struct recent *recent, const char *prefix, const char *letters, uint64_t samples)
+{
+    add_ending(recent, prefix, letters, samples, STOP_ROOT);
 }
 
 static void assert_row(struct recent_row row, const char *label, double self, double total)
@@ -53,6 +61,19 @@ TEST(old_samples_count_less_and_recursion_once)
     assert_row(callers.items[2], "r", 50, 50);
 }
 
+TEST(the_caller_of_a_cut_stack_is_its_marker)
+{
+    SCOPED(recent) struct recent recent = {0};
+    add(&recent, "", "ma", 300);
+    add_ending(&recent, "", "a", 100, STOP_COPY_ENDED);
+    OWNED_VECTOR recent_rows callers = recent_callers(&recent, "a", "");
+    assert_int_equal(callers.count, 2);
+    assert_row(callers.items[1], "[copy_ended]", 25, 25);
+    OWNED_VECTOR recent_rows outer = recent_callers(&recent, "[copy_ended]", "");
+    assert_int_equal(outer.count, 1);
+    assert_row(outer.items[0], "[cut]", 0, 100);
+}
+
 TEST(ten_hours_of_ever_new_names_take_bounded_memory)
 {
     SCOPED(recent) struct recent recent = {0};
@@ -69,6 +90,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(old_samples_count_less_and_recursion_once),
+        cmocka_unit_test(the_caller_of_a_cut_stack_is_its_marker),
         cmocka_unit_test(ten_hours_of_ever_new_names_take_bounded_memory),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
