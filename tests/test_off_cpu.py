@@ -12,6 +12,7 @@ import pytest
 from attaching import (EVERY_FAULT, finish, need_kernel_samples, recorder, running, started,
                        threads_of, touches)
 from recording import callers, ordinary_user
+from remote_support import wait_until
 from support import IS_ROOT, SONDE, TIMEOUT, compile_program, need, read_samples, run, sonde
 
 
@@ -38,17 +39,10 @@ def hangs(tmp_path_factory):
     return compile_program(tmp_path_factory.mktemp("off_cpu") / "hangs", "hangs.c")
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
 def wait_until_asleep(tid):
     """`syscall` says "running" until the thread has left its CPU."""
     wait_until(lambda: "\nState:\tS" in Path(f"/proc/{tid}/status").read_text()
-               and Path(f"/proc/{tid}/syscall").read_text() != "running\n")
+               and Path(f"/proc/{tid}/syscall").read_text() != "running\n", "it to sleep")
 
 
 def read_line(child):
@@ -118,7 +112,7 @@ def test_sleeping_and_spinning_show_their_split(waits):
 def test_an_ordinary_user_gets_a_long_wait_in_slices_to_the_end(waits):
     with recording_of(waits, unprivileged=True) as (recording, tid, read):
         start = time.monotonic_ns()
-        wait_until(lambda: select(read(), "off-cpu", "nap"))
+        wait_until(lambda: select(read(), "off-cpu", "nap"), "a slice")
         at_least = time.monotonic_ns() - start
         stop(recording)
         samples, errors = read(), recording.stderr.read()

@@ -7,7 +7,9 @@ from pathlib import Path
 import pytest
 
 import guest
+from attaching import finish, running
 from reach_support import build_family, copy_files, modules, order, reached
+from remote_support import wait_until
 from support import (BUILD, ROOT, SONDE, compile_program, need, read_samples, run, sonde,
                      sonde_json, user_symbols)
 
@@ -126,6 +128,14 @@ def test_library_that_only_calls_back(habits, tmp_path):
     compile_program(tmp_path / "caller.so", "-shared", "-fPIC", tmp_path / "caller.c")
     samples = within(record(habits, "is_called_back")[1], "work")
     assert within(samples, "call_back") and stops(samples) == {"root"}
+
+
+def test_mappings_that_a_process_cannot_read_are_read_for_it(habits):
+    with running(SONDE, "record", "--engine", "signal", habits,
+                 "exhausts_descriptors") as recording:
+        wait_until(lambda: '"work"' in sonde("script", "--json", status=None).stdout, "a name")
+        finish(recording)
+    assert stops(within(read_samples("sonde.data"), "work")) == {"root"}
 
 
 def test_samples_that_find_no_room_are_counted(habits):

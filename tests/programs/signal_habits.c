@@ -11,6 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -55,6 +56,14 @@ static void closes_descriptors(void)
     for (int fd = 0; fd < 256; fd++)
         close(fd);
     work(100);
+}
+
+/* The sampler cannot open /proc, so the recorder must read the mappings while the process lives. */
+static void exhausts_descriptors(void)
+{
+    assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0}) == 0);
+    work(100);
+    getchar();
 }
 
 static void run_coroutine(void)
@@ -137,9 +146,14 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*run)(void);
-    } habits[] = {HABIT(blocks_signals),     HABIT(takes_the_signal), HABIT(closes_descriptors),
-                  HABIT(switches_stacks),    HABIT(sleeps),           HABIT(is_called_back),
-                  HABIT(stalls_the_recorder)};
+    } habits[] = {HABIT(blocks_signals),
+                  HABIT(takes_the_signal),
+                  HABIT(closes_descriptors),
+                  HABIT(switches_stacks),
+                  HABIT(sleeps),
+                  HABIT(is_called_back),
+                  HABIT(stalls_the_recorder),
+                  HABIT(exhausts_descriptors)};
     for (size_t i = 0; argc == 2 && i < sizeof habits / sizeof *habits; i++) {
         if (strcmp(argv[1], habits[i].name) == 0) {
             habits[i].run();
