@@ -217,7 +217,7 @@ def hanging(program, what):
 
 def test_memory_that_hangs_costs_only_the_stacks_in_it(hangs):
     with hanging(hangs, "memory") as target:
-        _, healthy, *hung = map(int, os.listdir(f"/proc/{target.pid}/task"))
+        _, first, *hung, last = map(int, os.listdir(f"/proc/{target.pid}/task"))
         with recorder("--off-cpu", *EVERY_FAULT, "--call-graph", "dwarf,16384",
                       "-p", target.pid) as recording:
             assert read_line(target) == "hung\n"
@@ -227,7 +227,7 @@ def test_memory_that_hangs_costs_only_the_stacks_in_it(hangs):
     samples = read_samples("sonde.data", "--no-inline")
     assert touches(select(samples, "page-faults")) == {target.pid: 100}
     last_waits = {sample["tid"]: sample for sample in select(samples, "off-cpu")}
-    assert "rest" in callers(last_waits[healthy])
+    assert "rest" in callers(last_waits[first]) and "rest" in callers(last_waits[last])
     assert [(last_waits[tid]["stop"], last_waits[tid]["frames"]) for tid in hung] == [
         ("not_caught", [])] * 3
 

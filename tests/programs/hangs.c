@@ -116,6 +116,7 @@ int main(int argc, char **argv)
     pthread_create(&healthy, NULL, rest, NULL);
     for (int i = 0; i < HUNG_THREADS; i++)
         start_thread_under(file);
+    pthread_create(&healthy, NULL, rest, NULL); /* In either order, one is read after those. */
     puts("ready");
     for (size_t page = getpagesize(); getchar() != EOF; puts("touched"))
         touch(mmap(NULL, TOUCHED_PAGES * page, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
