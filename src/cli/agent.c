@@ -1,5 +1,6 @@
 /* The far end of --remote. Its standard input and output are the link; nobody calls it by hand. */
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/remote_options.h"
 #include "kernel/launch.h"
 #include "remote/agents.h"
@@ -71,34 +72,45 @@ static void serve(struct link *link, int signals, struct preparation **preparati
     }
 }
 
-static struct error *run_agent(int argc, char **argv, int *status)
+static void agent_command_init(void *settings)
 {
-    static const struct usage usage = {"agent [OPTIONS] [-- INNER AGENT...]", true};
-    struct agent_command command = {DEFAULT_SILENCE_NS};
-    struct operands inner;
-    TRY(options_parse(argc, argv, &usage, (struct option_group[]){{specs, &command}, {0}}, &inner));
-    if (command.digest)
+    *(struct agent_command *)settings = (struct agent_command){.silence_ns = DEFAULT_SILENCE_NS};
+}
+
+static struct error *run_agent(struct call *call)
+{
+    const struct agent_command *command = call->settings;
+    const struct operands *inner = &call->operands;
+    if (command->digest)
         return print_digest();
     if (isatty(STDOUT_FILENO))
         return error_usage("the agent is started by --remote, and needs a connection without a "
                            "terminal");
     int fds[2] = {-1, -1};
-    if (!inner.count)
+    if (!inner->count)
         TRY(take_link_fds(fds));
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     agents_prune();
     OWNED(preparation) struct preparation *preparation = NULL;
-    if (command.prepare)
+    if (command->prepare)
         TRY(preparation_create(remote_hooks(signals, true).say, &preparation));
-    if (inner.count)
-        return wait_for_inner_agent(inner.items, status);
+    if (inner->count)
+        return wait_for_inner_agent(inner->items, &call->status);
 
     dprintf(fds[STDOUT_FILENO], "\n" ANSWER_MARK SONDE_VERSION "\n");
     OWNED(link) struct link *link = NULL;
-    TRY(link_create(fds[STDIN_FILENO], fds[STDOUT_FILENO], command.silence_ns, &link));
+    TRY(link_create(fds[STDIN_FILENO], fds[STDOUT_FILENO], command->silence_ns, &link));
     serve(link, signals, &preparation);
     return NULL;
 }
 
-COMMAND("agent", NULL, run_agent);
+COMMAND({
+    .name = "agent",
+    .synopsis = "agent [OPTIONS] [-- INNER AGENT...]",
+    .groups = {{specs}},
+    .takes_command = true,
+    .settings_size = sizeof(struct agent_command),
+    .init = agent_command_init,
+    .run = run_agent,
+});

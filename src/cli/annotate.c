@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "cli/annotate_print.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/reading.h"
 
 #include <sys/stat.h>
@@ -9,6 +10,7 @@
 enum { USUAL_FUNCTIONS = 3 };
 
 struct annotate_command {
+    struct reading reading;
     const char *pattern;
     struct objdump_settings objdump;
     option_texts source_directories;
@@ -20,11 +22,13 @@ struct annotate_command {
     struct error *failure; /* of the last function that could not be shown */
 };
 
-static void annotate_command_deinit(struct annotate_command *command)
+static void annotate_command_deinit(void *settings)
 {
+    struct annotate_command *command = settings;
     vector_free(&command->source_directories);
     json_decref(command->functions);
     error_destroy(command->failure);
+    reading_deinit(&command->reading);
 }
 
 #define AT(field) offsetof(struct annotate_command, field)
@@ -127,46 +131,49 @@ static void show_matches(struct annotate_command *command, const struct annotato
                 found.count);
 }
 
-static struct error *run_annotate(int argc, char **argv, int *status __attribute__((unused)))
+static struct error *run_annotate(struct call *call)
 {
-    static const struct usage usage = {"annotate [OPTIONS] [SYMBOL]", .most_operands = 1};
-    SCOPED(reading) struct reading reading = {0};
-    SCOPED(annotate_command) struct annotate_command command = {.functions = json_array()};
-    struct operands operands;
-    TRY(options_parse(
-        argc, argv, &usage,
-        (struct option_group[]){
-            {reading_input_options, &reading}, {specs, &command}, {reading_options, &reading}, {0}},
-        &operands));
-    command.pattern = operands.items[0] ?: command.pattern;
+    struct annotate_command *command = call->settings;
+    struct reading *reading = &command->reading;
+    command->functions = json_array();
+    command->pattern = call->operands.items[0] ?: command->pattern;
     /* To perf, --symbol names the function to show. As a filter it would show one of its callees.
      */
-    pattern_list *symbols = &reading.filter_settings.symbols;
-    if (!command.pattern && symbols->count == 1)
-        command.pattern = symbols->items[--symbols->count];
-    command.most_functions = command.most_functions ?: command.pattern ? USUAL_FUNCTIONS : 1;
-    command.objdump.no_demangle = reading.name_settings.no_demangle;
-    reading_init(&reading, NULL);
+    pattern_list *symbols = &reading->filter_settings.symbols;
+    if (!command->pattern && symbols->count == 1)
+        command->pattern = symbols->items[--symbols->count];
+    command->most_functions = command->most_functions ?: command->pattern ? USUAL_FUNCTIONS : 1;
+    command->objdump.no_demangle = reading->name_settings.no_demangle;
+    reading_init(reading, NULL);
 
-    SCOPED(tally) struct tally tally = {&reading.profile};
+    SCOPED(tally) struct tally tally = {&reading->profile};
     struct sink sink = tally_sink(&tally);
-    TRY(reading_run(&reading, &sink));
+    TRY(reading_run(reading, &sink));
     SCOPED(measures)
-    struct measures measures = tally_measures(&tally, reading_joins_time(&reading));
+    struct measures measures = tally_measures(&tally, reading_joins_time(reading));
     vector_each (measure, &measures)
-        show_matches(&command,
-                     &(struct annotator){&tally, measure, reading.names, command.objdump});
-    if (command.is_json && command.shown)
-        json_write_line(json_pack("{sO}", "functions", command.functions), stdout);
-    TRY(reading_finish(&reading));
-    if (command.failure && command.shown)
-        cli_say("%s", command.failure->message);
-    if (command.shown)
+        show_matches(command,
+                     &(struct annotator){&tally, measure, reading->names, command->objdump});
+    if (command->is_json && command->shown)
+        json_write_line(json_pack("{sO}", "functions", command->functions), stdout);
+    TRY(reading_finish(reading));
+    if (command->failure && command->shown)
+        cli_say("%s", command->failure->message);
+    if (command->shown)
         return NULL;
-    return command.failure
-               ? MOVE(command.failure)
+    return command->failure
+               ? MOVE(command->failure)
                : error_new("no function with samples matches '%s'; 'sonde report' lists them",
-                           command.pattern ?: "*");
+                           command->pattern ?: "*");
 }
 
-COMMAND("annotate", "show a function's source and instructions with their samples", run_annotate);
+COMMAND({
+    .name = "annotate",
+    .summary = "show a function's source and instructions with their samples",
+    .synopsis = "annotate [OPTIONS] [SYMBOL]",
+    .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
+    .max_operands = 1,
+    .settings_size = sizeof(struct annotate_command),
+    .deinit = annotate_command_deinit,
+    .run = run_annotate,
+});

@@ -1,22 +1,9 @@
-/* What every command shares: its entry in the program, its options, and its messages. */
+/* What every command shares: its messages and its result files. */
 #pragma once
 
 #include "base/result_file.h"
 
 #include <stdio.h>
-
-struct command {
-    const char *name;
-    const char *summary; /* NULL for a command that the help leaves out */
-    /** @p argv starts with the command's name. @p status is the exit status if all goes well. */
-    struct error *(*run)(int argc, char **argv, int *status);
-};
-
-/** Add a command to the program, from the file that implements it. */
-#define COMMAND(name, summary, run)                                                                \
-    static const struct command command_ = {name, summary, run};                                   \
-    static const struct command *const command_entry_                                              \
-        __attribute__((used, section("sonde_commands"))) = &command_
 
 /** Print one line on standard error. Outside text in it is made safe. */
 void cli_say(const char *format, ...) PRINTF_LIKE(1);

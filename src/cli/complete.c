@@ -9,13 +9,15 @@
  * But for the last, N counts the characters that stay as they are, such as `--sort=comm,`.
  */
 #include "base/text.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 #include "kernel/catalog.h"
 #include "kernel/proc.h"
 
+#include <stdio.h>
+
 /* What the words before the last one amount to. */
 struct position {
-    const struct surveyed_option *awaits_value; /* or NULL */
+    const struct option_spec *awaits_value; /* or NULL */
     int operand_count, first_operand;
     bool options_ended;
 };
@@ -34,15 +36,17 @@ static void offer(const char *typed, const char *word, const char *meaning)
     printf("%s\t%s\n", clean_word, clean_meaning);
 }
 
-static void offer_commands(const char *typed, const struct command *commands, size_t count)
+static void offer_commands(const char *typed, const struct command *parent)
 {
-    for (size_t i = 0; i < count; i++)
-        offer(typed, commands[i].name, commands[i].summary);
+    OWNED_VECTOR command_list children = command_list_children(parent);
+    vector_each (child, &children)
+        offer(typed, (*child)->name, (*child)->summary);
 }
 
-static void offer_options(const char *typed, const struct option_survey *survey)
+static void offer_options(const char *typed, const struct command *command)
 {
-    vector_each (option, &survey->options) {
+    OWNED_VECTOR command_options options = command_list_options(command);
+    vector_each (option, &options) {
         const struct option_spec *spec = option->spec;
         if (!spec->help)
             continue;
@@ -55,14 +59,14 @@ static void offer_options(const char *typed, const struct option_survey *survey)
 }
 
 /* Abbreviations, such as `sym` after `symbol`, would only stop a word from being finished. */
-static void offer_choices(const char *typed, const option_texts *choices)
+static void offer_choices(const char *typed, const struct choices *choices)
 {
-    vector_each (choice, choices) {
-        const char *const *earlier = choices->items;
-        while (!text_starts_with(*earlier, *choice))
+    for (size_t i = 0; choices && i < choices->count; i++) {
+        size_t earlier = 0;
+        while (!text_starts_with(choice_name(choices, earlier), choice_name(choices, i)))
             earlier++;
-        if (earlier == choice)
-            offer(typed, *choice, NULL);
+        if (earlier == i)
+            offer(typed, choice_name(choices, i), NULL);
     }
 }
 
@@ -114,14 +118,12 @@ static bool offer_alternatives(const char *typed, const char *synopsis)
     return false;
 }
 
-static void complete_value(const struct surveyed_option *option, const char *word,
-                           const char *typed)
+static void complete_value(const struct option_spec *spec, const char *word, const char *typed)
 {
     static const struct {
         const char *value, *kind;
     } paths[] = {
         {"FILE", "files"}, {"PATH", "files"}, {"DIR", "directories"}, {"PROGRAM", "programs"}};
-    const struct option_spec *spec = option->spec;
     for (size_t i = 0; i < ARRAY_COUNT(paths); i++) {
         if (strcmp(spec->value, paths[i].value) == 0) {
             announce(paths[i].kind, typed - word);
@@ -139,35 +141,36 @@ static void complete_value(const struct surveyed_option *option, const char *wor
     else if (strcmp(spec->value, "URL") == 0 && spec->help)
         offer_schemes(typed, spec->help);
     else
-        offer_choices(typed, &option->choices);
+        offer_choices(typed, spec->choices);
 }
 
 /* The option in @p word that takes a value, or NULL. @p value is that, if the word holds it. */
-static const struct surveyed_option *find_valued(const struct option_survey *survey,
-                                                 const char *word, const char **value)
+static const struct option_spec *find_valued(const struct command *command, const char *word,
+                                             const char **value)
 {
+    OWNED_VECTOR command_options options = command_list_options(command);
     bool is_long = word[1] == '-';
     size_t length = strcspn(word, "=");
     for (const char *at = word + 1; *at && (!is_long || at == word + 1); at++) {
-        vector_each (option, &survey->options) {
+        vector_each (option, &options) {
             const struct option_spec *spec = option->spec;
             if (!spec->value)
                 continue;
             if (is_long && *spec->name && strlen(spec->name) == length - 2 &&
                 text_starts_with(word + 2, spec->name)) {
                 *value = word[length] ? word + length + 1 : NULL;
-                return option;
+                return spec;
             }
             if (spec->letter == *at) {
                 *value = at[1] ? at + 1 : NULL;
-                return option;
+                return spec;
             }
         }
     }
     return NULL;
 }
 
-static struct position find_position(const struct option_survey *survey, char **words, int first,
+static struct position find_position(const struct command *command, char **words, int first,
                                      int last)
 {
     struct position position = {.first_operand = last};
@@ -178,78 +181,96 @@ static struct position find_position(const struct option_survey *survey, char **
         } else if (position.options_ended || word[0] != '-' || !word[1]) {
             position.operand_count++;
             position.first_operand = MIN(position.first_operand, i);
-            position.options_ended |= survey->usage.takes_command;
+            position.options_ended |= command->takes_command;
         } else if (strcmp(word, "--") == 0) {
             position.options_ended = true;
         } else {
-            const struct surveyed_option *option = find_valued(survey, word, &value);
+            const struct option_spec *option = find_valued(command, word, &value);
             position.awaits_value = value ? NULL : option;
         }
     }
     return position;
 }
 
-static void complete_operand(const struct option_survey *survey, const struct position *position,
+static void complete_operand(const struct command *command, const struct position *position,
                              const char *word)
 {
-    const struct usage *usage = &survey->usage;
-    bool has_room = position->operand_count != usage->most_operands;
-    if (usage->takes_command) {
+    bool has_room = position->operand_count != command->max_operands;
+    if (command->takes_command) {
         announce("command", position->first_operand);
-    } else if (has_room && !strchr(usage->synopsis, '|') && !strstr(usage->synopsis, "SYMBOL")) {
+    } else if (has_room && !strchr(command->synopsis, '|') &&
+               !strstr(command->synopsis, "SYMBOL")) {
         announce("files", 0);
     } else {
         announce("words", 0);
-        bool is_open = !position->operand_count || usage->most_operands < 0;
-        if (!is_open || !offer_alternatives(word, usage->synopsis))
-            offer_options(word, survey);
+        bool is_open = !position->operand_count || command->max_operands == ANY_OPERANDS;
+        if (!is_open || !offer_alternatives(word, command->synopsis))
+            offer_options(word, command);
     }
 }
 
-static void complete_argument(const struct option_survey *survey, char **words, int first, int last)
+static void complete_argument(const struct command *command, char **words, int first, int last)
 {
-    struct position position = find_position(survey, words, first, last);
+    struct position position = find_position(command, words, first, last);
     const char *word = words[last], *value = NULL;
     if (position.awaits_value) {
         complete_value(position.awaits_value, word, word);
     } else if (position.options_ended || word[0] != '-') {
-        complete_operand(survey, &position, word);
+        complete_operand(command, &position, word);
     } else {
-        const struct surveyed_option *option = find_valued(survey, word, &value);
+        const struct option_spec *option = find_valued(command, word, &value);
         if (value) {
             complete_value(option, word, value);
         } else {
             announce("words", 0);
-            offer_options(word, survey);
+            offer_options(word, command);
         }
     }
 }
 
-static struct error *run_complete(int argc, char **argv, int *status __attribute__((unused)))
+static struct error *check_complete(struct call *call)
 {
-    if (argc < 2)
-        return error_usage("this command serves the completions of bash and zsh");
-    char **words = argv + 1;
-    int last = argc - 2;
-    SCOPED(option_survey) struct option_survey survey = {0};
-    if (last == 0 || (last == 1 && strcmp(words[0], "help") == 0)) {
-        OWNED_VECTOR command_list commands = commands_listed();
+    return call->operands.count
+               ? NULL
+               : error_usage("this command serves the completions of bash and zsh");
+}
+
+static void complete_command(const struct command *command, char **words, int last)
+{
+    int first = 1;
+    if (command && command->subcommands && last > 1)
+        command = command_find(command, words[first++]);
+    if (!command || !command->summary) {
         announce("words", 0);
-        offer_commands(words[last], commands.items, commands.count);
-        if (last == 0 && words[0][0] == '-') {
-            offer(words[0], "--help", "list the commands");
-            offer(words[0], "--version", "print the version");
-        }
-    } else if (commands_survey(words[0], NULL, &survey) && !survey.subcommands) {
-        complete_argument(&survey, words, 1, last);
-    } else if (last > 1 && commands_survey(words[0], words[1], &survey)) {
-        complete_argument(&survey, words, 2, last);
+    } else if (command->subcommands) {
+        announce("words", 0);
+        offer_commands(words[last], command);
     } else {
-        announce("words", 0);
-        if (last == 1)
-            offer_commands(words[last], survey.subcommands, survey.subcommand_count);
+        complete_argument(command, words, first, last);
+    }
+}
+
+static struct error *run_complete(struct call *call)
+{
+    char **words = call->operands.items;
+    int last = call->operands.count - 1;
+    if (last > 1 || (last == 1 && strcmp(words[0], "help") != 0)) {
+        complete_command(command_find(NULL, words[0]), words, last);
+        return NULL;
+    }
+    announce("words", 0);
+    offer_commands(words[last], NULL);
+    if (last == 0 && words[0][0] == '-') {
+        offer(words[0], "--help", "list the commands");
+        offer(words[0], "--version", "print the version");
     }
     return NULL;
 }
 
-COMMAND("complete", NULL, run_complete);
+COMMAND({
+    .name = "complete",
+    .max_operands = ANY_OPERANDS,
+    .takes_raw_words = true,
+    .check = check_complete,
+    .run = run_complete,
+});

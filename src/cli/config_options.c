@@ -3,7 +3,6 @@
 #include "base/file_guard.h"
 #include "cli/cli.h"
 #include "cli/record_options.h"
-#include "cli/target_options.h"
 #include "config/text_proto.h"
 
 #include <fcntl.h>
@@ -12,7 +11,7 @@ enum { NOT_GIVEN = -1, READ_BYTES = 64 * 1024 };
 
 const struct option_spec config_options[] = {
     {"config", 0, "FILE", option_text, offsetof(struct config_options, path),
-     "run the linux.perf sources of a Perfetto config, in text format"},
+     "run the linux.perf sources of a Perfetto config, in text format", .role = OPTION_HOST_ONLY},
     {"check", 0, NULL, option_flag, offsetof(struct config_options, only_checks),
      "print the config's effective settings, and record nothing"},
     {0},
@@ -92,7 +91,6 @@ struct error *config_check_options(const struct config_options *options,
 struct error *config_load(const struct config_options *options, const struct record_settings *given,
                           struct config_plan *plan)
 {
-    TRY(targets_settle(&given->targets));
     SCOPED(buffer) struct buffer text = {0};
     TRY(config_read(options->path, &text));
     TRY(trace_config_parse(&plan->config, config_name(options->path), buffer_span(&text)));

@@ -1,5 +1,6 @@
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/diff_print.h"
 #include "cli/reading.h"
 #include "export/flame.h"
@@ -13,6 +14,7 @@
 enum { TERMINAL_ROWS = 30 };
 
 struct diff_options {
+    struct reading shared; /* only for its options, which every input takes */
     option_texts files[DIFF_SIDES];
     option_texts pair; /* BEFORE and AFTER, from -i and then from the operands */
     struct diff_settings settings;
@@ -74,11 +76,21 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-static void diff_options_deinit(struct diff_options *options)
+static void diff_options_init(void *settings)
 {
+    *(struct diff_options *)settings =
+        (struct diff_options){.noise_percent = -1,
+                              .confidence_percent = DEFAULT_CONFIDENCE_PERCENT,
+                              .limits = {.function = GATE_NO_LIMIT, .whole = GATE_NO_LIMIT}};
+}
+
+static void diff_options_deinit(void *settings)
+{
+    struct diff_options *options = settings;
     for (enum diff_side side = 0; side < DIFF_SIDES; side++)
         vector_free(&options->files[side]);
     vector_free(&options->pair);
+    reading_deinit(&options->shared);
 }
 
 static bool draws_to_standard_output(const struct diff_options *options)
@@ -86,10 +98,11 @@ static bool draws_to_standard_output(const struct diff_options *options)
     return options->svg && strcmp(options->svg, "-") == 0;
 }
 
-static struct error *settle(struct diff_options *options, const struct operands *files)
+static struct error *check_diff(struct call *call)
 {
-    for (int i = 0; i < files->count; i++)
-        vector_push(&options->pair, files->items[i]);
+    struct diff_options *options = call->settings;
+    for (char **path = call->operands.items; *path; path++)
+        vector_push(&options->pair, *path);
     for (size_t side = 0; side < MIN(options->pair.count, DIFF_SIDES); side++)
         vector_push(&options->files[side], options->pair.items[side]);
     if ((options->pair.count && options->pair.count != DIFF_SIDES) ||
@@ -121,8 +134,7 @@ static void inputs_deinit(struct inputs *inputs)
     free(inputs->items);
 }
 
-static struct error *prepare_input(struct input *input, const struct reading *shared,
-                                   const char *output)
+static void prepare_input(struct input *input, const struct reading *shared)
 {
     struct reading *reading = &input->reading;
     reading->name_settings = shared->name_settings;
@@ -131,7 +143,6 @@ static struct error *prepare_input(struct input *input, const struct reading *sh
     reading->fleet_filter = shared->fleet_filter;
     vector_push(&reading->inputs, input->path);
     reading_init(reading, NULL);
-    return reading_refuse_as_output(reading, output);
 }
 
 static struct error *read_input(struct input *input)
@@ -148,8 +159,7 @@ static struct error *read_input(struct input *input)
                      reading->unfiltered_samples ? " that match the filters" : "");
 }
 
-static struct error *read_inputs(struct inputs *inputs, const struct diff_options *options,
-                                 const struct reading *shared)
+static struct error *read_inputs(struct inputs *inputs, const struct diff_options *options)
 {
     inputs->items = memory_new(options->files[DIFF_BEFORE].count + options->files[DIFF_AFTER].count,
                                sizeof *inputs->items);
@@ -158,10 +168,11 @@ static struct error *read_inputs(struct inputs *inputs, const struct diff_option
         vector_each (path, &options->files[side]) {
             struct input *input = &inputs->items[inputs->count++];
             *input = (struct input){*path, side};
-            TRY(prepare_input(input, shared, options->svg));
+            prepare_input(input, &options->shared);
             vector_push(&readings, &input->reading);
         }
     }
+    TRY(cli_check_output(options->svg));
     TRY(reading_load_alike(readings.items, readings.count));
     vector_each (input, inputs)
         TRY(read_input(input));
@@ -263,46 +274,47 @@ static void say_verdict(const struct gate *gate)
 
 /* All that can fail before the results are printed. */
 static struct error *prepare(struct inputs *inputs, const struct diff_options *options,
-                             const struct reading *shared, struct diff *diff)
+                             struct diff *diff)
 {
-    TRY(read_inputs(inputs, options, shared));
+    TRY(read_inputs(inputs, options));
     TRY(compare(inputs, &options->settings, diff));
     return options->svg ? draw(diff, options) : NULL;
 }
 
-static struct error *run_diff(int argc, char **argv, int *status)
+static struct error *run_diff(struct call *call)
 {
-    static const struct usage usage = {"diff [OPTIONS] BEFORE AFTER", .most_operands = DIFF_SIDES};
-    SCOPED(reading) struct reading shared = {0};
-    SCOPED(diff_options)
-    struct diff_options options = {.noise_percent = -1,
-                                   .confidence_percent = DEFAULT_CONFIDENCE_PERCENT,
-                                   .limits = {.function = GATE_NO_LIMIT, .whole = GATE_NO_LIMIT}};
-    struct operands files;
-    TRY(options_parse(argc, argv, &usage,
-                      (struct option_group[]){{specs, &options}, {reading_options, &shared}, {0}},
-                      &files));
-    TRY(settle(&options, &files));
+    const struct diff_options *options = call->settings;
     SCOPED(inputs) struct inputs inputs = {0};
     SCOPED(diff) struct diff diff = {0};
-    struct error *error = prepare(&inputs, &options, &shared, &diff);
-    if (error && options.json && error->status != STATUS_USAGE)
+    struct error *error = prepare(&inputs, options, &diff);
+    if (error && options->json && error->status != STATUS_USAGE)
         diff_print_json_failure(error->message);
     TRY(error);
 
     SCOPED(gate) struct gate gate;
-    gate_init(&gate, &diff, options.limits);
-    if (options.json)
-        diff_print_json(&diff, &gate, options.max_rows);
-    else if (!draws_to_standard_output(&options))
-        diff_print_table(&diff, &gate, options.max_rows);
-    if (gate_has_limit(options.limits)) {
+    gate_init(&gate, &diff, options->limits);
+    if (options->json)
+        diff_print_json(&diff, &gate, options->max_rows);
+    else if (!draws_to_standard_output(options))
+        diff_print_table(&diff, &gate, options->max_rows);
+    if (gate_has_limit(options->limits)) {
         say_verdict(&gate);
-        *status = gate.verdict == GATE_PASSED ? 0 : STATUS_FAILURE;
+        call->status = gate.verdict == GATE_PASSED ? 0 : STATUS_FAILURE;
     }
     vector_each (input, &inputs)
         TRY(reading_finish(&input->reading));
     return NULL;
 }
 
-COMMAND("diff", "compare two recordings, and tell changes from noise", run_diff);
+COMMAND({
+    .name = "diff",
+    .summary = "compare two recordings, and tell changes from noise",
+    .synopsis = "diff [OPTIONS] BEFORE AFTER",
+    .groups = {{specs}, {reading_options, AT(shared)}},
+    .max_operands = DIFF_SIDES,
+    .settings_size = sizeof(struct diff_options),
+    .init = diff_options_init,
+    .deinit = diff_options_deinit,
+    .check = check_diff,
+    .run = run_diff,
+});

@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "cli/options.h"
+#include "cli/command.h"
 #include "kernel/checkup.h"
 
 enum { TITLE_WIDTH = 24 };
@@ -51,15 +51,16 @@ static json_t *check_json(const struct check *check)
                      json_text(diagnosis.remedy));
 }
 
-static struct error *run_doctor(int argc, char **argv, int *status __attribute__((unused)))
+static const struct option_spec specs[] = {
+    {"json", 0, NULL, option_flag, 0, "print JSON"},
+    {0},
+};
+
+static const struct remote_support remote = {0};
+
+static struct error *run_doctor(struct call *call)
 {
-    static const struct usage usage = {"doctor [--json]"};
-    static const struct option_spec specs[] = {
-        {"json", 0, NULL, option_flag, 0, "print JSON"},
-        {0},
-    };
-    bool as_json = false;
-    TRY(options_parse(argc, argv, &usage, (struct option_group[]){{specs, &as_json}, {0}}, NULL));
+    bool as_json = *(const bool *)call->settings;
     SCOPED(checkup) struct checkup checkup;
     checkup_init(&checkup);
     if (!as_json) {
@@ -74,4 +75,12 @@ static struct error *run_doctor(int argc, char **argv, int *status __attribute__
     return NULL;
 }
 
-COMMAND("doctor", "say what this machine allows, and how to allow the rest", run_doctor);
+COMMAND({
+    .name = "doctor",
+    .summary = "say what this machine allows, and how to allow the rest",
+    .synopsis = "doctor [--json]",
+    .groups = {{specs}},
+    .remote = &remote,
+    .settings_size = sizeof(bool),
+    .run = run_doctor,
+});

@@ -1,6 +1,7 @@
 #include "base/file.h"
 #include "base/file_guard.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/reading.h"
 #include "export/html.h"
 #include "export/kernel_addresses.h"
@@ -26,6 +27,7 @@ static const struct export_format {
 };
 
 struct export_options {
+    struct reading reading;
     const struct export_format *format;
     const char *output;
     struct export_context context;
@@ -33,31 +35,36 @@ struct export_options {
 
 static struct error *parse_format(const char *text, void *target)
 {
-    const char *names[ARRAY_COUNT(formats)];
-    for (size_t i = 0; i < ARRAY_COUNT(formats); i++)
-        names[i] = formats[i].name;
     size_t index;
-    TRY(option_choose(text, names, ARRAY_COUNT(names), &index));
+    TRY(option_choose(text, CHOICES(formats), &index));
     *(const struct export_format **)target = &formats[index];
     return NULL;
 }
 
+static const struct {
+    const char *name;
+    unsigned split;
+} roots[] = {
+    {"comm", SPLIT_COMM},
+    {"process", SPLIT_PID | SPLIT_PROCESS_NAME},
+    {"thread", SPLIT_PID | SPLIT_TID | SPLIT_COMM},
+    {"none", 0},
+};
+
 static struct error *parse_root(const char *text, void *target)
 {
-    static const char *const names[] = {"comm", "process", "thread", "none"};
-    static const unsigned splits[] = {SPLIT_COMM, SPLIT_PID | SPLIT_PROCESS_NAME,
-                                      SPLIT_PID | SPLIT_TID | SPLIT_COMM, 0};
     size_t index;
-    TRY(option_choose(text, names, ARRAY_COUNT(names), &index));
-    *(unsigned *)target = splits[index];
+    TRY(option_choose(text, CHOICES(roots), &index));
+    *(unsigned *)target = roots[index].split;
     return NULL;
 }
 
+static const char *const weights[] = {"samples", "period"};
+
 static struct error *parse_weight(const char *text, void *target)
 {
-    static const char *const names[] = {"samples", "period"};
     size_t index;
-    TRY(option_choose(text, names, ARRAY_COUNT(names), &index));
+    TRY(option_choose(text, CHOICES(weights), &index));
     *(enum export_weight *)target = WEIGHT_SAMPLES + index;
     return NULL;
 }
@@ -66,12 +73,12 @@ static struct error *parse_weight(const char *text, void *target)
 
 static const struct option_spec specs[] = {
     {"format", 'f', "FORMAT", parse_format, AT(format),
-     "folded, html, svg, pprof, perfetto, firefox, speedscope or perf"},
+     "folded, html, svg, pprof, perfetto, firefox, speedscope or perf", CHOICES(formats)},
     {"output", 'o', "FILE", option_text, AT(output), "where to write (standard output)"},
     {"root", 0, "WHAT", parse_root, AT(context.split),
-     "a stack's first frame: comm (default), process, thread or none"},
+     "a stack's first frame: comm (default), process, thread or none", CHOICES(roots)},
     {"weight", 0, "WHAT", parse_weight, AT(context.weight),
-     "count samples (default) or their period"},
+     "count samples (default) or their period", CHOICES(weights)},
     {"with-arguments", 0, NULL, option_flag, AT(context.with_arguments),
      "keep the command's arguments, in a file for its owner only"},
     {0},
@@ -116,36 +123,54 @@ static struct error *write_export(struct exporter *exporter, const struct export
     return failure;
 }
 
-static struct error *run_export(int argc, char **argv, int *status __attribute__((unused)))
+static void export_options_init(void *settings)
 {
-    static const struct usage usage = {"export --format FORMAT [OPTIONS] [FILE...]",
-                                       .most_operands = -1};
-    SCOPED(reading) struct reading reading = {0};
-    struct export_options options = {.context.split = SPLIT_COMM};
-    struct operands files;
-    TRY(options_parse(
-        argc, argv, &usage,
-        (struct option_group[]){
-            {reading_input_options, &reading}, {specs, &options}, {reading_options, &reading}, {0}},
-        &files));
-    if (!options.format)
-        return error_usage("name a format with --format; see 'sonde export --help'");
-    if (options.format->is_binary && !options.output && isatty(STDOUT_FILENO))
-        return error_usage("%s is binary: name a file with -o", options.format->name);
-    reading.name_settings.no_lines = options.format->has_no_lines;
-    reading_init(&reading, &files);
-    TRY(reading_refuse_as_output(&reading, options.output));
-    if (!repeats_perf_export(&options))
-        TRY(cli_check_output(options.output));
-    options.context.profile = &reading.profile;
-    options.context.names = reading.names;
-    options.context.joins_time = reading_joins_time(&reading);
-
-    OWNED(exporter) struct exporter *exporter = options.format->create(&options.context);
-    TRY(reading_run(&reading, &exporter->sink));
-    events_hide_kernel_addresses(&reading.profile);
-    TRY(write_export(exporter, &options));
-    return reading_finish(&reading);
+    *(struct export_options *)settings = (struct export_options){.context.split = SPLIT_COMM};
 }
 
-COMMAND("export", "convert a recording for other tools", run_export);
+static void export_options_deinit(void *settings)
+{
+    reading_deinit(&((struct export_options *)settings)->reading);
+}
+
+static struct error *check_export(struct call *call)
+{
+    const struct export_options *options = call->settings;
+    if (!options->format)
+        return error_usage("name a format with --format; see 'sonde export --help'");
+    if (options->format->is_binary && !options->output && isatty(STDOUT_FILENO))
+        return error_usage("%s is binary: name a file with -o", options->format->name);
+    return NULL;
+}
+
+static struct error *run_export(struct call *call)
+{
+    struct export_options *options = call->settings;
+    struct reading *reading = &options->reading;
+    reading->name_settings.no_lines = options->format->has_no_lines;
+    reading_init(reading, &call->operands);
+    if (!repeats_perf_export(options))
+        TRY(cli_check_output(options->output));
+    options->context.profile = &reading->profile;
+    options->context.names = reading->names;
+    options->context.joins_time = reading_joins_time(reading);
+
+    OWNED(exporter) struct exporter *exporter = options->format->create(&options->context);
+    TRY(reading_run(reading, &exporter->sink));
+    events_hide_kernel_addresses(&reading->profile);
+    TRY(write_export(exporter, options));
+    return reading_finish(reading);
+}
+
+COMMAND({
+    .name = "export",
+    .summary = "convert a recording for other tools",
+    .synopsis = "export --format FORMAT [OPTIONS] [FILE...]",
+    .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
+    .max_operands = ANY_OPERANDS,
+    .settings_size = sizeof(struct export_options),
+    .init = export_options_init,
+    .deinit = export_options_deinit,
+    .check = check_export,
+    .run = run_export,
+});

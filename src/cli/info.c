@@ -2,11 +2,29 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/info_private.h"
 #include "cli/reading.h"
 #include "cli/trust.h"
 
 #include <inttypes.h>
+
+struct info_command {
+    struct reading reading;
+    bool json;
+};
+
+#define AT(field) offsetof(struct info_command, field)
+
+static const struct option_spec specs[] = {
+    {"json", 0, NULL, option_flag, AT(json), "print one JSON object"},
+    {0},
+};
+
+static void info_command_deinit(void *settings)
+{
+    reading_deinit(&((struct info_command *)settings)->reading);
+}
 
 static json_t *shard_json(const struct profile *profile)
 {
@@ -161,28 +179,28 @@ static void print_text(const struct profile *profile, const struct summary *summ
     private_facts_print(facts, profile);
 }
 
-static struct error *run_info(int argc, char **argv, int *status __attribute__((unused)))
+static struct error *run_info(struct call *call)
 {
-    static const struct usage usage = {"info [OPTIONS] [FILE...]", .most_operands = -1};
-    static const struct option_spec options[] = {
-        {"json", 0, NULL, option_flag, 0, "print one JSON object"}, {0}};
-    SCOPED(reading) struct reading reading = {0};
-    bool json = false;
-    struct operands files;
-    TRY(options_parse(
-        argc, argv, &usage,
-        (struct option_group[]){
-            {reading_input_options, &reading}, {options, &json}, {reading_options, &reading}, {0}},
-        &files));
-    reading_init(&reading, &files);
+    struct info_command *command = call->settings;
+    struct reading *reading = &command->reading;
+    reading_init(reading, &call->operands);
     SCOPED(private_facts) struct private_facts facts = {0};
-    TRY(reading_run(&reading,
+    TRY(reading_run(reading,
                     &(struct sink){.context = &facts, .change = private_facts_add_change}));
-    if (json)
-        print_json(&reading.profile, &reading.summary, &facts);
+    if (command->json)
+        print_json(&reading->profile, &reading->summary, &facts);
     else
-        print_text(&reading.profile, &reading.summary, &facts);
-    return reading_damage(&reading);
+        print_text(&reading->profile, &reading->summary, &facts);
+    return reading_damage(reading);
 }
 
-COMMAND("info", "say what is in a recording, and how far to trust it", run_info);
+COMMAND({
+    .name = "info",
+    .summary = "say what is in a recording, and how far to trust it",
+    .synopsis = "info [OPTIONS] [FILE...]",
+    .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
+    .max_operands = ANY_OPERANDS,
+    .settings_size = sizeof(struct info_command),
+    .deinit = info_command_deinit,
+    .run = run_info,
+});

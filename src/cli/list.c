@@ -1,7 +1,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "cli/options.h"
+#include "cli/command.h"
 #include "kernel/catalog.h"
 
 enum { NAME_WIDTH = 40 };
@@ -16,22 +16,23 @@ static const struct {
     [EVENTS_TRACEPOINT] = {"tracepoint", "tracepoints", "Tracepoints"},
 };
 
-struct selection {
+struct list_command {
+    bool as_json;
     unsigned kinds; /* a bit for each; none for all */
     const char *pattern;
 };
 
-static struct error *select_by(const char *word, struct selection *selection)
+static struct error *select_by(const char *word, struct list_command *command)
 {
     for (size_t kind = 0; kind < EVENT_KIND_COUNT; kind++) {
         if (strcmp(word, kinds[kind].name) == 0 || strcmp(word, kinds[kind].short_name) == 0) {
-            selection->kinds |= 1U << kind;
+            command->kinds |= 1U << kind;
             return NULL;
         }
     }
-    if (selection->pattern)
-        return error_usage("'%s' and '%s' are both patterns: give one", selection->pattern, word);
-    selection->pattern = word;
+    if (command->pattern)
+        return error_usage("'%s' and '%s' are both patterns: give one", command->pattern, word);
+    command->pattern = word;
     return NULL;
 }
 
@@ -80,42 +81,54 @@ static void add_json(const struct catalog *catalog, enum event_kind kind, json_t
                             json_text(catalog->obstacle->message));
 }
 
-static struct error *run_list(int argc, char **argv, int *status __attribute__((unused)))
+static const struct option_spec specs[] = {
+    {"json", 'j', NULL, option_flag, offsetof(struct list_command, as_json), "print JSON"},
+    {0},
+};
+
+static const struct remote_support remote = {0};
+
+static struct error *check_list(struct call *call)
 {
-    static const struct usage usage = {"list [--json] [hw|sw|cache|pmu|tracepoint]... [PATTERN]",
-                                       .most_operands = -1};
-    static const struct option_spec specs[] = {
-        {"json", 'j', NULL, option_flag, 0, "print JSON"},
-        {0},
-    };
-    bool as_json = false;
-    struct operands operands;
-    TRY(options_parse(argc, argv, &usage, (struct option_group[]){{specs, &as_json}, {0}},
-                      &operands));
-    struct selection selection = {0};
-    for (int i = 0; i < operands.count; i++)
-        TRY(select_by(operands.items[i], &selection));
-    const char *pattern = selection.pattern ? selection.pattern : "*";
+    for (char **word = call->operands.items; *word; word++)
+        TRY(select_by(*word, call->settings));
+    return NULL;
+}
+
+static struct error *run_list(struct call *call)
+{
+    const struct list_command *command = call->settings;
+    const char *pattern = command->pattern ? command->pattern : "*";
     OWNED_MEMORY char *wanted = string_format(strpbrk(pattern, "*?[") ? "%s" : "*%s*", pattern);
 
-    json_t *result = as_json ? json_pack("{s[] s{}}", "events", "missing") : NULL;
+    json_t *result = command->as_json ? json_pack("{s[] s{}}", "events", "missing") : NULL;
     size_t found = 0;
     for (enum event_kind kind = 0; kind < EVENT_KIND_COUNT; kind++) {
-        if (selection.kinds && !(selection.kinds >> kind & 1))
+        if (command->kinds && !(command->kinds >> kind & 1))
             continue;
         SCOPED(catalog) struct catalog catalog;
         catalog_init(&catalog, kind, wanted);
         found += catalog.entries.count;
-        if (as_json)
+        if (command->as_json)
             add_json(&catalog, kind, result);
         else
             print_catalog(&catalog, kind);
     }
-    if (as_json)
+    if (command->as_json)
         json_write_line(result, stdout);
-    else if (!found && selection.pattern)
+    else if (!found && command->pattern)
         cli_say("no event that opens here matches '%s'", pattern);
     return NULL;
 }
 
-COMMAND("list", "show the events that this machine can open", run_list);
+COMMAND({
+    .name = "list",
+    .summary = "show the events that this machine can open",
+    .synopsis = "list [--json] [hw|sw|cache|pmu|tracepoint]... [PATTERN]",
+    .groups = {{specs}},
+    .max_operands = ANY_OPERANDS,
+    .remote = &remote,
+    .settings_size = sizeof(struct list_command),
+    .check = check_list,
+    .run = run_list,
+});

@@ -1,6 +1,8 @@
 #include "base/json.h"
 #include "base/last_words.h"
-#include "cli/commands.h"
+#include "cli/cli.h"
+#include "cli/dispatch.h"
+#include "cli/parser.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -30,28 +32,19 @@ static void block_file_size_signal(void)
     sigprocmask(SIG_BLOCK, &blocked, NULL);
 }
 
-static void print_commands(FILE *out)
-{
-    OWNED_VECTOR command_list commands = commands_listed();
-    fputs("Usage: sonde COMMAND [OPTIONS]\n\n", out);
-    vector_each (command, &commands)
-        fprintf(out, "  %-9s %s\n", command->name, command->summary);
-    fputs("\n'sonde COMMAND --help' lists a command's options.\n", out);
-}
-
 static struct error *run(int argc, char **argv, int *status)
 {
     if (argc < 1)
         return error_usage("name a command, such as record or report; see 'sonde --help'");
     bool is_help = strcmp(argv[0], "help") == 0;
     if (is_help && argc > 1)
-        return commands_run(2, (char *[]){argv[1], "--help", NULL}, status);
-    if (is_help || strcmp(argv[0], "--help") == 0 || strcmp(argv[0], "-h") == 0)
-        print_commands(stdout);
+        return dispatch((char *[]){argv[1], "--help", NULL}, status);
+    if (is_help || word_asks_for_help(argv[0]))
+        command_print_help(NULL);
     else if (strcmp(argv[0], "--version") == 0 || strcmp(argv[0], "version") == 0)
         puts("sonde " SONDE_VERSION);
     else
-        TRY(commands_run(argc, argv, status));
+        TRY(dispatch(argv, status));
     return cli_close_output(stdout, NULL);
 }
 

@@ -3,9 +3,10 @@
  * packaging/man on standard input, and puts the name, the synopsis and the options around it.
  */
 #include "base/file.h"
-#include "cli/commands.h"
+#include "cli/command.h"
 
 #include <ctype.h>
+#include <stdio.h>
 
 /* The line of the prose that stands for the options, or for the list of commands. */
 #define TABLE_MARK "@TABLE@\n"
@@ -13,15 +14,17 @@
 struct page {
     char *name; /* such as sonde-reach-order */
     const char *summary;
-    command_list commands;
-    struct option_survey survey;
+    const struct command *command; /* NULL for the program itself */
 };
 
 static void page_deinit(struct page *page)
 {
     free(page->name);
-    vector_free(&page->commands);
-    option_survey_deinit(&page->survey);
+}
+
+static bool lists_commands(const struct page *page)
+{
+    return !page->command || page->command->subcommands;
 }
 
 static void print_escaped(const char *text)
@@ -56,8 +59,8 @@ static void print_head(const struct page *page)
     print_between(".TH ", title, " 1 \"\" \"Sonde " SONDE_VERSION "\" \"Sonde Manual\"\n");
     print_between(".nr HY 0\n.nh\n.ad l\n.SH NAME\n", page->name, " \\- ");
     print_between("", page->summary, "\n.SH SYNOPSIS\n");
-    if (page->survey.usage.synopsis)
-        print_between(".B sonde\n", page->survey.usage.synopsis, "\n");
+    if (!lists_commands(page))
+        print_between(".B sonde\n", page->command->synopsis, "\n");
     else
         print_between(".B ", call, "\nCOMMAND [OPTIONS]\n");
 }
@@ -65,10 +68,11 @@ static void print_head(const struct page *page)
 static void print_commands(const struct page *page)
 {
     puts(".SH COMMANDS");
-    vector_each (command, &page->commands) {
+    OWNED_VECTOR command_list children = command_list_children(page->command);
+    vector_each (child, &children) {
         print_between(".TP\n.BR ", page->name, "\\-");
-        print_between("", command->name, " (1)\n");
-        print_between("\\&", command->summary, "\n");
+        print_between("", (*child)->name, " (1)\n");
+        print_between("\\&", (*child)->summary, "\n");
     }
 }
 
@@ -81,10 +85,11 @@ static void print_form(const struct option_spec *spec)
         print_between(" \\fI", spec->value, "\\fR");
 }
 
-static void print_options(const struct option_survey *survey)
+static void print_options(const struct command *command)
 {
+    OWNED_VECTOR command_options options = command_list_options(command);
     puts(".SH OPTIONS");
-    vector_each (option, &survey->options) {
+    vector_each (option, &options) {
         if (!option->spec->help)
             continue;
         puts(".TP");
@@ -93,7 +98,7 @@ static void print_options(const struct option_survey *survey)
     }
     puts(".TP\n\\fB\\-h\\fR, \\fB\\-\\-help\\fR\nlist the options");
     const char *before = ".PP\nThese spellings of other tools are taken too:\n";
-    vector_each (option, &survey->options) {
+    vector_each (option, &options) {
         if (option->spec->help)
             continue;
         printf("%s.br\n", before);
@@ -104,33 +109,24 @@ static void print_options(const struct option_survey *survey)
 }
 
 /* Go from the page of a list of commands to that of the one called @p name. */
-static struct error *page_descend(struct page *page, const char *parent, const char *name)
+static struct error *page_descend(struct page *page, const char *name)
 {
-    page->summary = NULL;
-    vector_each (command, &page->commands)
-        if (strcmp(command->name, name) == 0)
-            page->summary = command->summary;
-    if (!page->summary ||
-        !commands_survey(parent ? parent : name, parent ? name : NULL, &page->survey))
+    page->command = command_find(page->command, name);
+    if (!page->command || !page->command->summary)
         return error_usage("unknown command '%s'", name);
+    page->summary = page->command->summary;
     OWNED_MEMORY char *above = page->name;
     page->name = string_format("%s-%s", above, name);
-    page->commands.count = 0;
-    for (size_t i = 0; i < page->survey.subcommand_count; i++)
-        vector_push(&page->commands, page->survey.subcommands[i]);
     return NULL;
 }
 
-static struct error *run_man_page(int argc, char **argv, int *status __attribute__((unused)))
+static struct error *run_man_page(struct call *call)
 {
-    static const struct usage usage = {"man-page [COMMAND [SUBCOMMAND]]", .most_operands = 2};
-    struct operands names;
-    TRY(options_parse(argc, argv, &usage, (struct option_group[]){{0}}, &names));
     SCOPED(page)
-    struct page page = {string_copy("sonde"), "a sampling profiler with complete stacks",
-                        commands_listed()};
-    for (int i = 0; i < names.count; i++)
-        TRY(page_descend(&page, i ? names.items[0] : NULL, names.items[i]));
+    struct page page = {.name = string_copy("sonde"),
+                        .summary = "a sampling profiler with complete stacks"};
+    for (char **name = call->operands.items; *name; name++)
+        TRY(page_descend(&page, *name));
     SCOPED(buffer) struct buffer prose = {0};
     SCOPED(mapped_file) struct mapped_file input = {0};
     TRY(mapped_file_open(&input, "-"));
@@ -141,12 +137,17 @@ static struct error *run_man_page(int argc, char **argv, int *status __attribute
 
     print_head(&page);
     fwrite(text, 1, mark - text, stdout);
-    if (page.commands.count)
+    if (lists_commands(&page))
         print_commands(&page);
     else
-        print_options(&page.survey);
+        print_options(page.command);
     fputs(mark + strlen(TABLE_MARK), stdout);
     return NULL;
 }
 
-COMMAND("man-page", NULL, run_man_page);
+COMMAND({
+    .name = "man-page",
+    .synopsis = "man-page [COMMAND [SUBCOMMAND]]",
+    .max_operands = 2,
+    .run = run_man_page,
+});

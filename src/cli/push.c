@@ -1,6 +1,6 @@
 #include "base/json.h"
 #include "cli/cli.h"
-#include "cli/options.h"
+#include "cli/command.h"
 #include "fleet/clickhouse.h"
 #include "fleet/pyroscope.h"
 
@@ -43,8 +43,9 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-static void push_options_deinit(struct push_options *options)
+static void push_options_deinit(void *settings)
 {
+    struct push_options *options = settings;
     vector_free(&options->labels);
     free(options->host_label);
 }
@@ -65,31 +66,34 @@ static struct error *push_file(const struct server *server, const struct push_op
     return error_wrap(error, "%s", path);
 }
 
-static struct error *run_push(int argc, char **argv, int *status)
+static struct error *check_push(struct call *call)
 {
-    static const struct usage usage = {"push --to URL [OPTIONS] FILE...", .most_operands = -1};
-    SCOPED(push_options) struct push_options options = {0};
-    struct operands files;
-    TRY(options_parse(argc, argv, &usage, (struct option_group[]){{specs, &options}, {0}}, &files));
-    if (!options.url || !files.count)
+    const struct push_options *options = call->settings;
+    if (!options->url || !call->operands.count)
         return error_usage("name a server with --to, and the recordings to push");
+    return NULL;
+}
+
+static struct error *run_push(struct call *call)
+{
+    struct push_options *options = call->settings;
     SCOPED(server) struct server server = {0};
-    TRY(server_init(&server, options.url));
+    TRY(server_init(&server, options->url));
     if (*server.query)
         return error_usage("give labels with --label, not in the URL");
-    if (options.host_label)
-        vector_push(&options.labels, options.host_label);
+    if (options->host_label)
+        vector_push(&options->labels, options->host_label);
 
-    for (char **path = files.items; *path; path++) {
+    for (char **path = call->operands.items; *path; path++) {
         struct push_result result = {0};
-        OWNED(error) struct error *error = push_file(&server, &options, *path, &result);
+        OWNED(error) struct error *error = push_file(&server, options, *path, &result);
         if (error) {
             cli_say("%s", error->message);
-            *status = STATUS_FAILURE;
-        } else if (!result.has_sent && !options.json) {
+            call->status = STATUS_FAILURE;
+        } else if (!result.has_sent && !options->json) {
             cli_say("%s: nothing was sent, as it has no samples that the server lacks", *path);
         }
-        if (options.json)
+        if (options->json)
             json_write_line(json_pack("{so sb sb sb so}", "file", json_text(*path), "pushed",
                                       !error, "sent", result.has_sent, "retry", result.may_pass,
                                       "error", json_text(error ? error->message : NULL)),
@@ -98,4 +102,14 @@ static struct error *run_push(int argc, char **argv, int *status)
     return NULL;
 }
 
-COMMAND("push", "send recordings to ClickHouse or Pyroscope", run_push);
+COMMAND({
+    .name = "push",
+    .summary = "send recordings to ClickHouse or Pyroscope",
+    .synopsis = "push --to URL [OPTIONS] FILE...",
+    .groups = {{specs}},
+    .max_operands = ANY_OPERANDS,
+    .settings_size = sizeof(struct push_options),
+    .deinit = push_options_deinit,
+    .check = check_push,
+    .run = run_push,
+});

@@ -1,35 +1,7 @@
-/* The subcommands of `sonde reach`, and the input that those which read dumps share. */
+/* The subcommands of `sonde reach`. */
 #pragma once
 
-#include "binary/store.h"
-#include "cli/cli.h"
-#include "cli/options.h"
-#include "reach/coverage.h"
+#include "cli/command.h"
 
-struct reach_reading {
-    option_texts input_paths, binary_paths;
-    const char *symfs, *output;
-
-    struct coverage coverage;
-    struct binary_store *found, *named; /* by the paths in the dumps; by --binary */
-    struct binary **named_by_module;    /* NULL without --binary */
-};
-
-/** Parse the shared options and those of @p own, then read every input. */
-MUST_CHECK struct error *reach_reading_init(struct reach_reading *reading, int argc, char **argv,
-                                            const char *synopsis, struct option_group own);
-/** Whether --binary, if it was given, names @p module. */
-bool reach_reading_wants(const struct reach_reading *reading, const struct reach_module *module);
-/** The very build that @p module names, or NULL. */
-struct binary *reach_reading_binary(struct reach_reading *reading,
-                                    const struct reach_module *module);
-void reach_reading_deinit(struct reach_reading *reading);
-
-/** "build id 1f2e...", or the like. The caller frees it. */
-char *reach_describe_build(const struct reach_identity *identity);
-/** Say that @p binary lacks the names of most of its functions. */
-void reach_warn_of_stripped(const struct binary *binary);
-
-struct error *reach_record(int argc, char **argv, int *status);
-struct error *reach_report(int argc, char **argv, int *status);
-struct error *reach_order(int argc, char **argv, int *status);
+extern const struct command reach_record_command, reach_merge_command, reach_report_command,
+    reach_order_command;

@@ -1,25 +1,29 @@
 #include "base/text.h"
+#include "cli/cli.h"
 #include "cli/reach.h"
+#include "cli/reach_reading.h"
 #include "reach/identity.h"
 #include "reach/order.h"
 
 struct settings {
+    struct reach_reading reading;
     enum order_format format;
     const char *other_build;
 };
 
+static const char *const formats[] = {[ORDER_FOR_LLD] = "lld", [ORDER_FOR_GOLD] = "gold"};
+
 static struct error *parse_format(const char *text, void *target)
 {
-    static const char *const names[] = {[ORDER_FOR_LLD] = "lld", [ORDER_FOR_GOLD] = "gold"};
     size_t index;
-    TRY(option_choose(text, names, ARRAY_COUNT(names), &index));
+    TRY(option_choose(text, CHOICES(formats), &index));
     *(enum order_format *)target = index;
     return NULL;
 }
 
 static const struct option_spec options[] = {
     {"format", 0, "lld|gold", parse_format, offsetof(struct settings, format),
-     "symbols for lld (the default), or sections for gold"},
+     "symbols for lld (the default), or sections for gold", CHOICES(formats)},
     {"for", 0, "FILE", option_text, offsetof(struct settings, other_build),
      "use the names that the functions have in this other build"},
     {0},
@@ -90,38 +94,58 @@ static struct error *open_functions(struct reach_reading *reading, struct functi
     return NULL;
 }
 
-struct error *reach_order(int argc, char **argv, int *status)
+static void settings_deinit(void *settings)
 {
-    (void)status;
-    struct settings settings = {0};
-    SCOPED(reach_reading) struct reach_reading reading = {0};
-    TRY(reach_reading_init(&reading, argc, argv, "reach order DUMP_OR_DIR... [OPTIONS]",
-                           (struct option_group){options, &settings}));
+    reach_reading_deinit(&((struct settings *)settings)->reading);
+}
+
+static struct error *check_order(struct call *call)
+{
+    return reach_reading_check(&((struct settings *)call->settings)->reading, &call->operands);
+}
+
+static struct error *run_order(struct call *call)
+{
+    struct settings *settings = call->settings;
+    struct reach_reading *reading = &settings->reading;
+    TRY(reach_reading_load(reading));
     SCOPED(functions) struct functions functions = {0}, other_build = {0};
-    TRY(open_functions(&reading, &functions));
+    TRY(open_functions(reading, &functions));
     OWNED(binary_store)
     struct binary_store *store = binary_store_create(&(struct binary_store_settings){0});
-    if (settings.other_build) {
+    if (settings->other_build) {
         struct binary *binary;
-        TRY(reach_open_binary(store, settings.other_build, &binary));
+        TRY(reach_open_binary(store, settings->other_build, &binary));
         other_build = functions_of(binary);
         if (other_build.is_stripped)
             reach_warn_of_stripped(binary);
     }
 
-    OWNED_MEMORY uint32_t *ranks = coverage_rank_runs(&reading.coverage);
+    OWNED_MEMORY uint32_t *ranks = coverage_rank_runs(&reading->coverage);
     OWNED_VECTOR function_order order = order_functions(&functions, ranks);
     SCOPED(buffer) struct buffer text = {0};
-    size_t written = order_write(&functions, &order, settings.other_build ? &other_build : NULL,
-                                 settings.format, &text);
+    size_t written = order_write(&functions, &order, settings->other_build ? &other_build : NULL,
+                                 settings->format, &text);
     if (!written)
         return error_new("no reached function has a name to order it by");
     if (written < order.count)
         cli_say("%zu of %zu reached functions are left out: %s", order.count - written, order.count,
-                settings.other_build ? "the other build lacks them"
-                                     : "an ordering file cannot hold their names");
+                settings->other_build ? "the other build lacks them"
+                                      : "an ordering file cannot hold their names");
     FILE *out;
-    TRY(cli_open_output(reading.output, &out));
+    TRY(cli_open_output(reading->output, &out));
     fwrite(text.items, 1, text.count, out);
-    return cli_close_output(out, reading.output);
+    return cli_close_output(out, reading->output);
 }
+
+const struct command reach_order_command = {
+    .name = "order",
+    .summary = "write an ordering file for the linker",
+    .synopsis = "reach order DUMP_OR_DIR... [OPTIONS]",
+    .groups = {{reach_reading_options, offsetof(struct settings, reading)}, {options}},
+    .max_operands = ANY_OPERANDS,
+    .settings_size = sizeof(struct settings),
+    .deinit = settings_deinit,
+    .check = check_order,
+    .run = run_order,
+};

@@ -1,7 +1,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "cli/cli.h"
 #include "cli/reach.h"
+#include "cli/reach_reading.h"
 #include "inprocess/reach_environment.h"
 #include "reach/dump.h"
 #include "reach/exact.h"
@@ -201,28 +203,50 @@ static struct error *prepare_directory(const char *path)
     return NULL;
 }
 
-static void settings_deinit(struct settings *settings)
+static void settings_init(void *settings)
 {
-    vector_free(&settings->library_globs);
+    *(struct settings *)settings = (struct settings){.directory = "sonde.reach"};
 }
 
-struct error *reach_record(int argc, char **argv, int *status)
+static void settings_deinit(void *settings)
 {
-    SCOPED(settings) struct settings settings = {.directory = "sonde.reach"};
-    struct operands command;
-    TRY(options_parse(argc, argv, &(struct usage){"reach record [OPTIONS] -- COMMAND...", true},
-                      (struct option_group[]){{options, &settings}, {0}}, &command));
-    if (settings.wants_all_libraries)
-        vector_push(&settings.library_globs, "*");
-    if (!command.count)
-        return error_usage("name a command to run; see 'sonde reach record --help'");
-    if (!settings.is_exact && settings.library_globs.count)
-        return error_usage("--library and --libraries go with --exact; sampling covers them all");
-    if (settings.is_exact && (settings.interval_ns || settings.dump_period_ns || settings.signal))
-        return error_usage("--interval, --dump-period and --signal do not go with --exact");
-    if (settings.signal >= NSIG || settings.signal == SIGKILL || settings.signal == SIGSTOP)
-        return error_usage("--signal: %" PRIu64 " cannot be used for sampling", settings.signal);
-    TRY(prepare_directory(settings.directory));
-    return settings.is_exact ? record_exactly(&settings, command.items, status)
-                             : record_samples(&settings, command.items, status);
+    vector_free(&((struct settings *)settings)->library_globs);
 }
+
+static struct error *check_record(struct call *call)
+{
+    struct settings *settings = call->settings;
+    if (settings->wants_all_libraries)
+        vector_push(&settings->library_globs, "*");
+    if (!call->operands.count)
+        return error_usage("name a command to run; see 'sonde reach record --help'");
+    if (!settings->is_exact && settings->library_globs.count)
+        return error_usage("--library and --libraries go with --exact; sampling covers them all");
+    if (settings->is_exact &&
+        (settings->interval_ns || settings->dump_period_ns || settings->signal))
+        return error_usage("--interval, --dump-period and --signal do not go with --exact");
+    if (settings->signal >= NSIG || settings->signal == SIGKILL || settings->signal == SIGSTOP)
+        return error_usage("--signal: %" PRIu64 " cannot be used for sampling", settings->signal);
+    return NULL;
+}
+
+static struct error *run_record(struct call *call)
+{
+    const struct settings *settings = call->settings;
+    TRY(prepare_directory(settings->directory));
+    return settings->is_exact ? record_exactly(settings, call->operands.items, &call->status)
+                              : record_samples(settings, call->operands.items, &call->status);
+}
+
+const struct command reach_record_command = {
+    .name = "record",
+    .summary = "run a command, and note which of its code runs",
+    .synopsis = "reach record [OPTIONS] -- COMMAND...",
+    .groups = {{options}},
+    .takes_command = true,
+    .settings_size = sizeof(struct settings),
+    .init = settings_init,
+    .deinit = settings_deinit,
+    .check = check_record,
+    .run = run_record,
+};

@@ -1,12 +1,15 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "binary/demangle.h"
+#include "cli/cli.h"
 #include "cli/reach.h"
+#include "cli/reach_reading.h"
 #include "reach/module_report.h"
 
 #include <inttypes.h>
 
 struct settings {
+    struct reach_reading reading;
     bool as_json, lists_functions, demangles;
     uint64_t source_limit;
 };
@@ -23,7 +26,7 @@ static const struct option_spec options[] = {
 };
 
 struct report {
-    struct settings settings;
+    const struct settings *settings;
     const struct coverage *coverage;
     FILE *out;
 };
@@ -48,7 +51,7 @@ static char *shown_name(const struct report *report, const struct module_report 
                         const struct function *function)
 {
     const char *name = function_name(&summary->functions, function);
-    char *readable = report->settings.demangles ? demangle(name) : NULL;
+    char *readable = report->settings->demangles ? demangle(name) : NULL;
     return readable ? readable : string_copy(name);
 }
 
@@ -102,7 +105,7 @@ static json_t *module_json(const struct report *report, const struct module_repo
     with_tally(object, &summary->tally, summary->binary);
     json_object_set_new(object, "files", files);
     json_object_set_new(object, "growth", growth);
-    if (report->settings.lists_functions)
+    if (report->settings->lists_functions)
         json_object_set_new(object, "reached", functions_json(report, summary));
     return object;
 }
@@ -117,7 +120,7 @@ static void print_tally(FILE *out, const struct tally *tally, const char *label)
 
 static void print_sources(const struct report *report, const struct module_report *summary)
 {
-    uint64_t limit = report->settings.source_limit;
+    uint64_t limit = report->settings->source_limit;
     size_t shown = limit ? MIN(limit, summary->sources.count) : summary->sources.count;
     for (size_t i = 0; i < shown; i++) {
         const struct source_tally *source = &summary->sources.items[i];
@@ -178,7 +181,7 @@ static void print_module(const struct report *report, const struct module_report
         fprintf(out, "  Reached addresses in no known function: %zu\n",
                 summary->functions.unnamed_points);
     print_growth(out, summary);
-    if (report->settings.lists_functions)
+    if (report->settings->lists_functions)
         print_functions(report, summary);
 }
 
@@ -217,7 +220,7 @@ static void write_report(const struct report *report, struct reach_reading *read
     vector_sort(&modules, compare_modules);
 
     struct totals totals = totals_of(coverage);
-    json_t *list = report->settings.as_json ? json_array() : NULL;
+    json_t *list = report->settings->as_json ? json_array() : NULL;
     if (!list)
         print_heading(report, &totals);
     OWNED_MEMORY uint32_t *ranks = coverage_rank_runs(coverage);
@@ -237,14 +240,41 @@ static void write_report(const struct report *report, struct reach_reading *read
                         report->out);
 }
 
-struct error *reach_report(int argc, char **argv, int *status)
+static void settings_init(void *settings)
 {
-    (void)status;
-    SCOPED(reach_reading) struct reach_reading reading = {0};
-    struct report report = {{.demangles = true, .source_limit = 20}, &reading.coverage};
-    TRY(reach_reading_init(&reading, argc, argv, "reach report DUMP_OR_DIR... [OPTIONS]",
-                           (struct option_group){options, &report.settings}));
-    TRY(cli_open_output(reading.output, &report.out));
-    write_report(&report, &reading);
-    return cli_close_output(report.out, reading.output);
+    *(struct settings *)settings = (struct settings){.demangles = true, .source_limit = 20};
 }
+
+static void settings_deinit(void *settings)
+{
+    reach_reading_deinit(&((struct settings *)settings)->reading);
+}
+
+static struct error *check_report(struct call *call)
+{
+    return reach_reading_check(&((struct settings *)call->settings)->reading, &call->operands);
+}
+
+static struct error *run_report(struct call *call)
+{
+    struct settings *settings = call->settings;
+    struct reach_reading *reading = &settings->reading;
+    TRY(reach_reading_load(reading));
+    struct report report = {.settings = settings, .coverage = &reading->coverage};
+    TRY(cli_open_output(reading->output, &report.out));
+    write_report(&report, reading);
+    return cli_close_output(report.out, reading->output);
+}
+
+const struct command reach_report_command = {
+    .name = "report",
+    .summary = "show what was reached, by module and source file",
+    .synopsis = "reach report DUMP_OR_DIR... [OPTIONS]",
+    .groups = {{reach_reading_options, SETTING(reading)}, {options}},
+    .max_operands = ANY_OPERANDS,
+    .settings_size = sizeof(struct settings),
+    .init = settings_init,
+    .deinit = settings_deinit,
+    .check = check_report,
+    .run = run_report,
+};

@@ -1,6 +1,7 @@
 #include "cli/reading.h"
 
 #include "base/clock.h"
+#include "base/file_guard.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "import/input.h"
@@ -139,21 +140,14 @@ void reading_init(struct reading *reading, const struct operands *operands)
         vector_push(&reading->inputs, operands->items[i]);
     if (!reading->inputs.count)
         vector_push(&reading->inputs, DEFAULT_RECORDING);
+    /* Opening one guards it too, but a wrong output should be refused before the work. */
+    struct stat status;
+    vector_each (input, &reading->inputs)
+        if (strcmp(*input, "-") != 0 && stat(*input, &status) == 0)
+            file_guard_add_input(&status);
     memory_prefer_speed();
     profile_init(&reading->profile);
     reading->names = names_create(&reading->profile, &reading->name_settings);
-}
-
-struct error *reading_refuse_as_output(const struct reading *reading, const char *path)
-{
-    struct stat output, input;
-    if (!path || stat(path, &output) < 0)
-        return NULL;
-    vector_each (name, &reading->inputs)
-        if (stat(*name, &input) == 0 && input.st_dev == output.st_dev &&
-            input.st_ino == output.st_ino)
-            return error_usage("%s is an input, and would be overwritten", path);
-    return NULL;
 }
 
 static void relay_sample(void *context, const struct sample *sample)

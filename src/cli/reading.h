@@ -33,8 +33,6 @@ extern const struct option_spec reading_input_options[], reading_options[];
 
 /** Call after the options are parsed. @p operands, which may be NULL, are inputs too. */
 void reading_init(struct reading *reading, const struct operands *operands);
-/** Refuse to write to @p path, which may be NULL, if it is one of the inputs. */
-MUST_CHECK struct error *reading_refuse_as_output(const struct reading *reading, const char *path);
 /**
  * Read profiles that are to be compared, and make them tell alike of each module. Then run each,
  * and finish them in this order.

@@ -2,11 +2,14 @@
 #include "base/file_guard.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/config_options.h"
 #include "cli/readiness.h"
 #include "cli/reading.h"
 #include "cli/record_options.h"
+#include "cli/remote.h"
 #include "cli/status_line.h"
+#include "cli/target_options.h"
 #include "cli/trust.h"
 #include "record/session.h"
 
@@ -18,6 +21,7 @@
 #define LEAST_CAUSE_PERCENT 1
 
 struct record_command {
+    struct record_settings record;
     const char *output;
     struct readiness readiness;
     struct config_options config;
@@ -30,22 +34,56 @@ struct progress {
     uint64_t start_ns, due_ns;
 };
 
+#define AT(field) offsetof(struct record_command, field)
+
 static const struct option_spec specs[] = {
-    {"output", 'o', "FILE", option_text, offsetof(struct record_command, output),
-     "where to write (" DEFAULT_RECORDING "); %p, %h and %q{VARIABLE} are expanded"},
-    {"repeat", 0, "N", option_positive, offsetof(struct record_command, runs),
-     "run the command N times, into one recording"},
-    {"quiet", 'q', NULL, option_flag, offsetof(struct record_command, is_quiet),
-     "no progress and no summary"},
+    {"output", 'o', "FILE", option_text, AT(output),
+     "where to write (" DEFAULT_RECORDING "); %p, %h and %q{VARIABLE} are expanded",
+     .role = OPTION_HOST_ONLY},
+    {"repeat", 0, "N", option_positive, AT(runs), "run the command N times, into one recording"},
+    {"quiet", 'q', NULL, option_flag, AT(is_quiet), "no progress and no summary"},
     {0},
 };
 
-static struct error *check_command(void *settings, const struct operands *operands)
+static void record_command_init(void *settings)
 {
-    const struct record_command *command = settings;
-    return command->runs && !operands->count ? error_usage("--repeat needs a command to run")
-                                             : NULL;
+    struct record_command *command = settings;
+    command->output = DEFAULT_RECORDING;
+    command->record = record_settings_default();
+    config_mark_defaults(&command->record);
 }
+
+static void record_command_deinit(void *settings)
+{
+    record_settings_deinit(&((struct record_command *)settings)->record);
+}
+
+static struct error *check_record(struct call *call)
+{
+    struct record_command *command = call->settings;
+    struct record_settings *record = &command->record;
+    if (command->runs && !call->operands.count)
+        return error_usage("--repeat needs a command to run");
+    TRY(config_check_options(&command->config, record));
+    if (!command->config.path)
+        return record_settings_check(record, &call->operands);
+    record->command = call->operands.count ? call->operands.items : NULL;
+    return targets_check(&record->targets);
+}
+
+static void find_host_side(void *settings, struct host_side *out)
+{
+    struct record_command *command = settings;
+    *out = (struct host_side){.output = command->output,
+                              .config_path = command->config.path,
+                              .readiness = command->readiness,
+                              .targets = &command->record.targets,
+                              .is_quiet = command->is_quiet,
+                              .needs_no_target = command->config.only_checks};
+}
+
+static const struct remote_support remote = {
+    .has_targets = true, .makes_recording = true, .find_host_side = find_host_side};
 
 static char *size_text(uint64_t bytes)
 {
@@ -143,37 +181,24 @@ static struct error *run_session(struct session *session, struct code_registry *
     return NULL;
 }
 
-static struct error *run_record(int argc, char **argv, int *status)
+static struct error *run_record(struct call *call)
 {
-    static const struct usage usage = {"record [OPTIONS] [[--] COMMAND...]", .takes_command = true};
-    struct record_command command = {DEFAULT_RECORDING};
-    SCOPED(record_settings) struct record_settings settings = record_settings_default();
-    config_mark_defaults(&settings);
-    struct operands operands;
-    TRY(options_parse(argc, argv, &usage,
-                      (struct option_group[]){{specs, &command, check_command},
-                                              {readiness_options, &command.readiness},
-                                              {record_options, &settings},
-                                              {config_options, &command.config},
-                                              {0}},
-                      &operands));
-    TRY(check_command(&command, &operands));
-    TRY(config_check_options(&command.config, &settings));
+    struct record_command *command = call->settings;
+    struct record_settings *settings = &command->record;
     OWNED_MEMORY char *output = NULL;
-    TRY(output_expand_name(command.output, &output));
-    command.output = output;
-    if (strcmp(command.output, "-") == 0)
-        settings.command_output_fd = STDERR_FILENO;
-    settings.command = operands.count ? operands.items : NULL;
-    file_guard_add_command(settings.command);
+    TRY(output_expand_name(command->output, &output));
+    command->output = output;
+    if (strcmp(command->output, "-") == 0)
+        settings->command_output_fd = STDERR_FILENO;
+    file_guard_add_command(settings->command);
     SCOPED(config_plan) struct config_plan plan = {0};
-    TRY(command.config.path ? config_load(&command.config, &settings, &plan)
-                            : record_settings_settle(&settings, &operands));
-    if (command.config.only_checks)
+    if (command->config.path)
+        TRY(config_load(&command->config, settings, &plan));
+    if (command->config.only_checks)
         return NULL;
 
     /* A config can set a limit on memory. */
-    if (!command.config.path)
+    if (!command->config.path)
         memory_prefer_speed();
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
@@ -181,10 +206,25 @@ static struct error *run_record(int argc, char **argv, int *status)
     code_registry_init(&registry, NULL);
     OWNED(session) struct session *session = NULL;
     TRY(session_create(
-        &(struct session_settings){plan.sources.count ? plan.sources.items : &settings, &registry,
-                                   command.output, .source_count = plan.sources.count},
+        &(struct session_settings){plan.sources.count ? plan.sources.items : settings, &registry,
+                                   command->output, .source_count = plan.sources.count},
         &session));
-    return run_session(session, &registry, signals, &command, status);
+    return run_session(session, &registry, signals, command, &call->status);
 }
 
-COMMAND("record", "sample a command or what runs already, with complete stacks", run_record);
+COMMAND({
+    .name = "record",
+    .summary = "sample a command or what runs already, with complete stacks",
+    .synopsis = "record [OPTIONS] [[--] COMMAND...]",
+    .groups = {{specs},
+               {readiness_options, AT(readiness)},
+               {record_options, AT(record)},
+               {config_options, AT(config)}},
+    .takes_command = true,
+    .remote = &remote,
+    .settings_size = sizeof(struct record_command),
+    .init = record_command_init,
+    .deinit = record_command_deinit,
+    .check = check_record,
+    .run = run_record,
+});

@@ -9,16 +9,17 @@
 
 enum { MOST_RING_BYTES = 1 << 30 };
 
+static const char *const call_graphs[] = {
+    [CALL_GRAPH_NONE] = "none", [CALL_GRAPH_CHAIN] = "fp", [CALL_GRAPH_COPY] = "dwarf"};
+
 static struct error *parse_call_graph(const char *text, void *target)
 {
-    static const char *const names[] = {
-        [CALL_GRAPH_NONE] = "none", [CALL_GRAPH_CHAIN] = "fp", [CALL_GRAPH_COPY] = "dwarf"};
     struct record_settings *settings = target;
     OWNED_MEMORY char *name = string_copy(text);
     char *size = name;
     strsep(&size, ",");
     size_t index;
-    TRY(option_choose(name, names, ARRAY_COUNT(names), &index));
+    TRY(option_choose(name, CHOICES(call_graphs), &index));
     settings->call_graph = index;
     if (!size)
         return NULL;
@@ -65,12 +66,13 @@ static struct error *parse_frequency(const char *text, void *target)
     return NULL;
 }
 
+static const char *const engines[] = {
+    [ENGINE_AUTO] = "auto", [ENGINE_PERF] = "perf", [ENGINE_SIGNAL] = "signal"};
+
 static struct error *parse_engine(const char *text, void *target)
 {
-    static const char *const names[] = {
-        [ENGINE_AUTO] = "auto", [ENGINE_PERF] = "perf", [ENGINE_SIGNAL] = "signal"};
     size_t index;
-    TRY(option_choose(text, names, ARRAY_COUNT(names), &index));
+    TRY(option_choose(text, CHOICES(engines), &index));
     *(enum engine_kind *)target = index;
     return NULL;
 }
@@ -90,20 +92,30 @@ static struct error *parse_filter(const char *text, void *target)
     return *filter ? error_usage("an -e takes one; join them with &&") : option_text(text, filter);
 }
 
+static const struct {
+    const char *name;
+    int id;
+} clocks[] = {
+    {"monotonic", CLOCK_MONOTONIC},
+    {"monotonic_raw", CLOCK_MONOTONIC_RAW},
+    {"boottime", CLOCK_BOOTTIME},
+    {"realtime", CLOCK_REALTIME},
+    {"tai", CLOCK_TAI},
+    {"mono", CLOCK_MONOTONIC},
+    {"raw", CLOCK_MONOTONIC_RAW},
+    {"boot", CLOCK_BOOTTIME},
+    {"real", CLOCK_REALTIME},
+};
+
 static struct error *parse_clock(const char *text, void *target)
 {
-    static const char *const names[] = {"monotonic", "monotonic_raw", "boottime", "realtime", "tai",
-                                        "mono",      "raw",           "boot",     "real"};
-    static const int clocks[] = {CLOCK_MONOTONIC,     CLOCK_MONOTONIC_RAW, CLOCK_BOOTTIME,
-                                 CLOCK_REALTIME,      CLOCK_TAI,           CLOCK_MONOTONIC,
-                                 CLOCK_MONOTONIC_RAW, CLOCK_BOOTTIME,      CLOCK_REALTIME};
     OWNED_MEMORY char *name = string_copy(text);
     for (char *letter = name; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     size_t index;
-    TRY(option_choose(name + (text_starts_with(name, "clock_") ? strlen("clock_") : 0), names,
-                      ARRAY_COUNT(names), &index));
-    *(int *)target = clocks[index];
+    TRY(option_choose(name + (text_starts_with(name, "clock_") ? strlen("clock_") : 0),
+                      CHOICES(clocks), &index));
+    *(int *)target = clocks[index].id;
     return NULL;
 }
 
@@ -127,7 +139,8 @@ const struct option_spec record_options[] = {
     {"", 'f', "HZ", parse_frequency, AT(frequency)},
     {"count", 'c', "PERIOD", option_positive, AT(period),
      "one sample for so many events, in place of -F"},
-    {"call-graph", 0, "HOW", parse_call_graph, 0, "dwarf[,BYTES] (default, 65528), fp or none"},
+    {"call-graph", 0, "HOW", parse_call_graph, 0, "dwarf[,BYTES] (default, 65528), fp or none",
+     CHOICES(call_graphs)},
     {"no-join", 0, NULL, option_flag, AT(no_join),
      "do not fetch the rest of a stack that outgrows its copy"},
     {"no-callchain-joiner", 0, NULL, option_flag, AT(no_join)},
@@ -149,9 +162,9 @@ const struct option_spec record_options[] = {
      "stacks for one in N processes, by pid"},
     {"shard", 0, "K", parse_shard, AT(scope), "those whose pid % N is K (drawn at random)"},
     {"clockid", 'k', "CLOCK", parse_clock, AT(clock),
-     "monotonic (default), monotonic_raw, boottime, realtime or tai"},
+     "monotonic (default), monotonic_raw, boottime, realtime or tai", CHOICES(clocks)},
     {"engine", 0, "ENGINE", parse_engine, AT(engine),
-     "perf, signal, or auto: signal where perf events are forbidden"},
+     "perf, signal, or auto: signal where perf events are forbidden", CHOICES(engines)},
     {0},
 };
 
@@ -172,13 +185,13 @@ static struct error *settle_scope(struct scope *scope)
     return NULL;
 }
 
-struct error *record_settings_settle(struct record_settings *settings,
-                                     const struct operands *operands)
+struct error *record_settings_check(struct record_settings *settings,
+                                    const struct operands *operands)
 {
     settings->command = operands->count ? operands->items : NULL;
     if (settings->frequency && settings->period)
         return error_usage("-F and -c exclude each other");
-    TRY(targets_settle(&settings->targets));
+    TRY(targets_check(&settings->targets));
     if (!settings->command && targets_are_command(&settings->targets))
         return error_usage(settings->scope.pids.count
                                ? "--pid only chooses who gets a stack: attach with -p, or add -a"

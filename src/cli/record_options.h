@@ -9,6 +9,6 @@ extern const struct option_spec record_options[];
 
 struct record_settings record_settings_default(void);
 /** Take the command from @p operands, and refuse settings that contradict each other. */
-MUST_CHECK struct error *record_settings_settle(struct record_settings *settings,
-                                                const struct operands *operands);
+MUST_CHECK struct error *record_settings_check(struct record_settings *settings,
+                                               const struct operands *operands);
 void record_settings_deinit(struct record_settings *settings);

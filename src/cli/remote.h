@@ -1,11 +1,20 @@
-/*
- * --remote, for commands that know nothing of it. A command parses its options here as usual, and
- * is then cut short: its words go to an agent, and only its files stay on this machine.
- */
+/* --remote: a command's words go to an agent, and only its files stay on this machine. */
 #pragma once
 
-#include "cli/cli.h"
+#include "cli/readiness.h"
 
-/** Run @p command: on a target if it takes --remote and was given it, or else here. */
-MUST_CHECK struct error *remote_run_command(const struct command *command, int argc, char **argv,
-                                            int *status);
+struct parsed_call;
+struct targets;
+
+/** What this machine sees to while a command runs on the target. Any of it may be zero. */
+struct host_side {
+    const char *output, *config_path;
+    struct readiness readiness;
+    struct targets *targets; /* which --app stands for */
+    bool is_quiet, appends;
+    bool needs_no_target; /* the answer is the same on every machine */
+};
+
+bool remote_is_wanted(const struct parsed_call *parsed);
+/** Check the call here, and run it on the target. */
+MUST_CHECK struct error *remote_run(struct parsed_call *parsed);

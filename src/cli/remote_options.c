@@ -38,7 +38,7 @@ const struct option_spec remote_app_options[] = {
     {0},
 };
 
-struct error *remote_settings_settle(const struct remote_settings *settings)
+struct error *remote_settings_check(const struct remote_settings *settings)
 {
     const char *given = settings->app          ? "--app"
                         : settings->prepare    ? "--prepare"

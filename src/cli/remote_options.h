@@ -8,7 +8,7 @@
 extern const struct option_spec remote_options[], remote_app_options[];
 
 /** Refuse the options that mean nothing without --remote. */
-MUST_CHECK struct error *remote_settings_settle(const struct remote_settings *settings);
+MUST_CHECK struct error *remote_settings_check(const struct remote_settings *settings);
 void remote_settings_deinit(struct remote_settings *settings);
 /** Hooks that print on standard error. Progress goes to a terminal alone. */
 struct connection_hooks remote_hooks(int signals, bool is_quiet);

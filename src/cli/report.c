@@ -2,6 +2,7 @@
 #include "base/text.h"
 #include "cli/browser.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/reading.h"
 #include "cli/report_print.h"
 #include "cli/trust.h"
@@ -15,18 +16,20 @@
 enum { TERMINAL_ROWS = 40 };
 
 struct report_options {
+    struct reading reading;
     struct flat_settings flat;
     struct tree_settings tree;
     bool is_tree, json, shows_all, opens, with_arguments;
     bool unused; /* for the flags with which perf does what Sonde always does */
 };
 
+static const char *const sort_keys[] = {"symbol", "module", "thread", "process", "comm",
+                                        "sym",    "dso",    "tid",    "pid",     "overhead"};
+
 static struct error *add_sort_key(struct flat_settings *flat, const char *name)
 {
-    static const char *const names[] = {"symbol", "module", "thread", "process", "comm",
-                                        "sym",    "dso",    "tid",    "pid",     "overhead"};
     size_t index;
-    TRY(option_choose(name, names, ARRAY_COUNT(names), &index));
+    TRY(option_choose(name, CHOICES(sort_keys), &index));
     if (strcmp(name, "overhead") == 0)
         flat->by_total = false;
     else if (!flat_has_key(flat, index % KEY_COUNT))
@@ -53,7 +56,7 @@ static struct error *parse_callers(const char *text, void *target)
 
 static const struct option_spec specs[] = {
     {"sort", 's', "KEY,...", parse_sort, AT(flat),
-     "rows by symbol, module, thread, process or comm (module,symbol)"},
+     "rows by symbol, module, thread, process or comm (module,symbol)", CHOICES(sort_keys)},
     {"children", 0, NULL, option_flag, AT(flat.by_total), "order rows by total, not by self"},
     {"no-children", 0, NULL, option_flag_off, AT(flat.by_total)},
     {"tree", 'g', NULL, option_flag, AT(is_tree),
@@ -144,43 +147,63 @@ static void print_text(const struct reading *reading, const struct tally *tally,
     }
 }
 
-static struct error *run_report(int argc, char **argv, int *status __attribute__((unused)))
+static void report_options_init(void *settings)
 {
-    static const struct usage usage = {"report [OPTIONS] [FILE...]", .most_operands = -1};
-    SCOPED(reading) struct reading reading = {0};
-    struct report_options options = {.flat.least_percent = -1};
-    struct operands files;
-    TRY(options_parse(
-        argc, argv, &usage,
-        (struct option_group[]){
-            {reading_input_options, &reading}, {specs, &options}, {reading_options, &reading}, {0}},
-        &files));
-    if (options.opens && options.json)
-        return error_usage("--open and --json exclude each other");
-    if (options.with_arguments && !options.opens)
-        return error_usage("--with-arguments needs --open");
-    take_graph_mode(&options, &files);
-    settle_defaults(&options);
-    if (options.is_tree && options.flat.most_rows)
-        return error_usage("a tree is limited by --percent-limit, not by --limit");
-    reading.name_settings.no_lines = true;
-    reading_init(&reading, &files);
-    if (options.opens)
-        return browser_show_report(&reading, options.with_arguments);
-
-    SCOPED(tally) struct tally tally = {&reading.profile, flat_split(&options.flat)};
-    struct sink sink = tally_sink(&tally);
-    TRY(reading_run(&reading, &sink));
-    SCOPED(measures)
-    struct measures measures = tally_measures(&tally, reading_joins_time(&reading));
-    if (!options.json)
-        print_text(&reading, &tally, &measures, &options);
-    else if (options.is_tree)
-        report_print_tree_json(&tally, &measures, reading.names, &options.tree,
-                               options.flat.least_percent);
-    else
-        report_print_json(&tally, &measures, reading.names, &options.flat);
-    return reading_finish(&reading);
+    *(struct report_options *)settings = (struct report_options){.flat.least_percent = -1};
 }
 
-COMMAND("report", "show where the samples fell, as a table or a tree", run_report);
+static void report_options_deinit(void *settings)
+{
+    reading_deinit(&((struct report_options *)settings)->reading);
+}
+
+static struct error *check_report(struct call *call)
+{
+    struct report_options *options = call->settings;
+    if (options->opens && options->json)
+        return error_usage("--open and --json exclude each other");
+    if (options->with_arguments && !options->opens)
+        return error_usage("--with-arguments needs --open");
+    take_graph_mode(options, &call->operands);
+    settle_defaults(options);
+    if (options->is_tree && options->flat.most_rows)
+        return error_usage("a tree is limited by --percent-limit, not by --limit");
+    return NULL;
+}
+
+static struct error *run_report(struct call *call)
+{
+    struct report_options *options = call->settings;
+    struct reading *reading = &options->reading;
+    reading->name_settings.no_lines = true;
+    reading_init(reading, &call->operands);
+    if (options->opens)
+        return browser_show_report(reading, options->with_arguments);
+
+    SCOPED(tally) struct tally tally = {&reading->profile, flat_split(&options->flat)};
+    struct sink sink = tally_sink(&tally);
+    TRY(reading_run(reading, &sink));
+    SCOPED(measures)
+    struct measures measures = tally_measures(&tally, reading_joins_time(reading));
+    if (!options->json)
+        print_text(reading, &tally, &measures, options);
+    else if (options->is_tree)
+        report_print_tree_json(&tally, &measures, reading->names, &options->tree,
+                               options->flat.least_percent);
+    else
+        report_print_json(&tally, &measures, reading->names, &options->flat);
+    return reading_finish(reading);
+}
+
+COMMAND({
+    .name = "report",
+    .summary = "show where the samples fell, as a table or a tree",
+    .synopsis = "report [OPTIONS] [FILE...]",
+    .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
+    .max_operands = ANY_OPERANDS,
+    .settings_size = sizeof(struct report_options),
+    .init = report_options_init,
+    .deinit = report_options_deinit,
+    .check = check_report,
+    .run = run_report,
+});

@@ -1,20 +1,30 @@
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/session_request.h"
 #include "daemon/control.h"
 
+enum action { ACTION_START, ACTION_STOP, ACTION_LIST };
+
 struct session_command {
+    enum action action;
     const char *socket_path;
     bool as_json;
+    struct session_request wanted;
 };
 
+#define AT(field) offsetof(struct session_command, field)
+
 static const struct option_spec specs[] = {
-    {"socket", 0, "PATH", option_text, offsetof(struct session_command, socket_path),
-     "where the daemon listens"},
-    {"json", 0, NULL, option_flag, offsetof(struct session_command, as_json),
-     "print the daemon's reply"},
+    {"socket", 0, "PATH", option_text, AT(socket_path), "where the daemon listens"},
+    {"json", 0, NULL, option_flag, AT(as_json), "print the daemon's reply"},
     {0},
 };
+
+static void session_command_deinit(void *settings)
+{
+    session_request_deinit(&((struct session_command *)settings)->wanted);
+}
 
 static const char *text_at(json_t *object, const char *key)
 {
@@ -66,52 +76,49 @@ static void print_list(json_t *reply)
                               *error ? "; " : "", error));
 }
 
-enum action { ACTION_START, ACTION_STOP, ACTION_LIST };
-
-static struct error *make_request(enum action action, const struct session_request *wanted,
-                                  const struct operands *operands, json_t **out)
+static struct error *check_session(struct call *call)
 {
+    static const char *const actions[] = {
+        [ACTION_START] = "start", [ACTION_STOP] = "stop", [ACTION_LIST] = "list"};
+    struct session_command *command = call->settings;
+    struct session_request *wanted = &command->wanted;
+    const struct operands *operands = &call->operands;
+    if (!operands->count || !command->socket_path)
+        return error_usage("say start, stop or list, and give the daemon's --socket");
+    size_t action;
+    TRY(option_choose(operands->items[0], CHOICES(actions), &action));
+    command->action = action;
     if (operands->count > 1 + (action == ACTION_STOP))
         return error_usage("unexpected argument '%s'", operands->items[operands->count - 1]);
-    if (action == ACTION_START)
-        return session_request_make(wanted, out);
-    if (wanted->config_path || session_request_has_details(wanted))
+    if (action != ACTION_START && (wanted->config_path || session_request_has_details(wanted)))
         return error_usage("only 'session start' takes a config, a target or rotation");
-    const char *name = operands->count > 1 ? operands->items[1] : wanted->name;
-    if (action == ACTION_STOP && !name)
-        return error_usage("name the session to stop");
-    *out = action == ACTION_STOP ? json_pack("{ss so}", "command", "stop", "name", json_text(name))
-                                 : json_pack("{ss}", "command", "list");
+    if (operands->count > 1)
+        wanted->name = operands->items[1];
+    return action == ACTION_STOP && !wanted->name ? error_usage("name the session to stop") : NULL;
+}
+
+static struct error *make_request(const struct session_command *command, json_t **out)
+{
+    if (command->action == ACTION_START)
+        return session_request_make(&command->wanted, out);
+    *out = command->action == ACTION_STOP
+               ? json_pack("{ss so}", "command", "stop", "name", json_text(command->wanted.name))
+               : json_pack("{ss}", "command", "list");
     return NULL;
 }
 
-static struct error *run_session_command(int argc, char **argv, int *status)
+static struct error *run_session_command(struct call *call)
 {
-    (void)status;
-    static const char *const actions[] = {"start", "stop", "list"};
-    static const struct usage usage = {
-        "session start|stop|list --socket PATH [--config FILE --name NAME | NAME]",
-        .most_operands = 2};
-    struct session_command command = {0};
-    SCOPED(session_request) struct session_request wanted = {0};
-    struct operands operands;
-    TRY(options_parse(
-        argc, argv, &usage,
-        (struct option_group[]){{specs, &command}, {session_request_options, &wanted}, {0}},
-        &operands));
-    if (!operands.count || !command.socket_path)
-        return error_usage("say start, stop or list, and give the daemon's --socket");
-    size_t action;
-    TRY(option_choose(operands.items[0], actions, ARRAY_COUNT(actions), &action));
+    const struct session_command *command = call->settings;
     json_t *request = NULL;
-    TRY(make_request(action, &wanted, &operands, &request));
+    TRY(make_request(command, &request));
     json_auto_t *reply = NULL;
-    TRY(control_call(command.socket_path, request, &reply));
+    TRY(control_call(command->socket_path, request, &reply));
 
     session_request_say_notices(reply);
-    if (command.as_json)
+    if (command->as_json)
         json_write_line(json_incref(reply), stdout);
-    else if (action == ACTION_LIST)
+    else if (command->action == ACTION_LIST)
         print_list(reply);
     json_t *session = json_object_get(reply, "session");
     if (strcmp(text_at(session, "state"), "failed") == 0)
@@ -119,4 +126,14 @@ static struct error *run_session_command(int argc, char **argv, int *status)
     return cli_close_output(stdout, NULL);
 }
 
-COMMAND("session", "start, stop and list the daemon's sessions", run_session_command);
+COMMAND({
+    .name = "session",
+    .summary = "start, stop and list the daemon's sessions",
+    .synopsis = "session start|stop|list --socket PATH [--config FILE --name NAME | NAME]",
+    .groups = {{specs}, {session_request_options, AT(wanted)}},
+    .max_operands = 2,
+    .settings_size = sizeof(struct session_command),
+    .deinit = session_command_deinit,
+    .check = check_session,
+    .run = run_session_command,
+});

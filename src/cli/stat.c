@@ -1,7 +1,9 @@
 #include "base/clock.h"
 #include "base/file_guard.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/readiness.h"
+#include "cli/remote.h"
 #include "cli/stat_print.h"
 #include "cli/target_options.h"
 #include "record/stat_run.h"
@@ -16,8 +18,14 @@ struct stat_command {
     uint64_t interval_ns, interval_count, duration_ns, runs;
 };
 
-static void stat_command_deinit(struct stat_command *command)
+static void stat_command_init(void *settings)
 {
+    *(struct stat_command *)settings = (struct stat_command){.runs = 1};
+}
+
+static void stat_command_deinit(void *settings)
+{
+    struct stat_command *command = settings;
     event_list_deinit(&command->settings.events);
     targets_deinit(&command->settings.targets);
 }
@@ -60,9 +68,11 @@ static struct error *parse_csv(const char *text __attribute__((unused)), void *t
 #define AT(field) offsetof(struct stat_command, field)
 
 static const struct option_spec specs[] = {
-    {"event", 'e', "EVENT,...", parse_events, 0, "what to count; see 'sonde list'"},
-    {"filter", 0, "FILTER", parse_filter, 0, "for the tracepoints of the -e before it"},
-    {"tp-filter", 0, "FILTER", parse_filter, 0},
+    {"event", 'e', "EVENT,...", parse_events, 0, "what to count; see 'sonde list'",
+     .role = OPTION_NAMES_EVENTS},
+    {"filter", 0, "FILTER", parse_filter, 0, "for the tracepoints of the -e before it",
+     .role = OPTION_FILTERS_EVENTS},
+    {"tp-filter", 0, "FILTER", parse_filter, 0, .role = OPTION_FILTERS_EVENTS},
     {"detailed", 'd', NULL, option_flag, AT(settings.is_detailed), "count cache events too"},
     {"interval-print", 'I', "MS", parse_milliseconds, AT(interval_ns),
      "print the counts of each interval"},
@@ -79,19 +89,20 @@ static const struct option_spec specs[] = {
     {"field-separator", 'x', "SEP", parse_separator, AT(format.separator), "print CSV"},
     {"csv", 0, NULL, parse_csv, AT(format.separator)},
     {"json", 'j', NULL, option_flag, AT(format.is_json), "print JSON"},
-    {"output", 'o', "FILE", option_text, AT(output), "where to write (standard error)"},
+    {"output", 'o', "FILE", option_text, AT(output), "where to write (standard error)",
+     .role = OPTION_HOST_ONLY},
     {"append", 0, NULL, option_flag, AT(appends), "add to that file"},
     {"pid", 0, "PID,...", option_id_list, AT(settings.targets.pids)},
     {0},
 };
 
-static struct error *settle(void *target, const struct operands *operands)
+static struct error *check_stat(struct call *call)
 {
-    struct stat_command *command = target;
+    struct stat_command *command = call->settings;
     struct stat_settings *settings = &command->settings;
-    settings->command = operands->count ? operands->items : NULL;
+    settings->command = call->operands.count ? call->operands.items : NULL;
     settings->has_intervals = command->interval_ns;
-    TRY(targets_settle(&settings->targets));
+    TRY(targets_check(&settings->targets));
     bool counts_command = targets_are_command(&settings->targets);
     if (counts_command && !settings->command)
         return error_usage("name a command or a target, as in 'sonde stat -- ./app' or -p PID");
@@ -109,6 +120,17 @@ static struct error *settle(void *target, const struct operands *operands)
         return error_usage("-r and --per-thread exclude each other: each run has new threads");
     return NULL;
 }
+
+static void find_host_side(void *settings, struct host_side *out)
+{
+    struct stat_command *command = settings;
+    *out = (struct host_side){.output = command->output,
+                              .readiness = command->readiness,
+                              .targets = &command->settings.targets,
+                              .appends = command->appends};
+}
+
+static const struct remote_support remote = {.has_targets = true, .find_host_side = find_host_side};
 
 struct counting {
     const struct stat_command *command;
@@ -183,39 +205,42 @@ static struct error *count(struct counting *counting, int *status)
     return error;
 }
 
-static struct error *run_stat(int argc, char **argv, int *status)
+static struct error *run_stat(struct call *call)
 {
-    static const struct usage usage = {"stat [OPTIONS] [[--] COMMAND...]", .takes_command = true};
-    SCOPED(stat_command) struct stat_command command = {.runs = 1};
-    struct operands operands;
-    TRY(options_parse(argc, argv, &usage,
-                      (struct option_group[]){{specs, &command, settle},
-                                              {target_options, &command.settings.targets},
-                                              {readiness_options, &command.readiness},
-                                              {0}},
-                      &operands));
-    TRY(settle(&command, &operands));
+    struct stat_command *command = call->settings;
     SCOPED(stat_plan) struct stat_plan plan = {0};
-    TRY(stat_plan_init(&plan, &command.settings));
+    TRY(stat_plan_init(&plan, &command->settings));
 
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     SCOPED(stat_table) struct stat_table table = {0};
     struct counting counting = {
-        &command, {&plan, &table, signals, .warn = say_warning}, .out = stderr};
-    file_guard_add_command(command.settings.command);
-    if (command.output)
-        TRY(cli_open_output_as(command.output, command.appends ? RESULT_APPEND : RESULT_REPLACE,
+        command, {&plan, &table, signals, .warn = say_warning}, .out = stderr};
+    file_guard_add_command(command->settings.command);
+    if (command->output)
+        TRY(cli_open_output_as(command->output, command->appends ? RESULT_APPEND : RESULT_REPLACE,
                                &counting.out));
-    OWNED(error) struct error *failure = count(&counting, status);
+    OWNED(error) struct error *failure = count(&counting, &call->status);
     if (!counting.has_counts) {
         cli_discard_output(counting.out);
         return MOVE(failure);
     }
     OWNED(error)
     struct error *write_failure =
-        command.output ? cli_close_output(counting.out, command.output) : NULL;
+        command->output ? cli_close_output(counting.out, command->output) : NULL;
     return failure ? MOVE(failure) : MOVE(write_failure);
 }
 
-COMMAND("stat", "count events in a command, a process or the system", run_stat);
+COMMAND({
+    .name = "stat",
+    .summary = "count events in a command, a process or the system",
+    .synopsis = "stat [OPTIONS] [[--] COMMAND...]",
+    .groups = {{specs}, {target_options, AT(settings.targets)}, {readiness_options, AT(readiness)}},
+    .takes_command = true,
+    .remote = &remote,
+    .settings_size = sizeof(struct stat_command),
+    .init = stat_command_init,
+    .deinit = stat_command_deinit,
+    .check = check_stat,
+    .run = run_stat,
+});

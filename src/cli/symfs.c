@@ -1,4 +1,5 @@
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/reading.h"
 #include "cli/remote_options.h"
 #include "cli/trust.h"
@@ -36,8 +37,9 @@ static const struct option_spec specs[] = {
 static const char *const outcome_names[OUTCOME_COUNT] = {"pulled", "linked", "copied", "unchanged",
                                                          "missing"};
 
-static void symfs_command_deinit(struct symfs_command *command)
+static void symfs_command_deinit(void *settings)
 {
+    struct symfs_command *command = settings;
     vector_free(&command->inputs);
     vector_free(&command->searched);
     vector_free(&command->unfinished);
@@ -164,25 +166,34 @@ static struct error *build_tree(struct symfs_command *command)
     return NULL;
 }
 
-static struct error *run_symfs(int argc, char **argv, int *status)
+static struct error *check_symfs(struct call *call)
 {
-    (void)status;
-    static const struct usage usage = {"symfs -o DIR [OPTIONS] [FILE...]", .most_operands = -1};
-    SCOPED(symfs_command) struct symfs_command command = {0};
-    struct operands operands;
-    TRY(options_parse(
-        argc, argv, &usage,
-        (struct option_group[]){{specs, &command}, {remote_options, &command.remote}, {0}},
-        &operands));
-    TRY(remote_settings_settle(&command.remote));
-    if (!command.directory && !command.lists)
+    struct symfs_command *command = call->settings;
+    TRY(remote_settings_check(&command->remote));
+    if (!command->directory && !command->lists)
         return error_usage("name the tree with -o DIR, or ask for --list");
-    for (int i = 0; i < operands.count; i++)
-        vector_push(&command.inputs, operands.items[i]);
-    TRY(read_inputs(&command));
-    TRY(command.lists ? list_needs(&command) : build_tree(&command));
-    fflush(stdout);
-    return command.needs.damage ? error_new("%s", command.needs.damage) : NULL;
+    for (char **path = call->operands.items; *path; path++)
+        vector_push(&command->inputs, *path);
+    return NULL;
 }
 
-COMMAND("symfs", "gather the binaries that a recording needs, for --symfs", run_symfs);
+static struct error *run_symfs(struct call *call)
+{
+    struct symfs_command *command = call->settings;
+    TRY(read_inputs(command));
+    TRY(command->lists ? list_needs(command) : build_tree(command));
+    fflush(stdout);
+    return command->needs.damage ? error_new("%s", command->needs.damage) : NULL;
+}
+
+COMMAND({
+    .name = "symfs",
+    .summary = "gather the binaries that a recording needs, for --symfs",
+    .synopsis = "symfs -o DIR [OPTIONS] [FILE...]",
+    .groups = {{specs}, {remote_options, AT(remote)}},
+    .max_operands = ANY_OPERANDS,
+    .settings_size = sizeof(struct symfs_command),
+    .deinit = symfs_command_deinit,
+    .check = check_symfs,
+    .run = run_symfs,
+});

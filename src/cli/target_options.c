@@ -11,7 +11,7 @@ struct error *option_cpus(const char *text, void *target)
 
 const struct option_spec target_options[] = {TARGET_OPTIONS(0), {0}};
 
-struct error *targets_settle(const struct targets *targets)
+struct error *targets_check(const struct targets *targets)
 {
     const char *tasks = targets->pids.count ? "-p" : "-t";
     if (targets_are_tasks(targets) && targets->all)

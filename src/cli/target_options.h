@@ -27,4 +27,4 @@ option_parser option_cpus; /* struct cpus, added to */
 extern const struct option_spec target_options[];
 
 /** Refuse targets that contradict each other. Whether they exist shows when events are opened. */
-MUST_CHECK struct error *targets_settle(const struct targets *targets);
+MUST_CHECK struct error *targets_check(const struct targets *targets);

@@ -1,5 +1,6 @@
 #include "base/clock.h"
 #include "cli/cli.h"
+#include "cli/command.h"
 #include "cli/record_options.h"
 #include "cli/top_screen.h"
 #include "cli/trust.h"
@@ -25,10 +26,11 @@ struct top_options {
     uint64_t delay_ns, half_life_ns, rows;
     bool is_plain;
     struct name_settings names;
+    struct record_settings record;
 };
 
 struct top {
-    struct top_options options;
+    const struct top_options *options;
     struct code_registry *registry;
     size_t binaries_in_use; /* as last counted; 0 from a clearing until the next update */
     struct session *session;
@@ -65,7 +67,7 @@ static void top_deinit(struct top *top)
 /* The command is forked here. Under the full-screen view it must neither take keys nor draw. */
 static struct error *create_session(struct top *top, const struct session_settings *settings)
 {
-    OWNED_FD int nothing = top->options.is_plain ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
+    OWNED_FD int nothing = top->options->is_plain ? -1 : open("/dev/null", O_RDWR | O_CLOEXEC);
     int saved[STANDARD_STREAMS];
     for (int fd = 0; fd < STANDARD_STREAMS; fd++) {
         saved[fd] = nothing >= 0 && isatty(fd) ? fcntl(fd, F_DUPFD_CLOEXEC, STANDARD_STREAMS) : -1;
@@ -97,7 +99,7 @@ static void forget_profile(struct top *top)
     tally_deinit(&top->tally);
     names_destroy(top->names);
     session_forget(top->session);
-    top->names = names_create(session_profile(top->session), &top->options.names);
+    top->names = names_create(session_profile(top->session), &top->options->names);
 }
 
 static void update(struct top *top)
@@ -106,10 +108,10 @@ static void update(struct top *top)
     uint64_t now = monotonic_ns();
     double passed_ns = MAX(now - top->updated_ns, 1);
     top_view_update(&top->view, &top->tally, top->names, passed_ns / NS_PER_SECOND,
-                    exp2(-passed_ns / top->options.half_life_ns));
+                    exp2(-passed_ns / top->options->half_life_ns));
     tally_deinit(&top->tally);
     top->updated_ns = now;
-    top->due_ns = now + top->options.delay_ns;
+    top->due_ns = now + top->options->delay_ns;
     if (session_summary(top->session)->samples) {
         OWNED_MEMORY char *headline = trust_headline(session_summary(top->session));
         free(top->trust);
@@ -138,7 +140,7 @@ static bool is_profile_large(struct top *top)
 static void print_page(struct top *top)
 {
     SCOPED(top_page)
-    struct top_page page = top_view_page(&top->view, top->trust, top->options.rows);
+    struct top_page page = top_view_page(&top->view, top->trust, top->options->rows);
     vector_each (line, &page.lines)
         puts(*line);
     putchar('\n');
@@ -184,7 +186,7 @@ static struct error *watch(struct top *top, int signals, struct stop_request *re
                                {session_fd(top->session), POLLIN},
                                {signals, POLLIN}};
     top->updated_ns = monotonic_ns();
-    top->due_ns = top->updated_ns + top->options.delay_ns;
+    top->due_ns = top->updated_ns + top->options->delay_ns;
     if (top->screen) {
         top->due_ns = MIN(top->due_ns, top->updated_ns + FIRST_UPDATE_NS);
         top_screen_draw(&top->view, top->trust);
@@ -209,9 +211,9 @@ static struct error *run_session(struct top *top, int signals, int *status)
 {
     struct profile *profile = session_profile(top->session);
     top->tally.profile = profile;
-    top->names = names_create(profile, &top->options.names);
+    top->names = names_create(profile, &top->options->names);
     say_notes(profile);
-    if (!top->options.is_plain)
+    if (!top->options->is_plain)
         TRY(top_screen_create(&top->screen));
     TRY(session_start(top->session));
     mask_terminal_signals(SIG_UNBLOCK);
@@ -230,31 +232,57 @@ static struct error *run_session(struct top *top, int signals, int *status)
     return MOVE(failure);
 }
 
-static struct error *run_top(int argc, char **argv, int *status)
+static void top_options_init(void *settings)
 {
-    static const struct usage usage = {"top [OPTIONS] [[--] COMMAND...]", .takes_command = true};
-    struct top_options options = {
-        NS_PER_SECOND, 3 * NS_PER_SECOND, 20,
-        .names = {
-            .no_inline = true, .no_lines = true, .no_download = true, .has_fixed_labels = true}};
-    SCOPED(record_settings) struct record_settings settings = record_settings_default();
-    struct operands operands;
-    TRY(options_parse(argc, argv, &usage,
-                      (struct option_group[]){{specs, &options}, {record_options, &settings}, {0}},
-                      &operands));
-    settings.targets.all |= !operands.count && targets_are_command(&settings.targets);
-    TRY(record_settings_settle(&settings, &operands));
-    options.is_plain |= !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO);
+    *(struct top_options *)settings = (struct top_options){.delay_ns = NS_PER_SECOND,
+                                                           .half_life_ns = 3 * NS_PER_SECOND,
+                                                           .rows = 20,
+                                                           .names = {.no_inline = true,
+                                                                     .no_lines = true,
+                                                                     .no_download = true,
+                                                                     .has_fixed_labels = true},
+                                                           .record = record_settings_default()};
+}
+
+static void top_options_deinit(void *settings)
+{
+    record_settings_deinit(&((struct top_options *)settings)->record);
+}
+
+static struct error *check_top(struct call *call)
+{
+    struct record_settings *record = &((struct top_options *)call->settings)->record;
+    record->targets.all |= !call->operands.count && targets_are_command(&record->targets);
+    return record_settings_check(record, &call->operands);
+}
+
+static struct error *run_top(struct call *call)
+{
+    struct top_options *options = call->settings;
+    options->is_plain |= !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO);
 
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     mask_terminal_signals(SIG_BLOCK);
     SCOPED(code_registry) struct code_registry registry = {0};
     code_registry_init(&registry, NULL);
-    SCOPED(top) struct top top = {options, &registry, .trust = string_copy("")};
-    TRY(create_session(
-        &top, &(struct session_settings){&settings, &registry, .watcher = tally_sink(&top.tally)}));
-    return run_session(&top, signals, status);
+    SCOPED(top)
+    struct top top = {.options = options, .registry = &registry, .trust = string_copy("")};
+    TRY(create_session(&top, &(struct session_settings){.record = &options->record,
+                                                        .registry = &registry,
+                                                        .watcher = tally_sink(&top.tally)}));
+    return run_session(&top, signals, &call->status);
 }
 
-COMMAND("top", "show the hottest functions, live", run_top);
+COMMAND({
+    .name = "top",
+    .summary = "show the hottest functions, live",
+    .synopsis = "top [OPTIONS] [[--] COMMAND...]",
+    .groups = {{specs}, {record_options, AT(record)}},
+    .takes_command = true,
+    .settings_size = sizeof(struct top_options),
+    .init = top_options_init,
+    .deinit = top_options_deinit,
+    .check = check_top,
+    .run = run_top,
+});
