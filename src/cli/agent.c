@@ -36,7 +36,7 @@ static struct error *print_digest(void)
 static struct error *wait_for_inner_agent(char **argv, int *status)
 {
     OWNED(launch) struct launch *launch = NULL;
-    TRY(launch_create(&(struct launch_settings){argv}, &launch));
+    TRY(launch_create(&(struct launch_settings){.argv = argv}, &launch));
     TRY(launch_release(launch));
     while (!launch_has_ended(launch))
         poll(&(struct pollfd){launch_fd(launch), POLLIN}, 1, -1);

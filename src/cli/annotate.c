@@ -14,7 +14,7 @@ struct annotate_command {
     const char *pattern;
     struct objdump_settings objdump;
     option_texts source_directories;
-    uint64_t most_functions;
+    uint64_t max_functions;
     bool shows_all, is_json;
 
     json_t *functions;
@@ -38,7 +38,7 @@ static const struct option_spec specs[] = {
     {"disassembler-style", 'M', "STYLE", option_text, AT(objdump.style), "such as intel"},
     {"source-dir", 0, "DIR", option_text_each, AT(source_directories),
      "look for sources under DIR"},
-    {"limit", 0, "N", option_positive, AT(most_functions), "show so many matching functions (3)"},
+    {"limit", 0, "N", option_positive, AT(max_functions), "show so many matching functions (3)"},
     {"all", 0, NULL, option_flag, AT(shows_all), "show all instructions of a long function"},
     {"stdio", 0, NULL, option_flag, AT(shows_all)},
     {"", 's', "SYMBOL", option_text, AT(pattern)},
@@ -103,7 +103,8 @@ static struct error *show(struct annotate_command *command, const struct annotat
     vector_each (instruction, &annotation.instructions)
         sources_add(&sources, profile_text(profile, instruction->location.file), annotation.dwarf,
                     instruction->address);
-    struct annotated_function function = {annotator, hot, &annotation, &sources};
+    struct annotated_function function = {
+        .annotator = annotator, .hot = hot, .annotation = &annotation, .sources = &sources};
     if (command->is_json)
         json_array_append_new(command->functions, annotate_json(&function));
     else
@@ -116,7 +117,7 @@ static struct error *show(struct annotate_command *command, const struct annotat
 static void show_matches(struct annotate_command *command, const struct annotator *annotator)
 {
     OWNED_VECTOR hot_functions found = annotator_find(annotator, command->pattern);
-    size_t count = MIN(found.count, command->most_functions);
+    size_t count = MIN(found.count, command->max_functions);
     for (size_t i = 0; i < count; i++) {
         struct error *error = show(command, annotator, &found.items[i]);
         if (error && command->failure)
@@ -142,18 +143,20 @@ static struct error *run_annotate(struct call *call)
     pattern_list *symbols = &reading->filter_settings.symbols;
     if (!command->pattern && symbols->count == 1)
         command->pattern = symbols->items[--symbols->count];
-    command->most_functions = command->most_functions ?: command->pattern ? USUAL_FUNCTIONS : 1;
+    command->max_functions = command->max_functions ?: command->pattern ? USUAL_FUNCTIONS : 1;
     command->objdump.no_demangle = reading->name_settings.no_demangle;
     reading_init(reading, NULL);
 
-    SCOPED(tally) struct tally tally = {&reading->profile};
+    SCOPED(tally) struct tally tally = {.profile = &reading->profile};
     struct sink sink = tally_sink(&tally);
     TRY(reading_run(reading, &sink));
     SCOPED(measures)
     struct measures measures = tally_measures(&tally, reading_joins_time(reading));
     vector_each (measure, &measures)
-        show_matches(command,
-                     &(struct annotator){&tally, measure, reading->names, command->objdump});
+        show_matches(command, &(struct annotator){.tally = &tally,
+                                                  .measure = measure,
+                                                  .names = reading->names,
+                                                  .objdump = command->objdump});
     if (command->is_json && command->shown)
         json_write_line(json_pack("{sO}", "functions", command->functions), stdout);
     TRY(reading_finish(reading));

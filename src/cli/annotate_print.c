@@ -96,14 +96,14 @@ static void print_instruction(const struct printer *printer,
                               const struct annotated_instruction *instruction,
                               const struct annotated_instruction *previous)
 {
-    const struct location *place = &instruction->location;
-    if (place->line && (!previous || previous->location.line != place->line ||
-                        previous->location.file != place->file)) {
+    const struct location *location = &instruction->location;
+    if (location->line && (!previous || previous->location.line != location->line ||
+                           previous->location.file != location->file)) {
         printf("%*s", COSTS_WIDTH, "");
-        print_source(printer, place->file, place->line);
-        if (place->is_inlined)
+        print_source(printer, location->file, location->line);
+        if (location->is_inlined)
             printf("  [inlined %.60s]",
-                   names_label(printer->function->annotator->names, place->routine));
+                   names_label(printer->function->annotator->names, location->routine));
         putchar('\n');
     }
     print_cost(printer, instruction->cost);
@@ -119,9 +119,10 @@ static void print_gap(size_t left_out)
 void annotate_print(const struct annotated_function *function, bool shows_all)
 {
     const struct annotation *annotation = function->annotation;
-    struct printer printer = {function, function->annotator->tally->profile,
-                              cost_total(function->hot->cost),
-                              isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
+    struct printer printer = {.function = function,
+                              .profile = function->annotator->tally->profile,
+                              .whole = cost_total(function->hot->cost),
+                              .has_colours = isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
 
     print_heading(&printer);
     print_hottest_lines(&printer);
@@ -149,7 +150,7 @@ static json_t *with_cost(json_t *object, struct cost cost)
     return object;
 }
 
-static json_t *place_json(const struct profile *profile, string_id file, uint32_t line)
+static json_t *location_json(const struct profile *profile, string_id file, uint32_t line)
 {
     return json_pack("{so so}", "file", json_text(profile_text(profile, file)), "line",
                      line ? json_integer(line) : json_null());
@@ -161,13 +162,14 @@ json_t *annotate_json(const struct annotated_function *function)
     const struct profile *profile = annotator->tally->profile;
     json_t *instructions = json_array(), *lines = json_array();
     vector_each (instruction, &function->annotation->instructions) {
-        json_t *item = place_json(profile, instruction->location.file, instruction->location.line);
+        json_t *item =
+            location_json(profile, instruction->location.file, instruction->location.line);
         json_object_set_new(item, "address", json_sprintf("0x%" PRIx64, instruction->address));
         json_object_set_new(item, "text", json_text(instruction->text));
         json_array_append_new(instructions, with_cost(item, instruction->cost));
     }
     vector_each (line, &function->annotation->lines) {
-        json_t *item = place_json(profile, line->file, line->line);
+        json_t *item = location_json(profile, line->file, line->line);
         OWNED_MEMORY char *text =
             sources_line(function->sources, profile_text(profile, line->file), line->line);
         json_object_set_new(item, "text", json_text(text));

@@ -38,7 +38,7 @@ struct error *config_read(const char *path, struct buffer *text)
     return NULL;
 }
 
-void config_mark_defaults(struct record_settings *settings)
+void config_unset_defaults(struct record_settings *settings)
 {
     settings->call_graph = (enum call_graph)NOT_GIVEN;
     settings->clock = NOT_GIVEN;

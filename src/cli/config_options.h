@@ -18,7 +18,7 @@ MUST_CHECK struct error *config_read(const char *path, struct buffer *text);
 const char *config_name(const char *path);
 
 /** Set what has a default to values that no option gives, before the options are parsed. */
-void config_mark_defaults(struct record_settings *settings);
+void config_unset_defaults(struct record_settings *settings);
 /** Afterwards: put the defaults back, or with a config refuse the options that it replaces. */
 MUST_CHECK struct error *config_check_options(const struct config_options *options,
                                               struct record_settings *settings);

@@ -25,7 +25,7 @@ static struct diagnosis diagnose(const struct check *check)
     char *end = strstr(cause, "; ");
     if (end)
         *end = 0;
-    return (struct diagnosis){cause, end ? end + strlen("; ") : NULL};
+    return (struct diagnosis){.cause = cause, .remedy = end ? end + strlen("; ") : NULL};
 }
 
 static void print_check(const struct check *check)

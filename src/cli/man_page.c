@@ -9,7 +9,7 @@
 #include <stdio.h>
 
 /* The line of the prose that stands for the options, or for the list of commands. */
-#define TABLE_MARK "@TABLE@\n"
+#define TABLE_LINE "@TABLE@\n"
 
 struct page {
     char *name; /* such as sonde-reach-order */
@@ -131,17 +131,17 @@ static struct error *run_man_page(struct call *call)
     SCOPED(mapped_file) struct mapped_file input = {0};
     TRY(mapped_file_open(&input, "-"));
     buffer_put(&prose, input.span.bytes, input.span.size);
-    char *text = buffer_text(&prose), *mark = strstr(text, TABLE_MARK);
-    if (!mark)
+    char *text = buffer_text(&prose), *table = strstr(text, TABLE_LINE);
+    if (!table)
         return error_new("the prose of %s lacks the line that marks its table", page.name);
 
     print_head(&page);
-    fwrite(text, 1, mark - text, stdout);
+    fwrite(text, 1, table - text, stdout);
     if (lists_commands(&page))
         print_commands(&page);
     else
         print_options(page.command);
-    fputs(mark + strlen(TABLE_MARK), stdout);
+    fputs(table + strlen(TABLE_LINE), stdout);
     return NULL;
 }
 

@@ -74,8 +74,10 @@ struct error *reach_reading_check(struct reach_reading *reading, const struct op
 struct error *reach_reading_load(struct reach_reading *reading)
 {
     reading->found = binary_store_create(&(struct binary_store_settings){.symfs = reading->symfs});
-    struct reach_inputs inputs = {&reading->coverage, reading->found, reading->symfs,
-                                  warn_of_input};
+    struct reach_inputs inputs = {.coverage = &reading->coverage,
+                                  .store = reading->found,
+                                  .symfs = reading->symfs,
+                                  .warn = warn_of_input};
     vector_each (path, &reading->input_paths)
         TRY(reach_inputs_add(&inputs, *path));
     if (!reading->coverage.runs.count)

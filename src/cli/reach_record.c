@@ -66,7 +66,7 @@ static struct error *running_init(struct running *running, char **command)
 {
     launch_raise_own_descriptor_limit();
     TRY(signals_watch(&running->signals));
-    return launch_create(&(struct launch_settings){command}, &running->launch);
+    return launch_create(&(struct launch_settings){.argv = command}, &running->launch);
 }
 
 static struct error *running_release(struct running *running, uint64_t duration_ns)
@@ -116,7 +116,8 @@ static struct error *record_exactly(const struct settings *settings, char **comm
     SCOPED(running) struct running running = {.signals = -1};
     TRY(running_init(&running, command));
     OWNED(exact) struct exact *exact = NULL;
-    struct exact_scope scope = {settings->library_globs.items, settings->library_globs.count};
+    struct exact_scope scope = {.library_globs = settings->library_globs.items,
+                                .library_glob_count = settings->library_globs.count};
     TRY(exact_create(running.launch, scope, &exact));
     TRY(running_release(&running, settings->duration_ns));
     OWNED(error) struct error *failure = exact_run(exact, running.signals, running.deadline_ns);

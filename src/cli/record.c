@@ -17,8 +17,8 @@
 #include <poll.h>
 
 #define PROGRESS_PERIOD_NS (250 * NS_PER_MS)
-#define MOST_TIMED_NOTES 3
-#define LEAST_CAUSE_PERCENT 1
+#define MAX_TIMED_NOTES 3
+#define MIN_CAUSE_PERCENT 1
 
 struct record_command {
     struct record_settings record;
@@ -50,7 +50,7 @@ static void record_command_init(void *settings)
     struct record_command *command = settings;
     command->output = DEFAULT_RECORDING;
     command->record = record_settings_default();
-    config_mark_defaults(&command->record);
+    config_unset_defaults(&command->record);
 }
 
 static void record_command_deinit(void *settings)
@@ -112,12 +112,12 @@ static void say_new_notes(struct session *session, size_t *said)
     size_t timed = 0;
     for (*said = MIN(*said, profile->notes.count); *said < profile->notes.count; ++*said) {
         const struct note *note = &profile->notes.items[*said];
-        if (!note->time_ns || ++timed <= MOST_TIMED_NOTES)
+        if (!note->time_ns || ++timed <= MAX_TIMED_NOTES)
             cli_say("%s", profile_text(profile, note->text));
     }
-    if (timed > MOST_TIMED_NOTES)
-        cli_say("and %zu more such note%s, which 'sonde info' shows", timed - MOST_TIMED_NOTES,
-                text_plural(timed - MOST_TIMED_NOTES));
+    if (timed > MAX_TIMED_NOTES)
+        cli_say("and %zu more such note%s, which 'sonde info' shows", timed - MAX_TIMED_NOTES,
+                text_plural(timed - MAX_TIMED_NOTES));
 }
 
 static void print_summary(struct session *session, const char *output)
@@ -128,7 +128,7 @@ static void print_summary(struct session *session, const char *output)
     cli_say("%" PRIu64 " sample%s in %s (%s), %" PRIu64 " lost; %s", summary->samples,
             text_plural(summary->samples), strcmp(output, "-") == 0 ? "standard output" : output,
             size, profile_lost_samples(session_profile(session)), headline);
-    trust_print_causes(session_profile(session), summary, LEAST_CAUSE_PERCENT, stderr);
+    trust_print_causes(session_profile(session), summary, MIN_CAUSE_PERCENT, stderr);
 }
 
 static bool has_command_succeeded(const struct session *session)
@@ -146,7 +146,7 @@ static struct error *run_session(struct session *session, struct code_registry *
     if (output->notice)
         cli_say("%s", output->notice);
     readiness_announce(&command->readiness);
-    struct progress progress = {!command->is_quiet && isatty(STDERR_FILENO),
+    struct progress progress = {.is_wanted = !command->is_quiet && isatty(STDERR_FILENO),
                                 .start_ns = monotonic_ns()};
     progress.due_ns = progress.start_ns + PROGRESS_PERIOD_NS;
     struct stop_request request = {0};
@@ -206,8 +206,10 @@ static struct error *run_record(struct call *call)
     code_registry_init(&registry, NULL);
     OWNED(session) struct session *session = NULL;
     TRY(session_create(
-        &(struct session_settings){plan.sources.count ? plan.sources.items : settings, &registry,
-                                   command->output, .source_count = plan.sources.count},
+        &(struct session_settings){.record = plan.sources.count ? plan.sources.items : settings,
+                                   .registry = &registry,
+                                   .output = command->output,
+                                   .source_count = plan.sources.count},
         &session));
     return run_session(session, &registry, signals, command, &call->status);
 }

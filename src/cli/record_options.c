@@ -7,7 +7,7 @@
 #include <ctype.h>
 #include <time.h>
 
-enum { MOST_RING_BYTES = 1 << 30 };
+enum { MAX_RING_BYTES = 1 << 30 };
 
 static const char *const call_graphs[] = {
     [CALL_GRAPH_NONE] = "none", [CALL_GRAPH_CHAIN] = "fp", [CALL_GRAPH_COPY] = "dwarf"};
@@ -51,7 +51,7 @@ static struct error *parse_ring_size(const char *text, void *target)
     if (unit)
         digits[strlen(digits) - 1] = 0;
     uint64_t unit_bytes = unit ? UINT64_C(1) << 10 * (unit - units) : page;
-    if (!text_to_uint(digits, &count) || !count || count > MOST_RING_BYTES / unit_bytes)
+    if (!text_to_uint(digits, &count) || !count || count > MAX_RING_BYTES / unit_bytes)
         return error_usage("'%s' is not a number of pages, or a size such as 4M, up to 1G", text);
     for (*pages = 1; *pages * page < count * unit_bytes;)
         *pages *= 2;
@@ -79,7 +79,7 @@ static struct error *parse_engine(const char *text, void *target)
 
 static struct error *parse_event(const char *text, void *target)
 {
-    vector_push(&((struct record_settings *)target)->events, (struct event_request){text});
+    vector_push(&((struct record_settings *)target)->events, (struct event_request){.names = text});
     return NULL;
 }
 
@@ -173,7 +173,7 @@ struct record_settings record_settings_default(void)
     return (struct record_settings){.call_graph = CALL_GRAPH_COPY, .clock = CLOCK_MONOTONIC};
 }
 
-static struct error *settle_scope(struct scope *scope)
+static struct error *check_scope(struct scope *scope)
 {
     if (scope->shard_count > INT32_MAX)
         return error_usage("--shards goes past the limit of %d", INT32_MAX);
@@ -199,7 +199,7 @@ struct error *record_settings_check(struct record_settings *settings,
                                  "target: -p, -t, -a or --cgroup");
     if (settings->off_cpu && cpus_count(&settings->targets.cpus))
         return error_usage("--off-cpu and -C exclude each other: a thread can wake on any CPU");
-    return settle_scope(&settings->scope);
+    return check_scope(&settings->scope);
 }
 
 void record_settings_deinit(struct record_settings *settings)

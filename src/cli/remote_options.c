@@ -65,6 +65,8 @@ static void say_nothing(const char *line)
 
 struct connection_hooks remote_hooks(int signals, bool is_quiet)
 {
-    return (struct connection_hooks){signals, say,
-                                     !is_quiet && isatty(STDERR_FILENO) ? say : say_nothing};
+    return (struct connection_hooks){.signals = signals,
+                                     .say = say,
+                                     .progress =
+                                         !is_quiet && isatty(STDERR_FILENO) ? say : say_nothing};
 }

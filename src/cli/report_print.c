@@ -115,9 +115,11 @@ void report_print_json(const struct tally *tally, const struct measures *measure
     vector_each (measure, measures) {
         OWNED_VECTOR flat_rows rows = flat_build(tally, measure, names, settings);
         vector_each (row, &rows)
-            vector_push(&ranked, (struct ranked_row){
-                                     settings->by_total ? row->total.samples : row->self.samples,
-                                     ranked.count, row_json(tally, measure, names, row)});
+            vector_push(&ranked,
+                        (struct ranked_row){.samples = settings->by_total ? row->total.samples
+                                                                          : row->self.samples,
+                                            .position = ranked.count,
+                                            .json = row_json(tally, measure, names, row)});
     }
     vector_sort(&ranked, compare_ranks);
     json_t *rows = json_array();
@@ -127,17 +129,17 @@ void report_print_json(const struct tally *tally, const struct measures *measure
 }
 
 static bool is_slight(const struct tree *tree, uint32_t node, const struct measure *measure,
-                      double least_percent)
+                      double min_percent)
 {
-    return weight_percent(tree->nodes.items[node].total, measure->total) < least_percent;
+    return weight_percent(tree->nodes.items[node].total, measure->total) < min_percent;
 }
 
 /* The next node that is not slight. */
 static uint32_t next_shown(const struct tree *tree, uint32_t node, const struct measure *measure,
-                           double least_percent, size_t *depth)
+                           double min_percent, size_t *depth)
 {
     node = tree_next(tree, node, false, depth);
-    while (node && is_slight(tree, node, measure, least_percent))
+    while (node && is_slight(tree, node, measure, min_percent))
         node = tree_next(tree, node, true, depth);
     return node;
 }
@@ -151,7 +153,7 @@ static struct weight own_weight(const struct tree *tree, uint32_t node,
 
 void report_print_tree(const struct tally *tally, const struct measure *measure,
                        struct names *names, const struct tree_settings *settings,
-                       double least_percent)
+                       double min_percent)
 {
     SCOPED(tree) struct tree tree = {0};
     tree_init(&tree, tally, measure, names, settings);
@@ -163,7 +165,7 @@ void report_print_tree(const struct tally *tally, const struct measure *measure,
     printf("%7s %7s  %s\n", "Total", settings->inverted ? "" : "Self",
            settings->inverted ? "Function, then its callers" : "Function, then its callees");
     size_t depth = 0;
-    for (uint32_t id = 0; (id = next_shown(&tree, id, measure, least_percent, &depth));
+    for (uint32_t id = 0; (id = next_shown(&tree, id, measure, min_percent, &depth));
          label.count = 0) {
         const struct node *node = &tree.nodes.items[id];
         printf("%6.2f%% ", weight_percent(node->total, measure->total));
@@ -181,7 +183,7 @@ void report_print_tree(const struct tally *tally, const struct measure *measure,
 
 void report_print_tree_json(const struct tally *tally, const struct measures *measures,
                             struct names *names, const struct tree_settings *settings,
-                            double least_percent)
+                            double min_percent)
 {
     /* Here the key `stop` is the marker, and scripts look for it on the root of cut stacks. */
     struct tree_settings by_stop = *settings;
@@ -191,7 +193,7 @@ void report_print_tree_json(const struct tally *tally, const struct measures *me
         SCOPED(tree) struct tree tree = {0};
         tree_init(&tree, tally, measure, names, &by_stop);
         size_t depth = 0;
-        for (uint32_t id = 0; (id = next_shown(&tree, id, measure, least_percent, &depth));) {
+        for (uint32_t id = 0; (id = next_shown(&tree, id, measure, min_percent, &depth));) {
             const struct node_key *key = &tree.keys.items[id];
             struct flat_row row = {.self = own_weight(&tree, id, settings),
                                    .total = tree.nodes.items[id].total};

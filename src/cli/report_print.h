@@ -9,11 +9,11 @@ void report_print_table(const struct tally *tally, const struct measure *measure
 /** The rows of all measures as one JSON object. */
 void report_print_json(const struct tally *tally, const struct measures *measures,
                        struct names *names, const struct flat_settings *settings);
-/** Branches below @p least_percent are left out. */
+/** Branches below @p min_percent are left out. */
 void report_print_tree(const struct tally *tally, const struct measure *measure,
                        struct names *names, const struct tree_settings *settings,
-                       double least_percent);
+                       double min_percent);
 /** The nodes of all measures' trees, depth first, as one JSON object. */
 void report_print_tree_json(const struct tally *tally, const struct measures *measures,
                             struct names *names, const struct tree_settings *settings,
-                            double least_percent);
+                            double min_percent);

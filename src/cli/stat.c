@@ -147,8 +147,11 @@ static void say_warning(void *context __attribute__((unused)), const char *text)
 static void print_counts(const struct counting *counting, uint64_t interval_end_ns)
 {
     const struct stat_command *command = counting->command;
-    struct stat_sheet sheet = {counting->run.plan, counting->run.table, interval_end_ns,
-                               !interval_end_ns && !command->duration_ns &&
+    struct stat_sheet sheet = {.plan = counting->run.plan,
+                               .table = counting->run.table,
+                               .interval_end_ns = interval_end_ns,
+                               .has_command_times =
+                                   !interval_end_ns && !command->duration_ns &&
                                    !counting->is_interrupted &&
                                    targets_are_command(&command->settings.targets)};
     stat_print(&sheet, &command->format, counting->out);
@@ -215,7 +218,9 @@ static struct error *run_stat(struct call *call)
     TRY(signals_watch(&signals));
     SCOPED(stat_table) struct stat_table table = {0};
     struct counting counting = {
-        command, {&plan, &table, signals, .warn = say_warning}, .out = stderr};
+        .command = command,
+        .run = {.plan = &plan, .table = &table, .signals = signals, .warn = say_warning},
+        .out = stderr};
     file_guard_add_command(command->settings.command);
     if (command->output)
         TRY(cli_open_output_as(command->output, command->appends ? RESULT_APPEND : RESULT_REPLACE,

@@ -8,7 +8,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { THREAD_WIDTH = 23, VALUE_WIDTH = 18, LEAST_NAME_WIDTH = 24, METRIC_WIDTH = 33 };
+enum { THREAD_WIDTH = 23, VALUE_WIDTH = 18, MIN_NAME_WIDTH = 24, METRIC_WIDTH = 33 };
 
 /* One row, with all that any format shows of it. */
 struct line {
@@ -30,7 +30,7 @@ static struct line line_of(const struct stat_sheet *sheet, const struct stat_for
                            const stat_rows *rows, const struct stat_row *row)
 {
     const struct event_list *events = &sheet->plan->settings->events;
-    struct line line = {sheet, row, &events->items[row->key.event]};
+    struct line line = {.sheet = sheet, .row = row, .event = &events->items[row->key.event]};
     line.absence = !sheet->plan->is_supported.items[row->key.event] ? "<not supported>"
                    : !row->is_counted                               ? "<not counted>"
                                                                     : NULL;
@@ -77,7 +77,7 @@ static double seconds(double ns)
     return ns / NS_PER_SECOND;
 }
 
-static void put_text_place(const struct line *line, struct buffer *out)
+static void put_text_prefix(const struct line *line, struct buffer *out)
 {
     if (line->sheet->interval_end_ns)
         buffer_put_format(out, "%14.9f ", seconds(line->sheet->interval_end_ns));
@@ -99,7 +99,7 @@ static char *metric_text(struct stat_metric metric)
 
 static void put_text_line(const struct line *line, int name_width, struct buffer *out)
 {
-    put_text_place(line, out);
+    put_text_prefix(line, out);
     OWNED_MEMORY char *value = value_text(line);
     OWNED_MEMORY char *grouped = with_thousands(value);
     OWNED_MEMORY char *name = text_clean(line->event->name, TEXT_FOR_TERMINAL);
@@ -153,7 +153,7 @@ static void put_time(struct buffer *out, const struct stat_mean *ns, const char 
 static void put_text(const struct stat_sheet *sheet, const struct line *lines, size_t count,
                      struct buffer *out)
 {
-    size_t name_width = LEAST_NAME_WIDTH;
+    size_t name_width = MIN_NAME_WIDTH;
     vector_each (event, &sheet->plan->settings->events)
         name_width = MAX(name_width, strlen(event->name));
     if (!sheet->interval_end_ns)
@@ -279,7 +279,7 @@ void stat_print(const struct stat_sheet *sheet, const struct stat_format *format
         put_json(sheet, lines.items, lines.count, &text);
     } else if (format->separator) {
         vector_each (line, &lines)
-            put_csv_line(line, &(struct csv){&text, format->separator});
+            put_csv_line(line, &(struct csv){.out = &text, .separator = format->separator});
     } else {
         put_text(sheet, lines.items, lines.count, &text);
     }

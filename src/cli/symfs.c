@@ -131,7 +131,7 @@ static void print_summary(const struct symfs_command *command)
         print_line(*line);
 }
 
-static bool has_unsettled_needs(const struct needs *needs)
+static bool has_pending_needs(const struct needs *needs)
 {
     vector_each (need, &needs->all)
         if (need->has_samples && !need->is_kernel && !need->is_settled)
@@ -153,14 +153,18 @@ static struct error *build_tree(struct symfs_command *command)
     if (command->remote.address.url)
         TRY(connection_open(&connection, &command->remote, &hooks));
     SCOPED(stock)
-    struct stock stock = {&tree,   &shelf,          connection.link ? &connection : NULL,
-                          signals, command->copies, tell,
-                          command};
+    struct stock stock = {.tree = &tree,
+                          .shelf = &shelf,
+                          .connection = connection.link ? &connection : NULL,
+                          .signals = signals,
+                          .copies = command->copies,
+                          .tell = tell,
+                          .context = command};
     /* A perf.data holds raw stacks: its callers show only once their callees can be unwound. */
     do {
         TRY(stock_binaries(&stock, &command->needs));
         TRY(read_again(command, tree.root));
-    } while (has_unsettled_needs(&command->needs));
+    } while (has_pending_needs(&command->needs));
     TRY(stock_kernel(&stock, &command->needs));
     print_summary(command);
     return NULL;

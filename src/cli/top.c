@@ -17,8 +17,8 @@
 enum {
     STANDARD_STREAMS = 3,
     /* Past these the profile starts afresh. The view keeps what it has by name. */
-    MOST_STACKS = 1 << 18,
-    MOST_THREADS = 1 << 14,
+    MAX_STACKS = 1 << 18,
+    MAX_THREADS = 1 << 14,
     SPARE_BINARIES = 256,
 };
 
@@ -134,7 +134,7 @@ static void drop_old_binaries(struct top *top)
 static bool is_profile_large(struct top *top)
 {
     const struct profile *profile = session_profile(top->session);
-    return profile->stacks.count > MOST_STACKS || profile->threads.count > MOST_THREADS;
+    return profile->stacks.count > MAX_STACKS || profile->threads.count > MAX_THREADS;
 }
 
 static void print_page(struct top *top)

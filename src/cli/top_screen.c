@@ -35,14 +35,14 @@ void top_screen_draw(struct top_view *view __attribute__((unused)),
 
 #define HELP_LINE "Enter callers  Esc back  s order  Tab event  Space pause  z reset  q quit"
 
-enum { ESCAPE = 27, DELETE = 127, ESCAPE_DELAY_MS = 25, MOST_KEYS = 4 };
+enum { ESCAPE = 27, DELETE = 127, ESCAPE_DELAY_MS = 25, MAX_KEYS = 4 };
 
 struct top_screen {
     SCREEN *terminal;
     struct last_words last_words;
 };
 
-static const int keys[TOP_QUIT + 1][MOST_KEYS] = {
+static const int keys[TOP_QUIT + 1][MAX_KEYS] = {
     [TOP_UP] = {KEY_UP, 'k'},
     [TOP_DOWN] = {KEY_DOWN, 'j'},
     [TOP_PAGE_UP] = {KEY_PPAGE},
@@ -83,7 +83,8 @@ struct error *top_screen_create(struct top_screen **out)
     SCREEN *terminal = newterm(NULL, stdout, stdin);
     if (!terminal || !tigetstr("cup")) {
         if (terminal)
-            top_screen_destroy(memory_copy(&(struct top_screen){terminal}, sizeof **out));
+            top_screen_destroy(
+                memory_copy(&(struct top_screen){.terminal = terminal}, sizeof **out));
         return error_new("cannot draw on the terminal type '%s': set TERM, or use --stdio",
                          getenv("TERM") ?: "");
     }
@@ -94,7 +95,7 @@ struct error *top_screen_create(struct top_screen **out)
     nodelay(stdscr, true);
     set_escdelay(ESCAPE_DELAY_MS);
     on_fatal_signals(restore_and_die);
-    *out = memory_copy(&(struct top_screen){terminal}, sizeof **out);
+    *out = memory_copy(&(struct top_screen){.terminal = terminal}, sizeof **out);
     last_words_add(&(*out)->last_words, restore, NULL);
     return NULL;
 }
@@ -115,7 +116,7 @@ bool top_screen_next_action(enum top_action *action)
     int key = getch();
     *action = TOP_NOTHING;
     for (enum top_action candidate = 0; key > 0 && candidate <= TOP_QUIT; candidate++) {
-        for (size_t i = 0; i < MOST_KEYS; i++) {
+        for (size_t i = 0; i < MAX_KEYS; i++) {
             if (keys[candidate][i] == key)
                 *action = candidate;
         }

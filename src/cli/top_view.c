@@ -34,7 +34,7 @@ static struct top_event *event_called(struct top_view *view, const char *name)
         if (strcmp(event->name, name) == 0)
             return event;
     }
-    vector_push(&view->events, (struct top_event){string_copy(name)});
+    vector_push(&view->events, (struct top_event){.name = string_copy(name)});
     return &view->events.items[view->events.count - 1];
 }
 
@@ -90,7 +90,8 @@ static bool move_cursor(struct top_view *view, int64_t step)
     const struct recent_row *row = &rows.items[MIN(MAX(wanted, 0), (int64_t)rows.count - 1)];
     choice_clear(&view->cursor);
     if (wanted >= 0)
-        view->cursor = (struct top_choice){string_copy(row->label), string_copy(row->module)};
+        view->cursor = (struct top_choice){.label = string_copy(row->label),
+                                           .module = string_copy(row->module)};
     return true;
 }
 
@@ -140,9 +141,10 @@ static char *status_line(const struct top_view *view, const char *trust)
         return string_copy("Waiting for samples");
     const struct top_event *event = &view->events.items[view->event];
     OWNED_MEMORY char *name = text_clean(event->name, TEXT_FOR_TERMINAL);
-    OWNED_MEMORY char *place = string_format(" (%zu of %zu)", view->event + 1, view->events.count);
+    OWNED_MEMORY char *position =
+        string_format(" (%zu of %zu)", view->event + 1, view->events.count);
     return string_format("%s%s%s: %.0f samples/s, %s", view->is_paused ? "PAUSED  " : "", name,
-                         view->events.count > 1 ? place : "", event->samples_a_second, trust);
+                         view->events.count > 1 ? position : "", event->samples_a_second, trust);
 }
 
 static char *title_line(const struct top_view *view, size_t row_count)
@@ -153,21 +155,21 @@ static char *title_line(const struct top_view *view, size_t row_count)
     return string_format(row_count ? "Callers of %s" : "No caller is known of %s", callee->label);
 }
 
-struct top_page top_view_page(struct top_view *view, const char *trust, size_t most_rows)
+struct top_page top_view_page(struct top_view *view, const char *trust, size_t max_rows)
 {
     OWNED_VECTOR recent_rows rows = rows_shown(view);
     size_t cursor = cursor_row(view, &rows);
-    view->page_rows = most_rows = MAX(most_rows, 1);
-    view->first_row = MIN(view->first_row, MIN(cursor, rows.count - MIN(rows.count, most_rows)));
-    if (cursor - view->first_row >= most_rows)
-        view->first_row = cursor + 1 - most_rows;
+    view->page_rows = max_rows = MAX(max_rows, 1);
+    view->first_row = MIN(view->first_row, MIN(cursor, rows.count - MIN(rows.count, max_rows)));
+    if (cursor - view->first_row >= max_rows)
+        view->first_row = cursor + 1 - max_rows;
 
     struct top_page page = {.cursor_line = TOP_HEADING_LINES + cursor - view->first_row};
     vector_push(&page.lines, status_line(view, trust));
     vector_push(&page.lines, title_line(view, rows.count));
     vector_push(&page.lines, string_format("%7s %7s  %-*s  %s", "Self", "Total", MODULE_WIDTH,
                                            "Module", view->path.count ? "Caller" : "Function"));
-    for (size_t at = view->first_row; at < rows.count && at - view->first_row < most_rows; at++) {
+    for (size_t at = view->first_row; at < rows.count && at - view->first_row < max_rows; at++) {
         const struct recent_row *row = &rows.items[at];
         OWNED_MEMORY char *cut = string_format("%.*s", MODULE_WIDTH, row->module);
         OWNED_MEMORY char *module = text_clean(cut, TEXT_FOR_TERMINAL);

@@ -56,5 +56,5 @@ void top_view_act(struct top_view *view, enum top_action action);
 void top_view_deinit(struct top_view *view);
 
 /** @p trust is for the heading. */
-struct top_page top_view_page(struct top_view *view, const char *trust, size_t most_rows);
+struct top_page top_view_page(struct top_view *view, const char *trust, size_t max_rows);
 void top_page_deinit(struct top_page *page);
