@@ -4,6 +4,7 @@
  *
  *     TIME_NS PERIOD EVENT TID COMM STOP FRAME...
  *
+ * An event is NAME|FLAGS, or a NAME alone where the usual flags for it will do.
  * Frames run from the root. One is NAME, MODULE|NAME or MODULE|0xSTART; the module "kernel" is the
  * kernel, and MODULE@ID gives a build id. %XX is any byte. A line "lost<TAB>COUNT" is a loss,
  * "property<TAB>KEY<TAB>VALUE" a property, and "change<TAB>KIND<TAB>PID" a change, by its number.
@@ -41,16 +42,21 @@ static frame_id read_frame(struct profile *profile, char *text)
     return row_set_intern(&profile->frames, frame);
 }
 
-static event_id read_event(struct profile *profile, const char *name)
+static uint32_t flags_of(const char *name)
 {
-    bool is_off_cpu = strcmp(name, "off-cpu") == 0 || strcmp(name, "sched:sched_switch") == 0;
-    bool counts_time = is_off_cpu || text_ends_with(name, "-clock");
+    if (strcmp(name, "sched:sched_switch") == 0)
+        return EVENT_COUNTS_TIME | EVENT_OFF_CPU | EVENT_STAMPED_AT_START;
+    if (strcmp(name, "off-cpu") == 0)
+        return EVENT_COUNTS_TIME | EVENT_OFF_CPU;
+    return text_ends_with(name, "-clock") ? EVENT_COUNTS_TIME : 0;
+}
+
+static event_id read_event(struct profile *profile, char *text)
+{
+    const char *name = strsep(&text, "|");
     struct event event = {.period = 1,
                           .name = intern_escaped(profile, name),
-                          .flags = (counts_time ? EVENT_COUNTS_TIME : 0) |
-                                   (is_off_cpu ? EVENT_OFF_CPU : 0)};
-    if (strcmp(name, "sched:sched_switch") == 0)
-        event.flags |= EVENT_STAMPED_AT_START;
+                          .flags = text ? strtoul(text, NULL, 10) : flags_of(name)};
     return row_set_intern(&profile->events, event);
 }
 

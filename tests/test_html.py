@@ -223,6 +223,11 @@ def test_events_and_waits_can_be_chosen(show, event, time_ms):
     assert float(page.table()["wait"][0][:-1]) == pytest.approx(50, abs=1), "a part of the wait"
 
 
+def test_bytes_are_shown_as_bytes_under_any_name(show):
+    page = show(write("a", [sample(i, ["main"], period=768, event="cpu-clock|64") for i in (0, 1)]))
+    assert page.text("#status") == "all · 100.0% · 1.5 KiB · 2 samples"
+
+
 def test_cut_stacks_and_losses_are_told(show):
     cut = [sample(500 + i, ["libjit.so|orphan"], stop="no_unwind_info") for i in range(40)]
     page = show(write("a", mixed({"main;work": 60}) + cut + ["lost\t1234"]))

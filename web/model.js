@@ -2,7 +2,9 @@
 "use strict";
 
 /**
- * @typedef {{name: string, countsTime: boolean, isOffCpu: boolean, unit: number}} Measure
+ * @typedef {"count" | "nanoseconds" | "bytes"} Unit
+ * @typedef {{name: string, unit: Unit, isOffCpu: boolean, isUnnamed: boolean,
+ *   quantum: number}} Measure whose costs are stored as multiples of the quantum
  * @typedef {{pid: number, tid: number, name: string, process: string}} Thread
  * @typedef {{measure: number, thread: number, first: number, end: number}} Lane
  * @typedef {{stop: string, meaning: string, remedy: string, module: string, samples: number}} Cut
@@ -13,7 +15,7 @@
  *   markerMeanings: Record<string, string>, measures: Measure[], threads: Thread[],
  *   lanes: Lane[], modules: string[], nodeCount: number, binCount: number, binNs: number,
  *   durationNs: number, elidedSamples: number}} Facts
- * @typedef {{name: string, measures: number[], countsTime: boolean}} View what is added up
+ * @typedef {{name: string, measures: number[], unit: Unit}} View what is added up
  */
 
 /** As enum step_kind. */
@@ -114,23 +116,23 @@ class Model {
   /** @param {Lane} lane */
   settleLane({ first, end, measure }) {
     const { nodes, costs } = this.cells;
-    const { unit } = this.facts.measures[measure];
+    const { quantum } = this.facts.measures[measure];
     for (let cell = first, node = 0; cell < end; cell++) {
       nodes[cell] = node += nodes[cell];
-      costs[cell] *= unit;
+      costs[cell] *= quantum;
     }
   }
 
   /** @returns {View[]} */
   listViews() {
     const { measures } = this.facts;
-    const views = measures.map(({ name, countsTime, isOffCpu }, id) =>
-      ({ name: isOffCpu ? "off-cpu" : name, countsTime, measures: [id] }));
-    const on = measures.findIndex((measure) => measure.countsTime && !measure.isOffCpu);
-    const off = measures.findIndex((measure) => measure.countsTime && measure.isOffCpu);
+    const views = measures.map(({ name, unit, isOffCpu }, id) =>
+      ({ name: isOffCpu ? "off-cpu" : name, unit, measures: [id] }));
+    const on = measures.findIndex(({ unit, isOffCpu }) => unit === "nanoseconds" && !isOffCpu);
+    const off = measures.findIndex(({ unit, isOffCpu }) => unit === "nanoseconds" && isOffCpu);
     if (on >= 0 && off >= 0)
-      views.push({ name: "on + off CPU", countsTime: true, measures: [on, off] });
-    return views.length ? views : [{ name: "no event", countsTime: false, measures: [] }];
+      views.push({ name: "on + off CPU", unit: "nanoseconds", measures: [on, off] });
+    return views.length ? views : [{ name: "no event", unit: "count", measures: [] }];
   }
 
   /** @param {number} id of a function, as below */

@@ -106,7 +106,6 @@ class Selected {
 
   /** Such as "12.5% · 30.0 ms". @param {number} cost */
   describe(cost) {
-    const amount = this.view.countsTime ? formatTime(cost) : formatCount(cost);
-    return `${formatPercent(cost, this.whole)} · ${amount}`;
+    return `${formatPercent(cost, this.whole)} · ${formatAmount(cost, this.view.unit)}`;
   }
 }

@@ -66,6 +66,18 @@ function formatTime(ns, stepNs = ns / 100) {
   return `${(ns / unit).toFixed(decimals)} ${["ns", "µs", "ms", "s"][thousands]}`;
 }
 
+/** @param {number} bytes */
+function formatBytes(bytes) {
+  const power = clamp(Math.floor(Math.log2(bytes) / 10), 0, 4);
+  const symbol = ["B", "KiB", "MiB", "GiB", "TiB"][power];
+  return `${(bytes / 1024 ** power).toFixed(power ? 1 : 0)} ${symbol}`;
+}
+
+/** @param {number} amount @param {Unit} unit */
+function formatAmount(amount, unit) {
+  return { count: formatCount, nanoseconds: formatTime, bytes: formatBytes }[unit](amount);
+}
+
 /** Its file's name, without the version that follows ".so". @param {string} path */
 function moduleName(path) {
   return path.slice(path.lastIndexOf("/") + 1).replace(/(?<=\.so)[.\d]+$/, "");

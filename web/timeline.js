@@ -186,7 +186,7 @@ class Timeline {
     const { model: { facts }, view } = this.app;
     const busiest = this.tracks[0];
     const isPoints = !view.measures.every((measure) => facts.measures[measure].isOffCpu);
-    const sampleBins = view.countsTime && view.measures.length === 1
+    const sampleBins = view.unit === "nanoseconds" && view.measures.length === 1
       ? busiest.cost / busiest.samples / facts.binNs : facts.binCount / busiest.samples;
     const wanted = isPoints ? LEAST_SAMPLES_IN_COLUMN * sampleBins : 0;
     const binsInPixel = facts.binCount / width;
@@ -202,7 +202,7 @@ class Timeline {
     const binsInColumn = this.binsInColumn(width);
     const all = this.shown.map(({ track }) => this.columnsOf(track, layers, binsInColumn));
     // A full lane is a thread that never stops. Other events have no such limit.
-    const full = view.countsTime && facts.durationNs ? binsInColumn * facts.binNs
+    const full = view.unit === "nanoseconds" && facts.durationNs ? binsInColumn * facts.binNs
       : Math.max(...all.map((columns) => Math.max(...columnSums(columns))));
     const colours = palette.layers(matches !== null);
     const heights = this.shown.map(({ canvas }) => canvas.parentElement?.clientHeight ?? 0);

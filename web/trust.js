@@ -82,11 +82,11 @@ function showOverview({ properties, samples, durationNs, threads, measures }) {
   const title = properties.command || threads[0]?.process || threads[0]?.name || "Profile";
   document.title = `${title} · Sonde`;
   byId("command").textContent = byId("command").title = title;
-  const event = measures.length === 1 && measures[0].name;
+  const event = measures.length === 1 && !measures[0].isUnnamed && measures[0].name;
   const known = threads.filter(({ tid }) => tid > 0);
   const processes = new Set(known.map(({ pid }) => pid)).size;
   byId("overview").textContent = [
-    formatCounted(samples, "sample") + (event && event !== "samples" ? ` of ${event}` : ""),
+    formatCounted(samples, "sample") + (event ? ` of ${event}` : ""),
     durationNs && formatTime(durationNs), known.length && formatCounted(known.length, "thread"),
     processes > 1 && formatCounted(processes, "process")].filter(Boolean).join(" · ");
 }

@@ -179,23 +179,23 @@ static struct error *read_inputs(struct inputs *inputs, const struct diff_option
     return NULL;
 }
 
-static const struct measure *measure_named(const struct input *input, const char *name)
+static const struct measure *measure_like(const struct input *input, const struct measure *other)
 {
     vector_each (measure, &input->measures)
-        if (strcmp(measure->name, name) == 0)
+        if (measure_equals(measure, other))
             return measure;
     return NULL;
 }
 
 /* The first event that every input has, or NULL. */
-static const char *common_event(const struct inputs *inputs)
+static const struct measure *common_event(const struct inputs *inputs)
 {
     vector_each (measure, &inputs->items[0].measures) {
         size_t having = 0;
         vector_each (input, inputs)
-            having += measure_named(input, measure->name) != NULL;
+            having += measure_like(input, measure) != NULL;
         if (having == inputs->count)
-            return measure->name;
+            return measure;
     }
     return NULL;
 }
@@ -220,11 +220,11 @@ static bool is_time_range(const struct filter_settings *filter)
 static struct error *compare(const struct inputs *inputs, const struct diff_settings *settings,
                              struct diff *diff)
 {
-    const char *event = common_event(inputs);
+    const struct measure *event = common_event(inputs);
     OWNED_VECTOR VECTOR(struct diff_input) compared = {0};
     bool has_choice = false;
     vector_each (input, inputs) {
-        const struct measure *measure = event ? measure_named(input, event) : input->measures.items;
+        const struct measure *measure = event ? measure_like(input, event) : input->measures.items;
         vector_push(&compared, (struct diff_input){.path = input->path,
                                                    .side = input->side,
                                                    .runs = &input->runs,
@@ -233,17 +233,18 @@ static struct error *compare(const struct inputs *inputs, const struct diff_sett
                                                    .is_time_range = is_time_range(
                                                        &input->reading.filter_settings)});
         has_choice |= input->measures.count > 1;
-        if (strcmp(measure->name, compared.items[0].measure->name) == 0)
+        if (measure_equals(measure, compared.items[0].measure))
             continue;
-        OWNED_MEMORY char *mismatch =
-            string_format("%s has %s, but %s has %s", inputs->items[0].path,
-                          compared.items[0].measure->name, input->path, measure->name);
+        OWNED_MEMORY char *mismatch = string_format(
+            "%s has %s, but %s has %s%s", inputs->items[0].path, compared.items[0].measure->name,
+            input->path, measure->name,
+            measure->unit == compared.items[0].measure->unit ? "" : " in another unit");
         if (settings->is_absolute)
             return error_new("%s: their costs cannot be compared", mismatch);
         cli_say("%s: shares can differ for that reason alone", mismatch);
     }
     if (event && has_choice)
-        cli_say("comparing %s; choose another with --event", event);
+        cli_say("comparing %s; choose another with --event", event->name);
     SCOPED(diff_runs) struct diff_runs runs;
     diff_runs_init(&runs, compared.items, compared.count, settings->is_absolute);
     diff_init(diff, &runs, settings);

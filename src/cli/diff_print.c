@@ -16,10 +16,7 @@ static void print_side(const struct diff *diff, enum diff_side side)
 {
     printf("%-8s", side == DIFF_BEFORE ? "Before" : "After");
     print_clean(diff->event, 0, stdout);
-    if (diff->counts_time)
-        printf(": %.3f s", diff->sides[side].cost / NS_PER_SECOND);
-    else
-        printf(": %.0f", diff->sides[side].cost);
+    printf(": %s", unit_format(diff->unit, diff->sides[side].cost).text);
     if (diff->sides[side].runs > 1)
         printf(" a run, over %" PRIu64 " runs and", diff->sides[side].runs);
     else
@@ -166,7 +163,8 @@ void diff_print_json(const struct diff *diff, const struct gate *gate, uint64_t 
 {
     static const char *const scales[] = {
         [SCALE_RUN] = "run", [SCALE_SECOND] = "second", [SCALE_COUNT] = "count"};
-    const char *absolute_unit = diff->counts_time ? "ns" : "events";
+    static const char *const units[] = {
+        [UNIT_COUNT] = "events", [UNIT_NANOSECONDS] = "ns", [UNIT_BYTES] = "bytes"};
     json_t *object = verdict_json(gate->verdict, gate->reason);
     json_object_update_new(
         object,
@@ -177,7 +175,7 @@ void diff_print_json(const struct diff *diff, const struct gate *gate, uint64_t 
                   diff->reference.is_confirmed ? json_real(diff->reference.factor) : json_null(),
                   "spread", is_spread_measured(diff) ? "measured" : "assumed", "event",
                   json_text(diff->event), "of", diff->settings.by_total ? "total" : "self", "unit",
-                  diff->settings.is_absolute ? absolute_unit : "percent", "confidence",
+                  diff->settings.is_absolute ? units[diff->unit] : "percent", "confidence",
                   100 * diff->settings.confidence, "noise", 100 * diff->noise, "before",
                   side_json(diff, DIFF_BEFORE), "after", side_json(diff, DIFF_AFTER), "rows",
                   rows_json(diff, max_rows)));

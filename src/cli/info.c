@@ -39,9 +39,10 @@ static json_t *events_json(const struct profile *profile, const struct summary *
     json_t *events = json_array();
     for (event_id id = 1; id < profile->events.count; id++)
         json_array_append_new(
-            events, json_pack("{so so}", "name",
+            events, json_pack("{so ss so}", "name",
                               json_text(profile_text(profile, profile->events.items[id].name)),
-                              "samples", json_count(summary_event_samples(summary, id))));
+                              "unit", unit_name(event_unit(&profile->events.items[id])), "samples",
+                              json_count(summary_event_samples(summary, id))));
     return events;
 }
 

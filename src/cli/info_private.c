@@ -27,7 +27,7 @@ static void gather_paths(struct strings *paths, const struct profile *profile)
 static bool has_kernel_addresses(const struct profile *profile)
 {
     for (frame_id id = 1; id < profile->frames.count; id++)
-        if (frame_is_in_kernel(profile, id) && profile_address(profile, id))
+        if (frame_may_reveal_kernel(profile, id) && profile_address(profile, id))
             return true;
     return false;
 }

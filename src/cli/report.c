@@ -133,10 +133,10 @@ static void print_text(const struct reading *reading, const struct tally *tally,
     vector_each (measure, measures) {
         putchar('\n');
         print_clean(measure->name, 0, stdout);
-        if (measure->counts_time)
-            printf(": %.3f s", (double)measure->total.period / NS_PER_SECOND);
-        else
+        if (measure->unit == UNIT_COUNT) /* a double would round a large one */
             printf(": %" PRIu64, measure->total.period);
+        else
+            printf(": %s", unit_format(measure->unit, measure->total.period).text);
         printf(" in %" PRIu64 " sample%s\n", measure->total.samples,
                text_plural(measure->total.samples));
         if (options->is_tree)

@@ -49,7 +49,7 @@ void trust_print_causes(const struct profile *profile, const struct summary *sum
         double percent = 100.0 * cut->samples / summary_wanted_stacks(summary);
         if (percent < least_percent)
             break;
-        const char *remedy = cut_remedy(profile, cut);
+        const char *remedy = cut_remedy(cut);
         print_cut(cut, percent, remedy == last_remedy[cut->stop] ? NULL : remedy, out);
         last_remedy[cut->stop] = remedy;
     }

@@ -18,6 +18,14 @@ struct export_context {
     bool with_arguments; /* of the command, for export_command_line() */
 };
 
+/** Whether to show periods, not samples. One sample can be a wait of any length, or any size. */
+static inline bool export_goes_by_period(const struct export_context *context,
+                                         const struct measure *measure)
+{
+    return context->weight ? context->weight == WEIGHT_PERIOD
+                           : measure->has_off_cpu || measure->unit == UNIT_BYTES;
+}
+
 /** The first member of each format's own struct. Its sink gets the samples, and then it is written.
  */
 struct exporter {

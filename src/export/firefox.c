@@ -195,7 +195,9 @@ static void put_samples(struct buffer *out, const struct tracks *tracks, const s
                         const column *stacks)
 {
     bool by_period = export_goes_by_period(tracks->context, track->measure);
-    bool by_time = by_period && track->measure->counts_time;
+    static const char *const weight_types[] = {
+        [UNIT_COUNT] = "samples", [UNIT_NANOSECONDS] = "tracing-ms", [UNIT_BYTES] = "bytes"};
+    enum unit unit = by_period ? track->measure->unit : UNIT_COUNT;
     begin_table(out, "samples", stacks->count);
     put_column(out, "stack", stacks, NULL);
     buffer_put_text(out, ",\"time\":[");
@@ -207,12 +209,11 @@ static void put_samples(struct buffer *out, const struct tracks *tracks, const s
                                   ? time_ns - tracks->first_ns
                                   : i * NS_PER_MS);
     }
-    buffer_put_format(out, "],\"weightType\":\"%s\",\"weight\":[",
-                      by_time ? "tracing-ms" : "samples");
+    buffer_put_format(out, "],\"weightType\":\"%s\",\"weight\":[", weight_types[unit]);
     for (size_t i = 0; i < stacks->count; i++) {
         struct weight weight = track->samples.items[i]->weight;
         buffer_put_text(out, i ? "," : "");
-        if (by_time)
+        if (unit == UNIT_NANOSECONDS)
             put_milliseconds(out, weight.period);
         else
             buffer_put_format(out, "%" PRIu64, by_period ? weight.period : weight.samples);
@@ -275,7 +276,9 @@ static double interval_ms(const struct tracks *tracks)
     const struct event *event = &tracks->context->profile->events.items[measure->events.items[0]];
     if (event->frequency)
         return 1000.0 / event->frequency;
-    return measure->counts_time && event->period > 1 ? (double)event->period / NS_PER_MS : 1;
+    return measure->unit == UNIT_NANOSECONDS && event->period > 1
+               ? (double)event->period / NS_PER_MS
+               : 1;
 }
 
 static json_t *meta(const struct tracks *tracks)

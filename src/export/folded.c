@@ -55,9 +55,7 @@ static struct error *write_folded(struct exporter *exporter, FILE *out)
     SCOPED(tree) struct tree tree = {0};
     tree_init(&tree, &folded->tally, measure, context->names,
               &(struct tree_settings){.shows_owners = has_named_owner(&folded->tally)});
-    /* A sample of blocked time can stand for any length of it. */
-    write_tree(folded, &tree,
-               context->weight ? context->weight == WEIGHT_PERIOD : measure->has_off_cpu, out);
+    write_tree(folded, &tree, export_goes_by_period(context, measure), out);
     return NULL;
 }
 

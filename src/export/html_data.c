@@ -49,7 +49,7 @@ struct html_data {
     VECTOR(thread_id) last_names; /* by thread */
     ROW_SET(struct lane_key) lanes;
     struct place *places;
-    VECTOR(uint64_t) common_units; /* by measure: what divides all its costs */
+    VECTOR(uint64_t) quanta; /* by measure: what divides all its costs */
     uint64_t start_ns, end_ns, elided_samples;
 };
 
@@ -122,8 +122,8 @@ static uint32_t lane_of(struct html_data *data, const struct logged_sample *samp
     struct thread_key key = {thread->pid, thread->tid > 0 ? thread->tid : -(int32_t)sample->thread};
     struct lane_key lane = {measure, row_set_intern(&data->threads, key)};
     *vector_at(&data->last_names, lane.thread) = sample->thread;
-    uint64_t *unit = vector_at(&data->common_units, measure);
-    *unit = common_divisor(cost_of(data, measure, sample->weight), *unit);
+    uint64_t *quantum = vector_at(&data->quanta, measure);
+    *quantum = common_divisor(cost_of(data, measure, sample->weight), *quantum);
     return row_set_intern(&data->lanes, lane);
 }
 
@@ -158,7 +158,7 @@ void html_data_destroy(struct html_data *data)
     row_set_free(&data->threads);
     vector_free(&data->last_names);
     row_set_free(&data->lanes);
-    vector_free(&data->common_units);
+    vector_free(&data->quanta);
     free(data->places);
     free(data);
 }
@@ -301,13 +301,13 @@ static cell_list list_cells(const struct encoder *encoder)
     return cells;
 }
 
-static uint64_t unit_of(const struct encoder *encoder, uint32_t measure)
+static uint64_t quantum_of(const struct encoder *encoder, uint32_t measure)
 {
     const struct html_data *data = encoder->data;
     struct weight total = data->measures.items[measure].total;
     uint64_t step = cost_of(data, measure, total) / total.samples / ROUNDING_STEPS;
-    uint64_t unit = MAX(data->common_units.items[measure], 1);
-    return encoder->detail->rounds_costs ? MAX(unit, step) : unit;
+    uint64_t quantum = MAX(data->quanta.items[measure], 1);
+    return encoder->detail->rounds_costs ? MAX(quantum, step) : quantum;
 }
 
 /* The lanes, as JSON. */
@@ -318,16 +318,16 @@ static json_t *encode_cells(struct encoder *encoder)
     for (size_t first = 0, next = 0; first < cells.count; first = next) {
         uint32_t lane = cells.items[first].key >> 32, last_node = 0;
         struct lane_key key = encoder->data->lanes.items[lane];
-        /* What rounding drops goes to the next cell, so no subtree is off by more than a unit. */
-        uint64_t unit = unit_of(encoder, key.measure), carried = unit / 2;
+        /* What rounding drops goes to the next cell, so no subtree is off by over a quantum. */
+        uint64_t quantum = quantum_of(encoder, key.measure), carried = quantum / 2;
         for (; next < cells.count && cells.items[next].key >> 32 == lane; next++) {
             const struct cell *cell = &cells.items[next];
             buffer_put_uleb(&encoder->sections[STEPS], (uint32_t)cell->key - last_node);
             buffer_put_uleb(&encoder->sections[BINS], cell->bin);
             buffer_put_uleb(&encoder->sections[SPANS], cell->span);
             buffer_put_uleb(&encoder->sections[SAMPLES], cell->samples);
-            buffer_put_uleb(&encoder->sections[COSTS], (carried + cell->cost) / unit);
-            carried = (carried + cell->cost) % unit;
+            buffer_put_uleb(&encoder->sections[COSTS], (carried + cell->cost) / quantum);
+            carried = (carried + cell->cost) % quantum;
             last_node = cell->key;
         }
         json_array_append_new(lanes, json_pack("{si si so so}", "measure", key.measure, "thread",
@@ -345,9 +345,10 @@ static json_t *measures_json(const struct encoder *encoder)
         const struct measure *measure = &data->measures.items[i];
         bool has_periods = data->context->weight != WEIGHT_SAMPLES && measure->total.period;
         json_array_append_new(
-            list, json_pack("{so sb sb so}", "name", html_facts_text(measure->name), "countsTime",
-                            measure->counts_time && has_periods, "isOffCpu", measure->has_off_cpu,
-                            "unit", json_count(unit_of(encoder, i))));
+            list, json_pack("{so ss sb sb so}", "name", html_facts_text(measure->name), "unit",
+                            unit_name(has_periods ? measure->unit : UNIT_COUNT), "isOffCpu",
+                            measure->has_off_cpu, "isUnnamed", measure->is_unnamed, "quantum",
+                            json_count(quantum_of(encoder, i))));
     }
     return list;
 }

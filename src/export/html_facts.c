@@ -22,7 +22,7 @@ static json_t *properties_json(const struct profile *profile, const char *comman
     return properties;
 }
 
-static json_t *cuts_json(const struct profile *profile, const struct summary *summary)
+static json_t *cuts_json(const struct summary *summary)
 {
     json_t *list = json_array();
     OWNED_VECTOR cut_list cuts = summary_cuts(summary);
@@ -30,7 +30,7 @@ static json_t *cuts_json(const struct profile *profile, const struct summary *su
     vector_each (cut, &cuts)
         json_array_append_new(list, json_pack("{ss ss so so so}", "stop", stop_name(cut->stop),
                                               "meaning", stop_meaning(cut->stop), "remedy",
-                                              html_facts_text(cut_remedy(profile, cut)), "module",
+                                              html_facts_text(cut_remedy(cut)), "module",
                                               html_facts_text(cut->module), "samples",
                                               json_count(cut->samples)));
     return list;
@@ -75,9 +75,8 @@ json_t *html_facts(const struct profile *profile, const struct summary *summary,
         "complete", json_count(summary->stops[STOP_ROOT]), "joined",
         json_count(summary->stops[STOP_JOINED]), "unknown",
         json_count(summary->stops[STOP_UNKNOWN]), "lost", json_count(profile_lost_samples(profile)),
-        "cuts", cuts_json(profile, summary), "losses", losses_json(profile), "notes",
-        notes_json(profile), "interrupted", profile->interrupted, "damage",
-        html_facts_text(profile->damage));
+        "cuts", cuts_json(summary), "losses", losses_json(profile), "notes", notes_json(profile),
+        "interrupted", profile->interrupted, "damage", html_facts_text(profile->damage));
     return memory_checked(json_pack("{so so so so}", "samples", json_count(summary->samples),
                                     "properties", properties_json(profile, command),
                                     "markerMeanings", meanings_json(), "trust", trust));

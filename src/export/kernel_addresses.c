@@ -10,11 +10,11 @@
  */
 enum { MAX_UNNAMED_OFFSET = 32 << 20, MAX_FUNCTION_SIZE = 1 << 20 };
 
-bool frame_is_in_kernel(const struct profile *profile, frame_id frame)
+bool frame_may_reveal_kernel(const struct profile *profile, frame_id frame)
 {
-    enum binary_kind kind = profile_module(profile, frame)->kind;
-    return kind == BINARY_KERNEL ||
-           (kind == BINARY_UNKNOWN && profile_address(profile, frame) > INT64_MAX);
+    return profile_frame_kind(profile, frame) == FRAME_KERNEL ||
+           (profile_module(profile, frame)->kind == BINARY_UNKNOWN &&
+            profile_address(profile, frame) > INT64_MAX);
 }
 
 static bool is_in_function(const struct locations *locations)
@@ -41,7 +41,7 @@ uint64_t frame_export_address(const struct profile *profile, struct names *names
 {
     const struct locations *locations = names_of(names, frame);
     uint64_t offset;
-    if (!frame_is_in_kernel(profile, frame))
+    if (!frame_may_reveal_kernel(profile, frame))
         return locations->address;
     if (frame_kernel_offset(profile, names, frame, &offset))
         return offset;

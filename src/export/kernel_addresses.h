@@ -4,7 +4,7 @@
 #include "profile/names.h"
 
 /** Also where the recording knows no more of the frame than an address in the kernel's half. */
-bool frame_is_in_kernel(const struct profile *profile, frame_id frame);
+bool frame_may_reveal_kernel(const struct profile *profile, frame_id frame);
 /** False unless @p frame is known to be in the kernel's image; @p offset is then from _text. */
 bool frame_kernel_offset(const struct profile *profile, struct names *names, frame_id frame,
                          uint64_t *offset);

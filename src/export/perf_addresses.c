@@ -5,7 +5,7 @@
 bool perf_addresses_is_kernel(const struct profile *profile, frame_id frame)
 {
     const struct function *function = profile_function(profile, frame);
-    return frame_is_in_kernel(profile, frame) ||
+    return frame_may_reveal_kernel(profile, frame) ||
            (function->symbol && !function->start && !profile_module(profile, frame)->path);
 }
 

@@ -84,16 +84,27 @@ static void put_build_ids(const struct profile *profile, struct buffer *out)
     }
 }
 
+/* A perf.data has only a name to mark time off the CPU, so no other event may have such a one. */
+static char *event_name(const struct profile *profile, const struct event *event)
+{
+    if (event->flags & EVENT_OFF_CPU)
+        return string_copy(PERF_OFF_CPU_NAME);
+    const char *name = profile_text(profile, event->name);
+    return string_format(
+        "%s%s",
+        strcmp(name, PERF_OFF_CPU_NAME) == 0 || strcmp(name, "offcpu-time") == 0 ? "event_" : "",
+        name);
+}
+
 static void put_event_names(const struct perf_layout *layout, struct buffer *out)
 {
     buffer_put_uint(out, layout->events.count, 4);
     buffer_put_uint(out, ATTR_SIZE, 4);
     vector_each (id, &layout->events) {
-        const struct event *event = &layout->profile->events.items[*id];
+        OWNED_MEMORY char *name = event_name(layout->profile, &layout->profile->events.items[*id]);
         put_attr(layout, *id, out);
         buffer_put_uint(out, 1, 4);
-        put_string(out, event->flags & EVENT_OFF_CPU ? PERF_OFF_CPU_NAME
-                                                     : profile_text(layout->profile, event->name));
+        put_string(out, name);
         buffer_put_uint(out, *id + 1, 8);
     }
 }

@@ -130,8 +130,7 @@ static void put_sample(struct sequence *sequence, const struct sample *sample)
     frame_id leaf = profile->stacks.items[sample->stack].frame;
     if (leaf)
         protobuf_uint(out, SAMPLE_MODE,
-                      profile_module(profile, leaf)->kind == BINARY_KERNEL ? MODE_KERNEL
-                                                                           : MODE_USER);
+                      profile_frame_kind(profile, leaf) == FRAME_KERNEL ? MODE_KERNEL : MODE_USER);
     if (is_skipped)
         protobuf_uint(out, SAMPLE_SKIPPED, SKIPPED_OUT_OF_SCOPE);
     else

@@ -191,18 +191,38 @@ static void put_samples(struct writer *writer)
             put_sample(writer, &part->tally->keys.items[i], part->tally->weights.items[i]);
 }
 
+/* Viewers and servers take these names for a type, whatever the unit says. */
+static bool is_reserved(const char *name)
+{
+    static const char *const reserved[] = {"samples", "cpu", "wall", "off_cpu"};
+    for (size_t i = 0; i < ARRAY_COUNT(reserved); i++)
+        if (strcmp(name, reserved[i]) == 0)
+            return true;
+    return false;
+}
+
 /* Servers file a profile by these names, and refuse most punctuation in them. */
 static char *type_name(const struct measure *measure, bool is_first)
 {
-    if (is_first && measure->counts_time && !measure->has_off_cpu)
-        return string_copy("cpu");
     if (measure->has_off_cpu)
-        return string_copy(measure->events.count > 1 && strstr(measure->name, " + ") ? "wall"
-                                                                                     : "off_cpu");
-    char *name = string_copy(strcmp(measure->name, "samples") ? measure->name : "weight");
+        return string_copy(measure->has_on_cpu ? "wall" : "off_cpu");
+    if (is_first && measure->unit == UNIT_NANOSECONDS)
+        return string_copy("cpu");
+    if (measure->is_unnamed)
+        return string_copy("weight");
+    OWNED_MEMORY char *name = string_copy(measure->name);
     for (char *at = name; *at; at++)
         *at = isalnum((uint8_t)*at) ? *at : '_';
-    return name;
+    return string_format("%s%s", is_reserved(name) ? "event_" : "", name);
+}
+
+/* pprof chooses a type by its name, so no two may share one. */
+static char *unique_type_name(const struct measure *measure, size_t index, struct strings *taken)
+{
+    OWNED_MEMORY char *name = type_name(measure, !index);
+    size_t count = strings_count(taken);
+    strings_intern(taken, name);
+    return strings_count(taken) > count ? MOVE(name) : string_format("%s_%zu", name, index + 1);
 }
 
 static void put_types(struct writer *writer)
@@ -211,11 +231,13 @@ static void put_types(struct writer *writer)
     struct buffer *out = &writer->message;
     if (!part->measures->count)
         put_pair(writer, PROFILE_SAMPLE_TYPE, "samples", "count");
+    SCOPED(strings) struct strings taken = {0};
     vector_each (measure, part->measures) {
         bool is_first = measure == part->measures->items;
-        OWNED_MEMORY char *name = type_name(measure, is_first);
+        OWNED_MEMORY char *name =
+            unique_type_name(measure, measure - part->measures->items, &taken);
         OWNED_MEMORY char *samples = string_format("%s_samples", name);
-        const char *unit = measure->counts_time ? "nanoseconds" : "count";
+        const char *unit = unit_name(measure->unit);
         put_pair(writer, PROFILE_SAMPLE_TYPE, is_first ? "samples" : samples, "count");
         put_pair(writer, PROFILE_SAMPLE_TYPE, name, unit);
         if (!is_first)

@@ -68,11 +68,12 @@ static void put_profile(struct speedscope *writer, const struct track *track)
 {
     struct buffer *text = &writer->text;
     bool by_period = export_goes_by_period(writer->tracks->context, track->measure);
+    enum unit unit = track->measure->unit;
     buffer_put_text(text, "{\"type\":\"sampled\",\"name\":");
     json_put(profile_name(writer, track), text);
     buffer_put_format(text,
                       ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",\"samples\":[",
-                      by_period && track->measure->counts_time ? "nanoseconds" : "none",
+                      by_period && unit != UNIT_COUNT ? unit_name(unit) : "none",
                       by_period ? track->weight.period : track->weight.samples);
     uint32_t last = 0;
     writer->weights.count = 0;

@@ -1,6 +1,5 @@
 #include "export/svg.h"
 
-#include "base/clock.h"
 #include "base/text.h"
 #include "export/command_line.h"
 #include "export/flame.h"
@@ -131,8 +130,8 @@ static char *describe(const struct svg *svg, const struct measure *measure)
     struct buffer text = {0};
     buffer_put_format(&text, "%" PRIu64 " sample%s of %s", measure->total.samples,
                       text_plural(measure->total.samples), measure->name);
-    if (measure->counts_time)
-        buffer_put_format(&text, ", %.3f s", (double)measure->total.period / NS_PER_SECOND);
+    if (measure->unit != UNIT_COUNT)
+        buffer_put_format(&text, ", %s", unit_format(measure->unit, measure->total.period).text);
     if (cut)
         buffer_put_format(&text, "; %.1f%% of stacks are cut",
                           ceil(1000.0 * cut / measure->total.samples) / 10);

@@ -21,14 +21,6 @@ static inline struct error *export_check_repeats(uint64_t repeats)
                            EXPORT_MOST_REPEATS);
 }
 
-/** Whether a viewer should show periods, not samples. Blocked time has one sample for any length.
- */
-static inline bool export_goes_by_period(const struct export_context *context,
-                                         const struct measure *measure)
-{
-    return context->weight ? context->weight == WEIGHT_PERIOD : measure->has_off_cpu;
-}
-
 /** The period of repetition @p index of @p count, such that all add up to @p period. */
 static inline uint64_t export_share_of_period(uint64_t period, uint64_t count, uint64_t index)
 {

@@ -217,7 +217,8 @@ struct error *folded_text_read(struct span bytes, const char *path, struct profi
     event_id event =
         row_set_intern(&profile->events, (struct event){.name = profile_intern(profile, "samples"),
                                                         .type = PERF_TYPE_SOFTWARE,
-                                                        .config = PERF_COUNT_SW_DUMMY});
+                                                        .config = PERF_COUNT_SW_DUMMY,
+                                                        .flags = EVENT_UNNAMED});
     struct lines lines = {cursor_over(bytes)};
     struct line line;
     for (struct span text; next_line(&lines, &text);) {

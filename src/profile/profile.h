@@ -9,10 +9,12 @@
 #include "base/row_set.h"
 #include "base/strings.h"
 #include "binary/binary.h"
+#include "profile/unit.h"
 #include "unwind/stop.h"
 
 typedef uint32_t event_id, module_id, function_id, frame_id, stack_id, thread_id;
 
+/* Recordings and a fleet's tables store these values. Ask event_unit() for the unit. */
 enum event_flag {
     EVENT_COUNTS_TIME = 1, /* periods are nanoseconds */
     EVENT_OFF_CPU = 2,     /* a period is time for which the thread was not running */
@@ -21,6 +23,8 @@ enum event_flag {
     /* Never sampled: read with each sample of the last event that is not one. */
     EVENT_FOLLOWER = 16,
     EVENT_STAMPED_AT_START = 32, /* a sample's time is the start of its period, and not the end */
+    EVENT_COUNTS_BYTES = 64,
+    EVENT_UNNAMED = 128, /* its source does not say what was counted, so its name tells nothing */
 };
 
 struct event {
@@ -30,6 +34,13 @@ struct event {
     uint32_t type, flags;
     uint32_t position; /* among the events of its source, which may have equal ones */
 };
+
+static inline enum unit event_unit(const struct event *event)
+{
+    if (event->flags & EVENT_COUNTS_TIME)
+        return UNIT_NANOSECONDS;
+    return event->flags & EVENT_COUNTS_BYTES ? UNIT_BYTES : UNIT_COUNT;
+}
 
 enum module_flag { MODULE_FILE_OFFSETS = 1 /* its file was not at hand to give ELF addresses */ };
 
@@ -57,6 +68,12 @@ struct frame {
     uint64_t offset; /* from the start of the function */
     function_id function;
     uint32_t is_call; /* the address is a return address less one: within the call instruction */
+};
+
+enum frame_kind {
+    FRAME_NATIVE,
+    FRAME_KERNEL,
+    FRAME_RUNTIME, /* a language's runtime made the code */
 };
 
 /** A stack is a node in a prefix tree. A caller's id is below its callees'. */
@@ -237,6 +254,14 @@ static inline const struct function *profile_function(const struct profile *prof
 static inline const struct module *profile_module(const struct profile *profile, frame_id frame)
 {
     return &profile->modules.items[profile_function(profile, frame)->module];
+}
+
+static inline enum frame_kind profile_frame_kind(const struct profile *profile, frame_id frame)
+{
+    enum binary_kind kind = profile_module(profile, frame)->kind;
+    if (kind == BINARY_KERNEL)
+        return FRAME_KERNEL;
+    return kind == BINARY_ANONYMOUS ? FRAME_RUNTIME : FRAME_NATIVE;
 }
 
 /** In the module's own addresses. */

@@ -1,15 +1,15 @@
 #include "profile/summary.h"
 
-/* Only some causes are a module's doing. */
-static const char *blamed_module(const struct profile *profile, const struct sample *sample)
+/* Only some causes are the outermost frame's doing. For the others it is 0. */
+static frame_id blamed_frame(const struct profile *profile, const struct sample *sample)
 {
     if (sample->stop == STOP_COPY_ENDED || sample->stop == STOP_OVERLOAD ||
         sample->stop == STOP_NO_USER_STACK)
-        return "";
+        return 0;
     const struct stack *outermost = &profile->stacks.items[sample->stack];
     while (outermost->caller)
         outermost = &profile->stacks.items[outermost->caller];
-    return profile_text(profile, profile_module(profile, outermost->frame)->path);
+    return outermost->frame;
 }
 
 void summary_add(struct summary *summary, const struct profile *profile,
@@ -26,8 +26,11 @@ void summary_add(struct summary *summary, const struct profile *profile,
         map_set(&summary->pids, (uint32_t)profile->threads.items[sample->thread].pid, true);
     if (!stop_is_cut(sample->stop))
         return;
-    uint64_t key =
-        map_key(sample->stop, strings_intern(&summary->modules, blamed_module(profile, sample)));
+    frame_id blamed = blamed_frame(profile, sample);
+    string_id module = strings_intern(&summary->modules,
+                                      profile_text(profile, profile_module(profile, blamed)->path));
+    *vector_at(&summary->kinds, module) = profile_frame_kind(profile, blamed);
+    uint64_t key = map_key(sample->stop, module);
     map_set(&summary->cuts, key, map_get(&summary->cuts, key) + count);
 }
 
@@ -55,9 +58,11 @@ cut_list summary_cuts(const struct summary *summary)
     cut_list cuts = {0};
     size_t position = 0;
     for (const struct map_entry *entry; (entry = map_next(&summary->cuts, &position));)
-        vector_push(&cuts, (struct cut){entry->key >> 32,
-                                        strings_get(&summary->modules, (uint32_t)entry->key),
-                                        entry->value});
+        vector_push(&cuts,
+                    (struct cut){.stop = entry->key >> 32,
+                                 .module = strings_get(&summary->modules, (uint32_t)entry->key),
+                                 .kind = summary->kinds.items[(uint32_t)entry->key],
+                                 .samples = entry->value});
     vector_sort(&cuts, compare_cuts);
     return cuts;
 }
@@ -68,20 +73,12 @@ void summary_deinit(struct summary *summary)
     map_deinit(&summary->pids);
     map_deinit(&summary->cuts);
     strings_deinit(&summary->modules);
+    vector_free(&summary->kinds);
 }
 
-static bool is_made_at_run_time(const struct profile *profile, const char *path)
+const char *cut_remedy(const struct cut *cut)
 {
-    vector_each (module, &profile->modules)
-        if (module->kind == BINARY_ANONYMOUS &&
-            strcmp(profile_text(profile, module->path), path) == 0)
-            return true;
-    return false;
-}
-
-const char *cut_remedy(const struct profile *profile, const struct cut *cut)
-{
-    if (cut->stop == STOP_NO_UNWIND_INFO && is_made_at_run_time(profile, cut->module))
+    if (cut->stop == STOP_NO_UNWIND_INFO && cut->kind == FRAME_RUNTIME)
         return "this code is made at run time; have its compiler keep frame pointers (Java: "
                "-XX:+PreserveFramePointer)";
     return stop_remedy(cut->stop);

@@ -6,7 +6,8 @@
 /** The stacks that ended for one reason in one module. */
 struct cut {
     enum stop stop;
-    const char *module; /* of the outermost frame; "" if there is none. The summary owns it. */
+    const char *module;   /* of the outermost frame; "" if there is none. The summary owns it. */
+    enum frame_kind kind; /* of that frame */
     uint64_t samples;
 };
 
@@ -18,6 +19,7 @@ struct summary {
     struct map pids; /* its count is the number of processes */
     struct map cuts;
     struct strings modules;
+    VECTOR(enum frame_kind) kinds; /* of the frames of each of those */
 };
 
 typedef VECTOR(struct cut) cut_list;
@@ -30,5 +32,5 @@ uint64_t summary_wanted_stacks(const struct summary *summary);
 /** The causes of incomplete stacks, largest first. The caller frees the vector. */
 cut_list summary_cuts(const struct summary *summary);
 /** What a user can do about it, or NULL. */
-const char *cut_remedy(const struct profile *profile, const struct cut *cut);
+const char *cut_remedy(const struct cut *cut);
 void summary_deinit(struct summary *summary);

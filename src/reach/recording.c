@@ -21,7 +21,7 @@ static void take_sample(void *context, const struct sample *sample)
     collector->samples += sample_count(sample);
     /* As under the library, time in the kernel counts for the code that entered it. */
     stack_id user = sample->stack;
-    while (user && profile_module(collector->profile, stacks[user].frame)->kind == BINARY_KERNEL)
+    while (user && profile_frame_kind(collector->profile, stacks[user].frame) == FRAME_KERNEL)
         user = stacks[user].caller;
     module_id leaf = profile_function(collector->profile, stacks[user].frame)->module;
     *vector_at(&collector->samples_by_leaf_module, leaf) += sample_count(sample);

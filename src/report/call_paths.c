@@ -24,7 +24,7 @@ uint32_t call_paths_child(struct call_paths *paths, uint32_t parent, struct path
 static uint32_t descend(struct call_paths *paths, uint32_t node, frame_id frame)
 {
     const struct locations *locations = names_of(paths->names, frame);
-    bool is_kernel = profile_module(paths->profile, frame)->kind == BINARY_KERNEL;
+    bool is_kernel = profile_frame_kind(paths->profile, frame) == FRAME_KERNEL;
     for (size_t i = locations->count; i--;)
         node = call_paths_child(paths, node,
                                 (struct path_step){is_kernel ? STEP_KERNEL : STEP_USER,

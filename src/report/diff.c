@@ -304,7 +304,7 @@ static void survey(struct builder *builder, const struct diff_runs *runs)
     struct diff *diff = builder->diff;
     const struct measure *first = runs->kept.items[0].input->measure;
     diff->event = keep_name(builder, first->name);
-    diff->counts_time = first->counts_time && first->total.period;
+    diff->unit = first->total.period ? first->unit : UNIT_COUNT;
     diff->problem = runs->problem ? keep_name(builder, runs->problem) : NULL;
     vector_each (run, &runs->kept) {
         const struct diff_input *input = run->input;
@@ -368,9 +368,10 @@ struct diff_texts diff_texts_of(const struct diff *diff, const struct change_est
     const char *level = "%.2f%%", *difference = "%+.2f";
     double scale = diff_points(diff, 1);
     if (diff->settings.is_absolute) {
-        level = diff->counts_time ? "%.1f ms" : "%.0f";
-        difference = diff->counts_time ? "%+.1f" : "%+.0f";
-        scale = diff->counts_time ? 1.0 / NS_PER_MS : 1;
+        bool is_time = diff->unit == UNIT_NANOSECONDS;
+        level = is_time ? "%.1f ms" : diff->unit == UNIT_BYTES ? "%.0f B" : "%.0f";
+        difference = is_time ? "%+.1f" : "%+.0f";
+        scale = is_time ? 1.0 / NS_PER_MS : 1;
     }
     struct diff_texts texts;
     snprintf(texts.before, sizeof texts.before, level, scale * change->before);

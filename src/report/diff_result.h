@@ -36,7 +36,7 @@ struct diff_path {
 struct diff {
     struct diff_settings settings;
     const char *event;
-    bool counts_time;
+    enum unit unit;
     struct {
         uint64_t runs, samples; /* without the outliers */
         uint64_t outliers;

@@ -155,7 +155,7 @@ static bool is_saturated(const struct diff_run *run)
             continue;
         uint64_t frequency = profile->events.items[sample->event].frequency;
         double seconds = frequency ? 1.0 / frequency : 0;
-        if (run->input->measure->counts_time)
+        if (run->input->measure->unit == UNIT_NANOSECONDS)
             seconds = (double)sample->weight.period / NS_PER_SECOND;
         double thread_seconds = *vector_at(&by_thread, sample->thread) += seconds;
         busiest = MAX(busiest, thread_seconds);
@@ -214,7 +214,7 @@ void diff_runs_init(struct diff_runs *runs, const struct diff_input *inputs, siz
     for (const struct diff_input *input = inputs; input < inputs + count; input++) {
         add_runs(runs, input);
         are_complete &= ending_of(input) == ENDING_COMPLETE;
-        runs->has_one_event &= strcmp(input->measure->name, inputs->measure->name) == 0;
+        runs->has_one_event &= measure_equals(input->measure, inputs->measure);
         runs->has_exit_statuses &=
             input->side == DIFF_BEFORE || profile_property(diff_input_profile(input), "ended");
         for (size_t other = 0; other < count && !runs->problem; other++)

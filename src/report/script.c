@@ -24,7 +24,7 @@ static void put_json_frame(struct script *script, frame_id frame, const struct l
         "{so so ss? sb sb so so}", "symbol",
         json_text(profile_text(profile, location->part ?: routine->name)), "module",
         json_text(profile_text(profile, routine->module)), "address", has_address ? address : NULL,
-        "kernel", profile_module(profile, frame)->kind == BINARY_KERNEL, "inlined",
+        "kernel", profile_frame_kind(profile, frame) == FRAME_KERNEL, "inlined",
         location->is_inlined, "file", json_text(profile_text(profile, location->file)), "line",
         location->line ? json_integer(location->line) : json_null());
     const char *qualifier = names_qualifier(script->names, location->routine);

@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 
+#include <linux/perf_event.h>
+
 void tally_add(struct tally *tally, const struct sample *sample)
 {
     const struct thread *thread = &tally->profile->threads.items[sample->thread];
@@ -32,29 +34,40 @@ void tally_deinit(struct tally *tally)
     row_set_free(&tally->owners);
 }
 
-/* cpu_core/cycles/ and cpu_atom/cycles/ are both cycles. */
-static char *name_without_core_type(const char *name)
+/* cpu_core/cycles/ and cpu_atom/cycles/ are both cycles. Only hardware has such twins. */
+static char *name_without_core_type(const struct profile *profile, const struct event *event)
 {
+    const char *name = profile_text(profile, event->name);
     const char *open = strchr(name, '/'), *close = strrchr(name, '/');
-    if (open == close || !(text_starts_with(name, "cpu_") || text_starts_with(name, "armv")))
+    if (event->type == PERF_TYPE_SOFTWARE || event->type == PERF_TYPE_TRACEPOINT ||
+        event->type == PERF_TYPE_BREAKPOINT || open == close ||
+        !(text_starts_with(name, "cpu_") || text_starts_with(name, "armv")))
         return string_copy(name);
     return string_format("%.*s%s%s", (int)(close - open - 1), open + 1, close[1] ? ":" : "",
                          close + 1);
 }
 
-static struct measure *measure_for(struct measures *measures, const char *name, bool counts_time,
-                                   bool joins_time)
+bool measure_equals(const struct measure *a, const struct measure *b)
+{
+    return a->unit == b->unit && a->has_off_cpu == b->has_off_cpu && strcmp(a->name, b->name) == 0;
+}
+
+/* The one to which an event belongs, which would be @p alone by itself. */
+static struct measure *measure_for(struct measures *measures, struct measure alone, bool joins_time)
 {
     vector_each (measure, measures) {
-        if (strcmp(measure->name, name) == 0)
+        if (measure_equals(measure, &alone))
             return measure;
-        if (joins_time && counts_time && measure->counts_time) {
+        if (joins_time && alone.unit == UNIT_NANOSECONDS && measure->unit == UNIT_NANOSECONDS) {
             OWNED_MEMORY char *old = measure->name;
-            measure->name = string_format("%s + %s", old, name);
+            measure->name = string_format("%s + %s", old, alone.name);
+            measure->has_on_cpu |= alone.has_on_cpu;
+            measure->has_off_cpu |= alone.has_off_cpu;
             return measure;
         }
     }
-    vector_push(measures, (struct measure){string_copy(name), .counts_time = counts_time});
+    alone.name = string_copy(alone.name);
+    vector_push(measures, alone);
     return &measures->items[measures->count - 1];
 }
 
@@ -68,12 +81,15 @@ struct measures tally_measures(const struct tally *tally, bool joins_time)
         if (!by_event.items[id].samples)
             continue;
         const struct event *event = &tally->profile->events.items[id];
-        OWNED_MEMORY char *name = name_without_core_type(profile_text(tally->profile, event->name));
-        struct measure *measure =
-            measure_for(&measures, name, event->flags & EVENT_COUNTS_TIME, joins_time);
+        OWNED_MEMORY char *name = name_without_core_type(tally->profile, event);
+        struct measure alone = {.name = name,
+                                .unit = event_unit(event),
+                                .has_on_cpu = !(event->flags & EVENT_OFF_CPU),
+                                .has_off_cpu = (event->flags & EVENT_OFF_CPU) != 0,
+                                .is_unnamed = (event->flags & EVENT_UNNAMED) != 0};
+        struct measure *measure = measure_for(&measures, alone, joins_time);
         vector_push(&measure->events, id);
         weight_add(&measure->total, by_event.items[id]);
-        measure->has_off_cpu |= (event->flags & EVENT_OFF_CPU) != 0;
     }
     return measures;
 }

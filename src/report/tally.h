@@ -57,7 +57,9 @@ struct measure {
     char *name;
     VECTOR(event_id) events;
     struct weight total;
-    bool counts_time, has_off_cpu;
+    enum unit unit;
+    bool has_on_cpu, has_off_cpu; /* both, where clocks are joined */
+    bool is_unnamed;              /* as EVENT_UNNAMED */
 };
 
 struct measures {
@@ -68,5 +70,7 @@ struct measures {
 /** Those that have samples, in the order of the events. @p joins_time makes one of all that count
  * time. */
 struct measures tally_measures(const struct tally *tally, bool joins_time);
+/** Whether they measure one thing. A name alone does not tell, as a config can give any. */
+bool measure_equals(const struct measure *a, const struct measure *b);
 bool measure_has(const struct measure *measure, event_id event);
 void measures_deinit(struct measures *measures);

@@ -39,7 +39,7 @@ static bool is_focus(struct builder *builder, const struct step *step)
 static void add_steps_of_frame(struct builder *builder, frame_id frame)
 {
     const struct locations *locations = names_of(builder->names, frame);
-    bool is_kernel = profile_module(builder->tally->profile, frame)->kind == BINARY_KERNEL;
+    bool is_kernel = profile_frame_kind(builder->tally->profile, frame) == FRAME_KERNEL;
     for (const struct location *at = locations->items; at < locations->items + locations->count;
          at++)
         vector_push(&builder->steps,

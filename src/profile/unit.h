@@ -1,0 +1,14 @@
+/* What a sample's period, or a field, is a number of. */
+#pragma once
+
+/* Recordings store these values: add at the end. */
+enum unit { UNIT_COUNT, UNIT_NANOSECONDS, UNIT_BYTES };
+
+struct amount_text {
+    char text[32];
+};
+
+/** As JSON and pprof spell it. */
+const char *unit_name(enum unit unit);
+/** As people read it: "1234", "0.250 s" or "1.5 MiB". */
+struct amount_text unit_format(enum unit unit, double amount);
