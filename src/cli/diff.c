@@ -167,7 +167,7 @@ static struct error *read_inputs(struct inputs *inputs, const struct diff_option
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
         vector_each (path, &options->files[side]) {
             struct input *input = &inputs->items[inputs->count++];
-            *input = (struct input){*path, side};
+            *input = (struct input){.path = *path, .side = side};
             prepare_input(input, &options->shared);
             vector_push(&readings, &input->reading);
         }

@@ -10,8 +10,8 @@
 #include <ctype.h>
 #include <inttypes.h>
 
-#define LEAST_TREE_PERCENT 0.5
-#define LEAST_CAUSE_PERCENT 5
+#define MIN_TREE_PERCENT 0.5
+#define MIN_CAUSE_PERCENT 5
 
 enum { TERMINAL_ROWS = 40 };
 
@@ -108,17 +108,20 @@ static void take_graph_mode(struct report_options *options, struct operands *fil
     *files = (struct operands){files->items + 1, files->count - 1};
 }
 
-static void settle_defaults(struct report_options *options)
+static void apply_defaults(struct report_options *options)
 {
     struct flat_settings *flat = &options->flat;
     options->is_tree |= options->tree.inverted || options->tree.focus;
     options->tree.shows_owners = flat_split(flat);
     if (!flat->key_count)
-        *flat = (struct flat_settings){
-            {KEY_MODULE, KEY_SYMBOL}, 2, flat->by_total, flat->most_rows, flat->least_percent};
+        *flat = (struct flat_settings){.keys = {KEY_MODULE, KEY_SYMBOL},
+                                       .key_count = 2,
+                                       .by_total = flat->by_total,
+                                       .most_rows = flat->most_rows,
+                                       .least_percent = flat->least_percent};
     bool is_for_people = !options->json && !options->shows_all;
     if (flat->least_percent < 0 && is_for_people && options->is_tree)
-        flat->least_percent = LEAST_TREE_PERCENT;
+        flat->least_percent = MIN_TREE_PERCENT;
     if (flat->least_percent < 0 && is_for_people && !flat->most_rows && isatty(STDOUT_FILENO))
         flat->most_rows = TERMINAL_ROWS;
 }
@@ -129,7 +132,7 @@ static void print_text(const struct reading *reading, const struct tally *tally,
     OWNED_MEMORY char *headline = trust_headline(&reading->summary);
     printf("%" PRIu64 " sample%s; %s\n", reading->summary.samples,
            text_plural(reading->summary.samples), headline);
-    trust_print_causes(&reading->profile, &reading->summary, LEAST_CAUSE_PERCENT, stdout);
+    trust_print_causes(&reading->profile, &reading->summary, MIN_CAUSE_PERCENT, stdout);
     vector_each (measure, measures) {
         putchar('\n');
         print_clean(measure->name, 0, stdout);
@@ -165,7 +168,7 @@ static struct error *check_report(struct call *call)
     if (options->with_arguments && !options->opens)
         return error_usage("--with-arguments needs --open");
     take_graph_mode(options, &call->operands);
-    settle_defaults(options);
+    apply_defaults(options);
     if (options->is_tree && options->flat.most_rows)
         return error_usage("a tree is limited by --percent-limit, not by --limit");
     return NULL;
@@ -180,7 +183,8 @@ static struct error *run_report(struct call *call)
     if (options->opens)
         return browser_show_report(reading, options->with_arguments);
 
-    SCOPED(tally) struct tally tally = {&reading->profile, flat_split(&options->flat)};
+    SCOPED(tally)
+    struct tally tally = {.profile = &reading->profile, .split = flat_split(&options->flat)};
     struct sink sink = tally_sink(&tally);
     TRY(reading_run(reading, &sink));
     SCOPED(measures)

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { MOST_CAUSES = 10 };
+enum { MAX_CAUSES = 10 };
 
 void print_clean(const char *text, int width, FILE *out)
 {
@@ -40,14 +40,14 @@ static void print_cut(const struct cut *cut, double percent, const char *remedy,
 }
 
 void trust_print_causes(const struct profile *profile, const struct summary *summary,
-                        double least_percent, FILE *out)
+                        double min_percent, FILE *out)
 {
     OWNED_VECTOR cut_list cuts = summary_cuts(summary);
     const char *last_remedy[STOP_COUNT] = {0};
-    for (size_t i = 0; i < MIN(cuts.count, MOST_CAUSES); i++) {
+    for (size_t i = 0; i < MIN(cuts.count, MAX_CAUSES); i++) {
         const struct cut *cut = &cuts.items[i];
         double percent = 100.0 * cut->samples / summary_wanted_stacks(summary);
-        if (percent < least_percent)
+        if (percent < min_percent)
             break;
         const char *remedy = cut_remedy(cut);
         print_cut(cut, percent, remedy == last_remedy[cut->stop] ? NULL : remedy, out);

@@ -7,8 +7,8 @@
 
 /** Such as "99.8% of stacks are complete", or "no stacks". The caller frees it. */
 char *trust_headline(const struct summary *summary);
-/** Each cause that cut @p least_percent of the stacks or more, with its remedy; then each loss. */
+/** Each cause that cut @p min_percent of the stacks or more, with its remedy; then each loss. */
 void trust_print_causes(const struct profile *profile, const struct summary *summary,
-                        double least_percent, FILE *out);
+                        double min_percent, FILE *out);
 /** Print outside text safely, padded to @p width characters. */
 void print_clean(const char *text, int width, FILE *out);
