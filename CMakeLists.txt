@@ -68,7 +68,7 @@ if(SONDE_SANITIZE)
   target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})
 endif()
 
-file(GLOB cli_sources CONFIGURE_DEPENDS src/cli/*.c)
+file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS src/cli/*.c)
 add_executable(sonde ${cli_sources})
 target_link_libraries(sonde PRIVATE sonde_core)
 target_link_options(sonde PRIVATE -Wl,--as-needed)

@@ -1,4 +1,4 @@
-# Completion of sonde for bash-completion. Sonde itself knows what fits: see src/cli/complete.c.
+# Completion of sonde for bash-completion. Sonde itself knows what fits: see src/cli/cmd/complete.c.
 # shellcheck shell=bash
 
 # Readline splits words at = and :, so a command starts at another index among its pieces.

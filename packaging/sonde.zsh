@@ -1,5 +1,5 @@
 #compdef sonde
-# Completion of sonde for zsh. Sonde itself knows what fits: see src/cli/complete.c.
+# Completion of sonde for zsh. Sonde itself knows what fits: see src/cli/cmd/complete.c.
 
 local program=${${(Q)words[1]}/#\~\//$HOME/} kind number line
 local -a answer offers

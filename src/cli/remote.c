@@ -7,7 +7,7 @@
 #include "cli/config_options.h"
 #include "cli/parser.h"
 #include "cli/remote_options.h"
-#include "cli/status_line.h"
+#include "cli/view/status_line.h"
 #include "kernel/signals.h"
 #include "kernel/targets.h"
 #include "record/output.h"

@@ -1,4 +1,4 @@
-#include "cli/status_line.h"
+#include "cli/view/status_line.h"
 
 #include <stdio.h>
 #include <sys/ioctl.h>

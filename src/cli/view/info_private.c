@@ -1,4 +1,4 @@
-#include "cli/info_private.h"
+#include "cli/view/info_private.h"
 
 #include "base/text.h"
 #include "export/kernel_addresses.h"

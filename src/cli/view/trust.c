@@ -1,4 +1,4 @@
-#include "cli/trust.h"
+#include "cli/view/trust.h"
 
 #include "base/text.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "cli/top_view.h"
+#include "cli/view/top_view.h"
 
 struct top_screen;
 

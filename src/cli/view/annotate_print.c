@@ -1,7 +1,7 @@
-#include "cli/annotate_print.h"
+#include "cli/view/annotate_print.h"
 
 #include "base/text.h"
-#include "cli/trust.h"
+#include "cli/view/trust.h"
 
 #include <inttypes.h>
 

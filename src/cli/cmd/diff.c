@@ -1,8 +1,8 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "cli/diff_print.h"
 #include "cli/reading.h"
+#include "cli/view/diff_print.h"
 #include "export/flame.h"
 #include "export/svg.h"
 

@@ -2,8 +2,8 @@
 #include "base/file_guard.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/cmd/reach_subcommands.h"
 #include "cli/reach_reading.h"
-#include "cli/reach_subcommands.h"
 #include "reach/dump.h"
 
 #include <fcntl.h>

@@ -4,8 +4,8 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/reading.h"
-#include "cli/report_print.h"
-#include "cli/trust.h"
+#include "cli/view/report_print.h"
+#include "cli/view/trust.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,9 +1,9 @@
-#include "cli/diff_print.h"
+#include "cli/view/diff_print.h"
 
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "cli/trust.h"
+#include "cli/view/trust.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "cli/top_view.h"
+#include "cli/view/top_view.h"
 
 #include "base/text.h"
 

@@ -1,4 +1,4 @@
-#include "cli/top_screen.h"
+#include "cli/view/top_screen.h"
 
 #include "cli/cli.h"
 

@@ -2,8 +2,8 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/record_options.h"
-#include "cli/top_screen.h"
-#include "cli/trust.h"
+#include "cli/view/top_screen.h"
+#include "cli/view/trust.h"
 #include "record/session.h"
 
 #include <fcntl.h>

@@ -2,8 +2,8 @@
 #include "base/text.h"
 #include "binary/demangle.h"
 #include "cli/cli.h"
+#include "cli/cmd/reach_subcommands.h"
 #include "cli/reach_reading.h"
-#include "cli/reach_subcommands.h"
 #include "reach/module_report.h"
 
 #include <inttypes.h>

@@ -1,9 +1,9 @@
-#include "cli/report_print.h"
+#include "cli/view/report_print.h"
 
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
-#include "cli/trust.h"
+#include "cli/view/trust.h"
 
 #include <inttypes.h>
 

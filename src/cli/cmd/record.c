@@ -8,9 +8,9 @@
 #include "cli/reading.h"
 #include "cli/record_options.h"
 #include "cli/remote.h"
-#include "cli/status_line.h"
 #include "cli/target_options.h"
-#include "cli/trust.h"
+#include "cli/view/status_line.h"
+#include "cli/view/trust.h"
 #include "record/session.h"
 
 #include <inttypes.h>

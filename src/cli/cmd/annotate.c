@@ -1,8 +1,8 @@
 #include "base/clock.h"
-#include "cli/annotate_print.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/reading.h"
+#include "cli/view/annotate_print.h"
 
 #include <sys/stat.h>
 #include <sys/utsname.h>

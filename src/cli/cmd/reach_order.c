@@ -1,7 +1,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/cmd/reach_subcommands.h"
 #include "cli/reach_reading.h"
-#include "cli/reach_subcommands.h"
 #include "reach/identity.h"
 #include "reach/order.h"
 

@@ -2,7 +2,7 @@
 #include "cli/command.h"
 #include "cli/reading.h"
 #include "cli/remote_options.h"
-#include "cli/trust.h"
+#include "cli/view/trust.h"
 #include "kernel/signals.h"
 #include "symfs/stock.h"
 

@@ -3,9 +3,9 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "cli/info_private.h"
 #include "cli/reading.h"
-#include "cli/trust.h"
+#include "cli/view/info_private.h"
+#include "cli/view/trust.h"
 
 #include <inttypes.h>
 

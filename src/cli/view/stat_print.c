@@ -1,4 +1,4 @@
-#include "cli/stat_print.h"
+#include "cli/view/stat_print.h"
 
 #include "base/clock.h"
 #include "base/json.h"

@@ -4,8 +4,8 @@
 #include "cli/command.h"
 #include "cli/readiness.h"
 #include "cli/remote.h"
-#include "cli/stat_print.h"
 #include "cli/target_options.h"
+#include "cli/view/stat_print.h"
 #include "record/stat_run.h"
 
 struct stat_command {

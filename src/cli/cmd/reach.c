@@ -1,4 +1,4 @@
-#include "cli/reach_subcommands.h"
+#include "cli/cmd/reach_subcommands.h"
 
 static const struct command *const subcommands[] = {
     &reach_record_command, &reach_merge_command, &reach_report_command, &reach_order_command, NULL};
