@@ -2,7 +2,7 @@
  * Write a recording from a description, for tests and benchmarks that need exact contents.
  * Each line of standard input is a sample, with tabs between its fields:
  *
- *     TIME_NS PERIOD EVENT TID COMM STOP FRAME...
+ *     TIME_NS PERIOD EVENT TID COMM STOP [=FIELD UNIT VALUE]... FRAME...
  *
  * An event is NAME|FLAGS, or a NAME alone where the usual flags for it will do.
  * Frames run from the root. One is NAME, MODULE|NAME or MODULE|0xSTART; the module "kernel" is the
@@ -65,9 +65,10 @@ static uint64_t read_number(char **rest)
     return strtoull(strsep(rest, "\t"), NULL, 10);
 }
 
-static struct sample read_sample(struct profile *profile, char *rest)
+static struct sample read_sample(struct profile *profile, char *rest,
+                                 struct sample_field fields[SAMPLE_MAX_FIELDS])
 {
-    struct sample sample = {.cpu = -1};
+    struct sample sample = {.cpu = -1, .fields = fields};
     sample.time_ns = read_number(&rest);
     sample.period = read_number(&rest);
     sample.event = read_event(profile, strsep(&rest, "\t"));
@@ -76,6 +77,12 @@ static struct sample read_sample(struct profile *profile, char *rest)
     sample.thread = row_set_intern(&profile->threads, thread);
     for (const char *stop = strsep(&rest, "\t"); strcmp(stop_name(sample.stop), stop) != 0;)
         sample.stop++;
+    while (rest && *rest == '=' && sample.field_count < SAMPLE_MAX_FIELDS) {
+        struct sample_field *field = &fields[sample.field_count++];
+        field->name = intern_escaped(profile, strsep(&rest, "\t") + 1);
+        field->unit = read_number(&rest);
+        field->value = read_number(&rest);
+    }
     while (rest) {
         struct stack stack = {sample.stack, read_frame(profile, strsep(&rest, "\t"))};
         sample.stack = profile_intern_stack(profile, stack);
@@ -115,7 +122,8 @@ int main(int argc, char **argv)
             sink.change(sink.context, &change);
             continue;
         }
-        struct sample sample = read_sample(&profile, line);
+        struct sample_field fields[SAMPLE_MAX_FIELDS];
+        struct sample sample = read_sample(&profile, line, fields);
         sink.sample(sink.context, &sample);
         if (count % LINES_IN_CHUNK == 0 && error_discard(writer_flush(writer)))
             return 1;

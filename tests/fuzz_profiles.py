@@ -63,6 +63,7 @@ def recordings(program):
               (10, 0, 0, 0, 1, program.start, program.size, program.offset, program.start, 0),
               (10, 1, 2, 10, 0, 0, 0, 0, 0, 0), (later, 3, 0, 0, 0, 0, 0, 0, 0, 0)),
         table(13, (later, 0, 5, 0), (2, 4, 1, 2)),
+        table(17, (0, name, 2, 4096), (6, name, 1, later), (0, name, 9, 1)),
         table(14, *((later, 2000, 1 + 2 * (i % 4 == 3), 1 + i % 3, 2 * (i % 7), i % 2, i % 5,
                      i // 6, i) for i in range(8))),
         plain_chunk(15, b"\4\x7fELF"), plain_chunk(16, b"\7compiled late\0")])

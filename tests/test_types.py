@@ -9,7 +9,7 @@ import pytest
 import export_readers as readers
 from configs import config
 from made_up import sample, write
-from support import ROOT, sonde, sonde_json
+from support import ROOT, read_samples, sonde, sonde_json
 
 COUNT, TIME, OFF_CPU, BYTES = 0, 1, 3, 64
 KIB = 1024
@@ -85,6 +85,16 @@ def test_the_labels_of_a_config_change_no_type():
         "cpu-clock": "count", "off-cpu": "nanoseconds", "cpu_a/x/": "count"}
     assert pprof_types("--event", "cpu-clock") == ["cpu_clock/count"]
     assert "\ncpu_a/x/: " in sonde("report", "in").stdout
+
+
+def test_only_the_samples_that_have_fields_show_them():
+    fields = {1: ["=size", "2", "4096", "=wait", "1", "0"], 3: ["=later type", "9", "1"],
+              4: ["=retries", "0", "7"]}
+    write("in", ["\t".join([sample(i, []), *fields.get(i, []), "main"]) for i in range(6)])
+    assert [one.get("fields") for one in read_samples("in")] == [
+        None, [{"name": "size", "unit": "bytes", "value": 4096},
+               {"name": "wait", "unit": "nanoseconds", "value": 0}],
+        None, None, [{"name": "retries", "unit": "count", "value": 7}], None]
 
 
 def test_released_recordings_have_their_units():

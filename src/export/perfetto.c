@@ -42,7 +42,7 @@ enum { TRACE_REALTIME = 1, TRACE_MONOTONIC = 3, TRACE_MONOTONIC_RAW = 5, TRACE_B
 
 /* Perfetto wants running totals for each CPU: the event's, then its followers'. */
 struct totals {
-    uint64_t counts[1 + SAMPLE_MOST_COUNTERS];
+    uint64_t counts[1 + SAMPLE_MAX_COUNTERS];
 };
 
 struct sequence {
@@ -70,9 +70,7 @@ static struct sequence *sequence_of(struct perfetto *perfetto, event_id event)
     if (sequence->stacks.profile)
         return sequence;
     *sequence = (struct sequence){event, .stacks = {profile, perfetto->context->names}};
-    for (size_t id = event + 1; id < profile->events.count && id <= event + SAMPLE_MOST_COUNTERS &&
-                                (profile->events.items[id].flags & EVENT_FOLLOWER);
-         id++)
+    while (profile_follower(profile, event, sequence->follower_count))
         sequence->follower_count++;
     return sequence;
 }
@@ -106,7 +104,7 @@ static void put_counts(struct sequence *sequence, const struct sample *sample)
     protobuf_uint(&sequence->packets, SAMPLE_COUNT, totals->counts[0] += sample->period);
     for (size_t i = 0; i < sequence->follower_count; i++)
         protobuf_uint(&sequence->packets, SAMPLE_FOLLOWER_COUNT,
-                      totals->counts[1 + i] += sample->counters[i]);
+                      totals->counts[1 + i] += sample_counter(sample, i));
 }
 
 static void put_sample(struct sequence *sequence, const struct sample *sample)

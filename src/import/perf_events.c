@@ -95,7 +95,7 @@ static uint64_t growth(struct perf_events *events, uint64_t counter, uint64_t co
 
 uint64_t perf_events_read_counters(struct perf_events *events, const struct perf_header *header,
                                    size_t index, const struct record *sample,
-                                   uint64_t followers[SAMPLE_MOST_COUNTERS])
+                                   uint64_t followers[SAMPLE_MAX_COUNTERS])
 {
     const struct perf_event_attr *attr = &header->attrs.items[index].attr;
     uint64_t format = attr->read_format, own = 0;
@@ -112,7 +112,7 @@ uint64_t perf_events_read_counters(struct perf_events *events, const struct perf
         uint64_t distance = map_get(&header->indexes_by_id, id) - 1 - index;
         if (!distance)
             own = grown;
-        else if (distance <= SAMPLE_MOST_COUNTERS)
+        else if (distance <= SAMPLE_MAX_COUNTERS)
             followers[distance - 1] = grown;
     }
     return own;

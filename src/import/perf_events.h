@@ -20,5 +20,5 @@ void perf_events_add(struct perf_events *events, const struct perf_header *heade
  */
 uint64_t perf_events_read_counters(struct perf_events *events, const struct perf_header *header,
                                    size_t index, const struct record *sample,
-                                   uint64_t followers[SAMPLE_MOST_COUNTERS]);
+                                   uint64_t followers[SAMPLE_MAX_COUNTERS]);
 void perf_events_deinit(struct perf_events *events);

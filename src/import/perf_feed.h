@@ -21,7 +21,7 @@ struct perf_feed {
     struct pipeline *pipeline;
     struct lookahead lookahead;
     struct buffer chain;
-    uint64_t counters[SAMPLE_MOST_COUNTERS]; /* of the sample that is in the pipeline */
+    uint64_t counters[SAMPLE_MAX_COUNTERS]; /* of the sample that is in the pipeline */
     struct strings comms;
     struct map renamed_pids; /* to the id of a new name that may have come from an exec */
     bool has_samples, has_exec_flags;

@@ -156,8 +156,12 @@ static void add_sample(struct order *order, const struct record *record)
                                                             .cpu = record->cpu,
                                                             .stop = refusal});
     struct span growth = record->parts[PART_COUNTERS];
-    if (record->sample.counters_are_growth && growth.size)
-        memcpy(raw->sample.counters, growth.bytes, growth.size);
+    if (record->sample.counters_are_growth && growth.size) {
+        uint64_t counters[SAMPLE_MAX_COUNTERS] = {0};
+        memcpy(counters, growth.bytes, growth.size);
+        raw->sample.field_count = fields_from_counters(counters, raw->fields);
+        raw->sample.fields = raw->fields;
+    }
     if (!has_stack) {
         lease_return(record->lease);
         return;

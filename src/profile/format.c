@@ -47,13 +47,17 @@ const struct table format_tables[CHUNK_TYPE_COUNT] = {
                             PLAIN(change, address), ID(change, cmdline, STRINGS)),
     [CHUNK_LOSSES] =
         TABLE(loss, DELTA(loss, time_ns), PLAIN(loss, cause), PLAIN(loss, count), DELTA(loss, cpu)),
-    [CHUNK_SAMPLES] =
-        TABLE(sample, DELTA(sample, time_ns), DELTA(sample, period),
-              PLAIN_ID(sample, event, EVENTS), PLAIN_ID(sample, thread, THREADS),
-              ID(sample, stack, STACKS), PLAIN(sample, cpu), PLAIN(sample, stop),
-              PLAIN(sample, repeats), PLAIN(sample, counters[0]), PLAIN(sample, counters[1]),
-              PLAIN(sample, counters[2]), PLAIN(sample, counters[3]), PLAIN(sample, counters[4]),
-              PLAIN(sample, counters[5]), PLAIN(sample, counters[6]), PLAIN(sample, counters[7])),
+    [CHUNK_SAMPLES] = TABLE(
+        sample_row, DELTA(sample_row, sample.time_ns), DELTA(sample_row, sample.period),
+        PLAIN_ID(sample_row, sample.event, EVENTS), PLAIN_ID(sample_row, sample.thread, THREADS),
+        ID(sample_row, sample.stack, STACKS), PLAIN(sample_row, sample.cpu),
+        PLAIN(sample_row, sample.stop), PLAIN(sample_row, sample.repeats),
+        PLAIN(sample_row, counters[0]), PLAIN(sample_row, counters[1]),
+        PLAIN(sample_row, counters[2]), PLAIN(sample_row, counters[3]),
+        PLAIN(sample_row, counters[4]), PLAIN(sample_row, counters[5]),
+        PLAIN(sample_row, counters[6]), PLAIN(sample_row, counters[7])),
+    [CHUNK_FIELDS] = TABLE(field_row, DELTA(field_row, sample), ID(field_row, field.name, STRINGS),
+                           PLAIN(field_row, field.unit), PLAIN(field_row, field.value)),
 };
 
 uint64_t column_encode(const struct column *column, uint64_t value, uint64_t row_id,

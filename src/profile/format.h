@@ -38,7 +38,20 @@ enum chunk_type {
     CHUNK_SAMPLES,
     CHUNK_ATTACHMENT,
     CHUNK_LATE_NAMES,
+    CHUNK_FIELDS,
     CHUNK_TYPE_COUNT
+};
+
+/** Counters are columns of the samples' table, since all samples of a group have them. */
+struct sample_row {
+    struct sample sample; /* without its fields */
+    uint64_t counters[SAMPLE_MAX_COUNTERS];
+};
+
+/** Fields with a name have a table of their own, which precedes the chunk of their samples. */
+struct field_row {
+    struct sample_field field;
+    uint32_t sample; /* its row in that chunk, from 0 */
 };
 
 enum coding {

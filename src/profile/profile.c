@@ -105,6 +105,14 @@ void profile_add_note(struct profile *profile, const char *kind, const char *tex
     (void)row_set_intern(&profile->notes, note);
 }
 
+const struct event *profile_follower(const struct profile *profile, event_id leader, size_t index)
+{
+    size_t id = leader + 1 + index;
+    bool is_one = index < SAMPLE_MAX_COUNTERS && id < profile->events.count &&
+                  (profile->events.items[id].flags & EVENT_FOLLOWER);
+    return is_one ? &profile->events.items[id] : NULL;
+}
+
 void profile_attach(struct profile *profile, module_id module, struct span bytes)
 {
     if (!bytes.size || profile_attachment(profile, module).size)

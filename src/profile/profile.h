@@ -89,22 +89,53 @@ struct thread {
     string_id comm, process_name;
 };
 
-enum { SAMPLE_MOST_COUNTERS = 8 };
+enum { SAMPLE_MAX_COUNTERS = 8, SAMPLE_MAX_FIELDS = 64 };
+
+/** A value that only some samples have. */
+struct sample_field {
+    uint64_t value;
+    string_id name; /* 0 for a counter: how much a follower grew since the last sample */
+    union {
+        uint32_t unit;     /* enum unit, of a field with a name */
+        uint32_t follower; /* of a counter: its index, for profile_follower(), which has its unit */
+    };
+};
 
 struct sample {
-    uint64_t time_ns, period;
+    uint64_t time_ns, period; /* the latter in its event's unit */
     event_id event;
     thread_id thread;
     stack_id stack;
-    int32_t cpu;      /* -1 if unknown */
-    uint32_t stop;    /* enum stop */
+    int32_t cpu;   /* -1 if unknown */
+    uint32_t stop; /* enum stop */
+    uint32_t field_count;
     uint64_t repeats; /* how many more samples it stands for, in a source that has added them up */
-    uint64_t counters[SAMPLE_MOST_COUNTERS]; /* how much each follower grew since the last sample */
+    const struct sample_field *fields; /* lent for the call to the sink */
 };
 
 static inline uint64_t sample_count(const struct sample *sample)
 {
     return sample->repeats + 1;
+}
+
+/** A counter that did not grow needs no field. */
+static inline uint64_t sample_counter(const struct sample *sample, uint32_t follower)
+{
+    for (size_t i = 0; i < sample->field_count; i++)
+        if (!sample->fields[i].name && sample->fields[i].follower == follower)
+            return sample->fields[i].value;
+    return 0;
+}
+
+/** Write a field for each of @p counters that is not 0, and return how many those are. */
+static inline uint32_t fields_from_counters(const uint64_t counters[SAMPLE_MAX_COUNTERS],
+                                            struct sample_field out[SAMPLE_MAX_COUNTERS])
+{
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < SAMPLE_MAX_COUNTERS; i++)
+        if (counters[i])
+            out[count++] = (struct sample_field){.value = counters[i], .follower = i};
+    return count;
 }
 
 /* Recordings store these values: add at the end. */
@@ -208,6 +239,8 @@ void profile_set_number(struct profile *profile, const char *key, uint64_t numbe
 uint64_t profile_number(const struct profile *profile, const char *key, uint64_t otherwise);
 /** A note that belongs to no time or CPU. Equal ones are kept once. */
 void profile_add_note(struct profile *profile, const char *kind, const char *text);
+/** The event of counter @p index in the samples of @p leader; NULL beyond the last. */
+const struct event *profile_follower(const struct profile *profile, event_id leader, size_t index);
 void profile_attach(struct profile *profile, module_id module, struct span bytes);
 /** Empty if there is none. */
 struct span profile_attachment(const struct profile *profile, module_id module);

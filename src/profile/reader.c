@@ -15,7 +15,8 @@ union row {
     struct note note;
     struct change change;
     struct loss loss;
-    struct sample sample;
+    struct sample_row sample;
+    struct field_row field;
 };
 
 struct reader {
@@ -26,6 +27,10 @@ struct reader {
     /* From the ids of the current segment, less one, to those of the profile. */
     VECTOR(uint32_t) ids[CHUNK_TYPE_COUNT];
     VECTOR(uint32_t) depths; /* by the profile's stack id */
+    /* For the next chunk of samples, or the current one. */
+    VECTOR(struct field_row) fields;
+    size_t next_field, next_sample;
+    bool has_counters;
     bool ended;
     struct span file;
     struct map late_names; /* from a key to the name's id plus one */
@@ -45,6 +50,7 @@ static void reader_deinit(struct reader *reader)
     for (size_t type = 0; type < CHUNK_TYPE_COUNT; type++)
         vector_free(&reader->ids[type]);
     vector_free(&reader->depths);
+    vector_free(&reader->fields);
     map_deinit(&reader->late_names);
 }
 
@@ -67,13 +73,44 @@ static const char *add_stack(struct reader *reader, struct stack stack)
     return NULL;
 }
 
+static const char *add_field(struct reader *reader, struct field_row row)
+{
+    if (reader->fields.count == (size_t)CHUNK_MOST_ROWS * SAMPLE_MAX_FIELDS)
+        return "samples have more fields than the limit of 64 each";
+    /* One of a later version's types cannot be shown. */
+    if (row.field.name && row.field.unit <= UNIT_BYTES)
+        vector_push(&reader->fields, row);
+    return NULL;
+}
+
+static uint32_t gather_fields(struct reader *reader, const struct sample_row *row,
+                              struct sample_field out[SAMPLE_MAX_COUNTERS + SAMPLE_MAX_FIELDS])
+{
+    uint32_t count = fields_from_counters(row->counters, out), limit = count + SAMPLE_MAX_FIELDS;
+    size_t sample = reader->next_sample++;
+    for (; reader->next_field < reader->fields.count; reader->next_field++) {
+        const struct field_row *next = &reader->fields.items[reader->next_field];
+        if (next->sample > sample)
+            break;
+        if (next->sample == sample && count < limit)
+            out[count++] = next->field;
+    }
+    return count;
+}
+
 /* Values that a later version added are read as the nearest that this one knows. */
 static void pass_on(struct reader *reader, enum chunk_type type, union row *row)
 {
     const struct sink *sink = reader->sink;
     if (type == CHUNK_SAMPLES && sink->sample) {
-        row->sample.stop = row->sample.stop < STOP_COUNT ? row->sample.stop : STOP_UNKNOWN;
-        sink->sample(sink->context, &row->sample);
+        struct sample *sample = &row->sample.sample;
+        struct sample_field fields[SAMPLE_MAX_COUNTERS + SAMPLE_MAX_FIELDS];
+        sample->stop = sample->stop < STOP_COUNT ? sample->stop : STOP_UNKNOWN;
+        if (UNLIKELY(reader->has_counters || reader->fields.count)) {
+            sample->field_count = gather_fields(reader, &row->sample, fields);
+            sample->fields = fields;
+        }
+        sink->sample(sink->context, sample);
     } else if (type == CHUNK_CHANGES && sink->change) {
         sink->change(sink->context, &row->change);
     } else if (type == CHUNK_LOSSES) {
@@ -112,6 +149,8 @@ static const char *add_row(struct reader *reader, enum chunk_type type, union ro
         break;
     case CHUNK_STACKS:
         return add_stack(reader, row->stack);
+    case CHUNK_FIELDS:
+        return add_field(reader, row->field);
     default:
         pass_on(reader, type, row);
         return NULL;
@@ -156,9 +195,14 @@ static const char *read_table(struct reader *reader, enum chunk_type type, struc
     }
     if (payload.failed || payload.left || row_count > CHUNK_MOST_ROWS)
         return "a table is malformed";
+    reader->has_counters = false;
+    for (size_t i = 0; i < column_count && type == CHUNK_SAMPLES; i++)
+        reader->has_counters |= columns[i].column->offset >= offsetof(struct sample_row, counters);
     const char *fault = NULL;
     for (uint64_t row = 0; row < row_count && !fault; row++)
         fault = read_row(reader, type, columns, column_count);
+    if (type == CHUNK_SAMPLES)
+        reader->fields.count = reader->next_field = reader->next_sample = 0;
     return fault;
 }
 
@@ -206,6 +250,7 @@ static const char *read_payload(struct reader *reader, enum chunk_type type, str
     if (type == CHUNK_SEGMENT) {
         for (size_t table = 0; table < CHUNK_TYPE_COUNT; table++)
             reader->ids[table].count = 0;
+        reader->fields.count = 0;
     } else if (type == CHUNK_STRINGS) {
         while (payload.left)
             vector_push(&reader->ids[type], intern_string(reader, cursor_string(&payload)));

@@ -1,7 +1,8 @@
 #include "profile/sample_buffer.h"
 
-/* A sample is held as a mask of its words that differ from the last sample's, then those words. */
-enum { SAMPLE_WORDS = sizeof(struct sample) / sizeof(uint32_t) };
+/* A sample is held as a mask of its words that differ from the last sample's, then those words,
+ * then its fields. */
+enum { SAMPLE_WORDS = offsetof(struct sample, fields) / sizeof(uint32_t) };
 _Static_assert(SAMPLE_WORDS <= 62, "a mask and a tag share 64 bits");
 
 enum tag { TAG_SAMPLE, TAG_CHANGE, TAG_LOSS, TAG_PROPERTIES };
@@ -28,6 +29,11 @@ static void hold_sample(void *context, const struct sample *sample)
     buffer_put_uleb(&buffer->bytes, mask << TAG_BITS | TAG_SAMPLE);
     for (; mask; mask &= mask - 1)
         buffer_put_uleb(&buffer->bytes, words[__builtin_ctzll(mask)] ^ last[__builtin_ctzll(mask)]);
+    for (size_t i = 0; i < sample->field_count; i++) {
+        buffer_put_uleb(&buffer->bytes, sample->fields[i].value);
+        buffer_put_uleb(&buffer->bytes, sample->fields[i].name);
+        buffer_put_uleb(&buffer->bytes, sample->fields[i].unit);
+    }
     buffer->last = *sample;
 }
 
@@ -52,12 +58,27 @@ struct sink sample_buffer_sink(struct sample_buffer *buffer)
         .context = buffer, .sample = hold_sample, .change = hold_change, .loss = hold_loss};
 }
 
+typedef VECTOR(struct sample_field) field_list;
+
+static const struct sample_field *take_fields(struct cursor *cursor, size_t count,
+                                              field_list *fields)
+{
+    vector_reserve(fields, count);
+    for (size_t i = 0; i < count; i++) {
+        fields->items[i].value = cursor_uleb(cursor);
+        fields->items[i].name = cursor_uleb(cursor);
+        fields->items[i].unit = cursor_uleb(cursor);
+    }
+    return fields->items;
+}
+
 void sample_buffer_drain(struct sample_buffer *buffer, const struct sink *sink)
 {
     union {
         struct sample sample;
         uint32_t words[SAMPLE_WORDS];
-    } last = {.words = {0}};
+    } last = {.sample = {0}};
+    OWNED_VECTOR field_list fields = {0};
     struct profile *profile = buffer->profile;
     size_t all_properties = profile ? profile->properties.count : 0;
     for (struct cursor cursor = cursor_over(buffer_span(&buffer->bytes)); cursor.left;) {
@@ -77,6 +98,7 @@ void sample_buffer_drain(struct sample_buffer *buffer, const struct sink *sink)
         } else {
             for (uint64_t mask = head >> TAG_BITS; mask; mask &= mask - 1)
                 last.words[__builtin_ctzll(mask)] ^= cursor_uleb(&cursor);
+            last.sample.fields = take_fields(&cursor, last.sample.field_count, &fields);
             if (sink->sample)
                 sink->sample(sink->context, &last.sample);
         }

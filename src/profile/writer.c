@@ -12,12 +12,19 @@ struct writer {
     ZSTD_CCtx *compressor;
     size_t next_id[CHUNK_TYPE_COUNT]; /* of each table: the first row that is not written yet */
     size_t attachments_written;
-    VECTOR(struct sample) samples;
+    VECTOR(struct sample_row) samples;
+    VECTOR(struct field_row) fields; /* `sample` is an index of `samples` until they are written */
     VECTOR(struct change) changes;
     VECTOR(struct loss) losses;
     struct buffer column, payload, output;
     uint64_t bytes_written;
 };
+
+static bool may_be_skipped(enum chunk_type type)
+{
+    return type == CHUNK_LATE_NAMES || type == CHUNK_ATTACHMENT || type == CHUNK_CHANGES ||
+           type == CHUNK_FIELDS;
+}
 
 /* Compress the payload, and move it to the output. */
 static void put_chunk(struct writer *writer, enum chunk_type type)
@@ -34,11 +41,7 @@ static void put_chunk(struct writer *writer, enum chunk_type type)
     memory_checked(ZSTD_isError(size) ? NULL : stored);
 
     buffer_put_uint(output, type, 2);
-    buffer_put_uint(output,
-                    type == CHUNK_LATE_NAMES || type == CHUNK_ATTACHMENT || type == CHUNK_CHANGES
-                        ? CHUNK_MAY_BE_SKIPPED
-                        : 0,
-                    2);
+    buffer_put_uint(output, may_be_skipped(type) ? CHUNK_MAY_BE_SKIPPED : 0, 2);
     buffer_put_uint(output, size, 4);
     buffer_put_uint(output, writer->payload.count, 4);
     buffer_put_uint(output, chunk_checksum(header, (struct span){stored, size}), 4);
@@ -100,6 +103,21 @@ static void put_new_strings(struct writer *writer)
     }
 }
 
+static void put_samples(struct writer *writer)
+{
+    size_t field = 0;
+    for (size_t first = 0; first < writer->samples.count; first += CHUNK_MOST_ROWS) {
+        size_t count = MIN(writer->samples.count - first, CHUNK_MOST_ROWS), first_field = field;
+        for (; field < writer->fields.count && writer->fields.items[field].sample < first + count;
+             field++)
+            writer->fields.items[field].sample -= first;
+        if (field > first_field)
+            put_rows(writer, CHUNK_FIELDS, writer->fields.items + first_field, field - first_field);
+        put_rows(writer, CHUNK_SAMPLES, writer->samples.items + first, count);
+    }
+    writer->samples.count = writer->fields.count = 0;
+}
+
 static void put_all_new(struct writer *writer)
 {
     const struct profile *profile = writer->profile;
@@ -121,7 +139,7 @@ static void put_all_new(struct writer *writer)
     }
     PUT_PENDING_ROWS(writer, CHUNK_CHANGES, &writer->changes);
     PUT_PENDING_ROWS(writer, CHUNK_LOSSES, &writer->losses);
-    PUT_PENDING_ROWS(writer, CHUNK_SAMPLES, &writer->samples);
+    put_samples(writer);
 }
 
 void writer_add_late_names(struct writer *writer, struct span names)
@@ -187,6 +205,7 @@ void writer_destroy(struct writer *writer)
         return;
     ZSTD_freeCCtx(writer->compressor);
     vector_free(&writer->samples);
+    vector_free(&writer->fields);
     vector_free(&writer->changes);
     vector_free(&writer->losses);
     buffer_deinit(&writer->column);
@@ -195,9 +214,19 @@ void writer_destroy(struct writer *writer)
     free(writer);
 }
 
-static void keep_sample(void *writer, const struct sample *sample)
+static void keep_sample(void *context, const struct sample *sample)
 {
-    vector_push(&((struct writer *)writer)->samples, *sample);
+    struct writer *writer = context;
+    struct sample_row row = {.sample = *sample};
+    for (size_t i = 0; i < MIN(sample->field_count, SAMPLE_MAX_FIELDS); i++) {
+        struct sample_field field = sample->fields[i];
+        if (field.name)
+            vector_push(&writer->fields,
+                        (struct field_row){.field = field, .sample = writer->samples.count});
+        else
+            row.counters[field.follower] = field.value;
+    }
+    vector_push(&writer->samples, row);
 }
 
 static void keep_change(void *writer, const struct change *change)

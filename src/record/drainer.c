@@ -47,7 +47,7 @@ struct error *drainer_connect(struct drainer *drainer, const struct open_event *
 void drainer_count_lost(struct drainer *drainer, const struct open_event *event)
 {
     uint64_t format = drainer->sampling->events.items[event->event].attr.read_format;
-    uint64_t words[3 + 2 * SAMPLE_MOST_COUNTERS];
+    uint64_t words[3 + 2 * SAMPLE_MAX_COUNTERS];
     if ((format & PERF_FORMAT_LOST) && read(event->fd, words, sizeof words) > 0)
         drainer->counted_lost[ring_use_of(drainer, event->event)] +=
             words[format & PERF_FORMAT_GROUP ? 2 : 1];

@@ -3,7 +3,7 @@
 struct totals {
     struct totals *next;
     uint64_t id; /* of the leader on one CPU */
-    uint64_t counts[SAMPLE_MOST_COUNTERS];
+    uint64_t counts[SAMPLE_MAX_COUNTERS];
 };
 
 static struct totals *totals_of(struct followers *followers, const struct record *sample)
@@ -26,7 +26,7 @@ void followers_read(struct followers *followers, const struct perf_event_attr *l
     size_t lost_size = leader->read_format & PERF_FORMAT_LOST ? 8 : 0, count = 0;
     /* After the number of members, and the leader's own. */
     struct cursor cursor = cursor_over(span_from(sample->parts[PART_COUNTERS], 16 + lost_size));
-    for (; cursor.left && count < SAMPLE_MOST_COUNTERS; count++) {
+    for (; cursor.left && count < SAMPLE_MAX_COUNTERS; count++) {
         uint64_t total = cursor_u64(&cursor);
         cursor_take(&cursor, lost_size);
         followers->growth[count] = total - MIN(total, totals->counts[count]);

@@ -9,7 +9,7 @@
 struct followers {
     bool is_per_thread;   /* each thread has counters of its own under the same id */
     struct map by_thread; /* lists of the last totals */
-    uint64_t growth[SAMPLE_MOST_COUNTERS];
+    uint64_t growth[SAMPLE_MAX_COUNTERS];
 };
 
 /** Replace the counters of @p sample. They hold until the next call. */

@@ -47,7 +47,7 @@ static void read_group(void *context, const struct open_event *leader)
                             .cpu = leader->cpu,
                             .sample = {.counters_are_growth = true}};
     record.sample.period = read_growth(engine, leader->fd);
-    uint64_t growth[SAMPLE_MOST_COUNTERS];
+    uint64_t growth[SAMPLE_MAX_COUNTERS];
     size_t count = 0;
     for (const struct open_event *next = leader + 1;
          next < engine->set->open.items + engine->set->open.count &&

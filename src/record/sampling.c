@@ -116,8 +116,8 @@ static struct error *fit_new(const struct record_settings *settings, struct samp
     for (size_t at = first, leader = first; at < sampling->events.count; at++) {
         struct event_spec *event = &sampling->events.items[at];
         if (event->is_follower && leader_reads) {
-            if (at - leader > SAMPLE_MOST_COUNTERS)
-                return error_usage("a leader can read at most %d followers", SAMPLE_MOST_COUNTERS);
+            if (at - leader > SAMPLE_MAX_COUNTERS)
+                return error_usage("a leader can read at most %d followers", SAMPLE_MAX_COUNTERS);
             ask_for_records(settings, &event->attr);
             event->attr.sample_period = event->attr.freq = 0;
             TRY(event_fit(event));

@@ -23,6 +23,11 @@ struct lasting_note {
     char *kind, *text;
 };
 
+struct held_sample {
+    struct sample sample;
+    size_t first_field; /* in the session's `fields` */
+};
+
 struct session {
     struct session_settings settings;
     struct profile profile;
@@ -34,7 +39,8 @@ struct session {
     struct sink writer_sink;
     struct late_names late_names;
     /* Those of several sources wait here, to be put in time order. */
-    VECTOR(struct sample) samples;
+    VECTOR(struct held_sample) samples;
+    VECTOR(struct sample_field) fields;
     VECTOR(struct change) changes;
 
     VECTOR(struct source) sources; /* those that have not ended */
@@ -55,12 +61,20 @@ static bool must_sort(const struct session *session)
     return session->writer && session->settings.source_count > 1;
 }
 
+static void hold_sample(struct session *session, const struct sample *sample)
+{
+    vector_push(&session->samples,
+                (struct held_sample){.sample = *sample, .first_field = session->fields.count});
+    for (size_t i = 0; i < sample->field_count; i++)
+        vector_push(&session->fields, sample->fields[i]);
+}
+
 static void take_sample(void *context, const struct sample *sample)
 {
     struct session *session = context;
     summary_add(&session->summary, &session->profile, sample);
     if (must_sort(session))
-        vector_push(&session->samples, *sample);
+        hold_sample(session, sample);
     else
         PASS(session->writer_sink, sample, sample);
     PASS(session->settings.watcher, sample, sample);
@@ -90,10 +104,14 @@ static void pass_on_sorted(struct session *session)
     vector_each (change, &session->changes)
         PASS(session->writer_sink, change, change);
     if (session->samples.count)
-        sort_by_leading_key(session->samples.items, session->samples.count, sizeof(struct sample));
-    vector_each (sample, &session->samples)
-        PASS(session->writer_sink, sample, sample);
-    session->changes.count = session->samples.count = 0;
+        sort_by_leading_key(session->samples.items, session->samples.count,
+                            sizeof(struct held_sample));
+    vector_each (held, &session->samples) {
+        if (held->sample.field_count)
+            held->sample.fields = session->fields.items + held->first_field;
+        PASS(session->writer_sink, sample, &held->sample);
+    }
+    session->changes.count = session->samples.count = session->fields.count = 0;
 }
 
 static struct error *watch(struct session *session, int fd)
@@ -445,6 +463,7 @@ void session_destroy(struct session *session)
         return;
     close_sources(session);
     vector_free(&session->samples);
+    vector_free(&session->fields);
     vector_free(&session->changes);
     vector_each (note, &session->notes) {
         free(note->kind);

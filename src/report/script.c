@@ -85,12 +85,21 @@ static struct span frame_text(struct script *script, frame_id frame)
     return *known;
 }
 
-static const struct event *follower_of(const struct profile *profile, event_id leader, size_t index)
+static void set_json_fields(const struct profile *profile, const struct sample *sample,
+                            json_t *head)
 {
-    size_t id = leader + 1 + index;
-    bool is_one = index < SAMPLE_MOST_COUNTERS && id < profile->events.count &&
-                  (profile->events.items[id].flags & EVENT_FOLLOWER);
-    return is_one ? &profile->events.items[id] : NULL;
+    json_t *fields = NULL;
+    for (size_t i = 0; i < sample->field_count; i++) {
+        const struct sample_field *field = &sample->fields[i];
+        if (!field->name)
+            continue;
+        fields = fields ? fields : json_array();
+        json_array_append_new(
+            fields, json_pack("{so ss so}", "name", json_text(profile_text(profile, field->name)),
+                              "unit", unit_name(field->unit), "value", json_count(field->value)));
+    }
+    if (fields)
+        json_object_set_new(head, "fields", fields);
 }
 
 static void put_json_head(struct script *script, const struct sample *sample,
@@ -106,14 +115,15 @@ static void put_json_head(struct script *script, const struct sample *sample,
                   json_text(profile_text(profile, thread->comm)), "stop", stop_name(sample->stop));
     if (sample->repeats)
         json_object_set_new(head, "count", json_count(sample_count(sample)));
-    json_t *counters = follower_of(profile, sample->event, 0) ? json_array() : NULL;
+    json_t *counters = profile_follower(profile, sample->event, 0) ? json_array() : NULL;
     const struct event *follower;
-    for (size_t i = 0; (follower = follower_of(profile, sample->event, i)); i++)
+    for (size_t i = 0; (follower = profile_follower(profile, sample->event, i)); i++)
         json_array_append_new(counters, json_pack("{so so}", "event",
                                                   json_text(profile_text(profile, follower->name)),
-                                                  "value", json_count(sample->counters[i])));
+                                                  "value", json_count(sample_counter(sample, i))));
     if (counters)
         json_object_set_new(head, "counters", counters);
+    set_json_fields(profile, sample, head);
     json_put(head, &script->text);
     script->text.count--; /* The closing brace: the frames come first. */
     buffer_put_text(&script->text, ", \"frames\": [");

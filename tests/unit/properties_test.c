@@ -70,7 +70,9 @@ static void keep_sample(void *flow, const struct sample *sample)
     uint64_t fields[] = {sample->time_ns, sample->period, sample->event, sample->thread,
                          sample->stack,   sample->cpu,    sample->stop,  sample->repeats};
     buffer_put(&((struct flow *)flow)->samples, fields, sizeof fields);
-    buffer_put(&((struct flow *)flow)->samples, sample->counters, sizeof sample->counters);
+    for (size_t i = 0; i < sample->field_count; i++)
+        buffer_put(&((struct flow *)flow)->samples, &sample->fields[i],
+                   sizeof(struct sample_field));
 }
 
 static void keep_change(void *flow, const struct change *change)
@@ -84,10 +86,19 @@ static void keep_change(void *flow, const struct change *change)
 static void add_flow(struct profile *profile, const struct sink *sink, struct flow *flow,
                      uint64_t *seed)
 {
-    struct sample sample = {
-        ANY, ANY, ANY_ID(events), ANY_ID(threads), ANY_ID(stacks), ANY, below(seed, STOP_COUNT),
-        ANY};
-    sample.counters[below(seed, SAMPLE_MOST_COUNTERS)] = any_number(seed);
+    struct sample sample = {ANY,
+                            ANY,
+                            ANY_ID(events),
+                            ANY_ID(threads),
+                            ANY_ID(stacks),
+                            ANY,
+                            below(seed, STOP_COUNT),
+                            .repeats = ANY};
+    struct sample_field fields[] = {
+        {.value = ANY | 1, .follower = below(seed, SAMPLE_MAX_COUNTERS)},
+        {.value = ANY, .name = ANY_STRING, .unit = below(seed, 3)}};
+    sample.fields = fields;
+    sample.field_count = below(seed, fields[1].name ? 3 : 2);
     sink->sample(sink->context, &sample);
     keep_sample(flow, &sample);
     struct change change = {ANY, below(seed, 4), ANY, ANY, ANY_ID(modules), ANY, ANY, ANY,
@@ -120,6 +131,37 @@ static void read_start(int fd, size_t size, struct profile *profile, struct flow
     assert_ok(
         recording_read(&file, "test", profile, &(struct sink){flow, keep_sample, keep_change}));
     assert_null(profile->damage);
+}
+
+static void check_own_field(void *count, const struct sample *sample)
+{
+    ++*(size_t *)count;
+    assert_int_equal(sample->field_count, sample->period % 3);
+    for (size_t i = 0; i < sample->field_count; i++)
+        assert_int_equal(sample->fields[i].value, sample->period);
+}
+
+TEST(fields_stay_with_their_samples_in_a_flush_of_several_chunks)
+{
+    enum { SAMPLES = 70000 };
+    OWNED_FD int fd = memfd_create("recording", 0);
+    SCOPED(profile) struct profile profile;
+    profile_init(&profile);
+    OWNED(writer) struct writer *writer = writer_create(fd, &profile);
+    struct sink sink = writer_sink(writer);
+    for (size_t i = 0; i < SAMPLES; i++) {
+        struct sample_field field = {.value = i, .name = profile_intern(&profile, "index")};
+        struct sample_field fields[] = {field, field};
+        sink.sample(sink.context,
+                    &(struct sample){.period = i, .field_count = i % 3, .fields = fields});
+    }
+    assert_ok(writer_finish(writer));
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    assert_true(mapped_file_init(&file, fd, writer_bytes_written(writer)));
+    size_t count = 0;
+    assert_ok(recording_read(&file, "test", &profile,
+                             &(struct sink){.context = &count, .sample = check_own_field}));
+    assert_int_equal(count, SAMPLES);
 }
 
 static void assert_starts_with(const struct buffer *whole, const struct buffer *start)
@@ -299,6 +341,7 @@ TEST(every_spelling_of_a_config_gives_its_fields)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(fields_stay_with_their_samples_in_a_flush_of_several_chunks),
         cmocka_unit_test(any_profile_is_read_as_it_was_written_and_a_prefix_gives_its_start),
         cmocka_unit_test(dumps_merge_in_any_order_and_grouping_and_a_repeat_adds_nothing),
         cmocka_unit_test(every_spelling_of_a_config_gives_its_fields),

@@ -27,7 +27,7 @@ static char *name_for(size_t sample, size_t depth)
 static struct sample make_sample(struct profile *profile, size_t index)
 {
     struct sample sample = {1000000 * index + index % 3, index, .cpu = (int)(index % 3) - 1,
-                            .stop = index % STOP_COUNT, .counters[7] = UINT64_MAX - index};
+                            .stop = index % STOP_COUNT};
     sample.event =
         row_set_intern(&profile->events, (struct event){.name = profile_intern(profile, "cycles")});
     sample.thread = row_set_intern(&profile->threads, (struct thread){-1, index % 4});
@@ -50,7 +50,7 @@ static void check_sample(void *context, const struct sample *sample)
     assert_int_equal(sample->period, index);
     assert_int_equal(sample->cpu + 1, index % 3);
     assert_int_equal(sample->stop, index % STOP_COUNT);
-    assert_int_equal(sample->counters[7], UINT64_MAX - index);
+    assert_int_equal(sample_counter(sample, 7), UINT64_MAX - index);
     assert_int_equal(sample->event, 1);
     assert_int_equal(profile->threads.items[sample->thread].tid, index % 4);
     for (stack_id id = sample->stack; id; id = profile->stacks.items[id].caller, depth++) {
@@ -72,6 +72,8 @@ static struct written write_recording(void)
     struct sink sink = writer_sink(writer);
     for (size_t index = 0; index < SAMPLES; index++) {
         struct sample sample = make_sample(&profile, index);
+        sample.fields = &(struct sample_field){.value = UINT64_MAX - index, .follower = 7};
+        sample.field_count = 1;
         sink.sample(sink.context, &sample);
         if ((index + 1) % SAMPLES_PER_FLUSH)
             continue;
