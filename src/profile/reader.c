@@ -160,10 +160,8 @@ static const char *add_row(struct reader *reader, enum chunk_type type, union ro
 }
 
 static const char *read_row(struct reader *reader, enum chunk_type type,
-                            struct column_reader *columns, size_t column_count)
+                            struct column_reader *columns, size_t column_count, union row *row)
 {
-    union row row;
-    memset(&row, 0, sizeof row);
     for (struct column_reader *at = columns; at < columns + column_count; at++) {
         uint64_t value = column_decode(at->column, cursor_uleb(&at->values),
                                        reader->ids[type].count + 1, &at->previous);
@@ -171,13 +169,13 @@ static const char *read_row(struct reader *reader, enum chunk_type type,
             return "a column is shorter than its table";
         if (at->column->refers_to && !translate(reader, at->column->refers_to, &value))
             return "a row refers to one that is not defined";
-        char *field = (char *)&row + at->column->offset;
+        char *field = (char *)row + at->column->offset;
         if (at->column->size == 8)
             memcpy(field, &value, 8);
         else
             memcpy(field, &value, 4);
     }
-    return add_row(reader, type, &row);
+    return add_row(reader, type, row);
 }
 
 static const char *read_table(struct reader *reader, enum chunk_type type, struct cursor payload)
@@ -199,8 +197,11 @@ static const char *read_table(struct reader *reader, enum chunk_type type, struc
     for (size_t i = 0; i < column_count && type == CHUNK_SAMPLES; i++)
         reader->has_counters |= columns[i].column->offset >= offsetof(struct sample_row, counters);
     const char *fault = NULL;
-    for (uint64_t row = 0; row < row_count && !fault; row++)
-        fault = read_row(reader, type, columns, column_count);
+    /* Every row overwrites the same columns, and the absent ones stay zero. */
+    union row row;
+    memset(&row, 0, sizeof row);
+    for (uint64_t i = 0; i < row_count && !fault; i++)
+        fault = read_row(reader, type, columns, column_count, &row);
     if (type == CHUNK_SAMPLES)
         reader->fields.count = reader->next_field = reader->next_sample = 0;
     return fault;
