@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
-from harness import INPUTS, ROOT, SONDE, Command, Figure, info, is_installed, measure, output_of
+from harness import INPUTS, ROOT, SONDE, Command, Figure, info, measure, output_of
 
 NOBODY = 65534
 PROGRAMS = ROOT / "tests" / "programs"
@@ -20,7 +20,8 @@ MADE_UP = [f"./two_callers {plan}" for plan in (
 MADE_UP += [f"./deep_turns {way} 8 80000" for way in (
     "frame", "jump", "signal", "deep-signal", "thread", "fork", "coroutine", "inner-coroutine")]
 CLANG = ["clang++", "-O2", "-c", "templates.cc", "-o", "/dev/null"]
-RUSTC = ["rustc", "-O", "--emit=obj", "--crate-type=lib", "-o", "generics.o", "generics.rs"]
+# Only the compiler's front end runs below its largest frame.
+RUSTC = ["rustc", "--emit=metadata", "--crate-type=lib", "-o", "generics.rmeta", "generics.rs"]
 # Both recorders of a fault stamp it within this time.
 SAME_FAULT_NS = 100_000
 
@@ -40,15 +41,15 @@ class Recorder:
             shutil.copy(file, directory)
         (directory / "generics.rs").write_text("".join(
             f"pub fn f{n}(v: &[u32]) -> std::collections::BTreeMap<u32, [u8; {n}]> {{"
-            f" v.iter().map(|x| (x * {n}, [0; {n}])).collect() }}\n" for n in range(1, 25)))
+            f" v.iter().map(|x| (x * {n}, [0; {n}])).collect() }}\n" for n in range(1, 2500)))
 
     def record(self, *words: str) -> Path:
-        measure(["./sonde", "record", *words], **self.options)
+        output_of(["./sonde", "record", *words], **self.options)
         return self.directory / "sonde.data"
 
-    def can_run(self, tool: str) -> bool:
-        found = output_of(["sh", "-c", '"$0" --version || true', tool], **self.options)
-        return bool(found)
+    def version_of(self, tool: str) -> str:
+        """Users can have different ones. It is empty for none."""
+        return output_of(["sh", "-c", '"$0" --version | head -n 1', tool], **self.options).strip()
 
 
 def samples_of(recording: Path) -> list[Any]:
@@ -77,27 +78,31 @@ def against_longer_copies(recorder: Recorder, copy_bytes: int) -> Figure:
     """Two recorders sample the same page faults. The judge has the kernel's largest copy alone."""
     samples = samples_of(recorder.record(
         "-e", "page-faults:u", "-c", "3", "--call-graph", f"dwarf,{copy_bytes}", "-m", "1M", "--",
-        "./sonde", "record", "-e", "page-faults:u", "-c", "1", "--no-join", "-o", "long.data",
-        "--", *CLANG))
-    judges = samples_of(recorder.directory / "long.data")
+        "./sonde", "record", "-e", "page-faults:u", "-c", "1", "--no-join", "-m", "128M",
+        "-o", "long.data", "--", *CLANG))
+    judge_file = recorder.directory / "long.data"
+    judges = samples_of(judge_file)
     times = [sample["time_ns"] for sample in judges]
     judged = wrong = 0
     for sample in samples:
         after = bisect.bisect(times, sample["time_ns"])
-        judge = min(judges[max(after - 1, 0):after + 1],
-                    key=lambda other: int(abs(other["time_ns"] - sample["time_ns"])))
-        if (sample["stop"] == judge["stop"] == "root" and judge["tid"] == sample["tid"]
-                and abs(judge["time_ns"] - sample["time_ns"]) < SAME_FAULT_NS
-                and addresses(judge)[:3] == addresses(sample)[:3]):
+        # The same fault is the judge's just before or just after. Both may look like it.
+        alike = [judge for judge in judges[max(after - 1, 0):after + 1]
+                 if judge["tid"] == sample["tid"] and addresses(judge)[:3] == addresses(sample)[:3]]
+        if (alike and addresses(alike[0]) == addresses(alike[-1])
+                and sample["stop"] == alike[0]["stop"] == "root"
+                and any(abs(one["time_ns"] - sample["time_ns"]) < SAME_FAULT_NS for one in alike)):
             judged += 1
-            wrong += addresses(judge) != addresses(sample)
+            wrong += addresses(alike[0]) != addresses(sample)
     return Figure(f"clang++ with {copy_bytes // 1024} KB copies, {recorder.name}: wrong stacks",
-                  wrong if judged else None, at_most=0, detail=f"{judged} could be judged")
+                  wrong if judged else None, at_most=0,
+                  detail=f"{judged} could be judged; the judge lost {info(judge_file)['lost']}")
 
 
 def share_at_root(recorder: Recorder, command: Command, goal: Optional[float]) -> Figure:
     name = f"{command[0]}, {recorder.name}: stacks that reach the root"
-    if not is_installed(str(command[0])) or not recorder.can_run(str(command[0])):
+    version = recorder.version_of(str(command[0]))
+    if not version:
         return Figure(name, None, detail=f"this user has no {command[0]}")
 
     def share(*options: str) -> float:
@@ -105,7 +110,7 @@ def share_at_root(recorder: Recorder, command: Command, goal: Optional[float]) -
         return float(100 * stops.get("root", 0) / sum(stops.values()))
 
     return Figure(name, share(), "%", at_least=goal,
-                  detail=f"{share('--no-join'):.1f}% with --no-join")
+                  detail=f"{share('--no-join'):.1f}% with --no-join; {version}")
 
 
 def run(scratch: Path) -> Iterator[Figure]:

@@ -154,15 +154,16 @@ static void use_watchpoint(const struct unwind_stage *stage, struct raw_sample *
     struct stack_copy outer = {.start = watchpoint_address(raw->watchpoint),
                                .bytes = watchpoint_stack(raw->watchpoint)};
     /* An NMI can sample the trap for a write of the leaf's, before that has left its record. */
-    if (!raw->record.in_kernel || anchor_choose(stage->sites, input, 0) != outer.start)
+    if (!raw->record.in_kernel || anchor_of_leaf(stage->sites, input) != outer.start)
         raw->was_completed = anchor_unwind(stage->sites, input, &outer, &raw->user);
 }
 
-static bool is_last_of_thread(const struct raw_batch *batch, const struct raw_sample *raw)
+static bool is_threads_last_cut(const struct raw_batch *batch, const struct raw_sample *raw)
 {
     for (const struct raw_sample *later = raw + 1; later < batch->samples + batch->sample_count;
          later++)
-        if (later->sample.thread == raw->sample.thread)
+        if (later->sample.thread == raw->sample.thread && later->wants_stack &&
+            later->user.stop == STOP_COPY_ENDED)
             return false;
     return true;
 }
@@ -174,9 +175,8 @@ static void complete_cut_stack(const struct unwind_stage *stage, const struct ra
         return;
     if (raw->watchpoint)
         use_watchpoint(stage, raw, input);
-    /* Later samples must reach the anchor's frame, though they may be deeper than this one. */
-    if (!raw->was_completed && is_last_of_thread(batch, raw))
-        raw->anchor = anchor_choose(stage->sites, input, raw->record.sample.copy_size / 8 * 5);
+    if (!raw->was_completed && is_threads_last_cut(batch, raw))
+        raw->anchor = anchor_choose(stage->sites, input);
 }
 
 static void finish_copy(const struct unwind_stage *stage, const struct raw_batch *batch,

@@ -6,7 +6,7 @@
 
 enum {
     MAX_THREADS = 64,
-    MAX_MISSES = 8,
+    MAX_MISSES = 4, /* then the anchor is too far out for this thread's samples to reach */
     /* Between two watchpoints on a thread. It doubles after each one that completes no stack. */
     MIN_PAUSE_MS = 10,
     MAX_PAUSE_MS = 320,
@@ -16,8 +16,8 @@ enum {
 struct watched_thread {
     int32_t pid, tid;
     struct watchpoint *watchpoint; /* or NULL */
-    uint64_t anchor, anchor_ns;    /* from the latest stack that stayed cut; 0 once it is handled */
-    unsigned misses;               /* stacks in a row that stayed cut despite the watchpoint */
+    uint64_t anchor;               /* from the latest stack that stayed cut; 0 once it is handled */
+    unsigned misses;               /* stacks that it left cut, less those that it completed */
     bool has_completed;
     uint64_t pause_ms, armed_ns, used_ns;
 };
@@ -81,11 +81,11 @@ static void note_sample(struct watched_stacks *stacks, const struct raw_sample *
     if (raw->anchor) {
         thread->pid = record->pid;
         thread->anchor = raw->anchor;
-        thread->anchor_ns = thread->used_ns = record->time_ns;
+        thread->used_ns = record->time_ns;
     }
     if (raw->was_completed) {
         thread->has_completed = true;
-        thread->misses = 0;
+        thread->misses -= thread->misses > 0;
         thread->used_ns = record->time_ns;
     } else if (raw->watchpoint && raw->user.stop == STOP_COPY_ENDED) {
         thread->misses++;
@@ -110,7 +110,7 @@ static bool needs_new_watchpoint(const struct watched_thread *thread, uint64_t n
     if (!thread->anchor || now - thread->armed_ns < thread->pause_ms * NS_PER_MS)
         return false;
     return !thread->watchpoint || thread->misses >= MAX_MISSES ||
-           watchpoint_state_at(thread->watchpoint, thread->anchor_ns) == WATCHPOINT_ENDED;
+           watchpoint_state_at(thread->watchpoint, now) == WATCHPOINT_ENDED;
 }
 
 static void move_watchpoint(struct watched_thread *thread, int clock, uint64_t now)

@@ -27,7 +27,8 @@ struct bpf_stacks {
     int program_fd, ring_fd, epoll_fd;
     size_t page_size, ring_size;
     uint64_t *consumer_page;
-    const uint8_t *producer_page; /* the data follows it twice over, so that no record wraps */
+    const uint64_t *producer_page;
+    const uint8_t *mapping; /* that page again, then the data twice over, so that no record wraps */
     struct lender lender;
     uint64_t tail;                   /* the samples of all copies before it have been read */
     uint64_t drain_heads[2];         /* as the last drain began, and the one before */
@@ -64,7 +65,7 @@ static bool load_program(struct bpf_stacks *stacks, size_t kernel_copy_bytes)
 }
 #endif
 
-static size_t producer_mapping_size(const struct bpf_stacks *stacks)
+static size_t mapping_size(const struct bpf_stacks *stacks)
 {
     return stacks->page_size + 2 * stacks->ring_size;
 }
@@ -73,8 +74,8 @@ static bool map_ring(struct bpf_stacks *stacks)
 {
     stacks->consumer_page =
         mmap(NULL, stacks->page_size, PROT_READ | PROT_WRITE, MAP_SHARED, stacks->ring_fd, 0);
-    stacks->producer_page = mmap(NULL, producer_mapping_size(stacks), PROT_READ, MAP_SHARED,
-                                 stacks->ring_fd, stacks->page_size);
+    stacks->producer_page =
+        mmap(NULL, stacks->page_size, PROT_READ, MAP_SHARED, stacks->ring_fd, stacks->page_size);
     stacks->lender.tail = stacks->consumer_page;
     /* The ring itself is readable for as long as anything in it is lent. */
     stacks->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
@@ -92,7 +93,8 @@ struct bpf_stacks *bpf_stacks_create(const struct bpf_stacks_settings *settings)
                                   .page_size = sysconf(_SC_PAGESIZE),
                                   .ring_size = MIN_RING_BYTES,
                                   .consumer_page = MAP_FAILED,
-                                  .producer_page = MAP_FAILED};
+                                  .producer_page = MAP_FAILED,
+                                  .mapping = MAP_FAILED};
     while (stacks->ring_size < MIN(settings->cpu_count * RING_BYTES_PER_CPU, MAX_RING_BYTES))
         stacks->ring_size *= 2;
     if (load_program(stacks, settings->kernel_copy_bytes) && map_ring(stacks))
@@ -109,7 +111,9 @@ void bpf_stacks_destroy(struct bpf_stacks *stacks)
     if (stacks->consumer_page != MAP_FAILED)
         munmap(stacks->consumer_page, stacks->page_size);
     if (stacks->producer_page != MAP_FAILED)
-        munmap((void *)stacks->producer_page, producer_mapping_size(stacks));
+        munmap((void *)stacks->producer_page, stacks->page_size);
+    if (stacks->mapping != MAP_FAILED)
+        munmap((void *)stacks->mapping, mapping_size(stacks));
     fd_cleanup(&stacks->epoll_fd);
     fd_cleanup(&stacks->ring_fd);
     fd_cleanup(&stacks->program_fd);
@@ -127,9 +131,14 @@ int bpf_stacks_fd(const struct bpf_stacks *stacks)
     return stacks->epoll_fd;
 }
 
-static uint64_t read_head(const struct bpf_stacks *stacks)
+/* To map the data takes a millisecond, and most recordings have none. */
+static uint64_t read_head(struct bpf_stacks *stacks)
 {
-    return __atomic_load_n((const unsigned long *)stacks->producer_page, __ATOMIC_ACQUIRE);
+    uint64_t head = __atomic_load_n(stacks->producer_page, __ATOMIC_ACQUIRE);
+    if (head && stacks->mapping == MAP_FAILED)
+        stacks->mapping = mmap(NULL, mapping_size(stacks), PROT_READ, MAP_SHARED, stacks->ring_fd,
+                               stacks->page_size);
+    return stacks->mapping == MAP_FAILED ? 0 : head;
 }
 
 /* Returns NULL for a copy that is still being written. */
@@ -137,7 +146,7 @@ static const struct stack_copy_header *read_copy(const struct bpf_stacks *stacks
                                                  uint64_t *position)
 {
     const uint8_t *record =
-        stacks->producer_page + stacks->page_size + (*position & (stacks->ring_size - 1));
+        stacks->mapping + stacks->page_size + (*position & (stacks->ring_size - 1));
     uint32_t length = __atomic_load_n((const uint32_t *)record, __ATOMIC_ACQUIRE);
     *position += BPF_RINGBUF_HDR_SZ + (length & ~BPF_RINGBUF_BUSY_BIT);
     return length & BPF_RINGBUF_BUSY_BIT ? NULL : (const void *)(record + BPF_RINGBUF_HDR_SZ);

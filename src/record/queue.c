@@ -8,6 +8,8 @@
 
 /* A block holds records without their stack copies, which are leased. */
 enum { BLOCK_BYTES = 128 * 1024, MOST_SPARE_BLOCKS = 4, SHORT_STACK_BYTES = 1024 };
+/* What a stack has beyond this is limited apart, so that deep ones do not crowd out the rest. */
+enum { USUAL_STACK_BYTES = 64 * 1024 };
 
 struct block {
     struct block *next;
@@ -19,6 +21,7 @@ struct queue {
     size_t most_bytes;
     int wakeup;
     atomic_size_t *queued_bytes, own_bytes; /* the former may be shared */
+    atomic_size_t excess_bytes;
 
     struct block *filling; /* the producer's */
     struct record dropped;
@@ -63,7 +66,12 @@ static size_t stored_size(const struct record *record)
 /* A stack that is still in its ring counts too, as it may have to move. */
 static size_t counted_size(const struct record *record)
 {
-    return stored_size(record) + record->parts[PART_STACK].size;
+    return stored_size(record) + MIN(record->parts[PART_STACK].size, USUAL_STACK_BYTES);
+}
+
+static size_t excess_size(const struct record *record)
+{
+    return MAX(record->parts[PART_STACK].size, USUAL_STACK_BYTES) - USUAL_STACK_BYTES;
 }
 
 #define block_each(each, block)                                                                    \
@@ -145,30 +153,33 @@ static void store(struct queue *queue, const struct record *record)
     }
     queue->filling->used += size;
     atomic_fetch_add_explicit(queue->queued_bytes, counted_size(record), memory_order_relaxed);
+    if (UNLIKELY(excess_size(record)))
+        queue->excess_bytes += excess_size(record);
 }
 
 void queue_push(struct queue *queue, const struct record *record)
 {
     size_t queued = atomic_load_explicit(queue->queued_bytes, memory_order_relaxed);
-    size_t generous_bytes = queue->most_bytes / 4 * 3;
-    if (record->kind != RECORD_SAMPLE || queued + counted_size(record) <= generous_bytes) {
+    bool has_room = queued + counted_size(record) <= queue->most_bytes / 4 * 3;
+    if (record->kind != RECORD_SAMPLE ||
+        (has_room && queue->excess_bytes + excess_size(record) <= queue->most_bytes)) {
         store(queue, record);
         return;
     }
-    /* The producer has not moved on, so the bytes are still there. */
-    lease_return(record->lease);
     struct record shortened = *record;
+    size_t kept = has_room ? USUAL_STACK_BYTES : SHORT_STACK_BYTES;
     shortened.lease = NULL;
-    if (shortened.parts[PART_STACK].size > SHORT_STACK_BYTES) {
-        shortened.parts[PART_STACK].size = SHORT_STACK_BYTES;
+    if (shortened.parts[PART_STACK].size > kept) {
+        shortened.parts[PART_STACK].size = kept;
         shortened.sample.was_shortened = true;
     }
-    if (queued + counted_size(&shortened) <= queue->most_bytes) {
+    if (queued + counted_size(&shortened) <= queue->most_bytes)
         store(queue, &shortened);
-        return;
-    }
-    queue->dropped = (struct record){RECORD_LOST_IN_QUEUE, .time_ns = record->time_ns, .cpu = -1,
-                                     .lost.count = queue->dropped.lost.count + 1};
+    else
+        queue->dropped = (struct record){RECORD_LOST_IN_QUEUE, .time_ns = record->time_ns,
+                                         .cpu = -1, .lost.count = queue->dropped.lost.count + 1};
+    /* Last, as it may be all that keeps the bytes from being overwritten. */
+    lease_return(record->lease);
 }
 
 void queue_publish(struct queue *queue, bool is_last)
@@ -210,6 +221,8 @@ void queue_consume(struct queue *queue, void (*each)(void *context, const struct
             each(context, record);
             atomic_fetch_sub_explicit(queue->queued_bytes, counted_size(record),
                                       memory_order_relaxed);
+            if (UNLIKELY(excess_size(record)))
+                queue->excess_bytes -= excess_size(record);
         }
         struct block *next = block->next;
         recycle(queue, block);

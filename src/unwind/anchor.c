@@ -63,7 +63,7 @@ static bool is_written_by_thread(const struct walk *walk, struct anchor anchor)
     return row && !row->is_signal_frame;
 }
 
-uint64_t anchor_choose(struct sites *sites, const struct unwind_input *input, size_t max_distance)
+uint64_t anchor_choose(struct sites *sites, const struct unwind_input *input)
 {
     SCOPED(unwound) struct unwound frames = {0};
     struct walk walk = walk_begin(sites, input);
@@ -72,9 +72,14 @@ uint64_t anchor_choose(struct sites *sites, const struct unwind_input *input, si
         struct anchor anchor = find_anchor(&walk);
         if (anchor.address && is_written_by_thread(&walk, anchor))
             chosen = anchor.address;
-    } while (walk_step(&walk, &frames) &&
-             walk.registers.values[input->arch->sp] - input->stack.start <= max_distance);
+    } while (walk_step(&walk, &frames));
     return chosen;
+}
+
+uint64_t anchor_of_leaf(struct sites *sites, const struct unwind_input *input)
+{
+    struct walk walk = walk_begin(sites, input);
+    return find_anchor(&walk).address;
 }
 
 bool anchor_unwind(struct sites *sites, const struct unwind_input *input,

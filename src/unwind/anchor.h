@@ -6,11 +6,10 @@
 
 #include "unwind/unwind.h"
 
-/**
- * An anchor of the stack of @p input that is likely to last, or 0. Its frame is the outermost one
- * that starts within @p max_distance of the stack pointer.
- */
-uint64_t anchor_choose(struct sites *sites, const struct unwind_input *input, size_t max_distance);
+/** The outermost anchor that @p input reaches, which is the one to last longest, or 0. */
+uint64_t anchor_choose(struct sites *sites, const struct unwind_input *input);
+/** That of the innermost frame, or 0. */
+uint64_t anchor_of_leaf(struct sites *sites, const struct unwind_input *input);
 
 /**
  * @p outer is the stack from an anchor up. The caller has proof that it was read before the sample,

@@ -8,7 +8,7 @@ static const struct {
     [STOP_ROOT] = {"root", "complete", NULL},
     [STOP_COPY_ENDED] =
         {"copy_ended", "the stack goes on beyond the kernel's copy of it",
-         "record as root, without --no-join; or build with frame pointers and use --call-graph fp"},
+         "record as root, without --no-join; or use frame pointers and --call-graph fp"},
     [STOP_NO_MAPPING] = {"no_mapping", "an address lies in no known code",
                          "if records were lost, raise -m; otherwise this module's unwind tables "
                          "are wrong"},

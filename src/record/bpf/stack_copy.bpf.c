@@ -40,10 +40,13 @@ struct perf_event {
     struct perf_event *parent;
     struct perf_buffer *rb;
 };
+#pragma clang attribute pop
+
+/* This has never changed, and to relocate it too would add 2 ms to each load. */
 struct bpf_perf_event_data_kern {
+    void *regs, *data;
     struct perf_event *event;
 };
-#pragma clang attribute pop
 
 /* Each CPU copies a byte a nanosecond at most, but for a burst of this many. */
 enum { MAX_BURST_BYTES = 32 << 20 };
@@ -119,7 +122,8 @@ static __always_inline bool charge_budget(__u64 bytes)
 /* If the sample is lost, the ring's next record is the one that reports the loss. */
 static __always_inline __u64 find_sample_position(struct bpf_perf_event_data_kern *context)
 {
-    struct perf_event *event = BPF_CORE_READ(context, event);
+    struct perf_event *event;
+    bpf_probe_read_kernel(&event, sizeof(void *), &context->event);
     struct perf_event *parent = BPF_CORE_READ(event, parent);
     if (parent)
         event = parent;
