@@ -143,6 +143,24 @@ TEST(overload_costs_depth_then_samples_and_never_mappings)
     }
 }
 
+TEST(deep_stacks_leave_room_for_the_others)
+{
+    static const uint8_t stack[512 * 1024] = {[59999] = 7};
+    OWNED(queue) struct queue *queue = NULL;
+    assert_ok(queue_create(2 << 20, &queue));
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 15; i++)
+            queue_push(queue,
+                       &(struct record){RECORD_SAMPLE, .parts[PART_STACK] = {
+                                                           stack, i < 10 ? sizeof stack : 60000}});
+        queue_publish(queue, true);
+        struct received received = {0};
+        queue_consume(queue, receive, &received);
+        assert_int_equal(received.whole, 4 + 5);
+        assert_int_equal(received.shortened, 6);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -151,6 +169,7 @@ int main(void)
         cmocka_unit_test(a_new_name_of_the_process_reaches_each_thread_once),
         cmocka_unit_test(ended_processes_are_forgotten),
         cmocka_unit_test(overload_costs_depth_then_samples_and_never_mappings),
+        cmocka_unit_test(deep_stacks_leave_room_for_the_others),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
