@@ -27,8 +27,8 @@ find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
 
 # Every layer below the command line, so that tests and benchmarks link what ships.
-file(GLOB core_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/*/*.c)
-list(FILTER core_sources EXCLUDE REGEX "^src/(cli|inprocess)/")
+file(GLOB_RECURSE core_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/*.c)
+list(FILTER core_sources EXCLUDE REGEX "^src/(cli|inprocess|engine/bpf)/")
 add_library(sonde_core STATIC ${core_sources})
 target_include_directories(sonde_core PUBLIC src include)
 

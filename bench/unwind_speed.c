@@ -6,7 +6,7 @@
  */
 #include "base/clock.h"
 #include "binary/store.h"
-#include "kernel/record.h"
+#include "perf/record.h"
 #include "unwind/arch_table.h"
 #include "unwind/unwind.h"
 

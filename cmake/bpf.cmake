@@ -11,7 +11,7 @@ if(NOT BPF_CLANG OR NOT BPFTOOL OR NOT BPF_HEADERS)
   return()
 endif()
 
-set(bpf_source ${PROJECT_SOURCE_DIR}/src/record/bpf)
+set(bpf_source ${PROJECT_SOURCE_DIR}/src/engine/bpf)
 set(bpf_build ${PROJECT_BINARY_DIR}/bpf)
 # A cross build must see none of this machine's other headers.
 file(MAKE_DIRECTORY ${bpf_build})
@@ -27,4 +27,4 @@ add_custom_command(
   VERBATIM)
 target_sources(sonde_core PRIVATE ${bpf_build}/stack_copy.skel.h)
 target_include_directories(sonde_core SYSTEM PRIVATE ${bpf_build})
-set_property(SOURCE src/record/bpf_stacks.c APPEND PROPERTY COMPILE_DEFINITIONS SONDE_BPF)
+set_property(SOURCE src/engine/bpf_stacks.c APPEND PROPERTY COMPILE_DEFINITIONS SONDE_BPF)

@@ -18,7 +18,7 @@ install(TARGETS sonde-reach-static)
 install(FILES include/sonde/reach.h DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/sonde)
 
 file(RELATIVE_PATH libdir_from_bindir ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
-set_source_files_properties(src/record/preload.c PROPERTIES
+set_source_files_properties(src/engine/preload.c PROPERTIES
                             COMPILE_DEFINITIONS LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
 
 set(reach_symbols ${PROJECT_SOURCE_DIR}/src/inprocess/reach.map)

@@ -2,7 +2,7 @@
 #include "fuzz.h"
 
 #include "config/plan.h"
-#include "kernel/event.h"
+#include "perf/event.h"
 
 static void parse_events(const char *text)
 {

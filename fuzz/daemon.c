@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "daemon/daemon.h"
-#include "record/session.h"
+#include "session/session.h"
 
 #include <sys/eventfd.h>
 #include <sys/socket.h>

@@ -1,10 +1,10 @@
 /* Names from an ELF file: symbols, stubs, DWARF and Go's table. Also DWARF packages, and APKs. */
 #include "fuzz.h"
 
-#include "binary/apk.h"
 #include "binary/debug_info.h"
-#include "binary/demangle.h"
 #include "binary/store.h"
+#include "elf/apk.h"
+#include "elf/demangle.h"
 
 enum { MOST_CODE = 1024, STEP = 23, MOST_NAMES = 16 };
 

@@ -1,7 +1,7 @@
 /* The unwinder's two byte codes: each input is run as a DWARF expression, and as ARM's EXIDX. */
 #include "fuzz.h"
 
-#include "unwind/exidx.h"
+#include "unwind/arch/exidx.h"
 #include "unwind/expression.h"
 
 enum { STACK = 0x1000, STACK_WORDS = 32 };

@@ -1,8 +1,8 @@
 /* Symbols that come without a binary: perf maps, jitdumps and kallsyms. */
 #include "fuzz.h"
 
-#include "binary/jit_table.h"
 #include "binary/kallsyms.h"
+#include "runtime/jit_table.h"
 
 enum { MOST_LOOKUPS = 32 };
 

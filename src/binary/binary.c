@@ -1,7 +1,7 @@
 #include "binary/binary.h"
 
 #include "base/text.h"
-#include "binary/vdso_names.h"
+#include "elf/vdso_names.h"
 
 struct image *binary_image(const struct binary *binary)
 {

@@ -8,9 +8,9 @@
 #include "binary/cached_symbols.h"
 #include "binary/carried.h"
 #include "binary/debug_search.h"
-#include "binary/go_table.h"
-#include "binary/namesakes.h"
-#include "binary/plt.h"
+#include "elf/go_table.h"
+#include "elf/namesakes.h"
+#include "elf/plt.h"
 
 /* Recordings store these values. */
 enum binary_kind {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "binary/cache.h"
-#include "binary/symbols.h"
+#include "cache/cache.h"
+#include "elf/symbols.h"
 
 #include <stdatomic.h>
 

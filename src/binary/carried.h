@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/arena.h"
-#include "binary/symbols.h"
+#include "elf/symbols.h"
 
 /** What the addresses of a table are. */
 enum carried_kind {

@@ -1,11 +1,11 @@
 #include "binary/debug_info.h"
 
 #include "base/text.h"
-#include "binary/debug_lines.h"
-#include "binary/debug_ranges.h"
 #include "binary/debug_search.h"
 #include "binary/debug_split.h"
-#include "binary/symbol_name.h"
+#include "dwarf/debug_lines.h"
+#include "dwarf/debug_ranges.h"
+#include "elf/symbol_name.h"
 
 #include <dwarf.h>
 

@@ -1,8 +1,8 @@
 #include "binary/debug_search.h"
 
 #include "base/text.h"
-#include "binary/cache.h"
 #include "binary/download.h"
+#include "cache/cache.h"
 
 #include <lzma.h>
 #include <zlib.h>

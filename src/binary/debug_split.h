@@ -2,7 +2,7 @@
 #pragma once
 
 #include "binary/binary.h"
-#include "binary/debug_unit.h"
+#include "dwarf/debug_unit.h"
 
 /** Zero is empty. It owns the files that it opens. */
 struct split_units {

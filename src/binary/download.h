@@ -1,7 +1,7 @@
 /* Files from the debuginfod servers in DEBUGINFOD_URLS. */
 #pragma once
 
-#include "binary/image.h"
+#include "elf/image.h"
 
 enum download_kind { DOWNLOAD_EXECUTABLE, DOWNLOAD_DEBUG_FILE };
 

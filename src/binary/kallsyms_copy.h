@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "binary/cache.h"
 #include "binary/kallsyms.h"
+#include "cache/cache.h"
 
 /** Zero is none. */
 struct kallsyms_copy {

@@ -1,7 +1,7 @@
 /* Where a binary and the files that go with it may be. Whatever is found there must be verified. */
 #pragma once
 
-#include "binary/image.h"
+#include "elf/image.h"
 
 enum downloads { DOWNLOAD_NOTHING, DOWNLOAD_BINARIES, DOWNLOAD_ALL };
 

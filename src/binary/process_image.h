@@ -1,7 +1,7 @@
 /* An ELF image put together from the memory of a process, for a file that cannot be opened. */
 #pragma once
 
-#include "binary/image.h"
+#include "elf/image.h"
 
 /**
  * The image of the file @p path, of which @p pid has a mapping at @p start; or NULL. It has what

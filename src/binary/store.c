@@ -4,9 +4,9 @@
 #include "base/row_set.h"
 #include "base/strings.h"
 #include "base/text.h"
-#include "binary/apk.h"
 #include "binary/download.h"
 #include "binary/process_image.h"
+#include "elf/apk.h"
 
 #include <inttypes.h>
 #include <sys/auxv.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "record/settings.h"
+#include "engine/settings.h"
 
 /** For a group whose settings are a struct record_settings. */
 extern const struct option_spec record_options[];

@@ -8,10 +8,10 @@
 #include "cli/parser.h"
 #include "cli/remote_options.h"
 #include "cli/view/status_line.h"
-#include "kernel/signals.h"
-#include "kernel/targets.h"
-#include "record/output.h"
+#include "os/signals.h"
+#include "os/targets.h"
 #include "remote/relay.h"
+#include "session/output.h"
 
 #include <fcntl.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/options.h"
-#include "kernel/targets.h"
+#include "os/targets.h"
 
 option_parser option_cpus; /* struct cpus, added to */
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/text_proto.h"
-#include "kernel/cpus.h"
+#include "os/cpus.h"
 #include "process/scope.h"
 
 struct config_event {

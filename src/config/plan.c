@@ -1,7 +1,7 @@
 #include "config/plan.h"
 
 #include "base/clock.h"
-#include "kernel/cpu_ids.h"
+#include "os/cpu_ids.h"
 
 #include <inttypes.h>
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/trace_config.h"
-#include "record/settings.h"
+#include "engine/settings.h"
 
 /** Zero is empty. */
 struct config_plan {

@@ -5,7 +5,7 @@
 #include "config/plan.h"
 #include "daemon/spool.h"
 #include "fleet/labels.h"
-#include "record/session.h"
+#include "session/session.h"
 
 struct job {
     char *name;

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/file.h"
-#include "kernel/lease.h"
+#include "perf/lease.h"
 
 struct pager;
 

@@ -1,6 +1,6 @@
 #include "import/perf_events.h"
 
-#include "kernel/event_names.h"
+#include "perf/event_names.h"
 #include "profile/perf_event.h"
 
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "import/perf_header.h"
-#include "kernel/record.h"
+#include "perf/record.h"
 
 /** Zero is empty. */
 struct perf_events {

@@ -1,7 +1,7 @@
 /* Decides whether code on this machine is the code that a perf.data has no build id of. */
 #pragma once
 
-#include "kernel/record.h"
+#include "perf/record.h"
 #include "profile/profile.h"
 
 /**

@@ -1,7 +1,7 @@
 /* What a perf.data says of itself: in its header and features, or in pipe mode in records. */
 #pragma once
 
-#include "binary/build_id.h"
+#include "base/build_id.h"
 #include "import/perf_stream.h"
 #include "import/perf_types.h"
 #include "profile/profile.h"

@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "import/perf_order.h"
-#include "kernel/record.h"
+#include "perf/record.h"
 
 struct held_record {
     struct stored_record stored;

@@ -1,7 +1,7 @@
 /* The architecture of a perf.data that names none: an old pipe, or one whose writer was killed. */
 #pragma once
 
-#include "kernel/record.h"
+#include "perf/record.h"
 
 /** Zero knows nothing. Names are those of `uname -m`. */
 struct machine_clues {

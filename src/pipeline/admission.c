@@ -1,7 +1,7 @@
 #include "pipeline/admission.h"
 
 #include "base/text.h"
-#include "kernel/proc.h"
+#include "os/proc.h"
 
 enum { KERNEL_COMM_LENGTH = 15, EXEC_TRIES = 5, EXEC_PAUSE_US = 200 };
 

@@ -1,7 +1,7 @@
 /* Applies a scope to live processes, whose command lines must be caught while they last. */
 #pragma once
 
-#include "kernel/proc_gate.h"
+#include "process/proc_gate.h"
 #include "process/processes.h"
 
 struct admission_settings {

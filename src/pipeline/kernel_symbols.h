@@ -3,7 +3,7 @@
 
 #include "binary/kallsyms_copy.h"
 #include "binary/store.h"
-#include "kernel/record.h"
+#include "perf/record.h"
 
 struct kernel_module {
     uint64_t start, size;

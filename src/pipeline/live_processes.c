@@ -1,6 +1,6 @@
 #include "pipeline/live_processes.h"
 
-#include "kernel/proc.h"
+#include "os/proc.h"
 
 /* A JIT compiler maps code for as long as it runs, and /proc has what is left of that. */
 enum { MAX_DEFERRED_MAPS = 2048 };

@@ -1,6 +1,6 @@
 #include "pipeline/missing_vdso.h"
 
-#include "kernel/vdso.h"
+#include "process/vdso.h"
 
 /* Its own build id makes it another binary, for which no failure to unwind has been cached. */
 static struct binary *adopt(struct binary_store *store, struct image *found)

@@ -1,7 +1,7 @@
 #include "pipeline/order.h"
 
 #include "base/clock.h"
-#include "kernel/lease.h"
+#include "perf/lease.h"
 #include "pipeline/word_size.h"
 
 /* With more deferred mappings than this, a parent's are opened once for all of its children. */

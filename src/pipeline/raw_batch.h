@@ -1,7 +1,7 @@
 /* What travels through the stages together: a few samples, and what happened between them. */
 #pragma once
 
-#include "kernel/record.h"
+#include "perf/record.h"
 #include "profile/profile.h"
 #include "unwind/unwind.h"
 

@@ -1,7 +1,7 @@
 #include "pipeline/unwind_stage.h"
 
-#include "kernel/lease.h"
-#include "kernel/watchpoint.h"
+#include "perf/lease.h"
+#include "perf/watchpoint.h"
 #include "unwind/anchor.h"
 #include "unwind/arch_table.h"
 

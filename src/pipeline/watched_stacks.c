@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
-#include "kernel/watchpoint.h"
+#include "perf/watchpoint.h"
 
 enum {
     MAX_THREADS = 64,

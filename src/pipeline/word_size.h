@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "kernel/record.h"
+#include "perf/record.h"
 #include "process/processes.h"
 
 /** Call it before @p binary joins the mappings of @p process. It keeps `word_size` up to date. */

@@ -1,7 +1,7 @@
 /* Mappings as the kernel described them, kept until their process needs a stack. */
 #pragma once
 
-#include "kernel/record.h"
+#include "perf/record.h"
 
 /** Zero is empty. A copy takes constant time, and shares what was there. */
 struct deferred_maps {

@@ -1,8 +1,8 @@
 #include "profile/names.h"
 
 #include "base/text.h"
-#include "binary/demangle.h"
-#include "binary/symbol_name.h"
+#include "elf/demangle.h"
+#include "elf/symbol_name.h"
 #include "profile/module_files.h"
 
 #define SEVERAL_STARTS UINT64_MAX

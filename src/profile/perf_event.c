@@ -1,6 +1,6 @@
 #include "profile/perf_event.h"
 
-#include "kernel/event.h"
+#include "perf/event.h"
 
 struct event event_from_attr(struct profile *profile, const char *name,
                              const struct perf_event_attr *attr, uint32_t position)

@@ -1,9 +1,9 @@
 /* What any number of runs reached, kept apart by build. Zero is an empty coverage. */
 #pragma once
 
+#include "base/build_id.h"
 #include "base/row_set.h"
 #include "base/strings.h"
-#include "binary/build_id.h"
 #include "inprocess/reach_format.h"
 
 /** One process under the library, one command under breakpoints, or one recording. */

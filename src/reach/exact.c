@@ -1,7 +1,7 @@
 #include "reach/exact.h"
 
 #include "base/clock.h"
-#include "kernel/targets.h"
+#include "os/targets.h"
 
 #include <errno.h>
 #include <poll.h>

@@ -1,7 +1,7 @@
 /* Find every function that a command calls, through breakpoints that go at their first hit. */
 #pragma once
 
-#include "kernel/launch.h"
+#include "os/launch.h"
 #include "reach/placements.h"
 
 struct exact;

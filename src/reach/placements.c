@@ -1,7 +1,7 @@
 #include "reach/placements.h"
 
 #include "base/text.h"
-#include "kernel/proc.h"
+#include "os/proc.h"
 #include "reach/identity.h"
 
 #include <fnmatch.h>

@@ -2,7 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
-#include "kernel/proc.h"
+#include "os/proc.h"
 
 #include <ctype.h>
 #include <sys/stat.h>

@@ -3,7 +3,7 @@
 #include "base/buffer.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "kernel/signals.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>

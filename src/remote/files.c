@@ -1,8 +1,8 @@
 #include "remote/files.h"
 
-#include "binary/image.h"
 #include "binary/kallsyms.h"
-#include "kernel/signals.h"
+#include "elf/image.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 /* The files of a target, which is this machine or the far end of a connection. */
 #pragma once
 
-#include "binary/build_id.h"
+#include "base/build_id.h"
 #include "remote/connection.h"
 
 #define KALLSYMS_PATH "/proc/kallsyms"

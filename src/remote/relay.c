@@ -1,7 +1,7 @@
 #include "remote/relay.h"
 
 #include "base/file.h"
-#include "kernel/signals.h"
+#include "os/signals.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,7 +1,7 @@
 #include "remote/supervisor.h"
 
 #include "base/file.h"
-#include "kernel/launch.h"
+#include "os/launch.h"
 #include "remote/app.h"
 #include "remote/job.h"
 

@@ -1,10 +1,10 @@
 #include "report/annotation.h"
 
 #include "base/text.h"
-#include "binary/demangle.h"
+#include "dwarf/cfi.h"
+#include "elf/demangle.h"
 #include "profile/module_files.h"
 #include "report/filter.h"
-#include "unwind/cfi.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -2,7 +2,7 @@
 
 #include "base/sort.h"
 #include "base/text.h"
-#include "binary/symbol_name.h"
+#include "elf/symbol_name.h"
 #include "report/diff_namesakes.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 /* Disassembly, by whichever objdump on this machine knows the binary's instruction set. */
 #pragma once
 
-#include "binary/image.h"
+#include "elf/image.h"
 
 struct objdump_settings {
     const char *program; /* NULL to find one */

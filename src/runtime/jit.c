@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "kernel/proc.h"
+#include "os/proc.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>

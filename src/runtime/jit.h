@@ -1,8 +1,8 @@
 /* Finds the perf maps and jitdumps of processes, and follows them as they grow. */
 #pragma once
 
-#include "binary/jit_table.h"
 #include "profile/profile.h"
+#include "runtime/jit_table.h"
 #include "unwind/maps.h"
 
 /** Set the first two fields, and leave the rest zero. */

@@ -1,9 +1,9 @@
 /* The binaries that recordings or a VTune result need. Zero is an empty list. */
 #pragma once
 
+#include "base/build_id.h"
 #include "base/error.h"
 #include "base/strings.h"
-#include "binary/build_id.h"
 
 /** A binary is known by its build id, else by the hash of its code. Zero is unknown. */
 struct identity {

@@ -1,7 +1,7 @@
 #include "symfs/shelf.h"
 
 #include "base/hash.h"
-#include "binary/image.h"
+#include "elf/image.h"
 
 #include <fts.h>
 #include <sys/stat.h>

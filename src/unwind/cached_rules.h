@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "binary/cache.h"
-#include "binary/image.h"
+#include "cache/cache.h"
+#include "elf/image.h"
 #include "unwind/short_rule.h"
 
 #include <pthread.h>

@@ -1,7 +1,7 @@
 /* What a sample holds of a thread: its registers, and a copy of the top of its stack. */
 #pragma once
 
-#include "unwind/cfi.h"
+#include "dwarf/cfi.h"
 
 /** By DWARF number. */
 struct registers {

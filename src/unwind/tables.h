@@ -3,8 +3,8 @@
 
 #include "base/once.h"
 #include "binary/binary.h"
+#include "dwarf/cfi.h"
 #include "unwind/cached_rules.h"
-#include "unwind/cfi.h"
 
 struct tables {
     struct binary *binary; /* it has an image */

@@ -1,7 +1,7 @@
 /* The call-frame decoder against libdw, on every row of real libraries, and on damaged tables. */
 #include "unit.h"
 
-#include "unwind/cfi.h"
+#include "dwarf/cfi.h"
 #include "unwind/expression.h"
 
 #include <dlfcn.h>

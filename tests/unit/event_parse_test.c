@@ -1,5 +1,5 @@
 #include "base/file.h"
-#include "kernel/event.h"
+#include "perf/event.h"
 #include "unit.h"
 
 #include <ftw.h>

@@ -1,7 +1,7 @@
 /* Stack copies that stay in a ring. */
 #include "unit.h"
 
-#include "kernel/lease.h"
+#include "perf/lease.h"
 
 struct fake_ring {
     uint8_t bytes[64];

@@ -1,5 +1,5 @@
 /* Functions that were recorded with a name and an address alone, as version 0.1.0 did. */
-#include "binary/symbol_name.h"
+#include "elf/symbol_name.h"
 #include "report/diff_match.h"
 #include "unit.h"
 

@@ -1,14 +1,14 @@
 /* The unwinders for ARM, aarch64 and i386, on what the cross compilers make of some of our code. */
 #include "unit.h"
 
-#include "unwind/exidx.h"
-#include "unwind/infer.h"
+#include "unwind/arch/exidx.h"
+#include "unwind/arch/infer.h"
 #include "unwind/unwind.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
-#define SOURCES "src/unwind/cfi_entry.c src/unwind/expression.c src/base/text.c src/base/map.c"
+#define SOURCES "src/dwarf/cfi_entry.c src/unwind/expression.c src/base/text.c src/base/map.c"
 
 struct place {
     uint64_t address;

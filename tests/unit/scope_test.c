@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "kernel/cpus.h"
+#include "os/cpus.h"
 #include "process/scope.h"
 
 #define WORDS(text) ((struct span){(const uint8_t *)(text), sizeof(text)})

@@ -1,4 +1,4 @@
-#include "record/stat_metric.h"
+#include "stat/stat_metric.h"
 #include "unit.h"
 
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "unit.h"
 
-#include "kernel/event_set.h"
+#include "perf/event_set.h"
 #include "pipeline/pipeline.h"
 
 #include <errno.h>

@@ -2,9 +2,9 @@
 #include "unit.h"
 
 #include "base/clock.h"
-#include "kernel/lease.h"
+#include "engine/queue.h"
+#include "perf/lease.h"
 #include "process/processes.h"
-#include "record/queue.h"
 
 enum { ADDRESSES = 1000, SNAPSHOTS = 8 };
 

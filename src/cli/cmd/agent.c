@@ -2,7 +2,7 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/remote_options.h"
-#include "kernel/launch.h"
+#include "os/launch.h"
 #include "remote/agents.h"
 #include "remote/files.h"
 #include "remote/prepare.h"

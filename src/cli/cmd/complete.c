@@ -10,8 +10,8 @@
  */
 #include "base/text.h"
 #include "cli/command.h"
-#include "kernel/catalog.h"
-#include "kernel/proc.h"
+#include "os/proc.h"
+#include "perf/catalog.h"
 
 #include <stdio.h>
 

@@ -5,7 +5,7 @@
 #include "cli/readiness.h"
 #include "cli/session_request.h"
 #include "fleet/pyroscope.h"
-#include "kernel/signals.h"
+#include "os/signals.h"
 
 #define DEFAULT_NAME "boot"
 

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "kernel/checkup.h"
+#include "perf/checkup.h"
 
 enum { TITLE_WIDTH = 24 };
 

@@ -2,7 +2,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/command.h"
-#include "kernel/catalog.h"
+#include "perf/catalog.h"
 
 enum { NAME_WIDTH = 40 };
 

@@ -4,10 +4,10 @@
 #include "cli/cli.h"
 #include "cli/cmd/reach_subcommands.h"
 #include "cli/reach_reading.h"
+#include "engine/preload.h"
 #include "inprocess/reach_environment.h"
 #include "reach/dump.h"
 #include "reach/exact.h"
-#include "record/preload.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,9 +1,9 @@
 #include "base/json.h"
 #include "base/text.h"
-#include "binary/demangle.h"
 #include "cli/cli.h"
 #include "cli/cmd/reach_subcommands.h"
 #include "cli/reach_reading.h"
+#include "elf/demangle.h"
 #include "reach/module_report.h"
 
 #include <inttypes.h>

@@ -11,7 +11,7 @@
 #include "cli/target_options.h"
 #include "cli/view/status_line.h"
 #include "cli/view/trust.h"
-#include "record/session.h"
+#include "session/session.h"
 
 #include <inttypes.h>
 #include <poll.h>

@@ -6,7 +6,7 @@
 #include "cli/remote.h"
 #include "cli/target_options.h"
 #include "cli/view/stat_print.h"
-#include "record/stat_run.h"
+#include "stat/stat_run.h"
 
 struct stat_command {
     struct stat_settings settings;

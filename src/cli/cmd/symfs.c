@@ -3,7 +3,7 @@
 #include "cli/reading.h"
 #include "cli/remote_options.h"
 #include "cli/view/trust.h"
-#include "kernel/signals.h"
+#include "os/signals.h"
 #include "symfs/stock.h"
 
 #include <sys/stat.h>

@@ -4,7 +4,7 @@
 #include "cli/record_options.h"
 #include "cli/view/top_screen.h"
 #include "cli/view/trust.h"
-#include "record/session.h"
+#include "session/session.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

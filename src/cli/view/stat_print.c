@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "record/stat_metric.h"
+#include "stat/stat_metric.h"
 
 #include <inttypes.h>
 #include <math.h>

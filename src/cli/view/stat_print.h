@@ -1,8 +1,8 @@
 /* Counts as a table, as CSV in perf's order of columns, or as JSON. */
 #pragma once
 
-#include "record/stat_plan.h"
-#include "record/stat_table.h"
+#include "stat/stat_plan.h"
+#include "stat/stat_table.h"
 
 #include <stdio.h>
 

@@ -1,0 +1,83 @@
+#include "elf/symbol_name.h"
+
+#include "base/text.h"
+
+#include <ctype.h>
+
+#define DIGITS "0123456789"
+#define COLD ".cold"
+#define OPENMP_PREFIX ".omp"
+
+/* A number must follow, since in Java and Go dots separate names. */
+static const char *number_after(const char *text, const char *mark)
+{
+    const char *number = text_starts_with(text, mark) ? text + strlen(mark) : "";
+    return isdigit((unsigned char)*number) ? number : NULL;
+}
+
+/* The number at @p dot, if it is one that keeps namesakes apart. */
+static const char *serial_at(const char *name, const char *dot)
+{
+    static const char *const marks[] = {".lto_priv.", ".llvm.", ".__uniq."};
+    const char *number = text_starts_with(name, OPENMP_PREFIX) ? number_after(dot, ".") : NULL;
+    for (size_t i = 0; i < ARRAY_COUNT(marks) && !number; i++)
+        number = number_after(dot, marks[i]);
+    return number;
+}
+
+static bool is_cold_suffix(const char *dot)
+{
+    const char *number = number_after(dot, COLD ".");
+    return number ? !number[strspn(number, DIGITS)] : strcmp(dot, COLD) == 0;
+}
+
+static bool is_clone_suffix(const char *dot)
+{
+    return number_after(dot, ".constprop.") || number_after(dot, ".isra.") ||
+           number_after(dot, ".part.") || number_after(dot, COLD ".") || strcmp(dot, COLD) == 0;
+}
+
+size_t symbol_stem_length(const char *name)
+{
+    const char *at = name;
+    while (*at && *(at = strchrnul(at + 1, '.')) && !is_clone_suffix(at) && !serial_at(name, at))
+        continue;
+    return at - name;
+}
+
+size_t symbol_length_without_cold(const char *name)
+{
+    const char *at = name;
+    while (*at && *(at = strchrnul(at + 1, '.')) && !is_cold_suffix(at))
+        continue;
+    return at - name;
+}
+
+uint64_t symbol_serial(const char *name)
+{
+    for (const char *dot = strchr(name, '.'); dot; dot = strchr(dot + 1, '.')) {
+        const char *number = serial_at(name, dot);
+        uint64_t serial = 0;
+        for (; number && isdigit((unsigned char)*number); number++)
+            serial = serial * 11 + (*number - '0' + 1);
+        if (serial)
+            return serial;
+    }
+    return 0;
+}
+
+bool symbol_is_mangled(const char *name)
+{
+    return text_starts_with(name, "_Z") || text_starts_with(name, "_R");
+}
+
+/* The marks are those of a static function, of an anonymous namespace, and of clang's lambdas. */
+bool symbol_may_be_internal(const char *name)
+{
+    if (!text_starts_with(name, "_Z"))
+        return !symbol_is_mangled(name);
+    for (const char *mark = strchr(name, 'L'); mark; mark = strchr(mark + 1, 'L'))
+        if (isdigit((unsigned char)mark[1]))
+            return true;
+    return strstr(name, "_GLOBAL__N") || strstr(name, "$_");
+}

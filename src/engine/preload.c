@@ -1,0 +1,101 @@
+#include "engine/preload.h"
+
+#include "elf/image.h"
+#include "unwind/arch.h"
+
+#include <limits.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
+
+static char *find_library(const char *name)
+{
+    static const char *const places[] = {".", LIBDIR_FROM_BINDIR, LIBDIR_FROM_BINDIR "/sonde"};
+    OWNED_MEMORY char *directory = realpath("/proc/self/exe", NULL);
+    if (!directory)
+        return NULL;
+    *strrchr(directory, '/') = 0;
+    char *found = NULL;
+    for (size_t i = 0; !found && i < ARRAY_COUNT(places); i++) {
+        OWNED_MEMORY char *path = string_format("%s/%s/%s", directory, places[i], name);
+        found = realpath(path, NULL);
+    }
+    return found;
+}
+
+/* The list in the variable @p name, with @p item at its end. */
+static char *extended_variable(const char *name, const char *item)
+{
+    const char *former = getenv(name);
+    return former && *former ? string_format("%s:%s", former, item) : string_copy(item);
+}
+
+struct error *preload_value(const char *name, char **out)
+{
+    OWNED_MEMORY char *path = find_library(name);
+    if (!path)
+        return error_new("%s is neither beside the sonde executable nor installed with it", name);
+    if (strpbrk(path, " :"))
+        return error_new("%s cannot be preloaded: the loader splits paths at spaces and colons",
+                         path);
+    *out = extended_variable("LD_PRELOAD", path);
+    return NULL;
+}
+
+char *preload_sanitizer_options(void)
+{
+    return extended_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
+}
+
+static char *find_program(const char *command)
+{
+    if (strchr(command, '/'))
+        return string_copy(command);
+    OWNED_MEMORY char *search = string_copy(getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
+    for (char *rest = search, *directory; (directory = strsep(&rest, ":"));) {
+        OWNED_MEMORY char *path = string_format("%s/%s", *directory ? directory : ".", command);
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+            return MOVE(path);
+    }
+    return NULL;
+}
+
+/* The loader that the program names, or NULL. */
+static const char *loader_of(const struct image *image)
+{
+    GElf_Phdr header;
+    for (int i = 0; gelf_getphdr(image->elf, i, &header); i++)
+        if (header.p_type == PT_INTERP)
+            return span_string(image->bytes, header.p_offset);
+    return NULL;
+}
+
+static bool gains_privilege(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 &&
+           (((status.st_mode & S_ISUID) && status.st_uid != getuid()) ||
+            ((status.st_mode & S_ISGID) && status.st_gid != getgid()) ||
+            (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0));
+}
+
+struct error *preload_check_command(const char *command)
+{
+    OWNED_MEMORY char *path = find_program(command);
+    OWNED(image) struct image *image = NULL, *own = NULL;
+    if (!path || error_discard(image_open(path, &image)))
+        return NULL; /* A script, or a failure that exec will name. */
+    const char *loader = loader_of(image);
+    bool is_loader = !loader && strncmp(basename(path), "ld-", 3) == 0;
+    if (!loader && !is_loader)
+        return error_new("%s is statically linked, so it loads no library", path);
+    if (image->machine != arch_native_machine())
+        return error_new("%s is built for another CPU or word size than Sonde's library", path);
+    if (gains_privilege(path))
+        return error_new("%s runs with raised privileges, so it ignores LD_PRELOAD", path);
+    const char *own_loader =
+        error_discard(image_open("/proc/self/exe", &own)) ? NULL : loader_of(own);
+    if (loader && own_loader && !strstr(loader, "musl") != !strstr(own_loader, "musl"))
+        return error_new("%s uses another C library than Sonde's library was built for", path);
+    return NULL;
+}

@@ -1,0 +1,297 @@
+#include "engine/sampling.h"
+
+#include "perf/event_fit.h"
+#include "perf/ring.h"
+#include "profile/profile.h"
+#include "unwind/arch_table.h"
+
+#include <errno.h>
+#include <time.h>
+
+void sampling_deinit(struct sampling *sampling)
+{
+    event_list_deinit(&sampling->events);
+    vector_free(&sampling->roles);
+    vector_each (notice, &sampling->notices)
+        free(*notice);
+    vector_free(&sampling->notices);
+}
+
+size_t sampling_stack_bytes(const struct record_settings *settings)
+{
+    return settings->stack_bytes ? settings->stack_bytes : LARGEST_STACK_COPY;
+}
+
+bool sampling_completes_stacks(const struct record_settings *settings)
+{
+    return settings->call_graph == CALL_GRAPH_COPY && !settings->no_join &&
+           !settings->source.no_user_frames && !settings->source.is_frugal;
+}
+
+static void ask_for_records(const struct record_settings *settings, struct perf_event_attr *attr)
+{
+    attr->sample_type = RING_SAMPLE_FIELDS;
+    attr->sample_id_all = true;
+    attr->read_format = PERF_FORMAT_LOST;
+    attr->use_clockid = true;
+    attr->clockid = settings->clock;
+}
+
+/* The event's own terms come first. A tracepoint is sampled at every hit unless a rate is given. */
+static void choose_rate(const struct record_settings *settings, struct perf_event_attr *attr)
+{
+    if (attr->sample_period)
+        return;
+    attr->freq = settings->frequency || (!settings->period && attr->type != PERF_TYPE_TRACEPOINT &&
+                                         attr->type != PERF_TYPE_BREAKPOINT);
+    if (attr->freq)
+        attr->sample_freq = settings->frequency ? settings->frequency : DEFAULT_FREQUENCY;
+    else
+        attr->sample_period = MAX(settings->period, 1);
+}
+
+static struct error *ask_for_samples(const struct record_settings *settings,
+                                     struct perf_event_attr *attr)
+{
+    ask_for_records(settings, attr);
+    choose_rate(settings, attr);
+    /* With this field, a software event ignores a fixed period and samples every occurrence. */
+    if (attr->freq || attr->sample_period == 1)
+        attr->sample_type |= PERF_SAMPLE_PERIOD;
+    if (settings->call_graph != CALL_GRAPH_NONE)
+        attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+    attr->exclude_callchain_kernel = settings->source.no_kernel_frames;
+    attr->exclude_callchain_user = settings->source.no_user_frames;
+    const struct arch *arch = arch_of_process(arch_native_machine(), false);
+    /* The chain skips the caller of a function without a frame record, which only this holds. */
+    if (settings->call_graph == CALL_GRAPH_CHAIN && arch == &arch_aarch64 &&
+        !attr->exclude_callchain_user) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER;
+        attr->sample_regs_user = UINT64_C(1) << arch->lr;
+    }
+    if (settings->call_graph != CALL_GRAPH_COPY)
+        return NULL;
+    if (!arch)
+        return error_new("there is no unwinder for this architecture: use --call-graph fp");
+    attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+    attr->exclude_callchain_user = true;
+    attr->sample_regs_user = arch->perf_register_mask;
+    attr->sample_stack_user = sampling_stack_bytes(settings);
+    return NULL;
+}
+
+static struct error *fit_sampled(const struct record_settings *settings, struct event_spec *event)
+{
+    TRY(ask_for_samples(settings, &event->attr));
+    OWNED(error) struct error *error = event_fit(event);
+    bool is_clock_nmi_safe =
+        settings->clock == CLOCK_MONOTONIC || settings->clock == CLOCK_MONOTONIC_RAW;
+    if (!error || error->code != EINVAL || is_clock_nmi_safe)
+        return MOVE(error);
+    event->attr.clockid = CLOCK_MONOTONIC;
+    TRY(event_fit(event));
+    return error_new("%s cannot be stamped with this clock: use --clockid monotonic or "
+                     "monotonic_raw",
+                     event->name);
+}
+
+/* False if this kernel cannot, as before Linux 6.12 where the events are inherited. */
+static bool let_leader_read_group(const struct record_settings *settings, struct event_spec *leader)
+{
+    struct perf_event_attr before = leader->attr;
+    leader->attr.sample_type |= PERF_SAMPLE_READ;
+    leader->attr.read_format |= PERF_FORMAT_GROUP;
+    leader->attr.inherit = !targets_are_cpus(&settings->targets) && !settings->targets.no_inherit;
+    if (!error_discard(event_fit(leader)))
+        return true;
+    leader->attr = before;
+    return false;
+}
+
+/* Fit the events from @p first on, and give them their roles. */
+static struct error *fit_new(const struct record_settings *settings, struct sampling *sampling,
+                             size_t first, bool only_leaders_sample)
+{
+    bool leader_reads = false;
+    for (size_t at = first, leader = first; at < sampling->events.count; at++) {
+        struct event_spec *event = &sampling->events.items[at];
+        if (event->is_follower && leader_reads) {
+            if (at - leader > SAMPLE_MAX_COUNTERS)
+                return error_usage("a leader can read at most %d followers", SAMPLE_MAX_COUNTERS);
+            ask_for_records(settings, &event->attr);
+            event->attr.sample_period = event->attr.freq = 0;
+            TRY(event_fit(event));
+            vector_push(&sampling->roles, ROLE_FOLLOWER);
+            continue;
+        }
+        TRY(fit_sampled(settings, event));
+        vector_push(&sampling->roles, ROLE_SAMPLED);
+        if (event->is_follower || !only_leaders_sample)
+            continue;
+        leader = at;
+        leader_reads = let_leader_read_group(settings, event);
+        if (!leader_reads)
+            vector_push(
+                &sampling->notices,
+                string_format("each event in the group of %s is sampled by itself: :S needs "
+                              "Linux 6.12, or else --no-inherit or -a",
+                              event->name));
+    }
+    return NULL;
+}
+
+static struct error *add_parsed(const struct record_settings *settings, struct sampling *sampling,
+                                const char *names, bool only_leaders_sample)
+{
+    size_t first = sampling->events.count;
+    TRY(event_list_parse(&sampling->events, names));
+    return fit_new(settings, sampling, first, only_leaders_sample);
+}
+
+/* The S among the modifiers of a group, as in "{a,b}:uS". It is about sampling, not the events. */
+static char *find_leader_modifier(char *names)
+{
+    for (char *end = names; (end = strstr(end, "}:")); end++) {
+        char *letter = memchr(end, 'S', strcspn(end, ","));
+        if (letter)
+            return letter;
+    }
+    return NULL;
+}
+
+static struct error *add_named(const struct record_settings *settings, struct sampling *sampling,
+                               const char *names)
+{
+    OWNED_MEMORY char *copy = string_copy(names);
+    char *rest = copy;
+    for (char *letter; rest && (letter = find_leader_modifier(rest));) {
+        char *before = rest, *group = memrchr(rest, '{', letter - rest);
+        if (!group || (group > before && group[-1] != ','))
+            break;
+        rest = letter;
+        strsep(&rest, ",");
+        memmove(letter, letter + 1, strlen(letter));
+        if (!*letter && letter[-1] == ':')
+            letter[-1] = 0;
+        if (group > before) {
+            group[-1] = 0;
+            TRY(add_parsed(settings, sampling, before, false));
+        }
+        TRY(add_parsed(settings, sampling, group, true));
+    }
+    return rest ? add_parsed(settings, sampling, rest, false) : NULL;
+}
+
+static struct error *add_requested(const struct record_settings *settings,
+                                   struct sampling *sampling, const struct event_request *request)
+{
+    size_t first = sampling->events.count;
+    TRY(add_named(settings, sampling, request->names));
+    if (!request->filter)
+        return NULL;
+    return error_wrap(event_list_filter(&sampling->events, first, request->filter), "--filter");
+}
+
+/* Blocked time can only be added to another time. */
+static struct error *add_default(const struct record_settings *settings, struct sampling *sampling)
+{
+    if (!settings->off_cpu && !error_discard(add_named(settings, sampling, "cycles")))
+        return NULL;
+    sampling_deinit(sampling);
+    return add_named(settings, sampling, "cpu-clock");
+}
+
+static struct error *add_own(struct sampling *sampling, const char *name,
+                             struct perf_event_attr attr, enum event_role role)
+{
+    struct event_spec event = {string_copy(name), attr, .has_modifiers = true};
+    struct error *error = event_fit(&event);
+    if (error) {
+        free(event.name);
+        return error;
+    }
+    vector_push(&sampling->events, event);
+    vector_push(&sampling->roles, role);
+    return NULL;
+}
+
+static struct perf_event_attr dummy_event(const struct record_settings *settings)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_DUMMY,
+                                   .exclude_kernel = true,
+                                   .exclude_hv = true};
+    ask_for_records(settings, &attr);
+    return attr;
+}
+
+/* A switch happens in the kernel, so its sample takes privilege. Its record takes none. */
+static struct error *add_off_cpu(const struct record_settings *settings, struct sampling *sampling)
+{
+    struct perf_event_attr blocking = {
+        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .sample_period = 1};
+    TRY(ask_for_samples(settings, &blocking));
+    OWNED(error) struct error *refusal = add_own(sampling, OFF_CPU_NAME, blocking, ROLE_BLOCKING);
+    if (refusal && refusal->code != EACCES && refusal->code != EPERM)
+        return MOVE(refusal);
+    if (refusal)
+        vector_push(&sampling->notices,
+                    string_copy("all blocked time is counted, but brief waits have no stack; for "
+                                "those, set kernel.perf_event_paranoid to 1, or run as root"));
+    struct perf_event_attr switches = dummy_event(settings);
+    switches.context_switch = true;
+    return add_own(sampling, "the event that tracks context switches", switches, ROLE_SWITCHES);
+}
+
+static struct error *add_tracking(const struct record_settings *settings, struct sampling *sampling)
+{
+    struct perf_event_attr attr = dummy_event(settings);
+    attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = true;
+    if (settings->source.only_counts)
+        attr.mmap = attr.mmap2 = attr.build_id = false;
+    return add_own(sampling, "the event that tracks processes", attr, ROLE_TRACKING);
+}
+
+/* On hybrid CPUs each kind of core has its own copy of the group. */
+static void apply_source(const struct source_settings *source, struct event_list *events)
+{
+    size_t position = 0;
+    vector_each (event, events) {
+        position = event->is_follower ? position + 1 : 0;
+        if (position >= source->members.count)
+            continue;
+        const struct group_member *member = &source->members.items[position];
+        if (member->filter && event->attr.type == PERF_TYPE_TRACEPOINT)
+            event->filter = string_copy(member->filter);
+        if (member->label) {
+            free(event->name);
+            event->name = string_copy(member->label);
+        }
+        if (cpus_count(&source->cpus))
+            event_confine(event, &source->cpus);
+        event->is_optional = source->ignores_open_failure;
+    }
+}
+
+struct error *sampling_plan_polled(const struct record_settings *settings,
+                                   struct sampling *sampling)
+{
+    vector_each (request, &settings->events)
+        TRY(event_list_parse(&sampling->events, request->names));
+    vector_each (event, &sampling->events)
+        TRY(event_fit(event));
+    apply_source(&settings->source, &sampling->events);
+    return NULL;
+}
+
+struct error *sampling_plan(const struct record_settings *settings, struct sampling *sampling)
+{
+    vector_each (request, &settings->events)
+        TRY(add_requested(settings, sampling, request));
+    apply_source(&settings->source, &sampling->events);
+    if (!settings->events.count)
+        TRY(add_default(settings, sampling));
+    if (settings->off_cpu)
+        TRY(add_off_cpu(settings, sampling));
+    return add_tracking(settings, sampling);
+}

@@ -1,0 +1,33 @@
+/* From what the user asked for to the events that the kernel is asked for. */
+#pragma once
+
+#include "engine/settings.h"
+#include "perf/event.h"
+
+#define OFF_CPU_NAME "off-cpu"
+
+enum event_role {
+    ROLE_SAMPLED,
+    ROLE_FOLLOWER, /* read with each sample of its leader */
+    ROLE_BLOCKING, /* a sample each time that a thread leaves its CPU */
+    ROLE_SWITCHES, /* a record each time that one leaves or enters a CPU */
+    ROLE_TRACKING, /* records of processes and their mappings; the last event */
+};
+
+/** Zero is an empty plan. */
+struct sampling {
+    struct event_list events; /* fitted */
+    VECTOR(enum event_role) roles;
+    VECTOR(char *) notices; /* what had to be given up */
+};
+
+MUST_CHECK struct error *sampling_plan(const struct record_settings *settings,
+                                       struct sampling *sampling);
+/** Events that only count. They have no roles. */
+MUST_CHECK struct error *sampling_plan_polled(const struct record_settings *settings,
+                                              struct sampling *sampling);
+void sampling_deinit(struct sampling *sampling);
+/** How many bytes of a user stack a sample holds at most. */
+size_t sampling_stack_bytes(const struct record_settings *settings);
+/** Whether to fetch the rest of a stack that has more. */
+bool sampling_completes_stacks(const struct record_settings *settings);

@@ -1,0 +1,273 @@
+#include "engine/signal_engine.h"
+
+#include "base/clock.h"
+#include "engine/preload.h"
+#include "engine/sampling.h"
+#include "engine/signal_reader.h"
+#include "profile/perf_event.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <sys/eventfd.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#define SHORTEST_INTERVAL_NS (NS_PER_MS / 10)
+#define SWEEP_PERIOD_NS NS_PER_SECOND
+/* Below this, and below a fifth of the whole, CPU time without samples is just start-up. */
+#define LEAST_MISSED_NS (100 * NS_PER_MS)
+
+enum { SLOTS_PER_CPU = 128, DEFAULT_LEAST_SLOTS = 1024, LEAST_SLOTS = 8 };
+enum { READ_PERIOD_MS = 20, BUSY_READ_PERIOD_MS = 2 };
+
+struct signal_engine {
+    struct engine engine;
+    struct profile *profile;
+    struct signal_reader reader;
+    size_t channel_size;
+    uint64_t earlier_children_ns;
+    int channel_fd, stop_fd;
+    pthread_t thread;
+    bool is_running;
+};
+
+static bool asks_only_for_cpu_time(const struct record_settings *settings)
+{
+    static const char *const names[] = {"cpu-clock", "cpu-clock:u", "task-clock", "task-clock:u"};
+    for (size_t i = 0; settings->events.count == 1 && i < ARRAY_COUNT(names); i++)
+        if (strcmp(settings->events.items[0].names, names[i]) == 0)
+            return true;
+    return !settings->events.count;
+}
+
+const char *signal_engine_lacks(const struct record_settings *settings)
+{
+    if (targets_are_tasks(&settings->targets))
+        return "attach to a running process";
+    if (targets_are_cpus(&settings->targets) || !settings->command)
+        return "watch CPUs or cgroups, only a command";
+    if (settings->off_cpu)
+        return "sample time off the CPU";
+    return asks_only_for_cpu_time(settings) ? NULL : "sample any event but cpu-clock";
+}
+
+static uint64_t interval_ns(const struct record_settings *settings)
+{
+    uint64_t frequency = settings->frequency ? settings->frequency : DEFAULT_FREQUENCY;
+    uint64_t wanted_ns = settings->period ? settings->period : NS_PER_SECOND / frequency;
+    return MAX(wanted_ns, SHORTEST_INTERVAL_NS);
+}
+
+uint64_t signal_engine_rate(const struct record_settings *settings)
+{
+    struct timespec tick;
+    clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
+    uint64_t spacing_ns = MAX(interval_ns(settings), timespec_ns(tick));
+    return MAX((NS_PER_SECOND + spacing_ns / 2) / spacing_ns, 1);
+}
+
+static void *keep_draining(void *context)
+{
+    struct signal_engine *engine = context;
+    uint64_t sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS;
+    int pause_ms = READ_PERIOD_MS;
+    while (poll(&(struct pollfd){engine->stop_fd, POLLIN}, 1, pause_ms) <= 0) {
+        bool is_busy = signal_reader_drain(&engine->reader) > engine->reader.slot_count / 16;
+        pause_ms = is_busy ? BUSY_READ_PERIOD_MS : READ_PERIOD_MS;
+        if (monotonic_ns() >= sweep_ns) {
+            signal_reader_sweep(&engine->reader);
+            sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS;
+        }
+        queue_publish(engine->reader.queue, false);
+    }
+    return NULL;
+}
+
+static uint64_t ended_children_ns(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * NS_PER_SECOND +
+           (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * UINT64_C(1000);
+}
+
+/* A process that never loads the sampler can count nothing, but the kernel has its CPU time. */
+static void note_what_was_missed(struct signal_engine *engine)
+{
+    uint64_t used_ns = ended_children_ns() - engine->earlier_children_ns;
+    uint64_t missed_ns = used_ns - MIN(used_ns, engine->reader.sampled_ns);
+    if (missed_ns > LEAST_MISSED_NS && missed_ns > used_ns / 5) {
+        OWNED_MEMORY char *text = string_format(
+            "%.2f s of the command's %.2f s of CPU time has no samples: the signal engine misses "
+            "static programs, programs run as another user, and the start and end of a process",
+            (double)missed_ns / NS_PER_SECOND, (double)used_ns / NS_PER_SECOND);
+        profile_add_note(engine->profile, "unsampled", text);
+    } else if (used_ns && !engine->reader.was_joined) {
+        profile_add_note(engine->profile, "unsampled",
+                         "no process loaded the signal engine's library, which needs /proc and a "
+                         "dynamically linked program");
+    }
+    unsigned untimed = atomic_load(&engine->reader.channel->untimed_threads);
+    if (untimed) {
+        OWNED_MEMORY char *text =
+            string_format("%u %s not sampled, for want of a CPU timer (ulimit -i)", untimed,
+                          untimed == 1 ? "thread was" : "threads were");
+        profile_add_note(engine->profile, "unsampled", text);
+    }
+}
+
+static void stop_thread(struct signal_engine *engine)
+{
+    atomic_store(&engine->reader.channel->is_closed, true);
+    eventfd_write(engine->stop_fd, 1);
+    pthread_join(engine->thread, NULL);
+    engine->is_running = false;
+}
+
+static void stop(struct engine *base)
+{
+    struct signal_engine *engine = (struct signal_engine *)base;
+    stop_thread(engine);
+    signal_reader_sweep(&engine->reader);
+    queue_publish(engine->reader.queue, true);
+    note_what_was_missed(engine);
+}
+
+static void destroy(struct engine *base)
+{
+    struct signal_engine *engine = (struct signal_engine *)base;
+    if (engine->is_running)
+        stop_thread(engine);
+    launch_destroy(base->launch);
+    if (engine->reader.channel)
+        munmap(engine->reader.channel, engine->channel_size);
+    signal_reader_deinit(&engine->reader);
+    fd_cleanup(&engine->channel_fd);
+    fd_cleanup(&engine->stop_fd);
+    free(engine);
+}
+
+static size_t slot_count(const struct record_settings *settings)
+{
+    uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t ring_bytes = settings->ring_pages * sysconf(_SC_PAGESIZE);
+    uint64_t count = ring_bytes ? MAX(cpus * (ring_bytes / SAMPLER_PAYLOAD_BYTES), LEAST_SLOTS)
+                                : MAX(cpus * SLOTS_PER_CPU, DEFAULT_LEAST_SLOTS);
+    return MIN(count, SAMPLER_MOST_SLOTS);
+}
+
+static struct error *create_channel(struct signal_engine *engine,
+                                    const struct record_settings *settings)
+{
+    size_t count = slot_count(settings);
+    engine->channel_size = sizeof(struct sampler_channel) + count * sizeof(struct sampler_message);
+    int fd = engine->channel_fd = memfd_create("sonde-sampler", MFD_CLOEXEC | MFD_ALLOW_SEALING);
+    struct sampler_channel *channel = MAP_FAILED;
+    if (fd >= 0 && ftruncate(fd, engine->channel_size) == 0 &&
+        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
+        channel = mmap(NULL, engine->channel_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    if (channel == MAP_FAILED)
+        return error_errno("cannot make memory to share with the command");
+    memcpy(channel->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC);
+    channel->interval_ns = interval_ns(settings);
+    channel->slot_count = count;
+    channel->clock = settings->clock;
+    uint64_t stack_bytes = settings->stack_bytes ? settings->stack_bytes : LARGEST_STACK_COPY;
+    if (settings->call_graph != CALL_GRAPH_NONE)
+        channel->stack_bytes = MIN(stack_bytes, SAMPLER_PAYLOAD_BYTES);
+    if (sampling_completes_stacks(settings))
+        channel->max_stack_bytes = SAMPLER_MAX_STACK_BYTES;
+    engine->reader.channel = channel;
+    engine->reader.slot_count = count;
+    engine->reader.call_graph = channel->stack_bytes ? CALL_GRAPH_COPY : CALL_GRAPH_NONE;
+    return NULL;
+}
+
+/* Through /proc, so that the command inherits no descriptor, and may close all that it has. */
+static struct error *launch_with_sampler(struct signal_engine *engine,
+                                         const struct record_settings *settings,
+                                         const char *preload)
+{
+    struct stat status;
+    if (fstat(engine->channel_fd, &status) < 0)
+        return error_errno("cannot make memory to share with the command");
+    OWNED_MEMORY char *sanitizer = preload_sanitizer_options();
+    OWNED_MEMORY char *libraries = string_format("LD_PRELOAD=%s", preload);
+    OWNED_MEMORY char *options = string_format("ASAN_OPTIONS=%s", sanitizer);
+    OWNED_MEMORY char *channel =
+        string_format(SAMPLER_VARIABLE "=%llu:/proc/%d/fd/%d", (unsigned long long)status.st_ino,
+                      getpid(), engine->channel_fd);
+    TRY(launch_create(&(struct launch_settings){settings->command,
+                                                (char *[]){libraries, options, channel, NULL},
+                                                .output_fd = settings->command_output_fd},
+                      &engine->engine.launch));
+    if (settings->targets.no_inherit)
+        engine->reader.channel->only_pid = launch_pid(engine->engine.launch);
+    return NULL;
+}
+
+static void describe(struct signal_engine *engine, const struct record_settings *settings)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_CPU_CLOCK,
+                                   .freq = true,
+                                   .sample_freq = signal_engine_rate(settings),
+                                   .exclude_kernel = true};
+    engine->reader.event = row_set_intern(&engine->profile->events,
+                                          event_from_attr(engine->profile, "cpu-clock", &attr, 0));
+    profile_set_property(engine->profile, "engine", "signal");
+}
+
+struct error *signal_engine_open(const struct engine_context *context, struct engine **out)
+{
+    const struct record_settings *settings = context->settings;
+    if (signal_engine_lacks(settings))
+        return error_usage("the signal engine cannot %s", signal_engine_lacks(settings));
+    OWNED_MEMORY char *preload = NULL;
+    TRY(error_wrap(preload_check_command(settings->command[0]), "the signal engine cannot work"));
+    TRY(error_wrap(preload_value(SAMPLER_LIBRARY, &preload), "the signal engine cannot work"));
+
+    struct signal_engine *engine = NEW(struct signal_engine);
+    *engine = (struct signal_engine){{.stop = stop, .destroy = destroy},
+                                     context->profile,
+                                     .reader.queue = context->queue,
+                                     .earlier_children_ns = ended_children_ns(),
+                                     .channel_fd = -1,
+                                     .stop_fd = eventfd(0, EFD_CLOEXEC)};
+    OWNED(engine) struct engine *base = &engine->engine;
+    if (engine->stop_fd < 0)
+        return error_errno("cannot start to read samples");
+    TRY(create_channel(engine, settings));
+    TRY(launch_with_sampler(engine, settings, preload));
+    describe(engine, settings);
+    errno = pthread_create(&engine->thread, NULL, keep_draining, engine);
+    if (errno)
+        return error_errno("no memory for a thread to read samples, or too many processes");
+    engine->is_running = true;
+    *out = MOVE(base);
+    return NULL;
+}
+
+static struct error *open_on_request(const struct engine_context *context, struct engine **out)
+{
+    TRY(signal_engine_open(context, out));
+    uint64_t rate = signal_engine_rate(context->settings);
+    if (context->settings->frequency > rate) {
+        OWNED_MEMORY char *notice = string_format(
+            "the signal engine samples at most once a kernel tick, which is %" PRIu64 " Hz", rate);
+        profile_add_note(context->profile, "engine", notice);
+    }
+    return NULL;
+}
+
+static bool is_requested(const struct record_settings *settings)
+{
+    return settings->engine == ENGINE_SIGNAL;
+}
+
+const struct engine_type signal_engine_type = {.is_requested = is_requested,
+                                               .open = open_on_request};

@@ -1,0 +1,293 @@
+#include "engine/signal_reader.h"
+
+#include "base/sort.h"
+#include "os/proc.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <xxhash.h>
+
+struct sampled_process {
+    uint64_t incarnation;
+    size_t thread_count;
+    struct map mappings, former_mappings; /* hashes, of the latest list and of the one before */
+};
+
+struct sampled_thread {
+    int32_t pid;
+    char comm[16];
+    struct buffer stack; /* the outer parts that have come for its next sample */
+};
+
+struct ready_slot {
+    uint64_t order, slot;
+};
+
+/* One message on its way. */
+struct delivery {
+    struct signal_reader *reader;
+    struct sampled_process *process;
+    struct sampled_thread *thread;
+    struct record common;
+};
+
+static void remove_thread(struct signal_reader *reader, int32_t tid)
+{
+    OWNED_MEMORY struct sampled_thread *thread = map_get_pointer(&reader->threads_by_tid, tid);
+    if (!thread)
+        return;
+    map_set(&reader->threads_by_tid, tid, 0);
+    buffer_deinit(&thread->stack);
+    struct sampled_process *process = map_get_pointer(&reader->processes_by_pid, thread->pid);
+    if (--process->thread_count)
+        return;
+    map_set(&reader->processes_by_pid, thread->pid, 0);
+    map_deinit(&process->mappings);
+    map_deinit(&process->former_mappings);
+    free(process);
+}
+
+static struct sampled_thread *thread_of(struct signal_reader *reader, int32_t pid, int32_t tid)
+{
+    struct sampled_thread *thread = map_get_pointer(&reader->threads_by_tid, tid);
+    if (thread && thread->pid == pid)
+        return thread;
+    remove_thread(reader, tid);
+    if (!map_get(&reader->processes_by_pid, pid))
+        map_set_pointer(&reader->processes_by_pid, pid, NEW(struct sampled_process));
+    ((struct sampled_process *)map_get_pointer(&reader->processes_by_pid, pid))->thread_count++;
+    thread = NEW(struct sampled_thread);
+    thread->pid = pid;
+    map_set_pointer(&reader->threads_by_tid, tid, thread);
+    return thread;
+}
+
+static struct span text_span(const char *text)
+{
+    return (struct span){(const uint8_t *)text, strlen(text) + 1};
+}
+
+/* Every message says whose it is, so the loss of one never leaves the next ones without context. */
+static void introduce(struct delivery *delivery, const struct sampler_message *message)
+{
+    struct signal_reader *reader = delivery->reader;
+    struct record record = delivery->common;
+    struct sampled_thread *thread = thread_of(reader, record.pid, record.tid);
+    delivery->thread = thread;
+    delivery->process = map_get_pointer(&reader->processes_by_pid, record.pid);
+    bool is_new = delivery->process->incarnation != message->incarnation;
+    if (is_new) {
+        delivery->process->incarnation = message->incarnation;
+        map_deinit(&delivery->process->mappings);
+    }
+    if (is_new && message->parent_pid) {
+        struct record fork = delivery->common;
+        fork.kind = RECORD_FORK;
+        fork.tid = fork.pid;
+        fork.fork.parent_pid = message->parent_pid;
+        fork.fork.parent_tid = message->parent_pid;
+        queue_push(reader->queue, &fork);
+    }
+    char comm[sizeof thread->comm] = "";
+    memcpy(comm, message->comm, sizeof comm - 1);
+    if (!is_new && strcmp(comm, thread->comm) == 0)
+        return;
+    memcpy(thread->comm, comm, sizeof comm);
+    record.kind = RECORD_COMM;
+    record.comm.is_exec = is_new && !message->parent_pid;
+    record.parts[PART_TEXT] = text_span(comm);
+    queue_push(reader->queue, &record);
+}
+
+/* A process lists all its mappings each time, of which few are news. */
+static void push_mapping(void *context, const struct record *mapping)
+{
+    struct delivery *delivery = context;
+    uint64_t numbers[] = {mapping->map.start, mapping->map.size, mapping->map.file_offset,
+                          mapping->map.inode};
+    struct span path = mapping->parts[PART_TEXT];
+    uint64_t hash =
+        XXH3_64bits_withSeed(path.bytes, path.size, XXH3_64bits(numbers, sizeof numbers));
+    map_set(&delivery->process->mappings, hash, true);
+    if (map_get(&delivery->process->former_mappings, hash))
+        return;
+    struct record record = delivery->common;
+    record.kind = RECORD_MAP;
+    record.map = mapping->map;
+    record.parts[PART_TEXT] = path;
+    queue_push(delivery->reader->queue, &record);
+}
+
+static void push_mappings(struct delivery *delivery, struct span payload)
+{
+    for (struct cursor cursor = cursor_over(payload); cursor.left;) {
+        struct record record = {.map.start = cursor_u64(&cursor)};
+        uint64_t end = cursor_u64(&cursor);
+        record.map.size = end - record.map.start;
+        record.map.file_offset = cursor_u64(&cursor);
+        record.map.inode = cursor_u64(&cursor);
+        const uint8_t *start = cursor.at;
+        const char *path = cursor_string(&cursor);
+        struct span shared_path = {start, cursor.at - start};
+        cursor_take(&cursor, -shared_path.size % 8);
+        record.parts[PART_TEXT] = *path ? shared_path : text_span("//anon");
+        if (!cursor.failed && end > record.map.start)
+            push_mapping(delivery, &record);
+    }
+}
+
+/* The pipeline then reads them from /proc, which this thread must never wait for. */
+static void push_gap(struct delivery *delivery)
+{
+    struct record record = delivery->common;
+    record.kind = RECORD_GAP;
+    queue_push(delivery->reader->queue, &record);
+}
+
+static void add_outer_stack(struct buffer *stack, uint32_t offset, struct span part)
+{
+    if (!offset)
+        stack->count = 0;
+    if (offset == stack->count && offset < SAMPLER_MAX_STACK_BYTES)
+        buffer_put(stack, part.bytes, part.size);
+}
+
+static struct span whole_stack(struct buffer *outer, uint32_t outer_size, struct span top)
+{
+    if (!outer_size || outer_size != outer->count)
+        return top;
+    vector_reserve(outer, top.size + outer_size);
+    memmove(outer->items + top.size, outer->items, outer_size);
+    memcpy(outer->items, top.bytes, top.size);
+    outer->count = 0;
+    return (struct span){outer->items, top.size + outer_size};
+}
+
+static void push_sample(struct delivery *delivery, const struct sampler_message *message,
+                        struct span stack)
+{
+    struct signal_reader *reader = delivery->reader;
+    struct record record = delivery->common;
+    record.kind = RECORD_SAMPLE;
+    record.event = reader->event;
+    record.sample.ip = message->pc;
+    record.sample.period = message->period_ns;
+    record.sample.call_graph = reader->call_graph;
+    record.sample.is_32_bit = sizeof(void *) == 4;
+    record.sample.register_mask =
+        message->register_mask & ((UINT64_C(1) << SAMPLER_MOST_REGISTERS) - 1);
+    if (reader->call_graph == CALL_GRAPH_COPY) {
+        size_t count = __builtin_popcountll(record.sample.register_mask);
+        record.parts[PART_REGISTERS] =
+            (struct span){(const uint8_t *)message->registers, count * 8};
+        record.parts[PART_STACK] =
+            whole_stack(&delivery->thread->stack, message->outer_size, stack);
+    }
+    reader->sampled_ns += record.sample.period;
+    queue_push(reader->queue, &record);
+}
+
+static void deliver(struct signal_reader *reader, const struct sampler_message *message)
+{
+    /* A writer can be preempted between reading the clock and taking its number. */
+    uint64_t time_ns = message->time_ns;
+    reader->last_time_ns = MAX(reader->last_time_ns, time_ns);
+    struct delivery delivery = {reader, .common = {.time_ns = reader->last_time_ns,
+                                                   .pid = message->pid,
+                                                   .tid = message->tid,
+                                                   .cpu = message->cpu}};
+    if (delivery.common.pid <= 0 || delivery.common.tid <= 0)
+        return;
+    reader->was_joined = true;
+    introduce(&delivery, message);
+    struct span payload = span_slice((struct span){message->payload, sizeof message->payload}, 0,
+                                     message->payload_size);
+    uint32_t kind = message->kind;
+    if (kind == SAMPLER_MAPPINGS || kind == SAMPLER_MAPPINGS_HIDDEN) {
+        map_deinit(&delivery.process->former_mappings);
+        delivery.process->former_mappings = delivery.process->mappings;
+        delivery.process->mappings = (struct map){0};
+    }
+    if (kind == SAMPLER_SAMPLE)
+        push_sample(&delivery, message, payload);
+    else if (kind == SAMPLER_OUTER_STACK)
+        add_outer_stack(&delivery.thread->stack, message->outer_size, payload);
+    else if (kind == SAMPLER_MAPPINGS_HIDDEN)
+        push_gap(&delivery);
+    else if (kind == SAMPLER_MAPPINGS || kind == SAMPLER_MORE_MAPPINGS)
+        push_mappings(&delivery, payload);
+}
+
+static void push_loss(struct signal_reader *reader, uint64_t count)
+{
+    if (count)
+        queue_push(reader->queue, &(struct record){RECORD_LOST, .time_ns = reader->last_time_ns,
+                                                   .cpu = -1, .lost.count = count});
+}
+
+size_t signal_reader_drain(struct signal_reader *reader)
+{
+    struct sampler_channel *channel = reader->channel;
+    /* What a message depends on was ready before the message took its number. */
+    uint32_t horizon = atomic_load(&channel->sequence);
+    OWNED_VECTOR VECTOR(struct ready_slot) ready = {0};
+    for (size_t i = 0; i < reader->slot_count; i++) {
+        if (atomic_load(&channel->states[i]) != SLOT_READY)
+            continue;
+        uint32_t order = channel->slots[i].sequence - horizon;
+        if (order > INT32_MAX)
+            vector_push(&ready, (struct ready_slot){order, i});
+    }
+    sort_by_leading_key(ready.items, ready.count, sizeof *ready.items);
+    vector_each (item, &ready) {
+        deliver(reader, &channel->slots[item->slot]);
+        atomic_store(&channel->states[item->slot], SLOT_FREE);
+    }
+    unsigned lost = atomic_load(&channel->lost_samples);
+    push_loss(reader, lost - reader->reported_lost);
+    reader->reported_lost = lost;
+    return ready.count;
+}
+
+static bool has_ended(int32_t tid)
+{
+    return kill(tid, 0) < 0 && errno == ESRCH;
+}
+
+static id_list list_threads(const struct signal_reader *reader, bool only_ended)
+{
+    id_list tids = {0};
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&reader->threads_by_tid, &position));)
+        if (!only_ended || has_ended(entry->key))
+            vector_push(&tids, entry->key);
+    return tids;
+}
+
+void signal_reader_sweep(struct signal_reader *reader)
+{
+    OWNED_VECTOR id_list ended = list_threads(reader, true);
+    signal_reader_drain(reader); /* Their last messages come before their exits. */
+    vector_each (tid, &ended) {
+        const struct sampled_thread *thread = map_get_pointer(&reader->threads_by_tid, *tid);
+        if (thread)
+            queue_push(reader->queue, &(struct record){RECORD_EXIT, .time_ns = reader->last_time_ns,
+                                                       .pid = thread->pid, .tid = *tid, .cpu = -1});
+        remove_thread(reader, *tid);
+    }
+    for (size_t i = 0; i < reader->slot_count; i++) {
+        int writer = atomic_load(&reader->channel->states[i]);
+        if (writer > 0 && has_ended(writer))
+            push_loss(reader, atomic_compare_exchange_strong(&reader->channel->states[i], &writer,
+                                                             SLOT_FREE));
+    }
+}
+
+void signal_reader_deinit(struct signal_reader *reader)
+{
+    OWNED_VECTOR id_list tids = list_threads(reader, false);
+    vector_each (tid, &tids)
+        remove_thread(reader, *tid);
+    map_deinit(&reader->threads_by_tid);
+    map_deinit(&reader->processes_by_pid);
+}

@@ -1,0 +1,26 @@
+/* Turns the messages of preloaded samplers into records. It trusts nothing in the channel. */
+#pragma once
+
+#include "base/map.h"
+#include "engine/queue.h"
+#include "inprocess/sampler_channel.h"
+
+/** Set the first fields, and leave the rest zero. One thread uses it at a time. */
+struct signal_reader {
+    struct sampler_channel *channel;
+    size_t slot_count;
+    struct queue *queue;
+    uint32_t event;
+    enum call_graph call_graph;
+
+    struct map processes_by_pid, threads_by_tid;
+    uint64_t last_time_ns, sampled_ns;
+    unsigned reported_lost;
+    bool was_joined; /* by any process */
+};
+
+/** Push what has been published, in order. Gives the number of messages. */
+size_t signal_reader_drain(struct signal_reader *reader);
+/** Report the threads that have ended, and take back the slots that they held. */
+void signal_reader_sweep(struct signal_reader *reader);
+void signal_reader_deinit(struct signal_reader *reader);

@@ -1,9 +1,0 @@
-/* Tracepoints, by the names that tracefs gives them. */
-#pragma once
-
-#include "kernel/event.h"
-
-/** Where a readable tracefs is mounted. The caller frees it. The error gives the remedy. */
-MUST_CHECK struct error *tracefs_find(char **root);
-/** Append the tracepoints that match two shell patterns, in order, each named `group:name`. */
-void tracefs_match(const char *root, const char *group, const char *name, struct event_list *list);

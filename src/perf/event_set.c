@@ -1,0 +1,97 @@
+#include "perf/event_set.h"
+
+#include "base/clock.h"
+#include "os/target_tasks.h"
+#include "perf/hotplug.h"
+
+#include <sys/ioctl.h>
+#include <sys/timerfd.h>
+
+/* Polling works everywhere. The kernel's announcements of CPUs reach no container and no app. */
+enum { REFRESH_PERIOD_MS = 25 };
+
+static struct error *start_timer(struct event_set *set)
+{
+    set->timer_fd = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC | TFD_NONBLOCK);
+    if (set->timer_fd < 0)
+        return error_errno("cannot make a timer");
+    uint64_t ms =
+        set->settings.refresh_period_ms ? set->settings.refresh_period_ms : REFRESH_PERIOD_MS;
+    struct timespec period = {ms / 1000, ms % 1000 * NS_PER_MS};
+    if (!targets_are_command(set->settings.targets) || hotplug_needs_watching(set))
+        timerfd_settime(set->timer_fd, 0, &(struct itimerspec){period, period}, NULL);
+    return NULL;
+}
+
+struct error *event_set_create(const struct event_set_settings *settings, struct event_set **out)
+{
+    OWNED(event_set) struct event_set *set = NEW(struct event_set);
+    *set = (struct event_set){*settings, .cgroup_fd = -1, .timer_fd = -1};
+    const struct targets *targets = settings->targets;
+    if (!targets_are_cpus(targets))
+        TRY(target_tasks_create(targets, settings->command_pid, &set->tasks));
+    else if (targets->cgroup)
+        TRY(targets_open_cgroup(targets->cgroup, &set->cgroup_fd));
+    TRY(hotplug_open(set));
+    TRY(event_fds_commit(set, 0));
+    TRY(start_timer(set));
+    if (!settings->starts_later)
+        event_set_enable(set);
+    *out = MOVE(set);
+    return NULL;
+}
+
+void event_set_enable(struct event_set *set)
+{
+    set->is_enabled = true;
+    if (!targets_are_command(set->settings.targets))
+        event_fds_enable(set, 0);
+}
+
+void event_set_enable_early(struct event_set *set, uint32_t event)
+{
+    vector_each (open, &set->open)
+        if (open->event == event && !targets_are_command(set->settings.targets))
+            ioctl(open->fd, PERF_EVENT_IOC_ENABLE, 0);
+}
+
+int event_set_fd(const struct event_set *set)
+{
+    return set->timer_fd;
+}
+
+struct error *event_set_refresh(struct event_set *set)
+{
+    uint64_t ticks;
+    bool is_due = read(set->timer_fd, &ticks, sizeof ticks) > 0;
+    return is_due && set->is_enabled ? hotplug_refresh(set) : NULL;
+}
+
+bool event_set_has_ended(struct event_set *set)
+{
+    if (set->cgroup_fd >= 0)
+        return faccessat(set->cgroup_fd, "cgroup.procs", F_OK, 0) < 0;
+    return set->tasks && target_tasks_has_ended(set->tasks);
+}
+
+void event_set_disable(struct event_set *set)
+{
+    vector_each (event, &set->open)
+        ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
+    if (set->is_enabled)
+        hotplug_end_gaps(set);
+    set->is_enabled = false;
+}
+
+void event_set_destroy(struct event_set *set)
+{
+    if (!set)
+        return;
+    event_fds_close(set, 0);
+    vector_free(&set->open);
+    target_tasks_destroy(set->tasks);
+    hotplug_destroy(set->hotplug);
+    fd_cleanup(&set->cgroup_fd);
+    fd_cleanup(&set->timer_fd);
+    free(set);
+}

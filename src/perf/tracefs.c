@@ -1,0 +1,76 @@
+#include "perf/tracefs.h"
+
+#include "base/file.h"
+#include "base/text.h"
+
+#include <errno.h>
+#include <glob.h>
+#include <mntent.h>
+#include <stdio.h>
+
+/* @p forbidden takes the first directory that this user may not read. */
+static bool is_readable_root(const char *path, char **forbidden)
+{
+    OWNED_MEMORY char *events = string_format("%s/events", path);
+    if (access(events, R_OK | X_OK) == 0)
+        return true;
+    if (errno == EACCES && !*forbidden)
+        *forbidden = string_copy(path);
+    return false;
+}
+
+struct error *tracefs_find(char **root)
+{
+    OWNED_MEMORY char *forbidden = NULL;
+    *root = NULL;
+    FILE *mounts = setmntent("/proc/self/mounts", "re");
+    for (struct mntent *mount; mounts && !*root && (mount = getmntent(mounts));) {
+        bool is_debugfs = strcmp(mount->mnt_type, "debugfs") == 0;
+        if (!is_debugfs && strcmp(mount->mnt_type, "tracefs") != 0)
+            continue;
+        OWNED_MEMORY char *path =
+            string_format("%s%s", mount->mnt_dir, is_debugfs ? "/tracing" : "");
+        if (is_readable_root(path, &forbidden))
+            *root = MOVE(path);
+    }
+    if (mounts)
+        endmntent(mounts);
+    if (*root)
+        return NULL;
+    if (forbidden)
+        return error_new("this user may not read tracefs at %s; run as root, or have root mount it "
+                         "with 'mount -t tracefs -o gid=%u,mode=750 nodev /sys/kernel/tracing'",
+                         forbidden, (unsigned)getgid());
+    return error_new("tracefs is not mounted; as root, run "
+                     "'mount -t tracefs nodev /sys/kernel/tracing'");
+}
+
+/* @p path ends in /GROUP/NAME/id. */
+static void add_tracepoint(char *path, struct event_list *list)
+{
+    int64_t id = file_read_number(path, -1);
+    if (id < 0)
+        return;
+    *strrchr(path, '/') = 0;
+    *strrchr(path, '/') = ':';
+    vector_push(list, (struct event_spec){string_copy(text_file_name(path)),
+                                          {.type = PERF_TYPE_TRACEPOINT, .config = id}});
+}
+
+static bool is_one_component(const char *pattern)
+{
+    return *pattern && *pattern != '.' && !strchr(pattern, '/');
+}
+
+void tracefs_match(const char *root, const char *group, const char *name, struct event_list *list)
+{
+    if (!is_one_component(group) || !is_one_component(name))
+        return;
+    OWNED_MEMORY char *pattern = string_format("%s/events/%s/%s/id", root, group, name);
+    glob_t found;
+    if (glob(pattern, 0, NULL, &found) != 0)
+        return;
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        add_tracepoint(found.gl_pathv[i], list);
+    globfree(&found);
+}

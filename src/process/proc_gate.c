@@ -1,0 +1,120 @@
+#include "process/proc_gate.h"
+
+#include "base/clock.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <stdatomic.h>
+
+enum { MAX_LATE_READS = 64, THREAD_STACK_BYTES = 256 * 1024 };
+
+struct reading {
+    int32_t pid, tid;
+    bool (*read)(int32_t pid, int32_t tid, struct buffer *out);
+    struct buffer text;
+    sem_t is_done;
+    atomic_int owners;
+};
+
+static void reading_release(struct reading *reading)
+{
+    if (atomic_fetch_sub(&reading->owners, 1) > 1)
+        return;
+    buffer_deinit(&reading->text);
+    sem_destroy(&reading->is_done);
+    free(reading);
+}
+
+static void *read_and_tell(void *context)
+{
+    struct reading *reading = context;
+    reading->read(reading->pid, reading->tid, &reading->text);
+    sem_post(&reading->is_done);
+    reading_release(reading);
+    return NULL;
+}
+
+void proc_gate_deinit(struct proc_gate *gate)
+{
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&gate->late_by_pid, &position));)
+        reading_release(map_entry_pointer(entry));
+    map_deinit(&gate->late_by_pid);
+}
+
+bool proc_gate_is_stuck(struct proc_gate *gate, int32_t pid)
+{
+    return gate->late_by_pid.count && map_get(&gate->late_by_pid, (uint32_t)pid);
+}
+
+void proc_gate_collect(struct proc_gate *gate)
+{
+    OWNED_VECTOR id_list back = {0};
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&gate->late_by_pid, &position));) {
+        struct reading *reading = map_entry_pointer(entry);
+        if (sem_trywait(&reading->is_done) == 0) {
+            vector_push(&back, reading->pid);
+            reading_release(reading);
+        }
+    }
+    vector_each (pid, &back)
+        map_set(&gate->late_by_pid, (uint32_t)*pid, 0);
+}
+
+static bool start_thread(struct reading *reading)
+{
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
+    pthread_t thread;
+    int code = pthread_create(&thread, &attributes, read_and_tell, reading);
+    pthread_attr_destroy(&attributes);
+    return code == 0;
+}
+
+static bool is_done_in_time(struct reading *reading, uint64_t timeout_ms)
+{
+    uint64_t end_ns = monotonic_ns() + timeout_ms * NS_PER_MS;
+    struct timespec end = {end_ns / NS_PER_SECOND, end_ns % NS_PER_SECOND};
+    return TEMP_FAILURE_RETRY(sem_clockwait(&reading->is_done, CLOCK_MONOTONIC, &end)) == 0;
+}
+
+static bool read_within_limit(struct proc_gate *gate, struct reading wanted, struct buffer *out)
+{
+    if (!gate->timeout_ms)
+        return wanted.read(wanted.pid, wanted.tid, out);
+    out->count = 0;
+    /* Short-lived processes are mostly gone by now, and are not worth a thread. */
+    if (wanted.pid <= 0 || (kill(wanted.pid, 0) < 0 && errno == ESRCH) ||
+        proc_gate_is_stuck(gate, wanted.pid) || gate->late_by_pid.count == MAX_LATE_READS)
+        return false;
+    struct reading *reading = memory_copy(&wanted, sizeof wanted);
+    sem_init(&reading->is_done, false, 0);
+    reading->owners = 2;
+    if (!start_thread(reading)) {
+        reading->owners = 1;
+    } else if (!is_done_in_time(reading, gate->timeout_ms)) {
+        map_set_pointer(&gate->late_by_pid, (uint32_t)wanted.pid, reading);
+        return false;
+    }
+    buffer_put(out, reading->text.items, reading->text.count);
+    reading_release(reading);
+    return out->count;
+}
+
+bool proc_gate_cmdline(struct proc_gate *gate, int32_t pid, int32_t tid, struct buffer *out)
+{
+    return read_within_limit(gate, (struct reading){pid, tid, proc_read_cmdline}, out);
+}
+
+void proc_gate_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
+                    void (*each)(void *context, const struct record *map), void *context)
+{
+    SCOPED(buffer) struct buffer text = {0};
+    if (read_within_limit(gate, (struct reading){pid, tid, proc_read_maps_text}, &text))
+        proc_parse_maps(buffer_text(&text), pid, tid, each, context);
+}

@@ -1,0 +1,57 @@
+#include "session/run_facts.h"
+
+#include "base/clock.h"
+
+#include <sys/utsname.h>
+
+void run_facts_set_start(struct profile *profile, int clock)
+{
+    profile_set_number(profile, "start_ns", clock_ns(clock));
+    profile_set_number(profile, "start_wall_ns", clock_ns(CLOCK_REALTIME));
+}
+
+void run_facts_set_end(struct profile *profile, int clock)
+{
+    profile_set_number(profile, "end_ns", clock_ns(clock));
+}
+
+void run_facts_forget_times(struct profile *profile)
+{
+    size_t kept = 0;
+    vector_each (property, &profile->properties) {
+        const char *key = profile_text(profile, property->key);
+        if (strcmp(key, "start_ns") != 0 && strcmp(key, "start_wall_ns") != 0 &&
+            strcmp(key, "end_ns") != 0)
+            profile->properties.items[kept++] = *property;
+    }
+    profile->properties.count = kept;
+}
+
+void run_facts_describe(struct profile *profile, const struct record_settings *sources,
+                        size_t count)
+{
+    struct utsname system;
+    uname(&system);
+    profile_set_property(profile, "producer", "sonde " SONDE_VERSION);
+    profile_set_property(profile, "host", system.nodename);
+    profile_set_property(profile, "kernel", system.release);
+    profile_set_property(profile, "arch", system.machine);
+    profile_set_number(profile, "cpus", sysconf(_SC_NPROCESSORS_ONLN));
+    profile_set_number(profile, "clock", sources->clock);
+    run_facts_set_start(profile, sources->clock);
+    for (size_t i = 0; i < count; i++) {
+        if (!sources[i].scope.shard_count)
+            continue;
+        profile_set_number(profile, "shard_count", sources[i].scope.shard_count);
+        profile_set_number(profile, "shard_chosen", sources[i].scope.shard_chosen);
+    }
+    SCOPED(buffer) struct buffer command = {0};
+    for (char *const *word = sources->command; word && *word; word++) {
+        buffer_put_text(&command, word == sources->command ? "" : " ");
+        buffer_put_text(&command, *word);
+    }
+    if (!command.count)
+        return;
+    profile_set_property(profile, "command", buffer_text(&command));
+    profile_set_property(profile, "program", sources->command[0]);
+}

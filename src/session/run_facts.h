@@ -1,0 +1,12 @@
+/* The properties that say where, when and how a recording was made. */
+#pragma once
+
+#include "engine/settings.h"
+#include "profile/profile.h"
+
+void run_facts_describe(struct profile *profile, const struct record_settings *sources,
+                        size_t count);
+void run_facts_set_start(struct profile *profile, int clock);
+void run_facts_set_end(struct profile *profile, int clock);
+/** Drop the start and the end, just before profile_restart() begins the next file. */
+void run_facts_forget_times(struct profile *profile);
