@@ -7,7 +7,6 @@
 #pragma once
 
 #include "base/buffer.h"
-#include "perf/record.h"
 
 typedef VECTOR(int32_t) id_list;
 
@@ -48,12 +47,6 @@ bool proc_read_blocked_registers(int32_t pid, int32_t tid, uint64_t *sp, uint64_
 /** Replace @p out with up to @p size bytes of memory, by the same right. False if there are none.
  */
 bool proc_read_memory(int32_t tid, uint64_t address, size_t size, struct buffer *out);
-/** Pass on a RECORD_MAP for each executable mapping of the process of thread @p tid. */
-void proc_read_maps(int32_t pid, int32_t tid, void (*each)(void *context, const struct record *map),
-                    void *context);
-/** The two halves of that. The second cuts up @p text. */
 bool proc_read_maps_text(int32_t pid, int32_t tid, struct buffer *out);
-void proc_parse_maps(char *text, int32_t pid, int32_t tid,
-                     void (*each)(void *context, const struct record *map), void *context);
 /** Sonde's own anonymous memory, resident or swapped. */
 uint64_t proc_own_memory_kb(void);

@@ -6,6 +6,7 @@
 
 #include "base/map.h"
 #include "os/proc.h"
+#include "perf/proc_maps.h"
 
 /** Zero reads directly, and waits for as long as it takes. */
 struct proc_gate {

@@ -1,6 +1,7 @@
 #include "process/vdso.h"
 
 #include "os/proc.h"
+#include "perf/proc_maps.h"
 
 #include <errno.h>
 #include <spawn.h>

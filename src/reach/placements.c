@@ -1,7 +1,7 @@
 #include "reach/placements.h"
 
 #include "base/text.h"
-#include "os/proc.h"
+#include "perf/proc_maps.h"
 #include "reach/identity.h"
 
 #include <fnmatch.h>

@@ -8,7 +8,7 @@
  */
 #include "base/map.h"
 #include "binary/store.h"
-#include "os/proc.h"
+#include "perf/proc_maps.h"
 #include "unwind/unwind.h"
 
 #include <inttypes.h>
