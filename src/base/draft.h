@@ -1,7 +1,7 @@
 /* A file that is written under a hidden name, beside the one that it is to have. */
 #pragma once
 
-#include "base/last_words.h"
+#include "base/exit_hook.h"
 
 #include <stdbool.h>
 

@@ -6,7 +6,7 @@
 
 #include "base/once.h"
 #include "binary/cached_symbols.h"
-#include "binary/carried.h"
+#include "binary/recorded_symbols.h"
 #include "binary/debug_search.h"
 #include "elf/go_table.h"
 #include "elf/namesakes.h"

@@ -1,7 +1,7 @@
 /* Finds the files that hold what was stripped from a binary. The caller owns what is found. */
 #pragma once
 
-#include "binary/places.h"
+#include "binary/search_paths.h"
 
 /** The binary whose debug file is sought. */
 struct debug_query {

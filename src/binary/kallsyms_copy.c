@@ -1,6 +1,6 @@
 #include "binary/kallsyms_copy.h"
 
-#include "binary/places.h"
+#include "binary/search_paths.h"
 
 enum { USUAL_SIZE = 8 << 20 };
 

@@ -1,5 +1,5 @@
 #include "base/json.h"
-#include "base/last_words.h"
+#include "base/exit_hook.h"
 #include "cli/cli.h"
 #include "cli/dispatch.h"
 #include "cli/parser.h"

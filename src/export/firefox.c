@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "export/command_line.h"
-#include "export/remarks.h"
+#include "export/caveats.h"
 #include "export/tracks.h"
 
 #include <inttypes.h>

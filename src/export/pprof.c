@@ -2,7 +2,7 @@
 
 #include "export/kernel_addresses.h"
 #include "export/protobuf.h"
-#include "export/remarks.h"
+#include "export/caveats.h"
 #include "export/tools.h"
 #include "profile/marker.h"
 

@@ -1,7 +1,7 @@
 /* speedscope's own format: a sampled profile for each track, over frames that all share. */
 #include "base/json.h"
 #include "export/command_line.h"
-#include "export/remarks.h"
+#include "export/caveats.h"
 #include "export/tracks.h"
 
 #include <inttypes.h>

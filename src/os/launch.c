@@ -1,7 +1,7 @@
 #include "os/launch.h"
 
 #include "base/clock.h"
-#include "base/last_words.h"
+#include "base/exit_hook.h"
 #include "base/map.h"
 #include "os/proc.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "os/launch.h"
-#include "reach/placements.h"
+#include "reach/traced_mappings.h"
 
 struct exact;
 

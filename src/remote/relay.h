@@ -2,7 +2,7 @@
 #pragma once
 
 #include "remote/connection.h"
-#include "remote/job.h"
+#include "remote/remote_job.h"
 
 struct relay_settings {
     const struct job *job;

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "os/launch.h"
 #include "remote/app.h"
-#include "remote/job.h"
+#include "remote/remote_job.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -1,7 +1,7 @@
 #include "stat/stat_plan.h"
 
 #include "perf/event_fit.h"
-#include "stat/stat_heirs.h"
+#include "stat/stat_children.h"
 
 #define SOFTWARE_DEFAULTS "context-switches,cpu-migrations,page-faults"
 #define STALLS "stalled-cycles-frontend,stalled-cycles-backend"

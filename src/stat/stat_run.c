@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "os/launch.h"
 #include "os/proc.h"
-#include "stat/stat_heirs.h"
+#include "stat/stat_children.h"
 
 #include <poll.h>
 #include <stdio.h>

@@ -3,7 +3,7 @@
 #include "base/file.h"
 #include "base/file_guard.h"
 #include "base/text.h"
-#include "binary/places.h"
+#include "binary/search_paths.h"
 
 #include <errno.h>
 #include <fcntl.h>

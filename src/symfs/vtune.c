@@ -1,5 +1,5 @@
 /* A VTune result lists its binaries in an SQLite database. */
-#include "symfs/needs.h"
+#include "symfs/wanted_files.h"
 
 #ifdef SONDE_STATIC
 

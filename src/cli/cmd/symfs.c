@@ -4,7 +4,7 @@
 #include "cli/remote_options.h"
 #include "cli/view/trust.h"
 #include "os/signals.h"
-#include "symfs/stock.h"
+#include "symfs/populate.h"
 
 #include <sys/stat.h>
 

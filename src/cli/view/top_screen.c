@@ -25,7 +25,7 @@ void top_screen_draw(struct top_view *view __attribute__((unused)),
 
 #else
 
-#include "base/last_words.h"
+#include "base/exit_hook.h"
 
 #define NCURSES_WIDECHAR 1
 #include <curses.h>

@@ -1,4 +1,4 @@
-#include "stat/stat_heirs.h"
+#include "stat/stat_children.h"
 
 #include "base/clock.h"
 #include "base/map.h"

@@ -1,4 +1,4 @@
-#include "binary/carried.h"
+#include "binary/recorded_symbols.h"
 
 void carried_table_add(struct carried_table *table, uint64_t address, uint64_t size,
                        const char *name)

@@ -1,4 +1,4 @@
-#include "reach/placements.h"
+#include "reach/traced_mappings.h"
 
 #include "base/text.h"
 #include "perf/proc_maps.h"

@@ -3,7 +3,7 @@
 
 #include "remote/files.h"
 #include "symfs/sandbox.h"
-#include "symfs/shelf.h"
+#include "symfs/search_index.h"
 
 enum outcome { OUTCOME_PULLED, OUTCOME_LINKED, OUTCOME_COPIED, OUTCOME_KEPT, OUTCOME_MISSING };
 enum { OUTCOME_COUNT = OUTCOME_MISSING + 1 };

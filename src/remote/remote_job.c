@@ -1,4 +1,4 @@
-#include "remote/job.h"
+#include "remote/remote_job.h"
 
 static void put_string(struct buffer *out, const char *text)
 {

@@ -1,4 +1,4 @@
-#include "binary/places.h"
+#include "binary/search_paths.h"
 
 #include "base/text.h"
 

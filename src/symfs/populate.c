@@ -1,6 +1,6 @@
-#include "symfs/stock.h"
+#include "symfs/populate.h"
 
-#include "binary/places.h"
+#include "binary/search_paths.h"
 
 #include <errno.h>
 #include <sys/stat.h>

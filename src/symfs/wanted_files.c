@@ -1,4 +1,4 @@
-#include "symfs/needs.h"
+#include "symfs/wanted_files.h"
 
 #include "base/text.h"
 #include "binary/kallsyms.h"

@@ -1,4 +1,4 @@
-#include "base/last_words.h"
+#include "base/exit_hook.h"
 
 #include <pthread.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-#include "symfs/shelf.h"
+#include "symfs/search_index.h"
 
 #include "base/hash.h"
 #include "elf/image.h"

@@ -1,4 +1,4 @@
-#include "export/remarks.h"
+#include "export/caveats.h"
 
 #include "base/text.h"
 

@@ -1,7 +1,7 @@
 /* The ELF files under the directories of --search. Zero is an empty shelf. */
 #pragma once
 
-#include "symfs/needs.h"
+#include "symfs/wanted_files.h"
 
 /** How much a file has to say. A higher one is better. */
 enum richness { STRIPPED, HAS_SYMBOLS, HAS_DEBUG_INFO };
