@@ -15,7 +15,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 
-enum { PAIRS = 31, STRETCH_NS = 300000000, LEAST_GAP_NS = 300, MOST_GAP_NS = 1000000 };
+enum { PAIRS = 31, STRETCH_NS = 300000000, MIN_GAP_NS = 300, MAX_GAP_NS = 1000000 };
 
 static atomic_int interruptions;
 
@@ -39,7 +39,7 @@ static struct stretch spin(void)
     uint64_t taken_ns = 0;
     for (uint64_t last = monotonic_ns(), end = last + STRETCH_NS; last < end;) {
         uint64_t now = monotonic_ns();
-        if (now - last > LEAST_GAP_NS && now - last < MOST_GAP_NS)
+        if (now - last > MIN_GAP_NS && now - last < MAX_GAP_NS)
             taken_ns += now - last;
         last = now;
     }

@@ -10,17 +10,17 @@
 #include <pthread.h>
 #include <stdio.h>
 
-enum { LEAST_GAP_NS = 2000, MOST_GAPS = 1 << 18, MOST_THREADS = 64 };
+enum { MIN_GAP_NS = 2000, MAX_GAPS = 1 << 18, MAX_THREADS = 64 };
 
 static uint64_t duration_ns;
 
 static void spin(void)
 {
-    OWNED_MEMORY uint64_t *gaps = memory_new(MOST_GAPS, sizeof *gaps);
+    OWNED_MEMORY uint64_t *gaps = memory_new(MAX_GAPS, sizeof *gaps);
     size_t count = 0;
     for (uint64_t last = monotonic_ns(), end = last + duration_ns; last < end;) {
         uint64_t now = monotonic_ns();
-        if (now - last > LEAST_GAP_NS && count < MOST_GAPS)
+        if (now - last > MIN_GAP_NS && count < MAX_GAPS)
             gaps[count++] = now - last;
         last = now;
     }
@@ -44,8 +44,8 @@ int main(int argc, char **argv)
 {
     if (argc != 4)
         return 2;
-    pthread_t threads[MOST_THREADS];
-    int count = MIN(atoi(argv[1]), MOST_THREADS);
+    pthread_t threads[MAX_THREADS];
+    int count = MIN(atoi(argv[1]), MAX_THREADS);
     duration_ns = atof(argv[2]) * NS_PER_SECOND;
     for (int i = 0; i < count; i++)
         pthread_create(&threads[i], NULL, descend, (void *)atol(argv[3]));

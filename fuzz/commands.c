@@ -100,7 +100,7 @@ void fuzz_run_command(const struct fuzz_command *command, struct span input)
 
 static void add_repeats(void *total, const struct sample *sample)
 {
-    *(uint64_t *)total += MIN(sample->repeats, EXPORT_MOST_REPEATS + 1);
+    *(uint64_t *)total += MIN(sample->repeats, EXPORT_MAX_REPEATS + 1);
 }
 
 /* Formats without counts write each sample. Within their limit, that can take a minute here. */
@@ -112,7 +112,7 @@ static bool is_slow_to_spell_out(struct span input)
     uint64_t repeats = 0;
     error_discard(input_read(path, &(struct name_settings){"."}, &profile,
                              &(struct sink){&repeats, add_repeats}));
-    return repeats > EXPORT_MOST_REPEATS / 1000;
+    return repeats > EXPORT_MAX_REPEATS / 1000;
 }
 
 void fuzz_read_profile(struct span input, size_t choice)

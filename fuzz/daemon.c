@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <sys/un.h>
 
-enum { MOST_REQUEST_BYTES = 32 << 10 /* the socket takes it without a reader */, MOST_ROUNDS = 4 };
+enum { MAX_REQUEST_BYTES = 32 << 10 /* the socket takes it without a reader */, MAX_ROUNDS = 4 };
 
 static struct daemon *server;
 static struct sockaddr_un address = {AF_UNIX};
@@ -40,16 +40,16 @@ static void start_daemon(void)
 
 static void run(struct span input)
 {
-    if (!input.size || input.size > MOST_REQUEST_BYTES)
+    if (!input.size || input.size > MAX_REQUEST_BYTES)
         return;
     if (!server)
         start_daemon();
     OWNED_FD int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     REQUIRE(connect(fd, (struct sockaddr *)&address, sizeof address) == 0);
     REQUIRE(fd_write_all(fd, input) && shutdown(fd, SHUT_WR) == 0);
-    static char text[8 * MOST_REQUEST_BYTES];
+    static char text[8 * MAX_REQUEST_BYTES];
     ssize_t size = -1;
-    for (int round = 0; round < MOST_ROUNDS && size < 0; round++) {
+    for (int round = 0; round < MAX_ROUNDS && size < 0; round++) {
         REQUIRE(!daemon_run(server, stop_fd));
         size = recv(fd, text, sizeof text, 0);
     }

@@ -6,7 +6,7 @@
 #include "elf/apk.h"
 #include "elf/demangle.h"
 
-enum { MOST_CODE = 1024, STEP = 23, MOST_NAMES = 16 };
+enum { MAX_CODE = 1024, STEP = 23, MAX_NAMES = 16 };
 
 static void name_address(struct binary *binary, struct debug_info *info, uint64_t address)
 {
@@ -39,10 +39,10 @@ static void name_code(struct image *image, enum binary_kind kind)
     if (!binary)
         return;
     const struct symbols *symbols = binary_symbols(binary);
-    for (size_t i = 0; i < MIN(symbols->sorted.count, MOST_NAMES); i++)
+    for (size_t i = 0; i < MIN(symbols->sorted.count, MAX_NAMES); i++)
         free(demangle(symbols->sorted.items[i].name));
     OWNED(debug_info) struct debug_info *info = debug_info_create(binary);
-    size_t left = MOST_CODE;
+    size_t left = MAX_CODE;
     vector_each (segment, &image->segments)
         for (size_t at = 0; segment->executable && at < segment->file_size && left >= STEP;
              at += STEP, left -= STEP)

@@ -4,7 +4,7 @@
 #include "binary/kallsyms.h"
 #include "runtime/jit_table.h"
 
-enum { MOST_LOOKUPS = 32 };
+enum { MAX_LOOKUPS = 32 };
 
 typedef size_t add_function(struct jit_table *table, struct span bytes);
 
@@ -32,7 +32,7 @@ static void check_table(add_function *add, struct span input)
     REQUIRE(whole.symbols.count == grown.symbols.count);
     if (whole.symbols.count)
         fuzz_count_accepted();
-    for (size_t i = 0; i < MIN(whole.symbols.count, MOST_LOOKUPS); i++) {
+    for (size_t i = 0; i < MIN(whole.symbols.count, MAX_LOOKUPS); i++) {
         const struct jit_symbol *symbol = &whole.symbols.items[i];
         REQUIRE(strcmp(symbol->name, grown.symbols.items[i].name) == 0);
         uint64_t address = symbol->start + (i % 3 ? symbol->size - i % 2 : 0);
@@ -46,7 +46,7 @@ static void check_kallsyms(struct span input)
 {
     SCOPED(kallsyms) struct kallsyms table = {0};
     kallsyms_init_text(&table, input);
-    for (size_t i = 0; i < MIN(table.symbols.sorted.count, MOST_LOOKUPS); i++) {
+    for (size_t i = 0; i < MIN(table.symbols.sorted.count, MAX_LOOKUPS); i++) {
         uint64_t address = table.symbols.sorted.items[i].address + i;
         const struct symbol *found = kallsyms_find(&table, address);
         REQUIRE(!found ||

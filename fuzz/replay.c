@@ -9,7 +9,7 @@
 
 #include <stdio.h>
 
-enum { MOST_EDITS = 3, LONGEST_PIECE = 32, PADDING = 40 };
+enum { MAX_EDITS = 3, LONGEST_PIECE = 32, PADDING = 40 };
 
 static void edit(struct buffer *input, uint64_t *seed)
 {
@@ -55,7 +55,7 @@ int main(int argc, char **argv)
             for (size_t more = fuzz_random(&seed) % 2 ? fuzz_random(&seed) % PADDING : 0; more;
                  more--)
                 vector_push(&input, input.items[input.count - 1]);
-            for (size_t edits = fuzz_random(&seed) % (MOST_EDITS + 1); edits; edits--)
+            for (size_t edits = fuzz_random(&seed) % (MAX_EDITS + 1); edits; edits--)
                 edit(&input, &seed);
         }
         size_t before = fuzz_accepted();

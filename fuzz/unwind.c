@@ -7,7 +7,7 @@
 #include "binary/store.h"
 #include "unwind/unwind.h"
 
-enum { CODE = 0x10000000, STACK = 0x7f000000, STACK_BYTES = 512, MOST_CODE = 1024, WALKS = 6 };
+enum { CODE = 0x10000000, STACK = 0x7f000000, STACK_BYTES = 512, MAX_CODE = 1024, WALKS = 6 };
 
 typedef VECTOR(uint64_t) address_list;
 
@@ -43,7 +43,7 @@ static void walk_in(const struct arch *arch, struct binary *binary, const struct
 {
     SCOPED(sites) struct sites sites = {0};
     SCOPED(maps) struct maps maps = {0};
-    size_t size = MIN(code->file_size, MOST_CODE);
+    size_t size = MIN(code->file_size, MAX_CODE);
     maps_insert(&maps, (struct mapping){CODE, CODE + size, code->address - CODE, binary});
     OWNED_VECTOR address_list returns = {0};
     for (size_t at = 0; at < size; at++)

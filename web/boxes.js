@@ -66,7 +66,7 @@ class Box {
   }
 
   /** From the root to this box. */
-  lineage() {
+  ancestry() {
     const boxes = [];
     for (let box = /** @type {Box | null} */ (this); box; box = box.parent) boxes.push(box);
     return boxes.reverse();
@@ -75,7 +75,7 @@ class Box {
   /** The box of this graph that is nearest to one of another graph. @param {Box} other */
   counterpart(other) {
     let box = /** @type {Box} */ (this);
-    for (const { frame } of other.lineage().slice(1)) {
+    for (const { frame } of other.ancestry().slice(1)) {
       const child = box.children().find((candidate) => candidate.frame === frame);
       if (!child) break;
       box = child;

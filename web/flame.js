@@ -2,7 +2,7 @@
 "use strict";
 
 const ROW_HEIGHT = 20;
-const LEAST_BOX_WIDTH = 0.6;
+const MIN_BOX_WIDTH = 0.6;
 const TEXT_INSET = 5;
 const ZOOM_MS = 160;
 
@@ -76,7 +76,7 @@ class Flame {
 
   draw() {
     const { start, cost } = this.stretch;
-    const least = (cost * LEAST_BOX_WIDTH) / Math.max(this.scroller.clientWidth, 1);
+    const least = (cost * MIN_BOX_WIDTH) / Math.max(this.scroller.clientWidth, 1);
     // A neighbour may reach into the stretch by a rounding error.
     const isSeen = (/** @type {Box} */ box) => box.cost >= least &&
       box.start + box.cost > start + least / 2 && box.start < start + cost - least / 2;

@@ -2,7 +2,7 @@
 "use strict";
 
 const ROWS_AT_A_TIME = 100;
-const MOST_RELATIVES = 50;
+const MAX_RELATIVES = 50;
 
 /**
  * @template {"td" | "span"} Tag
@@ -129,7 +129,7 @@ class FunctionTable {
   /** Shares are of the chosen function's total. @param {Relative[]} relatives */
   listRelatives(relatives) {
     const { model, selected, chosen } = this.app;
-    const items = relatives.slice(0, MOST_RELATIVES).map(({ id, cost }) => {
+    const items = relatives.slice(0, MAX_RELATIVES).map(({ id, cost }) => {
       const button = element("button", "", shareBar("span", cost, selected.functions.total[chosen]),
         this.label(id));
       button.title = `${model.name(id)}\n${selected.describe(cost)} of all`;

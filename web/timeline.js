@@ -3,10 +3,10 @@
 
 const LANES_AT_A_TIME = 40;
 const TICK_SPACING = 90;
-const LEAST_COLUMN_WIDTH = 2;
+const MIN_COLUMN_WIDTH = 2;
 /** A column that holds few samples would draw steady work as a comb. */
-const LEAST_SAMPLES_IN_COLUMN = 16;
-const LEAST_DRAG = 3;
+const MIN_SAMPLES_IN_COLUMN = 16;
+const MIN_DRAG = 3;
 const KEY_STEPS = 20;
 
 /** What a column is stacked from, bottom first. The modules that have a hue follow MATCH. */
@@ -51,7 +51,7 @@ class Timeline {
   /** @param {number} startX @param {number} endX @returns {BinRange | null} */
   dragged(startX, endX) {
     const { binCount, durationNs } = this.app.model.facts;
-    if (Math.abs(endX - startX) < LEAST_DRAG || !durationNs) return null;
+    if (Math.abs(endX - startX) < MIN_DRAG || !durationNs) return null;
     const scale = binCount / this.brush.clientWidth;
     const from = clamp(Math.floor(Math.min(startX, endX) * scale), 0, binCount - 1);
     return { from, until: clamp(Math.ceil(Math.max(startX, endX) * scale), from + 1, binCount) };
@@ -188,9 +188,9 @@ class Timeline {
     const isPoints = !view.measures.every((measure) => facts.measures[measure].isOffCpu);
     const sampleBins = view.unit === "nanoseconds" && view.measures.length === 1
       ? busiest.cost / busiest.samples / facts.binNs : facts.binCount / busiest.samples;
-    const wanted = isPoints ? LEAST_SAMPLES_IN_COLUMN * sampleBins : 0;
+    const wanted = isPoints ? MIN_SAMPLES_IN_COLUMN * sampleBins : 0;
     const binsInPixel = facts.binCount / width;
-    return Math.ceil(clamp(wanted, LEAST_COLUMN_WIDTH * binsInPixel, 12 * binsInPixel));
+    return Math.ceil(clamp(wanted, MIN_COLUMN_WIDTH * binsInPixel, 12 * binsInPixel));
   }
 
   draw() {

@@ -23,7 +23,7 @@ int draft_create(struct draft_name *draft, const char *beside, mode_t mode)
                                     beside, (uint32_t)hash_mix(seed));
         int fd = open(draft->path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
         if (fd >= 0)
-            last_words_add(&draft->last_words, remove_file, draft->path);
+            exit_hook_add(&draft->exit_hook, remove_file, draft->path);
         else
             free(MOVE(draft->path));
         if (fd >= 0 || errno != EEXIST)
@@ -33,7 +33,7 @@ int draft_create(struct draft_name *draft, const char *beside, mode_t mode)
 
 void draft_release(struct draft_name *draft)
 {
-    last_words_withdraw(&draft->last_words);
+    exit_hook_remove(&draft->exit_hook);
     free(MOVE(draft->path));
 }
 
@@ -50,7 +50,7 @@ bool rename_without_replacing(const char *from, const char *to)
         return true;
     if (errno != EINVAL && errno != ENOSYS)
         return false;
-    /* NFS lacks the flag. Some FUSE file systems lack links too, and leave only a look. */
+    /* NFS lacks the flag. Some FUSE file systems lack links too, and leave only a check. */
     if (link(from, to) == 0)
         return unlink(from) == 0;
     struct stat status;

@@ -8,7 +8,7 @@
 /** Zero is none. It must stay in place. */
 struct draft_name {
     char *path;
-    struct last_words last_words;
+    struct exit_hook exit_hook;
 };
 
 /** Create the file. Returns its descriptor, or -1 with errno set. The umask applies to @p mode. */

@@ -4,31 +4,31 @@
 #include <unistd.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct last_words *newest;
+static struct exit_hook *newest;
 
-void last_words_add(struct last_words *words, void (*say)(void *), void *context)
+void exit_hook_add(struct exit_hook *hook, void (*run)(void *), void *context)
 {
     pthread_mutex_lock(&lock);
-    *words = (struct last_words){say, context, getpid(), newest};
-    newest = words;
+    *hook = (struct exit_hook){run, context, getpid(), newest};
+    newest = hook;
     pthread_mutex_unlock(&lock);
 }
 
-void last_words_withdraw(struct last_words *words)
+void exit_hook_remove(struct exit_hook *hook)
 {
     pthread_mutex_lock(&lock);
-    struct last_words **link = &newest;
-    while (*link && *link != words)
+    struct exit_hook **link = &newest;
+    while (*link && *link != hook)
         link = &(*link)->next;
     if (*link)
-        *link = words->next;
+        *link = hook->next;
     pthread_mutex_unlock(&lock);
 }
 
-void last_words_say_all(void)
+void exit_hooks_run(void)
 {
     pthread_mutex_lock(&lock);
-    for (const struct last_words *words = newest; words; words = words->next)
-        if (words->owner == getpid())
-            words->say(words->context);
+    for (const struct exit_hook *hook = newest; hook; hook = hook->next)
+        if (hook->owner == getpid())
+            hook->run(hook->context);
 }

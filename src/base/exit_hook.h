@@ -3,16 +3,16 @@
 
 #include <sys/types.h>
 
-struct last_words {
-    void (*say)(void *context); /* on any thread; it must not allocate */
+struct exit_hook {
+    void (*run)(void *context); /* on any thread; it must not allocate */
     void *context;
     pid_t owner;
-    struct last_words *next;
+    struct exit_hook *next;
 };
 
-/** @p words must stay in place until they are withdrawn. A forked child does not say them. */
-void last_words_add(struct last_words *words, void (*say)(void *), void *context);
-/** Words that were never added are ignored. */
-void last_words_withdraw(struct last_words *words);
-/** Say them, the newest first. The caller must exit: any later call here blocks for good. */
-void last_words_say_all(void);
+/** @p hook must stay in place until it is removed. A forked child does not run it. */
+void exit_hook_add(struct exit_hook *hook, void (*run)(void *), void *context);
+/** A hook that was never added is ignored. */
+void exit_hook_remove(struct exit_hook *hook);
+/** Run the hooks, the newest first. The caller must exit: any later call here blocks for good. */
+void exit_hooks_run(void);

@@ -42,12 +42,6 @@ uint64_t map_get(const struct map *map, uint64_t key)
     return map->count ? map->entries[find_slot(map, key)].value : 0;
 }
 
-void map_expect(const struct map *map, uint64_t key)
-{
-    if (map->capacity)
-        __builtin_prefetch(&map->entries[hash_mix(key) & (map->capacity - 1)]);
-}
-
 void map_set(struct map *map, uint64_t key, uint64_t value)
 {
     if (map->count * 2 >= map->capacity)

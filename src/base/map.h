@@ -14,8 +14,6 @@ struct map {
 
 /** The value of @p key, or 0. */
 uint64_t map_get(const struct map *map, uint64_t key);
-/** Fetch the place of a key that is about to be used. */
-void map_expect(const struct map *map, uint64_t key);
 /** Set the value of @p key. A value of 0 removes it. */
 void map_set(struct map *map, uint64_t key, uint64_t value);
 /** The next entry in no order, or NULL. @p position starts at 0. The map must not change. */

@@ -39,7 +39,7 @@ const char *text_file_name(const char *path)
 /* The length of the UTF-8 sequence of two bytes or more at @p at, or 0 if there is none. */
 static size_t decode_sequence(const uint8_t *at, uint32_t *code)
 {
-    static const uint32_t least_code[] = {0, 0, 0x80, 0x800, 0x10000};
+    static const uint32_t min_code[] = {0, 0, 0x80, 0x800, 0x10000};
     size_t length = __builtin_clz(~((uint32_t)at[0] << 24));
     if (length < 2 || length > 4)
         return 0;
@@ -50,7 +50,7 @@ static size_t decode_sequence(const uint8_t *at, uint32_t *code)
         *code = *code << 6 | (at[i] & 0x3f);
     }
     bool is_surrogate = *code >= 0xd800 && *code <= 0xdfff;
-    return *code < least_code[length] || *code > 0x10ffff || is_surrogate ? 0 : length;
+    return *code < min_code[length] || *code > 0x10ffff || is_surrogate ? 0 : length;
 }
 
 static bool is_control(uint32_t code)

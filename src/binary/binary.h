@@ -6,8 +6,8 @@
 
 #include "base/once.h"
 #include "binary/cached_symbols.h"
-#include "binary/recorded_symbols.h"
 #include "binary/debug_search.h"
+#include "binary/recorded_symbols.h"
 #include "elf/go_table.h"
 #include "elf/namesakes.h"
 #include "elf/plt.h"
@@ -37,8 +37,8 @@ struct binary {
     struct build_id build_id;
     uint64_t code_hash; /* where there is no build id */
     struct image *image;
-    struct carried_table *carried; /* the store's, or NULL */
-    struct file_search search;     /* for the files that go with it */
+    struct recorded_table *recorded; /* the store's, or NULL */
+    struct file_search search;       /* for the files that go with it */
     /* Set by a user who has ELF addresses although it has no image. */
     atomic_bool is_named_by_debug_file;
 

@@ -9,10 +9,10 @@
 
 #include <dwarf.h>
 
-enum { MOST_INLINE_DEPTH = 1024 };
+enum { MAX_INLINE_DEPTH = 1024 };
 
 /* A function that has code, or a call inlined into one. Scope 0 is none. */
-struct scope {
+struct inline_scope {
     uint64_t offset; /* of its entry in the unit */
     const struct source_function *function;
     uint32_t caller, call_file, call_line;
@@ -20,7 +20,7 @@ struct scope {
 
 struct unit_index {
     const struct debug_unit *unit; /* the split one where it was found; NULL if damaged */
-    VECTOR(struct scope) scopes;
+    VECTOR(struct inline_scope) scopes;
     struct range_index by_address;
     struct map outlined; /* from an abstract entry to the address of a copy that is not inlined */
     struct map classes;  /* from the entry of a method that gives no file to that of its class */
@@ -151,9 +151,9 @@ static uint32_t add_scope(struct unit_index *index, const struct debug_entry *en
     if (!is_call && debug_entry_local_origin(entry))
         map_set(&index->outlined, debug_entry_local_origin(entry),
                 index->by_address.sorted.items[before].start);
-    vector_push(&index->scopes, (struct scope){offset, NULL, is_call ? around : 0,
-                                               entry->fields[FIELD_CALL_FILE].number,
-                                               entry->fields[FIELD_CALL_LINE].number});
+    vector_push(&index->scopes, (struct inline_scope){offset, NULL, is_call ? around : 0,
+                                                      entry->fields[FIELD_CALL_FILE].number,
+                                                      entry->fields[FIELD_CALL_LINE].number});
     return index->scopes.count - 1;
 }
 
@@ -167,7 +167,7 @@ static void index_scopes(struct unit_index *index)
 {
     const struct debug_unit *unit = index->unit;
     OWNED_VECTOR VECTOR(struct parent) open = {0};
-    vector_push(&index->scopes, (struct scope){0});
+    vector_push(&index->scopes, (struct inline_scope){0});
     if (unit->root.has_children)
         vector_push(&open, (struct parent){0});
     struct debug_entry entry;
@@ -349,12 +349,12 @@ void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
     if (!range)
         vector_push(out, frame);
     for (uint32_t id = range ? range->value : 0; id;) {
-        struct scope *scope = &index->scopes.items[id];
+        struct inline_scope *scope = &index->scopes.items[id];
         if (!scope->function)
             scope->function = describe(info, index, scope->offset);
         frame.function = scope->function;
         id = scope->caller;
-        if (out->count < MOST_INLINE_DEPTH || !id)
+        if (out->count < MAX_INLINE_DEPTH || !id)
             vector_push(out, frame);
         if (with_lines) {
             frame.file = line_table_path(&index->lines, scope->call_file);

@@ -21,41 +21,42 @@ static struct debug_link read_link(struct image *image)
     return (struct debug_link){span_string(bytes, 0), cursor_u32(&checksum)};
 }
 
-static void add_rooted(struct places *places, const struct debug_query *query, const char *tree,
-                       const char *subdirectory, const char *name)
+static void add_rooted(struct search_paths *candidates, const struct debug_query *query,
+                       const char *tree, const char *subdirectory, const char *name)
 {
     int length = (int)(text_file_name(query->path) - query->path);
     OWNED_MEMORY char *path =
         string_format("%s%.*s%s%s", tree, length, query->path, subdirectory, name);
-    places_add_rooted(places, &query->search, path);
+    search_paths_add_rooted(candidates, &query->search, path);
 }
 
-static void add_named(struct places *places, const struct debug_query *query, const char *name)
+static void add_named(struct search_paths *candidates, const struct debug_query *query,
+                      const char *name)
 {
-    add_rooted(places, query, "", "", name);
-    add_rooted(places, query, "", ".debug/", name);
-    add_rooted(places, query, "/usr/lib/debug", "", name);
-    places_add_beside(places, query->image, name);
+    add_rooted(candidates, query, "", "", name);
+    add_rooted(candidates, query, "", ".debug/", name);
+    add_rooted(candidates, query, "/usr/lib/debug", "", name);
+    search_paths_add_beside(candidates, query->image, name);
     if (query->search.symfs)
-        vector_push(places, string_format("%s/%s", query->search.symfs, name));
+        vector_push(candidates, string_format("%s/%s", query->search.symfs, name));
 }
 
-static void list_places(const struct debug_query *query, const char *link, struct places *out)
+static void list_paths(const struct debug_query *query, const char *link, struct search_paths *out)
 {
     const struct build_id *id = &query->build_id;
-    places_add_build_id(out, &query->search, id, ".debug");
+    search_paths_add_build_id(out, &query->search, id, ".debug");
     if (*link)
         add_named(out, query, link);
     if (!id->size)
         return;
     OWNED_MEMORY char *name = string_format("%s.debug", text_file_name(query->path));
-    places_add_simpleperf(out, &query->search, id, query->path);
+    search_paths_add_simpleperf(out, &query->search, id, query->path);
     if (*query->path == '/') {
         add_named(out, query, name);
         add_named(out, query, text_file_name(query->path));
     }
-    places_add_perf_cache(out, &query->search, id, "debug");
-    places_add_perf_cache(out, &query->search, id, "elf");
+    search_paths_add_perf_cache(out, &query->search, id, "debug");
+    search_paths_add_perf_cache(out, &query->search, id, "elf");
 }
 
 static struct image *open_linked(const char *path, struct debug_link link)
@@ -113,10 +114,10 @@ struct image *debug_search(const struct debug_query *query)
 {
     struct image *own = query->image && image_is_intact(query->image) ? query->image : NULL;
     struct debug_link link = read_link(own);
-    SCOPED(places) struct places places = {0};
-    list_places(query, link.name, &places);
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    list_paths(query, link.name, &candidates);
     OWNED(image) struct image *with_symbols = NULL;
-    vector_each (path, &places) {
+    vector_each (path, &candidates) {
         OWNED(image)
         struct image *image = query->build_id.size ? image_open_build(*path, &query->build_id)
                                                    : open_linked(*path, link);
@@ -154,12 +155,12 @@ struct image *debug_search_supplement(const struct file_search *search, struct i
     const char *name = read_supplement_link(image, &id);
     if (!id.size)
         return NULL;
-    SCOPED(places) struct places places = {0};
+    SCOPED(search_paths) struct search_paths candidates = {0};
     if (*name == '/')
-        places_add_rooted(&places, search, name);
-    places_add_beside(&places, image, *name == '/' ? text_file_name(name) : name);
-    places_add_build_id(&places, search, &id, ".debug");
-    vector_each (path, &places) {
+        search_paths_add_rooted(&candidates, search, name);
+    search_paths_add_beside(&candidates, image, *name == '/' ? text_file_name(name) : name);
+    search_paths_add_build_id(&candidates, search, &id, ".debug");
+    vector_each (path, &candidates) {
         OWNED(image) struct image *found = NULL;
         if (error_discard(image_open(*path, &found)))
             continue;

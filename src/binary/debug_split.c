@@ -113,12 +113,12 @@ const struct debug_unit *split_units_find(struct split_units *split, struct bina
     const char *name = debug_unit_string(skeleton, skeleton->root.fields[FIELD_DWO_NAME]);
     const char *directory = debug_unit_string(skeleton, skeleton->root.fields[FIELD_DIRECTORY]);
     OWNED_MEMORY char *path = string_format("%s/%s", *name == '/' ? "" : directory, name);
-    SCOPED(places) struct places places = {0};
-    places_add_rooted(&places, &binary->search, path);
-    places_add_beside(&places, binary->image, name);
-    places_add_beside(&places, binary->image, text_file_name(name));
-    vector_each (place, &places) {
-        struct image *image = open_image(split, *place);
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    search_paths_add_rooted(&candidates, &binary->search, path);
+    search_paths_add_beside(&candidates, binary->image, name);
+    search_paths_add_beside(&candidates, binary->image, text_file_name(name));
+    vector_each (candidate, &candidates) {
+        struct image *image = open_image(split, *candidate);
         if (image && (unit = find_unit(add_file(split, image), skeleton)))
             break;
     }

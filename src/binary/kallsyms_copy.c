@@ -92,9 +92,9 @@ bool kallsyms_copy_open(struct kallsyms_copy *copy, const struct build_id *id)
 {
     if (open_cached(copy, id))
         return true;
-    SCOPED(places) struct places places = {0};
-    places_add_perf_cache(&places, &(struct file_search){0}, id, "kallsyms");
-    vector_each (path, &places)
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    search_paths_add_perf_cache(&candidates, &(struct file_search){0}, id, "kallsyms");
+    vector_each (path, &candidates)
         if (!error_discard(mapped_file_open(&copy->perf_file, *path)) &&
             use_text(copy, copy->perf_file.span))
             return true;

@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-enum { MOST_BYTES = 256 << 20 };
+enum { MAX_BYTES = 256 << 20 };
 
 struct piece {
     uint64_t start, end, offset, inode;
@@ -65,7 +65,7 @@ struct image *process_image_read(int32_t pid, uint64_t start, const char *path, 
     OWNED_MEMORY char *memory_path = string_format("/proc/%d/mem", pid);
     OWNED_FD int memory = open(memory_path, O_RDONLY | O_CLOEXEC);
     char magic[SELFMAG];
-    if (size > MOST_BYTES || pread(memory, magic, SELFMAG, (off_t)base) != SELFMAG ||
+    if (size > MAX_BYTES || pread(memory, magic, SELFMAG, (off_t)base) != SELFMAG ||
         memcmp(magic, ELFMAG, SELFMAG) != 0)
         return NULL;
 

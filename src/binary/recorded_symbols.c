@@ -1,7 +1,7 @@
 #include "binary/recorded_symbols.h"
 
-void carried_table_add(struct carried_table *table, uint64_t address, uint64_t size,
-                       const char *name)
+void recorded_table_add(struct recorded_table *table, uint64_t address, uint64_t size,
+                        const char *name)
 {
     symbols_add(&table->symbols,
                 (struct symbol){address, arena_string(&table->names, name, strlen(name)),
@@ -9,7 +9,7 @@ void carried_table_add(struct carried_table *table, uint64_t address, uint64_t s
     table->is_sorted = false;
 }
 
-const struct symbol *carried_table_find(struct carried_table *table, uint64_t address)
+const struct symbol *recorded_table_find(struct recorded_table *table, uint64_t address)
 {
     if (!table->is_sorted)
         symbols_finish(&table->symbols);
@@ -17,14 +17,14 @@ const struct symbol *carried_table_find(struct carried_table *table, uint64_t ad
     return symbols_find(&table->symbols, address);
 }
 
-uint64_t carried_table_bias(const struct carried_table *table)
+uint64_t recorded_table_bias(const struct recorded_table *table)
 {
-    const struct carried_layout *layout = &table->layout;
-    bool has_elf_addresses = layout->kind == CARRIED_ELF || layout->kind == CARRIED_KERNEL_MODULE;
+    const struct recorded_layout *layout = &table->layout;
+    bool has_elf_addresses = layout->kind == RECORDED_ELF || layout->kind == RECORDED_KERNEL_MODULE;
     return has_elf_addresses ? layout->min_address - layout->min_offset : 0;
 }
 
-void carried_table_deinit(struct carried_table *table)
+void recorded_table_deinit(struct recorded_table *table)
 {
     symbols_deinit(&table->symbols);
     arena_deinit(&table->names);

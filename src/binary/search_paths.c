@@ -4,46 +4,49 @@
 
 #include <glob.h>
 
-void places_add_rooted(struct places *places, const struct file_search *search, const char *path)
+void search_paths_add_rooted(struct search_paths *candidates, const struct file_search *search,
+                             const char *path)
 {
     if (search->live_pid)
-        vector_push(places, string_format("/proc/%d/root%s", search->live_pid, path));
+        vector_push(candidates, string_format("/proc/%d/root%s", search->live_pid, path));
     if (search->symfs)
-        vector_push(places, string_format("%s%s", search->symfs, path));
-    vector_push(places, string_copy(path));
+        vector_push(candidates, string_format("%s%s", search->symfs, path));
+    vector_push(candidates, string_copy(path));
 }
 
-void places_add_beside(struct places *places, const struct image *image, const char *name)
+void search_paths_add_beside(struct search_paths *candidates, const struct image *image,
+                             const char *name)
 {
     /* A debug file is often reached through a link in .build-id. */
     OWNED_MEMORY char *path = image && image->path ? realpath(image->path, NULL) : NULL;
     if (path)
-        vector_push(places,
+        vector_push(candidates,
                     string_format("%.*s%s", (int)(text_file_name(path) - path), path, name));
 }
 
 /* Each line is "0xBUILD_ID=PATH", with a path from the symfs. */
-static void add_listed(struct places *places, const char *symfs, const struct build_id *id)
+static void add_listed(struct search_paths *candidates, const char *symfs,
+                       const struct build_id *id)
 {
     OWNED_MEMORY char *list = file_read_text("%s/build_id_list", symfs);
     for (char *rest = list, *line; (line = strsep(&rest, "\r\n"));) {
         const char *path = strchr(line, '=');
         struct build_id listed = build_id_parse(line + (text_starts_with(line, "0x") ? 2 : 0));
         if (path && build_id_matches(&listed, id))
-            vector_push(places, string_format("%s/%s", symfs, path + 1));
+            vector_push(candidates, string_format("%s/%s", symfs, path + 1));
     }
 }
 
-void places_add_simpleperf(struct places *places, const struct file_search *search,
-                           const struct build_id *id, const char *path)
+void search_paths_add_simpleperf(struct search_paths *candidates, const struct file_search *search,
+                                 const struct build_id *id, const char *path)
 {
     if (!search->symfs)
         return;
-    add_listed(places, search->symfs, id);
-    vector_push(places, string_format("%s/%s", search->symfs, text_file_name(path)));
+    add_listed(candidates, search->symfs, id);
+    vector_push(candidates, string_format("%s/%s", search->symfs, text_file_name(path)));
 }
 
-static void add_by_id(struct places *places, const char *root, const char *tree,
+static void add_by_id(struct search_paths *candidates, const char *root, const char *tree,
                       const struct build_id *id, const char *suffix)
 {
     if (!root || !id->size)
@@ -53,37 +56,37 @@ static void add_by_id(struct places *places, const char *root, const char *tree,
     for (int i = 0; i < 1 + (sizes[0] != sizes[1]); i++) {
         char hex[BUILD_ID_TEXT_SIZE];
         text_hex((struct span){id->bytes, sizes[i]}, hex);
-        vector_push(places,
+        vector_push(candidates,
                     string_format("%s%s/.build-id/%.2s/%s%s", root, tree, hex, hex + 2, suffix));
     }
 }
 
-void places_add_build_id(struct places *places, const struct file_search *search,
-                         const struct build_id *id, const char *suffix)
+void search_paths_add_build_id(struct search_paths *candidates, const struct file_search *search,
+                               const struct build_id *id, const char *suffix)
 {
-    SCOPED(places) struct places trees = {0};
-    add_by_id(places, search->symfs, "", id, suffix);
-    places_add_rooted(&trees, search, "/usr/lib/debug");
+    SCOPED(search_paths) struct search_paths trees = {0};
+    add_by_id(candidates, search->symfs, "", id, suffix);
+    search_paths_add_rooted(&trees, search, "/usr/lib/debug");
     vector_each (tree, &trees)
-        add_by_id(places, *tree, "", id, suffix);
+        add_by_id(candidates, *tree, "", id, suffix);
 }
 
-void places_add_perf_cache(struct places *places, const struct file_search *search,
-                           const struct build_id *id, const char *item)
+void search_paths_add_perf_cache(struct search_paths *candidates, const struct file_search *search,
+                                 const struct build_id *id, const char *item)
 {
     OWNED_MEMORY char *suffix = string_format("/%s", item);
-    add_by_id(places, search->symfs, "/.debug", id, suffix);
-    add_by_id(places, search->symfs, "", id, suffix);
-    add_by_id(places, getenv("PERF_BUILDID_DIR"), "", id, suffix);
-    add_by_id(places, getenv("HOME"), "/.debug", id, suffix);
+    add_by_id(candidates, search->symfs, "/.debug", id, suffix);
+    add_by_id(candidates, search->symfs, "", id, suffix);
+    add_by_id(candidates, getenv("PERF_BUILDID_DIR"), "", id, suffix);
+    add_by_id(candidates, getenv("HOME"), "/.debug", id, suffix);
 }
 
-char *places_backup_path(const char *path, unsigned number)
+char *search_paths_backup_path(const char *path, unsigned number)
 {
     return string_format("%s.~%u~", path, number);
 }
 
-void places_add_backups(struct places *places, const char *path)
+void search_paths_add_backups(struct search_paths *candidates, const char *path)
 {
     /* The user may have deleted some, so a gap is not the end. */
     SCOPED(buffer) struct buffer pattern = {0};
@@ -93,13 +96,13 @@ void places_add_backups(struct places *places, const char *path)
     glob_t found = {0};
     if (glob(buffer_text(&pattern), 0, NULL, &found) == 0)
         for (size_t i = 0; i < found.gl_pathc; i++)
-            vector_push(places, string_copy(found.gl_pathv[i]));
+            vector_push(candidates, string_copy(found.gl_pathv[i]));
     globfree(&found);
 }
 
-void places_deinit(struct places *places)
+void search_paths_deinit(struct search_paths *candidates)
 {
-    vector_each (path, places)
+    vector_each (path, candidates)
         free(*path);
-    vector_free(places);
+    vector_free(candidates);
 }

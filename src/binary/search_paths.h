@@ -12,26 +12,28 @@ struct file_search {
 };
 
 /** Paths, in the order in which to try them. Zero is an empty list. */
-struct places {
+struct search_paths {
     char **items;
     size_t count, capacity;
 };
 
 /** The absolute @p path: as the live process sees it, under the symfs, and as we see it. */
-void places_add_rooted(struct places *places, const struct file_search *search, const char *path);
+void search_paths_add_rooted(struct search_paths *candidates, const struct file_search *search,
+                             const char *path);
 /** @p name in the directory of @p image, unless that is NULL or has no file. */
-void places_add_beside(struct places *places, const struct image *image, const char *name);
+void search_paths_add_beside(struct search_paths *candidates, const struct image *image,
+                             const char *name);
 /** What simpleperf's build_id_list gives for @p id, and a file of that name atop the symfs. */
-void places_add_simpleperf(struct places *places, const struct file_search *search,
-                           const struct build_id *id, const char *path);
+void search_paths_add_simpleperf(struct search_paths *candidates, const struct file_search *search,
+                                 const struct build_id *id, const char *path);
 /** The entry for @p id in the trees of debug files, with @p suffix: "" or ".debug". */
-void places_add_build_id(struct places *places, const struct file_search *search,
-                         const struct build_id *id, const char *suffix);
+void search_paths_add_build_id(struct search_paths *candidates, const struct file_search *search,
+                               const struct build_id *id, const char *suffix);
 /** The @p item of @p id in perf's build-id cache: "elf", "debug", "vdso" or "kallsyms". */
-void places_add_perf_cache(struct places *places, const struct file_search *search,
-                           const struct build_id *id, const char *item);
+void search_paths_add_perf_cache(struct search_paths *candidates, const struct file_search *search,
+                                 const struct build_id *id, const char *item);
 /** The numbered backups of @p path, in which `sonde symfs` keeps earlier builds. */
-void places_add_backups(struct places *places, const char *path);
+void search_paths_add_backups(struct search_paths *candidates, const char *path);
 /** The path of one of them. They count from 1. The caller frees it. */
-char *places_backup_path(const char *path, unsigned number);
-void places_deinit(struct places *places);
+char *search_paths_backup_path(const char *path, unsigned number);
+void search_paths_deinit(struct search_paths *candidates);

@@ -15,7 +15,7 @@
 #define DELETED " (deleted)"
 
 /* A build id where there is one. Otherwise the state of the file, as inode numbers are reused. */
-struct identity {
+struct binary_key {
     string_id path;
     struct build_id build_id;
     uint64_t code_hash, inode, size, written_ns;
@@ -25,18 +25,18 @@ struct identity {
 struct binary_store {
     struct binary_store_settings settings;
     struct strings paths;
-    ROW_SET(struct identity) identities;
+    ROW_SET(struct binary_key) identities;
     VECTOR(struct binary *) by_identity;
     VECTOR(struct binary *) all;
-    VECTOR(struct carried_table *) carried_by_path;
+    VECTOR(struct recorded_table *) recorded_by_path;
 };
 
 /* A search for the file of one mapping. */
-struct hunt {
+struct file_lookup {
     struct binary_store *store;
     const struct binary_query *query;
     const char *path;
-    struct identity identity;
+    struct binary_key identity;
     enum binary_problem problem;
 };
 
@@ -53,12 +53,12 @@ void binary_store_destroy(struct binary_store *store)
         return;
     vector_each (binary, &store->all)
         binary_destroy(*binary);
-    vector_each (table, &store->carried_by_path) {
+    vector_each (table, &store->recorded_by_path) {
         if (*table)
-            carried_table_deinit(*table);
+            recorded_table_deinit(*table);
         free(*table);
     }
-    vector_free(&store->carried_by_path);
+    vector_free(&store->recorded_by_path);
     vector_free(&store->all);
     vector_free(&store->by_identity);
     row_set_free(&store->identities);
@@ -66,23 +66,23 @@ void binary_store_destroy(struct binary_store *store)
     free(store);
 }
 
-struct carried_table *binary_store_carried(struct binary_store *store, const char *path)
+struct recorded_table *binary_store_find_recorded(struct binary_store *store, const char *path)
 {
-    return *vector_at(&store->carried_by_path, strings_intern(&store->paths, path));
+    return *vector_at(&store->recorded_by_path, strings_intern(&store->paths, path));
 }
 
-struct carried_table *binary_store_carry(struct binary_store *store, const char *path,
-                                         const struct carried_layout *layout)
+struct recorded_table *binary_store_add_recorded(struct binary_store *store, const char *path,
+                                                 const struct recorded_layout *layout)
 {
-    struct carried_table **table =
-        vector_at(&store->carried_by_path, strings_intern(&store->paths, path));
+    struct recorded_table **table =
+        vector_at(&store->recorded_by_path, strings_intern(&store->paths, path));
     if (*table)
         return *table;
-    *table = NEW(struct carried_table);
+    *table = NEW(struct recorded_table);
     (*table)->layout = *layout;
     vector_each (binary, &store->all)
         if (strcmp((*binary)->path, path) == 0)
-            (*binary)->carried = *table;
+            (*binary)->recorded = *table;
     return *table;
 }
 
@@ -91,9 +91,9 @@ static enum binary_kind kind_of(struct binary_store *store, const char *path)
     static const char *const anonymous[] = {"//anon", "/dev/zero", "/anon_hugepage", "/SYSV"};
     if (strcmp(path, "[vdso]") == 0)
         return BINARY_VDSO;
-    const struct carried_table *carried = binary_store_carried(store, path);
-    if (carried)
-        return carried->layout.kind == CARRIED_ABSOLUTE ? BINARY_ANONYMOUS : BINARY_FILE;
+    const struct recorded_table *recorded = binary_store_find_recorded(store, path);
+    if (recorded)
+        return recorded->layout.kind == RECORDED_ABSOLUTE ? BINARY_ANONYMOUS : BINARY_FILE;
     for (size_t i = 0; i < ARRAY_COUNT(anonymous); i++)
         if (text_starts_with(path, anonymous[i]))
             return BINARY_ANONYMOUS;
@@ -119,10 +119,10 @@ static struct binary *add_binary(struct binary_store *store, const char *path,
                               .build_id = image ? image->build_id : query->build_id,
                               .image = image,
                               .search = search_of(store, query),
-                              .carried = binary_store_carried(store, path)};
-    if (binary->carried && !binary->carried->layout.has_min_offset) {
-        binary->carried->layout.min_offset = query->file_offset;
-        binary->carried->layout.has_min_offset = true;
+                              .recorded = binary_store_find_recorded(store, path)};
+    if (binary->recorded && !binary->recorded->layout.has_min_offset) {
+        binary->recorded->layout.min_offset = query->file_offset;
+        binary->recorded->layout.has_min_offset = true;
     }
     if (image && !image->build_id.size)
         binary->code_hash = image_code_hash(image);
@@ -139,7 +139,7 @@ struct binary *binary_store_adopt(struct binary_store *store, const char *path,
     return binary;
 }
 
-static struct binary **slot_of(struct binary_store *store, struct identity identity)
+static struct binary **slot_of(struct binary_store *store, struct binary_key identity)
 {
     return vector_at(&store->by_identity, row_set_intern(&store->identities, identity));
 }
@@ -162,10 +162,10 @@ static struct image *find_vdso(const struct binary_store *store, const struct bi
 {
     struct image *image = own_vdso(query);
     struct file_search search = search_of(store, query);
-    SCOPED(places) struct places places = {0};
+    SCOPED(search_paths) struct search_paths candidates = {0};
     if (!image)
-        places_add_perf_cache(&places, &search, &query->build_id, "vdso");
-    vector_each (path, &places)
+        search_paths_add_perf_cache(&candidates, &search, &query->build_id, "vdso");
+    vector_each (path, &candidates)
         if ((image = image_open_build(*path, &query->build_id)))
             break;
     return image;
@@ -184,7 +184,7 @@ static struct binary *add_vdso(struct binary_store *store, const char *path,
 }
 
 static struct binary *find_in_memory(struct binary_store *store, const char *path,
-                                     const struct binary_query *query, struct identity identity)
+                                     const struct binary_query *query, struct binary_key identity)
 {
     bool is_vdso = kind_of(store, path) == BINARY_VDSO;
     identity.size = is_vdso ? query->word_size : 0;
@@ -208,28 +208,29 @@ static bool is_wanted(const struct binary_query *query, struct image *image)
 }
 
 /* Takes over @p found. */
-static struct binary *accept_image(struct hunt *hunt, struct identity identity, const char *path,
-                                   struct image *found)
+static struct binary *accept_image(struct file_lookup *lookup, struct binary_key identity,
+                                   const char *path, struct image *found)
 {
     OWNED(image) struct image *image = found;
-    if (!image || !is_wanted(hunt->query, image) || image_lacks_code(image))
+    if (!image || !is_wanted(lookup->query, image) || image_lacks_code(image))
         return NULL;
-    struct binary *binary = add_binary(hunt->store, path, hunt->query, MOVE(image), BINARY_FINE);
-    *slot_of(hunt->store, identity) = binary;
+    struct binary *binary =
+        add_binary(lookup->store, path, lookup->query, MOVE(image), BINARY_FINE);
+    *slot_of(lookup->store, identity) = binary;
     return binary;
 }
 
-static struct binary *known_as(struct hunt *hunt, struct identity identity)
+static struct binary *known_as(struct file_lookup *lookup, struct binary_key identity)
 {
-    struct binary *binary = *slot_of(hunt->store, identity);
+    struct binary *binary = *slot_of(lookup->store, identity);
     return binary && binary_image(binary) ? binary : NULL;
 }
 
 /* How a file came to be tried. */
-enum lead {
-    LEAD_NAME,  /* it has the mapping's path */
-    LEAD_SYMFS, /* it has that path under the symfs, so the user vouches for it */
-    LEAD_OTHER,
+enum found_by {
+    FOUND_BY_PATH,  /* it has the mapping's path */
+    FOUND_BY_SYMFS, /* it has that path under the symfs, so the user vouches for it */
+    FOUND_BY_OTHER,
 };
 
 /* Without an identity, the file must be the very one that was mapped, and unwritten since. */
@@ -240,154 +241,160 @@ static bool could_be_mapped_file(const struct binary_query *query, const struct 
            (!query->mapped_wall_ns || written_ns <= query->mapped_wall_ns);
 }
 
-static struct binary *try_archive(struct hunt *hunt, struct identity identity, const char *file)
+static struct binary *try_archive(struct file_lookup *lookup, struct binary_key identity,
+                                  const char *file)
 {
     OWNED_MEMORY char *member = NULL;
-    struct image *image = apk_open_at(file, hunt->query->file_offset, &member);
+    struct image *image = apk_open_at(file, lookup->query->file_offset, &member);
     OWNED_MEMORY char *path =
-        image ? string_format("%s" APK_SEPARATOR "%s", hunt->path, member) : NULL;
-    return accept_image(hunt, identity, path, image);
+        image ? string_format("%s" APK_SEPARATOR "%s", lookup->path, member) : NULL;
+    return accept_image(lookup, identity, path, image);
 }
 
 /* @p member is the name of one in the archive @p file, or NULL. */
-static struct binary *try_file(struct hunt *hunt, const char *file, const char *member,
-                               enum lead lead)
+static struct binary *try_file(struct file_lookup *lookup, const char *file, const char *member,
+                               enum found_by found_by)
 {
-    const struct binary_query *query = hunt->query;
+    const struct binary_query *query = lookup->query;
     struct stat status;
     if (stat(file, &status) < 0 || !S_ISREG(status.st_mode))
         return NULL;
-    struct identity identity = hunt->identity;
+    struct binary_key identity = lookup->identity;
     if (!is_identified(query)) {
-        if (lead != LEAD_SYMFS && !could_be_mapped_file(query, &status)) {
-            hunt->problem = lead == LEAD_NAME ? BINARY_MISMATCH : hunt->problem;
+        if (found_by != FOUND_BY_SYMFS && !could_be_mapped_file(query, &status)) {
+            lookup->problem = found_by == FOUND_BY_PATH ? BINARY_MISMATCH : lookup->problem;
             return NULL;
         }
         identity.inode = status.st_ino;
         identity.size = status.st_size;
         identity.written_ns = timespec_ns(status.st_mtim);
     }
-    struct identity in_archive = identity;
+    struct binary_key in_archive = identity;
     in_archive.member = query->file_offset + 1;
-    struct binary *binary = known_as(hunt, identity);
-    if (binary || (binary = known_as(hunt, in_archive)))
+    struct binary *binary = known_as(lookup, identity);
+    if (binary || (binary = known_as(lookup, in_archive)))
         return binary;
 
     struct image *image = member ? apk_open_named(file, member, query->file_offset) : NULL;
     OWNED(error) struct error *error = member ? NULL : image_open(file, &image);
-    if (lead != LEAD_OTHER && !(error && error->code) && !(image && image_lacks_code(image)))
-        hunt->problem = is_identified(query) ? BINARY_MISMATCH : BINARY_NOT_ELF;
-    return error ? try_archive(hunt, in_archive, file)
-                 : accept_image(hunt, identity, hunt->path, image);
+    if (found_by != FOUND_BY_OTHER && !(error && error->code) &&
+        !(image && image_lacks_code(image)))
+        lookup->problem = is_identified(query) ? BINARY_MISMATCH : BINARY_NOT_ELF;
+    return error ? try_archive(lookup, in_archive, file)
+                 : accept_image(lookup, identity, lookup->path, image);
 }
 
 /* The mapping's path under @p root. It may be that of a member of an archive. */
-static struct binary *try_under(struct hunt *hunt, const char *root, enum lead lead)
+static struct binary *try_under(struct file_lookup *lookup, const char *root,
+                                enum found_by found_by)
 {
-    OWNED_MEMORY char *file = string_format("%s%s", root, hunt->path);
-    struct binary *binary = try_file(hunt, file, NULL, lead);
+    OWNED_MEMORY char *file = string_format("%s%s", root, lookup->path);
+    struct binary *binary = try_file(lookup, file, NULL, found_by);
     char *separator = binary ? NULL : strstr(file + strlen(root), APK_SEPARATOR);
     if (!separator)
         return binary;
     *separator = 0;
-    return try_file(hunt, file, separator + strlen(APK_SEPARATOR), lead);
+    return try_file(lookup, file, separator + strlen(APK_SEPARATOR), found_by);
 }
 
-static struct binary *try_places(struct hunt *hunt, const struct places *places)
+static struct binary *try_paths(struct file_lookup *lookup, const struct search_paths *candidates)
 {
     struct binary *binary = NULL;
-    vector_each (place, places)
-        if ((binary = try_file(hunt, *place, NULL, LEAD_OTHER)))
+    vector_each (candidate, candidates)
+        if ((binary = try_file(lookup, *candidate, NULL, FOUND_BY_OTHER)))
             break;
     return binary;
 }
 
 /* These reach other mount namespaces and deleted files; map_files only with privilege. */
-static struct binary *try_process(struct hunt *hunt)
+static struct binary *try_process(struct file_lookup *lookup)
 {
-    const struct binary_query *query = hunt->query;
+    const struct binary_query *query = lookup->query;
     OWNED_MEMORY char *root = string_format("/proc/%d/root", query->live_pid);
-    struct binary *binary = try_under(hunt, root, LEAD_NAME);
+    struct binary *binary = try_under(lookup, root, FOUND_BY_PATH);
     if (binary)
         return binary;
-    SCOPED(places) struct places places = {0};
-    vector_push(&places, string_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, query->live_pid,
-                                       query->start, query->start + query->size));
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    vector_push(&candidates,
+                string_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, query->live_pid,
+                              query->start, query->start + query->size));
     if (query->build_id.size || query->inode)
-        vector_push(&places, string_format("/proc/%d/exe", query->live_pid));
-    return try_places(hunt, &places);
+        vector_push(&candidates, string_format("/proc/%d/exe", query->live_pid));
+    return try_paths(lookup, &candidates);
 }
 
-static struct binary *try_backups(struct hunt *hunt, const char *symfs)
+static struct binary *try_backups(struct file_lookup *lookup, const char *symfs)
 {
-    const char *separator = strstr(hunt->path, APK_SEPARATOR);
-    size_t length = separator ? (size_t)(separator - hunt->path) : strlen(hunt->path);
-    OWNED_MEMORY char *file = string_format("%s%.*s", symfs, (int)length, hunt->path);
-    SCOPED(places) struct places places = {0};
-    places_add_backups(&places, file);
+    const char *separator = strstr(lookup->path, APK_SEPARATOR);
+    size_t length = separator ? (size_t)(separator - lookup->path) : strlen(lookup->path);
+    OWNED_MEMORY char *file = string_format("%s%.*s", symfs, (int)length, lookup->path);
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    search_paths_add_backups(&candidates, file);
     struct binary *binary = NULL;
-    vector_each (place, &places)
-        if ((binary = try_file(hunt, *place, separator ? separator + strlen(APK_SEPARATOR) : NULL,
-                               LEAD_OTHER)))
+    vector_each (candidate, &candidates)
+        if ((binary =
+                 try_file(lookup, *candidate, separator ? separator + strlen(APK_SEPARATOR) : NULL,
+                          FOUND_BY_OTHER)))
             break;
     return binary;
 }
 
-static struct binary *try_symfs(struct hunt *hunt, const struct file_search *search)
+static struct binary *try_symfs(struct file_lookup *lookup, const struct file_search *search)
 {
-    struct binary *binary = try_under(hunt, search->symfs, LEAD_SYMFS);
-    if (!binary && is_identified(hunt->query))
-        binary = try_backups(hunt, search->symfs);
-    SCOPED(places) struct places places = {0};
-    if (!binary && is_identified(hunt->query))
-        places_add_simpleperf(&places, search, &hunt->query->build_id, hunt->path);
+    struct binary *binary = try_under(lookup, search->symfs, FOUND_BY_SYMFS);
+    if (!binary && is_identified(lookup->query))
+        binary = try_backups(lookup, search->symfs);
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    if (!binary && is_identified(lookup->query))
+        search_paths_add_simpleperf(&candidates, search, &lookup->query->build_id, lookup->path);
     /* A file atop the symfs was put there for this mapping, so another build is worth a word. */
-    vector_each (place, &places)
-        if ((binary = try_file(hunt, *place, NULL, LEAD_SYMFS)))
+    vector_each (candidate, &candidates)
+        if ((binary = try_file(lookup, *candidate, NULL, FOUND_BY_SYMFS)))
             break;
     return binary;
 }
 
-static struct binary *try_build_id(struct hunt *hunt, const struct file_search *search)
+static struct binary *try_build_id(struct file_lookup *lookup, const struct file_search *search)
 {
-    const struct build_id *id = &hunt->query->build_id;
-    SCOPED(places) struct places places = {0};
-    places_add_build_id(&places, search, id, "");
-    places_add_build_id(&places, search, id, ".debug");
-    places_add_perf_cache(&places, search, id, "elf");
-    struct binary *binary = try_places(hunt, &places);
+    const struct build_id *id = &lookup->query->build_id;
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    search_paths_add_build_id(&candidates, search, id, "");
+    search_paths_add_build_id(&candidates, search, id, ".debug");
+    search_paths_add_perf_cache(&candidates, search, id, "elf");
+    struct binary *binary = try_paths(lookup, &candidates);
     if (binary || search->downloads == DOWNLOAD_NOTHING)
         return binary;
-    return accept_image(hunt, hunt->identity, hunt->path, download_image(id, DOWNLOAD_EXECUTABLE));
+    return accept_image(lookup, lookup->identity, lookup->path,
+                        download_image(id, DOWNLOAD_EXECUTABLE));
 }
 
 /* The last resort of an ordinary user, for a library that was deleted or replaced. */
-static struct binary *try_memory(struct hunt *hunt)
+static struct binary *try_memory(struct file_lookup *lookup)
 {
-    const struct binary_query *query = hunt->query;
-    struct identity identity = hunt->identity;
+    const struct binary_query *query = lookup->query;
+    struct binary_key identity = lookup->identity;
     identity.inode = query->inode;
-    struct binary *binary = query->inode ? known_as(hunt, identity) : NULL;
+    struct binary *binary = query->inode ? known_as(lookup, identity) : NULL;
     if (binary || !(query->inode || query->build_id.size))
         return binary;
     return accept_image(
-        hunt, identity, hunt->path,
-        process_image_read(query->live_pid, query->start, hunt->path, query->inode));
+        lookup, identity, lookup->path,
+        process_image_read(query->live_pid, query->start, lookup->path, query->inode));
 }
 
-static struct binary *hunt_down(struct hunt *hunt)
+static struct binary *lookup_run(struct file_lookup *lookup)
 {
-    const struct binary_query *query = hunt->query;
-    struct file_search search = search_of(hunt->store, query);
-    struct binary *binary = query->live_pid ? try_process(hunt) : NULL;
+    const struct binary_query *query = lookup->query;
+    struct file_search search = search_of(lookup->store, query);
+    struct binary *binary = query->live_pid ? try_process(lookup) : NULL;
     if (!binary && search.symfs)
-        binary = try_symfs(hunt, &search);
-    if (!binary && (is_identified(query) || query->inode || !hunt->store->settings.needs_proof))
-        binary = try_under(hunt, "", LEAD_NAME);
+        binary = try_symfs(lookup, &search);
+    if (!binary && (is_identified(query) || query->inode || !lookup->store->settings.needs_proof))
+        binary = try_under(lookup, "", FOUND_BY_PATH);
     if (!binary)
-        binary = try_build_id(hunt, &search);
-    bool is_program = hunt->problem != BINARY_NOT_ELF || strstr(hunt->path, ".so");
-    return !binary && query->live_pid && is_program ? try_memory(hunt) : binary;
+        binary = try_build_id(lookup, &search);
+    bool is_program = lookup->problem != BINARY_NOT_ELF || strstr(lookup->path, ".so");
+    return !binary && query->live_pid && is_program ? try_memory(lookup) : binary;
 }
 
 struct binary *binary_store_find(struct binary_store *store, const struct binary_query *query)
@@ -395,8 +402,8 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
     OWNED_MEMORY char *path = string_copy(query->path);
     if (text_ends_with(path, DELETED))
         path[strlen(path) - strlen(DELETED)] = 0;
-    struct identity identity = {strings_intern(&store->paths, path), query->build_id,
-                                query->code_hash};
+    struct binary_key identity = {strings_intern(&store->paths, path), query->build_id,
+                                  query->code_hash};
     if (kind_of(store, path) != BINARY_FILE)
         return find_in_memory(store, path, query, identity);
 
@@ -407,13 +414,13 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
 
     /* JIT compilers map their code twice through a memfd. */
     bool is_generated = text_starts_with(path, "/memfd:") && !query->build_id.size;
-    struct hunt hunt = {store, query, path, identity,
-                        is_generated ? BINARY_NOT_ELF : BINARY_MISSING};
-    struct binary *found = hunt_down(&hunt);
+    struct file_lookup lookup = {store, query, path, identity,
+                                 is_generated ? BINARY_NOT_ELF : BINARY_MISSING};
+    struct binary *found = lookup_run(&lookup);
     if (found)
         return found;
     if (!known || known->image)
-        known = *slot_of(store, identity) = add_binary(store, path, query, NULL, hunt.problem);
+        known = *slot_of(store, identity) = add_binary(store, path, query, NULL, lookup.problem);
     return known;
 }
 

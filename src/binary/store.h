@@ -36,10 +36,10 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
 struct binary *binary_store_adopt(struct binary_store *store, const char *path,
                                   enum binary_kind kind, struct image *image);
 /** The table for @p path, made on first use. The store owns it. */
-struct carried_table *binary_store_carry(struct binary_store *store, const char *path,
-                                         const struct carried_layout *layout);
+struct recorded_table *binary_store_add_recorded(struct binary_store *store, const char *path,
+                                                 const struct recorded_layout *layout);
 /** The table for @p path, or NULL. */
-struct carried_table *binary_store_carried(struct binary_store *store, const char *path);
+struct recorded_table *binary_store_find_recorded(struct binary_store *store, const char *path);
 size_t binary_store_count(const struct binary_store *store);
 /** Give back the pages of the files that have been read. They are read again on need. */
 void binary_store_release_pages(const struct binary_store *store);

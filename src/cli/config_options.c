@@ -28,7 +28,7 @@ struct error *config_read(const char *path, struct buffer *text)
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0)
         file_guard_add_input(&status);
-    while (text->count <= TEXT_PROTO_MOST_BYTES) {
+    while (text->count <= TEXT_PROTO_MAX_BYTES) {
         vector_reserve(text, text->count + READ_BYTES);
         ssize_t count = fd < 0 ? -1 : read(fd, text->items + text->count, READ_BYTES);
         if (count <= 0)

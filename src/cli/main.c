@@ -1,5 +1,5 @@
-#include "base/json.h"
 #include "base/exit_hook.h"
+#include "base/json.h"
 #include "cli/cli.h"
 #include "cli/dispatch.h"
 #include "cli/parser.h"
@@ -9,7 +9,7 @@
 
 static void out_of_memory(void)
 {
-    last_words_say_all();
+    exit_hooks_run();
     fputs("sonde: out of memory\n", stderr);
     _exit(STATUS_FAILURE);
 }

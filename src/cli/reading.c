@@ -14,7 +14,7 @@
 
 #define AT(field) offsetof(struct reading, field)
 
-struct relay {
+struct sample_relay {
     struct reading *reading;
     struct filter filter;
     struct sink sink;
@@ -152,7 +152,7 @@ void reading_init(struct reading *reading, const struct operands *operands)
 
 static void relay_sample(void *context, const struct sample *sample)
 {
-    struct relay *relay = context;
+    struct sample_relay *relay = context;
     relay->reading->unfiltered_samples++;
     if (!filter_accepts(&relay->filter, sample))
         return;
@@ -164,17 +164,17 @@ static void relay_sample(void *context, const struct sample *sample)
 
 static void relay_change(void *context, const struct change *change)
 {
-    const struct sink *sink = &((struct relay *)context)->sink;
+    const struct sink *sink = &((struct sample_relay *)context)->sink;
     sink->change(sink->context, change);
 }
 
 static void relay_loss(void *context, const struct loss *loss)
 {
-    const struct sink *sink = &((struct relay *)context)->sink;
+    const struct sink *sink = &((struct sample_relay *)context)->sink;
     sink->loss(sink->context, loss);
 }
 
-static void relay_deinit(struct relay *relay)
+static void relay_deinit(struct sample_relay *relay)
 {
     filter_deinit(&relay->filter);
     buffer_deinit(&relay->is_accepted);
@@ -307,7 +307,7 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
         TRY(reading_load_alike(&reading, 1));
     SCOPED(sample_buffer) struct sample_buffer held = {0};
     SCOPED(relay)
-    struct relay relay = {
+    struct sample_relay relay = {
         .reading = reading,
         .filter = {.settings = &reading->filter_settings,
                    .profile = &reading->profile,

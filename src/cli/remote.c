@@ -22,7 +22,7 @@ struct remote_call {
     struct host_side host;
     bool makes_recording;
 
-    struct job job;
+    struct remote_job job;
     VECTOR(char *) owned_texts;
 
     struct output output;      /* of a recording */
@@ -34,7 +34,7 @@ struct remote_call {
 
 static void remote_call_deinit(struct remote_call *call)
 {
-    job_deinit(&call->job);
+    remote_job_deinit(&call->job);
     vector_each (text, &call->owned_texts)
         free(*text);
     vector_free(&call->owned_texts);

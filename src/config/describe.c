@@ -78,8 +78,8 @@ static void put_source(struct buffer *out, const struct perf_source *source)
         put_number(out, "ring_buffer_pages", source->ring_pages, NULL);
         put_number(out, "ring_buffer_read_period_ms", source->read_period_ms, NULL);
     }
-    put_number(out, "max_enqueued_footprint_kb", source->most_enqueued_kb, "no limit");
-    put_number(out, "max_daemon_memory_kb", source->most_daemon_kb, "no limit");
+    put_number(out, "max_enqueued_footprint_kb", source->max_enqueued_kb, "no limit");
+    put_number(out, "max_daemon_memory_kb", source->max_daemon_kb, "no limit");
 }
 
 void trace_config_describe(const struct trace_config *config, struct buffer *out)

@@ -13,8 +13,8 @@ enum {
     DEFAULT_READ_PERIOD_MS = 100,
     DEFAULT_DESCRIPTOR_TIMEOUT_MS = 100,
     DEFAULT_CLEAR_PERIOD_MS = 300000,
-    MOST_FOLLOWERS = 8,
-    MOST_RING_PAGES = 1 << 18,
+    MAX_FOLLOWERS = 8,
+    MAX_RING_PAGES = 1 << 18,
 };
 
 static const char *const counters[] = {"UNKNOWN_COUNTER",
@@ -167,8 +167,8 @@ static struct error *spell_tracepoint(const struct text_field *tracepoint, struc
     size_t group = name ? plain_length(name) : 0;
     const char *event = group && name[group] && strchr("/:", name[group]) ? name + group + 1 : "";
     if (!*event || event[plain_length(event)])
-        return text_proto_error(name ? field_in(tracepoint, "name")->value_place
-                                     : tracepoint->place,
+        return text_proto_error(name ? field_in(tracepoint, "name")->value_position
+                                     : tracepoint->position,
                                 "a tracepoint needs a name such as \"sched/sched_switch\"");
     buffer_put_format(out, "%.*s:%s:", (int)group, name, event);
     return NULL;
@@ -178,7 +178,7 @@ static struct error *spell_raw_event(const struct text_field *raw, struct buffer
 {
     const char *pmu = text_in(raw, "pmu_name");
     if (pmu && pmu[plain_length(pmu)])
-        return text_proto_error(field_in(raw, "pmu_name")->value_place,
+        return text_proto_error(field_in(raw, "pmu_name")->value_position,
                                 "'%s' is not the name of a PMU", pmu);
     if (pmu)
         buffer_put_text(out, pmu);
@@ -203,7 +203,7 @@ static struct error *read_event(const struct text_field *message, struct arena *
     else if (field_in(message, "raw_event"))
         TRY(spell_raw_event(field_in(message, "raw_event"), &name));
     else if (counter && !field_enum(counter, counters))
-        return text_proto_error(counter->value_place, "%s counts nothing", counter->text);
+        return text_proto_error(counter->value_position, "%s counts nothing", counter->text);
     else
         buffer_put_format(
             &name, "%s:", counter ? counter_events[field_enum(counter, counters)] : "cpu-clock");
@@ -228,11 +228,11 @@ static struct error *read_events(const struct text_field *message, struct arena 
     field_each (follower, message, "followers") {
         if (!field_in(follower, "counter") && !field_in(follower, "tracepoint") &&
             !field_in(follower, "raw_event"))
-            return text_proto_error(follower->place,
+            return text_proto_error(follower->position,
                                     "a follower needs a counter, a tracepoint or a raw_event");
-        if (source->followers.count == MOST_FOLLOWERS)
-            return text_proto_error(follower->place, "a source is limited to %d followers",
-                                    MOST_FOLLOWERS);
+        if (source->followers.count == MAX_FOLLOWERS)
+            return text_proto_error(follower->position, "a source is limited to %d followers",
+                                    MAX_FOLLOWERS);
         TRY(read_event(follower, arena, vector_at(&source->followers, source->followers.count)));
     }
     source->period = number_or(timebase, "period", 0);
@@ -248,7 +248,7 @@ static struct error *read_events(const struct text_field *message, struct arena 
                                            "all_cpus"};
     for (size_t i = 0; source->poll_period_ms && i < ARRAY_COUNT(unpolled); i++)
         if (field_in(message, unpolled[i]))
-            return text_proto_error(field_in(message, unpolled[i])->place,
+            return text_proto_error(field_in(message, unpolled[i])->position,
                                     "%s and poll_period_ms exclude each other", unpolled[i]);
     return NULL;
 }
@@ -289,17 +289,17 @@ struct error *perf_source_read(const struct text_field *message, struct arena *a
     read_stacks(message, source);
     field_each (cpu, message, "target_cpu") {
         if (field_number(cpu) >= MAX_CPUS)
-            return text_proto_error(cpu->value_place, "target_cpu goes past the limit of %d CPUs",
-                                    MAX_CPUS);
+            return text_proto_error(cpu->value_position,
+                                    "target_cpu goes past the limit of %d CPUs", MAX_CPUS);
         cpus_add(&source->cpus, field_number(cpu));
     }
     field_each (id, message, "cpuid")
         vector_push(&source->cpu_ids, id->text);
     source->ring_pages = number_or(message, "ring_buffer_pages", DEFAULT_RING_PAGES);
-    if ((source->ring_pages & (source->ring_pages - 1)) || source->ring_pages > MOST_RING_PAGES)
-        return text_proto_error(field_in(message, "ring_buffer_pages")->value_place,
+    if ((source->ring_pages & (source->ring_pages - 1)) || source->ring_pages > MAX_RING_PAGES)
+        return text_proto_error(field_in(message, "ring_buffer_pages")->value_position,
                                 "ring_buffer_pages must be a power of two, up to %d",
-                                MOST_RING_PAGES);
+                                MAX_RING_PAGES);
     source->ignores_open_failure = number_or(message, "ignore_open_failure", false);
     source->read_period_ms =
         number_or(message, "ring_buffer_read_period_ms", DEFAULT_READ_PERIOD_MS);
@@ -307,7 +307,7 @@ struct error *perf_source_read(const struct text_field *message, struct arena *a
         number_or(message, "remote_descriptor_timeout_ms", DEFAULT_DESCRIPTOR_TIMEOUT_MS);
     source->clear_period_ms =
         number_or(message, "unwind_state_clear_period_ms", DEFAULT_CLEAR_PERIOD_MS);
-    source->most_enqueued_kb = number_or(message, "max_enqueued_footprint_kb", 0);
-    source->most_daemon_kb = number_or(message, "max_daemon_memory_kb", 0);
+    source->max_enqueued_kb = number_or(message, "max_enqueued_footprint_kb", 0);
+    source->max_daemon_kb = number_or(message, "max_daemon_memory_kb", 0);
     return NULL;
 }

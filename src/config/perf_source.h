@@ -36,7 +36,7 @@ struct perf_source {
     bool ignores_open_failure;
     uint64_t ring_pages;
     uint64_t read_period_ms, descriptor_timeout_ms, clear_period_ms;
-    uint64_t most_enqueued_kb, most_daemon_kb; /* 0 for no limit */
+    uint64_t max_enqueued_kb, max_daemon_kb; /* 0 for no limit */
 };
 
 /** Check a perf_event_config, which may be NULL, and fill @p source. Its text lives in @p arena. */

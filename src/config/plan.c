@@ -6,7 +6,7 @@
 #include <inttypes.h>
 
 /* A ring holds at least so many samples. */
-enum { LEAST_RING_SAMPLES = 4, LEAST_COPYING_RING_BYTES = 8192 };
+enum { MIN_RING_SAMPLES = 4, MIN_COPYING_RING_BYTES = 8192 };
 
 static const char *keep(struct config_plan *plan, char *text)
 {
@@ -107,8 +107,8 @@ static void fit_copy_to_ring(struct config_plan *plan, const struct perf_source 
                              struct record_settings *settings)
 {
     uint64_t page = sysconf(_SC_PAGESIZE);
-    settings->ring_pages = MAX(settings->ring_pages, LEAST_COPYING_RING_BYTES / page);
-    uint64_t room = settings->ring_pages * page / LEAST_RING_SAMPLES;
+    settings->ring_pages = MAX(settings->ring_pages, MIN_COPYING_RING_BYTES / page);
+    uint64_t room = settings->ring_pages * page / MIN_RING_SAMPLES;
     if (room >= LARGEST_STACK_COPY)
         return;
     settings->stack_bytes = room;
@@ -147,12 +147,12 @@ static struct error *add_source(struct config_plan *plan, const struct perf_sour
         .frequency = source->frequency,
         .period = source->period,
         .ring_pages = source->ring_pages,
-        .queue_bytes = MIN(source->most_enqueued_kb, SIZE_MAX / 1024) * 1024,
+        .queue_bytes = MIN(source->max_enqueued_kb, SIZE_MAX / 1024) * 1024,
         .duration_ns = plan->config.duration_ms * NS_PER_MS,
         .clock = source->clock,
         .source = {.poll_period_ms = source->poll_period_ms,
                    .read_period_ms = source->read_period_ms,
-                   .most_memory_kb = source->most_daemon_kb,
+                   .max_memory_kb = source->max_daemon_kb,
                    .ignores_open_failure = source->ignores_open_failure},
     };
     settings->targets.all |= !given->command && targets_are_command(&given->targets);

@@ -6,7 +6,7 @@
 #include <errno.h>
 #include <strings.h>
 
-enum { LONGEST_NAME = 64, MOST_SLIPS = 2 };
+enum { LONGEST_NAME = 64, MAX_SLIPS = 2 };
 
 static const struct text_field *find_from(const struct text_field *field, const char *name)
 {
@@ -78,7 +78,7 @@ static size_t edit_distance(const char *a, const char *b)
 
 const char *schema_suggest(const struct field_spec *specs, const char *name)
 {
-    for (size_t slips = 0; slips <= MOST_SLIPS; slips++)
+    for (size_t slips = 0; slips <= MAX_SLIPS; slips++)
         for (const struct field_spec *spec = specs; spec->name; spec++)
             if (edit_distance(name, spec->name) == slips)
                 return spec->name;
@@ -93,15 +93,15 @@ static struct error *check_field(const struct text_field *message, const struct 
         spec++;
     if (!spec->name) {
         const char *meant = schema_suggest(specs, field->name);
-        return text_proto_error(field->place, "%s has no field '%s'%s%s", message->name,
+        return text_proto_error(field->position, "%s has no field '%s'%s%s", message->name,
                                 field->name, meant ? "; perhaps " : "", meant ? meant : "");
     }
     if (!spec->is_repeated && field_again(field))
-        return text_proto_error(field_again(field)->place, "%s is given twice", field->name);
+        return text_proto_error(field_again(field)->position, "%s is given twice", field->name);
     for (const struct field_spec *other = specs; spec->choice && other->name; other++) {
         const struct text_field *rival = find_from(field->next, other->name);
         if (rival && other->choice && strcmp(other->choice, spec->choice) == 0)
-            return text_proto_error(rival->place, "%s and %s exclude each other", field->name,
+            return text_proto_error(rival->position, "%s and %s exclude each other", field->name,
                                     rival->name);
     }
     return schema_check_value(field, spec);
@@ -114,7 +114,7 @@ static struct error *check_enum(const struct text_field *field, const char *cons
     SCOPED(buffer) struct buffer known = {0};
     for (const char *const *value = values + 1; *value; value++)
         buffer_put_format(&known, "%s%s", known.count ? ", " : "", *value);
-    return text_proto_error(field->value_place,
+    return text_proto_error(field->value_position,
                             "%s cannot be '%.40s': it is, without quotes, one of %s", field->name,
                             field->text, buffer_text(&known));
 }
@@ -127,7 +127,8 @@ struct error *schema_check_value(const struct text_field *field, const struct fi
     switch (spec->type) {
     case TYPE_MESSAGE:
         if (field->form != FIELD_MESSAGE)
-            return text_proto_error(field->value_place, "%s takes fields in braces", field->name);
+            return text_proto_error(field->value_position, "%s takes fields in braces",
+                                    field->name);
         for (const struct text_field *inner = field->first; inner && spec->fields;
              inner = inner->next)
             TRY(check_field(field, inner, spec->fields));
@@ -135,20 +136,20 @@ struct error *schema_check_value(const struct text_field *field, const struct fi
     case TYPE_STRING:
         return field->form == FIELD_STRING
                    ? NULL
-                   : text_proto_error(field->value_place, "%s takes a string in quotes",
+                   : text_proto_error(field->value_position, "%s takes a string in quotes",
                                       field->name);
     case TYPE_ENUM:
         return check_enum(field, spec->values);
     case TYPE_BOOL:
         if (field->form != FIELD_WORD || !parse_boolean(field->text, &value))
-            return text_proto_error(field->value_place, "%s is true or false, not '%.40s'",
+            return text_proto_error(field->value_position, "%s is true or false, not '%.40s'",
                                     field->name, field->text);
         return NULL;
     default:
         if (field->form != FIELD_WORD || !parse_number(field->text, &value) ||
             value > limits[spec->type])
             return text_proto_error(
-                field->value_place,
+                field->value_position,
                 "%s takes a whole number from 0 to %llu, without quotes, not '%.40s'", field->name,
                 (unsigned long long)limits[spec->type], field->text);
         return NULL;

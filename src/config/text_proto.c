@@ -10,18 +10,18 @@ enum { END = -1 };
 
 struct parser {
     struct cursor text;
-    struct text_place place;
+    struct text_position position;
     struct arena *arena;
 };
 
-struct error *text_proto_error(struct text_place place, const char *format, ...)
+struct error *text_proto_error(struct text_position position, const char *format, ...)
 {
     char cause[512];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(cause, sizeof cause, format, arguments);
     va_end(arguments);
-    return error_new("%u:%u: %s", place.line, place.column, cause);
+    return error_new("%u:%u: %s", position.line, position.column, cause);
 }
 
 static int peek(const struct parser *parser)
@@ -39,9 +39,9 @@ static int take(struct parser *parser)
     int taken = peek(parser);
     cursor_u8(&parser->text);
     if (taken == '\n' || (taken == '\r' && peek(parser) != '\n'))
-        parser->place = (struct text_place){parser->place.line + 1, 1};
+        parser->position = (struct text_position){parser->position.line + 1, 1};
     else if ((taken & 0xc0) != 0x80)
-        parser->place.column++;
+        parser->position.column++;
     return taken;
 }
 
@@ -67,11 +67,11 @@ static struct error *expected(struct parser *parser, const char *what)
 {
     int found = peek(parser);
     if (found == END)
-        return text_proto_error(parser->place, "expected %s, but the text ends", what);
+        return text_proto_error(parser->position, "expected %s, but the text ends", what);
     if (isgraph(found))
-        return text_proto_error(parser->place, "expected %s, not '%c'", what, found);
+        return text_proto_error(parser->position, "expected %s, not '%c'", what, found);
     return text_proto_error(
-        parser->place,
+        parser->position,
         "expected %s, not the byte 0x%02x: a config is plain text, with straight quotes", what,
         found);
 }
@@ -105,13 +105,13 @@ static struct error *take_string(struct parser *parser, const char **out)
 {
     SCOPED(buffer) struct buffer text = {0};
     for (; is_next(parser, "\"'"); skip_space(parser)) {
-        struct text_place start = parser->place;
+        struct text_position start = parser->position;
         for (int quote = take(parser), next; (next = take(parser)) != quote;) {
             if (next <= 0 || next == '\n' || next == '\r')
                 return text_proto_error(start, "this string does not end on its line");
-            struct text_place place = parser->place;
+            struct text_position position = parser->position;
             if (next == '\\' && !(next = take_escape(parser)))
-                return text_proto_error(place, "this is not an escape that a string can hold");
+                return text_proto_error(position, "this is not an escape that a string can hold");
             buffer_put_uint(&text, next, 1);
         }
     }
@@ -124,7 +124,7 @@ static struct error *parse_fields(struct parser *parser, int depth, struct text_
 static struct error *parse_value(struct parser *parser, int depth, struct text_field *field)
 {
     skip_space(parser);
-    field->value_place = parser->place;
+    field->value_position = parser->position;
     if (is_next(parser, "\"'")) {
         field->form = FIELD_STRING;
         return take_string(parser, &field->text);
@@ -134,19 +134,20 @@ static struct error *parse_value(struct parser *parser, int depth, struct text_f
         field->text = take_word(parser);
         return field->text ? NULL : expected(parser, "a value");
     }
-    if (depth == TEXT_PROTO_MOST_DEPTH)
-        return text_proto_error(parser->place, "messages nest deeper than the limit of %d", depth);
+    if (depth == TEXT_PROTO_MAX_DEPTH)
+        return text_proto_error(parser->position, "messages nest deeper than the limit of %d",
+                                depth);
     const char *closer = take(parser) == '{' ? "}" : ">";
     TRY(parse_fields(parser, depth + 1, &field->first));
     if (peek(parser) == END)
-        return text_proto_error(field->value_place, "'%s' is never closed", field->name);
+        return text_proto_error(field->value_position, "'%s' is never closed", field->name);
     return accept(parser, closer) ? NULL : expected(parser, "a field's name");
 }
 
 /* @p link is moved on to the `next` of the last field that is added. */
 static struct error *parse_field(struct parser *parser, int depth, struct text_field ***link)
 {
-    struct text_field field = {.place = parser->place, .text = ""};
+    struct text_field field = {.position = parser->position, .text = ""};
     field.name = take_word(parser);
     accept(parser, ":");
     bool is_list = accept(parser, "[");
@@ -175,10 +176,10 @@ struct error *text_proto_parse(struct span text, struct arena *arena, struct tex
 {
     struct parser parser = {cursor_over(text), {1, 1}, arena};
     *first = NULL;
-    if (text.size > TEXT_PROTO_MOST_BYTES)
-        return text_proto_error(parser.place, "a config is limited to 1 MiB");
+    if (text.size > TEXT_PROTO_MAX_BYTES)
+        return text_proto_error(parser.position, "a config is limited to 1 MiB");
     if (span_starts_with(text, "\xff\xfe", 2) || span_starts_with(text, "\xfe\xff", 2))
-        return text_proto_error(parser.place, "this is UTF-16: save it as UTF-8");
+        return text_proto_error(parser.position, "this is UTF-16: save it as UTF-8");
     if (span_starts_with(text, "\xef\xbb\xbf", 3))
         cursor_take(&parser.text, 3);
     TRY(parse_fields(&parser, 0, first));

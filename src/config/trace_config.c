@@ -6,7 +6,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_SOURCES = 32, MOST_NOTICES = 100 };
+enum { MAX_SOURCES = 32, MAX_NOTICES = 100 };
 
 struct envelope {
     struct trace_config *config;
@@ -20,19 +20,19 @@ static const struct field_spec data_source_fields[] = {{"config", TYPE_MESSAGE},
 static const struct field_spec config_fields[] = {
     {"name", TYPE_STRING}, {"perf_event_config", TYPE_MESSAGE}, {0}};
 
-/* It takes @p remark. */
-static void add_notice(struct envelope *envelope, struct error *remark)
+/* It takes @p notice. */
+static void add_notice(struct envelope *envelope, struct error *notice)
 {
-    OWNED_MEMORY char *text = string_format("%s:%s", envelope->name, remark->message);
-    error_destroy(remark);
-    if (envelope->config->notices.count < MOST_NOTICES)
+    OWNED_MEMORY char *text = string_format("%s:%s", envelope->name, notice->message);
+    error_destroy(notice);
+    if (envelope->config->notices.count < MAX_NOTICES)
         vector_push(&envelope->config->notices,
                     arena_string(&envelope->config->arena, text, strlen(text)));
 }
 
 static void skip_field(struct envelope *envelope, const struct text_field *field)
 {
-    add_notice(envelope, text_proto_error(field->place, "%s has no meaning here, and is skipped",
+    add_notice(envelope, text_proto_error(field->position, "%s has no meaning here, and is skipped",
                                           field->name));
 }
 
@@ -47,10 +47,10 @@ static struct error *check_envelope(struct envelope *envelope, const struct text
             continue;
         }
         if (strcmp(meant, field->name) != 0)
-            return text_proto_error(field->place, "there is no field '%s'; perhaps %s", field->name,
-                                    meant);
+            return text_proto_error(field->position, "there is no field '%s'; perhaps %s",
+                                    field->name, meant);
         if (meant != trace_fields[0].name && field_again(field))
-            return text_proto_error(field_again(field)->place, "%s is given twice", meant);
+            return text_proto_error(field_again(field)->position, "%s is given twice", meant);
         const struct field_spec *spec = specs;
         while (spec->name != meant)
             spec++;
@@ -72,7 +72,7 @@ static struct error *refuse_strangers(const struct text_field *config)
         OWNED_MEMORY char *word = string_format(" %s ", field->name);
         if (!strstr(known, word))
             return text_proto_error(
-                field->place,
+                field->position,
                 "a linux.perf source has no field '%s' here: its settings go in perf_event_config",
                 field->name);
     }
@@ -80,12 +80,12 @@ static struct error *refuse_strangers(const struct text_field *config)
 }
 
 static void share_shard(struct envelope *envelope, struct perf_source *source,
-                        struct text_place place)
+                        struct text_position position)
 {
     uint64_t *count = &source->scope.shard_count;
     if (*count && envelope->shard_count && *count != envelope->shard_count) {
         add_notice(envelope,
-                   text_proto_error(place,
+                   text_proto_error(position,
                                     "sources share one shard, so the first count of %" PRIu64
                                     " holds, not %" PRIu64,
                                     envelope->shard_count, *count));
@@ -104,23 +104,24 @@ static struct error *read_data_source(struct envelope *envelope,
                             *name = field_in(config, "name");
     const struct text_field *settings = field_in(config, "perf_event_config");
     if (!name)
-        return text_proto_error(data_source->place, "this data source has no config with a name");
+        return text_proto_error(data_source->position,
+                                "this data source has no config with a name");
     if (strcmp(name->text, "linux.perf") != 0) {
         if (settings)
-            return text_proto_error(name->value_place,
+            return text_proto_error(name->value_position,
                                     "a source with a perf_event_config is named \"linux.perf\"");
         add_notice(envelope,
-                   text_proto_error(name->place, "the data source %s is skipped", name->text));
+                   text_proto_error(name->position, "the data source %s is skipped", name->text));
         return NULL;
     }
     TRY(check_envelope(envelope, config, config_fields));
     TRY(refuse_strangers(config));
-    if (all->sources.count == MOST_SOURCES)
-        return text_proto_error(data_source->place, "a config is limited to %d linux.perf sources",
-                                MOST_SOURCES);
+    if (all->sources.count == MAX_SOURCES)
+        return text_proto_error(data_source->position,
+                                "a config is limited to %d linux.perf sources", MAX_SOURCES);
     struct perf_source *source = vector_at(&all->sources, all->sources.count);
     TRY(perf_source_read(settings, &all->arena, source));
-    share_shard(envelope, source, data_source->place);
+    share_shard(envelope, source, data_source->position);
     if (field_in(settings, "target_installed_by"))
         skip_field(envelope, field_in(settings, "target_installed_by"));
     return NULL;
@@ -128,7 +129,7 @@ static struct error *read_data_source(struct envelope *envelope,
 
 static struct error *read_trace(struct envelope *envelope, struct span text)
 {
-    struct text_field trace = {.place = {1, 1}};
+    struct text_field trace = {.position = {1, 1}};
     TRY(text_proto_parse(text, &envelope->config->arena, &trace.first));
     TRY(check_envelope(envelope, &trace, trace_fields));
     envelope->config->duration_ms = field_number(field_in(&trace, "duration_ms"));
@@ -136,7 +137,7 @@ static struct error *read_trace(struct envelope *envelope, struct span text)
         TRY(read_data_source(envelope, data_source));
     return envelope->config->sources.count
                ? NULL
-               : text_proto_error(trace.place, "no data source is named \"linux.perf\"");
+               : text_proto_error(trace.position, "no data source is named \"linux.perf\"");
 }
 
 struct error *trace_config_parse(struct trace_config *config, const char *name, struct span text)

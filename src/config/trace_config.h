@@ -9,7 +9,7 @@
 struct trace_config {
     VECTOR(struct perf_source) sources; /* at least one */
     uint64_t duration_ms;               /* 0 for no limit */
-    VECTOR(const char *) notices;       /* what was skipped or overruled, each with its place */
+    VECTOR(const char *) notices;       /* what was skipped or overruled, each with its position */
     struct arena arena;
 };
 

@@ -11,13 +11,13 @@
 #define ACCEPT_PAUSE_NS (200 * NS_PER_MS)
 
 enum {
-    MOST_CLIENTS = 32,
-    MOST_MESSAGE_BYTES = 8 << 20, /* the longest config, with every byte escaped */
+    MAX_CLIENTS = 32,
+    MAX_MESSAGE_BYTES = 8 << 20, /* the longest config, with every byte escaped */
     READ_BYTES = 64 * 1024,
     CALL_PATIENCE_SECONDS = 120,
 };
 
-struct client {
+struct control_client {
     int fd;
     uint64_t deadline_ns;
     struct buffer text; /* the request, and then the reply */
@@ -31,7 +31,7 @@ struct control {
     void *context;
     int fd;
     uint64_t paused_until_ns;
-    VECTOR(struct client) clients; /* oldest first */
+    VECTOR(struct control_client) clients; /* oldest first */
 };
 
 static struct error *make_socket(const char *path, int flags, struct sockaddr_un *address, int *fd)
@@ -79,7 +79,7 @@ struct error *control_create(const char *path, control_handler *handler, void *c
 
 static void drop_client(struct control *control, size_t index)
 {
-    struct client *client = &control->clients.items[index];
+    struct control_client *client = &control->clients.items[index];
     close(client->fd);
     buffer_deinit(&client->text);
     memmove(client, client + 1, (--control->clients.count - index) * sizeof *client);
@@ -109,13 +109,13 @@ uint64_t control_prepare(const struct control *control, poll_list *list)
     return due_ns;
 }
 
-static struct error *handle(const struct control *control, const struct client *client,
+static struct error *handle(const struct control *control, const struct control_client *client,
                             json_t *reply)
 {
     if (!client->is_trusted)
         return error_new("only the daemon's owner may use its socket");
-    if (client->text.count > MOST_MESSAGE_BYTES)
-        return error_usage("a request is limited to %d MiB", MOST_MESSAGE_BYTES >> 20);
+    if (client->text.count > MAX_MESSAGE_BYTES)
+        return error_usage("a request is limited to %d MiB", MAX_MESSAGE_BYTES >> 20);
     json_error_t fault;
     json_auto_t *request = json_loadb((const char *)client->text.items, client->text.count,
                                       JSON_REJECT_DUPLICATES, &fault);
@@ -126,7 +126,7 @@ static struct error *handle(const struct control *control, const struct client *
     return control->handler(control->context, request, reply);
 }
 
-static void answer(const struct control *control, struct client *client)
+static void answer(const struct control *control, struct control_client *client)
 {
     json_t *reply = json_pack("{si}", "version", CONTROL_VERSION);
     OWNED(error) struct error *error = handle(control, client, reply);
@@ -153,11 +153,11 @@ static enum progress receive(int fd, struct buffer *text)
         return count == 0 && text->count ? MESSAGE_IS_WHOLE : MESSAGE_IS_BROKEN;
     const uint8_t *end = memchr(text->items + text->count, '\n', count);
     text->count = end ? (size_t)(end - text->items) : text->count + count;
-    return end || text->count > MOST_MESSAGE_BYTES ? MESSAGE_IS_WHOLE : MESSAGE_GOES_ON;
+    return end || text->count > MAX_MESSAGE_BYTES ? MESSAGE_IS_WHOLE : MESSAGE_GOES_ON;
 }
 
 /* False when there is nothing more to do for it. */
-static bool serve(const struct control *control, struct client *client)
+static bool serve(const struct control *control, struct control_client *client)
 {
     if (!client->is_answered) {
         enum progress progress = receive(client->fd, &client->text);
@@ -182,7 +182,8 @@ static void admit(struct control *control)
     bool is_trusted =
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
         (peer.uid == geteuid() || peer.uid == 0);
-    struct client client = {fd, monotonic_ns() + CLIENT_PATIENCE_NS, .is_trusted = is_trusted};
+    struct control_client client = {fd, monotonic_ns() + CLIENT_PATIENCE_NS,
+                                    .is_trusted = is_trusted};
     if (!is_trusted) { /* A stranger is neither read nor waited for. */
         answer(control, &client);
         serve(control, &client);
@@ -190,7 +191,7 @@ static void admit(struct control *control)
         close(fd);
         return;
     }
-    if (control->clients.count == MOST_CLIENTS)
+    if (control->clients.count == MAX_CLIENTS)
         drop_client(control, 0);
     vector_push(&control->clients, client);
 }
@@ -199,7 +200,7 @@ void control_step(struct control *control, const struct pollfd *polled)
 {
     uint64_t now = monotonic_ns();
     for (size_t index = control->clients.count; index-- > 0;) {
-        struct client *client = &control->clients.items[index];
+        struct control_client *client = &control->clients.items[index];
         if ((polled[index + 1].revents && !serve(control, client)) || now >= client->deadline_ns)
             drop_client(control, index);
     }

@@ -5,8 +5,8 @@
 #include "daemon/job.h"
 
 enum {
-    MOST_RUNNING = 32,
-    MOST_JOBS = 64,
+    MAX_RUNNING = 32,
+    MAX_JOBS = 64,
 };
 
 struct daemon {
@@ -16,7 +16,7 @@ struct daemon {
     struct control *control;
     struct pusher pusher;
     VECTOR(struct job *) jobs; /* in the order of their starts, with those that ended */
-    bool has_knowledge;
+    bool has_cached_state;
 };
 
 static size_t count_running(const struct daemon *daemon)
@@ -47,11 +47,11 @@ static struct error *start_job(struct daemon *daemon, json_t *request, json_t *r
     struct job **earlier = find_job(daemon, request), *job;
     if (earlier && (*earlier)->session)
         return error_new("a session called %s is running", (*earlier)->name);
-    if (count_running(daemon) == MOST_RUNNING)
-        return error_new("a daemon is limited to %d sessions", MOST_RUNNING);
-    daemon->has_knowledge = true;
+    if (count_running(daemon) == MAX_RUNNING)
+        return error_new("a daemon is limited to %d sessions", MAX_RUNNING);
+    daemon->has_cached_state = true;
     TRY(job_start(request, daemon->spool, &daemon->registry, &daemon->settings->labels, &job));
-    if (!earlier && daemon->jobs.count == MOST_JOBS)
+    if (!earlier && daemon->jobs.count == MAX_JOBS)
         for (earlier = daemon->jobs.items; (*earlier)->session;)
             earlier++;
     if (earlier)
@@ -144,7 +144,7 @@ struct error *daemon_create(const struct daemon_settings *settings, struct daemo
 /* The registry is shared, so the shortest clear period holds for all. */
 static void clear_if_due(struct daemon *daemon)
 {
-    struct session *sessions[MOST_RUNNING] = {0};
+    struct session *sessions[MAX_RUNNING] = {0};
     size_t count = 0;
     bool is_due = false;
     vector_each (job, &daemon->jobs) {
@@ -153,9 +153,9 @@ static void clear_if_due(struct daemon *daemon)
         sessions[count++] = (*job)->session;
         is_due |= session_wants_clearing((*job)->session);
     }
-    if (is_due || (!count && daemon->has_knowledge))
+    if (is_due || (!count && daemon->has_cached_state))
         sessions_clear(sessions, count, &daemon->registry);
-    daemon->has_knowledge = count;
+    daemon->has_cached_state = count;
 }
 
 static void trim_disk(struct daemon *daemon)
@@ -169,10 +169,10 @@ static void trim_disk(struct daemon *daemon)
 static void step_jobs(struct daemon *daemon)
 {
     size_t running = count_running(daemon);
-    uint64_t most_bytes = spool_max_open_bytes(daemon->spool) / MAX(running, 1);
+    uint64_t max_bytes = spool_max_open_bytes(daemon->spool) / MAX(running, 1);
     vector_each (job, &daemon->jobs)
         if ((*job)->session)
-            job_step(*job, most_bytes);
+            job_step(*job, max_bytes);
 }
 
 /* The stop descriptor comes first in @p polled, and the control's follow. */

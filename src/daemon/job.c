@@ -81,7 +81,7 @@ struct error *job_start(json_t *request, struct spool *spool, struct code_regist
     TRY(read_request(job));
     TRY(config_plan_make(&job->plan, &job->given));
     vector_each (source, &job->plan.sources)
-        source->source.is_frugal = true;
+        source->source.is_always_on = true;
     job->stem = spool_new_stem(spool, job->name);
     OWNED_MEMORY char *path = spool_path(spool, job->stem, SPOOL_OPEN);
     TRY(session_create(&(struct session_settings){job->plan.sources.items, registry, path,
@@ -102,7 +102,7 @@ uint64_t job_due_ns(const struct job *job)
     return MIN(due_ns, job->rotate_at_ns);
 }
 
-static void take_stock(struct job *job)
+static void update_totals(struct job *job)
 {
     job->samples = session_summary(job->session)->samples;
     job->lost = profile_lost_samples(session_profile(job->session));
@@ -118,7 +118,7 @@ static void finish(struct job *job, const char *why, struct error *failure)
     OWNED(error) struct error *last = session_finish(job->session, (struct stop_request){0});
     job->has_failed = first || last;
     job->ending = string_copy(first ? first->message : last ? last->message : why);
-    take_stock(job);
+    update_totals(job);
     session_destroy(MOVE(job->session));
     spool_close(job->spool, job->stem);
     job->spool->settings.log("session %s %s: %s", job->name, job->has_failed ? "failed" : "ended",
@@ -144,14 +144,14 @@ static struct error *rotate(struct job *job)
 }
 
 /* It takes a sample too: a new file may start out above a small limit. */
-static bool is_full(const struct job *job, uint64_t most_bytes)
+static bool is_full(const struct job *job, uint64_t max_bytes)
 {
     uint64_t bytes = session_bytes_written(job->session);
     return session_summary(job->session)->samples > job->samples_before &&
-           (bytes >= most_bytes || (job->rotation_bytes && bytes >= job->rotation_bytes));
+           (bytes >= max_bytes || (job->rotation_bytes && bytes >= job->rotation_bytes));
 }
 
-void job_step(struct job *job, uint64_t most_bytes)
+void job_step(struct job *job, uint64_t max_bytes)
 {
     static const char *const endings[] = {[SESSION_GOES_ON] = "",
                                           [SESSION_COMMAND_ENDED] = "",
@@ -162,12 +162,12 @@ void job_step(struct job *job, uint64_t most_bytes)
     struct error *failure = session_step(job->session);
     enum session_end end = session_end(job->session);
     if (!failure && end == SESSION_GOES_ON &&
-        (is_full(job, most_bytes) || monotonic_ns() >= job->rotate_at_ns))
+        (is_full(job, max_bytes) || monotonic_ns() >= job->rotate_at_ns))
         failure = rotate(job);
     if (failure || end != SESSION_GOES_ON)
         finish(job, endings[end], failure);
     else
-        take_stock(job);
+        update_totals(job);
 }
 
 static json_t *describe_shard(const struct job *job)

@@ -31,8 +31,8 @@ MUST_CHECK struct error *job_start(json_t *request, struct spool *spool,
                                    struct job **out);
 /** The monotonic time at which job_step() is due, even if its session has no work. */
 uint64_t job_due_ns(const struct job *job);
-/** Record, rotate, and end if it is time. A file is also closed once it has @p most_bytes. */
-void job_step(struct job *job, uint64_t most_bytes);
+/** Record, rotate, and end if it is time. A file is also closed once it has @p max_bytes. */
+void job_step(struct job *job, uint64_t max_bytes);
 /** Finish its file, unless it has ended already. */
 void job_end(struct job *job, const char *why);
 /** As "list" gives it. */

@@ -14,7 +14,7 @@
 #define LONGEST_PAUSE_NS (300 * NS_PER_SECOND)
 #define PATIENCE_NS (600 * NS_PER_SECOND)
 
-enum { MOST_OUTPUT_BYTES = 64 * 1024 };
+enum { MAX_OUTPUT_BYTES = 64 * 1024 };
 
 /* The oldest of those that failed least, so that one bad file holds up no other. */
 static const struct spool_file *next_file(const struct pusher *pusher)
@@ -95,11 +95,11 @@ static void back_off(struct pusher *pusher, const char *why)
     pusher->last_error = string_copy(why);
 }
 
-static void settle(struct pusher *pusher, enum spool_state state, const char *why)
+static void finish_push(struct pusher *pusher, enum spool_state state, const char *why)
 {
     struct spool_file *file = spool_find(pusher->spool, pusher->stem);
     if (file)
-        spool_mark(pusher->spool, file, state);
+        spool_set_state(pusher->spool, file, state);
     if (state == SPOOL_REFUSED)
         pusher->spool->settings.log("%s is refused, and set aside: %s", pusher->stem, why);
     else if (pusher->last_error)
@@ -122,11 +122,11 @@ static void take_verdict(struct pusher *pusher)
         }
         const char *why = json_string_value(json_object_get(verdict, "error"));
         if (json_is_true(json_object_get(verdict, "pushed")))
-            settle(pusher, SPOOL_PUSHED, "");
+            finish_push(pusher, SPOOL_PUSHED, "");
         else if (json_is_true(json_object_get(verdict, "retry")))
             back_off(pusher, why ? why : said);
         else
-            settle(pusher, SPOOL_REFUSED, why ? why : said);
+            finish_push(pusher, SPOOL_REFUSED, why ? why : said);
         return;
     }
     back_off(pusher, said);
@@ -137,7 +137,7 @@ static bool listen_to_child(struct pusher *pusher)
 {
     char bytes[4096];
     ssize_t count = read(pusher->fd, bytes, sizeof bytes);
-    if (count > 0 && pusher->output.count < MOST_OUTPUT_BYTES)
+    if (count > 0 && pusher->output.count < MAX_OUTPUT_BYTES)
         buffer_put(&pusher->output, bytes, count);
     return count > 0 || (count < 0 && errno == EAGAIN);
 }

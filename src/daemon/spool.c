@@ -83,7 +83,7 @@ static bool add_file(struct spool *spool, const char *stem, enum spool_state sta
     return true;
 }
 
-void spool_mark(struct spool *spool, struct spool_file *file, enum spool_state state)
+void spool_set_state(struct spool *spool, struct spool_file *file, enum spool_state state)
 {
     OWNED_MEMORY char *from = spool_path(spool, file->stem, file->state);
     OWNED_MEMORY char *to = spool_path(spool, file->stem, state);
@@ -97,7 +97,7 @@ void spool_mark(struct spool *spool, struct spool_file *file, enum spool_state s
 void spool_close(struct spool *spool, const char *stem)
 {
     if (add_file(spool, stem, SPOOL_OPEN))
-        spool_mark(spool, &spool->files.items[spool->files.count - 1], SPOOL_CLOSED);
+        spool_set_state(spool, &spool->files.items[spool->files.count - 1], SPOOL_CLOSED);
 }
 
 static int compare_ages(const void *left, const void *right)
@@ -152,7 +152,7 @@ struct error *spool_create(const struct spool_settings *settings, struct spool *
     scan(spool, true);
     vector_each (file, &spool->files)
         if (file->state == SPOOL_OPEN)
-            spool_mark(spool, file, SPOOL_CLOSED);
+            spool_set_state(spool, file, SPOOL_CLOSED);
     spool->soft_limit = spool->hard_limit = settings->max_bytes;
     /* What is above the default was kept on purpose, by a run that had a limit of its own. */
     if (settings->max_bytes == SPOOL_NO_LIMIT)
@@ -180,11 +180,11 @@ struct spool_file *spool_find(struct spool *spool, const char *stem)
 }
 
 /* Returns how many it removed. */
-static size_t remove_oldest(struct spool *spool, enum spool_state state, uint64_t most_bytes)
+static size_t remove_oldest(struct spool *spool, enum spool_state state, uint64_t max_bytes)
 {
     size_t kept = 0, count = spool->files.count;
     vector_each (file, &spool->files) {
-        if (file->state != state || spool->bytes <= most_bytes) {
+        if (file->state != state || spool->bytes <= max_bytes) {
             spool->files.items[kept++] = *file;
             continue;
         }

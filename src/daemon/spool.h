@@ -52,7 +52,7 @@ char *spool_path(const struct spool *spool, const char *stem, enum spool_state s
 void spool_close(struct spool *spool, const char *stem);
 /** NULL if it has been removed. Valid until the spool changes. */
 struct spool_file *spool_find(struct spool *spool, const char *stem);
-void spool_mark(struct spool *spool, struct spool_file *file, enum spool_state state);
+void spool_set_state(struct spool *spool, struct spool_file *file, enum spool_state state);
 /** The size above which some files are removed. */
 uint64_t spool_limit(const struct spool *spool);
 /** How large the open files may grow together. */

@@ -3,7 +3,7 @@
 
 #include <dwarf.h>
 
-enum { MOST_REMEMBERED = 8, PRIMARY_OPCODE = 0xc0, PRIMARY_OPERAND = 0x3f };
+enum { MAX_REMEMBERED = 8, PRIMARY_OPCODE = 0xc0, PRIMARY_OPERAND = 0x3f };
 
 struct machine {
     const struct cfi_table *table;
@@ -12,7 +12,7 @@ struct machine {
     uint64_t location;
     struct cfi_row *row;
     struct cfi_row initial;
-    struct cfi_row remembered[MOST_REMEMBERED];
+    struct cfi_row remembered[MAX_REMEMBERED];
     size_t depth;
 };
 
@@ -121,7 +121,7 @@ static void run_extended(struct machine *machine, uint8_t opcode)
             cursor_uint(code, 1 << (opcode - DW_CFA_advance_loc1)) * machine->fde->code_alignment;
         break;
     case DW_CFA_remember_state:
-        if (machine->depth == MOST_REMEMBERED)
+        if (machine->depth == MAX_REMEMBERED)
             cursor_fail(code);
         else
             machine->remembered[machine->depth++] = *machine->row;

@@ -6,7 +6,7 @@
 
 enum { LINKER_INDEX_ENTRY_SIZE = 8, LONGEST_AUGMENTATION = 16 };
 
-struct record {
+struct cfi_record {
     struct cursor body; /* what follows the id */
     uint64_t end;       /* the offset of the next record */
     uint64_t common_offset;
@@ -55,7 +55,7 @@ uint64_t cfi_read_pointer(struct cursor *cursor, uint8_t encoding, const struct 
 }
 
 /* False at the end of the table. */
-static bool read_record(const struct cfi_table *table, uint64_t offset, struct record *record)
+static bool read_record(const struct cfi_table *table, uint64_t offset, struct cfi_record *record)
 {
     struct cursor cursor = cursor_over(span_from(table->section.bytes, offset));
     uint64_t length = cursor_u32(&cursor);
@@ -91,7 +91,7 @@ static bool read_augmentation(const struct cfi_table *table, const char *letters
 
 static bool read_common(const struct cfi_table *table, uint64_t offset, struct fde *fde)
 {
-    struct record record;
+    struct cfi_record record;
     if (!read_record(table, offset, &record) || !record.is_common)
         return false;
     struct cursor *body = &record.body;
@@ -113,7 +113,7 @@ static bool read_common(const struct cfi_table *table, uint64_t offset, struct f
                              fde);
 }
 
-static bool read_fde(const struct cfi_table *table, struct record *record, struct fde *fde)
+static bool read_fde(const struct cfi_table *table, struct cfi_record *record, struct fde *fde)
 {
     *fde = (struct fde){0};
     if (record->is_common || !read_common(table, record->common_offset, fde))
@@ -130,7 +130,7 @@ static bool read_fde(const struct cfi_table *table, struct record *record, struc
 
 static void build_index(struct cfi_table *table)
 {
-    struct record record;
+    struct cfi_record record;
     struct fde fde;
     for (uint64_t offset = 0; offset < table->section.bytes.size; offset = record.end) {
         if (!read_record(table, offset, &record)) {
@@ -217,7 +217,7 @@ static bool find_offset(const struct cfi_table *table, uint64_t address, uint64_
 enum cfi_result fde_find(const struct cfi_table *table, uint64_t address, struct fde *fde)
 {
     uint64_t offset;
-    struct record record;
+    struct cfi_record record;
     if (!find_offset(table, address, &offset))
         return CFI_ABSENT;
     return read_record(table, offset, &record) && read_fde(table, &record, fde) ? CFI_FOUND

@@ -3,7 +3,7 @@
 #include <dwarf.h>
 
 /* Entries may share a list, so a damaged file could ask for the square of its size. */
-enum { MOST_RANGES_PER_BYTE = 2 };
+enum { MAX_RANGES_PER_BYTE = 2 };
 
 struct list {
     const struct debug_unit *unit;
@@ -116,9 +116,10 @@ void debug_ranges_add(const struct debug_unit *unit, const struct debug_entry *e
     struct debug_file *file = unit->file;
     struct list list = {unit, cursor_over(find_list(unit, entry->fields[FIELD_RANGES])),
                         address_of(unit->skeleton, unit->skeleton->root.fields[FIELD_LOW_PC])};
-    uint64_t most = (uint64_t)debug_file_section(file, DEBUG_INFO).size * MOST_RANGES_PER_BYTE +
-                    list.cursor.left;
-    while (file->ranges_read++ < most &&
+    uint64_t max_ranges =
+        (uint64_t)debug_file_section(file, DEBUG_INFO).size * MAX_RANGES_PER_BYTE +
+        list.cursor.left;
+    while (file->ranges_read++ < max_ranges &&
            (unit->format.version < 5 ? step_before_version_5(&list) : step(&list)) &&
            !list.cursor.failed)
         range_index_add(out, list.start, list.end, value);

@@ -2,9 +2,9 @@
 
 #include <dwarf.h>
 
-enum { MOST_ATTRIBUTES = 256, MOST_ORIGINS = 16, VARIABLE_SIZE = -1 };
+enum { MAX_ATTRIBUTES = 256, MAX_ORIGINS = 16, VARIABLE_SIZE = -1 };
 /* A table is read once for each format. Only in a damaged file do tables overlap. */
-enum { MOST_ABBREVIATION_READINGS = 8 };
+enum { MAX_ABBREVIATION_READINGS = 8 };
 
 struct attribute {
     int64_t constant; /* of DW_FORM_implicit_const */
@@ -193,12 +193,12 @@ static const struct abbreviation *read_abbreviation(const struct debug_unit *uni
 {
     struct abbreviation head = {.tag = cursor_uleb(cursor)};
     head.has_children = cursor_u8(cursor);
-    struct attribute attributes[MOST_ATTRIBUTES];
+    struct attribute attributes[MAX_ATTRIBUTES];
     for (;; head.count++) {
         uint64_t name = cursor_uleb(cursor), form = cursor_uleb(cursor);
         if (!name)
             break;
-        if (head.count == MOST_ATTRIBUTES)
+        if (head.count == MAX_ATTRIBUTES)
             return NULL;
         attributes[head.count] = (struct attribute){
             form == DW_FORM_implicit_const ? cursor_sleb(cursor) : 0, form, field_of(name)};
@@ -219,7 +219,7 @@ static const struct abbreviation *find_abbreviation(const struct debug_unit *uni
     while (!found && table->unread.left) {
         struct debug_file *file = unit->file;
         size_t left = table->unread.left;
-        if (file->abbreviation_bytes_read / MOST_ABBREVIATION_READINGS >
+        if (file->abbreviation_bytes_read / MAX_ABBREVIATION_READINGS >
             debug_file_section(file, DEBUG_ABBREV).size)
             break;
         uint64_t code = cursor_uleb(&table->unread);
@@ -428,8 +428,7 @@ struct debug_function debug_unit_function(const struct debug_unit *unit, uint64_
     struct debug_function function = {.name = ""};
     const struct debug_unit *own = unit;
     bool has_linkage_name = false;
-    for (int step = 0; unit && step < MOST_ORIGINS && !(has_linkage_name && function.unit);
-         step++) {
+    for (int step = 0; unit && step < MAX_ORIGINS && !(has_linkage_name && function.unit); step++) {
         struct cursor cursor = cursor_over(span_from(unit->bytes, offset));
         struct debug_entry entry;
         if (!debug_read_entry(unit, &cursor, true, &entry) || !entry.tag)

@@ -58,15 +58,15 @@ static void read_program_header(struct image *image, const GElf_Phdr *header)
     } else if (header->p_type == PT_NOTE && !image->build_id.size) {
         image->build_id = build_id_from_notes(bytes);
         if (image->build_id.size)
-            image->witness = bytes;
+            image->checked_part = bytes;
     }
 }
 
 /* With the file's last bytes, as a rule a section header, which are zeros once it has shrunk. */
-static uint64_t hash_witness(const struct image *image)
+static uint64_t hash_checked_part(const struct image *image)
 {
     size_t tail = MIN(image->bytes.size, sizeof(Elf64_Shdr));
-    return XXH3_64bits_withSeed(image->witness.bytes, image->witness.size,
+    return XXH3_64bits_withSeed(image->checked_part.bytes, image->checked_part.size,
                                 XXH3_64bits(image->bytes.bytes + image->bytes.size - tail, tail));
 }
 
@@ -87,7 +87,7 @@ static bool read_headers(struct image *image)
     image->machine = header.e_machine;
     image->word_size = header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4;
     image->entry = header.e_entry;
-    image->witness = span_slice(image->bytes, 0, sizeof(Elf32_Ehdr));
+    image->checked_part = span_slice(image->bytes, 0, sizeof(Elf32_Ehdr));
     GElf_Phdr program_header;
     for (size_t i = 0; i < count && gelf_getphdr(image->elf, i, &program_header); i++)
         read_program_header(image, &program_header);
@@ -97,7 +97,7 @@ static bool read_headers(struct image *image)
         struct span notes = image_section(image, ".note.gnu.build-id").bytes;
         image->build_id = build_id_from_notes(notes);
     }
-    image->witness_hash = hash_witness(image);
+    image->checked_hash = hash_checked_part(image);
     return true;
 }
 
@@ -191,7 +191,7 @@ void image_destroy(struct image *image)
 
 bool image_is_intact(const struct image *image)
 {
-    return hash_witness(image) == image->witness_hash;
+    return hash_checked_part(image) == image->checked_hash;
 }
 
 static const struct section_header *find_section(const struct image *image, const char *name)

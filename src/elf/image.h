@@ -47,8 +47,8 @@ struct image {
     struct mapped_file file;
     void *owned_bytes;
     _Atomic(struct compressed_section *) cached_sections; /* a list */
-    struct span witness; /* the part whose hash shows that the file was overwritten */
-    uint64_t witness_hash;
+    struct span checked_part; /* the part whose hash shows that the file was overwritten */
+    uint64_t checked_hash;
 };
 
 /** NULL unless the first @p size bytes of the regular file @p fd are an ELF image. */

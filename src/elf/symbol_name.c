@@ -9,19 +9,19 @@
 #define OPENMP_PREFIX ".omp"
 
 /* A number must follow, since in Java and Go dots separate names. */
-static const char *number_after(const char *text, const char *mark)
+static const char *number_after(const char *text, const char *marker)
 {
-    const char *number = text_starts_with(text, mark) ? text + strlen(mark) : "";
+    const char *number = text_starts_with(text, marker) ? text + strlen(marker) : "";
     return isdigit((unsigned char)*number) ? number : NULL;
 }
 
 /* The number at @p dot, if it is one that keeps namesakes apart. */
 static const char *serial_at(const char *name, const char *dot)
 {
-    static const char *const marks[] = {".lto_priv.", ".llvm.", ".__uniq."};
+    static const char *const markers[] = {".lto_priv.", ".llvm.", ".__uniq."};
     const char *number = text_starts_with(name, OPENMP_PREFIX) ? number_after(dot, ".") : NULL;
-    for (size_t i = 0; i < ARRAY_COUNT(marks) && !number; i++)
-        number = number_after(dot, marks[i]);
+    for (size_t i = 0; i < ARRAY_COUNT(markers) && !number; i++)
+        number = number_after(dot, markers[i]);
     return number;
 }
 
@@ -76,8 +76,8 @@ bool symbol_may_be_internal(const char *name)
 {
     if (!text_starts_with(name, "_Z"))
         return !symbol_is_mangled(name);
-    for (const char *mark = strchr(name, 'L'); mark; mark = strchr(mark + 1, 'L'))
-        if (isdigit((unsigned char)mark[1]))
+    for (const char *marker = strchr(name, 'L'); marker; marker = strchr(marker + 1, 'L'))
+        if (isdigit((unsigned char)marker[1]))
             return true;
     return strstr(name, "_GLOBAL__N") || strstr(name, "$_");
 }

@@ -7,8 +7,8 @@
 enum {
     METHOD_ZLIB = 1,
     METHOD_ZSTD = 2,
-    USUAL_RATIO = 32,  /* more than debug information reaches */
-    MOST_RATIO = 1032, /* the best that zlib can do */
+    USUAL_RATIO = 32, /* more than debug information reaches */
+    MAX_RATIO = 1032, /* the best that zlib can do */
 };
 
 /* Through zlib, this is a third of the time that `script` takes. */
@@ -39,7 +39,7 @@ struct span unpack_section(struct span stored, enum packing packing)
     /* A damaged size must not pass for exhausted memory, so the allocation is allowed to fail. */
     errno = 0;
     OWNED_MEMORY uint8_t *bytes =
-        size && size == (size_t)size && size / MOST_RATIO <= stored.size ? malloc(size) : NULL;
+        size && size == (size_t)size && size / MAX_RATIO <= stored.size ? malloc(size) : NULL;
     bool is_whole = bytes && (method == METHOD_ZSTD
                                   ? ZSTD_decompress(bytes, size, stored.bytes, stored.size) == size
                                   : method == METHOD_ZLIB && inflate_all(stored, bytes, size));

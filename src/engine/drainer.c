@@ -13,7 +13,7 @@ enum {
     /* A wait that the kernel gives no stack for has one only if a read falls within it. */
     OFF_CPU_READ_PERIOD_MS = 10,
     /* Large batches are cheaper to unwind: each wakeup finds the caches cold. */
-    FRUGAL_PUBLISH_PERIOD_MS = 200,
+    ALWAYS_ON_PUBLISH_PERIOD_MS = 200,
     /* Far more than it takes from stamping a record to showing it in a ring. */
     RECORD_DELAY_NS = 10 * 1000 * 1000,
 };
@@ -194,10 +194,10 @@ static int read_period_ms(const struct drainer *drainer)
 static void publish(struct drainer *drainer)
 {
     const struct record_settings *settings = drainer->settings;
-    if (settings->source.is_frugal && targets_are_cpus(&settings->targets)) {
+    if (settings->source.is_always_on && targets_are_cpus(&settings->targets)) {
         if (monotonic_ns() < drainer->publish_ns)
             return;
-        drainer->publish_ns = monotonic_ns() + FRUGAL_PUBLISH_PERIOD_MS * NS_PER_MS;
+        drainer->publish_ns = monotonic_ns() + ALWAYS_ON_PUBLISH_PERIOD_MS * NS_PER_MS;
     }
     queue_publish(drainer->queue, false);
 }

@@ -8,7 +8,7 @@
 enum {
     /* Each sample takes its whole stack copy in the ring, however little of it is valid. */
     RING_SAMPLES = 128,
-    LEAST_RING_BYTES = 512 * 1024,
+    MIN_RING_BYTES = 512 * 1024,
     ALL_RINGS_BYTES = 256 << 20,
 };
 
@@ -68,17 +68,17 @@ static struct error *create_rings(struct drainer *drainer)
     size_t copy_bytes =
         settings->call_graph == CALL_GRAPH_COPY ? sampling_stack_bytes(settings) : 0;
     /* On a whole machine, a wakeup for each mapping would cost more than it saves. */
-    struct rings_settings wanted = {.least_sample_bytes = power_of_two_above(copy_bytes + 4096),
+    struct rings_settings wanted = {.min_sample_bytes = power_of_two_above(copy_bytes + 4096),
                                     .clock = settings->clock,
                                     .wake_for_tracking = !targets_are_cpus(&settings->targets),
                                     .has_switches = settings->off_cpu};
-    wanted.sample_bytes = MAX(power_of_two_above(copy_bytes * RING_SAMPLES), LEAST_RING_BYTES);
-    while (wanted.sample_bytes > LEAST_RING_BYTES &&
+    wanted.sample_bytes = MAX(power_of_two_above(copy_bytes * RING_SAMPLES), MIN_RING_BYTES);
+    while (wanted.sample_bytes > MIN_RING_BYTES &&
            wanted.sample_bytes > ALL_RINGS_BYTES / cpus_count(&cpus))
         wanted.sample_bytes /= 2;
     if (settings->ring_pages)
         wanted.sample_bytes = settings->ring_pages * sysconf(_SC_PAGESIZE);
-    if (wanted.sample_bytes < wanted.least_sample_bytes && copy_bytes)
+    if (wanted.sample_bytes < wanted.min_sample_bytes && copy_bytes)
         return error_usage("a ring of %zu KB cannot hold a stack copy of %zu bytes: raise -m, or "
                            "lower the size in --call-graph dwarf,BYTES",
                            wanted.sample_bytes / 1024, copy_bytes);

@@ -9,14 +9,14 @@
 
 static char *find_library(const char *name)
 {
-    static const char *const places[] = {".", LIBDIR_FROM_BINDIR, LIBDIR_FROM_BINDIR "/sonde"};
+    static const char *const directories[] = {".", LIBDIR_FROM_BINDIR, LIBDIR_FROM_BINDIR "/sonde"};
     OWNED_MEMORY char *directory = realpath("/proc/self/exe", NULL);
     if (!directory)
         return NULL;
     *strrchr(directory, '/') = 0;
     char *found = NULL;
-    for (size_t i = 0; !found && i < ARRAY_COUNT(places); i++) {
-        OWNED_MEMORY char *path = string_format("%s/%s/%s", directory, places[i], name);
+    for (size_t i = 0; !found && i < ARRAY_COUNT(directories); i++) {
+        OWNED_MEMORY char *path = string_format("%s/%s/%s", directory, directories[i], name);
         found = realpath(path, NULL);
     }
     return found;

@@ -7,7 +7,7 @@
 #include <sys/eventfd.h>
 
 /* A block holds records without their stack copies, which are leased. */
-enum { BLOCK_BYTES = 128 * 1024, MOST_SPARE_BLOCKS = 4, SHORT_STACK_BYTES = 1024 };
+enum { BLOCK_BYTES = 128 * 1024, MAX_SPARE_BLOCKS = 4, SHORT_STACK_BYTES = 1024 };
 /* What a stack has beyond this is limited apart, so that deep ones do not crowd out the rest. */
 enum { USUAL_STACK_BYTES = 64 * 1024 };
 
@@ -18,7 +18,7 @@ struct block {
 };
 
 struct queue {
-    size_t most_bytes;
+    size_t max_bytes;
     int wakeup;
     atomic_size_t *queued_bytes, own_bytes; /* the former may be shared */
     atomic_size_t excess_bytes;
@@ -32,13 +32,13 @@ struct queue {
     size_t spare_count;
 };
 
-struct error *queue_create(size_t most_bytes, struct queue **out)
+struct error *queue_create(size_t max_bytes, struct queue **out)
 {
     int wakeup = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
     if (wakeup < 0)
         return error_errno("cannot make a queue");
     *out = NEW(struct queue);
-    (*out)->most_bytes = most_bytes;
+    (*out)->max_bytes = max_bytes;
     (*out)->wakeup = wakeup;
     (*out)->queued_bytes = &(*out)->own_bytes;
     pthread_mutex_init(&(*out)->lock, NULL);
@@ -160,9 +160,9 @@ static void store(struct queue *queue, const struct record *record)
 void queue_push(struct queue *queue, const struct record *record)
 {
     size_t queued = atomic_load_explicit(queue->queued_bytes, memory_order_relaxed);
-    bool has_room = queued + counted_size(record) <= queue->most_bytes / 4 * 3;
+    bool has_room = queued + counted_size(record) <= queue->max_bytes / 4 * 3;
     if (record->kind != RECORD_SAMPLE ||
-        (has_room && queue->excess_bytes + excess_size(record) <= queue->most_bytes)) {
+        (has_room && queue->excess_bytes + excess_size(record) <= queue->max_bytes)) {
         store(queue, record);
         return;
     }
@@ -173,7 +173,7 @@ void queue_push(struct queue *queue, const struct record *record)
         shortened.parts[PART_STACK].size = kept;
         shortened.sample.was_shortened = true;
     }
-    if (queued + counted_size(&shortened) <= queue->most_bytes)
+    if (queued + counted_size(&shortened) <= queue->max_bytes)
         store(queue, &shortened);
     else
         queue->dropped = (struct record){RECORD_LOST_IN_QUEUE, .time_ns = record->time_ns,
@@ -199,7 +199,7 @@ static void recycle(struct queue *queue, struct block *block)
 {
     block->used = 0;
     pthread_mutex_lock(&queue->lock);
-    if (queue->spare_count < MOST_SPARE_BLOCKS) {
+    if (queue->spare_count < MAX_SPARE_BLOCKS) {
         block->next = queue->spare;
         queue->spare = MOVE(block);
         queue->spare_count++;

@@ -11,7 +11,7 @@
 
 struct queue;
 
-MUST_CHECK struct error *queue_create(size_t most_bytes, struct queue **out);
+MUST_CHECK struct error *queue_create(size_t max_bytes, struct queue **out);
 /** Before its first use: let its limit apply to the bytes of all queues that share the count. */
 void queue_share_count(struct queue *queue, atomic_size_t *queued_bytes);
 void queue_destroy(struct queue *queue);

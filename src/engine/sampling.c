@@ -25,7 +25,7 @@ size_t sampling_stack_bytes(const struct record_settings *settings)
 bool sampling_completes_stacks(const struct record_settings *settings)
 {
     return settings->call_graph == CALL_GRAPH_COPY && !settings->no_join &&
-           !settings->source.no_user_frames && !settings->source.is_frugal;
+           !settings->source.no_user_frames && !settings->source.is_always_on;
 }
 
 static void ask_for_records(const struct record_settings *settings, struct perf_event_attr *attr)

@@ -25,10 +25,10 @@ struct source_settings {
     struct cpus cpus;                    /* empty for all; unlike -C, they choose no target */
     bool ignores_open_failure;           /* a CPU that refuses the events is left out */
     bool only_counts, no_kernel_frames, no_user_frames;
-    bool is_frugal;          /* it runs for ever, so its cost counts for more than promptness */
+    bool is_always_on;       /* it runs for ever, so its cost counts for more than promptness */
     uint64_t poll_period_ms; /* counters are read so often, and nothing is sampled */
     uint64_t read_period_ms;
-    uint64_t proc_timeout_ms, clear_period_ms, most_memory_kb; /* 0 for no limit */
+    uint64_t proc_timeout_ms, clear_period_ms, max_memory_kb; /* 0 for no limit */
 };
 
 /** What it points to must outlive the session. Zero asks for the default unless noted. */

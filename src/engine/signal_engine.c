@@ -19,9 +19,9 @@
 #define SHORTEST_INTERVAL_NS (NS_PER_MS / 10)
 #define SWEEP_PERIOD_NS NS_PER_SECOND
 /* Below this, and below a fifth of the whole, CPU time without samples is just start-up. */
-#define LEAST_MISSED_NS (100 * NS_PER_MS)
+#define MIN_MISSED_NS (100 * NS_PER_MS)
 
-enum { SLOTS_PER_CPU = 128, DEFAULT_LEAST_SLOTS = 1024, LEAST_SLOTS = 8 };
+enum { SLOTS_PER_CPU = 128, DEFAULT_MIN_SLOTS = 1024, MIN_SLOTS = 8 };
 enum { READ_PERIOD_MS = 20, BUSY_READ_PERIOD_MS = 2 };
 
 struct signal_engine {
@@ -100,7 +100,7 @@ static void note_what_was_missed(struct signal_engine *engine)
 {
     uint64_t used_ns = ended_children_ns() - engine->earlier_children_ns;
     uint64_t missed_ns = used_ns - MIN(used_ns, engine->reader.sampled_ns);
-    if (missed_ns > LEAST_MISSED_NS && missed_ns > used_ns / 5) {
+    if (missed_ns > MIN_MISSED_NS && missed_ns > used_ns / 5) {
         OWNED_MEMORY char *text = string_format(
             "%.2f s of the command's %.2f s of CPU time has no samples: the signal engine misses "
             "static programs, programs run as another user, and the start and end of a process",
@@ -155,9 +155,9 @@ static size_t slot_count(const struct record_settings *settings)
 {
     uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
     uint64_t ring_bytes = settings->ring_pages * sysconf(_SC_PAGESIZE);
-    uint64_t count = ring_bytes ? MAX(cpus * (ring_bytes / SAMPLER_PAYLOAD_BYTES), LEAST_SLOTS)
-                                : MAX(cpus * SLOTS_PER_CPU, DEFAULT_LEAST_SLOTS);
-    return MIN(count, SAMPLER_MOST_SLOTS);
+    uint64_t count = ring_bytes ? MAX(cpus * (ring_bytes / SAMPLER_PAYLOAD_BYTES), MIN_SLOTS)
+                                : MAX(cpus * SLOTS_PER_CPU, DEFAULT_MIN_SLOTS);
+    return MIN(count, SAMPLER_MAX_SLOTS);
 }
 
 static struct error *create_channel(struct signal_engine *engine,

@@ -175,7 +175,7 @@ static void push_sample(struct delivery *delivery, const struct sampler_message 
     record.sample.call_graph = reader->call_graph;
     record.sample.is_32_bit = sizeof(void *) == 4;
     record.sample.register_mask =
-        message->register_mask & ((UINT64_C(1) << SAMPLER_MOST_REGISTERS) - 1);
+        message->register_mask & ((UINT64_C(1) << SAMPLER_MAX_REGISTERS) - 1);
     if (reader->call_graph == CALL_GRAPH_COPY) {
         size_t count = __builtin_popcountll(record.sample.register_mask);
         record.parts[PART_REGISTERS] =

@@ -12,7 +12,7 @@
 /* One process may hang under all its threads, and must leave readers for the others. */
 enum { MAX_THREADS = 64, MAX_READS_PER_PROCESS = 8, THREAD_STACK_BYTES = 256 * 1024 };
 
-struct request {
+struct read_request {
     int32_t pid, tid;
 };
 
@@ -29,7 +29,7 @@ struct stack_reader {
 
     pthread_mutex_t lock; /* for all that follows; never held during a read */
     pthread_cond_t has_work;
-    VECTOR(struct request) requests;
+    VECTOR(struct read_request) requests;
     struct active_read active[MAX_THREADS];
     read_list ended;
     size_t thread_count, active_count;
@@ -95,11 +95,11 @@ static bool has_read_younger_than(const struct stack_reader *reader, uint64_t ag
 }
 
 /* The newest come first, as their waits are the likeliest to be short. */
-static struct request *next_request(struct stack_reader *reader)
+static struct read_request *next_request(struct stack_reader *reader)
 {
     int32_t full_pid = 0;
     for (size_t at = reader->requests.count; at--;) {
-        struct request *request = &reader->requests.items[at];
+        struct read_request *request = &reader->requests.items[at];
         if (request->pid != full_pid &&
             count_reads_of(reader, request->pid) < MAX_READS_PER_PROCESS)
             return request;
@@ -118,7 +118,7 @@ static void read_stack(const struct stack_reader *reader, struct stack_read *rea
     buffer_put(&read->stack, bytes.items, bytes.count); /* Most stacks fill little of the room. */
 }
 
-static void serve(struct stack_reader *reader, struct request *request)
+static void serve(struct stack_reader *reader, struct read_request *request)
 {
     struct stack_read read = {.pid = request->pid, .tid = request->tid};
     *request = reader->requests.items[--reader->requests.count];
@@ -140,7 +140,7 @@ static void *keep_reading(void *context)
     struct stack_reader *reader = context;
     pthread_mutex_lock(&reader->lock);
     while (!reader->is_destroyed) {
-        struct request *request = next_request(reader);
+        struct read_request *request = next_request(reader);
         if (request)
             serve(reader, request);
         else if (reader->thread_count - reader->active_count > 1)
@@ -167,7 +167,7 @@ static void start_thread(struct stack_reader *reader)
 void stack_reader_request(struct stack_reader *reader, int32_t pid, int32_t tid)
 {
     pthread_mutex_lock(&reader->lock);
-    vector_push(&reader->requests, (struct request){.pid = pid, .tid = tid});
+    vector_push(&reader->requests, (struct read_request){.pid = pid, .tid = tid});
     pthread_mutex_unlock(&reader->lock);
 }
 

@@ -5,30 +5,30 @@
 #include <inttypes.h>
 
 /* Takes ownership of @p text. */
-static void add(struct strings *remarks, char *text)
+static void add(struct strings *caveats, char *text)
 {
     OWNED_MEMORY char *clean = text_clean(text, TEXT_FOR_TERMINAL);
-    strings_intern(remarks, clean);
+    strings_intern(caveats, clean);
     free(text);
 }
 
-void remarks_gather(struct strings *remarks, const struct profile *profile)
+void caveats_gather(struct strings *caveats, const struct profile *profile)
 {
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
         if (profile->losses[cause])
-            add(remarks, string_format("%" PRIu64 " %s", profile->losses[cause],
+            add(caveats, string_format("%" PRIu64 " %s", profile->losses[cause],
                                        loss_explanation(cause, profile->losses[cause])));
     if (profile_number(profile, "shard_count", 0))
-        add(remarks, string_format("stacks only where pid %% %" PRIu64 " is %" PRIu64,
+        add(caveats, string_format("stacks only where pid %% %" PRIu64 " is %" PRIu64,
                                    profile_number(profile, "shard_count", 0),
                                    profile_number(profile, "shard_chosen", 0)));
     if (profile->interrupted)
-        strings_intern(remarks, "the recording was interrupted");
+        strings_intern(caveats, "the recording was interrupted");
     for (size_t id = 1; id < profile->notes.count; id++)
-        add(remarks, string_copy(profile_text(profile, profile->notes.items[id].text)));
+        add(caveats, string_copy(profile_text(profile, profile->notes.items[id].text)));
 }
 
-uint64_t remarks_wall_ns(const struct profile *profile, uint64_t time_ns)
+uint64_t caveats_wall_ns(const struct profile *profile, uint64_t time_ns)
 {
     uint64_t start_wall_ns = profile_number(profile, "start_wall_ns", 0);
     return start_wall_ns && time_ns

@@ -5,8 +5,8 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
-#include "export/command_line.h"
 #include "export/caveats.h"
+#include "export/command_line.h"
 #include "export/tracks.h"
 
 #include <inttypes.h>
@@ -17,7 +17,7 @@ enum category { CATEGORY_OTHER, CATEGORY_USER, CATEGORY_KERNEL };
 typedef VECTOR(int32_t) column;
 
 /* One thread's tables. A frame is a step of the call paths. */
-struct tables {
+struct thread_tables {
     const struct call_paths *paths;
     struct map stack_by_node, frame_by_step, function_by_step, resource_by_module; /* plus one */
     struct strings strings;
@@ -27,7 +27,7 @@ struct tables {
     column unlisted; /* nodes that wait for their callers' rows */
 };
 
-static void tables_deinit(struct tables *tables)
+static void tables_deinit(struct thread_tables *tables)
 {
     struct map *maps[] = {&tables->stack_by_node, &tables->frame_by_step, &tables->function_by_step,
                           &tables->resource_by_module};
@@ -54,7 +54,7 @@ static bool find_row(struct map *rows, uint64_t key, int32_t *row)
     return true;
 }
 
-static int32_t resource_of(struct tables *tables, string_id module)
+static int32_t resource_of(struct thread_tables *tables, string_id module)
 {
     int32_t row = NONE;
     if (module && find_row(&tables->resource_by_module, module, &row))
@@ -64,7 +64,7 @@ static int32_t resource_of(struct tables *tables, string_id module)
     return row;
 }
 
-static int32_t function_of(struct tables *tables, struct path_step step)
+static int32_t function_of(struct thread_tables *tables, struct path_step step)
 {
     int32_t row;
     if (!find_row(&tables->function_by_step, map_key(step.kind, step.value), &row))
@@ -77,7 +77,7 @@ static int32_t function_of(struct tables *tables, struct path_step step)
     return row;
 }
 
-static int32_t frame_of(struct tables *tables, uint32_t step_id, int32_t caller)
+static int32_t frame_of(struct thread_tables *tables, uint32_t step_id, int32_t caller)
 {
     struct path_step step = tables->paths->steps.items[step_id];
     int32_t row, depth = 0;
@@ -93,7 +93,7 @@ static int32_t frame_of(struct tables *tables, uint32_t step_id, int32_t caller)
     return row;
 }
 
-static int32_t stack_of(struct tables *tables, uint32_t node)
+static int32_t stack_of(struct thread_tables *tables, uint32_t node)
 {
     const struct path_node *nodes = tables->paths->nodes.items;
     for (; node && !map_get(&tables->stack_by_node, node); node = nodes[node].parent)
@@ -141,7 +141,7 @@ static void put_constants(struct buffer *out, const char *names, const char *val
     }
 }
 
-static void put_tables(struct buffer *out, const struct tables *tables)
+static void put_tables(struct buffer *out, const struct thread_tables *tables)
 {
     size_t length = tables->stack_frame.count;
     begin_table(out, "stackTable", length);
@@ -239,7 +239,7 @@ static json_t *thread_head(const struct tracks *tracks, const struct track *trac
 
 static void put_thread(struct buffer *out, struct tracks *tracks, const struct track *track)
 {
-    SCOPED(tables) struct tables tables = {&tracks->paths};
+    SCOPED(tables) struct thread_tables tables = {&tracks->paths};
     vector_each (sample, &track->samples) {
         uint32_t node = call_paths_leaf(&tracks->paths, (*sample)->stack, (*sample)->stop);
         vector_push(&tables.sample_stack, stack_of(&tables, node));
@@ -260,11 +260,11 @@ static json_t *trust_section(const struct profile *profile)
 {
     json_t *entries = json_pack("[{ss ss so}]", "label", "Lost samples", "format", "integer",
                                 "value", json_count(profile_lost_samples(profile)));
-    SCOPED(strings) struct strings remarks = {0};
-    remarks_gather(&remarks, profile);
-    vector_each (remark, &remarks.texts)
+    SCOPED(strings) struct strings caveats = {0};
+    caveats_gather(&caveats, profile);
+    vector_each (caveat, &caveats.texts)
         json_array_append_new(entries, json_pack("{ss ss so}", "label", "Note", "format", "string",
-                                                 "value", json_text(*remark)));
+                                                 "value", json_text(*caveat)));
     return json_pack("[{ss so}]", "label", "Recording", "entries", entries);
 }
 
@@ -288,7 +288,7 @@ static json_t *meta(const struct tracks *tracks)
     return json_pack(
         "{si si sf sf si si so ss s[ooo] s[] sb sb sb sb sb so}", "version", GECKO_VERSION,
         "preprocessedProfileVersion", PROCESSED_VERSION, "interval", interval_ms(tracks),
-        "startTime", (double)remarks_wall_ns(profile, tracks->first_ns) / NS_PER_MS, "processType",
+        "startTime", (double)caveats_wall_ns(profile, tracks->first_ns) / NS_PER_MS, "processType",
         0, "stackwalk", 1, "product", json_text(command && *command ? command : "Sonde"),
         "importedFrom", "Sonde", "categories", category("Other", "grey"),
         category("User", "yellow"), category("Kernel", "orange"), "markerSchema", "symbolicated",

@@ -2,27 +2,27 @@
 
 #include "base/text.h"
 
-enum { WIDTH = 1200, MARGIN = 16, HEADER = 88, ROW = 18, TEXT_INSET = 4, LEAST_LETTERS = 3 };
+enum { WIDTH = 1200, MARGIN = 16, HEADER = 88, ROW = 18, TEXT_INSET = 4, MIN_LETTERS = 3 };
 enum { TITLE_LETTERS = 110, SUBTITLE_LETTERS = 170, KEY_LETTERS = 28 };
 
 /* Of a monospace font at 11 pixels. */
 #define LETTER_WIDTH 6.65
 
 void flame_add(struct flame *flame, size_t depth, double width, const char *name,
-               const char *detail, struct flame_look look)
+               const char *detail, struct flame_paint paint)
 {
     double start = *vector_at(&flame->next_starts, depth);
     flame->next_starts.items[depth] = start + width;
     *vector_at(&flame->next_starts, depth + 1) = start;
-    struct flame_box box = {depth, start, width, .look = look};
+    struct flame_box box = {depth, start, width, .paint = paint};
     box.name = strings_intern(&flame->texts, name);
     box.detail = strings_intern(&flame->texts, detail);
     vector_push(&flame->boxes, box);
 }
 
-void flame_add_key(struct flame *flame, const char *name, struct flame_look look)
+void flame_add_key(struct flame *flame, const char *name, struct flame_paint paint)
 {
-    vector_push(&flame->legend, (struct flame_key){strings_intern(&flame->texts, name), look});
+    vector_push(&flame->legend, (struct flame_key){strings_intern(&flame->texts, name), paint});
 }
 
 void flame_deinit(struct flame *flame)
@@ -60,12 +60,12 @@ static void write_letter(const char *at, FILE *out)
 }
 
 /* The result is the number of letters written. */
-static size_t write_text(const char *text, size_t most_letters, FILE *out)
+static size_t write_text(const char *text, size_t max_letters, FILE *out)
 {
     OWNED_MEMORY char *clean = text_clean(text, TEXT_FOR_TERMINAL);
     size_t count = 0;
     for (const char *at = clean; *at; at = next_letter(at)) {
-        if (++count == most_letters && *next_letter(at)) {
+        if (++count == max_letters && *next_letter(at)) {
             fputs("\xe2\x80\xa6", out);
             break;
         }
@@ -74,17 +74,17 @@ static size_t write_text(const char *text, size_t most_letters, FILE *out)
     return count;
 }
 
-static void write_rectangle(double x, size_t y, double width, int height, struct flame_look look,
+static void write_rectangle(double x, size_t y, double width, int height, struct flame_paint paint,
                             FILE *out)
 {
     fprintf(out, "<rect x=\"%.1f\" y=\"%zu\" width=\"%.1f\" height=\"%d\" rx=\"2\" ", x, y, width,
             height);
-    if (look.style == FLAME_CUT)
+    if (paint.style == FLAME_CUT)
         fputs("fill=\"url(#cut)\"/>", out);
-    else if (look.style == FLAME_INLINED)
-        fprintf(out, "fill=\"#%06x\" fill-opacity=\".45\"/>", look.colour);
+    else if (paint.style == FLAME_INLINED)
+        fprintf(out, "fill=\"#%06x\" fill-opacity=\".45\"/>", paint.colour);
     else
-        fprintf(out, "fill=\"#%06x\"/>", look.colour);
+        fprintf(out, "fill=\"#%06x\"/>", paint.colour);
 }
 
 /* Where room is short, the end of a C++ or Rust name says most. */
@@ -106,11 +106,11 @@ static void write_box(const struct flame *flame, const struct flame_box *box, si
     fputs("\n", out);
     write_text(strings_get(&flame->texts, box->detail), SIZE_MAX, out);
     fputs("</title>", out);
-    write_rectangle(x, y, width > 2 ? width - 0.7 : width, ROW - 1, box->look, out);
+    write_rectangle(x, y, width > 2 ? width - 0.7 : width, ROW - 1, box->paint, out);
     double letters = (width - 2 * TEXT_INSET) / LETTER_WIDTH;
-    if (letters >= LEAST_LETTERS) {
+    if (letters >= MIN_LETTERS) {
         fprintf(out, "<text x=\"%.1f\" y=\"%zu\"%s>", x + TEXT_INSET, y + 12,
-                box->look.style == FLAME_INLINED ? " font-style=\"italic\"" : "");
+                box->paint.style == FLAME_INLINED ? " font-style=\"italic\"" : "");
         write_text(without_scopes(name, letters), letters, out);
         fputs("</text>", out);
     }
@@ -127,7 +127,7 @@ static void write_header(const struct flame *flame, const char *title, const cha
     fputs("</text>\n", out);
     double x = MARGIN;
     vector_each (key, &flame->legend) {
-        write_rectangle(x, 60, 11, 11, key->look, out);
+        write_rectangle(x, 60, 11, 11, key->paint, out);
         fprintf(out, "<text x=\"%.1f\" y=\"69\">", x + 16);
         x +=
             32 + LETTER_WIDTH * write_text(strings_get(&flame->texts, key->name), KEY_LETTERS, out);

@@ -7,11 +7,11 @@
 #include <stdio.h>
 
 /** A box that takes less of the width than this cannot be seen, and is not worth adding. */
-#define FLAME_LEAST_WIDTH 0.0004
+#define FLAME_MIN_WIDTH 0.0004
 
 enum flame_style { FLAME_PLAIN, FLAME_INLINED, FLAME_CUT };
 
-struct flame_look {
+struct flame_paint {
     uint32_t colour; /* 0xRRGGBB */
     enum flame_style style;
 };
@@ -20,12 +20,12 @@ struct flame_box {
     size_t depth;
     double start, width; /* as parts of the whole */
     string_id name, detail;
-    struct flame_look look;
+    struct flame_paint paint;
 };
 
 struct flame_key {
     string_id name;
-    struct flame_look look;
+    struct flame_paint paint;
 };
 
 /** Zero is an empty graph. Any text is safe in it. */
@@ -38,8 +38,8 @@ struct flame {
 
 /** Add boxes depth first, from one root of depth 0. @p detail follows the name in a tooltip. */
 void flame_add(struct flame *flame, size_t depth, double width, const char *name,
-               const char *detail, struct flame_look look);
-void flame_add_key(struct flame *flame, const char *name, struct flame_look look);
+               const char *detail, struct flame_paint paint);
+void flame_add_key(struct flame *flame, const char *name, struct flame_paint paint);
 void flame_write(const struct flame *flame, const char *title, const char *subtitle, FILE *out);
 void flame_deinit(struct flame *flame);
 

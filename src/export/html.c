@@ -5,7 +5,7 @@
 #include <zlib.h>
 
 /* A third more as base64, and the page itself, stay under 10 MB. */
-enum { MOST_PACKED_BYTES = 7200 * 1000 };
+enum { MAX_PACKED_BYTES = 7200 * 1000 };
 
 /* The first whose data fits is taken. */
 static const struct html_detail details[] = {
@@ -75,7 +75,7 @@ static void pack_to_fit(const struct html *html, struct buffer *packed)
         SCOPED(buffer) struct buffer plain = {0};
         html_data_encode(data, &details[i], &plain);
         pack(&plain, packed);
-        if (packed->count <= MOST_PACKED_BYTES)
+        if (packed->count <= MAX_PACKED_BYTES)
             return;
     }
     profile_add_note(html->context->profile, "export",

@@ -5,7 +5,7 @@
 #include "export/html_facts.h"
 #include "report/call_paths.h"
 
-#define LEAST_BIN_NS 1000
+#define MIN_BIN_NS 1000
 /* Rounded costs are multiples of this part of the mean. */
 #define ROUNDING_STEPS 32
 
@@ -35,7 +35,7 @@ struct thread_key {
 };
 
 /** Where a sample of the log belongs. */
-struct place {
+struct sample_slot {
     uint32_t lane, leaf;
 };
 
@@ -48,7 +48,7 @@ struct html_data {
     ROW_SET(struct thread_key) threads;
     VECTOR(thread_id) last_names; /* by thread */
     ROW_SET(struct lane_key) lanes;
-    struct place *places;
+    struct sample_slot *slots;
     VECTOR(uint64_t) quanta; /* by measure: what divides all its costs */
     uint64_t start_ns, end_ns, elided_samples;
 };
@@ -133,12 +133,12 @@ struct html_data *html_data_create(const struct export_context *context,
     struct html_data *data = NEW(struct html_data);
     *data = (struct html_data){context, log, summary, tally_measures(&log->by_event, false)};
     call_paths_init(&data->paths, context->profile, context->names);
-    data->places = memory_new(log->samples.count, sizeof *data->places);
+    data->slots = memory_new(log->samples.count, sizeof *data->slots);
     data->start_ns = UINT64_MAX;
     for (size_t i = 0; i < log->samples.count; i++) {
         const struct logged_sample *sample = &log->samples.items[i];
-        data->places[i].lane = lane_of(data, sample);
-        data->places[i].leaf = call_paths_leaf(&data->paths, sample->stack, sample->stop);
+        data->slots[i].lane = lane_of(data, sample);
+        data->slots[i].leaf = call_paths_leaf(&data->paths, sample->stack, sample->stop);
         if (!has_time(sample))
             continue;
         struct interval interval = interval_of(data, sample);
@@ -159,7 +159,7 @@ void html_data_destroy(struct html_data *data)
     vector_free(&data->last_names);
     row_set_free(&data->lanes);
     vector_free(&data->quanta);
-    free(data->places);
+    free(data->slots);
     free(data);
 }
 
@@ -169,8 +169,8 @@ static float *node_importance(const struct html_data *data)
     size_t count = data->paths.nodes.count;
     float *importance = memory_new(count, sizeof *importance);
     for (size_t i = 0; i < data->log->samples.count; i++) {
-        uint32_t measure = data->lanes.items[data->places[i].lane].measure;
-        importance[data->places[i].leaf] +=
+        uint32_t measure = data->lanes.items[data->slots[i].lane].measure;
+        importance[data->slots[i].leaf] +=
             (cost_of(data, measure, data->log->samples.items[i].weight) + 0.5) /
             (cost_of(data, measure, data->measures.items[measure].total) + 1.0);
     }
@@ -179,28 +179,28 @@ static float *node_importance(const struct html_data *data)
     return importance;
 }
 
-/* The importance that @p most_nodes nodes exceed, at most. */
-static float importance_bar(const float *importance, size_t count, size_t most_nodes)
+/* The importance that @p max_nodes nodes exceed, at most. */
+static float importance_bar(const float *importance, size_t count, size_t max_nodes)
 {
     for (float bar = 0;; bar = bar ? bar * 1.5F : 1e-8F) {
         size_t above = 0;
         for (size_t node = 0; node < count; node++)
             above += importance[node] > bar;
-        if (above <= most_nodes)
+        if (above <= max_nodes)
             return bar;
     }
 }
 
 /* A rare stack keeps its leaf, its markers, and the outer frames that it shares with many others.
  */
-static void elide_rare_callers(struct html_data *data, size_t most_nodes)
+static void elide_rare_callers(struct html_data *data, size_t max_nodes)
 {
     struct call_paths *paths = &data->paths;
     OWNED_MEMORY float *importance = node_importance(data);
-    float bar = importance_bar(importance, paths->nodes.count, most_nodes);
+    float bar = importance_bar(importance, paths->nodes.count, max_nodes);
     data->elided_samples = 0;
     for (size_t i = 0; i < data->log->samples.count; i++) {
-        struct path_node leaf = paths->nodes.items[data->places[i].leaf];
+        struct path_node leaf = paths->nodes.items[data->slots[i].leaf];
         uint32_t kept = leaf.parent;
         while (kept && importance[kept] <= bar &&
                paths->steps.items[paths->nodes.items[kept].step].kind != STEP_MARKER)
@@ -208,7 +208,7 @@ static void elide_rare_callers(struct html_data *data, size_t most_nodes)
         uint32_t parent = leaf.parent;
         if (kept != parent) {
             parent = call_paths_child(paths, kept, (struct path_step){STEP_ELIDED});
-            data->places[i].leaf = call_paths_child(paths, parent, paths->steps.items[leaf.step]);
+            data->slots[i].leaf = call_paths_child(paths, parent, paths->steps.items[leaf.step]);
         }
         if (parent && paths->steps.items[paths->nodes.items[parent].step].kind == STEP_ELIDED)
             data->elided_samples += data->log->samples.items[i].weight.samples;
@@ -277,14 +277,14 @@ static cell_list list_cells(const struct encoder *encoder)
     vector_reserve(&cells, data->log->samples.count);
     for (size_t i = 0; i < data->log->samples.count; i++) {
         const struct logged_sample *sample = &data->log->samples.items[i];
-        struct place place = data->places[i];
+        struct sample_slot slot = data->slots[i];
         struct interval interval = interval_of(data, sample);
         uint32_t bin = bin_of(encoder, interval.start_ns);
         vector_push(
             &cells,
-            (struct cell){map_key(place.lane, encoder->positions[place.leaf]), bin,
+            (struct cell){map_key(slot.lane, encoder->positions[slot.leaf]), bin,
                           bin_of(encoder, interval.end_ns) - bin, sample->weight.samples,
-                          cost_of(data, data->lanes.items[place.lane].measure, sample->weight)});
+                          cost_of(data, data->lanes.items[slot.lane].measure, sample->weight)});
     }
     sort_by_leading_key(cells.items, cells.count, sizeof *cells.items);
     size_t count = 0;
@@ -319,15 +319,15 @@ static json_t *encode_cells(struct encoder *encoder)
         uint32_t lane = cells.items[first].key >> 32, last_node = 0;
         struct lane_key key = encoder->data->lanes.items[lane];
         /* What rounding drops goes to the next cell, so no subtree is off by over a quantum. */
-        uint64_t quantum = quantum_of(encoder, key.measure), carried = quantum / 2;
+        uint64_t quantum = quantum_of(encoder, key.measure), remainder = quantum / 2;
         for (; next < cells.count && cells.items[next].key >> 32 == lane; next++) {
             const struct cell *cell = &cells.items[next];
             buffer_put_uleb(&encoder->sections[STEPS], (uint32_t)cell->key - last_node);
             buffer_put_uleb(&encoder->sections[BINS], cell->bin);
             buffer_put_uleb(&encoder->sections[SPANS], cell->span);
             buffer_put_uleb(&encoder->sections[SAMPLES], cell->samples);
-            buffer_put_uleb(&encoder->sections[COSTS], (carried + cell->cost) / quantum);
-            carried = (carried + cell->cost) % quantum;
+            buffer_put_uleb(&encoder->sections[COSTS], (remainder + cell->cost) / quantum);
+            remainder = (remainder + cell->cost) % quantum;
             last_node = cell->key;
         }
         json_array_append_new(lanes, json_pack("{si si so so}", "measure", key.measure, "thread",
@@ -394,9 +394,9 @@ static void move_section(struct buffer *section, struct buffer *out)
 
 void html_data_encode(struct html_data *data, const struct html_detail *detail, struct buffer *out)
 {
-    elide_rare_callers(data, detail->most_nodes);
+    elide_rare_callers(data, detail->max_nodes);
     struct encoder encoder = {data, detail};
-    encoder.bin_ns = MAX((data->end_ns - data->start_ns) / detail->most_bins + 1, LEAST_BIN_NS);
+    encoder.bin_ns = MAX((data->end_ns - data->start_ns) / detail->max_bins + 1, MIN_BIN_NS);
     encode_tree(&encoder);
     struct buffer facts = {0};
     json_put(facts_json(&encoder, encode_cells(&encoder)), &facts);

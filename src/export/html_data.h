@@ -20,8 +20,8 @@
 
 /** How much the page is told. The self cost of a function holds at every detail. */
 struct html_detail {
-    uint32_t most_bins;
-    uint32_t most_nodes; /* beyond which the callers of the rarest stacks are left out */
+    uint32_t max_bins;
+    uint32_t max_nodes; /* beyond which the callers of the rarest stacks are left out */
     bool rounds_costs;
 };
 

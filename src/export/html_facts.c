@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "profile/marker.h"
 
-enum { MOST_CUTS = 20, MOST_NOTES = 100 };
+enum { MAX_CUTS = 20, MAX_NOTES = 100 };
 
 json_t *html_facts_text(const char *text)
 {
@@ -26,7 +26,7 @@ static json_t *cuts_json(const struct summary *summary)
 {
     json_t *list = json_array();
     OWNED_VECTOR cut_list cuts = summary_cuts(summary);
-    cuts.count = MIN(cuts.count, MOST_CUTS);
+    cuts.count = MIN(cuts.count, MAX_CUTS);
     vector_each (cut, &cuts)
         json_array_append_new(list, json_pack("{ss ss so so so}", "stop", stop_name(cut->stop),
                                               "meaning", stop_meaning(cut->stop), "remedy",
@@ -61,7 +61,7 @@ static json_t *losses_json(const struct profile *profile)
 static json_t *notes_json(const struct profile *profile)
 {
     json_t *list = json_array();
-    for (size_t id = 1; id < MIN(profile->notes.count, MOST_NOTES + 1); id++)
+    for (size_t id = 1; id < MIN(profile->notes.count, MAX_NOTES + 1); id++)
         json_array_append_new(
             list, html_facts_text(profile_text(profile, profile->notes.items[id].text)));
     return list;

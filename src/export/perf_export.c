@@ -12,7 +12,7 @@
 #include <sys/mman.h>
 
 /* A record's size has 16 bits. */
-enum { MOST_CHAIN_ENTRIES = 8180, MOST_COMM = 128, MOST_SYMBOL = 256, ROUND_BYTES = 1 << 20 };
+enum { MAX_CHAIN_ENTRIES = 8180, MAX_COMM = 128, MAX_SYMBOL = 256, ROUND_BYTES = 1 << 20 };
 
 enum item_kind { ITEM_SAMPLE, ITEM_CHANGE, ITEM_LOSS };
 
@@ -37,7 +37,7 @@ struct perf_export {
 };
 
 /* One pass over the items. */
-struct writer {
+struct perf_writer {
     const struct perf_export *source;
     const struct perf_layout *layout;
     const struct profile *profile;
@@ -48,7 +48,7 @@ struct writer {
     struct map names_by_tid; /* as last written: the pid and the name, plus one */
 };
 
-static void writer_deinit(struct writer *writer)
+static void writer_deinit(struct perf_writer *writer)
 {
     buffer_deinit(&writer->out);
     perf_addresses_deinit(&writer->addresses);
@@ -61,7 +61,7 @@ static void put_pair(struct buffer *out, uint32_t first, uint32_t second)
 }
 
 /* Every record but a sample ends in its thread, time, CPU and event. */
-static void end_record(struct writer *writer, size_t start, int32_t pid, int32_t tid,
+static void end_record(struct perf_writer *writer, size_t start, int32_t pid, int32_t tid,
                        const struct item *item)
 {
     put_pair(&writer->out, pid, tid);
@@ -72,7 +72,7 @@ static void end_record(struct writer *writer, size_t start, int32_t pid, int32_t
     perf_record_end(&writer->out, start);
 }
 
-static void put_comm(struct writer *writer, const struct item *item, int32_t pid, int32_t tid,
+static void put_comm(struct perf_writer *writer, const struct item *item, int32_t pid, int32_t tid,
                      string_id name, bool is_exec)
 {
     uint64_t named = map_key(pid, name) + 1;
@@ -82,11 +82,11 @@ static void put_comm(struct writer *writer, const struct item *item, int32_t pid
     size_t start =
         perf_record_begin(&writer->out, PERF_RECORD_COMM, is_exec ? PERF_RECORD_MISC_COMM_EXEC : 0);
     put_pair(&writer->out, pid, tid);
-    perf_put_text(&writer->out, profile_text(writer->profile, name), MOST_COMM);
+    perf_put_text(&writer->out, profile_text(writer->profile, name), MAX_COMM);
     end_record(writer, start, pid, tid, item);
 }
 
-static void put_map(struct writer *writer, const struct item *item, const struct change *map)
+static void put_map(struct perf_writer *writer, const struct item *item, const struct change *map)
 {
     const struct module *module = &writer->profile->modules.items[map->module];
     struct build_id id = build_id_parse(profile_text(writer->profile, module->build_id));
@@ -110,7 +110,7 @@ static void put_map(struct writer *writer, const struct item *item, const struct
     end_record(writer, start, map->pid, map->pid, item);
 }
 
-static void put_task(struct writer *writer, const struct item *item, uint32_t type,
+static void put_task(struct perf_writer *writer, const struct item *item, uint32_t type,
                      const struct change *change)
 {
     size_t start = perf_record_begin(&writer->out, type, 0);
@@ -121,7 +121,7 @@ static void put_task(struct writer *writer, const struct item *item, uint32_t ty
     map_set(&writer->names_by_tid, (uint32_t)change->pid, 0);
 }
 
-static void put_change(struct writer *writer, const struct item *item)
+static void put_change(struct perf_writer *writer, const struct item *item)
 {
     const struct change *change = &writer->source->changes.items[item->amount];
     perf_addresses_apply(&writer->addresses, change);
@@ -137,11 +137,11 @@ static void put_change(struct writer *writer, const struct item *item)
 }
 
 /* Returns the number of entries. */
-static uint64_t put_chain(struct writer *writer, const struct maps *maps, stack_id stack)
+static uint64_t put_chain(struct perf_writer *writer, const struct maps *maps, stack_id stack)
 {
     const struct profile *profile = writer->profile;
     uint64_t count = 0, context = 0;
-    for (; stack && count < MOST_CHAIN_ENTRIES - 1; stack = profile->stacks.items[stack].caller) {
+    for (; stack && count < MAX_CHAIN_ENTRIES - 1; stack = profile->stacks.items[stack].caller) {
         frame_id frame = profile->stacks.items[stack].frame;
         uint64_t own =
             perf_addresses_is_kernel(profile, frame) ? PERF_CONTEXT_KERNEL : PERF_CONTEXT_USER;
@@ -157,7 +157,7 @@ static uint64_t put_chain(struct writer *writer, const struct maps *maps, stack_
     return count;
 }
 
-static void put_sample(struct writer *writer, const struct item *item, uint64_t period)
+static void put_sample(struct perf_writer *writer, const struct item *item, uint64_t period)
 {
     const struct profile *profile = writer->profile;
     struct thread thread = profile->threads.items[item->thread];
@@ -188,7 +188,7 @@ static void put_sample(struct writer *writer, const struct item *item, uint64_t 
     perf_record_end(out, start);
 }
 
-static void put_loss(struct writer *writer, const struct item *item, uint32_t type)
+static void put_loss(struct perf_writer *writer, const struct item *item, uint32_t type)
 {
     size_t start = perf_record_begin(&writer->out, type, 0);
     if (type == PERF_RECORD_LOST)
@@ -197,17 +197,17 @@ static void put_loss(struct writer *writer, const struct item *item, uint32_t ty
     end_record(writer, start, -1, -1, item);
 }
 
-static void put_symbol(struct writer *writer, routine_id routine)
+static void put_symbol(struct perf_writer *writer, routine_id routine)
 {
     size_t start = perf_record_begin(&writer->out, PERF_RECORD_KSYMBOL, 0);
     buffer_put_uint(&writer->out, perf_addresses_of_routine(routine), 8);
     put_pair(&writer->out, MADE_UP_FUNCTION_SIZE, 0);
-    perf_put_text(&writer->out, names_label(writer->addresses.names, routine), MOST_SYMBOL);
+    perf_put_text(&writer->out, names_label(writer->addresses.names, routine), MAX_SYMBOL);
     end_record(writer, start, -1, -1, &(struct item){0});
 }
 
 /* perf proves that a kernel is the right one by its build id. Other names go in as records. */
-static void put_kernel(struct writer *writer)
+static void put_kernel(struct perf_writer *writer)
 {
     struct perf_addresses *addresses = &writer->addresses;
     OWNED_VECTOR VECTOR(bool) needs_symbol = {0};
@@ -230,7 +230,7 @@ static void put_kernel(struct writer *writer)
             put_symbol(writer, id);
 }
 
-static void finish_round(struct writer *writer)
+static void finish_round(struct perf_writer *writer)
 {
     perf_record_end(&writer->out, perf_record_begin(&writer->out, TOOL_FINISHED_ROUND, 0));
     if (writer->file)
@@ -245,8 +245,9 @@ static uint64_t write_records(const struct perf_export *source, const struct per
 {
     const struct profile *profile = layout->profile;
     SCOPED(writer)
-    struct writer writer = {source, layout, profile, file,
-                            .addresses = {.profile = profile, .names = source->context->names}};
+    struct perf_writer writer = {
+        source, layout, profile, file,
+        .addresses = {.profile = profile, .names = source->context->names}};
     put_kernel(&writer);
     vector_each (item, &source->items) {
         for (uint32_t i = 0; i <= item->repeats; i++) {
@@ -331,7 +332,7 @@ static struct error *write_perf(struct exporter *exporter, FILE *out)
 static void add_sample(void *context, const struct sample *sample)
 {
     struct perf_export *source = context;
-    source->repeats += MIN(sample->repeats, EXPORT_MOST_REPEATS + 1);
+    source->repeats += MIN(sample->repeats, EXPORT_MAX_REPEATS + 1);
     vector_push(&source->items,
                 (struct item){sample->time_ns, sample->period, sample->repeats, sample->event,
                               sample->thread, sample->stack, sample->cpu, ITEM_SAMPLE});

@@ -7,7 +7,7 @@
 #include <linux/perf_event.h>
 
 /* perf refuses an attr that is larger than its own. */
-enum { ATTR_SIZE = PERF_ATTR_SIZE_VER5, SECTION_SIZE = 16, MOST_TEXT = 1 << 16 };
+enum { ATTR_SIZE = PERF_ATTR_SIZE_VER5, SECTION_SIZE = 16, MAX_TEXT = 1 << 16 };
 
 size_t perf_record_begin(struct buffer *out, uint32_t type, uint16_t misc)
 {
@@ -21,10 +21,10 @@ void perf_record_end(struct buffer *out, size_t start)
     memcpy(out->items + start + offsetof(struct perf_event_header, size), &size, sizeof size);
 }
 
-void perf_put_text(struct buffer *out, const char *text, size_t most)
+void perf_put_text(struct buffer *out, const char *text, size_t max_bytes)
 {
     OWNED_MEMORY char *clean = text_clean(text, TEXT_FOR_TERMINAL);
-    size_t length = strnlen(clean, most - 1);
+    size_t length = strnlen(clean, max_bytes - 1);
     while ((clean[length] & 0xc0) == 0x80)
         length--;
     buffer_put(out, clean, length);
@@ -61,7 +61,7 @@ static void put_attr(const struct perf_layout *layout, event_id id, struct buffe
 static void put_string(struct buffer *out, const char *text)
 {
     SCOPED(buffer) struct buffer padded = {0};
-    perf_put_text(&padded, text, MOST_TEXT);
+    perf_put_text(&padded, text, MAX_TEXT);
     buffer_put_uint(out, padded.count, 4);
     buffer_put(out, padded.items, padded.count);
 }

@@ -24,5 +24,5 @@ bool perf_layout_recognise(struct span file);
 /** Begin a record, whose size perf_record_end() fills in. */
 size_t perf_record_begin(struct buffer *out, uint32_t type, uint16_t misc);
 void perf_record_end(struct buffer *out, size_t start);
-/** @p text, safe for a terminal, in at most @p most bytes with its NUL and padding to 8. */
-void perf_put_text(struct buffer *out, const char *text, size_t most);
+/** @p text, safe for a terminal, in at most @p max_bytes bytes with its NUL and padding to 8. */
+void perf_put_text(struct buffer *out, const char *text, size_t max_bytes);

@@ -147,9 +147,9 @@ static void add_sample(void *context, const struct sample *sample)
         map_set(&perfetto->thread_by_tid, thread->tid, sample->thread);
         map_set(&perfetto->thread_by_pid, thread->pid, sample->thread);
     }
-    perfetto->repeats += MIN(sample->repeats, EXPORT_MOST_REPEATS + 1);
+    perfetto->repeats += MIN(sample->repeats, EXPORT_MAX_REPEATS + 1);
     struct sample one = *sample;
-    for (uint64_t i = 0; i <= sample->repeats && perfetto->repeats <= EXPORT_MOST_REPEATS; i++) {
+    for (uint64_t i = 0; i <= sample->repeats && perfetto->repeats <= EXPORT_MAX_REPEATS; i++) {
         one.period = export_share_of_period(sample->period, sample_count(sample), i);
         put_sample(sequence_of(perfetto, sample->event), &one);
     }
@@ -184,7 +184,7 @@ static void put_loss(struct sequence *sequence, const struct loss *loss, unsigne
  */
 static void put_losses(const struct perfetto *perfetto, struct sequence *sequence)
 {
-    uint64_t allowance = EXPORT_MOST_REPEATS;
+    uint64_t allowance = EXPORT_MAX_REPEATS;
     vector_each (loss, &perfetto->losses) {
         uint64_t skipped = loss->cause == LOSS_QUEUE ? MIN(loss->count, allowance) : 0;
         allowance -= skipped;

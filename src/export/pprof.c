@@ -1,8 +1,8 @@
 #include "export/pprof.h"
 
+#include "export/caveats.h"
 #include "export/kernel_addresses.h"
 #include "export/protobuf.h"
-#include "export/caveats.h"
 #include "export/tools.h"
 #include "profile/marker.h"
 
@@ -38,7 +38,7 @@ struct pprof_function {
     string_id name, system_name, file;
 };
 
-struct writer {
+struct pprof_writer {
     const struct pprof_part *part;
     const struct profile *profile;
     struct buffer message, locations;
@@ -49,7 +49,7 @@ struct writer {
     VECTOR(uint64_t) limit_by_module; /* above its highest address; 0 if it is unused */
 };
 
-static void writer_deinit(struct writer *writer)
+static void writer_deinit(struct pprof_writer *writer)
 {
     buffer_deinit(&writer->message);
     buffer_deinit(&writer->locations);
@@ -59,17 +59,17 @@ static void writer_deinit(struct writer *writer)
     vector_free(&writer->limit_by_module);
 }
 
-static string_id intern(struct writer *writer, const char *text)
+static string_id intern(struct pprof_writer *writer, const char *text)
 {
     return strings_intern(&writer->strings, text);
 }
 
-static string_id intern_id(struct writer *writer, string_id text)
+static string_id intern_id(struct pprof_writer *writer, string_id text)
 {
     return intern(writer, profile_text(writer->profile, text));
 }
 
-static void put_line(struct writer *writer, struct pprof_function function, uint32_t line)
+static void put_line(struct pprof_writer *writer, struct pprof_function function, uint32_t line)
 {
     size_t start = protobuf_begin(&writer->locations, LOCATION_LINE);
     protobuf_uint(&writer->locations, LINE_FUNCTION,
@@ -79,7 +79,7 @@ static void put_line(struct writer *writer, struct pprof_function function, uint
     protobuf_end(&writer->locations, start);
 }
 
-static size_t begin_location(struct writer *writer, uint32_t *id)
+static size_t begin_location(struct pprof_writer *writer, uint32_t *id)
 {
     size_t start = protobuf_begin(&writer->locations, PROFILE_LOCATION);
     *id = ++writer->location_count;
@@ -87,7 +87,7 @@ static size_t begin_location(struct writer *writer, uint32_t *id)
     return start;
 }
 
-static uint32_t location_of_frame(struct writer *writer, frame_id frame)
+static uint32_t location_of_frame(struct pprof_writer *writer, frame_id frame)
 {
     uint32_t *id = vector_at(&writer->location_by_frame, frame);
     if (*id)
@@ -116,7 +116,7 @@ static uint32_t location_of_frame(struct writer *writer, frame_id frame)
     return *id;
 }
 
-static uint32_t location_of_marker(struct writer *writer, marker_id marker)
+static uint32_t location_of_marker(struct pprof_writer *writer, marker_id marker)
 {
     uint32_t *id = &writer->location_by_marker[marker];
     if (*id)
@@ -129,7 +129,8 @@ static uint32_t location_of_marker(struct writer *writer, marker_id marker)
     return *id;
 }
 
-static void put_pair(struct writer *writer, unsigned field, const char *first, const char *second)
+static void put_pair(struct pprof_writer *writer, unsigned field, const char *first,
+                     const char *second)
 {
     _Static_assert(+TYPE_NAME == +LABEL_KEY && +TYPE_UNIT == +LABEL_TEXT, "one layout serves both");
     size_t start = protobuf_begin(&writer->message, field);
@@ -139,7 +140,7 @@ static void put_pair(struct writer *writer, unsigned field, const char *first, c
 }
 
 /* Ids are text, as pprof would add up numbers and draw them as sizes. */
-static void put_labels(struct writer *writer, const struct thread *owner)
+static void put_labels(struct pprof_writer *writer, const struct thread *owner)
 {
     const struct {
         const char *key;
@@ -158,7 +159,8 @@ static void put_labels(struct writer *writer, const struct thread *owner)
     }
 }
 
-static void put_sample(struct writer *writer, const struct tally_key *key, struct weight weight)
+static void put_sample(struct pprof_writer *writer, const struct tally_key *key,
+                       struct weight weight)
 {
     struct buffer *out = &writer->message;
     size_t sample = protobuf_begin(out, PROFILE_SAMPLE);
@@ -179,7 +181,7 @@ static void put_sample(struct writer *writer, const struct tally_key *key, struc
     protobuf_end(out, sample);
 }
 
-static void put_samples(struct writer *writer)
+static void put_samples(struct pprof_writer *writer)
 {
     const struct pprof_part *part = writer->part;
     OWNED_VECTOR VECTOR(bool) is_measured = {0};
@@ -225,7 +227,7 @@ static char *unique_type_name(const struct measure *measure, size_t index, struc
     return strings_count(taken) > count ? MOVE(name) : string_format("%s_%zu", name, index + 1);
 }
 
-static void put_types(struct writer *writer)
+static void put_types(struct pprof_writer *writer)
 {
     const struct pprof_part *part = writer->part;
     struct buffer *out = &writer->message;
@@ -250,7 +252,7 @@ static void put_types(struct writer *writer)
 }
 
 /* They claim every kind of name, so that pprof does not go looking for the binaries. */
-static void put_mappings(struct writer *writer)
+static void put_mappings(struct pprof_writer *writer)
 {
     struct buffer *out = &writer->message;
     for (module_id id = 0; id < writer->limit_by_module.count; id++) {
@@ -268,7 +270,7 @@ static void put_mappings(struct writer *writer)
     }
 }
 
-static void put_functions(struct writer *writer)
+static void put_functions(struct pprof_writer *writer)
 {
     struct buffer *out = &writer->message;
     vector_each (function, &writer->functions) {
@@ -304,7 +306,7 @@ static void put_gzipped(struct span bytes, struct buffer *out)
 
 size_t pprof_put(const struct pprof_part *part, struct buffer *out)
 {
-    SCOPED(writer) struct writer writer = {part, part->tally->profile};
+    SCOPED(writer) struct pprof_writer writer = {part, part->tally->profile};
     struct buffer *message = &writer.message;
     put_types(&writer);
     put_samples(&writer);
@@ -313,10 +315,10 @@ size_t pprof_put(const struct pprof_part *part, struct buffer *out)
     put_functions(&writer);
     protobuf_uint(message, PROFILE_TIME, part->start_wall_ns);
     protobuf_uint(message, PROFILE_DURATION, part->duration_ns);
-    SCOPED(strings) struct strings remarks = {0};
-    remarks_gather(&remarks, writer.profile);
-    vector_each (remark, &remarks.texts)
-        protobuf_uint(message, PROFILE_COMMENT, intern(&writer, *remark));
+    SCOPED(strings) struct strings caveats = {0};
+    caveats_gather(&caveats, writer.profile);
+    vector_each (caveat, &caveats.texts)
+        protobuf_uint(message, PROFILE_COMMENT, intern(&writer, *caveat));
     for (string_id id = 0; id < strings_count(&writer.strings); id++)
         protobuf_text(message, PROFILE_STRING, strings_get(&writer.strings, id));
     put_gzipped(buffer_span(message), out);
@@ -347,7 +349,7 @@ static struct error *write_pprof(struct exporter *exporter, FILE *out)
     uint64_t first_ns = MIN(pprof->first_ns, pprof->last_ns);
     pprof_put(&(struct pprof_part){&pprof->tally, context->names, &measures, 0,
                                    pprof->tally.keys.count,
-                                   remarks_wall_ns(context->profile, first_ns),
+                                   caveats_wall_ns(context->profile, first_ns),
                                    pprof->last_ns - first_ns, context->weight == WEIGHT_SAMPLES},
               &bytes);
     fwrite(bytes.items, 1, bytes.count, out);

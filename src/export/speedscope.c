@@ -1,7 +1,7 @@
 /* speedscope's own format: a sampled profile for each track, over frames that all share. */
 #include "base/json.h"
-#include "export/command_line.h"
 #include "export/caveats.h"
+#include "export/command_line.h"
 #include "export/tracks.h"
 
 #include <inttypes.h>
@@ -115,11 +115,11 @@ static json_t *title(const struct export_context *context)
 {
     const char *command = export_command_line(context);
     SCOPED(buffer) struct buffer text = {0};
-    SCOPED(strings) struct strings remarks = {0};
-    remarks_gather(&remarks, context->profile);
+    SCOPED(strings) struct strings caveats = {0};
+    caveats_gather(&caveats, context->profile);
     buffer_put_text(&text, command && *command ? command : "Sonde");
-    vector_each (remark, &remarks.texts)
-        buffer_put_format(&text, " (%s)", *remark);
+    vector_each (caveat, &caveats.texts)
+        buffer_put_format(&text, " (%s)", *caveat);
     return json_text(buffer_text(&text));
 }
 

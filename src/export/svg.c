@@ -55,22 +55,22 @@ static void choose_colours(struct drawing *drawing)
         drawing->coloured[rank] = best;
         flame_add_key(&drawing->flame,
                       text_file_name(profile_text(drawing->svg->context->profile, best)),
-                      (struct flame_look){module_colours[rank]});
+                      (struct flame_paint){module_colours[rank]});
     }
     if (drawing->coloured[0])
-        flame_add_key(&drawing->flame, "other", (struct flame_look){OTHER_MODULE});
-    flame_add_key(&drawing->flame, "kernel", (struct flame_look){KERNEL});
+        flame_add_key(&drawing->flame, "other", (struct flame_paint){OTHER_MODULE});
+    flame_add_key(&drawing->flame, "kernel", (struct flame_paint){KERNEL});
     flame_add_key(&drawing->flame, "inlined",
-                  (struct flame_look){module_colours[0], FLAME_INLINED});
-    flame_add_key(&drawing->flame, "cut stack", (struct flame_look){.style = FLAME_CUT});
+                  (struct flame_paint){module_colours[0], FLAME_INLINED});
+    flame_add_key(&drawing->flame, "cut stack", (struct flame_paint){.style = FLAME_CUT});
 }
 
-static struct flame_look look_of(const struct drawing *drawing, uint32_t node)
+static struct flame_paint paint_of(const struct drawing *drawing, uint32_t node)
 {
     const struct node_key *key = &drawing->tree.keys.items[node];
     const struct node *at = &drawing->tree.nodes.items[node];
     if (!node || key->kind != NODE_ROUTINE)
-        return (struct flame_look){NEUTRAL, key->kind == NODE_MARKER ? FLAME_CUT : FLAME_PLAIN};
+        return (struct flame_paint){NEUTRAL, key->kind == NODE_MARKER ? FLAME_CUT : FLAME_PLAIN};
     uint32_t colour = at->is_kernel ? KERNEL : OTHER_MODULE;
     /* Folded stacks have no modules. */
     if (!at->is_kernel && !drawing->coloured[0])
@@ -79,8 +79,8 @@ static struct flame_look look_of(const struct drawing *drawing, uint32_t node)
         if (drawing->coloured[rank] && drawing->coloured[rank] == module_of(drawing, node))
             colour = module_colours[rank];
     /* Neighbours differ a little, so that the eye can follow one function. */
-    return (struct flame_look){flame_blend(colour, WHITE, hash_mix(key->value) % 8 * 0.035),
-                               at->is_inlined ? FLAME_INLINED : FLAME_PLAIN};
+    return (struct flame_paint){flame_blend(colour, WHITE, hash_mix(key->value) % 8 * 0.035),
+                                at->is_inlined ? FLAME_INLINED : FLAME_PLAIN};
 }
 
 static void add_box(struct drawing *drawing, uint32_t node, size_t depth, double percent)
@@ -101,7 +101,7 @@ static void add_box(struct drawing *drawing, uint32_t node, size_t depth, double
     if (key->kind == NODE_MARKER)
         buffer_put_format(&detail, ": %s", marker_meaning(key->value));
     flame_add(&drawing->flame, depth, percent / 100, buffer_text(&name), buffer_text(&detail),
-              look_of(drawing, node));
+              paint_of(drawing, node));
 }
 
 static void add_boxes(struct drawing *drawing)
@@ -113,7 +113,7 @@ static void add_boxes(struct drawing *drawing)
     uint32_t node = 0;
     do {
         double percent = weight_percent(drawing->tree.nodes.items[node].total, whole);
-        bool is_too_thin = percent / 100 < FLAME_LEAST_WIDTH;
+        bool is_too_thin = percent / 100 < FLAME_MIN_WIDTH;
         if (!is_too_thin)
             add_box(drawing, node, depth, percent);
         node = tree_next(&drawing->tree, node, is_too_thin, &depth);

@@ -13,15 +13,15 @@ enum {
 };
 
 /* The colour is at its strongest for a change by a factor of two. */
-static struct flame_look look_of(const struct change_estimate *change)
+static struct flame_paint paint_of(const struct change_estimate *change)
 {
     if (!change->is_significant)
-        return (struct flame_look){GREY};
+        return (struct flame_paint){GREY};
     double strength =
         MIN(2 * fabs(change->after - change->before) / MAX(change->after, change->before), 1);
-    return (struct flame_look){change->after > change->before
-                                   ? flame_blend(PALE_RED, RED, strength)
-                                   : flame_blend(PALE_BLUE, BLUE, strength)};
+    return (struct flame_paint){change->after > change->before
+                                    ? flame_blend(PALE_RED, RED, strength)
+                                    : flame_blend(PALE_BLUE, BLUE, strength)};
 }
 
 static char *describe(const struct diff *diff, const struct change_estimate *change)
@@ -34,18 +34,18 @@ static char *describe(const struct diff *diff, const struct change_estimate *cha
 void svg_write_diff(const struct diff *diff, const char *title, FILE *out)
 {
     SCOPED(flame) struct flame flame = {0};
-    flame_add_key(&flame, "grew", (struct flame_look){RED});
-    flame_add_key(&flame, "shrank", (struct flame_look){BLUE});
-    flame_add_key(&flame, "within noise", (struct flame_look){GREY});
-    flame_add_key(&flame, "cut stack", (struct flame_look){.style = FLAME_CUT});
+    flame_add_key(&flame, "grew", (struct flame_paint){RED});
+    flame_add_key(&flame, "shrank", (struct flame_paint){BLUE});
+    flame_add_key(&flame, "within noise", (struct flame_paint){GREY});
+    flame_add_key(&flame, "cut stack", (struct flame_paint){.style = FLAME_CUT});
     vector_each (path, &diff->paths) {
         OWNED_MEMORY char *detail = describe(diff, &path->growth.estimate);
-        struct flame_look look = look_of(&path->growth.estimate);
+        struct flame_paint paint = paint_of(&path->growth.estimate);
         /* The boxes within it show the change. */
         if (marker_parse((struct span){(const uint8_t *)path->name, strlen(path->name)}) ==
             MARKER_CUT)
-            look.style = FLAME_CUT;
-        flame_add(&flame, path->depth, path->width, path->name, detail, look);
+            paint.style = FLAME_CUT;
+        flame_add(&flame, path->depth, path->width, path->name, detail, paint);
     }
     OWNED_MEMORY char *subtitle = string_format(
         "The change in the cost of %s%s. Widths are the mean of both sides' shares, so code that "

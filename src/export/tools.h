@@ -10,15 +10,15 @@ struct exporter *speedscope_create(const struct export_context *context);
 struct exporter *perf_export_create(const struct export_context *context);
 
 /* Folded stacks have counts. A format without them repeats their samples, up to so many. */
-enum { EXPORT_MOST_REPEATS = 10000000 };
+enum { EXPORT_MAX_REPEATS = 10000000 };
 
 static inline struct error *export_check_repeats(uint64_t repeats)
 {
-    return repeats <= EXPORT_MOST_REPEATS
+    return repeats <= EXPORT_MAX_REPEATS
                ? NULL
                : error_new("this format stores each sample, and the counts add up to more than its "
                            "limit of %d; pprof, firefox and speedscope keep counts",
-                           EXPORT_MOST_REPEATS);
+                           EXPORT_MAX_REPEATS);
 }
 
 /** The period of repetition @p index of @p count, such that all add up to @p period. */

@@ -21,7 +21,7 @@ static const char *const schema[] = {
     "PARTITION BY toYYYYMMDD(time) ORDER BY (time, recording, row_id)",
 };
 
-struct pusher {
+struct inserter {
     const struct server *server;
     const struct batch *batch;
     const char *table; /* with its columns */
@@ -30,11 +30,11 @@ struct pusher {
     VECTOR(uint64_t) function_ids, stack_ids;
 };
 
-static void pusher_deinit(struct pusher *pusher)
+static void inserter_deinit(struct inserter *inserter)
 {
-    buffer_deinit(&pusher->rows);
-    vector_free(&pusher->function_ids);
-    vector_free(&pusher->stack_ids);
+    buffer_deinit(&inserter->rows);
+    vector_free(&inserter->function_ids);
+    vector_free(&inserter->stack_ids);
 }
 
 static void put_string(struct buffer *out, const char *text)
@@ -54,35 +54,36 @@ static struct error *create_tables(const struct server *server)
 }
 
 /* Tables are created only on need, so a user who may only insert can push too. */
-static struct error *send_rows(struct pusher *pusher)
+static struct error *send_rows(struct inserter *inserter)
 {
-    if (!pusher->rows.count)
+    if (!inserter->rows.count)
         return NULL;
-    uLongf size = compressBound(pusher->rows.count);
+    uLongf size = compressBound(inserter->rows.count);
     OWNED_MEMORY uint8_t *compressed = memory_resize(NULL, size, 1);
-    int result = compress2(compressed, &size, pusher->rows.items, pusher->rows.count, Z_BEST_SPEED);
+    int result =
+        compress2(compressed, &size, inserter->rows.items, inserter->rows.count, Z_BEST_SPEED);
     memory_checked(result == Z_OK ? compressed : NULL);
-    pusher->rows.count = 0;
+    inserter->rows.count = 0;
 
-    OWNED_MEMORY char *statement =
-        string_format("INSERT INTO `%s`.%s FORMAT RowBinary", pusher->server->path, pusher->table);
+    OWNED_MEMORY char *statement = string_format("INSERT INTO `%s`.%s FORMAT RowBinary",
+                                                 inserter->server->path, inserter->table);
     SCOPED(buffer) struct buffer target = {0}, answer = {0};
     /* A replicated table would drop a push that goes back to earlier labels, as a repeat. */
     buffer_put_text(&target, "/?insert_distributed_sync=1&insert_deduplicate=0&query=");
     url_put_encoded(&target, statement);
     struct request request = {
         buffer_text(&target), {"Content-Encoding: deflate"}, {compressed, size}};
-    OWNED(error) struct error *error = server_post(pusher->server, &request, &answer);
+    OWNED(error) struct error *error = server_post(inserter->server, &request, &answer);
     if (!error || error->code != HTTP_NOT_FOUND)
         return MOVE(error);
-    TRY(create_tables(pusher->server));
+    TRY(create_tables(inserter->server));
     answer.count = 0;
-    return server_post(pusher->server, &request, &answer);
+    return server_post(inserter->server, &request, &answer);
 }
 
-static struct error *end_row(struct pusher *pusher)
+static struct error *end_row(struct inserter *inserter)
 {
-    return pusher->rows.count >= REQUEST_BYTES ? send_rows(pusher) : NULL;
+    return inserter->rows.count >= REQUEST_BYTES ? send_rows(inserter) : NULL;
 }
 
 /* Fill in the first field of the row that starts at @p start: the hash of the others. */
@@ -93,10 +94,10 @@ static uint64_t set_content_id(struct buffer *rows, size_t start)
     return id;
 }
 
-static void put_function(struct pusher *pusher, frame_id frame)
+static void put_function(struct inserter *inserter, frame_id frame)
 {
-    const struct profile *profile = &pusher->batch->profile;
-    struct buffer *rows = &pusher->rows;
+    const struct profile *profile = &inserter->batch->profile;
+    struct buffer *rows = &inserter->rows;
     size_t start = rows->count;
     buffer_put_uint(rows, 0, 8);
     const struct function *function = profile_function(profile, frame);
@@ -110,29 +111,29 @@ static void put_function(struct pusher *pusher, frame_id frame)
     put_string(rows, profile_text(profile, profile_module(profile, frame)->path));
     buffer_put_uint(rows, profile_module(profile, frame)->kind, 1);
     buffer_put_uint(rows, function->start, 8);
-    *vector_at(&pusher->function_ids, frame) = set_content_id(rows, start);
+    *vector_at(&inserter->function_ids, frame) = set_content_id(rows, start);
 }
 
-static struct error *push_functions(struct pusher *pusher)
+static struct error *push_functions(struct inserter *inserter)
 {
-    const struct stack *stacks = pusher->batch->profile.stacks.items;
-    pusher->table = "functions (id, symbol, module, kind, start)";
-    vector_each (key, &pusher->batch->keys) {
+    const struct stack *stacks = inserter->batch->profile.stacks.items;
+    inserter->table = "functions (id, symbol, module, kind, start)";
+    vector_each (key, &inserter->batch->keys) {
         for (stack_id id = key->stack; id; id = stacks[id].caller)
-            if (!*vector_at(&pusher->function_ids, stacks[id].frame))
-                put_function(pusher, stacks[id].frame);
-        TRY(end_row(pusher));
+            if (!*vector_at(&inserter->function_ids, stacks[id].frame))
+                put_function(inserter, stacks[id].frame);
+        TRY(end_row(inserter));
     }
-    return send_rows(pusher);
+    return send_rows(inserter);
 }
 
-static struct error *push_stacks(struct pusher *pusher)
+static struct error *push_stacks(struct inserter *inserter)
 {
-    const struct stack *stacks = pusher->batch->profile.stacks.items;
-    struct buffer *rows = &pusher->rows;
-    pusher->table = "stacks (id, frames)";
-    vector_each (key, &pusher->batch->keys) {
-        if (*vector_at(&pusher->stack_ids, key->stack) || !key->stack)
+    const struct stack *stacks = inserter->batch->profile.stacks.items;
+    struct buffer *rows = &inserter->rows;
+    inserter->table = "stacks (id, frames)";
+    vector_each (key, &inserter->batch->keys) {
+        if (*vector_at(&inserter->stack_ids, key->stack) || !key->stack)
             continue;
         size_t start = rows->count, depth = 0;
         for (stack_id id = key->stack; id; id = stacks[id].caller)
@@ -140,22 +141,22 @@ static struct error *push_stacks(struct pusher *pusher)
         buffer_put_uint(rows, 0, 8);
         buffer_put_uleb(rows, depth);
         for (stack_id id = key->stack; id; id = stacks[id].caller)
-            buffer_put_uint(rows, pusher->function_ids.items[stacks[id].frame], 8);
-        pusher->stack_ids.items[key->stack] = set_content_id(rows, start);
-        TRY(end_row(pusher));
+            buffer_put_uint(rows, inserter->function_ids.items[stacks[id].frame], 8);
+        inserter->stack_ids.items[key->stack] = set_content_id(rows, start);
+        TRY(end_row(inserter));
     }
-    return send_rows(pusher);
+    return send_rows(inserter);
 }
 
 /* A row's id leaves out its counts, host and labels, so a later push of the file replaces it. */
-static void put_sample(struct pusher *pusher, const struct batch_key *key, const char *stop,
+static void put_sample(struct inserter *inserter, const struct batch_key *key, const char *stop,
                        struct batch_counts counts)
 {
-    const struct batch *batch = pusher->batch;
+    const struct batch *batch = inserter->batch;
     const struct profile *profile = &batch->profile;
     const struct thread *thread = &profile->threads.items[key->thread];
     const struct event *event = &profile->events.items[key->event];
-    struct buffer *rows = &pusher->rows;
+    struct buffer *rows = &inserter->rows;
     size_t start = rows->count;
     buffer_put_uint(rows, 0, 8);
     put_string(rows, profile_text(profile, event->name));
@@ -164,7 +165,7 @@ static void put_sample(struct pusher *pusher, const struct batch_key *key, const
     put_string(rows, profile_text(profile, thread->process_name));
     put_string(rows, profile_text(profile, thread->comm));
     put_string(rows, stop);
-    buffer_put_uint(rows, *vector_at(&pusher->stack_ids, key->stack), 8);
+    buffer_put_uint(rows, *vector_at(&inserter->stack_ids, key->stack), 8);
     uint64_t id = set_content_id(rows, start) + key->event;
     memcpy(rows->items + start, &id, sizeof id);
 
@@ -184,24 +185,24 @@ static uint32_t first_step(const struct batch *batch)
     return batch->first_wall_ns / NS_PER_SECOND / BATCH_STEP_SECONDS * BATCH_STEP_SECONDS;
 }
 
-static struct error *push_samples(struct pusher *pusher)
+static struct error *push_samples(struct inserter *inserter)
 {
-    const struct batch *batch = pusher->batch;
-    pusher->table = "samples (row_id, event, event_flags, pid, process, comm, stop, stack, time, "
-                    "recording, host, labels, samples, period, weight)";
+    const struct batch *batch = inserter->batch;
+    inserter->table = "samples (row_id, event, event_flags, pid, process, comm, stop, stack, time, "
+                      "recording, host, labels, samples, period, weight)";
     for (size_t i = 0; i < batch->keys.count; i++) {
-        put_sample(pusher, &batch->keys.items[i], stop_name(batch->keys.items[i].stop),
+        put_sample(inserter, &batch->keys.items[i], stop_name(batch->keys.items[i].stop),
                    batch->counts.items[i]);
-        TRY(end_row(pusher));
+        TRY(end_row(inserter));
     }
     struct batch_key at_start = {.time = first_step(batch)};
     for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT && at_start.time; cause++) {
         OWNED_MEMORY char *stop = string_format(CLICKHOUSE_LOST "%s", loss_name(cause));
         if (batch->profile.losses[cause])
-            put_sample(pusher, &at_start, stop,
+            put_sample(inserter, &at_start, stop,
                        (struct batch_counts){batch->profile.losses[cause], .weight = 1});
     }
-    return send_rows(pusher);
+    return send_rows(inserter);
 }
 
 static void put_other_labels_query(struct buffer *query, const char *database,
@@ -245,11 +246,11 @@ static struct error *check_longer_copy(const struct server *server, const struct
 /* In this order, so that a reader never finds a sample without its stack. */
 struct error *clickhouse_push(const struct server *server, const struct batch *batch)
 {
-    SCOPED(pusher) struct pusher pusher = {server, batch};
+    SCOPED(inserter) struct inserter inserter = {server, batch};
     if (!batch->file_samples)
         return NULL;
     TRY(check_longer_copy(server, batch));
-    TRY(push_functions(&pusher));
-    TRY(push_stacks(&pusher));
-    return push_samples(&pusher);
+    TRY(push_functions(&inserter));
+    TRY(push_stacks(&inserter));
+    return push_samples(&inserter);
 }

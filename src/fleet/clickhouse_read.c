@@ -128,7 +128,7 @@ static void read_function(struct fleet_reader *reader, struct cursor *rows)
 static void read_stack(struct fleet_reader *reader, struct cursor *rows)
 {
     uint64_t id = cursor_u64(rows), depth = cursor_uleb(rows);
-    struct span frames = cursor_take_array(rows, depth > MOST_STACK_DEPTH ? UINT64_MAX : depth, 8);
+    struct span frames = cursor_take_array(rows, depth > MAX_STACK_DEPTH ? UINT64_MAX : depth, 8);
     struct stack stack = {0};
     for (size_t end = frames.size; end; end -= 8) {
         struct cursor frame = cursor_over(span_from(frames, end - 8));

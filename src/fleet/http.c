@@ -21,7 +21,7 @@ enum {
     CONNECT_SECONDS = 10,
     SILENT_SECONDS = 120,
     SHOWN_ANSWER_BYTES = 300,
-    MOST_ANSWER_BYTES = INT32_MAX
+    MAX_ANSWER_BYTES = INT32_MAX
 };
 
 #define CURL_CALL(library, name, ...) ((__typeof__(&name))dlsym(library, #name))(__VA_ARGS__)
@@ -31,7 +31,7 @@ enum {
 
 static size_t keep_answer(char *bytes, size_t size, size_t count, void *answer)
 {
-    if (((struct buffer *)answer)->count + size * count > MOST_ANSWER_BYTES)
+    if (((struct buffer *)answer)->count + size * count > MAX_ANSWER_BYTES)
         return 0;
     buffer_put(answer, bytes, size * count);
     return size * count;

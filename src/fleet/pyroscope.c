@@ -11,8 +11,8 @@
 #define SERVICE_LABEL "service_name="
 
 /* The server's defaults. A piece must also fit the burst that its rate limit allows. */
-enum { MOST_ENTRIES = 16000, MOST_BYTES = 2000000, MOST_DEPTH = 1000 };
-enum { HTTP_TOO_MANY_REQUESTS = 429, MOST_ATTEMPTS = 4 };
+enum { MAX_ENTRIES = 16000, MAX_BYTES = 2000000, MAX_DEPTH = 1000 };
+enum { HTTP_TOO_MANY_REQUESTS = 429, MAX_ATTEMPTS = 4 };
 
 struct sender {
     const struct server *server;
@@ -78,7 +78,7 @@ static struct error *post(struct sender *sender, struct span body)
     for (int attempt = 1;; attempt++) {
         SCOPED(buffer) struct buffer answer = {0};
         OWNED(error) struct error *error = server_post(sender->server, &request, &answer);
-        if (!error || error->code != HTTP_TOO_MANY_REQUESTS || attempt == MOST_ATTEMPTS)
+        if (!error || error->code != HTTP_TOO_MANY_REQUESTS || attempt == MAX_ATTEMPTS)
             return MOVE(error);
         sleep(attempt);
     }
@@ -90,14 +90,14 @@ static struct error *send_step(struct sender *sender, const struct tally *tally,
     SCOPED(measures) struct measures measures = tally_measures(tally, false);
     struct pprof_part part = {tally, names, &measures,
                               .duration_ns = BATCH_STEP_SECONDS * NS_PER_SECOND};
-    size_t most_keys = MOST_ENTRIES;
+    size_t max_keys = MAX_ENTRIES;
     for (uint32_t piece = 0; part.first_key < tally->keys.count;) {
-        part.key_count = MIN(most_keys, tally->keys.count - part.first_key);
+        part.key_count = MIN(max_keys, tally->keys.count - part.first_key);
         /* Profiles of one series and one moment could be taken for copies of each other. */
         part.start_wall_ns = start_wall_ns + piece * NS_PER_MS;
         SCOPED(buffer) struct buffer body = {0};
-        if (pprof_put(&part, &body) > MOST_BYTES && part.key_count > 1) {
-            most_keys = part.key_count / 2;
+        if (pprof_put(&part, &body) > MAX_BYTES && part.key_count > 1) {
+            max_keys = part.key_count / 2;
             continue;
         }
         if (++sender->pieces > sender->ledger.current.accepted_pieces) {
@@ -115,7 +115,7 @@ static struct error *send_step(struct sender *sender, const struct tally *tally,
 /* The server would drop the leaves of a deeper stack in silence, so its root goes instead. */
 static void limit_depth(struct profile *profile, struct sample *sample)
 {
-    frame_id frames[MOST_DEPTH - MAX_MARKERS];
+    frame_id frames[MAX_DEPTH - MAX_MARKERS];
     size_t count = 0;
     stack_id id = sample->stack;
     for (; id && count < ARRAY_COUNT(frames); id = profile->stacks.items[id].caller)

@@ -7,11 +7,11 @@
 #include <linux/perf_event.h>
 #include <math.h>
 
-enum { TRIAL_LINES = 256, TRIAL_BYTES = 32 << 20, MOST_FRAMES = 100000, MOST_DIGITS = 40 };
+enum { TRIAL_LINES = 256, TRIAL_BYTES = 32 << 20, MAX_FRAMES = 100000, MAX_DIGITS = 40 };
 
 /* Where counts have fractions, a period is millionths of one, so that shares stay exact. */
 #define FRACTION_SCALE 1e6
-#define MOST_TOTAL ((uint64_t)INT64_MAX)
+#define MAX_TOTAL ((uint64_t)INT64_MAX)
 
 struct lines {
     struct cursor rest;
@@ -81,15 +81,15 @@ static bool parse_line(struct span text, struct line *out)
     size_t start = text.size;
     while (start && !isblank(text.bytes[start - 1]))
         start--;
-    char count[MOST_DIGITS + 1] = {0};
-    if (!start || text.size - start > MOST_DIGITS || memchr(text.bytes, 0, text.size))
+    char count[MAX_DIGITS + 1] = {0};
+    if (!start || text.size - start > MAX_DIGITS || memchr(text.bytes, 0, text.size))
         return false;
     memcpy(count, text.bytes + start, text.size - start);
     *out = (struct line){trimmed(span_slice(text, 0, start))};
     if (strpbrk(count, "xX") || !text_to_double(count, &out->exact_count))
         return false;
     out->has_fraction = out->exact_count != floor(out->exact_count);
-    if (!text_to_uint(count, &out->count) && out->exact_count < (double)MOST_TOTAL)
+    if (!text_to_uint(count, &out->count) && out->exact_count < (double)MAX_TOTAL)
         out->count = MAX(llround(out->exact_count), out->has_fraction);
     return true;
 }
@@ -181,7 +181,7 @@ static bool read_stack(struct profile *profile, struct span stack, bool has_owne
         sample->thread = row_set_intern(&profile->threads, (struct thread){-1, -1, comm, comm});
     }
     sample->stop = take_markers(&frames);
-    for (size_t depth = 0; frames.left && depth < MOST_FRAMES; depth++) {
+    for (size_t depth = 0; frames.left && depth < MAX_FRAMES; depth++) {
         struct span name = trimmed(take_until(&frames, ';'));
         if (!name.size)
             continue;
@@ -210,7 +210,7 @@ struct error *folded_text_read(struct span bytes, const char *path, struct profi
                                const struct sink *sink)
 {
     struct survey survey = survey_lines(bytes);
-    if (survey.total * (survey.has_fractions ? FRACTION_SCALE : 1) >= (double)MOST_TOTAL)
+    if (survey.total * (survey.has_fractions ? FRACTION_SCALE : 1) >= (double)MAX_TOTAL)
         return error_new("%s has counts that add up to more than the limit of %s", path,
                          survey.has_fractions ? "9e12, as they have fractions" : "9e18");
     add_notes(path, &survey, profile);
@@ -229,7 +229,7 @@ struct error *folded_text_read(struct span bytes, const char *path, struct profi
                                              : line.count;
         if (!read_stack(profile, line.stack, survey.has_owners, &sample))
             return error_new("%s has a stack deeper than the limit of %d frames, at line %zu", path,
-                             MOST_FRAMES, lines.number);
+                             MAX_FRAMES, lines.number);
         if (sink->sample)
             sink->sample(sink->context, &sample);
     }

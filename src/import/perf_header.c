@@ -181,8 +181,8 @@ static struct error *read_attrs(struct perf_header *header, struct span file, st
         return error_new("is damaged at offset 16: its events have an impossible size");
     if (attrs.failed || attrs.left < entry_size)
         return error_new("is cut or damaged at offset 24: its events are not in the file");
-    if (attrs.left / entry_size > PERF_MOST_EVENTS)
-        return error_new("has more events than the limit of %d", PERF_MOST_EVENTS);
+    if (attrs.left / entry_size > PERF_MAX_EVENTS)
+        return error_new("has more events than the limit of %d", PERF_MAX_EVENTS);
     for (size_t id_bytes = 0; attrs.left >= entry_size;) {
         size_t offset = attrs.at - file.bytes;
         struct span attr = cursor_take(&attrs, entry_size - SECTION_SIZE);
@@ -239,7 +239,7 @@ static const char *read_attr_record(struct perf_header *header, struct cursor *b
     cursor_u32(&ahead);
     uint32_t size = cursor_u32(&ahead);
     struct span attr = cursor_take(body, MAX(size, PERF_ATTR_SIZE_VER0));
-    if (header->attrs.count == PERF_MOST_EVENTS)
+    if (header->attrs.count == PERF_MAX_EVENTS)
         return "it has more events than the limit of 16384";
     if (attr.size)
         add_attr(header, attr, *body);

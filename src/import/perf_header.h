@@ -8,7 +8,7 @@
 
 #include <linux/perf_event.h>
 
-enum { PERF_MOST_EVENTS = 16384 };
+enum { PERF_MAX_EVENTS = 16384 };
 
 struct perf_attr {
     struct perf_event_attr attr;

@@ -19,12 +19,12 @@ static const char *by_kernel_text(uint64_t address)
 
 static const char *by_path(const char *path)
 {
-    static const char *const marks[][2] = {
+    static const char *const patterns[][2] = {
         {"x86_64", "x86_64"}, {"x86-64", "x86_64"}, {"aarch64", "aarch64"}, {"/arm64", "aarch64"},
         {"gnueabi", "arm"},   {"armhf", "arm"},     {"/i386-", "i686"},     {"/i686-", "i686"}};
-    for (size_t i = 0; i < ARRAY_COUNT(marks); i++)
-        if (strstr(path, marks[i][0]))
-            return marks[i][1];
+    for (size_t i = 0; i < ARRAY_COUNT(patterns); i++)
+        if (strstr(path, patterns[i][0]))
+            return patterns[i][1];
     return NULL;
 }
 

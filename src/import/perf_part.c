@@ -11,7 +11,7 @@ void perf_parts_add(struct perf_parts *parts, const struct mapped_file *file, co
 
 struct error *perf_parts_add_siblings(struct perf_parts *parts, const char *path)
 {
-    for (unsigned number = 0; number <= PERF_MOST_PARTS; number++) {
+    for (unsigned number = 0; number <= PERF_MAX_PARTS; number++) {
         OWNED_MEMORY char *sibling = string_format("%s.%u", path, number);
         struct mapped_file file;
         if (number && access(sibling, F_OK) < 0)
@@ -20,7 +20,7 @@ struct error *perf_parts_add_siblings(struct perf_parts *parts, const char *path
         perf_parts_add(parts, &file, sibling, (struct perf_stream){file.span});
         parts->all.items[parts->all.count - 1].owns_file = true;
     }
-    return error_new("%s has more parts than the limit of %d", path, PERF_MOST_PARTS);
+    return error_new("%s has more parts than the limit of %d", path, PERF_MAX_PARTS);
 }
 
 struct perf_part *perf_parts_next(struct perf_parts *parts)

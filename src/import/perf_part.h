@@ -5,7 +5,7 @@
 #include "import/pager.h"
 #include "import/perf_stream.h"
 
-enum { PERF_MOST_PARTS = 8192 };
+enum { PERF_MAX_PARTS = 8192 };
 
 struct perf_part {
     struct mapped_file file;

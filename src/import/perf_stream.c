@@ -6,7 +6,7 @@
 
 #include <zstd.h>
 
-enum { HEADER_SIZE = 8, UNPACK_BYTES = 256 << 10, MOST_RECORD_BYTES = 64 << 20 };
+enum { HEADER_SIZE = 8, UNPACK_BYTES = 256 << 10, MAX_RECORD_BYTES = 64 << 20 };
 
 static bool fail(struct perf_stream *stream, const char *damage)
 {
@@ -26,7 +26,7 @@ static bool frame_record(struct perf_stream *stream, struct span bytes, struct r
         size |= misc << 16;
     if (size < HEADER_SIZE)
         return fail(stream, "a record is shorter than its header");
-    if (size > MOST_RECORD_BYTES)
+    if (size > MAX_RECORD_BYTES)
         return fail(stream, "a record is above the limit of 64 MiB");
     out->bytes = span_slice(bytes, 0, size);
     return out->bytes.size;
@@ -137,7 +137,7 @@ bool perf_stream_next(struct perf_stream *stream, struct raw_record *out)
             return finish_joining(stream, out);
         if (!stream->is_simpleperf || out->type != SIMPLEPERF_SPLIT)
             return true;
-        if (stream->joined.count + out->bytes.size > MOST_RECORD_BYTES)
+        if (stream->joined.count + out->bytes.size > MAX_RECORD_BYTES)
             return fail(stream, "a split record is above the limit of 64 MiB");
         buffer_put(&stream->joined, out->bytes.bytes + HEADER_SIZE, out->bytes.size - HEADER_SIZE);
     }

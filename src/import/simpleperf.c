@@ -5,23 +5,23 @@
 enum { PROTECTION_JIT = 0x4000 };
 enum dso_type { DSO_KERNEL, DSO_KERNEL_MODULE, DSO_ELF, DSO_DEX };
 
-static struct carried_table *carry(struct simpleperf *simpleperf, const char *path, uint64_t type,
-                                   struct carried_layout layout)
+static struct recorded_table *add_recorded_table(struct simpleperf *simpleperf, const char *path,
+                                                 uint64_t type, struct recorded_layout layout)
 {
-    static const enum carried_kind kinds[] = {[DSO_KERNEL] = CARRIED_KERNEL,
-                                              [DSO_KERNEL_MODULE] = CARRIED_KERNEL_MODULE,
-                                              [DSO_ELF] = CARRIED_ELF,
-                                              [DSO_DEX] = CARRIED_DEX};
-    layout.kind = type < ARRAY_COUNT(kinds) ? kinds[type] : CARRIED_ABSOLUTE;
-    return code_registry_carry_table(simpleperf->registry, type == DSO_KERNEL ? KERNEL_NAME : path,
-                                     &layout);
+    static const enum recorded_kind kinds[] = {[DSO_KERNEL] = RECORDED_KERNEL,
+                                               [DSO_KERNEL_MODULE] = RECORDED_KERNEL_MODULE,
+                                               [DSO_ELF] = RECORDED_ELF,
+                                               [DSO_DEX] = RECORDED_DEX};
+    layout.kind = type < ARRAY_COUNT(kinds) ? kinds[type] : RECORDED_ABSOLUTE;
+    return code_registry_add_recorded_table(simpleperf->registry,
+                                            type == DSO_KERNEL ? KERNEL_NAME : path, &layout);
 }
 
 static bool read_packed_file(struct simpleperf *simpleperf, struct cursor entry)
 {
     const char *path = cursor_string(&entry);
     uint32_t type = cursor_u32(&entry);
-    struct carried_layout layout = {.min_address = cursor_u64(&entry)};
+    struct recorded_layout layout = {.min_address = cursor_u64(&entry)};
     uint32_t count = cursor_u32(&entry);
     struct cursor symbols = entry;
     for (uint32_t i = 0; i < count && !entry.failed; i++) {
@@ -32,10 +32,10 @@ static bool read_packed_file(struct simpleperf *simpleperf, struct cursor entry)
     layout.min_offset = layout.has_min_offset ? cursor_u64(&entry) : 0;
     if (entry.failed)
         return false;
-    struct carried_table *table = carry(simpleperf, path, type, layout);
+    struct recorded_table *table = add_recorded_table(simpleperf, path, type, layout);
     while (count--) {
         uint64_t address = cursor_u64(&symbols), size = cursor_u32(&symbols);
-        carried_table_add(table, address, size, cursor_string(&symbols));
+        recorded_table_add(table, address, size, cursor_string(&symbols));
     }
     return true;
 }
@@ -88,22 +88,22 @@ static bool read_protobuf_file(struct simpleperf *simpleperf, struct cursor entr
     struct field file[FILE_FIELDS] = {0}, offset[2] = {0};
     if (!read_fields((struct span){entry.at, entry.left}, file, FILE_FIELDS))
         return false;
-    const struct field *place = &file[file[ELF].number ? ELF : MODULE];
-    if (!read_fields(place->bytes, offset, ARRAY_COUNT(offset)))
+    const struct field *kind_fields = &file[file[ELF].number ? ELF : MODULE];
+    if (!read_fields(kind_fields->bytes, offset, ARRAY_COUNT(offset)))
         return false;
-    struct carried_table *table =
-        carry(simpleperf, terminated(&text, file[PATH].bytes), file[TYPE].value,
-              (struct carried_layout){.min_address = file[MIN_ADDRESS].value,
-                                      .min_offset = offset[1].value,
-                                      .has_min_offset = place->number});
+    struct recorded_table *table =
+        add_recorded_table(simpleperf, terminated(&text, file[PATH].bytes), file[TYPE].value,
+                           (struct recorded_layout){.min_address = file[MIN_ADDRESS].value,
+                                                    .min_offset = offset[1].value,
+                                                    .has_min_offset = kind_fields->number});
     for (struct field field; next_field(&entry, &field);) {
         struct field symbol[SYMBOL_FIELDS] = {0};
         if (field.number != SYMBOL)
             continue;
         if (!read_fields(field.bytes, symbol, SYMBOL_FIELDS))
             return false;
-        carried_table_add(table, symbol[ADDRESS].value, symbol[SIZE].value,
-                          terminated(&text, symbol[NAME].bytes));
+        recorded_table_add(table, symbol[ADDRESS].value, symbol[SIZE].value,
+                           terminated(&text, symbol[NAME].bytes));
     }
     return true;
 }
@@ -126,7 +126,7 @@ static void read_event_names(struct perf_header *header, const char *text)
 {
     OWNED_MEMORY char *lines = string_copy(text);
     size_t count = 0;
-    for (char *rest = lines, *name; (name = strsep(&rest, "\n")) && count++ < PERF_MOST_EVENTS;) {
+    for (char *rest = lines, *name; (name = strsep(&rest, "\n")) && count++ < PERF_MAX_EVENTS;) {
         uint64_t numbers[2];
         size_t left = ARRAY_COUNT(numbers);
         for (char *comma;
@@ -185,18 +185,19 @@ bool simpleperf_add_record(struct simpleperf *simpleperf, const struct raw_recor
 {
     struct cursor body = cursor_over(span_from(record->bytes, 8));
     if (record->type == SIMPLEPERF_KALLSYMS) {
-        code_registry_carry_kallsyms(simpleperf->registry, cursor_take(&body, cursor_u32(&body)));
+        code_registry_add_recorded_kallsyms(simpleperf->registry,
+                                            cursor_take(&body, cursor_u32(&body)));
     } else if (record->type == SIMPLEPERF_DSO) {
         uint64_t type = cursor_u64(&body), id = cursor_u64(&body);
-        struct carried_layout layout = {.min_address = cursor_u64(&body)};
+        struct recorded_layout layout = {.min_address = cursor_u64(&body)};
         map_set_pointer(&simpleperf->tables_by_dso, id,
-                        carry(simpleperf, cursor_string(&body), type, layout));
+                        add_recorded_table(simpleperf, cursor_string(&body), type, layout));
     } else if (record->type == SIMPLEPERF_SYMBOL) {
         uint64_t address = cursor_u64(&body), size = cursor_u64(&body);
-        struct carried_table *table =
+        struct recorded_table *table =
             map_get_pointer(&simpleperf->tables_by_dso, cursor_u64(&body));
         if (table)
-            carried_table_add(table, address, size, cursor_string(&body));
+            recorded_table_add(table, address, size, cursor_string(&body));
     }
     return !body.failed;
 }
@@ -216,12 +217,12 @@ static void translate_sample(const struct simpleperf *simpleperf,
 static void translate_map(struct simpleperf *simpleperf, struct record *record)
 {
     /* Interpreted frames point into dex files, which are mapped as data. */
-    struct carried_table *table =
-        binary_store_carried(simpleperf->registry->binaries, record_text(record));
+    struct recorded_table *table =
+        binary_store_find_recorded(simpleperf->registry->binaries, record_text(record));
     if (table)
         record->kind = RECORD_MAP;
     if (table && (record->map.protection & PROTECTION_JIT))
-        table->layout.kind = CARRIED_ABSOLUTE;
+        table->layout.kind = RECORDED_ABSOLUTE;
     /* Without privilege it has no addresses for the kernel. */
     if (!record->map.size)
         record->kind = RECORD_IGNORED;

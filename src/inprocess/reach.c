@@ -65,7 +65,8 @@ static void take_sample(int signal, siginfo_t *info, void *context)
 {
     (void)signal;
     int saved_errno = errno;
-    if (sonde_thread_timer_sent(info) && !sonde_modules_mark(CONTEXT_PC((ucontext_t *)context)) &&
+    if (sonde_thread_timer_sent(info) &&
+        !sonde_modules_set_reached(CONTEXT_PC((ucontext_t *)context)) &&
         atomic_exchange(&may_ring, 0))
         ring_doorbell();
     errno = saved_errno;
@@ -142,13 +143,13 @@ struct watch {
 /* Listing threads may take a thousandth of the time; a busy process also pays for each wake-up. */
 static uint64_t longest_pause_ns(uint64_t listing_ns, bool is_busy)
 {
-    uint64_t least_ns = is_busy ? 100 * MS : 50 * MS, affordable_ns = listing_ns * 1000;
-    if (affordable_ns < least_ns)
-        return least_ns;
+    uint64_t min_ns = is_busy ? 100 * MS : 50 * MS, affordable_ns = listing_ns * 1000;
+    if (affordable_ns < min_ns)
+        return min_ns;
     return affordable_ns < 1000 * MS ? affordable_ns : 1000 * MS;
 }
 
-/* One new thread is often followed by more, so the next look then comes sooner. */
+/* One new thread is often followed by more, so the next scan then comes sooner. */
 static void watch_threads(struct watch *watch)
 {
     size_t started = state.threads.started, samples = sonde_modules_samples();

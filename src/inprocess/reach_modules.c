@@ -10,9 +10,9 @@
 #include <sys/auxv.h>
 #include <unistd.h>
 
-enum { SHELF_MODULES = 32, JOURNAL_SIZE = 512 };
+enum { BLOCK_MODULES = 32, JOURNAL_SIZE = 512 };
 
-struct identity {
+struct module_identity {
     uint8_t build_id[REACH_ID_MAX];
     size_t build_id_size;
     uint64_t code_hash;
@@ -20,8 +20,8 @@ struct identity {
     size_t code_size;
 };
 
-struct module {
-    struct identity identity;
+struct loaded_module {
+    struct module_identity identity;
     struct bitmap bitmap;
     char *path;
     uintptr_t load_bias;
@@ -29,15 +29,15 @@ struct module {
 };
 
 /* The handler searches these, so they lie close together and are never freed or moved. */
-struct place {
+struct module_slot {
     atomic_uintptr_t start; /* 0 while it is not loaded; the other fields are set before it */
     size_t size;
-    struct module *module;
+    struct loaded_module *module;
 };
 
-struct shelf {
-    struct place places[SHELF_MODULES];
-    _Atomic(struct shelf *) next;
+struct slot_block {
+    struct module_slot slots[BLOCK_MODULES];
+    _Atomic(struct slot_block *) next;
 };
 
 /* The latest addresses that handlers have noted. */
@@ -53,7 +53,7 @@ struct refresh {
     bool has_begun, is_current;
 };
 
-static struct shelf first_shelf;
+static struct slot_block first_block;
 static size_t module_count;
 static struct refresh last_refresh;
 static struct journal strays;    /* in no known module */
@@ -61,9 +61,9 @@ static struct journal newcomers; /* whose bit was clear */
 static atomic_size_t samples, unplaced;
 static atomic_bool is_loader_usable = true;
 
-#define for_each_place(place)                                                                      \
-    for (struct shelf *shelf_ = &first_shelf; shelf_; shelf_ = atomic_load(&shelf_->next))         \
-        for (struct place *place = shelf_->places; place < shelf_->places + SHELF_MODULES; place++)
+#define for_each_slot(slot)                                                                        \
+    for (struct slot_block *block_ = &first_block; block_; block_ = atomic_load(&block_->next))    \
+        for (struct module_slot *slot = block_->slots; slot < block_->slots + BLOCK_MODULES; slot++)
 
 static void journal_add(struct journal *journal, uintptr_t address)
 {
@@ -81,24 +81,24 @@ static size_t journal_take(struct journal *journal, uintptr_t out[JOURNAL_SIZE])
     return count;
 }
 
-static struct module *module_at(uintptr_t pc, size_t *offset)
+static struct loaded_module *module_at(uintptr_t pc, size_t *offset)
 {
-    for_each_place(place)
+    for_each_slot(slot)
     {
-        uintptr_t start = atomic_load_explicit(&place->start, memory_order_acquire);
-        if (start && pc - start < place->size) {
+        uintptr_t start = atomic_load_explicit(&slot->start, memory_order_acquire);
+        if (start && pc - start < slot->size) {
             *offset = pc - start;
-            return place->module;
+            return slot->module;
         }
     }
     return NULL;
 }
 
-bool sonde_modules_mark(uintptr_t pc)
+bool sonde_modules_set_reached(uintptr_t pc)
 {
     atomic_fetch_add_explicit(&samples, 1, memory_order_relaxed);
     size_t offset;
-    struct module *module = module_at(pc, &offset);
+    struct loaded_module *module = module_at(pc, &offset);
     if (!module) {
         atomic_fetch_add(&unplaced, 1);
         journal_add(&strays, pc);
@@ -108,7 +108,7 @@ bool sonde_modules_mark(uintptr_t pc)
     return module != NULL;
 }
 
-static void read_build_id(struct identity *identity, const uint8_t *notes, size_t size)
+static void read_build_id(struct module_identity *identity, const uint8_t *notes, size_t size)
 {
     for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= size;) {
         const ElfW(Nhdr) *note = (const void *)(notes + at);
@@ -140,9 +140,9 @@ static uint64_t hash_code(const struct dl_phdr_info *info)
 }
 
 /* All but the code's hash, which takes time. */
-static struct identity identify(const struct dl_phdr_info *info)
+static struct module_identity identify(const struct dl_phdr_info *info)
 {
-    struct identity identity = {0};
+    struct module_identity identity = {0};
     for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
         if (at->p_type == PT_NOTE && !identity.build_id_size)
             read_build_id(&identity, (const uint8_t *)(info->dlpi_addr + at->p_vaddr), at->p_memsz);
@@ -155,7 +155,7 @@ static struct identity identify(const struct dl_phdr_info *info)
     return identity;
 }
 
-static bool looks_alike(const struct identity *a, const struct identity *b)
+static bool looks_alike(const struct module_identity *a, const struct module_identity *b)
 {
     return a->code_address == b->code_address && a->code_size == b->code_size &&
            a->build_id_size == b->build_id_size && !memcmp(a->build_id, b->build_id, REACH_ID_MAX);
@@ -170,71 +170,73 @@ static char *path_of(const struct dl_phdr_info *info)
     return path ? path : strdup(name);
 }
 
-static struct place *next_free_place(void)
+static struct module_slot *next_free_slot(void)
 {
-    struct shelf *shelf = &first_shelf;
-    for (size_t skipped = SHELF_MODULES; shelf && skipped <= module_count;
-         skipped += SHELF_MODULES) {
-        if (!atomic_load(&shelf->next))
-            atomic_store(&shelf->next, calloc(1, sizeof *shelf));
-        shelf = atomic_load(&shelf->next);
+    struct slot_block *block = &first_block;
+    for (size_t skipped = BLOCK_MODULES; block && skipped <= module_count;
+         skipped += BLOCK_MODULES) {
+        if (!atomic_load(&block->next))
+            atomic_store(&block->next, calloc(1, sizeof *block));
+        block = atomic_load(&block->next);
     }
-    return shelf ? &shelf->places[module_count % SHELF_MODULES] : NULL;
+    return block ? &block->slots[module_count % BLOCK_MODULES] : NULL;
 }
 
-static struct place *add_module(const struct dl_phdr_info *info, const struct identity *identity)
+static struct module_slot *add_module(const struct dl_phdr_info *info,
+                                      const struct module_identity *identity)
 {
-    struct place *place = next_free_place();
-    struct module *module = calloc(1, sizeof *module);
+    struct module_slot *slot = next_free_slot();
+    struct loaded_module *module = calloc(1, sizeof *module);
     char *path = path_of(info);
-    if (!place || !module || !path || !sonde_bitmap_init(&module->bitmap, identity->code_size)) {
+    if (!slot || !module || !path || !sonde_bitmap_init(&module->bitmap, identity->code_size)) {
         free(module);
         free(path);
         return NULL;
     }
     module->identity = *identity;
     module->path = path;
-    place->size = identity->code_size;
-    place->module = module;
+    slot->size = identity->code_size;
+    slot->module = module;
     module_count++;
-    return place;
+    return slot;
 }
 
-/* The place that has this module at @p start, where 0 finds one that was unloaded. */
-static struct place *find_place(const struct identity *identity, uintptr_t start, bool by_hash)
+/* The slot that has this module at @p start, where 0 finds one that was unloaded. */
+static struct module_slot *find_slot(const struct module_identity *identity, uintptr_t start,
+                                     bool by_hash)
 {
-    for_each_place(place)
+    for_each_slot(slot)
     {
-        if (place->module && atomic_load(&place->start) == start &&
-            looks_alike(&place->module->identity, identity) &&
-            (!by_hash || place->module->identity.code_hash == identity->code_hash))
-            return place;
+        if (slot->module && atomic_load(&slot->start) == start &&
+            looks_alike(&slot->module->identity, identity) &&
+            (!by_hash || slot->module->identity.code_hash == identity->code_hash))
+            return slot;
     }
     return NULL;
 }
 
 static void list_module(struct refresh *refresh, const struct dl_phdr_info *info)
 {
-    struct identity identity = identify(info);
+    struct module_identity identity = identify(info);
     uintptr_t start = info->dlpi_addr + identity.code_address;
     if (!identity.code_size)
         return;
     /* Only after an unload can other code have come to the same address. */
     bool may_be_replaced = refresh->unloads != last_refresh.unloads;
-    struct place *place = may_be_replaced ? NULL : find_place(&identity, start, false);
-    if (!place) {
+    struct module_slot *slot = may_be_replaced ? NULL : find_slot(&identity, start, false);
+    if (!slot) {
         identity.code_hash = identity.build_id_size ? 0 : hash_code(info);
-        place = find_place(&identity, start, true);
+        slot = find_slot(&identity, start, true);
     }
-    if (!place) {
-        place = find_place(&identity, 0, true);
-        place = place ? place : add_module(info, &identity);
+    if (!slot) {
+        slot = find_slot(&identity, 0, true);
+        slot = slot ? slot : add_module(info, &identity);
         refresh->found++;
     }
-    if (place) {
-        place->module->is_listed = true;
-        place->module->load_bias = info->dlpi_addr;
-        atomic_store(&place->start, start);
+    if (slot) {
+        slot->module->is_listed = true;
+        slot->module->load_bias = info->dlpi_addr;
+        atomic_store(&slot->start, start);
     }
 }
 
@@ -252,7 +254,7 @@ static int visit_module(struct dl_phdr_info *info, size_t size, void *context)
         }
         if (refresh->is_current)
             return 1;
-        for_each_place(place) if (place->module) place->module->is_listed = false;
+        for_each_slot(slot) if (slot->module) slot->module->is_listed = false;
     }
     list_module(refresh, info);
     return 0;
@@ -263,14 +265,14 @@ static void retire_unlisted(bool anything_loaded)
 {
     static uintptr_t recent[JOURNAL_SIZE];
     size_t count = journal_take(&newcomers, recent);
-    for_each_place(place)
+    for_each_slot(slot)
     {
-        if (!place->module || place->module->is_listed)
+        if (!slot->module || slot->module->is_listed)
             continue;
-        uintptr_t start = atomic_exchange(&place->start, 0);
+        uintptr_t start = atomic_exchange(&slot->start, 0);
         for (size_t i = 0; start && anything_loaded && i < count; i++) {
-            if (recent[i] - start < place->size) {
-                sonde_bitmap_unset(&place->module->bitmap, recent[i] - start);
+            if (recent[i] - start < slot->size) {
+                sonde_bitmap_unset(&slot->module->bitmap, recent[i] - start);
                 atomic_fetch_add(&unplaced, 1);
             }
         }
@@ -290,7 +292,7 @@ bool sonde_modules_refresh(void)
     /* A module that came and went unseen may be the one that these samples fell in. */
     bool missed_a_module = loads > refresh.found && refresh.unloads != last_refresh.unloads;
     for (size_t i = 0, offset; !missed_a_module && i < count; i++) {
-        struct module *module = module_at(waiting[i], &offset);
+        struct loaded_module *module = module_at(waiting[i], &offset);
         if (module) {
             sonde_bitmap_set(&module->bitmap, offset);
             atomic_fetch_sub(&unplaced, 1);
@@ -305,9 +307,9 @@ size_t sonde_modules_samples(void)
     return atomic_load(&samples);
 }
 
-static struct sonde_reach_module *copy_module(const struct module *module)
+static struct sonde_reach_module *copy_module(const struct loaded_module *module)
 {
-    const struct identity *identity = &module->identity;
+    const struct module_identity *identity = &module->identity;
     size_t room = sonde_bitmap_list(&module->bitmap, 0, NULL, 0), count;
     for (;; room = count * 2) {
         struct {
@@ -340,11 +342,11 @@ struct sonde_reach_snapshot *sonde_modules_snapshot(void)
         return NULL;
     struct sonde_reach_snapshot *snapshot = &copy->snapshot;
     snapshot->modules = copy->modules;
-    for_each_place(place)
+    for_each_slot(slot)
     {
-        if (!place->module)
+        if (!slot->module)
             continue;
-        const struct sonde_reach_module *module = copy_module(place->module);
+        const struct sonde_reach_module *module = copy_module(slot->module);
         if (!module) {
             sonde_reach_snapshot_free(snapshot);
             return NULL;
@@ -391,5 +393,5 @@ void sonde_modules_after_fork(void)
     atomic_store(&unplaced, 0);
     memset(&strays, 0, sizeof strays);
     memset(&newcomers, 0, sizeof newcomers);
-    for_each_place(place) if (place->module) sonde_bitmap_clear(&place->module->bitmap);
+    for_each_slot(slot) if (slot->module) sonde_bitmap_clear(&slot->module->bitmap);
 }

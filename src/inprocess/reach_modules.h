@@ -12,7 +12,7 @@
  * Count a sample at @p pc. False if no known module holds it: it then waits for the next refresh.
  * Async-signal-safe and lock-free.
  */
-bool sonde_modules_mark(uintptr_t pc);
+bool sonde_modules_set_reached(uintptr_t pc);
 /** Catch up with the loader, and place the samples that wait. True if a module was new. */
 bool sonde_modules_refresh(void);
 /** The samples so far. */

@@ -81,15 +81,16 @@ static long read_own_memory(uint8_t *to, uintptr_t from, size_t size)
                    &(struct iovec){(void *)from, size}, 1, 0);
 }
 
-static size_t copy_stack(uint8_t *to, uintptr_t sp, size_t most)
+static size_t copy_stack(uint8_t *to, uintptr_t sp, size_t max_bytes)
 {
     if (sp >= thread.stack_low && sp < thread.stack_high)
-        return copy_words(to, sp, thread.stack_high - sp < most ? thread.stack_high - sp : most);
+        return copy_words(to, sp,
+                          thread.stack_high - sp < max_bytes ? thread.stack_high - sp : max_bytes);
     /* A coroutine's stack, whose end is unknown: the kernel stops where memory does. */
-    long copied = read_own_memory(to, sp, most);
+    long copied = read_own_memory(to, sp, max_bytes);
     size_t rest_of_page = -sp % SMALLEST_PAGE;
     if (copied < 0 && errno != EFAULT)
-        return copy_words(to, sp, rest_of_page < most ? rest_of_page : most);
+        return copy_words(to, sp, rest_of_page < max_bytes ? rest_of_page : max_bytes);
     return copied < 0 ? 0 : copied;
 }
 

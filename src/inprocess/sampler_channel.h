@@ -14,7 +14,7 @@
 #define SAMPLER_VARIABLE "SONDE_SAMPLER"
 #define SAMPLER_MAGIC "sonde sampler " SONDE_VERSION
 
-enum { SAMPLER_MOST_SLOTS = 8192, SAMPLER_PAYLOAD_BYTES = 65536, SAMPLER_MOST_REGISTERS = 33 };
+enum { SAMPLER_MAX_SLOTS = 8192, SAMPLER_PAYLOAD_BYTES = 65536, SAMPLER_MAX_REGISTERS = 33 };
 
 enum { SAMPLER_MAX_STACK_BYTES = 1 << 20 };
 
@@ -40,7 +40,7 @@ struct sampler_message {
     uint64_t incarnation; /* differs after each fork and exec */
     uint64_t time_ns, period_ns, pc;
     char comm[16];
-    uint64_t register_mask, registers[SAMPLER_MOST_REGISTERS]; /* as perf events give them */
+    uint64_t register_mask, registers[SAMPLER_MAX_REGISTERS]; /* as perf events give them */
     uint8_t payload[SAMPLER_PAYLOAD_BYTES];
 };
 
@@ -59,6 +59,6 @@ struct sampler_channel {
     atomic_int is_closed;
     atomic_uint sequence;
     atomic_uint lost_samples, untimed_threads;
-    atomic_int states[SAMPLER_MOST_SLOTS];
+    atomic_int states[SAMPLER_MAX_SLOTS];
     struct sampler_message slots[];
 };

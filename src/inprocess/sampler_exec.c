@@ -17,7 +17,7 @@
 #define PRELOAD "LD_PRELOAD="
 
 /* Beyond this, an environment is passed on as it is: the caller's stack may be small. */
-enum { MOST_SCRATCH_BYTES = 32768 };
+enum { MAX_SCRATCH_BYTES = 32768 };
 
 static char channel_setting[128];
 static const char *library_path;
@@ -61,7 +61,7 @@ static struct survey survey_of(char *const *settings)
     survey.has_library = survey.preload && strstr(survey.preload, SAMPLER_LIBRARY);
     size_t size = (survey.count + 3) * sizeof(char *) + sizeof PRELOAD + strlen(library_path) +
                   (survey.preload ? strlen(survey.preload) + 1 : 0);
-    if (!(survey.has_channel && survey.has_library) && size <= MOST_SCRATCH_BYTES)
+    if (!(survey.has_channel && survey.has_library) && size <= MAX_SCRATCH_BYTES)
         survey.scratch_size = size;
     return survey;
 }

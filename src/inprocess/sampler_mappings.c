@@ -13,14 +13,14 @@
 #include <limits.h>
 #include <string.h>
 
-enum { MOST_RANGES = 4096, TEXT_BYTES = 4 * PATH_MAX, PATIENCE = 200 };
+enum { MAX_RANGES = 4096, TEXT_BYTES = 4 * PATH_MAX, PATIENCE = 200 };
 
 static atomic_bool is_stale = true, is_being_read;
 
 /* Rising. A pc outside them all shows that code was mapped, by a JIT compiler or a loader. */
 static struct {
     atomic_uintptr_t start, end;
-} ranges[MOST_RANGES];
+} ranges[MAX_RANGES];
 static atomic_size_t range_count;
 
 struct listing {
@@ -73,7 +73,7 @@ static void remember_range(struct listing *listing, uint64_t start, uint64_t end
 {
     if (start > UINTPTR_MAX)
         return;
-    if (listing->count < MOST_RANGES)
+    if (listing->count < MAX_RANGES)
         ranges[listing->count++].start = start;
     ranges[listing->count - 1].end = end;
 }

@@ -28,7 +28,7 @@ struct launch {
     bool has_ended;
     int status;
     struct map strangers; /* children that Sonde had before, from whatever called exec on it */
-    struct last_words last_words;
+    struct exit_hook exit_hook;
 };
 
 typedef VECTOR(struct proc_status) process_list;
@@ -41,8 +41,8 @@ void launch_raise_own_descriptor_limit(void)
     if (original_descriptor_limit.rlim_max ||
         getrlimit(RLIMIT_NOFILE, &original_descriptor_limit) < 0)
         return;
-    rlim_t most = original_descriptor_limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){most, most});
+    rlim_t max_fds = original_descriptor_limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){max_fds, max_fds});
 }
 
 static _Noreturn void become_command(const struct launch_settings *settings, int gate)
@@ -135,7 +135,7 @@ struct error *launch_create(const struct launch_settings *settings, struct launc
         close(launch->gate);
         become_command(settings, child_end);
     }
-    last_words_add(&launch->last_words, end_without_memory, launch);
+    exit_hook_add(&launch->exit_hook, end_without_memory, launch);
     *out = MOVE(launch);
     return NULL;
 }
@@ -276,7 +276,7 @@ void launch_destroy(struct launch *launch)
     } else if (launch->pid > 0 && !launch_has_ended(launch)) {
         launch_end(launch, (struct stop_request){0});
     }
-    last_words_withdraw(&launch->last_words);
+    exit_hook_remove(&launch->exit_hook);
     fd_cleanup(&launch->gate);
     fd_cleanup(&launch->child_signals);
     map_deinit(&launch->strangers);

@@ -70,11 +70,11 @@ static struct error *open_on_cpus(struct attach *attach, struct thread_ref threa
     return NULL;
 }
 
-static struct error *open_marked(struct attach *attach, struct thread_ref thread)
+static struct error *open_between_markers(struct attach *attach, struct thread_ref thread)
 {
-    TRY(inheritance_mark(attach->inheritance, thread.tid, MARKER_BEFORE));
+    TRY(inheritance_open_marker(attach->inheritance, thread.tid, MARKER_BEFORE));
     TRY(open_on_cpus(attach, thread));
-    TRY(inheritance_mark(attach->inheritance, thread.tid, MARKER_AFTER));
+    TRY(inheritance_open_marker(attach->inheritance, thread.tid, MARKER_AFTER));
     struct opened_thread opened = {thread};
     if (proc_read_run_time(thread.pid, thread.tid, &opened.run_ns))
         vector_push(&attach->maybe_cloning, opened);
@@ -102,7 +102,7 @@ static struct error *open_thread(struct attach *attach, struct thread_ref thread
     map_set(&attach->opened, thread.tid, true);
     OWNED(error)
     struct error *error =
-        attach->inheritance ? open_marked(attach, thread) : open_on_cpus(attach, thread);
+        attach->inheritance ? open_between_markers(attach, thread) : open_on_cpus(attach, thread);
     if (!error || error->code != ESRCH)
         return error && error->code == EMFILE ? lack_of_descriptors(attach) : MOVE(error);
     close_thread(attach, thread.tid);

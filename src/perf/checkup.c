@@ -90,11 +90,12 @@ static struct check check_descriptors(void)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    uint64_t most = limit.rlim_max, each = EVENTS_FOR_EACH_THREAD * sysconf(_SC_NPROCESSORS_ONLN);
+    uint64_t max_fds = limit.rlim_max,
+             each = EVENTS_FOR_EACH_THREAD * sysconf(_SC_NPROCESSORS_ONLN);
     struct check check = {"descriptors", "descriptors"};
     check.finding = string_format("%" PRIu64 ", enough to attach to about %" PRIu64 " threads",
-                                  most, most / each);
-    if (most / each < MANY_THREADS)
+                                  max_fds, max_fds / each);
+    if (max_fds / each < MANY_THREADS)
         check.obstacle =
             error_new("the hard limit is %s; for %d threads, raise it to %" PRIu64 " (ulimit -Hn)",
                       check.finding, MANY_THREADS, each * (MANY_THREADS + 50));

@@ -16,7 +16,7 @@ struct open_marker {
     enum marker kind;
 };
 
-/* With sample_id_all, and the fields that inheritance_mark() asks for. */
+/* With sample_id_all, and the fields that inheritance_open_marker() asks for. */
 struct switch_report {
     struct perf_event_header header;
     uint32_t pid, tid;
@@ -80,7 +80,8 @@ void inheritance_destroy(struct inheritance *inheritance)
     free(inheritance);
 }
 
-struct error *inheritance_mark(struct inheritance *inheritance, int32_t tid, enum marker marker)
+struct error *inheritance_open_marker(struct inheritance *inheritance, int32_t tid,
+                                      enum marker marker)
 {
     struct perf_event_attr attr = {
         .type = PERF_TYPE_SOFTWARE,

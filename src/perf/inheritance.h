@@ -23,8 +23,8 @@ void inheritance_destroy(struct inheritance *inheritance);
 DEFINE_OWNED(inheritance)
 
 /** The error has the errno. */
-MUST_CHECK struct error *inheritance_mark(struct inheritance *inheritance, int32_t tid,
-                                          enum marker marker);
+MUST_CHECK struct error *inheritance_open_marker(struct inheritance *inheritance, int32_t tid,
+                                                 enum marker marker);
 /** Remove a thread's markers, when its events are closed. Its descendants then have nothing. */
 void inheritance_unmark(struct inheritance *inheritance, int32_t tid);
 /** Take in the reports so far. Call it often. */

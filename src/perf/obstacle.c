@@ -137,14 +137,14 @@ struct error *obstacle_descriptors(size_t needed)
 {
     struct rlimit limit = {0};
     getrlimit(RLIMIT_NOFILE, &limit);
-    uint64_t most = limit.rlim_cur;
+    uint64_t max_fds = limit.rlim_cur;
     struct error *error =
         needed ? error_new("about %zu descriptors are needed, and the limit is %" PRIu64
                            "; raise the hard limit (ulimit -Hn), or watch fewer events or threads",
-                           needed, most)
+                           needed, max_fds)
                : error_new("all %" PRIu64 " descriptors are in use; raise the hard limit "
                            "(ulimit -Hn), or watch fewer events or threads",
-                           most);
+                           max_fds);
     error->code = EMFILE;
     return error;
 }

@@ -25,7 +25,7 @@ struct ring {
 bool ring_init(struct ring *ring, int cpu, size_t size, size_t wake_bytes, int clock);
 void ring_deinit(struct ring *ring);
 
-/** See what the kernel has written since the last look. */
+/** See what the kernel has written since the last poll. */
 void ring_refresh(struct ring *ring);
 /** The time of the newest record that was seen, or 0. */
 uint64_t ring_newest_time(const struct ring *ring);

@@ -10,7 +10,7 @@
 enum {
     TRACKING_BYTES = 256 * 1024,
     SWITCH_BYTES = 128 * 1024, /* what a common limit leaves beside the other two */
-    LEAST_TRACKING_BYTES = 64 * 1024,
+    MIN_TRACKING_BYTES = 64 * 1024,
     LARGEST_TRACKING_RECORD = PATH_MAX + 256,
     /* A smaller ring has no room to spare for the time until its next drain. */
     MIN_LENDING_RECORDS = 32,
@@ -42,9 +42,9 @@ static bool add_ring(struct rings *rings, int cpu, enum ring_use use, size_t siz
 {
     const struct rings_settings *settings = &rings->settings;
     if (use == RING_FOR_TRACKING)
-        size = MAX(MIN(size / 2, TRACKING_BYTES), LEAST_TRACKING_BYTES);
+        size = MAX(MIN(size / 2, TRACKING_BYTES), MIN_TRACKING_BYTES);
     if (use == RING_FOR_SWITCHES)
-        size = MAX(MIN(size / 2, SWITCH_BYTES), LEAST_TRACKING_BYTES);
+        size = MAX(MIN(size / 2, SWITCH_BYTES), MIN_TRACKING_BYTES);
     size_t wake_bytes = use == RING_FOR_TRACKING && settings->wake_for_tracking ? 1 : size / 4;
     struct used_ring added = {.use = use};
     if (!ring_init(&added.ring, cpu, size, wake_bytes, settings->clock))
@@ -80,7 +80,7 @@ static struct error *ring_error(const struct rings *rings)
     if (!is_out_of_locked_memory(errno))
         return error_errno("cannot make a ring");
     return obstacle_locked_memory(rings->settings.sample_bytes +
-                                  (1 + rings->settings.has_switches) * LEAST_TRACKING_BYTES);
+                                  (1 + rings->settings.has_switches) * MIN_TRACKING_BYTES);
 }
 
 struct error *rings_create(const struct cpus *cpus, const struct rings_settings *settings,
@@ -92,7 +92,7 @@ struct error *rings_create(const struct cpus *cpus, const struct rings_settings 
      */
     while (!add_all(rings, cpus)) {
         if (!is_out_of_locked_memory(errno) ||
-            rings->settings.sample_bytes <= settings->least_sample_bytes)
+            rings->settings.sample_bytes <= settings->min_sample_bytes)
             return ring_error(rings);
         remove_all(rings);
         rings->settings.sample_bytes /= 2;
@@ -121,7 +121,7 @@ struct error *rings_attach(struct rings *rings, int fd, int cpu, enum ring_use u
     /* A CPU that comes late takes what the others have left. */
     for (size_t size = rings->settings.sample_bytes;
          at == rings->all.count && !add_ring(rings, cpu, use, size); size /= 2)
-        if (!is_out_of_locked_memory(errno) || size <= rings->settings.least_sample_bytes)
+        if (!is_out_of_locked_memory(errno) || size <= rings->settings.min_sample_bytes)
             return ring_error(rings);
     if (ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, rings->all.items[at].ring.fd) < 0)
         return error_errno("cannot attach an event to the ring of CPU %d", cpu);
@@ -178,10 +178,10 @@ static struct lender *lender_of(const struct rings *rings, const struct used_rin
 }
 
 /*
- * A record's causes are in their rings before it is stamped. So after a second look at every ring,
- * nothing is missing that caused a record as old as the newest of the first look.
+ * A record's causes are in their rings before it is stamped. So after a second poll of every ring,
+ * nothing is missing that caused a record as old as the newest of the first poll.
  */
-static uint64_t look_twice(struct rings *rings)
+static uint64_t read_heads_twice(struct rings *rings)
 {
     uint64_t horizon = 0;
     vector_each (used, &rings->all) {
@@ -205,7 +205,7 @@ static uint64_t look_twice(struct rings *rings)
 
 void rings_drain(struct rings *rings, const struct rings_reader *reader)
 {
-    uint64_t horizon = look_twice(rings);
+    uint64_t horizon = read_heads_twice(rings);
     while (rings->heap.count && rings->heap.items[0].time_ns <= horizon) {
         struct waiting *oldest = &rings->heap.items[0];
         struct used_ring *used = oldest->ring;

@@ -13,7 +13,7 @@ enum ring_use { RING_FOR_SAMPLES, RING_FOR_TRACKING, RING_FOR_SWITCHES, RING_USE
 
 struct rings_settings {
     size_t sample_bytes; /* for each CPU, a power of two; less is taken if it cannot be locked */
-    size_t least_sample_bytes;
+    size_t min_sample_bytes;
     int clock;
     bool wake_for_tracking; /* at once, to open binaries that may soon be deleted */
     bool has_switches;      /* a third ring, for records of context switches */

@@ -22,16 +22,17 @@ void code_registry_deinit(struct code_registry *registry)
     kernel_symbols_deinit(&registry->kernel);
 }
 
-struct carried_table *code_registry_carry_table(struct code_registry *registry, const char *path,
-                                                const struct carried_layout *layout)
+struct recorded_table *code_registry_add_recorded_table(struct code_registry *registry,
+                                                        const char *path,
+                                                        const struct recorded_layout *layout)
 {
-    return binary_store_carry(registry->binaries,
-                              layout->kind == CARRIED_KERNEL ? KERNEL_NAME : path, layout);
+    return binary_store_add_recorded(registry->binaries,
+                                     layout->kind == RECORDED_KERNEL ? KERNEL_NAME : path, layout);
 }
 
-void code_registry_carry_kallsyms(struct code_registry *registry, struct span text)
+void code_registry_add_recorded_kallsyms(struct code_registry *registry, struct span text)
 {
-    kernel_symbols_carry(&registry->kernel, text);
+    kernel_symbols_set_recorded(&registry->kernel, text);
 }
 
 /* Each new site reads a few bytes of its binary, and the kernel maps the 64 KB around them. */

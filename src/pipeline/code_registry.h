@@ -25,10 +25,11 @@ void code_registry_deinit(struct code_registry *registry);
  * mappings of its path where the format allows, and its symbols before the samples that hit them.
  */
 
-/** The table for @p path, to fill with carried_table_add(). The registry owns it. */
-struct carried_table *code_registry_carry_table(struct code_registry *registry, const char *path,
-                                                const struct carried_layout *layout);
+/** The table for @p path, to fill with recorded_table_add(). The registry owns it. */
+struct recorded_table *code_registry_add_recorded_table(struct code_registry *registry,
+                                                        const char *path,
+                                                        const struct recorded_layout *layout);
 /** The text of the sampled kernel's /proc/kallsyms, which is copied. */
-void code_registry_carry_kallsyms(struct code_registry *registry, struct span text);
+void code_registry_add_recorded_kallsyms(struct code_registry *registry, struct span text);
 /** Call now and then, to keep the files that were consulted from staying in memory. */
 void code_registry_trim(struct code_registry *registry);

@@ -32,7 +32,7 @@ void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *
         else if (strcmp(path, KERNEL_NAME) == 0)
             kernel->text_start = map->map.start;
     } else if (*path == '[' || strstr(path, ".ko") ||
-               binary_store_carried(kernel->binaries, path)) {
+               binary_store_find_recorded(kernel->binaries, path)) {
         size_t at = vector_rank(&kernel->modules, start, map->map.start);
         vector_push(&kernel->modules, (struct kernel_module){0});
         struct kernel_module *module = &kernel->modules.items[at];
@@ -42,7 +42,7 @@ void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *
     }
 }
 
-void kernel_symbols_carry(struct kernel_symbols *kernel, struct span text)
+void kernel_symbols_set_recorded(struct kernel_symbols *kernel, struct span text)
 {
     if (!text.size)
         return;
@@ -103,14 +103,14 @@ static void seek_copy(struct kernel_symbols *kernel)
         kallsyms_copy_make(&kernel->copy, &kernel->build_id);
 }
 
-static struct kernel_place find_in_copy(struct kernel_symbols *kernel, uint64_t address)
+static struct kernel_symbol find_in_copy(struct kernel_symbols *kernel, uint64_t address)
 {
     if (!kernel->has_sought_copy)
         seek_copy(kernel);
     uint64_t shift = shift_to(kernel, kernel->copy.start);
     const struct symbol *symbol = kallsyms_copy_find(&kernel->copy, address + shift);
-    return symbol ? (struct kernel_place){KERNEL_NAME, symbol->name, symbol->address - shift, true}
-                  : (struct kernel_place){0};
+    return symbol ? (struct kernel_symbol){KERNEL_NAME, symbol->name, symbol->address - shift, true}
+                  : (struct kernel_symbol){0};
 }
 
 static const struct symbol *find_symbol(struct kernel_symbols *kernel, uint64_t address)
@@ -134,39 +134,40 @@ static const struct kernel_module *module_at(const struct kernel_symbols *kernel
     return module && address - module->start < module->size ? module : NULL;
 }
 
-static struct kernel_place find_carried(struct kernel_symbols *kernel,
-                                        const struct kernel_module *module, uint64_t address)
+static struct kernel_symbol find_recorded(struct kernel_symbols *kernel,
+                                          const struct kernel_module *module, uint64_t address)
 {
-    struct kernel_place place = {module ? module->name : KERNEL_NAME, .is_core = !module};
-    struct carried_table *table =
-        binary_store_carried(kernel->binaries, module ? module->path : KERNEL_NAME);
+    struct kernel_symbol resolved = {module ? module->name : KERNEL_NAME, .is_core = !module};
+    struct recorded_table *table =
+        binary_store_find_recorded(kernel->binaries, module ? module->path : KERNEL_NAME);
     if (!table)
-        return place;
-    uint64_t bias = module ? carried_table_bias(table) - module->start : 0;
-    const struct symbol *symbol = carried_table_find(table, address + bias);
+        return resolved;
+    uint64_t bias = module ? recorded_table_bias(table) - module->start : 0;
+    const struct symbol *symbol = recorded_table_find(table, address + bias);
     /* Without the module's file, simpleperf stores what kallsyms said. */
-    if (!symbol && (symbol = carried_table_find(table, address)))
+    if (!symbol && (symbol = recorded_table_find(table, address)))
         bias = 0;
     if (symbol) {
-        place.symbol = symbol->name;
-        place.start = symbol->address - bias;
+        resolved.symbol = symbol->name;
+        resolved.start = symbol->address - bias;
     }
-    return place;
+    return resolved;
 }
 
-struct kernel_place kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address)
+struct kernel_symbol kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address)
 {
     const struct kernel_module *mapped = module_at(kernel, address);
-    struct kernel_place place = mapped ? (struct kernel_place){0} : find_in_copy(kernel, address);
-    if (place.symbol)
-        return place;
+    struct kernel_symbol resolved =
+        mapped ? (struct kernel_symbol){0} : find_in_copy(kernel, address);
+    if (resolved.symbol)
+        return resolved;
     const struct symbol *symbol = find_symbol(kernel, address);
     const char *module = symbol ? kallsyms_module(symbol) : "";
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */
     if (!symbol || (*module && kernel->shift) || (mapped && strcmp(mapped->name, module) != 0))
-        return find_carried(kernel, mapped, address);
-    return (struct kernel_place){*module ? module : KERNEL_NAME, symbol->name,
-                                 symbol->address - kernel->shift, !*module};
+        return find_recorded(kernel, mapped, address);
+    return (struct kernel_symbol){*module ? module : KERNEL_NAME, symbol->name,
+                                  symbol->address - kernel->shift, !*module};
 }
 
 void kernel_symbols_deinit(struct kernel_symbols *kernel)

@@ -27,7 +27,7 @@ struct kernel_symbols {
     uint64_t modules_hash;
 };
 
-struct kernel_place {
+struct kernel_symbol {
     const char *module, *symbol; /* the latter may be NULL */
     uint64_t start;
     bool is_core; /* not in a loadable module */
@@ -38,6 +38,6 @@ void kernel_symbols_init(struct kernel_symbols *kernel, struct binary_store *bin
 /** Take note of a mapping of the kernel or of one of its modules in a perf.data. */
 void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *map);
 /** Use a copy of @p text, the kallsyms that a recording carries. */
-void kernel_symbols_carry(struct kernel_symbols *kernel, struct span text);
-struct kernel_place kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address);
+void kernel_symbols_set_recorded(struct kernel_symbols *kernel, struct span text);
+struct kernel_symbol kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address);
 void kernel_symbols_deinit(struct kernel_symbols *kernel);

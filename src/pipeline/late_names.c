@@ -5,7 +5,7 @@
 
 #include <inttypes.h>
 
-enum { MOST_WAITING = 1 << 18 };
+enum { MAX_WAITING = 1 << 18 };
 
 const char *late_names_name(struct late_names *late, struct jit_process *process, int32_t pid,
                             uint64_t address, uint64_t monotonic_ns,
@@ -15,39 +15,39 @@ const char *late_names_name(struct late_names *late, struct jit_process *process
     uint64_t stretch = jit_process_undescribed_since(process, monotonic_ns);
     if (symbol && !stretch)
         return name;
-    uint64_t place = hash_mix(hash_mix(hash_mix(pid) + address) + stretch);
-    uint64_t number = map_get(&late->by_place, place);
-    if (!number && late->waiting.count == MOST_WAITING)
+    uint64_t site = hash_mix(hash_mix(hash_mix(pid) + address) + stretch);
+    uint64_t number = map_get(&late->by_site, site);
+    if (!number && late->waiting.count == MAX_WAITING)
         return name;
     if (!number) {
         /* Recordings may be joined, so their keys start far apart. */
         late->last_key = late->last_key ? late->last_key + 1 : clock_ns(CLOCK_REALTIME);
         OWNED_MEMORY char *text =
-            string_format(LATE_NAME_MARK "%016" PRIx64 "%s", late->last_key, name ? name : "");
+            string_format(LATE_NAME_PREFIX "%016" PRIx64 "%s", late->last_key, name ? name : "");
         vector_push(&late->waiting, (struct waiting_name){
-                                        place, late->last_key, address, monotonic_ns, .pid = pid,
+                                        site, late->last_key, address, monotonic_ns, .pid = pid,
                                         .placeholder = strings_intern(&late->placeholders, text)});
-        map_set(&late->by_place, place, number = late->waiting.count);
+        map_set(&late->by_site, site, number = late->waiting.count);
     }
     struct waiting_name *waiting = &late->waiting.items[number - 1];
     waiting->last_ns = monotonic_ns;
     return strings_get(&late->placeholders, waiting->placeholder);
 }
 
-void late_names_settle(struct late_names *late, struct jit *jit, struct profile *profile,
-                       bool is_last_chance, struct buffer *out)
+void late_names_resolve(struct late_names *late, struct jit *jit, struct profile *profile,
+                        bool is_last_chance, struct buffer *out)
 {
     struct late_names rest = {.last_key = late->last_key};
     uint64_t now_ns = monotonic_ns();
     vector_each (waiting, &late->waiting) {
         const struct jit_process *process = jit_revisit(jit, waiting->pid, now_ns, profile);
         const char *name = NULL;
-        if (process && !jit_process_settle(process, waiting->address, waiting->first_ns,
-                                           waiting->last_ns, is_last_chance, &name)) {
+        if (process && !jit_process_final_name(process, waiting->address, waiting->first_ns,
+                                               waiting->last_ns, is_last_chance, &name)) {
             waiting->placeholder = strings_intern(
                 &rest.placeholders, strings_get(&late->placeholders, waiting->placeholder));
             vector_push(&rest.waiting, *waiting);
-            map_set(&rest.by_place, waiting->place, rest.waiting.count);
+            map_set(&rest.by_site, waiting->site, rest.waiting.count);
         } else if (name) {
             buffer_put_uleb(out, waiting->key);
             buffer_put(out, name, strlen(name) + 1);
@@ -60,6 +60,6 @@ void late_names_settle(struct late_names *late, struct jit *jit, struct profile 
 void late_names_deinit(struct late_names *late)
 {
     vector_free(&late->waiting);
-    map_deinit(&late->by_place);
+    map_deinit(&late->by_site);
     strings_deinit(&late->placeholders);
 }

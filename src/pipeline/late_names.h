@@ -7,7 +7,7 @@
 #include "runtime/jit.h"
 
 struct waiting_name {
-    uint64_t place; /* a hash of the process, the address and the stretch of time */
+    uint64_t site; /* a hash of the process, the address and the stretch of time */
     uint64_t key, address, first_ns, last_ns;
     int32_t pid;
     string_id placeholder; /* in `placeholders` */
@@ -16,7 +16,7 @@ struct waiting_name {
 /** Zero is empty. */
 struct late_names {
     VECTOR(struct waiting_name) waiting;
-    struct map by_place;
+    struct map by_site;
     struct strings placeholders;
     uint64_t last_key;
 };
@@ -29,6 +29,6 @@ const char *late_names_name(struct late_names *late, struct jit_process *process
                             uint64_t address, uint64_t monotonic_ns,
                             const struct jit_symbol *symbol);
 /** Append to @p out the names that are now known: each a key as a varint, and a string. */
-void late_names_settle(struct late_names *late, struct jit *jit, struct profile *profile,
-                       bool is_last_chance, struct buffer *out);
+void late_names_resolve(struct late_names *late, struct jit *jit, struct profile *profile,
+                        bool is_last_chance, struct buffer *out);
 void late_names_deinit(struct late_names *late);

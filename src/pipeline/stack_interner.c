@@ -13,7 +13,7 @@ stack_id stack_interner_intern(struct stack_interner *interner, struct profile *
     for (; depth < count; depth++) {
         frame_id frame = frames[count - 1 - depth];
         stack = profile_intern_stack(profile, (struct stack){.caller = stack, .frame = frame});
-        path->items[depth] = (struct path_node){.frame = frame, .stack = stack};
+        path->items[depth] = (struct interned_node){.frame = frame, .stack = stack};
     }
     path->count = count;
     return stack;

@@ -5,7 +5,7 @@
 
 enum { INTERNER_THREADS = 512 };
 
-struct path_node {
+struct interned_node {
     frame_id frame;
     stack_id stack;
 };
@@ -13,7 +13,7 @@ struct path_node {
 /** Zero is a fresh one. */
 struct stack_interner {
     /* By tid: a thread's last stack, root first. The next one mostly shares its outer frames. */
-    VECTOR(struct path_node) last_paths[INTERNER_THREADS];
+    VECTOR(struct interned_node) last_paths[INTERNER_THREADS];
 };
 
 /** The stack of @p frames, leaf first, which the thread @p tid had. */

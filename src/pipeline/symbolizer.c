@@ -70,8 +70,8 @@ static function_id function_at(struct symbolizer *symbolizer, struct binary *bin
         }
         return id;
     }
-    uint64_t bias = binary->carried && !binary->image ? carried_table_bias(binary->carried) : 0;
-    symbol = binary->carried ? carried_table_find(binary->carried, address + bias) : NULL;
+    uint64_t bias = binary->recorded && !binary->image ? recorded_table_bias(binary->recorded) : 0;
+    symbol = binary->recorded ? recorded_table_find(binary->recorded, address + bias) : NULL;
     if (!symbol)
         return intern_function(symbolizer, binary, *start, NULL, 0);
     *start = symbol->address - bias;
@@ -99,7 +99,7 @@ static frame_id name_in_binary(struct symbolizer *symbolizer, struct binary *bin
 /* The name of such code depends on the process and the time. */
 static bool is_generated(const struct binary *binary)
 {
-    return !binary->carried &&
+    return !binary->recorded &&
            (binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF);
 }
 
@@ -176,14 +176,15 @@ frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t addre
         return frame;
     struct profile *profile = symbolizer->profile;
     struct kernel_symbols *kernel = &symbolizer->registry->kernel;
-    struct kernel_place place = kernel_symbols_find(kernel, address);
-    struct module module = {.path = profile_intern(profile, place.module), .kind = BINARY_KERNEL};
-    if (place.is_core) {
+    struct kernel_symbol resolved = kernel_symbols_find(kernel, address);
+    struct module module = {.path = profile_intern(profile, resolved.module),
+                            .kind = BINARY_KERNEL};
+    if (resolved.is_core) {
         module.build_id = intern_build_id(profile, &kernel->build_id);
         module.text_start = kernel->text_start;
     }
-    struct function function = {place.start, row_set_intern(&profile->modules, module)};
-    function.symbol = profile_intern(profile, place.symbol);
+    struct function function = {resolved.start, row_set_intern(&profile->modules, module)};
+    function.symbol = profile_intern(profile, resolved.symbol);
     frame = intern_frame(profile, function, address, is_call);
     map_set(&symbolizer->by_kernel_address, key, frame);
     return frame;

@@ -10,7 +10,7 @@
 
 enum { MAX_LATE_READS = 64, THREAD_STACK_BYTES = 256 * 1024 };
 
-struct reading {
+struct proc_read {
     int32_t pid, tid;
     bool (*read)(int32_t pid, int32_t tid, struct buffer *out);
     struct buffer text;
@@ -18,7 +18,7 @@ struct reading {
     atomic_int owners;
 };
 
-static void reading_release(struct reading *reading)
+static void reading_release(struct proc_read *reading)
 {
     if (atomic_fetch_sub(&reading->owners, 1) > 1)
         return;
@@ -29,7 +29,7 @@ static void reading_release(struct reading *reading)
 
 static void *read_and_tell(void *context)
 {
-    struct reading *reading = context;
+    struct proc_read *reading = context;
     reading->read(reading->pid, reading->tid, &reading->text);
     sem_post(&reading->is_done);
     reading_release(reading);
@@ -54,7 +54,7 @@ void proc_gate_collect(struct proc_gate *gate)
     OWNED_VECTOR id_list back = {0};
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&gate->late_by_pid, &position));) {
-        struct reading *reading = map_entry_pointer(entry);
+        struct proc_read *reading = map_entry_pointer(entry);
         if (sem_trywait(&reading->is_done) == 0) {
             vector_push(&back, reading->pid);
             reading_release(reading);
@@ -64,7 +64,7 @@ void proc_gate_collect(struct proc_gate *gate)
         map_set(&gate->late_by_pid, (uint32_t)*pid, 0);
 }
 
-static bool start_thread(struct reading *reading)
+static bool start_thread(struct proc_read *reading)
 {
     pthread_attr_t attributes;
     pthread_attr_init(&attributes);
@@ -76,14 +76,14 @@ static bool start_thread(struct reading *reading)
     return code == 0;
 }
 
-static bool is_done_in_time(struct reading *reading, uint64_t timeout_ms)
+static bool is_done_in_time(struct proc_read *reading, uint64_t timeout_ms)
 {
     uint64_t end_ns = monotonic_ns() + timeout_ms * NS_PER_MS;
     struct timespec end = {end_ns / NS_PER_SECOND, end_ns % NS_PER_SECOND};
     return TEMP_FAILURE_RETRY(sem_clockwait(&reading->is_done, CLOCK_MONOTONIC, &end)) == 0;
 }
 
-static bool read_within_limit(struct proc_gate *gate, struct reading wanted, struct buffer *out)
+static bool read_within_limit(struct proc_gate *gate, struct proc_read wanted, struct buffer *out)
 {
     if (!gate->timeout_ms)
         return wanted.read(wanted.pid, wanted.tid, out);
@@ -92,7 +92,7 @@ static bool read_within_limit(struct proc_gate *gate, struct reading wanted, str
     if (wanted.pid <= 0 || (kill(wanted.pid, 0) < 0 && errno == ESRCH) ||
         proc_gate_is_stuck(gate, wanted.pid) || gate->late_by_pid.count == MAX_LATE_READS)
         return false;
-    struct reading *reading = memory_copy(&wanted, sizeof wanted);
+    struct proc_read *reading = memory_copy(&wanted, sizeof wanted);
     sem_init(&reading->is_done, false, 0);
     reading->owners = 2;
     if (!start_thread(reading)) {
@@ -108,13 +108,13 @@ static bool read_within_limit(struct proc_gate *gate, struct reading wanted, str
 
 bool proc_gate_cmdline(struct proc_gate *gate, int32_t pid, int32_t tid, struct buffer *out)
 {
-    return read_within_limit(gate, (struct reading){pid, tid, proc_read_cmdline}, out);
+    return read_within_limit(gate, (struct proc_read){pid, tid, proc_read_cmdline}, out);
 }
 
 void proc_gate_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
                     void (*each)(void *context, const struct record *map), void *context)
 {
     SCOPED(buffer) struct buffer text = {0};
-    if (read_within_limit(gate, (struct reading){pid, tid, proc_read_maps_text}, &text))
+    if (read_within_limit(gate, (struct proc_read){pid, tid, proc_read_maps_text}, &text))
         proc_parse_maps(buffer_text(&text), pid, tid, each, context);
 }

@@ -5,7 +5,7 @@
 
 #define FORMAT_MAGIC "\x89SONDE\r\n"
 /* A string that starts so goes on with a key in 16 digits, and a name for want of a late one. */
-#define LATE_NAME_MARK "\001"
+#define LATE_NAME_PREFIX "\001"
 
 enum {
     LATE_KEY_DIGITS = 16,
@@ -13,11 +13,11 @@ enum {
     FORMAT_VERSION = 1,
     FORMAT_HEADER_SIZE = 16,
     CHUNK_HEADER_SIZE = 16,
-    CHUNK_MOST_BYTES = 64 << 20,
-    CHUNK_MOST_ROWS = 1 << 16,
+    CHUNK_MAX_BYTES = 64 << 20,
+    CHUNK_MAX_ROWS = 1 << 16,
     CHUNK_MAY_BE_SKIPPED = 1, /* a flag: a reader that does not know the type can do without it */
-    MOST_COLUMNS = 20,
-    MOST_STACK_DEPTH = 1 << 16,
+    MAX_COLUMNS = 20,
+    MAX_STACK_DEPTH = 1 << 16,
 };
 
 /* A table's rows refer only to tables of lower types, and to earlier rows of their own. */
@@ -69,8 +69,8 @@ struct column {
 };
 
 struct table {
-    size_t row_size;                     /* 0 for a chunk that is no table */
-    struct column columns[MOST_COLUMNS]; /* ends at a size of 0 */
+    size_t row_size;                    /* 0 for a chunk that is no table */
+    struct column columns[MAX_COLUMNS]; /* ends at a size of 0 */
 };
 
 extern const struct table format_tables[CHUNK_TYPE_COUNT];

@@ -98,12 +98,12 @@ static struct kallsyms *find_table(struct module_files *files, const struct buil
         return files->given_table;
     }
     struct file_search search = search_of(files->settings);
-    SCOPED(places) struct places places = {0};
-    places_add_perf_cache(&places, &search, id, "kallsyms");
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    search_paths_add_perf_cache(&candidates, &search, id, "kallsyms");
     if (search.symfs)
-        vector_push(&places, string_format("%s/kallsyms", search.symfs));
+        vector_push(&candidates, string_format("%s/kallsyms", search.symfs));
     struct kallsyms *table = NULL;
-    vector_each (path, &places)
+    vector_each (path, &candidates)
         if (!error_discard(read_table(files, *path, &table)))
             break;
     return table;
@@ -126,16 +126,16 @@ static struct image *find_vmlinux(struct module_files *files, const struct build
                                           "/lib/modules/%s/build/vmlinux", "/boot/vmlinux-%s"};
     const char *release = profile_property(files->profile, "kernel");
     struct file_search search = search_of(files->settings);
-    SCOPED(places) struct places places = {0};
-    places_add_simpleperf(&places, &search, id, KERNEL_NAME);
-    places_add_build_id(&places, &search, id, ".debug");
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    search_paths_add_simpleperf(&candidates, &search, id, KERNEL_NAME);
+    search_paths_add_build_id(&candidates, &search, id, ".debug");
     for (size_t i = 0; i < ARRAY_COUNT(formats); i++) {
         OWNED_MEMORY char *path = string_format(formats[i], release ? release : "");
-        places_add_rooted(&places, &search, path);
+        search_paths_add_rooted(&candidates, &search, path);
     }
-    places_add_perf_cache(&places, &search, id, "elf");
+    search_paths_add_perf_cache(&candidates, &search, id, "elf");
     struct image *image = NULL;
-    vector_each (path, &places)
+    vector_each (path, &candidates)
         if ((image = image_open_build(*path, id)))
             break;
     return image;

@@ -105,16 +105,16 @@ static string_id main_program(struct pairing *pairing, const struct module_files
                               const struct module_files *other)
 {
     string_id program = 0;
-    size_t most = 0;
+    size_t max_frames = 0;
     vector_each (module, &pairing->modules) {
         size_t frames = module->use->named_frames + module->use->unnamed_frames;
-        if (module->files != own || frames <= most ||
+        if (module->files != own || frames <= max_frames ||
             paired_module_row(module)->kind != BINARY_FILE ||
             text_ends_with(strings_get(&pairing->names, module->pair), ".so") ||
             has_mapped(pairing, other->profile, module->pair))
             continue;
         program = module->pair;
-        most = frames;
+        max_frames = frames;
     }
     return program;
 }

@@ -76,7 +76,7 @@ static string_id readable_name(struct names *names, string_id symbol)
 }
 
 /* An address on its way to a name. */
-struct place {
+struct name_lookup {
     module_id module;
     string_id path, symbol;
     uint64_t address, start; /* the latter of the function, or 0 */
@@ -98,94 +98,95 @@ static string_id intern_lasting(struct names *names, const char *text)
     return id;
 }
 
-/* @p address is that of the place, in the table of @p symbol. */
-static void take_symbol(struct names *names, struct place *place, const struct symbol *symbol,
-                        uint64_t address)
+/* @p address is that of the lookup, in the table of @p symbol. */
+static void take_symbol(struct names *names, struct name_lookup *lookup,
+                        const struct symbol *symbol, uint64_t address)
 {
-    place->symbol = strings_intern_sized(&names->profile->strings, symbol->name,
-                                         binary_name_length(symbol->name));
-    place->start = place->address - (address - symbol->address);
+    lookup->symbol = strings_intern_sized(&names->profile->strings, symbol->name,
+                                          binary_name_length(symbol->name));
+    lookup->start = lookup->address - (address - symbol->address);
 }
 
-static void ask_kallsyms(struct names *names, struct place *place, const struct module_file *file)
+static void ask_kallsyms(struct names *names, struct name_lookup *lookup,
+                         const struct module_file *file)
 {
-    uint64_t address = place->address + file->kallsyms_shift;
+    uint64_t address = lookup->address + file->kallsyms_shift;
     const struct symbol *symbol = kallsyms_find(file->kallsyms, address);
     const char *module = symbol ? kallsyms_module(symbol) : "";
-    const char *known = profile_text(names->profile, place->path);
+    const char *known = profile_text(names->profile, lookup->path);
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */
     if (!symbol || (*module && file->kallsyms_shift) ||
         (strcmp(known, KERNEL_NAME) != 0 && strcmp(known, module) != 0))
         return;
-    take_symbol(names, place, symbol, address);
+    take_symbol(names, lookup, symbol, address);
     if (*module)
-        place->path = profile_intern(names->profile, module);
+        lookup->path = profile_intern(names->profile, module);
 }
 
-static void ask_symbols(struct names *names, struct place *place, struct binary *binary,
+static void ask_symbols(struct names *names, struct name_lookup *lookup, struct binary *binary,
                         uint64_t address)
 {
     /* Loading a large table of symbols again would find nothing new. */
-    bool has_nothing_new = place->was_named_here &&
-                           names->profile->modules.items[place->module].machine &&
+    bool has_nothing_new = lookup->was_named_here &&
+                           names->profile->modules.items[lookup->module].machine &&
                            !binary_has_unstripped_symbols(binary);
     const struct symbol *symbol =
-        place->symbol || has_nothing_new ? NULL : binary_find_name(binary, address);
+        lookup->symbol || has_nothing_new ? NULL : binary_find_name(binary, address);
     if (symbol)
-        take_symbol(names, place, symbol, address);
-    if (!place->symbol || place->origin.namesakes)
+        take_symbol(names, lookup, symbol, address);
+    if (!lookup->symbol || lookup->origin.namesakes)
         return;
     struct symbol_origin origin =
-        binary_symbol_origin(binary, profile_text(names->profile, place->symbol),
-                             place->start + (address - place->address));
-    place->origin = (struct origin){.file = intern_lasting(names, origin.file),
-                                    .ordinal = origin.ordinal,
-                                    .siblings = origin.siblings,
-                                    .namesakes = origin.namesakes};
+        binary_symbol_origin(binary, profile_text(names->profile, lookup->symbol),
+                             lookup->start + (address - lookup->address));
+    lookup->origin = (struct origin){.file = intern_lasting(names, origin.file),
+                                     .ordinal = origin.ordinal,
+                                     .siblings = origin.siblings,
+                                     .namesakes = origin.namesakes};
 }
 
-static bool needs_dwarf(const struct names *names, const struct place *place)
+static bool needs_dwarf(const struct names *names, const struct name_lookup *lookup)
 {
-    if (text_ends_with(profile_text(names->profile, place->symbol), PLT_SUFFIX))
+    if (text_ends_with(profile_text(names->profile, lookup->symbol), PLT_SUFFIX))
         return false;
     /* Namesakes may be copies of one function from a header. */
-    return !names->settings.no_inline || place->wants_lines || !place->symbol ||
-           (place->origin.namesakes > 1 && !names->settings.has_fixed_labels);
+    return !names->settings.no_inline || lookup->wants_lines || !lookup->symbol ||
+           (lookup->origin.namesakes > 1 && !names->settings.has_fixed_labels);
 }
 
-/* Improve @p place from the files at hand, and set the source frames. Returns their DWARF. */
-static struct debug_info *ask_files(struct names *names, struct place *place)
+/* Improve @p lookup from the files at hand, and set the source frames. Returns their DWARF. */
+static struct debug_info *ask_files(struct names *names, struct name_lookup *lookup)
 {
-    const struct module *module = &names->profile->modules.items[place->module];
-    const struct module_file *file = module_files_find(&names->files, place->module);
-    if (!place->is_in_file && (!place->symbol || names->settings.kallsyms)) {
-        module_files_seek_kallsyms(&names->files, place->module);
+    const struct module *module = &names->profile->modules.items[lookup->module];
+    const struct module_file *file = module_files_find(&names->files, lookup->module);
+    if (!lookup->is_in_file && (!lookup->symbol || names->settings.kallsyms)) {
+        module_files_seek_kallsyms(&names->files, lookup->module);
         if (file->kallsyms)
-            ask_kallsyms(names, place, file);
+            ask_kallsyms(names, lookup, file);
     }
-    uint64_t address = place->address;
-    if (!place->is_in_file && !module_file_address(file, module, &address))
+    uint64_t address = lookup->address;
+    if (!lookup->is_in_file && !module_file_address(file, module, &address))
         return NULL;
     /* A kernel's frames keep their addresses at run time. */
     if (module->kind != BINARY_KERNEL) {
-        place->start += place->start ? address - place->address : 0;
-        place->address = address;
+        lookup->start += lookup->start ? address - lookup->address : 0;
+        lookup->address = address;
     }
-    ask_symbols(names, place, file->binary, address);
-    if ((file->hides_dwarf && !place->is_in_file) || !needs_dwarf(names, place))
+    ask_symbols(names, lookup, file->binary, address);
+    if ((file->hides_dwarf && !lookup->is_in_file) || !needs_dwarf(names, lookup))
         return NULL;
     struct debug_info *dwarf = module_files_dwarf(&names->files, file->binary);
     if (dwarf)
-        debug_info_find(dwarf, address, place->wants_lines, &names->source_frames);
+        debug_info_find(dwarf, address, lookup->wants_lines, &names->source_frames);
     return dwarf;
 }
 
-static void hide_symbol(struct names *names, struct place *place)
+static void hide_symbol(struct names *names, struct name_lookup *lookup)
 {
-    const struct module_file *file = module_files_find(&names->files, place->module);
-    place->hides_start = file->hides_starts;
-    if (module_file_hides(file, profile_text(names->profile, place->symbol)))
-        place->symbol = 0;
+    const struct module_file *file = module_files_find(&names->files, lookup->module);
+    lookup->hides_start = file->hides_starts;
+    if (module_file_hides(file, profile_text(names->profile, lookup->symbol)))
+        lookup->symbol = 0;
 }
 
 static bool has_recorded_namesake(struct names *names, function_id id)
@@ -208,21 +209,21 @@ static bool has_recorded_namesake(struct names *names, function_id id)
     return *verdict - 1;
 }
 
-static struct origin origin_by_symbols(struct names *names, const struct place *place)
+static struct origin origin_by_symbols(struct names *names, const struct name_lookup *lookup)
 {
-    const struct module *module = &names->profile->modules.items[place->module];
-    struct origin origin = place->origin;
+    const struct module *module = &names->profile->modules.items[lookup->module];
+    struct origin origin = lookup->origin;
     /* Code that is made at run time is compiled again and again, to other addresses. */
     if (module->kind == BINARY_FILE && module->problem != BINARY_NOT_ELF)
-        origin.address = place->start;
-    else if (module->kind == BINARY_KERNEL && place->start)
-        origin.address = module->text_start && place->start > module->text_start
-                             ? place->start - module->text_start
-                             : place->start & KERNEL_PAGE_MASK;
+        origin.address = lookup->start;
+    else if (module->kind == BINARY_KERNEL && lookup->start)
+        origin.address = module->text_start && lookup->start > module->text_start
+                             ? lookup->start - module->text_start
+                             : lookup->start & KERNEL_PAGE_MASK;
     origin.is_by_address =
         !origin.namesakes && origin.address &&
-        !text_ends_with(profile_text(names->profile, place->symbol), PLT_SUFFIX) &&
-        has_recorded_namesake(names, place->function);
+        !text_ends_with(profile_text(names->profile, lookup->symbol), PLT_SUFFIX) &&
+        has_recorded_namesake(names, lookup->function);
     return origin;
 }
 
@@ -258,39 +259,39 @@ static void add_declaration(struct origin *origin, enum linkage linkage, struct 
     origin->line = source->is_overloaded && !is_mangled ? source->line : 0;
 }
 
-static struct location locate_frame(struct names *names, const struct place *place,
+static struct location locate_frame(struct names *names, const struct name_lookup *lookup,
                                     struct debug_info *dwarf, const struct source_frame *frame,
                                     bool is_inlined)
 {
     struct location location = {
         .file = intern_lasting(names, frame->file), .line = frame->line, .is_inlined = is_inlined};
-    string_id symbol = is_inlined ? 0 : place->symbol;
-    struct origin origin = symbol ? origin_by_symbols(names, place) : (struct origin){0};
+    string_id symbol = is_inlined ? 0 : lookup->symbol;
+    struct origin origin = symbol ? origin_by_symbols(names, lookup) : (struct origin){0};
     if (!symbol && frame->function)
         symbol = intern_lasting(names, frame->function->name);
     const char *text = profile_text(names->profile, symbol);
     if (symbol && frame->function)
         add_declaration(&origin, linkage_of(names, symbol), dwarf, frame->function);
-    size_t length = place->path && !is_inlined ? symbol_length_without_cold(text) : 0;
+    size_t length = lookup->path && !is_inlined ? symbol_length_without_cold(text) : 0;
     if (length && text[length]) {
         location.part = readable_name(names, symbol);
         symbol = strings_intern_sized(&names->profile->strings, text, length);
     }
-    struct routine routine = {.start = symbol || place->hides_start ? 0 : place->start,
+    struct routine routine = {.start = symbol || lookup->hides_start ? 0 : lookup->start,
                               .name = readable_name(names, symbol),
-                              .module = place->path};
+                              .module = lookup->path};
     location.routine = routines_intern(&names->routines, routine, &origin);
     return location;
 }
 
-static const struct locations *locate(struct names *names, struct place place)
+static const struct locations *locate(struct names *names, struct name_lookup lookup)
 {
     source_frame_list *frames = &names->source_frames;
     frames->count = 0;
-    place.path = names->profile->modules.items[place.module].path;
-    struct debug_info *dwarf = ask_files(names, &place);
-    if (!place.is_in_file)
-        hide_symbol(names, &place);
+    lookup.path = names->profile->modules.items[lookup.module].path;
+    struct debug_info *dwarf = ask_files(names, &lookup);
+    if (!lookup.is_in_file)
+        hide_symbol(names, &lookup);
     if (!frames->count)
         vector_push(frames, (struct source_frame){0});
 
@@ -299,10 +300,10 @@ static const struct locations *locate(struct names *names, struct place place)
     vector_each (frame, frames) {
         bool is_inlined = frame + 1 < frames->items + frames->count;
         if (!is_inlined || (!names->settings.no_inline && *frame->function->name))
-            all[count++] = locate_frame(names, &place, dwarf, frame, is_inlined);
+            all[count++] = locate_frame(names, &lookup, dwarf, frame, is_inlined);
     }
     struct locations locations = {
-        .items = all, .count = count, .address = place.address, .function_start = place.start};
+        .items = all, .count = count, .address = lookup.address, .function_start = lookup.start};
     return arena_copy(&names->arena, &locations, sizeof locations);
 }
 
@@ -311,17 +312,18 @@ static const struct locations *name_frame(struct names *names, frame_id frame)
     const struct function *function = profile_function(names->profile, frame);
     bool was_named_here =
         frame >= names->profile->first_imported && frame < names->profile->end_imported;
-    return locate(names, (struct place){.module = function->module,
-                                        .was_named_here = was_named_here,
-                                        .symbol = function->symbol,
-                                        .function = names->profile->frames.items[frame].function,
-                                        .origin = {.file = function->file,
-                                                   .ordinal = function->ordinal,
-                                                   .siblings = function->siblings,
-                                                   .namesakes = function->namesakes},
-                                        .address = profile_address(names->profile, frame),
-                                        .start = function->start,
-                                        .wants_lines = !names->settings.no_lines});
+    return locate(names,
+                  (struct name_lookup){.module = function->module,
+                                       .was_named_here = was_named_here,
+                                       .symbol = function->symbol,
+                                       .function = names->profile->frames.items[frame].function,
+                                       .origin = {.file = function->file,
+                                                  .ordinal = function->ordinal,
+                                                  .siblings = function->siblings,
+                                                  .namesakes = function->namesakes},
+                                       .address = profile_address(names->profile, frame),
+                                       .start = function->start,
+                                       .wants_lines = !names->settings.no_lines});
 }
 
 const struct locations *names_of(struct names *names, frame_id frame)
@@ -425,10 +427,10 @@ struct binary *names_binary(struct names *names, module_id module)
 
 const struct locations *names_at(struct names *names, module_id module, uint64_t address)
 {
-    return locate(names, (struct place){.module = module,
-                                        .address = address,
-                                        .is_in_file = names_binary(names, module),
-                                        .wants_lines = true});
+    return locate(names, (struct name_lookup){.module = module,
+                                              .address = address,
+                                              .is_in_file = names_binary(names, module),
+                                              .wants_lines = true});
 }
 
 uint64_t names_file_address(struct names *names, frame_id frame)

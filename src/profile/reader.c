@@ -65,7 +65,7 @@ static bool translate(const struct reader *reader, enum chunk_type table, uint64
 static const char *add_stack(struct reader *reader, struct stack stack)
 {
     uint32_t depth = *vector_at(&reader->depths, stack.caller) + 1;
-    if (depth > MOST_STACK_DEPTH)
+    if (depth > MAX_STACK_DEPTH)
         return "a stack is deeper than the limit of 65536 frames";
     stack_id id = profile_intern_stack(reader->profile, stack);
     *vector_at(&reader->depths, id) = depth;
@@ -75,7 +75,7 @@ static const char *add_stack(struct reader *reader, struct stack stack)
 
 static const char *add_field(struct reader *reader, struct field_row row)
 {
-    if (reader->fields.count == (size_t)CHUNK_MOST_ROWS * SAMPLE_MAX_FIELDS)
+    if (reader->fields.count == (size_t)CHUNK_MAX_ROWS * SAMPLE_MAX_FIELDS)
         return "samples have more fields than the limit of 64 each";
     /* One of a later version's types cannot be shown. */
     if (row.field.name && row.field.unit <= UNIT_BYTES)
@@ -181,17 +181,17 @@ static const char *read_row(struct reader *reader, enum chunk_type type,
 static const char *read_table(struct reader *reader, enum chunk_type type, struct cursor payload)
 {
     const struct table *table = &format_tables[type];
-    struct column_reader columns[MOST_COLUMNS];
+    struct column_reader columns[MAX_COLUMNS];
     size_t column_count = 0;
     uint64_t row_count = cursor_uleb(&payload);
-    while (payload.left && column_count < MOST_COLUMNS) {
+    while (payload.left && column_count < MAX_COLUMNS) {
         uint64_t number = cursor_uleb(&payload);
         struct span values = cursor_take(&payload, cursor_uleb(&payload));
-        if (number < MOST_COLUMNS && table->columns[number].size)
+        if (number < MAX_COLUMNS && table->columns[number].size)
             columns[column_count++] =
                 (struct column_reader){&table->columns[number], cursor_over(values)};
     }
-    if (payload.failed || payload.left || row_count > CHUNK_MOST_ROWS)
+    if (payload.failed || payload.left || row_count > CHUNK_MAX_ROWS)
         return "a table is malformed";
     reader->has_counters = false;
     for (size_t i = 0; i < column_count && type == CHUNK_SAMPLES; i++)
@@ -233,7 +233,7 @@ static void read_late_names(struct reader *reader)
 
 static string_id intern_string(struct reader *reader, const char *text)
 {
-    if (*text != *LATE_NAME_MARK || strspn(text + 1, "0123456789abcdef") < LATE_KEY_DIGITS)
+    if (*text != *LATE_NAME_PREFIX || strspn(text + 1, "0123456789abcdef") < LATE_KEY_DIGITS)
         return profile_intern(reader->profile, text);
     if (!reader->has_late_names)
         read_late_names(reader);
@@ -276,7 +276,7 @@ static const char *read_chunk(struct reader *reader, struct cursor *file)
     const uint8_t *header = file->at;
     uint16_t type = cursor_u16(file), flags = cursor_u16(file);
     uint32_t stored_size = cursor_u32(file), size = cursor_u32(file), checksum = cursor_u32(file);
-    if (size > CHUNK_MOST_BYTES || stored_size > ZSTD_COMPRESSBOUND((size_t)CHUNK_MOST_BYTES))
+    if (size > CHUNK_MAX_BYTES || stored_size > ZSTD_COMPRESSBOUND((size_t)CHUNK_MAX_BYTES))
         return "a chunk is larger than the limit of 64 MiB";
     struct span stored = cursor_take(file, stored_size);
     if (file->failed)

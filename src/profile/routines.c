@@ -176,12 +176,12 @@ size_t path_distinct_depth(const char *path, const char *other)
     return depth;
 }
 
-/* With so much of the file's path, and if @p is_placed, with its place in that file. */
+/* With so much of the file's path, and if @p has_position, with its position in that file. */
 static char *format_qualifier(const struct routines *routines, const struct origin *origin,
-                              size_t depth, bool is_placed)
+                              size_t depth, bool has_position)
 {
     const char *file = path_tail(profile_text(routines->profile, origin->file), depth);
-    if (!is_placed)
+    if (!has_position)
         return string_copy(file);
     if (origin->line)
         return string_format("%s:%" PRIu32, file, origin->line);
@@ -214,18 +214,19 @@ const char *routines_qualifier(struct routines *routines, routine_id id)
     const struct origin *origin = routines_origin(routines, id);
     const char *file = profile_text(routines->profile, origin->file);
     size_t depth = 0;
-    bool is_placed = !origin->file;
+    bool has_position = !origin->file;
     for (routine_id other = last; other; other = entry_of(routines, other)->shown_before) {
         if (!is_rival(routines, id, other))
             continue;
         string_id rival = routines_origin(routines, other)->file;
-        is_placed |= rival == origin->file;
+        has_position |= rival == origin->file;
         size_t needed = rival == origin->file
                             ? 1
                             : path_distinct_depth(file, profile_text(routines->profile, rival));
         depth = MAX(depth, needed);
     }
-    OWNED_MEMORY char *text = depth ? format_qualifier(routines, origin, depth, is_placed) : NULL;
+    OWNED_MEMORY char *text =
+        depth ? format_qualifier(routines, origin, depth, has_position) : NULL;
     entry->qualified_at = last;
     return entry->qualifier = keep_clean(routines, text ?: "");
 }
@@ -249,9 +250,9 @@ bool routines_fits_qualifier(struct routines *routines, routine_id id, const cha
     for (const char *at = text; *at; at++)
         depth += *at == '/' && at != text;
     const struct origin *origin = routines_origin(routines, id);
-    for (int is_placed = 0; is_placed < 2; is_placed++) {
+    for (int has_position = 0; has_position < 2; has_position++) {
         OWNED_MEMORY char *own =
-            format_qualifier(routines, origin, depth + (*text == '/'), is_placed);
+            format_qualifier(routines, origin, depth + (*text == '/'), has_position);
         if (strcmp(own, text) == 0)
             return true;
     }

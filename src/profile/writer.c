@@ -74,7 +74,7 @@ static void put_rows(struct writer *writer, enum chunk_type type, const void *ro
 {
     const struct table *table = &format_tables[type];
     for (size_t done = 0; done < count;) {
-        size_t batch = MIN(count - done, CHUNK_MOST_ROWS);
+        size_t batch = MIN(count - done, CHUNK_MAX_ROWS);
         buffer_put_uleb(&writer->payload, batch);
         for (size_t number = 0; table->columns[number].size; number++)
             put_column(writer, type, number, (const uint8_t *)rows + done * table->row_size, batch);
@@ -106,8 +106,8 @@ static void put_new_strings(struct writer *writer)
 static void put_samples(struct writer *writer)
 {
     size_t field = 0;
-    for (size_t first = 0; first < writer->samples.count; first += CHUNK_MOST_ROWS) {
-        size_t count = MIN(writer->samples.count - first, CHUNK_MOST_ROWS), first_field = field;
+    for (size_t first = 0; first < writer->samples.count; first += CHUNK_MAX_ROWS) {
+        size_t count = MIN(writer->samples.count - first, CHUNK_MAX_ROWS), first_field = field;
         for (; field < writer->fields.count && writer->fields.items[field].sample < first + count;
              field++)
             writer->fields.items[field].sample -= first;

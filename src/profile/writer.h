@@ -19,5 +19,5 @@ void writer_begin_segment(struct writer *writer);
 /** Flush, and mark a clean end. */
 MUST_CHECK struct error *writer_finish(struct writer *writer);
 uint64_t writer_bytes_written(const struct writer *writer);
-/** Names for placeholders, as late_names_settle() gives them. They go out with the next flush. */
+/** Names for placeholders, as late_names_resolve() gives them. They go out with the next flush. */
 void writer_add_late_names(struct writer *writer, struct span names);

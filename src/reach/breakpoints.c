@@ -5,7 +5,7 @@
 /* Breakpoints that lie this close share a write; what lies between stays on shared pages. */
 enum { LONGEST_GAP = 4096, LONGEST_WRITE = 256 * 1024 };
 
-static bool has_name(const struct functions *functions, const struct function *function,
+static bool has_name(const struct functions *functions, const struct reach_function *function,
                      const char *name)
 {
     for (size_t i = 0; i < function->name_count; i++)
@@ -14,7 +14,7 @@ static bool has_name(const struct functions *functions, const struct function *f
     return false;
 }
 
-static bool is_loader_hook(const struct functions *functions, const struct function *function)
+static bool is_loader_hook(const struct functions *functions, const struct reach_function *function)
 {
     return has_name(functions, function, "_dl_debug_state") ||
            has_name(functions, function, "rtld_db_dlactivity") ||
@@ -73,27 +73,27 @@ static bool edit(const struct breakpoint *breakpoint, struct span trap, uint8_t 
     return true;
 }
 
-bool placement_write(const struct placement *placement, int memory_fd, bool is_planting)
+bool traced_mapping_write(const struct traced_mapping *traced, int memory_fd, bool is_planting)
 {
-    const struct breakpoints *all = placement->breakpoints;
+    const struct breakpoints *all = traced->breakpoints;
     const struct breakpoint *items = all->sorted.items;
-    uint64_t lowest = placement->start - placement->bias, limit = placement->end - placement->bias;
+    uint64_t lowest = traced->start - traced->bias, limit = traced->end - traced->bias;
     size_t first = lowest ? vector_rank(&all->sorted, address, lowest - 1) : 0;
     size_t end = vector_rank(&all->sorted, address, limit - 1);
-    OWNED_MEMORY uint8_t *code = memory_resize(NULL, LONGEST_WRITE + TRAP_MOST_BYTES, 1);
+    OWNED_MEMORY uint8_t *code = memory_resize(NULL, LONGEST_WRITE + TRAP_MAX_BYTES, 1);
     for (size_t last; first < end; first = last + 1) {
         uint64_t start = items[first].address;
         for (last = first; last + 1 < end && items[last + 1].address - start < LONGEST_WRITE &&
                            items[last + 1].address - items[last].address < LONGEST_GAP;)
             last++;
         ssize_t size = items[last].address - start + all->trap.size;
-        if (pread(memory_fd, code, size, start + placement->bias) != size)
+        if (pread(memory_fd, code, size, start + traced->bias) != size)
             return false;
         bool is_changed = false;
         for (size_t i = first; i <= last; i++)
             is_changed |=
                 edit(&items[i], all->trap, code + (items[i].address - start), is_planting);
-        if (is_changed && pwrite(memory_fd, code, size, start + placement->bias) != size)
+        if (is_changed && pwrite(memory_fd, code, size, start + traced->bias) != size)
             return false;
     }
     return true;

@@ -6,7 +6,7 @@
 
 struct breakpoint {
     uint64_t address; /* an ELF address */
-    uint8_t original[TRAP_MOST_BYTES];
+    uint8_t original[TRAP_MAX_BYTES];
     bool was_hit;
     bool is_loader_hook; /* the empty function that a loader calls for debuggers; it stays set */
 };
@@ -22,7 +22,7 @@ struct breakpoints {
 };
 
 /** A mapping of the binary's code in some process. */
-struct placement {
+struct traced_mapping {
     uint64_t start, end;
     uint64_t bias; /* a process address less its ELF address */
     struct breakpoints *breakpoints;
@@ -35,4 +35,4 @@ void breakpoints_destroy(struct breakpoints *breakpoints);
 /** The breakpoint at the ELF address @p address, or NULL. */
 struct breakpoint *breakpoints_find(const struct breakpoints *breakpoints, uint64_t address);
 /** Set those that are yet to be hit, or take all out, through the process's /proc/PID/mem. */
-bool placement_write(const struct placement *placement, int memory_fd, bool is_planting);
+bool traced_mapping_write(const struct traced_mapping *traced, int memory_fd, bool is_planting);

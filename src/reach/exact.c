@@ -15,7 +15,7 @@ struct traced_process {
     pid_t pid;
     size_t thread_count;
     int memory_fd;
-    struct placements placements;
+    struct traced_mappings mappings;
     bool is_cleared; /* of breakpoints, for good */
 };
 
@@ -61,7 +61,7 @@ static struct traced_process *process_of(struct exact *exact, pid_t tid)
         process->memory_fd = tracee_open_memory(tid);
         /* The command itself may still be a copy of Sonde. */
         if (pid != exact->child)
-            placements_refresh(&process->placements, &exact->binaries, tid, false);
+            traced_mappings_refresh(&process->mappings, &exact->binaries, tid, false);
         map_set_pointer(&exact->processes_by_pid, pid, process);
     }
     process->thread_count++;
@@ -72,7 +72,7 @@ static struct traced_process *process_of(struct exact *exact, pid_t tid)
 static void process_destroy(struct traced_process *process)
 {
     fd_cleanup(&process->memory_fd);
-    vector_free(&process->placements.known);
+    vector_free(&process->mappings.known);
     free(process);
 }
 
@@ -104,8 +104,8 @@ static struct error *plant(struct exact *exact, struct traced_process *process, 
 {
     if (exact->is_leaving)
         return NULL;
-    placements_refresh(&process->placements, &exact->binaries, tid, is_after_exec);
-    if (placements_write(&process->placements, process->memory_fd, true))
+    traced_mappings_refresh(&process->mappings, &exact->binaries, tid, is_after_exec);
+    if (traced_mappings_write(&process->mappings, process->memory_fd, true))
         return NULL;
     return error_unless_killed(tid, "set breakpoints");
 }
@@ -118,7 +118,7 @@ static struct error *follow_exec(struct exact *exact, struct traced_process *pro
         forget_thread(exact, former_tid);
     fd_cleanup(&process->memory_fd);
     process->memory_fd = tracee_open_memory(tid);
-    process->placements.known.count = 0;
+    process->mappings.known.count = 0;
     return plant(exact, process, tid, true);
 }
 
@@ -127,12 +127,12 @@ static struct error *pass_breakpoint(struct exact *exact, struct traced_process 
                                      uint64_t address, bool *is_ours)
 {
     struct breakpoints *owner;
-    struct breakpoint *breakpoint = placements_find(&process->placements, address, &owner);
+    struct breakpoint *breakpoint = traced_mappings_find(&process->mappings, address, &owner);
     if (!breakpoint) {
-        placements_refresh(&process->placements, &exact->binaries, tid, false);
-        breakpoint = placements_find(&process->placements, address, &owner);
+        traced_mappings_refresh(&process->mappings, &exact->binaries, tid, false);
+        breakpoint = traced_mappings_find(&process->mappings, address, &owner);
     }
-    if (process->memory_fd < 0 && !process->placements.known.count) {
+    if (process->memory_fd < 0 && !process->mappings.known.count) {
         errno = EACCES;
         return error_unless_killed(tid, "remove a breakpoint");
     }
@@ -181,8 +181,8 @@ static struct error *set_free(struct exact *exact, struct traced_process *proces
                               int signal)
 {
     if (!process->is_cleared) {
-        placements_refresh(&process->placements, &exact->binaries, tid, false);
-        if (!placements_write(&process->placements, process->memory_fd, false))
+        traced_mappings_refresh(&process->mappings, &exact->binaries, tid, false);
+        if (!traced_mappings_write(&process->mappings, process->memory_fd, false))
             return error_unless_killed(tid, "remove the breakpoints");
         process->is_cleared = true;
     }

@@ -1,7 +1,7 @@
 #include "reach/functions.h"
 
 /* How far to look back for a function that has other entry points inside it. */
-enum { MOST_NESTED = 16 };
+enum { MAX_NESTED = 16 };
 
 /* Note each label by where its name lies. True if the image has a full symbol table. */
 static bool find_labels(struct image *image, struct map *labels)
@@ -30,14 +30,14 @@ struct functions functions_of(struct binary *binary)
     SCOPED(map) struct map labels = {0};
     functions.is_stripped =
         !find_labels(binary->image, &labels) && !find_labels(binary_debug_image(binary), &labels);
-    struct function *last = NULL;
+    struct reach_function *last = NULL;
     vector_each (symbol, &symbols->sorted) {
         if (map_get(&labels, (uintptr_t)symbol->name) ||
             !image_code_segment(binary->image, symbol->address))
             continue;
         if (!last || last->address != symbol->address) {
             last = vector_at(&functions.sorted, functions.sorted.count);
-            *last = (struct function){symbol->address, .first_name = functions.names.count};
+            *last = (struct reach_function){symbol->address, .first_name = functions.names.count};
         }
         last->size = MAX(last->size, symbol->size);
         last->name_count++;
@@ -46,22 +46,22 @@ struct functions functions_of(struct binary *binary)
     return functions;
 }
 
-struct function *functions_find(const struct functions *functions, uint64_t address)
+struct reach_function *functions_find(const struct functions *functions, uint64_t address)
 {
     size_t after = vector_rank(&functions->sorted, address, address);
-    for (size_t i = after; i > 0 && after - i < MOST_NESTED; i--) {
-        struct function *function = &functions->sorted.items[i - 1];
+    for (size_t i = after; i > 0 && after - i < MAX_NESTED; i--) {
+        struct reach_function *function = &functions->sorted.items[i - 1];
         if (address - function->address < MAX(function->size, 1))
             return function;
     }
     return NULL;
 }
 
-void functions_mark(struct functions *functions, const struct coverage *coverage,
-                    const struct reach_module *module)
+void functions_apply_coverage(struct functions *functions, const struct coverage *coverage,
+                              const struct reach_module *module)
 {
     vector_each (point, &module->points) {
-        struct function *function = functions_find(functions, point->address);
+        struct reach_function *function = functions_find(functions, point->address);
         if (!function) {
             functions->unnamed_points++;
             continue;

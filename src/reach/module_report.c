@@ -3,24 +3,24 @@
 #include "base/sort.h"
 #include "reach/sources.h"
 
-static void count_function(struct tally *tally, const struct function *function)
+static void count_function(struct reach_totals *totals, const struct reach_function *function)
 {
-    tally->functions++;
-    tally->bytes += function->size;
+    totals->functions++;
+    totals->bytes += function->size;
     if (function_is_reached(function)) {
-        tally->reached_functions++;
-        tally->reached_bytes += function->size;
+        totals->reached_functions++;
+        totals->reached_bytes += function->size;
     }
 }
 
 static int compare_sources(const void *left, const void *right)
 {
-    const struct source_tally *a = left, *b = right;
-    int by_bytes = COMPARE(b->tally.reached_bytes, a->tally.reached_bytes);
+    const struct source_totals *a = left, *b = right;
+    int by_bytes = COMPARE(b->totals.reached_bytes, a->totals.reached_bytes);
     return by_bytes ? by_bytes : strcmp(a->path, b->path);
 }
 
-static void tally_sources(struct module_report *summary)
+static void totals_sources(struct module_report *summary)
 {
     const struct functions *functions = &summary->functions;
     summary->function_sources =
@@ -28,13 +28,13 @@ static void tally_sources(struct module_report *summary)
     if (strings_count(&summary->source_paths) == 1)
         return;
     for (size_t i = 0; i < functions->sorted.count; i++) {
-        struct source_tally *source = vector_at(&summary->sources, summary->function_sources[i]);
+        struct source_totals *source = vector_at(&summary->sources, summary->function_sources[i]);
         source->path = strings_get(&summary->source_paths, summary->function_sources[i]);
-        count_function(&source->tally, &functions->sorted.items[i]);
+        count_function(&source->totals, &functions->sorted.items[i]);
     }
     size_t kept = 0;
     vector_each (source, &summary->sources)
-        if (source->tally.functions)
+        if (source->totals.functions)
             summary->sources.items[kept++] = *source;
     summary->sources.count = kept;
     vector_sort(&summary->sources, compare_sources);
@@ -73,16 +73,16 @@ struct module_report module_report_of(const struct coverage *coverage, const uin
     if (!binary)
         return summary;
     summary.functions = functions_of(binary);
-    functions_mark(&summary.functions, coverage, module);
+    functions_apply_coverage(&summary.functions, coverage, module);
     vector_each (function, &summary.functions.sorted)
-        count_function(&summary.tally, function);
-    tally_sources(&summary);
+        count_function(&summary.totals, function);
+    totals_sources(&summary);
     trace_growth(&summary, coverage, ranks);
     return summary;
 }
 
 const char *module_report_source_of(const struct module_report *summary,
-                                    const struct function *function)
+                                    const struct reach_function *function)
 {
     size_t index = function - summary->functions.sorted.items;
     return strings_get(&summary->source_paths, summary->function_sources[index]);

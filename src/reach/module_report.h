@@ -3,14 +3,14 @@
 
 #include "reach/functions.h"
 
-struct tally {
+struct reach_totals {
     uint64_t functions, bytes;
     uint64_t reached_functions, reached_bytes; /* a reached function counts whole */
 };
 
-struct source_tally {
+struct source_totals {
     const char *path; /* "" for functions without debug information */
-    struct tally tally;
+    struct reach_totals totals;
 };
 
 /** What the first `runs` runs of a module reached together. */
@@ -22,9 +22,9 @@ struct module_report {
     const struct reach_module *module;
     struct binary *binary; /* NULL where that build was not found: the rest is then empty */
     struct functions functions;
-    struct tally tally;
-    VECTOR(struct source_tally) sources; /* most reached bytes first */
-    VECTOR(struct growth_step) growth;   /* a step for each run */
+    struct reach_totals totals;
+    VECTOR(struct source_totals) sources; /* most reached bytes first */
+    VECTOR(struct growth_step) growth;    /* a step for each run */
     string_id *function_sources;
     struct strings source_paths;
 };
@@ -34,5 +34,5 @@ struct module_report module_report_of(const struct coverage *coverage, const uin
                                       const struct reach_module *module, struct binary *binary);
 /** The source file of one of the summary's functions, or "". */
 const char *module_report_source_of(const struct module_report *summary,
-                                    const struct function *function);
+                                    const struct reach_function *function);
 void module_report_deinit(struct module_report *summary);

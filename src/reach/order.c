@@ -4,7 +4,7 @@
 
 struct ranked {
     uint64_t keys[3];
-    const struct function *function;
+    const struct reach_function *function;
 };
 
 static int compare_ranked(const void *left, const void *right)
@@ -76,13 +76,14 @@ static string_id intern_family(struct strings *families, const char *name)
     return strings_intern(families, family);
 }
 
-struct writer {
+struct order_writer {
     enum order_format format;
     struct buffer *out;
     struct strings written;
 };
 
-static void put_line(struct writer *writer, const char *prefix, const char *name, size_t length)
+static void put_line(struct order_writer *writer, const char *prefix, const char *name,
+                     size_t length)
 {
     OWNED_MEMORY char *line = string_format("%s%.*s\n", prefix, (int)length, name);
     size_t count = strings_count(&writer->written);
@@ -99,7 +100,7 @@ static bool is_writable(const char *name, enum order_format format)
     return name[0] != '#' && unversioned_length(name);
 }
 
-static bool put_name(struct writer *writer, const char *name)
+static bool put_name(struct order_writer *writer, const char *name)
 {
     /* A linked binary no longer says which of these -ffunction-sections chose. */
     static const char *const prefixes[] = {".text.", ".text.startup.", ".text.hot.",
@@ -146,7 +147,8 @@ static void relatives_deinit(struct relatives *relatives)
     free(relatives->next);
 }
 
-static bool put_relatives(struct writer *writer, struct relatives *relatives, const char *name)
+static bool put_relatives(struct order_writer *writer, struct relatives *relatives,
+                          const char *name)
 {
     uint32_t *first = vector_at(&relatives->first, intern_family(&relatives->families, name));
     bool found = *first != 0;
@@ -165,7 +167,7 @@ size_t order_write(const struct functions *functions, const function_order *orde
     SCOPED(relatives) struct relatives relatives = {0};
     if (other_build)
         relatives_init(&relatives, other_build);
-    struct writer writer = {format, out};
+    struct order_writer writer = {format, out};
     size_t count = 0;
     vector_each (function, order) {
         bool is_written = false;

@@ -6,7 +6,7 @@
 
 enum order_format { ORDER_FOR_LLD, ORDER_FOR_GOLD };
 
-typedef VECTOR(const struct function *) function_order;
+typedef VECTOR(const struct reach_function *) function_order;
 
 /**
  * The reached functions. Those that most exact runs called come first, as start-up code does, in

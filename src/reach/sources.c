@@ -26,7 +26,7 @@ static int note_function(Dwarf_Die *die, void *context)
     Dwarf_Addr base, start, end;
     for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
         start &= ~(Dwarf_Addr)search->has_thumb_bit;
-        const struct function *function = functions_find(search->functions, start);
+        const struct reach_function *function = functions_find(search->functions, start);
         if (!function || function->address != start)
             continue;
         /* Older versions of libdw take file 0 of DWARF 5, the unit's own, for "none". */

@@ -35,8 +35,8 @@ static struct breakpoints *breakpoints_for(struct traced_binaries *binaries, str
     return found;
 }
 
-static bool place(struct traced_binaries *binaries, const struct binary_query *mapping,
-                  bool is_program, bool is_after_exec, struct placement *out)
+static bool resolve_mapping(struct traced_binaries *binaries, const struct binary_query *mapping,
+                            bool is_program, bool is_after_exec, struct traced_mapping *out)
 {
     bool follows_libraries = binaries->scope.library_glob_count;
     /* The kernel maps two files: the program and its loader. */
@@ -52,15 +52,15 @@ static bool place(struct traced_binaries *binaries, const struct binary_query *m
         !image_mapping_address(binary->image, mapping->file_offset, mapping->size, &address))
         return false;
     bool hooks_loader = follows_libraries && (is_loader || is_program);
-    *out =
-        (struct placement){mapping->start, mapping->start + mapping->size, mapping->start - address,
-                           breakpoints_for(binaries, binary, is_wanted, hooks_loader)};
+    *out = (struct traced_mapping){mapping->start, mapping->start + mapping->size,
+                                   mapping->start - address,
+                                   breakpoints_for(binaries, binary, is_wanted, hooks_loader)};
     return true;
 }
 
 struct refresh {
-    const struct placements *former;
-    struct placements fresh;
+    const struct traced_mappings *former;
+    struct traced_mappings fresh;
     struct traced_binaries *binaries;
     char program[PATH_MAX];
     bool is_after_exec;
@@ -75,50 +75,49 @@ static void take_mapping(void *context, const struct record *record)
                                    .size = record->map.size,
                                    .file_offset = record->map.file_offset,
                                    .live_pid = record->tid};
-    struct placement placement;
+    struct traced_mapping traced;
     if (mapping.path[0] != '/' ||
-        !place(refresh->binaries, &mapping, strcmp(mapping.path, refresh->program) == 0,
-               refresh->is_after_exec, &placement))
+        !resolve_mapping(refresh->binaries, &mapping, strcmp(mapping.path, refresh->program) == 0,
+                         refresh->is_after_exec, &traced))
         return;
-    size_t after = vector_rank(&refresh->former->known, start, placement.start);
-    const struct placement *former = after ? &refresh->former->known.items[after - 1] : NULL;
-    placement.is_planted = former && former->is_planted && former->bias == placement.bias &&
-                           former->breakpoints == placement.breakpoints &&
-                           placement.end <= former->end;
-    vector_push(&refresh->fresh.known, placement);
+    size_t after = vector_rank(&refresh->former->known, start, traced.start);
+    const struct traced_mapping *former = after ? &refresh->former->known.items[after - 1] : NULL;
+    traced.is_planted = former && former->is_planted && former->bias == traced.bias &&
+                        former->breakpoints == traced.breakpoints && traced.end <= former->end;
+    vector_push(&refresh->fresh.known, traced);
 }
 
-void placements_refresh(struct placements *placements, struct traced_binaries *binaries, pid_t tid,
-                        bool is_after_exec)
+void traced_mappings_refresh(struct traced_mappings *mappings, struct traced_binaries *binaries,
+                             pid_t tid, bool is_after_exec)
 {
-    struct refresh refresh = {placements, .binaries = binaries, .is_after_exec = is_after_exec};
+    struct refresh refresh = {mappings, .binaries = binaries, .is_after_exec = is_after_exec};
     OWNED_MEMORY char *link = string_format("/proc/%d/exe", tid);
     if (readlink(link, refresh.program, sizeof refresh.program - 1) < 0)
         return;
     proc_read_maps(tid, tid, take_mapping, &refresh);
-    vector_free(&placements->known);
-    *placements = refresh.fresh;
+    vector_free(&mappings->known);
+    *mappings = refresh.fresh;
 }
 
-struct breakpoint *placements_find(const struct placements *placements, uint64_t address,
-                                   struct breakpoints **owner)
+struct breakpoint *traced_mappings_find(const struct traced_mappings *mappings, uint64_t address,
+                                        struct breakpoints **owner)
 {
-    size_t after = vector_rank(&placements->known, start, address);
-    const struct placement *placement = after ? &placements->known.items[after - 1] : NULL;
-    if (!placement || address >= placement->end)
+    size_t after = vector_rank(&mappings->known, start, address);
+    const struct traced_mapping *traced = after ? &mappings->known.items[after - 1] : NULL;
+    if (!traced || address >= traced->end)
         return NULL;
-    *owner = placement->breakpoints;
-    return breakpoints_find(*owner, address - placement->bias);
+    *owner = traced->breakpoints;
+    return breakpoints_find(*owner, address - traced->bias);
 }
 
-bool placements_write(struct placements *placements, int memory_fd, bool is_planting)
+bool traced_mappings_write(struct traced_mappings *mappings, int memory_fd, bool is_planting)
 {
-    vector_each (placement, &placements->known) {
-        if (is_planting && placement->is_planted)
+    vector_each (traced, &mappings->known) {
+        if (is_planting && traced->is_planted)
             continue;
-        if (!placement_write(placement, memory_fd, is_planting))
+        if (!traced_mapping_write(traced, memory_fd, is_planting))
             return false;
-        placement->is_planted = is_planting;
+        traced->is_planted = is_planting;
     }
     return true;
 }

@@ -18,16 +18,16 @@ struct traced_binaries {
 };
 
 /** Zero knows of no mapping. */
-struct placements {
-    VECTOR(struct placement) known;
+struct traced_mappings {
+    VECTOR(struct traced_mapping) known;
 };
 
 /** Read the mappings of @p tid again. @p is_after_exec says that it has run no instruction. */
-void placements_refresh(struct placements *placements, struct traced_binaries *binaries, pid_t tid,
-                        bool is_after_exec);
+void traced_mappings_refresh(struct traced_mappings *mappings, struct traced_binaries *binaries,
+                             pid_t tid, bool is_after_exec);
 /** The breakpoint at a process address, or NULL. @p owner gets its set. */
-struct breakpoint *placements_find(const struct placements *placements, uint64_t address,
-                                   struct breakpoints **owner);
+struct breakpoint *traced_mappings_find(const struct traced_mappings *mappings, uint64_t address,
+                                        struct breakpoints **owner);
 /** Set the breakpoints of new mappings, or take out those of all. False with errno set. */
-bool placements_write(struct placements *placements, int memory_fd, bool is_planting);
+bool traced_mappings_write(struct traced_mappings *mappings, int memory_fd, bool is_planting);
 void traced_binaries_deinit(struct traced_binaries *binaries);

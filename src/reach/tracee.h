@@ -5,7 +5,7 @@
 
 #include <signal.h>
 
-enum { TRAP_MOST_BYTES = 4 };
+enum { TRAP_MAX_BYTES = 4 };
 
 /** The breakpoint instruction for programs of @p machine; empty where they cannot be traced. */
 struct span trap_instruction(uint16_t machine);

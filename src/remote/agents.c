@@ -47,11 +47,11 @@ struct error *agent_file_find(struct agent_file *agent, const char *machine)
     if (!own)
         return error_errno("cannot find Sonde's own file");
     /* In a build tree; installed; and beside a static build in a build tree. */
-    static const char *const places[] = {"%.*sstatic-%s/sonde", "%.*s../lib/sonde/agents/%s/sonde",
-                                         "%.*s../static-%s/sonde"};
-    for (size_t i = 0; i < ARRAY_COUNT(places); i++) {
+    static const char *const patterns[] = {
+        "%.*sstatic-%s/sonde", "%.*s../lib/sonde/agents/%s/sonde", "%.*s../static-%s/sonde"};
+    for (size_t i = 0; i < ARRAY_COUNT(patterns); i++) {
         OWNED_MEMORY char *path =
-            string_format(places[i], (int)(text_file_name(own) - own), own, arch);
+            string_format(patterns[i], (int)(text_file_name(own) - own), own, arch);
         if (access(path, F_OK) == 0)
             return open_agent(agent, path);
     }

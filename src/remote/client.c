@@ -17,9 +17,9 @@
 #define ANSWER_PATIENCE_NS (180 * NS_PER_SECOND)
 #define HANG_UP_PATIENCE_NS (10 * NS_PER_SECOND)
 /* What a client says just before it fails belongs in the error. The rest is passed on. */
-#define LAST_WORDS_NS NS_PER_SECOND
+#define FINAL_OUTPUT_NS NS_PER_SECOND
 
-enum { RECHECK_MS = 25, EXIT_RECHECK_MS = 2, MOST_LINE_BYTES = 8192, STATUS_CANNOT_RUN = 127 };
+enum { RECHECK_MS = 25, EXIT_RECHECK_MS = 2, MAX_LINE_BYTES = 8192, STATUS_CANNOT_RUN = 127 };
 
 struct client {
     struct client_settings settings;
@@ -132,7 +132,7 @@ static struct error *lend_terminal_if_wanted(struct client *client)
 
 static void gather_errors(struct client *client)
 {
-    char block[MOST_LINE_BYTES];
+    char block[MAX_LINE_BYTES];
     if (client->unsaid.count >= sizeof block)
         return;
     ssize_t got = pread(client->errors, block, sizeof block, client->errors_read);
@@ -164,7 +164,7 @@ static void say_errors(struct client *client)
 /* A client does not end while it has something to write. */
 static bool discard_output(const struct client *client)
 {
-    char block[MOST_LINE_BYTES];
+    char block[MAX_LINE_BYTES];
     return read(client->from, block, sizeof block) > 0;
 }
 
@@ -198,7 +198,7 @@ static const char *remedy_for(const char *words)
 
 struct error *client_failure(struct client *client, const char *otherwise)
 {
-    ends_within(client, LAST_WORDS_NS);
+    ends_within(client, FINAL_OUTPUT_NS);
     take_terminal_back(client);
     gather_errors(client);
     SCOPED(buffer) struct buffer words = {0};
@@ -232,7 +232,7 @@ static struct error *wait_for(struct client *client, int fd, short events)
         if (fds[0].revents)
             return NULL;
         gather_errors(client);
-        if (client->unsaid.count && monotonic_ns() > client->unsaid_since_ns + LAST_WORDS_NS)
+        if (client->unsaid.count && monotonic_ns() > client->unsaid_since_ns + FINAL_OUTPUT_NS)
             say_errors(client);
         TRY(lend_terminal_if_wanted(client));
     }
@@ -260,18 +260,18 @@ static struct error *read_answer(struct client *client, char **answer)
         TRY(wait_for(client, client->from, POLLIN));
         if (read(client->from, &byte, 1) != 1)
             return early_end(client);
-        if (byte != '\n' && line.count < MOST_LINE_BYTES) {
+        if (byte != '\n' && line.count < MAX_LINE_BYTES) {
             vector_push(&line, byte);
             continue;
         }
-        if (text_starts_with(buffer_text(&line), ANSWER_MARK))
+        if (text_starts_with(buffer_text(&line), ANSWER_PREFIX))
             break;
         line.count = 0;
     }
     client->has_answered = true;
     take_terminal_back(client);
     say_errors(client);
-    *answer = string_copy(buffer_text(&line) + strlen(ANSWER_MARK));
+    *answer = string_copy(buffer_text(&line) + strlen(ANSWER_PREFIX));
     return NULL;
 }
 
@@ -317,7 +317,7 @@ void client_destroy(struct client *client)
         kill(-client->pid, SIGTERM);
         kill(-client->pid, SIGCONT);
     }
-    if (!ends_within(client, LAST_WORDS_NS)) {
+    if (!ends_within(client, FINAL_OUTPUT_NS)) {
         kill(-client->pid, SIGKILL);
         TEMP_FAILURE_RETRY(waitpid(client->pid, NULL, 0));
     }

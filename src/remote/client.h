@@ -10,7 +10,7 @@
 #include "remote/address.h"
 
 /** Begins a line that answers client_ask(). A login may print anything else before it. */
-#define ANSWER_MARK "sonde-answer:"
+#define ANSWER_PREFIX "sonde-answer:"
 
 struct client_settings {
     const struct address *address;

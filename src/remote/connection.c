@@ -5,7 +5,7 @@
 
 /* The scripts need a POSIX shell, cat, chmod, mkdir, mv, rm and uname. */
 
-#define ANSWER(text) "echo \"" ANSWER_MARK text "\"\n"
+#define ANSWER(text) "echo \"" ANSWER_PREFIX text "\"\n"
 
 /* An agent proves to be whole by working out the digest of its own file. */
 #define DEFINE_IS_AGENT                                                                            \

@@ -152,8 +152,8 @@ static struct error *receive(struct link *link)
 
 struct error *link_wait(struct link *link, struct pollfd *others, size_t count, int timeout_ms)
 {
-    struct pollfd fds[2 + LINK_MOST_WATCHED] = {
-        {link->read_fd, POLLIN}, {link_backlog(link) ? link->write_fd : -1, POLLOUT}};
+    struct pollfd fds[2 + LINK_MAX_WATCHED] = {{link->read_fd, POLLIN},
+                                               {link_backlog(link) ? link->write_fd : -1, POLLOUT}};
     for (size_t i = 0; i < count; i++)
         fds[2 + i] = others[i];
     int silence_ms = milliseconds_until(link->heard_ns + link->silence_ns);
@@ -174,7 +174,7 @@ bool link_next(struct link *link, struct message *message)
         struct cursor cursor = cursor_over(span_from(buffer_span(&link->incoming), link->taken));
         uint8_t type = cursor_u8(&cursor);
         uint32_t size = cursor_u32(&cursor);
-        link->is_garbled |= type >= MESSAGE_TYPE_COUNT || size > LINK_MOST_BYTES;
+        link->is_garbled |= type >= MESSAGE_TYPE_COUNT || size > LINK_MAX_BYTES;
         *message = (struct message){type, cursor_take(&cursor, size)};
         if (cursor.failed || link->is_garbled)
             return false;

@@ -31,7 +31,7 @@ enum message_type {
     MESSAGE_TYPE_COUNT
 };
 
-enum { LINK_MOST_BYTES = 16 << 20, LINK_MOST_WATCHED = 8, LINK_BLOCK = 256 << 10 };
+enum { LINK_MAX_BYTES = 16 << 20, LINK_MAX_WATCHED = 8, LINK_BLOCK = 256 << 10 };
 
 struct message {
     enum message_type type;
@@ -46,7 +46,7 @@ MUST_CHECK struct error *link_create(int read_fd, int write_fd, uint64_t silence
 void link_destroy(struct link *link);
 DEFINE_OWNED(link)
 
-/** Queue a message of at most LINK_MOST_BYTES. It never blocks. */
+/** Queue a message of at most LINK_MAX_BYTES. It never blocks. */
 void link_send(struct link *link, enum message_type type, const void *bytes, size_t size);
 /** Send DONE, with the status of @p error if there is one. */
 void link_send_done(struct link *link, int status, const struct error *error);
@@ -55,7 +55,7 @@ MUST_CHECK struct error *message_outcome(const struct message *done, int *status
 /** How many queued bytes the connection has yet to take. */
 size_t link_backlog(struct link *link);
 /**
- * As poll() on up to LINK_MOST_WATCHED @p others, but it also moves bytes, and returns when it has.
+ * As poll() on up to LINK_MAX_WATCHED @p others, but it also moves bytes, and returns when it has.
  * An error means that the link is lost. Take every message before calling it again.
  */
 MUST_CHECK struct error *link_wait(struct link *link, struct pollfd *others, size_t count,

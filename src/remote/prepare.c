@@ -11,7 +11,7 @@
 
 #define HARDEN_PROPERTY "security.perf_harden"
 
-enum { PARANOID, KPTR_RESTRICT, SYSCTL_COUNT, MOST_PROPERTY_BYTES = 92 };
+enum { PARANOID, KPTR_RESTRICT, SYSCTL_COUNT, MAX_PROPERTY_BYTES = 92 };
 enum { INIT_RECHECK_MS = 20, INIT_RECHECKS = 50 };
 
 static const struct {
@@ -21,7 +21,7 @@ static const struct {
 
 struct preparation {
     char *before[SYSCTL_COUNT]; /* NULL for one that is absent, unreadable or already relaxed */
-    char harden[MOST_PROPERTY_BYTES + 1]; /* empty unless this is Android and it must change */
+    char harden[MAX_PROPERTY_BYTES + 1]; /* empty unless this is Android and it must change */
     pid_t guard;
     int guard_pipe;
 };
@@ -39,13 +39,13 @@ static bool run_tool(char *const *argv, int output)
     return !code && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && !status;
 }
 
-static void read_harden(char out[MOST_PROPERTY_BYTES + 1])
+static void read_harden(char out[MAX_PROPERTY_BYTES + 1])
 {
     int ends[2];
     if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
         return;
     if (run_tool((char *[]){"getprop", HARDEN_PROPERTY, NULL}, ends[1]) &&
-        read(ends[0], out, MOST_PROPERTY_BYTES) > 0)
+        read(ends[0], out, MAX_PROPERTY_BYTES) > 0)
         out[strcspn(out, "\r\n")] = 0;
     if (strcmp(out, "0") == 0)
         *out = 0;

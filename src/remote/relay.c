@@ -29,7 +29,7 @@ static bool write_errors(const struct relay_settings *settings, struct span byte
     SCOPED(buffer) struct buffer text = {0};
     buffer_put(&text, bytes.bytes, bytes.size);
     if (settings->job->result_name)
-        job_replace_name(&text, settings->job->result_name, *settings->result_name);
+        remote_job_replace_name(&text, settings->job->result_name, *settings->result_name);
     return fd_write_all(STDERR_FILENO, buffer_span(&text));
 }
 
@@ -115,9 +115,9 @@ struct error *relay_run(struct connection *connection, const struct relay_settin
                         int *status)
 {
     SCOPED(buffer) struct buffer request = {0};
-    job_encode(settings->job, &request);
-    if (request.count > LINK_MOST_BYTES)
-        return error_usage("the arguments and the configuration exceed %d bytes", LINK_MOST_BYTES);
+    remote_job_encode(settings->job, &request);
+    if (request.count > LINK_MAX_BYTES)
+        return error_usage("the arguments and the configuration exceed %d bytes", LINK_MAX_BYTES);
     link_send(connection->link, MESSAGE_RUN, request.items, request.count);
     struct relay relay = {connection, settings, .wants_input = settings->input_fd >= 0};
     if (!relay.wants_input)

@@ -5,7 +5,7 @@
 #include "remote/remote_job.h"
 
 struct relay_settings {
-    const struct job *job;
+    const struct remote_job *job;
     const struct connection_hooks *hooks;
     int input_fd;  /* for the command to read, or -1 */
     int output_fd; /* where its standard output goes */

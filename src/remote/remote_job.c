@@ -6,7 +6,7 @@ static void put_string(struct buffer *out, const char *text)
     buffer_put_uint(out, 0, 1);
 }
 
-void job_encode(const struct job *job, struct buffer *out)
+void remote_job_encode(const struct remote_job *job, struct buffer *out)
 {
     put_string(out, job->command);
     put_string(out, job->app);
@@ -18,7 +18,7 @@ void job_encode(const struct job *job, struct buffer *out)
         put_string(out, *word);
 }
 
-bool job_decode(struct job *job, struct span bytes)
+bool remote_job_decode(struct remote_job *job, struct span bytes)
 {
     struct cursor cursor = cursor_over(bytes);
     job->command = cursor_string(&cursor);
@@ -32,12 +32,12 @@ bool job_decode(struct job *job, struct span bytes)
     return !cursor.failed;
 }
 
-void job_deinit(struct job *job)
+void remote_job_deinit(struct remote_job *job)
 {
     vector_free(&job->words);
 }
 
-void job_replace_name(struct buffer *text, const char *from, const char *to)
+void remote_job_replace_name(struct buffer *text, const char *from, const char *to)
 {
     struct buffer renamed = {0};
     struct span rest = buffer_span(text);

@@ -4,7 +4,7 @@
 #include "base/buffer.h"
 
 /** It borrows its texts. One that does not apply is NULL or empty. */
-struct job {
+struct remote_job {
     const char *command;
     const char *app;         /* a package whose processes are the target */
     const char *result_name; /* what messages call the file of -o, which goes home */
@@ -14,10 +14,10 @@ struct job {
     VECTOR(const char *) words; /* the other options and the operands */
 };
 
-void job_encode(const struct job *job, struct buffer *out);
+void remote_job_encode(const struct remote_job *job, struct buffer *out);
 /** False if @p bytes are not a job. No text of the result is NULL. */
-bool job_decode(struct job *job, struct span bytes);
-void job_deinit(struct job *job);
+bool remote_job_decode(struct remote_job *job, struct span bytes);
+void remote_job_deinit(struct remote_job *job);
 
 /** In a job's messages, call the file @p from by the name @p to. */
-void job_replace_name(struct buffer *text, const char *from, const char *to);
+void remote_job_replace_name(struct buffer *text, const char *from, const char *to);

@@ -16,7 +16,7 @@ enum stream_id { STREAM_RESULT, STREAM_READY, STREAM_STDOUT, STREAM_STDERR, STRE
 /* On a slow link a talkative command has to wait long before the recording does. */
 static const struct {
     enum message_type type;
-    size_t most_backlog;
+    size_t max_backlog;
 } stream_kinds[STREAM_COUNT] = {[STREAM_RESULT] = {MESSAGE_RESULT, 16 << 20},
                                 [STREAM_READY] = {MESSAGE_READY, SIZE_MAX},
                                 [STREAM_STDOUT] = {MESSAGE_STDOUT, 256 << 10},
@@ -32,7 +32,7 @@ struct stand_in {
 struct supervisor {
     struct link *link;
     int signals;
-    struct job job;
+    struct remote_job job;
     struct launch *launch;
     int stop_signal;
     int streams[STREAM_COUNT];
@@ -64,7 +64,7 @@ static void supervisor_deinit(struct supervisor *supervisor)
     stand_in_deinit(&supervisor->result);
     stand_in_deinit(&supervisor->config);
     buffer_deinit(&supervisor->unwritten_input);
-    job_deinit(&supervisor->job);
+    remote_job_deinit(&supervisor->job);
     free(supervisor->block);
 }
 
@@ -129,7 +129,7 @@ static int make_pipe(int *ours, bool do_we_write)
 
 static struct error *make_stand_ins(struct supervisor *supervisor)
 {
-    const struct job *job = &supervisor->job;
+    const struct remote_job *job = &supervisor->job;
     if (*job->result_name) {
         int fd = make_pipe(&supervisor->streams[STREAM_RESULT], false);
         if (fd < 0)
@@ -168,7 +168,7 @@ static struct error *launch_on_pipes(struct supervisor *supervisor, char *const 
 
 static struct error *start_child(struct supervisor *supervisor)
 {
-    const struct job *job = &supervisor->job;
+    const struct remote_job *job = &supervisor->job;
     OWNED_MEMORY char *pids = NULL;
     if (*job->app)
         TRY(wait_for_app(supervisor, &pids));
@@ -221,7 +221,7 @@ static void write_input(struct supervisor *supervisor)
 static void rename_stand_in(const struct stand_in *file, struct buffer *text)
 {
     if (file->path)
-        job_replace_name(text, file->path, file->name);
+        remote_job_replace_name(text, file->path, file->name);
 }
 
 /* False if the pipe is now empty. */
@@ -253,7 +253,7 @@ static struct error *step(struct supervisor *supervisor)
     size_t backlog = link_backlog(supervisor->link);
     for (size_t id = 0; id < STREAM_COUNT; id++)
         fds[id] = (struct pollfd){
-            backlog < stream_kinds[id].most_backlog ? supervisor->streams[id] : -1, POLLIN};
+            backlog < stream_kinds[id].max_backlog ? supervisor->streams[id] : -1, POLLIN};
     /* A stop may have reaped the child, which leaves nothing to wake us. */
     TRY(link_wait(supervisor->link, fds, ARRAY_COUNT(fds),
                   launch_has_ended(supervisor->launch) ? 0 : -1));
@@ -269,7 +269,7 @@ struct error *supervise(struct link *link, int signals, struct span request, int
     SCOPED(supervisor)
     struct supervisor supervisor = {link, signals, .streams = {-1, -1, -1, -1}, .input = -1,
                                     .block = memory_new(LINK_BLOCK, 1)};
-    if (!job_decode(&supervisor.job, (struct span){kept, request.size}))
+    if (!remote_job_decode(&supervisor.job, (struct span){kept, request.size}))
         return error_new("the agent was sent a damaged request");
     TRY(start_child(&supervisor));
     OWNED(error) struct error *error = NULL;

@@ -52,24 +52,23 @@ static int compare_functions(const void *left, const void *right)
 }
 
 /* By the files at hand, which may know more than the recorder did. */
-static struct function_place place_of(const struct annotator *annotator, frame_id frame)
+static struct function_key key_of(const struct annotator *annotator, frame_id frame)
 {
     const struct locations *locations = names_of(annotator->names, frame);
     uint64_t shift = names_file_address(annotator->names, frame) - locations->address;
-    return (struct function_place){profile_function(annotator->tally->profile, frame)->module,
-                                   locations->function_start ? locations->function_start + shift
-                                                             : 0};
+    return (struct function_key){profile_function(annotator->tally->profile, frame)->module,
+                                 locations->function_start ? locations->function_start + shift : 0};
 }
 
 struct finder {
     const struct annotator *annotator;
-    ROW_SET(struct function_place) places;
+    ROW_SET(struct function_key) keys;
 };
 
 static size_t function_of_frame(void *context, frame_id frame)
 {
     struct finder *finder = context;
-    return row_set_intern(&finder->places, place_of(finder->annotator, frame)) + 1;
+    return row_set_intern(&finder->keys, key_of(finder->annotator, frame)) + 1;
 }
 
 static bool matches(const struct annotator *annotator, const char *pattern, routine_id routine)
@@ -97,10 +96,10 @@ hot_functions annotator_find(const struct annotator *annotator, const char *patt
         if (!is_it && !inlines_it)
             continue;
         vector_push(&found,
-                    (struct hot_function){place_of(annotator, frame), outermost, !is_it, *cost});
+                    (struct hot_function){key_of(annotator, frame), outermost, !is_it, *cost});
         *cost = (struct cost){0};
     }
-    row_set_free(&finder.places);
+    row_set_free(&finder.keys);
     vector_sort(&found, compare_functions);
     return found;
 }
@@ -183,8 +182,8 @@ static char *with_true_target(const struct builder *builder, const char *text)
 static size_t instruction_of_frame(void *context, frame_id frame)
 {
     const struct builder *builder = context;
-    struct function_place place = place_of(builder->annotator, frame);
-    if (place.module != builder->module || place.start != builder->start)
+    struct function_key key = key_of(builder->annotator, frame);
+    if (key.module != builder->module || key.start != builder->start)
         return 0;
     uint64_t address = names_file_address(builder->annotator->names, frame);
     return address < builder->end
@@ -218,19 +217,19 @@ static void add_costs(struct builder *builder)
         annotation->instructions.items[id - 1].cost = by_instruction.items[id].cost;
     OWNED_VECTOR cost_list by_line = add_up(builder->annotator, line_of_frame, builder);
     for (size_t id = 1; id < by_line.count; id++) {
-        uint64_t place = builder->lines.items[id - 1];
+        uint64_t key = builder->lines.items[id - 1];
         vector_push(&annotation->lines,
-                    (struct annotated_line){place >> 32, (uint32_t)place, by_line.items[id].cost});
+                    (struct annotated_line){key >> 32, (uint32_t)key, by_line.items[id].cost});
     }
     vector_sort(&annotation->lines, compare_lines);
     row_set_free(&builder->lines);
 }
 
 struct error *annotation_init(struct annotation *annotation, const struct annotator *annotator,
-                              struct function_place place)
+                              struct function_key key)
 {
     *annotation = (struct annotation){0};
-    struct builder builder = {annotator, annotation, place.module, place.start};
+    struct builder builder = {annotator, annotation, key.module, key.start};
     TRY(find_code(&builder));
     struct image *image = binary_image(builder.binary);
     annotation->binary = builder.binary;
@@ -244,7 +243,7 @@ struct error *annotation_init(struct annotation *annotation, const struct annota
         vector_push(&annotation->instructions,
                     (struct annotated_instruction){
                         instruction->address, with_true_target(&builder, instruction->text),
-                        names_at(annotator->names, place.module, instruction->address)->items[0]});
+                        names_at(annotator->names, key.module, instruction->address)->items[0]});
     add_costs(&builder);
     return NULL;
 }

@@ -16,13 +16,13 @@ static inline struct weight cost_total(struct cost cost)
     return cost.self;
 }
 
-struct function_place {
+struct function_key {
     uint64_t module;
     uint64_t start; /* an ELF address, or 0 if it is unknown */
 };
 
 struct hot_function {
-    struct function_place place;
+    struct function_key key;
     routine_id routine;
     bool only_inlines_it; /* the name that was asked for is code inlined into it */
     struct cost cost;
@@ -62,5 +62,5 @@ hot_functions annotator_find(const struct annotator *annotator, const char *patt
 /** It fails rather than disassemble another build than the one that was sampled. */
 MUST_CHECK struct error *annotation_init(struct annotation *annotation,
                                          const struct annotator *annotator,
-                                         struct function_place place);
+                                         struct function_key key);
 void annotation_deinit(struct annotation *annotation);

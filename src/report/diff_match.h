@@ -6,7 +6,7 @@
 /** Zero has seen no profile. Add all, and then ask for names. */
 struct diff_builds {
     struct strings texts;
-    struct map build_by_module;    /* by alias; a mark where there are several */
+    struct map build_by_module;    /* by alias; a sentinel where there are several */
     struct map profiles_by_module; /* by alias: how many have it */
     VECTOR(struct diff_profile) profiles;
     VECTOR(struct diff_function) functions;

@@ -145,11 +145,11 @@ static const struct position *find(const position_list *positions, struct positi
                    compare_positions);
 }
 
-/* Each function's place in @p fullest: the same position, or else the same rank. Or NULL. */
+/* Each function's index in @p fullest: the same position, or else the same rank. Or NULL. */
 static size_t *match_positions(const struct group *group, const position_list *fullest,
                                enum position_kind kind)
 {
-    OWNED_MEMORY size_t *places = memory_new(group->count, sizeof *places);
+    OWNED_MEMORY size_t *indexes = memory_new(group->count, sizeof *indexes);
     for (size_t first = 0, end = 0; first < group->count; first = end) {
         OWNED_VECTOR position_list own = take_build(group, &end, kind);
         const position_list *list = own.count == fullest->count ? &own : fullest;
@@ -158,18 +158,18 @@ static size_t *match_positions(const struct group *group, const position_list *f
             const struct position *found = find(list, position), *same = find(fullest, position);
             if (!found)
                 return NULL;
-            places[i] = found - list->items;
+            indexes[i] = found - list->items;
             /* As many were sampled in both builds, but not the same ones. */
-            if (same && same != &fullest->items[places[i]])
+            if (same && same != &fullest->items[indexes[i]])
                 return NULL;
         }
     }
-    return MOVE(places);
+    return MOVE(indexes);
 }
 
 /* The qualifier ends in the file's name already if other files have a namesake. */
-static void add_place(const struct group *group, struct diff_function *function, const char *path,
-                      const char *place)
+static void add_qualifier(const struct group *group, struct diff_function *function,
+                          const char *path, const char *suffix)
 {
     const char *known = strings_get(group->texts, function->qualifier),
                *file = text_file_name(path);
@@ -177,7 +177,7 @@ static void add_place(const struct group *group, struct diff_function *function,
     if (*file && text_ends_with(known, file))
         kept -= MIN(kept, strlen(file) + strlen(": "));
     function->qualifier = strings_intern_sized(group->texts, known, kept);
-    OWNED_MEMORY char *text = string_format("%s%s", path, place + (!*path && *place == ' '));
+    OWNED_MEMORY char *text = string_format("%s%s", path, suffix + (!*path && *suffix == ' '));
     qualify(group, function, text);
 }
 
@@ -194,12 +194,12 @@ static void add_position(const struct group *group, struct diff_function *functi
             depth = MAX(depth, path_distinct_depth(own.path, other->path));
     }
     bool has_line = kind == BY_LINE && function->origin.is_from_dwarf;
-    OWNED_MEMORY char *place = !shares_file ? string_copy("")
-                               : has_line   ? string_format(":%" PRIu64, own.number)
-                               : kind == BY_ADDRESS && own.number
-                                   ? string_format("0x%" PRIx64, own.number)
-                                   : string_format(" #%zu", index + 1);
-    add_place(group, function, path_tail(own.path, depth), place);
+    OWNED_MEMORY char *suffix = !shares_file ? string_copy("")
+                                : has_line   ? string_format(":%" PRIu64, own.number)
+                                : kind == BY_ADDRESS && own.number
+                                    ? string_format("0x%" PRIx64, own.number)
+                                    : string_format(" #%zu", index + 1);
+    add_qualifier(group, function, path_tail(own.path, depth), suffix);
 }
 
 /* Once a sibling is added or removed, an ordinal may mean another function. */
@@ -220,8 +220,8 @@ static void split_by_position(const struct group *group)
     enum position_kind kind = best_kind(group);
     if (kind == BY_ORDINAL) {
         vector_each (function, group) {
-            OWNED_MEMORY char *place = string_format(" #%" PRIu32, function->origin.ordinal);
-            add_place(group, function, text_file_name(path_of(group, function)), place);
+            OWNED_MEMORY char *suffix = string_format(" #%" PRIu32, function->origin.ordinal);
+            add_qualifier(group, function, text_file_name(path_of(group, function)), suffix);
         }
         return;
     }
@@ -231,9 +231,10 @@ static void split_by_position(const struct group *group)
         free(own.count >= fullest.count ? fullest.items : own.items);
         fullest = own.count >= fullest.count ? own : fullest;
     }
-    OWNED_MEMORY size_t *places = fullest.count > 1 ? match_positions(group, &fullest, kind) : NULL;
-    for (size_t i = 0; places && i < group->count; i++)
-        add_position(group, &group->items[i], &fullest, places[i], kind);
+    OWNED_MEMORY size_t *indexes =
+        fullest.count > 1 ? match_positions(group, &fullest, kind) : NULL;
+    for (size_t i = 0; indexes && i < group->count; i++)
+        add_position(group, &group->items[i], &fullest, indexes[i], kind);
 }
 
 void diff_pair_namesakes(struct diff_function *functions, size_t count, struct strings *texts)

@@ -45,15 +45,15 @@ static void take_change(void *context, const struct change *change)
         runs->starts.count ? &runs->starts.items[runs->starts.count - 1] : NULL;
     bool is_command = last && last->pid == change->pid;
     if (change->kind == CHANGE_RUN) {
-        runs->has_marks = true;
+        runs->has_run_markers = true;
         start_run(runs, change->pid);
     } else if (change->kind == CHANGE_FORK) {
         map_set(&runs->in_command, (uint32_t)change->pid,
                 map_get(&runs->in_command, (uint32_t)change->parent_pid) ?: OUTSIDE_COMMAND);
     } else if (is_command && (change->kind == CHANGE_EXEC || change->kind == CHANGE_EXIT)) {
         last->has_exited = change->kind == CHANGE_EXIT;
-    } else if (change->kind == CHANGE_EXEC && !runs->has_marks && (!last || last->has_exited) &&
-               !map_get(&runs->in_command, (uint32_t)change->pid)) {
+    } else if (change->kind == CHANGE_EXEC && !runs->has_run_markers &&
+               (!last || last->has_exited) && !map_get(&runs->in_command, (uint32_t)change->pid)) {
         start_run(runs, change->pid);
     }
 }
@@ -133,7 +133,7 @@ static struct diff_run run_of(const struct diff_input *input, size_t first, size
 static void add_runs(struct diff_runs *runs, const struct diff_input *input)
 {
     const struct run_log *log = input->runs;
-    bool has_runs = log->has_marks || ending_of(input) == ENDING_COMPLETE;
+    bool has_runs = log->has_run_markers || ending_of(input) == ENDING_COMPLETE;
     size_t count = has_runs ? MAX(log->starts.count, 1) : 1;
     for (size_t i = 0; i < count; i++) {
         size_t first = i ? log->starts.items[i].first_sample : 0;

@@ -15,7 +15,7 @@ struct run_start {
 struct run_log {
     struct sample_log log;
     VECTOR(struct run_start) starts;
-    bool has_marks;           /* the recorder marked its runs, so they need not be inferred */
+    bool has_run_markers;     /* the recorder marked its runs, so they need not be inferred */
     struct map in_command;    /* by pid, of the living: whether it descends from the command */
     uint64_t command_samples; /* of the command and its descendants */
     uint64_t exit_status;     /* the first that is not 0, of recordings joined with `cat` */

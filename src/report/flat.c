@@ -87,12 +87,12 @@ static int compare_by_self(const void *left, const void *right)
 static void limit(flat_rows *rows, const struct measure *measure,
                   const struct flat_settings *settings)
 {
-    if (settings->most_rows)
-        rows->count = MIN(rows->count, settings->most_rows);
+    if (settings->max_rows)
+        rows->count = MIN(rows->count, settings->max_rows);
     while (rows->count) {
         const struct flat_row *last = &rows->items[rows->count - 1];
         if (weight_percent(settings->by_total ? last->total : last->self, measure->total) >=
-            settings->least_percent)
+            settings->min_percent)
             break;
         rows->count--;
     }

@@ -10,9 +10,9 @@ enum flat_key { KEY_SYMBOL, KEY_MODULE, KEY_THREAD, KEY_PROCESS, KEY_COMM, KEY_C
 struct flat_settings {
     enum flat_key keys[KEY_COUNT];
     size_t key_count;
-    bool by_total;      /* the order; otherwise by self */
-    uint64_t most_rows; /* 0 for all */
-    double least_percent;
+    bool by_total;     /* the order; otherwise by self */
+    uint64_t max_rows; /* 0 for all */
+    double min_percent;
 };
 
 struct flat_row {

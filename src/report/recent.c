@@ -13,8 +13,8 @@ void recent_deinit(struct recent *recent)
     *recent = (struct recent){0};
 }
 
-static struct recent_function carry_over(struct recent *to, const struct recent *from,
-                                         struct recent_function function)
+static struct recent_function copy_function(struct recent *to, const struct recent *from,
+                                            struct recent_function function)
 {
     return (struct recent_function){
         strings_intern(&to->strings, strings_get(&from->strings, function.label)),
@@ -29,8 +29,8 @@ void recent_fade(struct recent *recent, double factor)
         if (weight.samples * factor < FORGOTTEN_SAMPLES)
             continue;
         struct recent_key key = recent->keys.items[id];
-        key.function = carry_over(&kept, recent, key.function);
-        key.callee = carry_over(&kept, recent, key.callee);
+        key.function = copy_function(&kept, recent, key.function);
+        key.callee = copy_function(&kept, recent, key.callee);
         (void)row_set_intern(&kept.keys, key);
         vector_push(&kept.weights,
                     (struct recent_weight){weight.self * factor, weight.total * factor,

@@ -312,8 +312,8 @@ uint64_t jit_process_undescribed_since(struct jit_process *process, uint64_t mon
     return process->stretch_ns;
 }
 
-bool jit_process_settle(const struct jit_process *process, uint64_t address, uint64_t first_ns,
-                        uint64_t last_ns, bool is_last_chance, const char **name)
+bool jit_process_final_name(const struct jit_process *process, uint64_t address, uint64_t first_ns,
+                            uint64_t last_ns, bool is_last_chance, const char **name)
 {
     if (!is_last_chance && is_dump_behind(process, last_ns))
         return false;

@@ -37,6 +37,6 @@ uint64_t jit_process_undescribed_since(struct jit_process *process, uint64_t mon
  * False while more may be learnt of what was at @p address between two times. Otherwise @p name is
  * that of the code, "" if it changed meanwhile, or NULL if the files do not say.
  */
-bool jit_process_settle(const struct jit_process *process, uint64_t address, uint64_t first_ns,
-                        uint64_t last_ns, bool is_last_chance, const char **name);
+bool jit_process_final_name(const struct jit_process *process, uint64_t address, uint64_t first_ns,
+                            uint64_t last_ns, bool is_last_chance, const char **name);
 void jit_deinit(struct jit *jit);

@@ -3,7 +3,7 @@
 #include <ctype.h>
 
 enum {
-    MOST_SYMBOLS = 1 << 22,
+    MAX_SYMBOLS = 1 << 22,
     LONGEST_NAME = 4096,
     /* A symbol is in the one or two buckets that it touches, on the first level that is as wide. */
     FIRST_LEVEL_BITS = 10,
@@ -16,17 +16,17 @@ enum {
     RECORD_MOVE = 1,
 };
 
-static uint64_t place_of(uint64_t address, unsigned level)
+static uint64_t bucket_key(uint64_t address, unsigned level)
 {
     return address >> (FIRST_LEVEL_BITS + level * LEVEL_STEP_BITS) << 3 | level;
 }
 
-static void add_to_bucket(struct jit_table *table, uint64_t place)
+static void add_to_bucket(struct jit_table *table, uint64_t key)
 {
-    uint64_t number = map_get(&table->buckets_by_place, place);
+    uint64_t number = map_get(&table->buckets_by_key, key);
     if (!number) {
         number = table->buckets.count + 1;
-        map_set(&table->buckets_by_place, place, number);
+        map_set(&table->buckets_by_key, key, number);
     }
     struct jit_bucket *bucket = vector_at(&table->buckets, number - 1);
     vector_push(bucket, table->symbols.count);
@@ -36,15 +36,15 @@ static bool add_symbol(struct jit_table *table, uint64_t start, uint64_t size, u
                        const char *name, size_t length)
 {
     if (!size || size > UINT32_MAX || start + size < start || !length ||
-        table->symbols.count == MOST_SYMBOLS)
+        table->symbols.count == MAX_SYMBOLS)
         return false;
     unsigned level = 0;
     while ((size - 1) >> (FIRST_LEVEL_BITS + level * LEVEL_STEP_BITS))
         level++;
     table->used_levels |= 1U << level;
-    add_to_bucket(table, place_of(start, level));
-    if (place_of(start + size - 1, level) != place_of(start, level))
-        add_to_bucket(table, place_of(start + size - 1, level));
+    add_to_bucket(table, bucket_key(start, level));
+    if (bucket_key(start + size - 1, level) != bucket_key(start, level))
+        add_to_bucket(table, bucket_key(start + size - 1, level));
     /* The order in the file decides, so times are made to follow it. */
     if (table->symbols.count)
         time_ns = MAX(time_ns, table->symbols.items[table->symbols.count - 1].time_ns);
@@ -155,7 +155,7 @@ const struct jit_symbol *jit_table_find(const struct jit_table *table, uint64_t 
 {
     const struct jit_symbol *before = NULL, *after = NULL;
     for (unsigned level = 0; table->used_levels >> level; level++) {
-        uint64_t number = map_get(&table->buckets_by_place, place_of(address, level));
+        uint64_t number = map_get(&table->buckets_by_key, bucket_key(address, level));
         if (!number)
             continue;
         const struct jit_bucket *bucket = &table->buckets.items[number - 1];
@@ -176,7 +176,7 @@ void jit_table_deinit(struct jit_table *table)
         vector_free(bucket);
     vector_free(&table->buckets);
     vector_free(&table->symbols);
-    map_deinit(&table->buckets_by_place);
+    map_deinit(&table->buckets_by_key);
     map_deinit(&table->symbols_by_code_index);
     arena_deinit(&table->names);
     *table = (struct jit_table){0};

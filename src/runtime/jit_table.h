@@ -21,7 +21,7 @@ struct jit_bucket {
 struct jit_table {
     VECTOR(struct jit_symbol) symbols;
     VECTOR(struct jit_bucket) buckets;
-    struct map buckets_by_place, symbols_by_code_index;
+    struct map buckets_by_key, symbols_by_code_index;
     struct arena names;
     uint32_t used_levels;
     bool has_header;

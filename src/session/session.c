@@ -206,8 +206,8 @@ static struct error *write_pending(struct session *session, bool is_last)
         return NULL;
     pass_on_sorted(session);
     SCOPED(buffer) struct buffer names = {0};
-    late_names_settle(&session->late_names, &session->settings.registry->jit, &session->profile,
-                      is_last, &names);
+    late_names_resolve(&session->late_names, &session->settings.registry->jit, &session->profile,
+                       is_last, &names);
     writer_add_late_names(session->writer, buffer_span(&names));
     struct error *error = is_last ? writer_finish(session->writer) : writer_flush(session->writer);
     session->has_write_failed = error;
@@ -325,7 +325,7 @@ static void end_source(struct session *session, struct source *source, uint64_t 
         profile_add_loss(&session->profile, &(struct sink){session, .loss = take_loss}, &loss);
     OWNED_MEMORY char *text = string_format(
         "source %td was ended: Sonde used %" PRIu64 " kB, and max_daemon_memory_kb is %" PRIu64,
-        settings - session->settings.record + 1, used_kb, settings->source.most_memory_kb);
+        settings - session->settings.record + 1, used_kb, settings->source.max_memory_kb);
     profile_add_note(&session->profile, "guardrail", text);
     keep_note(session, "guardrail", text);
     session->owns_launch |= MOVE(source->engine->launch) != NULL;
@@ -339,10 +339,10 @@ static void enforce_memory_limits(struct session *session)
     uint64_t used_kb = 0;
     size_t kept = 0;
     vector_each (source, &session->sources) {
-        uint64_t most_kb = source->settings->source.most_memory_kb;
-        if (most_kb && !used_kb)
+        uint64_t max_kb = source->settings->source.max_memory_kb;
+        if (max_kb && !used_kb)
             used_kb = proc_own_memory_kb();
-        if (most_kb && used_kb > most_kb)
+        if (max_kb && used_kb > max_kb)
             end_source(session, source, used_kb);
         else
             session->sources.items[kept++] = *source;

@@ -9,15 +9,15 @@ enum {
     /* The queue holds the samples of other processes meanwhile. */
     DEFAULT_PROC_TIMEOUT_MS = 1000,
     QUEUE_BYTES_PER_CPU = 8 << 20,
-    LEAST_QUEUE_BYTES = 32 << 20,
-    MOST_QUEUE_BYTES = 512 << 20,
+    MIN_QUEUE_BYTES = 32 << 20,
+    MAX_QUEUE_BYTES = 512 << 20,
 };
 
 static size_t queue_bytes(const struct record_settings *settings)
 {
     uint64_t by_cpus = (uint64_t)sysconf(_SC_NPROCESSORS_ONLN) * QUEUE_BYTES_PER_CPU;
     return settings->queue_bytes ? settings->queue_bytes
-                                 : MIN(MAX(by_cpus, LEAST_QUEUE_BYTES), MOST_QUEUE_BYTES);
+                                 : MIN(MAX(by_cpus, MIN_QUEUE_BYTES), MAX_QUEUE_BYTES);
 }
 
 static bool samples_the_kernel(const struct profile *profile, event_id first)
@@ -42,13 +42,13 @@ static struct live_settings live_settings_of(const struct record_settings *setti
     const struct source_settings *source = &settings->source;
     /* Even an empty scope leaves out kernel threads that would have no frames. */
     bool has_scope =
-        scope_is_set(&settings->scope) || source->no_kernel_frames || source->is_frugal;
+        scope_is_set(&settings->scope) || source->no_kernel_frames || source->is_always_on;
     return (struct live_settings){
         .clock = settings->clock,
         .admission = {.scope = has_scope ? &settings->scope : NULL,
                       .has_kernel_frames = has_kernel_frames,
                       .skips_cmdlines =
-                          source->is_frugal && !scope_needs_cmdlines(&settings->scope),
+                          source->is_always_on && !scope_needs_cmdlines(&settings->scope),
                       .proc_timeout_ms = source->proc_timeout_ms ? source->proc_timeout_ms
                                                                  : DEFAULT_PROC_TIMEOUT_MS},
         .only_counts = source->only_counts};

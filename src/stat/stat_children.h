@@ -7,33 +7,33 @@
 #include "perf/event_set.h"
 #include "stat/stat_table.h"
 
-struct heir_count {
+struct child_count {
     int32_t tid;
     uint32_t order; /* in which its descriptor was attached */
-    struct open_event place;
+    struct open_event opened;
     struct stat_reading reading;
 };
 
-typedef VECTOR(struct heir_count) heir_counts;
+typedef VECTOR(struct child_count) child_counts;
 
-struct stat_heirs;
+struct stat_children;
 
 /** Make a counted event report at each exit. It must be opened on each CPU. */
-void stat_heirs_ask_for_counts(struct perf_event_attr *attr);
+void stat_children_ask_for_counts(struct perf_event_attr *attr);
 /** Make a dummy event report names. Likewise. */
-void stat_heirs_ask_for_names(struct perf_event_attr *attr);
+void stat_children_ask_for_names(struct perf_event_attr *attr);
 
-MUST_CHECK struct error *stat_heirs_create(int32_t command_pid, struct stat_heirs **out);
-MUST_CHECK struct error *stat_heirs_attach(struct stat_heirs *heirs,
-                                           const struct open_event *place);
-/** Readable when stat_heirs_drain() is due. */
-int stat_heirs_fd(const struct stat_heirs *heirs);
-void stat_heirs_drain(struct stat_heirs *heirs);
+MUST_CHECK struct error *stat_children_create(int32_t command_pid, struct stat_children **out);
+MUST_CHECK struct error *stat_children_attach(struct stat_children *children,
+                                              const struct open_event *opened);
+/** Readable when stat_children_drain() is due. */
+int stat_children_fd(const struct stat_children *children);
+void stat_children_drain(struct stat_children *children);
 /** Take what has been reported, by thread and then in the order of attaching. */
-heir_counts stat_heirs_take(struct stat_heirs *heirs);
+child_counts stat_children_take(struct stat_children *children);
 /** After that: a thread's last name, or "". */
-const char *stat_heirs_name(const struct stat_heirs *heirs, int32_t tid);
+const char *stat_children_name(const struct stat_children *children, int32_t tid);
 /** After that: why some reports are missing, or NULL. */
-const char *stat_heirs_problem(const struct stat_heirs *heirs);
-void stat_heirs_destroy(struct stat_heirs *heirs);
-DEFINE_OWNED(stat_heirs)
+const char *stat_children_problem(const struct stat_children *children);
+void stat_children_destroy(struct stat_children *children);
+DEFINE_OWNED(stat_children)

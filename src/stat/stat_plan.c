@@ -80,7 +80,7 @@ static void open_dummy(struct stat_plan *plan, uint32_t role)
         .exclude_hv = true,
     };
     if (role == STAT_NAMES)
-        stat_heirs_ask_for_names(&attr);
+        stat_children_ask_for_names(&attr);
     vector_push(&plan->opened, (struct event_spec){"the event that follows threads", attr});
     vector_push(&plan->openings, (struct stat_opening){role});
 }
@@ -89,9 +89,10 @@ struct error *stat_plan_init(struct stat_plan *plan, struct stat_settings *setti
 {
     const struct targets *targets = &settings->targets;
     *plan = (struct stat_plan){settings};
-    plan->splits_heirs = settings->per_thread && targets_are_command(targets) &&
-                         !targets->no_inherit && !settings->has_intervals;
-    plan->opens_on_each_cpu = settings->per_cpu || cpus_count(&targets->cpus) || plan->splits_heirs;
+    plan->splits_children = settings->per_thread && targets_are_command(targets) &&
+                            !targets->no_inherit && !settings->has_intervals;
+    plan->opens_on_each_cpu =
+        settings->per_cpu || cpus_count(&targets->cpus) || plan->splits_children;
     TRY(add_defaults(settings));
     bool any_supported = false, any_needs_a_counter = false;
     vector_each (event, &settings->events) {
@@ -111,9 +112,9 @@ struct error *stat_plan_init(struct stat_plan *plan, struct stat_settings *setti
             end++;
         open_group(plan, first, end);
     }
-    if (plan->splits_heirs) {
+    if (plan->splits_children) {
         vector_each (event, &plan->opened)
-            stat_heirs_ask_for_counts(&event->attr);
+            stat_children_ask_for_counts(&event->attr);
         open_dummy(plan, STAT_NAMES);
     }
     return NULL;

@@ -31,7 +31,7 @@ struct stat_plan {
     struct event_list opened;  /* its items share what they point to with the settings' */
     VECTOR(struct stat_opening) openings; /* for each of those */
     bool opens_on_each_cpu;
-    bool splits_heirs; /* the threads that a command starts get counts of their own */
+    bool splits_children; /* the threads that a command starts get counts of their own */
 };
 
 /** Add the default events to @p settings, and fit all. @p settings must outlive the plan. */

@@ -13,9 +13,9 @@ struct stat_run {
     struct stat_run_settings settings;
     struct launch *launch;
     struct event_set *events;
-    struct stat_heirs *heirs;             /* or NULL */
+    struct stat_children *children;       /* or NULL */
     VECTOR(struct stat_reading) previous; /* by descriptor */
-    struct stat_reading presence;         /* of the place whose descriptors are being read */
+    struct stat_reading presence; /* of the thread and CPU whose descriptors are being read */
     uint64_t start_ns, stop_ns;
     struct stat_times collected;
     struct stop_request request;
@@ -28,33 +28,34 @@ static void warn(const struct stat_run *run, const char *text)
 }
 
 static struct stat_counter *counter_of(struct stat_run *run, uint32_t event,
-                                       const struct open_event *place)
+                                       const struct open_event *opened)
 {
     const struct stat_settings *settings = run->settings.plan->settings;
     return stat_table_counter(run->settings.table,
-                              (struct stat_key){event, settings->per_cpu ? place->cpu : -1,
-                                                settings->per_thread ? place->tid : -1});
+                              (struct stat_key){event, settings->per_cpu ? opened->cpu : -1,
+                                                settings->per_thread ? opened->tid : -1});
 }
 
 /* Called early and late: a thread may be gone by the end, and may not have its name at first. */
 static void name_thread(const struct stat_run *run, struct stat_counter *counter,
-                        const struct open_event *place)
+                        const struct open_event *opened)
 {
-    OWNED_MEMORY char *comm = run->heirs ? string_copy(stat_heirs_name(run->heirs, place->tid))
-                                         : proc_read_comm(place->pid, place->tid);
+    OWNED_MEMORY char *comm = run->children
+                                  ? string_copy(stat_children_name(run->children, opened->tid))
+                                  : proc_read_comm(opened->pid, opened->tid);
     if (comm)
         snprintf(counter->comm, sizeof counter->comm, "%s", comm);
 }
 
-static void add_rows(struct stat_run *run, const struct open_event *place)
+static void add_rows(struct stat_run *run, const struct open_event *opened)
 {
     const struct stat_plan *plan = run->settings.plan;
     for (uint32_t event = 0; event < plan->is_supported.count; event++) {
-        if (plan->is_supported.items[event] && event != plan->openings.items[place->event].event)
+        if (plan->is_supported.items[event] && event != plan->openings.items[opened->event].event)
             continue;
-        struct stat_counter *counter = counter_of(run, event, place);
+        struct stat_counter *counter = counter_of(run, event, opened);
         if (plan->settings->per_thread)
-            name_thread(run, counter, place);
+            name_thread(run, counter, opened);
     }
 }
 
@@ -75,50 +76,50 @@ static struct stat_reading read_change(struct stat_run *run, int fd)
     return change;
 }
 
-static void add_change(struct stat_run *run, const struct open_event *place,
+static void add_change(struct stat_run *run, const struct open_event *opened,
                        struct stat_reading change)
 {
-    struct stat_opening opening = run->settings.plan->openings.items[place->event];
-    add_rows(run, place);
+    struct stat_opening opening = run->settings.plan->openings.items[opened->event];
+    add_rows(run, opened);
     if (opening.event == STAT_PRESENCE)
         run->presence = change;
     if (opening.event == STAT_PRESENCE || opening.event == STAT_NAMES)
         return;
     if (!opening.can_wait)
         change.enabled_ns = change.running_ns;
-    else if (place->tid >= 0 && place->cpu >= 0)
+    else if (opened->tid >= 0 && opened->cpu >= 0)
         change.enabled_ns = run->presence.running_ns;
     change.enabled_ns = MAX(change.enabled_ns, change.running_ns);
-    stat_counter_add(counter_of(run, opening.event, place), change);
+    stat_counter_add(counter_of(run, opening.event, opened), change);
 }
 
-static void keep_counts(void *context, const struct open_event *place)
+static void keep_counts(void *context, const struct open_event *opened)
 {
-    add_change(context, place, read_change(context, place->fd));
+    add_change(context, opened, read_change(context, opened->fd));
 }
 
-/* What an heir counted is part of its descriptor's sum, which leaves the rest to the command. */
-static void collect_heirs(struct stat_run *run)
+/* What a child counted is part of its descriptor's sum, which leaves the rest to the command. */
+static void collect_children(struct stat_run *run)
 {
-    OWNED_VECTOR heir_counts counts = stat_heirs_take(run->heirs);
+    OWNED_VECTOR child_counts counts = stat_children_take(run->children);
     vector_each (count, &counts) {
-        struct stat_reading *previous = vector_at(&run->previous, count->place.fd);
+        struct stat_reading *previous = vector_at(&run->previous, count->opened.fd);
         previous->value += count->reading.value;
         previous->enabled_ns += count->reading.enabled_ns;
         previous->running_ns += count->reading.running_ns;
-        count->place.tid = count->tid;
-        add_change(run, &count->place, count->reading);
+        count->opened.tid = count->tid;
+        add_change(run, &count->opened, count->reading);
     }
-    const char *problem = stat_heirs_problem(run->heirs);
+    const char *problem = stat_children_problem(run->children);
     if (problem)
         warn(run, problem);
 }
 
-static struct error *begin_counts(void *context, const struct open_event *place)
+static struct error *begin_counts(void *context, const struct open_event *opened)
 {
     struct stat_run *run = context;
-    *vector_at(&run->previous, place->fd) = (struct stat_reading){0};
-    return run->heirs ? stat_heirs_attach(run->heirs, place) : NULL;
+    *vector_at(&run->previous, opened->fd) = (struct stat_reading){0};
+    return run->children ? stat_children_attach(run->children, opened) : NULL;
 }
 
 static void warn_of_gap(void *context, const struct cpu_gap *gap)
@@ -150,8 +151,8 @@ struct error *stat_run_create(const struct stat_run_settings *settings, struct s
     launch_raise_own_descriptor_limit();
     if (plan->settings->command)
         TRY(launch_create(&(struct launch_settings){plan->settings->command}, &run->launch));
-    if (plan->splits_heirs)
-        TRY(stat_heirs_create(launch_pid(run->launch), &run->heirs));
+    if (plan->splits_children)
+        TRY(stat_children_create(launch_pid(run->launch), &run->children));
     struct event_set_settings wanted = {
         .events = &plan->opened,
         .targets = &plan->settings->targets,
@@ -177,8 +178,8 @@ struct error *stat_run_start(struct stat_run *run)
     event_set_enable(run->events);
     if (run->launch)
         TRY(launch_release(run->launch));
-    vector_each (place, &run->events->open)
-        add_rows(run, place);
+    vector_each (opened, &run->events->open)
+        add_rows(run, opened);
     return NULL;
 }
 
@@ -188,13 +189,13 @@ enum stat_end stat_run_wait(struct stat_run *run, uint64_t elapsed_ns)
     struct pollfd watched[] = {{run->settings.signals, POLLIN},
                                {event_set_fd(run->events), POLLIN},
                                {run->launch ? launch_fd(run->launch) : -1, POLLIN},
-                               {run->heirs ? stat_heirs_fd(run->heirs) : -1, POLLIN}};
+                               {run->children ? stat_children_fd(run->children) : -1, POLLIN}};
     do {
         uint64_t now = monotonic_ns(), left = MIN(deadline - MIN(now, deadline), NS_PER_SECOND);
         struct timespec timeout = {left / NS_PER_SECOND, left % NS_PER_SECOND};
         ppoll(watched, ARRAY_COUNT(watched), &timeout, NULL);
-        if (run->heirs)
-            stat_heirs_drain(run->heirs);
+        if (run->children)
+            stat_children_drain(run->children);
         OWNED(error) struct error *error = event_set_refresh(run->events);
         if (error)
             warn(run, error->message);
@@ -218,10 +219,10 @@ void stat_run_stop(struct stat_run *run)
 uint64_t stat_run_collect(struct stat_run *run)
 {
     struct stat_times now = times_now(run), before = run->collected;
-    if (run->heirs)
-        collect_heirs(run);
-    vector_each (place, &run->events->open)
-        keep_counts(run, place);
+    if (run->children)
+        collect_children(run);
+    vector_each (opened, &run->events->open)
+        keep_counts(run, opened);
     stat_table_end_round(run->settings.table,
                          (struct stat_times){now.elapsed_ns - before.elapsed_ns,
                                              now.user_ns - before.user_ns,
@@ -244,7 +245,7 @@ void stat_run_destroy(struct stat_run *run)
     if (!run)
         return;
     event_set_destroy(run->events);
-    stat_heirs_destroy(run->heirs);
+    stat_children_destroy(run->children);
     launch_destroy(run->launch);
     vector_free(&run->previous);
     free(run);

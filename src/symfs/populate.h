@@ -1,4 +1,4 @@
-/* Puts the best file for each need into a tree that stands for the target's root. */
+/* Puts the best file for each wanted one into a tree that stands for the target's root. */
 #pragma once
 
 #include "remote/files.h"
@@ -8,9 +8,9 @@
 enum outcome { OUTCOME_PULLED, OUTCOME_LINKED, OUTCOME_COPIED, OUTCOME_KEPT, OUTCOME_MISSING };
 enum { OUTCOME_COUNT = OUTCOME_MISSING + 1 };
 
-struct stock {
+struct populator {
     const struct sandbox *tree;
-    struct shelf *shelf;
+    struct search_index *index;
     struct connection *connection; /* NULL where the target is this machine */
     int signals;
     bool copies;
@@ -18,14 +18,16 @@ struct stock {
     void (*tell)(void *context, enum outcome outcome, const char *path, const char *detail);
     void *context;
 
-    struct strings taken_places;
+    struct strings claimed_destinations;
 };
 
 /**
- * Settle each need that has samples and is not yet settled. A file that cannot be had is told of.
+ * Fetch each file that has samples and is not yet handled. A file that cannot be had is told of.
  * An error means that nothing more can be done: the link is lost, the disk full, or a signal came.
  */
-MUST_CHECK struct error *stock_binaries(struct stock *stock, struct needs *needs);
+MUST_CHECK struct error *populate_binaries(struct populator *populator,
+                                           struct wanted_files *wanted_files);
 /** The same for the kernel's symbols. */
-MUST_CHECK struct error *stock_kernel(struct stock *stock, const struct needs *needs);
-void stock_deinit(struct stock *stock);
+MUST_CHECK struct error *populate_kernel(struct populator *populator,
+                                         const struct wanted_files *wanted_files);
+void populator_deinit(struct populator *populator);

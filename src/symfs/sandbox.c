@@ -83,7 +83,7 @@ static struct error *draft_init(struct draft *draft, const struct sandbox *sandb
 static char *backup_name(const struct draft *draft)
 {
     for (unsigned number = 1;; number++) {
-        OWNED_MEMORY char *name = places_backup_path(draft->name, number);
+        OWNED_MEMORY char *name = search_paths_backup_path(draft->name, number);
         struct stat status;
         if (fstatat(draft->directory, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             return MOVE(name);

@@ -67,7 +67,8 @@ static bool is_first_visit(struct map *visited, const struct stat *status)
     return is_first;
 }
 
-struct error *shelf_add(struct shelf *shelf, const char *directory, const char *skipped)
+struct error *search_index_add(struct search_index *index, const char *directory,
+                               const char *skipped)
 {
     FTS *walk = access(directory, R_OK) < 0
                     ? NULL
@@ -84,38 +85,38 @@ struct error *shelf_add(struct shelf *shelf, const char *directory, const char *
             entry->fts_level > 0)
             fts_set(walk, entry, FTS_SKIP);
         else if (entry->fts_info == FTS_F && elf_file_init(&file, entry->fts_path, false))
-            vector_push(&shelf->files, file);
+            vector_push(&index->files, file);
     }
     fts_close(walk);
     return NULL;
 }
 
-static void hash_all_code(struct shelf *shelf)
+static void hash_all_code(struct search_index *index)
 {
-    shelf->has_code_hashes = true;
-    vector_each (file, &shelf->files) {
+    index->has_code_hashes = true;
+    vector_each (file, &index->files) {
         SCOPED(elf_file) struct elf_file hashed = {0};
         if (elf_file_init(&hashed, file->path, true))
             file->identity.code_hash = hashed.identity.code_hash;
     }
 }
 
-const struct elf_file *shelf_find(struct shelf *shelf, const struct identity *identity,
-                                  bool has_code)
+const struct elf_file *search_index_find(struct search_index *index,
+                                         const struct binary_identity *identity, bool has_code)
 {
-    if (!identity->build_id.size && identity->code_hash && !shelf->has_code_hashes)
-        hash_all_code(shelf);
+    if (!identity->build_id.size && identity->code_hash && !index->has_code_hashes)
+        hash_all_code(index);
     const struct elf_file *best = NULL;
-    vector_each (file, &shelf->files)
-        if (file->has_code == has_code && identity_matches(identity, &file->identity) &&
+    vector_each (file, &index->files)
+        if (file->has_code == has_code && binary_identity_matches(identity, &file->identity) &&
             (!best || file->richness > best->richness))
             best = file;
     return best;
 }
 
-void shelf_deinit(struct shelf *shelf)
+void search_index_deinit(struct search_index *index)
 {
-    vector_each (file, &shelf->files)
+    vector_each (file, &index->files)
         elf_file_deinit(file);
-    vector_free(&shelf->files);
+    vector_free(&index->files);
 }

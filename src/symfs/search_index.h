@@ -1,4 +1,4 @@
-/* The ELF files under the directories of --search. Zero is an empty shelf. */
+/* The ELF files under the directories of --search. Zero is an empty index. */
 #pragma once
 
 #include "symfs/wanted_files.h"
@@ -8,7 +8,7 @@ enum richness { STRIPPED, HAS_SYMBOLS, HAS_DEBUG_INFO };
 
 struct elf_file {
     char *path; /* absolute, without symbolic links */
-    struct identity identity;
+    struct binary_identity identity;
     enum richness richness;
     bool has_code; /* a separate debug file has none */
 };
@@ -17,14 +17,15 @@ struct elf_file {
 bool elf_file_init(struct elf_file *file, const char *path, bool wants_code_hash);
 void elf_file_deinit(struct elf_file *file);
 
-struct shelf {
+struct search_index {
     VECTOR(struct elf_file) files;
     bool has_code_hashes;
 };
 
 /** Add all that is under @p directory, except what is under @p skipped, which need not exist. */
-MUST_CHECK struct error *shelf_add(struct shelf *shelf, const char *directory, const char *skipped);
+MUST_CHECK struct error *search_index_add(struct search_index *index, const char *directory,
+                                          const char *skipped);
 /** The richest match that has code, or the richest that has none; or NULL. */
-const struct elf_file *shelf_find(struct shelf *shelf, const struct identity *identity,
-                                  bool has_code);
-void shelf_deinit(struct shelf *shelf);
+const struct elf_file *search_index_find(struct search_index *index,
+                                         const struct binary_identity *identity, bool has_code);
+void search_index_deinit(struct search_index *index);

@@ -3,9 +3,10 @@
 
 #ifdef SONDE_STATIC
 
-struct error *needs_add_vtune(struct needs *needs, const char *result_directory)
+struct error *wanted_files_add_vtune(struct wanted_files *wanted_files,
+                                     const char *result_directory)
 {
-    (void)needs, (void)result_directory;
+    (void)wanted_files, (void)result_directory;
     return error_new("this static build has no SQLite, which --vtune needs");
 }
 
@@ -26,16 +27,19 @@ struct error *needs_add_vtune(struct needs *needs, const char *result_directory)
 static int take_row(void *context, int count, char **values, char **names)
 {
     (void)count, (void)names;
-    struct needs *needs = context;
-    struct need *need = needs_add(needs, values[0], &(struct identity){0});
-    if (need) {
-        need->has_samples = true;
-        need->copy = strings_get(&needs->texts, strings_intern(&needs->texts, values[1]));
+    struct wanted_files *wanted_files = context;
+    struct wanted_file *wanted_file =
+        wanted_files_add(wanted_files, values[0], &(struct binary_identity){0});
+    if (wanted_file) {
+        wanted_file->has_samples = true;
+        wanted_file->copy =
+            strings_get(&wanted_files->texts, strings_intern(&wanted_files->texts, values[1]));
     }
     return 0;
 }
 
-struct error *needs_add_vtune(struct needs *needs, const char *result_directory)
+struct error *wanted_files_add_vtune(struct wanted_files *wanted_files,
+                                     const char *result_directory)
 {
     OWNED_MEMORY char *given = string_format("%s/sqlite-db/dicer.db", result_directory);
     /* Absolute, so that SQLite cannot take it for a URI. */
@@ -54,7 +58,7 @@ struct error *needs_add_vtune(struct needs *needs, const char *result_directory)
     if (code == SQLITE_OK)
         code = SQLITE(library, db_config)(database, SQLITE_DBCONFIG_ENABLE_VIEW, 0, (int *)NULL);
     if (code == SQLITE_OK)
-        code = SQLITE(library, exec)(database, QUERY, take_row, needs, NULL);
+        code = SQLITE(library, exec)(database, QUERY, take_row, wanted_files, NULL);
     struct error *error = code == SQLITE_OK ? NULL
                                             : error_new("cannot read %s: %s", given,
                                                         SQLITE(library, errmsg)(database));

@@ -12,12 +12,13 @@ struct census {
     bool wants_binaries;
 };
 
-bool identity_is_known(const struct identity *identity)
+bool binary_identity_is_known(const struct binary_identity *identity)
 {
     return identity->build_id.size || identity->code_hash;
 }
 
-bool identity_matches(const struct identity *wanted, const struct identity *found)
+bool binary_identity_matches(const struct binary_identity *wanted,
+                             const struct binary_identity *found)
 {
     if (wanted->build_id.size)
         return build_id_matches(&wanted->build_id, &found->build_id);
@@ -47,34 +48,38 @@ static bool is_lasting_file(const char *path)
     return *path == '/';
 }
 
-static struct need *find(struct needs *needs, const char *path, const struct identity *identity)
+static struct wanted_file *find(struct wanted_files *wanted_files, const char *path,
+                                const struct binary_identity *identity)
 {
-    size_t at = *vector_at(&needs->first_by_path, strings_intern(&needs->texts, path));
-    for (; at; at = needs->all.items[at - 1].next_same_path) {
-        const struct identity *known = &needs->all.items[at - 1].identity;
-        if (identity_is_known(identity) ? identity_matches(known, identity)
-                                        : !identity_is_known(known))
-            return &needs->all.items[at - 1];
+    size_t at =
+        *vector_at(&wanted_files->first_by_path, strings_intern(&wanted_files->texts, path));
+    for (; at; at = wanted_files->all.items[at - 1].next_same_path) {
+        const struct binary_identity *known = &wanted_files->all.items[at - 1].identity;
+        if (binary_identity_is_known(identity) ? binary_identity_matches(known, identity)
+                                               : !binary_identity_is_known(known))
+            return &wanted_files->all.items[at - 1];
     }
     return NULL;
 }
 
-static struct need *add(struct needs *needs, const char *path, const struct identity *identity)
+static struct wanted_file *add(struct wanted_files *wanted_files, const char *path,
+                               const struct binary_identity *identity)
 {
-    struct need *known = find(needs, path, identity);
+    struct wanted_file *known = find(wanted_files, path, identity);
     if (known)
         return known;
-    string_id id = strings_intern(&needs->texts, path);
-    size_t *first = vector_at(&needs->first_by_path, id);
-    vector_push(&needs->all,
-                (struct need){strings_get(&needs->texts, id), *identity, .next_same_path = *first});
-    *first = needs->all.count;
-    return &needs->all.items[*first - 1];
+    string_id id = strings_intern(&wanted_files->texts, path);
+    size_t *first = vector_at(&wanted_files->first_by_path, id);
+    vector_push(&wanted_files->all, (struct wanted_file){strings_get(&wanted_files->texts, id),
+                                                         *identity, .next_same_path = *first});
+    *first = wanted_files->all.count;
+    return &wanted_files->all.items[*first - 1];
 }
 
-struct need *needs_add(struct needs *needs, const char *path, const struct identity *identity)
+struct wanted_file *wanted_files_add(struct wanted_files *wanted_files, const char *path,
+                                     const struct binary_identity *identity)
 {
-    return is_lasting_file(path) ? add(needs, path, identity) : NULL;
+    return is_lasting_file(path) ? add(wanted_files, path, identity) : NULL;
 }
 
 static void count_sample(void *context, const struct sample *sample)
@@ -113,31 +118,32 @@ static bool was_recorded_here(const struct profile *profile)
            strcmp(kernel, system.release) == 0;
 }
 
-static struct need *add_module(struct needs *needs, const struct profile *profile,
-                               const struct module *module, bool is_identity_recorded)
+static struct wanted_file *add_module(struct wanted_files *wanted_files,
+                                      const struct profile *profile, const struct module *module,
+                                      bool is_identity_recorded)
 {
     const char *path = profile_text(profile, module->path);
-    struct identity identity = {build_id_parse(profile_text(profile, module->build_id)),
-                                module->code_hash};
+    struct binary_identity identity = {build_id_parse(profile_text(profile, module->build_id)),
+                                       module->code_hash};
     if (module->kind == BINARY_KERNEL) {
         /* kallsyms serves for the kernel's modules too. */
         if (strcmp(path, KERNEL_NAME) != 0)
             return NULL;
-        struct need *need = add(needs, KERNEL_NAME, &identity);
-        need->is_kernel = true;
-        return need;
+        struct wanted_file *wanted_file = add(wanted_files, KERNEL_NAME, &identity);
+        wanted_file->is_kernel = true;
+        return wanted_file;
     }
     bool is_generated = module->problem == BINARY_NOT_ELF && !strstr(path, ".apk");
     if (module->kind != BINARY_FILE || is_generated)
         return NULL;
     /* The identity may be that of a file in the tree, where the recording has none. */
-    struct need *unidentified =
-        is_identity_recorded ? NULL : find(needs, path, &(struct identity){0});
-    return unidentified ? unidentified : needs_add(needs, path, &identity);
+    struct wanted_file *unidentified =
+        is_identity_recorded ? NULL : find(wanted_files, path, &(struct binary_identity){0});
+    return unidentified ? unidentified : wanted_files_add(wanted_files, path, &identity);
 }
 
-struct error *needs_add_recording(struct needs *needs, const char *path, const char *symfs,
-                                  bool *wants_binaries)
+struct error *wanted_files_add_recording(struct wanted_files *wanted_files, const char *path,
+                                         const char *symfs, bool *wants_binaries)
 {
     SCOPED(profile) struct profile profile;
     profile_init(&profile);
@@ -151,21 +157,22 @@ struct error *needs_add_recording(struct needs *needs, const char *path, const c
     *wants_binaries = census.wants_binaries;
     bool is_from_here = was_recorded_here(&profile);
     for (size_t id = 1; !error && id < profile.modules.count; id++) {
-        struct need *need = add_module(needs, &profile, &profile.modules.items[id], !symfs);
-        if (!need)
+        struct wanted_file *wanted_file =
+            add_module(wanted_files, &profile, &profile.modules.items[id], !symfs);
+        if (!wanted_file)
             continue;
-        need->has_samples |= is_sampled[id];
-        need->is_from_here |= is_from_here;
+        wanted_file->has_samples |= is_sampled[id];
+        wanted_file->is_from_here |= is_from_here;
     }
-    if (profile.damage && !needs->damage)
-        needs->damage = MOVE(profile.damage);
+    if (profile.damage && !wanted_files->damage)
+        wanted_files->damage = MOVE(profile.damage);
     return MOVE(error);
 }
 
-void needs_deinit(struct needs *needs)
+void wanted_files_deinit(struct wanted_files *wanted_files)
 {
-    vector_free(&needs->all);
-    vector_free(&needs->first_by_path);
-    strings_deinit(&needs->texts);
-    free(needs->damage);
+    vector_free(&wanted_files->all);
+    vector_free(&wanted_files->first_by_path);
+    strings_deinit(&wanted_files->texts);
+    free(wanted_files->damage);
 }

@@ -2,13 +2,13 @@
 
 #include <dwarf.h>
 
-enum { MOST_OPERANDS = 32, MOST_STEPS = 1000 };
+enum { MAX_OPERANDS = 32, MAX_STEPS = 1000 };
 
 struct evaluator {
     const struct expression_context *context;
     struct span whole;
     struct cursor code; /* its `failed` also stands for every other fault */
-    uint64_t operands[MOST_OPERANDS];
+    uint64_t operands[MAX_OPERANDS];
     size_t depth;
     bool left_copy;
 };
@@ -21,7 +21,7 @@ static int64_t sign_extend(uint64_t value, size_t size)
 
 static void push(struct evaluator *evaluator, uint64_t value)
 {
-    if (evaluator->depth == MOST_OPERANDS)
+    if (evaluator->depth == MAX_OPERANDS)
         cursor_fail(&evaluator->code);
     else
         evaluator->operands[evaluator->depth++] =
@@ -205,7 +205,7 @@ enum expression_result expression_evaluate(const struct expression_context *cont
     if (first)
         push(&evaluator, *first);
     for (int steps = 0; evaluator.code.left; steps++) {
-        if (steps == MOST_STEPS)
+        if (steps == MAX_STEPS)
             return EXPRESSION_INVALID;
         run_operation(&evaluator, cursor_u8(&evaluator.code));
     }

@@ -22,7 +22,7 @@
 
 #ifdef __x86_64__
 
-enum { MOST_REPORTS = 20 };
+enum { MAX_REPORTS = 20 };
 
 struct call {
     uint64_t pc, slot; /* it has returned once the stack pointer is above the slot */
@@ -34,7 +34,7 @@ static struct maps maps;
 static struct sites sites;
 static VECTOR(struct call) calls;
 static uint64_t stops[STOP_COUNT], wrong, disagreements;
-static struct map cut_places;
+static struct map cut_sites;
 
 static void add_mapping(void *context __attribute__((unused)), const struct record *map)
 {
@@ -69,11 +69,11 @@ static void judge(const struct unwound *unwound, enum stop stop, bool is_whole)
         right++;
     bool has_extra = right < unwound->sites.count && (is_whole || right <= calls.count);
     if (has_extra || (stop == STOP_ROOT && right <= calls.count)) {
-        if (wrong++ < MOST_REPORTS)
+        if (wrong++ < MAX_REPORTS)
             report("wrong", unwound, right - 1, stop);
     } else if (stop != STOP_ROOT &&
-               !map_get(&cut_places, unwound->sites.items[unwound->sites.count - 1])) {
-        map_set(&cut_places, unwound->sites.items[unwound->sites.count - 1], true);
+               !map_get(&cut_sites, unwound->sites.items[unwound->sites.count - 1])) {
+        map_set(&cut_sites, unwound->sites.items[unwound->sites.count - 1], true);
         report("cut", unwound, unwound->sites.count - 1, stop);
     }
 }

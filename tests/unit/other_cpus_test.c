@@ -10,24 +10,24 @@
 
 #define SOURCES "src/dwarf/cfi_entry.c src/unwind/expression.c src/base/text.c src/base/map.c"
 
-struct place {
+struct code_site {
     uint64_t address;
     bool is_call, is_thumb;
 };
 
 struct compiled {
     struct binary binary;
-    VECTOR(struct place) places; /* every instruction, and every call again */
+    VECTOR(struct code_site) sites; /* every instruction, and every call again */
 };
 
 static void compiled_deinit(struct compiled *compiled)
 {
     image_destroy(compiled->binary.image);
     symbols_deinit(&compiled->binary.symbols);
-    vector_free(&compiled->places);
+    vector_free(&compiled->sites);
 }
 
-static void add_places(struct compiled *compiled, const char *line)
+static void add_sites(struct compiled *compiled, const char *line)
 {
     uint64_t address;
     char bytes[32], name[16];
@@ -38,10 +38,10 @@ static void add_places(struct compiled *compiled, const char *line)
     for (const char *at = bytes; *at; at++)
         digits += *at != ' ';
     bool is_thumb = strcspn(bytes, " ") == 4;
-    vector_push(&compiled->places, (struct place){address, false, is_thumb});
+    vector_push(&compiled->sites, (struct code_site){address, false, is_thumb});
     if (!strcmp(name, "bl") || !strcmp(name, "blx") || !strcmp(name, "blr") ||
         !strcmp(name, "call"))
-        vector_push(&compiled->places, (struct place){address + digits / 2 - 1, true, is_thumb});
+        vector_push(&compiled->sites, (struct code_site){address + digits / 2 - 1, true, is_thumb});
 }
 
 static struct compiled compile(const char *triplet, const char *flags)
@@ -55,7 +55,7 @@ static struct compiled compile(const char *triplet, const char *flags)
     FILE *listing = popen(command, "r");
     free(command);
     while (fgets(line, sizeof line, listing))
-        add_places(&compiled, line);
+        add_sites(&compiled, line);
     int status = pclose(listing);
     struct error *error = status ? NULL : image_open(path, &compiled.binary.image);
     unlink(path);
@@ -70,7 +70,7 @@ static struct compiled compile(const char *triplet, const char *flags)
 }
 
 /* Where a register has been saved and not yet changed, either place will do. */
-static void assert_rows_agree(const struct place *place, const struct cfi_row *wanted,
+static void assert_rows_agree(const struct code_site *site, const struct cfi_row *wanted,
                               const struct cfi_row *got)
 {
     if (wanted->cfa.base != got->cfa.base)
@@ -81,10 +81,10 @@ static void assert_rows_agree(const struct place *place, const struct cfi_row *w
         if (a->how == CFI_AT_OFFSET && b->how == CFI_AT_OFFSET)
             agree &= a->offset == b->offset;
     }
-    if (place->is_call)
+    if (site->is_call)
         agree &= got->registers[got->return_register].how == CFI_AT_OFFSET;
     if (!agree)
-        fail_msg("at %" PRIx64 ": frame %d, inferred %d", place->address, wanted->cfa.offset,
+        fail_msg("at %" PRIx64 ": frame %d, inferred %d", site->address, wanted->cfa.offset,
                  got->cfa.offset);
 }
 
@@ -95,15 +95,15 @@ static void check_inference(const struct arch *arch, const struct decoder *decod
     OWNED(tables) struct tables *tables = tables_create(&compiled.binary);
     struct tables none = {&compiled.binary, .debug_frame_once.is_done = true};
     size_t tried = 0, found = 0;
-    vector_each (place, &compiled.places) {
+    vector_each (site, &compiled.sites) {
         struct cfi_row wanted, got;
-        if (tables_find_row(tables, place->address, &wanted) != CFI_FOUND)
+        if (tables_find_row(tables, site->address, &wanted) != CFI_FOUND)
             continue;
         tried++;
-        if (infer_row(arch, decoder, &none, place->address, place->is_call, &got) != CFI_FOUND)
+        if (infer_row(arch, decoder, &none, site->address, site->is_call, &got) != CFI_FOUND)
             continue;
         found++;
-        assert_rows_agree(place, &wanted, &got);
+        assert_rows_agree(site, &wanted, &got);
     }
     print_message("%s %s: %zu of %zu rows inferred\n", triplet, flags, found, tried);
     assert_in_range(tried, 1000, SIZE_MAX);
@@ -132,14 +132,14 @@ TEST(exidx_agrees_with_debug_frame_at_every_call)
     struct compiled compiled = compile("arm-linux-gnueabihf", "-funwind-tables -fexceptions");
     OWNED(tables) struct tables *tables = tables_create(&compiled.binary);
     size_t calls = 0;
-    vector_each (place, &compiled.places) {
+    vector_each (site, &compiled.sites) {
         struct cfi_row wanted, got;
-        if (!place->is_call || tables_find_row(tables, place->address, &wanted) != CFI_FOUND)
+        if (!site->is_call || tables_find_row(tables, site->address, &wanted) != CFI_FOUND)
             continue;
         calls++;
-        assert_true(exidx_find_row(&arch_arm, compiled.binary.image, place->address, &got));
+        assert_true(exidx_find_row(&arch_arm, compiled.binary.image, site->address, &got));
         assert_int_equal(got.cfa.base, wanted.cfa.base);
-        assert_rows_agree(place, &wanted, &got);
+        assert_rows_agree(site, &wanted, &got);
     }
     assert_in_range(calls, 50, SIZE_MAX);
 }
@@ -153,10 +153,10 @@ static uint64_t random_word(const struct arch *arch, const struct compiled *comp
     if (next_random(seed) % 16 == 0)
         return STACK + next_random(seed) % STACK_SIZE / 16 * 16;
     for (;;) {
-        struct place place = compiled->places.items[next_random(seed) % compiled->places.count];
+        struct code_site site = compiled->sites.items[next_random(seed) % compiled->sites.count];
         uint64_t signature = arch == &arch_aarch64 ? next_random(seed) % 128 << 48 : 0;
-        if (place.is_call || next_random(seed) % 1024 == 0)
-            return (CODE + place.address + 1) | place.is_thumb | signature;
+        if (site.is_call || next_random(seed) % 1024 == 0)
+            return (CODE + site.address + 1) | site.is_thumb | signature;
     }
 }
 
@@ -169,21 +169,21 @@ static void check_paths_agree(const struct arch *arch, const char *triplet)
     SCOPED(unwound) struct unwound fast = {0}, complete = {0};
     uint8_t stack[STACK_SIZE];
     uint64_t seed = 1, frames = 0;
-    vector_each (place, &compiled.places) {
+    vector_each (site, &compiled.sites) {
         struct unwind_input input = {arch, &maps, .stack = {STACK, {stack, sizeof stack}}};
-        for (size_t at = 0; at < sizeof stack && (place - compiled.places.items) % 64 == 0;
+        for (size_t at = 0; at < sizeof stack && (site - compiled.sites.items) % 64 == 0;
              at += arch->word_size)
             memcpy(stack + at, &(uint64_t){random_word(arch, &compiled, &seed)}, arch->word_size);
         for (unsigned number = 0; number < CFI_REGISTERS; number++)
             registers_set(&input.registers, number, random_word(arch, &compiled, &seed));
-        registers_set(&input.registers, arch->pc, CODE + place->address);
+        registers_set(&input.registers, arch->pc, CODE + site->address);
         registers_set(&input.registers, arch->sp, STACK);
         unwind(&sites, &input, &fast);
         unwind_completely(&sites, &input, &complete);
         assert_true(unwound_equals(&fast, &complete));
         frames += fast.sites.count;
     }
-    assert_in_range(frames, 4 * compiled.places.count, UINT64_MAX);
+    assert_in_range(frames, 4 * compiled.sites.count, UINT64_MAX);
 }
 
 TEST(the_fast_path_equals_the_complete_one)

@@ -98,7 +98,7 @@ static struct error *run_agent(struct call *call)
     if (inner->count)
         return wait_for_inner_agent(inner->items, &call->status);
 
-    dprintf(fds[STDOUT_FILENO], "\n" ANSWER_MARK SONDE_VERSION "\n");
+    dprintf(fds[STDOUT_FILENO], "\n" ANSWER_PREFIX SONDE_VERSION "\n");
     OWNED(link) struct link *link = NULL;
     TRY(link_create(fds[STDIN_FILENO], fds[STDOUT_FILENO], command->silence_ns, &link));
     serve(link, signals, &preparation);

@@ -92,8 +92,7 @@ static struct error *show(struct annotate_command *command, const struct annotat
     const struct profile *profile = annotator->tally->profile;
     const char *label = names_label(annotator->names, hot->routine);
     SCOPED(annotation) struct annotation annotation = {0};
-    TRY(error_wrap(annotation_init(&annotation, annotator, hot->place), "cannot annotate %s",
-                   label));
+    TRY(error_wrap(annotation_init(&annotation, annotator, hot->key), "cannot annotate %s", label));
     if (hot->only_inlines_it)
         cli_say("%s is inlined into %s", command->pattern, label);
     SCOPED(sources)

@@ -116,7 +116,7 @@ static struct error *check_diff(struct call *call)
     options->settings.noise =
         (options->settings.is_noise_given ? options->noise_percent : DEFAULT_NOISE_PERCENT) / 100;
     options->settings.confidence = options->confidence_percent / 100;
-    options->settings.min_width = options->svg ? FLAME_LEAST_WIDTH : 0;
+    options->settings.min_width = options->svg ? FLAME_MIN_WIDTH : 0;
     if (!options->max_rows && !options->json && !options->shows_all && isatty(STDOUT_FILENO))
         options->max_rows = TERMINAL_ROWS;
     return NULL;

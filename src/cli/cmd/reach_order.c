@@ -84,7 +84,7 @@ static struct error *open_functions(struct reach_reading *reading, struct functi
                          path, build);
     }
     *out = functions_of(binary);
-    functions_mark(out, &reading->coverage, module);
+    functions_apply_coverage(out, &reading->coverage, module);
     if (out->is_stripped)
         reach_warn_of_stripped(binary);
     if (!module->exact_runs.count)

@@ -48,18 +48,18 @@ static struct totals totals_of(const struct coverage *coverage)
 }
 
 static char *shown_name(const struct report *report, const struct module_report *summary,
-                        const struct function *function)
+                        const struct reach_function *function)
 {
     const char *name = function_name(&summary->functions, function);
     char *readable = report->settings->demangles ? demangle(name) : NULL;
     return readable ? readable : string_copy(name);
 }
 
-static json_t *with_tally(json_t *object, const struct tally *tally, bool is_known)
+static json_t *with_totals(json_t *object, const struct reach_totals *totals, bool is_known)
 {
     const char *keys[] = {"functions", "reached_functions", "bytes", "reached_bytes"};
-    uint64_t values[] = {tally->functions, tally->reached_functions, tally->bytes,
-                         tally->reached_bytes};
+    uint64_t values[] = {totals->functions, totals->reached_functions, totals->bytes,
+                         totals->reached_bytes};
     for (size_t i = 0; i < ARRAY_COUNT(keys); i++)
         json_object_set_new(object, keys[i], is_known ? json_count(values[i]) : json_null());
     return object;
@@ -89,8 +89,8 @@ static json_t *module_json(const struct report *report, const struct module_repo
     bool has_build_id = module->identity.kind == REACH_ID_BUILD_ID;
     json_t *files = json_array(), *growth = json_array();
     vector_each (source, &summary->sources)
-        json_array_append_new(files, with_tally(json_pack("{so}", "file", json_text(source->path)),
-                                                &source->tally, true));
+        json_array_append_new(files, with_totals(json_pack("{so}", "file", json_text(source->path)),
+                                                 &source->totals, true));
     vector_each (step, &summary->growth)
         json_array_append_new(growth, json_pack("{so so so}", "runs", json_count(step->runs),
                                                 "functions", json_count(step->functions), "bytes",
@@ -102,7 +102,7 @@ static json_t *module_json(const struct report *report, const struct module_repo
         summary->binary != NULL, "stripped", summary->functions.is_stripped, "sampled_runs",
         json_count(module->sampled_runs.count), "exact_runs", json_count(module->exact_runs.count),
         "addresses", json_count(module->points.count));
-    with_tally(object, &summary->tally, summary->binary);
+    with_totals(object, &summary->totals, summary->binary);
     json_object_set_new(object, "files", files);
     json_object_set_new(object, "growth", growth);
     if (report->settings->lists_functions)
@@ -110,12 +110,12 @@ static json_t *module_json(const struct report *report, const struct module_repo
     return object;
 }
 
-static void print_tally(FILE *out, const struct tally *tally, const char *label)
+static void print_totals(FILE *out, const struct reach_totals *totals, const char *label)
 {
     OWNED_MEMORY char *clean = text_clean(label, TEXT_FOR_TERMINAL);
     fprintf(out, "  %8" PRIu64 " of %-8" PRIu64 " %10" PRIu64 " of %-10" PRIu64 " %5.1f%%  %s\n",
-            tally->reached_functions, tally->functions, tally->reached_bytes, tally->bytes,
-            tally->bytes ? 100.0 * tally->reached_bytes / tally->bytes : 0, clean);
+            totals->reached_functions, totals->functions, totals->reached_bytes, totals->bytes,
+            totals->bytes ? 100.0 * totals->reached_bytes / totals->bytes : 0, clean);
 }
 
 static void print_sources(const struct report *report, const struct module_report *summary)
@@ -123,9 +123,9 @@ static void print_sources(const struct report *report, const struct module_repor
     uint64_t limit = report->settings->source_limit;
     size_t shown = limit ? MIN(limit, summary->sources.count) : summary->sources.count;
     for (size_t i = 0; i < shown; i++) {
-        const struct source_tally *source = &summary->sources.items[i];
-        print_tally(report->out, &source->tally,
-                    *source->path ? source->path : "(no debug information)");
+        const struct source_totals *source = &summary->sources.items[i];
+        print_totals(report->out, &source->totals,
+                     *source->path ? source->path : "(no debug information)");
     }
     if (shown < summary->sources.count)
         fprintf(report->out, "  and %zu more source file%s (--limit 0 shows all)\n",
@@ -173,9 +173,9 @@ static void print_module(const struct report *report, const struct module_report
         return;
     }
     fprintf(out, "  %20s %24s\n", "functions reached", "their bytes    ");
-    print_tally(out, &summary->tally,
-                summary->functions.is_stripped ? "exported functions only: it is stripped"
-                                               : "the whole module");
+    print_totals(out, &summary->totals,
+                 summary->functions.is_stripped ? "exported functions only: it is stripped"
+                                                : "the whole module");
     print_sources(report, summary);
     if (summary->functions.unnamed_points)
         fprintf(out, "  Reached addresses in no known function: %zu\n",

@@ -66,11 +66,11 @@ static const struct option_spec specs[] = {
     {"callees", 0, "SYMBOL", option_text, AT(tree.focus),
      "show the tree of what one function calls"},
     {"callers", 0, "SYMBOL", parse_callers, AT(tree), "show the tree of what calls one function"},
-    {"limit", 0, "ROWS", option_positive, AT(flat.most_rows),
+    {"limit", 0, "ROWS", option_positive, AT(flat.max_rows),
      "show so many rows (40 on a terminal, else all)"},
     {"all", 0, NULL, option_flag, AT(shows_all), "show every row, on a terminal too"},
     {"stdio", 0, NULL, option_flag, AT(shows_all)},
-    {"percent-limit", 0, "PERCENT", option_percent, AT(flat.least_percent),
+    {"percent-limit", 0, "PERCENT", option_percent, AT(flat.min_percent),
      "leave out what is smaller (0.5 in a tree)"},
     {"show-nr-samples", 'n', NULL, option_flag, AT(unused)},
     {"force", 'f', NULL, option_flag, AT(unused)},
@@ -89,7 +89,7 @@ static bool take_graph_word(struct report_options *options, const char *word)
     else if (strcmp(word, "callee") == 0)
         options->tree.inverted = true;
     else if (strcmp(word, "caller") != 0 && strcmp(word, "graph") != 0)
-        return text_to_double(word, &options->flat.least_percent);
+        return text_to_double(word, &options->flat.min_percent);
     return true;
 }
 
@@ -117,13 +117,13 @@ static void apply_defaults(struct report_options *options)
         *flat = (struct flat_settings){.keys = {KEY_MODULE, KEY_SYMBOL},
                                        .key_count = 2,
                                        .by_total = flat->by_total,
-                                       .most_rows = flat->most_rows,
-                                       .least_percent = flat->least_percent};
+                                       .max_rows = flat->max_rows,
+                                       .min_percent = flat->min_percent};
     bool is_for_people = !options->json && !options->shows_all;
-    if (flat->least_percent < 0 && is_for_people && options->is_tree)
-        flat->least_percent = MIN_TREE_PERCENT;
-    if (flat->least_percent < 0 && is_for_people && !flat->most_rows && isatty(STDOUT_FILENO))
-        flat->most_rows = TERMINAL_ROWS;
+    if (flat->min_percent < 0 && is_for_people && options->is_tree)
+        flat->min_percent = MIN_TREE_PERCENT;
+    if (flat->min_percent < 0 && is_for_people && !flat->max_rows && isatty(STDOUT_FILENO))
+        flat->max_rows = TERMINAL_ROWS;
 }
 
 static void print_text(const struct reading *reading, const struct tally *tally,
@@ -144,7 +144,7 @@ static void print_text(const struct reading *reading, const struct tally *tally,
                text_plural(measure->total.samples));
         if (options->is_tree)
             report_print_tree(tally, measure, reading->names, &options->tree,
-                              options->flat.least_percent);
+                              options->flat.min_percent);
         else
             report_print_table(tally, measure, reading->names, &options->flat);
     }
@@ -152,7 +152,7 @@ static void print_text(const struct reading *reading, const struct tally *tally,
 
 static void report_options_init(void *settings)
 {
-    *(struct report_options *)settings = (struct report_options){.flat.least_percent = -1};
+    *(struct report_options *)settings = (struct report_options){.flat.min_percent = -1};
 }
 
 static void report_options_deinit(void *settings)
@@ -169,7 +169,7 @@ static struct error *check_report(struct call *call)
         return error_usage("--with-arguments needs --open");
     take_graph_mode(options, &call->operands);
     apply_defaults(options);
-    if (options->is_tree && options->flat.most_rows)
+    if (options->is_tree && options->flat.max_rows)
         return error_usage("a tree is limited by --percent-limit, not by --limit");
     return NULL;
 }
@@ -193,7 +193,7 @@ static struct error *run_report(struct call *call)
         print_text(reading, &tally, &measures, options);
     else if (options->is_tree)
         report_print_tree_json(&tally, &measures, reading->names, &options->tree,
-                               options->flat.least_percent);
+                               options->flat.min_percent);
     else
         report_print_json(&tally, &measures, reading->names, &options->flat);
     return reading_finish(reading);

@@ -14,7 +14,7 @@ struct symfs_command {
     bool copies, lists;
     struct remote_settings remote;
 
-    struct needs needs;
+    struct wanted_files wanted_files;
     option_texts unfinished; /* inputs whose stacks go further when more binaries are at hand */
     size_t counts[OUTCOME_COUNT];
     VECTOR(char *) missing;
@@ -47,19 +47,19 @@ static void symfs_command_deinit(void *settings)
         free(*line);
     vector_free(&command->missing);
     remote_settings_deinit(&command->remote);
-    needs_deinit(&command->needs);
+    wanted_files_deinit(&command->wanted_files);
 }
 
 static struct error *read_inputs(struct symfs_command *command)
 {
     if (command->vtune)
-        TRY(needs_add_vtune(&command->needs, command->vtune));
+        TRY(wanted_files_add_vtune(&command->wanted_files, command->vtune));
     else if (!command->inputs.count)
         vector_push(&command->inputs, DEFAULT_RECORDING);
     vector_each (input, &command->inputs) {
         bool wants_binaries;
         struct stat status;
-        TRY(needs_add_recording(&command->needs, *input, NULL, &wants_binaries));
+        TRY(wanted_files_add_recording(&command->wanted_files, *input, NULL, &wants_binaries));
         if (wants_binaries && strcmp(*input, "-") != 0 && stat(*input, &status) == 0 &&
             S_ISREG(status.st_mode))
             vector_push(&command->unfinished, *input);
@@ -73,7 +73,7 @@ static struct error *read_again(struct symfs_command *command, const char *symfs
     command->unfinished = (option_texts){0};
     vector_each (input, &inputs) {
         bool wants_binaries;
-        TRY(needs_add_recording(&command->needs, *input, symfs, &wants_binaries));
+        TRY(wanted_files_add_recording(&command->wanted_files, *input, symfs, &wants_binaries));
         if (wants_binaries)
             vector_push(&command->unfinished, *input);
     }
@@ -91,14 +91,14 @@ static void print_line(const char *text)
     putchar('\n');
 }
 
-static struct error *list_needs(struct symfs_command *command)
+static struct error *list_files(struct symfs_command *command)
 {
     if (command->directory)
         TRY(read_again(command, command->directory));
     OWNED_VECTOR option_texts paths = {0};
-    vector_each (need, &command->needs.all)
-        if (need->has_samples && !need->is_kernel)
-            vector_push(&paths, need->path);
+    vector_each (wanted_file, &command->wanted_files.all)
+        if (wanted_file->has_samples && !wanted_file->is_kernel)
+            vector_push(&paths, wanted_file->path);
     vector_sort(&paths, compare_texts);
     for (size_t i = 0; i < paths.count; i++)
         if (!i || paths.items[i] != paths.items[i - 1])
@@ -131,19 +131,19 @@ static void print_summary(const struct symfs_command *command)
         print_line(*line);
 }
 
-static bool has_pending_needs(const struct needs *needs)
+static bool has_pending_files(const struct wanted_files *wanted_files)
 {
-    vector_each (need, &needs->all)
-        if (need->has_samples && !need->is_kernel && !need->is_settled)
+    vector_each (wanted_file, &wanted_files->all)
+        if (wanted_file->has_samples && !wanted_file->is_kernel && !wanted_file->is_handled)
             return true;
     return false;
 }
 
 static struct error *build_tree(struct symfs_command *command)
 {
-    SCOPED(shelf) struct shelf shelf = {0};
+    SCOPED(search_index) struct search_index index = {0};
     vector_each (directory, &command->searched)
-        TRY(shelf_add(&shelf, *directory, command->directory));
+        TRY(search_index_add(&index, *directory, command->directory));
     SCOPED(sandbox) struct sandbox tree = {.fd = -1};
     TRY(sandbox_init(&tree, command->directory));
     OWNED_FD int signals = -1;
@@ -152,20 +152,20 @@ static struct error *build_tree(struct symfs_command *command)
     SCOPED(connection) struct connection connection = {0};
     if (command->remote.address.url)
         TRY(connection_open(&connection, &command->remote, &hooks));
-    SCOPED(stock)
-    struct stock stock = {.tree = &tree,
-                          .shelf = &shelf,
-                          .connection = connection.link ? &connection : NULL,
-                          .signals = signals,
-                          .copies = command->copies,
-                          .tell = tell,
-                          .context = command};
+    SCOPED(populator)
+    struct populator populator = {.tree = &tree,
+                                  .index = &index,
+                                  .connection = connection.link ? &connection : NULL,
+                                  .signals = signals,
+                                  .copies = command->copies,
+                                  .tell = tell,
+                                  .context = command};
     /* A perf.data holds raw stacks: its callers show only once their callees can be unwound. */
     do {
-        TRY(stock_binaries(&stock, &command->needs));
+        TRY(populate_binaries(&populator, &command->wanted_files));
         TRY(read_again(command, tree.root));
-    } while (has_pending_needs(&command->needs));
-    TRY(stock_kernel(&stock, &command->needs));
+    } while (has_pending_files(&command->wanted_files));
+    TRY(populate_kernel(&populator, &command->wanted_files));
     print_summary(command);
     return NULL;
 }
@@ -185,9 +185,9 @@ static struct error *run_symfs(struct call *call)
 {
     struct symfs_command *command = call->settings;
     TRY(read_inputs(command));
-    TRY(command->lists ? list_needs(command) : build_tree(command));
+    TRY(command->lists ? list_files(command) : build_tree(command));
     fflush(stdout);
-    return command->needs.damage ? error_new("%s", command->needs.damage) : NULL;
+    return command->wanted_files.damage ? error_new("%s", command->wanted_files.damage) : NULL;
 }
 
 COMMAND({

@@ -39,7 +39,7 @@ enum { ESCAPE = 27, DELETE = 127, ESCAPE_DELAY_MS = 25, MAX_KEYS = 4 };
 
 struct top_screen {
     SCREEN *terminal;
-    struct last_words last_words;
+    struct exit_hook exit_hook;
 };
 
 static const int keys[TOP_QUIT + 1][MAX_KEYS] = {
@@ -96,7 +96,7 @@ struct error *top_screen_create(struct top_screen **out)
     set_escdelay(ESCAPE_DELAY_MS);
     on_fatal_signals(restore_and_die);
     *out = memory_copy(&(struct top_screen){.terminal = terminal}, sizeof **out);
-    last_words_add(&(*out)->last_words, restore, NULL);
+    exit_hook_add(&(*out)->exit_hook, restore, NULL);
     return NULL;
 }
 
@@ -105,7 +105,7 @@ void top_screen_destroy(struct top_screen *screen)
     if (!screen)
         return;
     on_fatal_signals(SIG_DFL);
-    last_words_withdraw(&screen->last_words);
+    exit_hook_remove(&screen->exit_hook);
     endwin();
     delscreen(screen->terminal);
     free(screen);

@@ -32,9 +32,10 @@ static unsigned system_call_at(const struct image *image, uint64_t address, unsi
 }
 
 /* In the code that returns from a signal, or in the kernel, which is past its system call. */
-enum place { ELSEWHERE, BEFORE_SYSTEM_CALL, IN_KERNEL };
+enum sigreturn_phase { ELSEWHERE, BEFORE_SYSTEM_CALL, IN_KERNEL };
 
-static enum place place_in_return(const struct image *image, uint64_t address, unsigned number)
+static enum sigreturn_phase sigreturn_phase_at(const struct image *image, uint64_t address,
+                                               unsigned number)
 {
     /* Without padding after the system call, the address is that of the next function too. */
     uint32_t word = code_at(image, address, 4);
@@ -51,11 +52,11 @@ static enum cfi_result find_row(struct tables *tables, uint64_t address, bool is
                                 struct cfi_row *row)
 {
     for (int has_siginfo = 0; has_siginfo <= 1; has_siginfo++) {
-        enum place place = place_in_return(tables->binary->image, address + is_call,
-                                           has_siginfo ? RT_SIGRETURN : SIGRETURN);
-        if (place == IN_KERNEL)
+        enum sigreturn_phase phase = sigreturn_phase_at(tables->binary->image, address + is_call,
+                                                        has_siginfo ? RT_SIGRETURN : SIGRETURN);
+        if (phase == IN_KERNEL)
             return CFI_ABSENT;
-        if (place == BEFORE_SYSTEM_CALL) {
+        if (phase == BEFORE_SYSTEM_CALL) {
             describe_signal_frame(has_siginfo, row);
             return CFI_FOUND;
         }
@@ -74,7 +75,7 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
     bool is_returning = walk->is_interrupted && registers_get(&walk->registers, R7, &number) &&
                         (number == SIGRETURN || number == RT_SIGRETURN);
     bool is_signal_frame =
-        image ? is_returning && place_in_return(image, site->address, number) == IN_KERNEL
+        image ? is_returning && sigreturn_phase_at(image, site->address, number) == IN_KERNEL
               : strcmp(site->binary->path, "[sigpage]") == 0 &&
                     (is_returning || !walk->is_interrupted);
     if (!is_signal_frame || !walk_read(walk, walk->registers.values[SP], &flags))

@@ -12,7 +12,7 @@
 enum { R7 = 7, IP = 12, SP, LR, PC };
 enum { ALWAYS = 14, THUMB = 1 };
 
-struct instruction {
+struct arm_instruction {
     const struct image *image;
     struct path *path;
     struct value *registers;
@@ -22,25 +22,25 @@ struct instruction {
 
 static const struct flow NEXT = {FLOW_NEXT}, LOST = {FLOW_LOST};
 
-static struct flow jump(const struct instruction *it, enum flow_kind kind, int64_t offset)
+static struct flow jump(const struct arm_instruction *it, enum flow_kind kind, int64_t offset)
 {
     return (struct flow){kind, (uint32_t)(it->pc + offset) | (it->path->position & THUMB)};
 }
 
-static struct flow forget(const struct instruction *it, unsigned number)
+static struct flow forget(const struct arm_instruction *it, unsigned number)
 {
     effects_forget(&it->path->effects, number);
     return NEXT;
 }
 
-static struct flow leave_for(const struct instruction *it, unsigned number)
+static struct flow leave_for(const struct arm_instruction *it, unsigned number)
 {
     it->registers[LR] = it->registers[number];
     return (struct flow){FLOW_RETURN};
 }
 
 /* After a pop of the link register, or in a linker's veneer, which forms its target in ip. */
-static bool is_tail_call(const struct instruction *it)
+static bool is_tail_call(const struct arm_instruction *it)
 {
     bool is_thumb = it->path->position & THUMB;
     uint32_t last = code_at(it->image, it->pc - (is_thumb ? 8 : 12), 4);
@@ -53,14 +53,14 @@ static bool is_tail_call(const struct instruction *it)
                           last == 0xe08cc00f;
 }
 
-static struct flow jump_through(const struct instruction *it, unsigned number)
+static struct flow jump_through(const struct arm_instruction *it, unsigned number)
 {
     if (number == PC) /* The way from Thumb into an ARM stub. */
         return (struct flow){FLOW_JUMP, it->pc & ~UINT64_C(3)};
     return number == LR || is_tail_call(it) ? leave_for(it, LR) : (struct flow){FLOW_INDIRECT};
 }
 
-static struct flow move(const struct instruction *it, unsigned to, unsigned from)
+static struct flow move(const struct arm_instruction *it, unsigned to, unsigned from)
 {
     if (to == PC)
         return jump_through(it, from);
@@ -68,7 +68,7 @@ static struct flow move(const struct instruction *it, unsigned to, unsigned from
     return NEXT;
 }
 
-static struct flow add(const struct instruction *it, unsigned to, unsigned from,
+static struct flow add(const struct arm_instruction *it, unsigned to, unsigned from,
                        struct value amount, bool subtracts)
 {
     it->registers[to] = value_add(it->registers[from], amount, subtracts);
@@ -85,7 +85,7 @@ static struct indexing indexing_of(uint32_t word)
     return (struct indexing){bits(word, 24, 24), bits(word, 23, 23), bits(word, 21, 21)};
 }
 
-static struct value index_by(const struct instruction *it, unsigned base, int32_t offset,
+static struct value index_by(const struct arm_instruction *it, unsigned base, int32_t offset,
                              struct indexing how)
 {
     struct value before = it->registers[base];
@@ -95,7 +95,7 @@ static struct value index_by(const struct instruction *it, unsigned base, int32_
     return how.is_before ? after : before;
 }
 
-static struct flow transfer_one(const struct instruction *it, bool loads, unsigned number,
+static struct flow transfer_one(const struct arm_instruction *it, bool loads, unsigned number,
                                 unsigned base, int32_t offset, struct indexing how)
 {
     effects_transfer(&it->path->effects, loads, number, index_by(it, base, offset, how));
@@ -109,7 +109,7 @@ static struct flow transfer_one(const struct instruction *it, bool loads, unsign
     return base == SP ? leave_for(it, PC) : base == IP || base == PC ? leave_for(it, LR) : LOST;
 }
 
-static struct flow transfer_two(const struct instruction *it, bool loads, unsigned second,
+static struct flow transfer_two(const struct arm_instruction *it, bool loads, unsigned second,
                                 int32_t offset)
 {
     struct value address = index_by(it, bits(it->word, 19, 16), offset, indexing_of(it->word));
@@ -119,7 +119,7 @@ static struct flow transfer_two(const struct instruction *it, bool loads, unsign
 }
 
 /* @p word is an ldm or stm. */
-static struct flow transfer_many(const struct instruction *it, uint32_t word)
+static struct flow transfer_many(const struct arm_instruction *it, uint32_t word)
 {
     struct indexing how = indexing_of(word);
     uint32_t mask = bits(word, 15, 0), base = bits(word, 19, 16);
@@ -135,14 +135,14 @@ static struct flow transfer_many(const struct instruction *it, uint32_t word)
     return loads && mask >> PC ? leave_for(it, PC) : NEXT;
 }
 
-static struct flow run_coprocessor(const struct instruction *it)
+static struct flow run_coprocessor(const struct arm_instruction *it)
 {
     if ((it->word & 0x0e200e00) == 0x0c200a00) /* vpush, vpop */
         index_by(it, bits(it->word, 19, 16), 4 * bits(it->word, 7, 0), indexing_of(it->word));
     return NEXT;
 }
 
-static struct flow compute_arm(const struct instruction *it)
+static struct flow compute_arm(const struct arm_instruction *it)
 {
     enum { SUB = 2, ADD = 4, FIRST_TEST = 8, LAST_TEST = 11, MOV = 13 };
     uint32_t word = it->word, operation = bits(word, 24, 21);
@@ -170,7 +170,7 @@ static struct flow compute_arm(const struct instruction *it)
     return NEXT;
 }
 
-static struct flow run_arm(const struct instruction *it)
+static struct flow run_arm(const struct arm_instruction *it)
 {
     uint32_t word = it->word;
     unsigned to = bits(word, 15, 12), group = bits(word, 27, 25);
@@ -207,7 +207,7 @@ static struct flow run_arm(const struct instruction *it)
     }
 }
 
-static struct flow run_thumb_miscellaneous(const struct instruction *it)
+static struct flow run_thumb_miscellaneous(const struct arm_instruction *it)
 {
     uint32_t half = it->word, low = bits(half, 7, 0);
     switch (bits(half, 11, 8)) {
@@ -231,7 +231,7 @@ static struct flow run_thumb_miscellaneous(const struct instruction *it)
     }
 }
 
-static struct flow run_thumb_on_high_registers(const struct instruction *it)
+static struct flow run_thumb_on_high_registers(const struct arm_instruction *it)
 {
     uint32_t half = it->word;
     unsigned to = bits(half, 7, 7) << 3 | (half & 7), from = bits(half, 6, 3);
@@ -247,7 +247,7 @@ static struct flow run_thumb_on_high_registers(const struct instruction *it)
     }
 }
 
-static struct flow run_narrow_thumb(const struct instruction *it)
+static struct flow run_narrow_thumb(const struct arm_instruction *it)
 {
     static const struct indexing OFFSET = {.is_before = true, .goes_up = true};
     uint32_t half = it->word, immediate = bits(half, 7, 0), group = half >> 11;
@@ -302,7 +302,7 @@ static int64_t long_thumb_offset(uint32_t word)
                        24, 0);
 }
 
-static struct flow branch_in_thumb(const struct instruction *it)
+static struct flow branch_in_thumb(const struct arm_instruction *it)
 {
     uint32_t word = it->word;
     if (word & 0x5000)
@@ -314,7 +314,7 @@ static struct flow branch_in_thumb(const struct instruction *it)
     return jump(it, FLOW_BRANCH, signed_bits(offset, 20, 0));
 }
 
-static struct flow compute_in_thumb(const struct instruction *it)
+static struct flow compute_in_thumb(const struct arm_instruction *it)
 {
     enum { ORR = 2, ADD = 8, SUB = 13, ADDW = 0, SUBW = 10 };
     uint32_t word = it->word, operation = bits(word, 24, 21);
@@ -340,7 +340,7 @@ static struct flow compute_in_thumb(const struct instruction *it)
     return NEXT;
 }
 
-static struct flow transfer_in_thumb(const struct instruction *it)
+static struct flow transfer_in_thumb(const struct arm_instruction *it)
 {
     uint32_t word = it->word;
     unsigned number = bits(word, 15, 12), base = bits(word, 19, 16);
@@ -354,7 +354,7 @@ static struct flow transfer_in_thumb(const struct instruction *it)
     return !loads ? NEXT : is_word && number == PC ? LOST : forget(it, number);
 }
 
-static struct flow run_wide_thumb(const struct instruction *it)
+static struct flow run_wide_thumb(const struct arm_instruction *it)
 {
     uint32_t word = it->word;
     if ((word & 0xf8008000) == 0xf0008000)
@@ -385,8 +385,8 @@ static struct flow step(const struct image *image, struct path *path)
 {
     bool is_thumb = path->position & THUMB;
     uint64_t here = path->position - is_thumb;
-    struct instruction it = {image, path, path->effects.registers,
-                             code_at(image, here, is_thumb ? 2 : 4), here + (is_thumb ? 4 : 8)};
+    struct arm_instruction it = {image, path, path->effects.registers,
+                                 code_at(image, here, is_thumb ? 2 : 4), here + (is_thumb ? 4 : 8)};
     bool is_narrow = is_thumb && it.word < 0xe800;
     if (is_thumb && !is_narrow)
         it.word = it.word << 16 | code_at(image, here + 2, 2);

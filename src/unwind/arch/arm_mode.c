@@ -7,7 +7,7 @@
 
 #include "unwind/arch/decoder.h"
 
-enum { REACH = 16 * 4, MOST_CARRIED = 12, MOST_CARRIED_ACROSS_END = 1 };
+enum { REACH = 16 * 4, MAX_EVIDENCE = 12, MAX_EVIDENCE_ACROSS_END = 1 };
 
 static bool ends_arm_function(uint32_t word)
 {
@@ -28,9 +28,9 @@ static int evidence_at(const struct image *image, uint64_t address)
     uint32_t word = code_at(image, address, 4), previous = code_at(image, address - 4, 4);
     unsigned top = word >> 24;
     if (word == 0xe12fff1e)
-        return MOST_CARRIED + MOST_CARRIED;
+        return MAX_EVIDENCE + MAX_EVIDENCE;
     if ((word & 0xffff) == 0x4778) /* bx pc, which leads from Thumb into an ARM stub */
-        return -3 * MOST_CARRIED;
+        return -3 * MAX_EVIDENCE;
     if (top >= 0xe0 && top <= 0xe5)
         return 4;
     if (ends_arm_function(word) || word >> 16 == 0xe92d)
@@ -51,10 +51,10 @@ static int evidence_at(const struct image *image, uint64_t address)
 }
 
 /* The evidence that passes between @p earlier and the word after it. */
-static int carry(int evidence, uint32_t earlier)
+static int clamp_evidence(int evidence, uint32_t earlier)
 {
     bool is_end = ends_arm_function(earlier) || ends_thumb_function(earlier);
-    int limit = is_end ? MOST_CARRIED_ACROSS_END : MOST_CARRIED;
+    int limit = is_end ? MAX_EVIDENCE_ACROSS_END : MAX_EVIDENCE;
     return MAX(-limit, MIN(evidence, limit));
 }
 
@@ -65,8 +65,8 @@ bool arm_is_arm_code(const struct image *image, uint64_t address)
     int before = 0, after = 0;
     for (uint64_t distance = REACH; distance; distance -= 4) {
         uint64_t earlier = address - distance, later = address + distance;
-        before = carry(before + evidence_at(image, earlier), code_at(image, earlier, 4));
-        after = carry(after + evidence_at(image, later), code_at(image, later - 4, 4));
+        before = clamp_evidence(before + evidence_at(image, earlier), code_at(image, earlier, 4));
+        after = clamp_evidence(after + evidence_at(image, later), code_at(image, later - 4, 4));
     }
     return before + evidence_at(image, address) + after > 0;
 }

@@ -65,7 +65,7 @@ static struct value load(const struct effects *effects, struct value address)
     if (i < effects->store_count)
         return effects->stores[i].value;
     bool was_free = address.base == effects->arch->sp && address.offset < 0;
-    if (address.kind != VALUE_SUM || was_free || effects->store_count == MOST_STORES)
+    if (address.kind != VALUE_SUM || was_free || effects->store_count == MAX_STORES)
         return UNKNOWN;
     return (struct value){VALUE_LOADED, address.base, address.offset};
 }
@@ -76,7 +76,7 @@ static void store(struct effects *effects, unsigned number, struct value address
     size_t i = find_store(effects, address);
     bool is_on_stack = is_based_on(address, arch->sp) || is_based_on(address, arch->fp);
     bool may_be_save = is_on_stack && (is_preserved(arch, number) || number == arch->lr);
-    if (i == MOST_STORES || (i == effects->store_count && !may_be_save))
+    if (i == MAX_STORES || (i == effects->store_count && !may_be_save))
         return;
     effects->store_count += i == effects->store_count;
     effects->stores[i].address = address;

@@ -18,7 +18,7 @@ struct value {
     int32_t offset;
 };
 
-enum { MOST_STORES = 32 };
+enum { MAX_STORES = 32 };
 
 struct effects {
     const struct arch *arch;
@@ -26,7 +26,7 @@ struct effects {
     /* Only stores to the stack from the link register and the preserved ones: they may be saves. */
     struct {
         struct value address, value;
-    } stores[MOST_STORES];
+    } stores[MAX_STORES];
     uint8_t store_count;
 };
 

@@ -3,7 +3,7 @@
 #include "base/map.h"
 
 /* Bounds on the work for one search, and on the searches for one site. */
-enum { MOST_STEPS = 4096, MOST_WAITING = 256, MOST_CALLS_TRIED = 4 };
+enum { MAX_STEPS = 4096, MAX_WAITING = 256, MAX_CALLS_TRIED = 4 };
 enum { LONGEST_ENTRY_CODE = 48, LONGEST_THREAD_EXIT = 4 };
 
 struct code {
@@ -58,7 +58,7 @@ static bool take_next_path(struct search *search)
 
 static void fork_path(struct search *search, uint64_t position, uint8_t assumed)
 {
-    if (search->waiting.count == MOST_WAITING) {
+    if (search->waiting.count == MAX_WAITING) {
         search->is_closed = false;
         return;
     }
@@ -72,7 +72,7 @@ static void fork_path(struct search *search, uint64_t position, uint8_t assumed)
 static enum flow_kind search_next(struct search *search)
 {
     struct path *path = &search->path;
-    while (search->visited.count < MOST_STEPS) {
+    while (search->visited.count < MAX_STEPS) {
         if (!search->has_path && !take_next_path(search))
             return FLOW_LOST;
         uint64_t key = path->position << 5 | path->assumed;
@@ -103,7 +103,7 @@ static enum flow_kind search_next(struct search *search)
 static void cross_call(struct search *search)
 {
     effects_call(&search->path.effects);
-    if (search->after_calls.count < MOST_WAITING)
+    if (search->after_calls.count < MAX_WAITING)
         vector_push(&search->after_calls, search->path);
 }
 
@@ -239,7 +239,7 @@ static bool row_at_interruption(const struct code *code, uint64_t position, stru
 {
     SCOPED(search) struct search search = search_from(code, position);
     unsigned calls = 0;
-    for (enum flow_kind kind; calls < MOST_CALLS_TRIED && (kind = search_next(&search));) {
+    for (enum flow_kind kind; calls < MAX_CALLS_TRIED && (kind = search_next(&search));) {
         calls += kind == FLOW_CALL;
         if (kind == FLOW_CALL ? row_by_call(&search, row) : row_by_leaving(&search, kind, row))
             return true;
