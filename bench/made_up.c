@@ -37,7 +37,8 @@ static frame_id read_frame(struct profile *profile, char *text)
                             .kind = strcmp(path, "kernel") == 0 ? BINARY_KERNEL : BINARY_FILE};
     struct function function = {.module = row_set_intern(&profile->modules, module)};
     if (!text_to_uint(text, &function.start))
-        function = (struct function){0, function.module, intern_escaped(profile, text)};
+        function = (struct function){
+            .start = 0, .module = function.module, .symbol = intern_escaped(profile, text)};
     struct frame frame = {.function = row_set_intern(&profile->functions, function)};
     return row_set_intern(&profile->frames, frame);
 }
@@ -72,7 +73,7 @@ static struct sample read_sample(struct profile *profile, char *rest,
     sample.time_ns = read_number(&rest);
     sample.period = read_number(&rest);
     sample.event = read_event(profile, strsep(&rest, "\t"));
-    struct thread thread = {PID, read_number(&rest)};
+    struct thread thread = {.pid = PID, .tid = read_number(&rest)};
     thread.comm = thread.process_name = intern_escaped(profile, strsep(&rest, "\t"));
     sample.thread = row_set_intern(&profile->threads, thread);
     for (const char *stop = strsep(&rest, "\t"); strcmp(stop_name(sample.stop), stop) != 0;)
@@ -84,7 +85,8 @@ static struct sample read_sample(struct profile *profile, char *rest,
         field->value = read_number(&rest);
     }
     while (rest) {
-        struct stack stack = {sample.stack, read_frame(profile, strsep(&rest, "\t"))};
+        struct stack stack = {.caller = sample.stack,
+                              .frame = read_frame(profile, strsep(&rest, "\t"))};
         sample.stack = profile_intern_stack(profile, stack);
     }
     return sample;

@@ -22,7 +22,8 @@ static atomic_int interruptions;
 static void *sleep_for_ever(void *uses_poll)
 {
     for (;;) {
-        int result = uses_poll ? poll(NULL, 0, -1) : nanosleep(&(struct timespec){1000, 0}, NULL);
+        int result = uses_poll ? poll(NULL, 0, -1)
+                               : nanosleep(&(struct timespec){.tv_sec = 1000, .tv_nsec = 0}, NULL);
         interruptions += result < 0 && errno == EINTR;
     }
     return NULL;
@@ -44,7 +45,8 @@ static struct stretch spin(void)
         last = now;
     }
     uint64_t others_now_ns = clock_ns(CLOCK_PROCESS_CPUTIME_ID) - clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    return (struct stretch){taken_ns, (int64_t)(others_now_ns - others_ns)};
+    return (struct stretch){.taken_ns = taken_ns,
+                            .others_ns = (int64_t)(others_now_ns - others_ns)};
 }
 
 static int compare_doubles(const void *a, const void *b)

@@ -34,11 +34,12 @@ static void add_case(const struct record *sample)
 {
     const struct arch *arch = arch_of_process(arch_native_machine(), false);
     struct span stack = sample->parts[PART_STACK];
-    struct stack_case added = {{arch, &maps}};
+    struct stack_case added = {.input = {.arch = arch, .maps = &maps}};
     arch_read_perf_registers(arch, sample->sample.register_mask, sample->parts[PART_REGISTERS],
                              &added.input.registers);
-    added.input.stack = (struct stack_copy){added.input.registers.values[arch->sp],
-                                            {memory_copy(stack.bytes, stack.size), stack.size}};
+    added.input.stack =
+        (struct stack_copy){.start = added.input.registers.values[arch->sp],
+                            .bytes = {memory_copy(stack.bytes, stack.size), stack.size}};
     unwind(&sites, &added.input, unwound);
     added.depth = MAX(unwound->sites.count, 1);
     vector_push(&cases, added);
@@ -59,8 +60,10 @@ static void load(struct span file, enum record_kind kind, struct binary_store *s
         if (!record_parse(&attr, raw, &record) || record.kind != kind)
             continue;
         if (kind == RECORD_MAP) {
-            struct binary_query query = {record_text(&record), .start = record.map.start,
-                                         .live_pid = getpid(), .word_size = sizeof(void *)};
+            struct binary_query query = {.path = record_text(&record),
+                                         .start = record.map.start,
+                                         .live_pid = getpid(),
+                                         .word_size = sizeof(void *)};
             maps_insert(&maps, mapping_create(binary_store_find(store, &query), record.map.start,
                                               record.map.size, record.map.file_offset));
         } else if (record.parts[PART_STACK].size) {
@@ -129,7 +132,7 @@ static struct timing decode_all(bool by_libdw)
         sink = by_libdw ? dwarf_cfi_addrframe(libdw_table, address, &frame)
                         : (int)cfi_find_row(&table, address, &row);
     }
-    struct timing timing = {monotonic_ns() - start, RULES};
+    struct timing timing = {.ns = monotonic_ns() - start, .count = RULES};
     dwarf_cfi_end(libdw_table);
     return timing;
 }

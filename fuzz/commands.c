@@ -42,7 +42,7 @@ static ssize_t capture_write(void *text, const char *bytes, size_t size)
 
 static void capture_begin(struct capture *capture, FILE **stream)
 {
-    *capture = (struct capture){stream, *stream};
+    *capture = (struct capture){.stream = stream, .original = *stream};
     cookie_io_functions_t functions = {.write = capture_write};
     *stream = memory_checked(fopencookie(&capture->text, "w", functions));
 }
@@ -110,8 +110,8 @@ static bool is_slow_to_spell_out(struct span input)
     SCOPED(profile) struct profile profile = {0};
     profile_init(&profile);
     uint64_t repeats = 0;
-    error_discard(input_read(path, &(struct name_settings){"."}, &profile,
-                             &(struct sink){&repeats, add_repeats}));
+    error_discard(input_read(path, &(struct name_settings){.symfs = "."}, &profile,
+                             &(struct sink){.context = &repeats, .sample = add_repeats}));
     return repeats > EXPORT_MAX_REPEATS / 1000;
 }
 

@@ -12,7 +12,7 @@
 enum { MAX_REQUEST_BYTES = 32 << 10 /* the socket takes it without a reader */, MAX_ROUNDS = 4 };
 
 static struct daemon *server;
-static struct sockaddr_un address = {AF_UNIX};
+static struct sockaddr_un address = {.sun_family = AF_UNIX};
 static int stop_fd; /* always readable, so that daemon_run() does one round */
 
 /* The linker puts this in the place of session_create(): a request may name any process, or all. */
@@ -31,7 +31,9 @@ static void log_nothing(const char *format __attribute__((unused)), ...)
 static void start_daemon(void)
 {
     static struct daemon_settings settings;
-    settings = (struct daemon_settings){fuzz_path("socket"), fuzz_path("spool"), 1 << 20,
+    settings = (struct daemon_settings){.socket_path = fuzz_path("socket"),
+                                        .directory = fuzz_path("spool"),
+                                        .max_disk_bytes = 1 << 20,
                                         .log = log_nothing};
     REQUIRE(!daemon_create(&settings, &server));
     memcpy(address.sun_path, settings.socket_path, strlen(settings.socket_path));

@@ -15,7 +15,10 @@ static void evaluate(struct span code, uint8_t word_size)
     for (unsigned number = 1; number < CFI_REGISTERS; number++)
         registers_set(&registers, number, STACK + 8 * number);
     struct expression_context context = {
-        &registers, &(struct stack_copy){STACK, {(const uint8_t *)words, sizeof words}}, word_size};
+        .registers = &registers,
+        .stack =
+            &(struct stack_copy){.start = STACK, .bytes = {(const uint8_t *)words, sizeof words}},
+        .word_size = word_size};
     if (expression_evaluate(&context, code, code.size % 2 ? &first : NULL, &value) != EXPRESSION_OK)
         return;
     fuzz_count_accepted();
@@ -30,11 +33,18 @@ static void run_exidx(struct span entry)
         Elf32_Phdr segments[2];
         uint32_t function, entry;
     } start = {
-        {ELFMAG "\1\1\1", ET_DYN, EM_ARM, EV_CURRENT, .e_phoff = sizeof(Elf32_Ehdr),
-         .e_phentsize = sizeof(Elf32_Phdr), .e_phnum = 2},
-        {{PT_LOAD, .p_filesz = sizeof start + entry.size},
-         {PT_ARM_EXIDX, offsetof(struct start, function), offsetof(struct start, function),
-          .p_filesz = 8}},
+        .header = {.e_ident = ELFMAG "\1\1\1",
+                   .e_type = ET_DYN,
+                   .e_machine = EM_ARM,
+                   .e_version = EV_CURRENT,
+                   .e_phoff = sizeof(Elf32_Ehdr),
+                   .e_phentsize = sizeof(Elf32_Phdr),
+                   .e_phnum = 2},
+        .segments = {{.p_type = PT_LOAD, .p_filesz = sizeof start + entry.size},
+                     {.p_type = PT_ARM_EXIDX,
+                      .p_offset = offsetof(struct start, function),
+                      .p_vaddr = offsetof(struct start, function),
+                      .p_filesz = 8}},
         .entry = 4,
     };
     SCOPED(buffer) struct buffer file = {0};

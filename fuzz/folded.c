@@ -14,8 +14,8 @@ static void run(struct span input)
     SCOPED(profile) struct profile profile = {0};
     profile_init(&profile);
     if (folded_text_recognise(input))
-        error_discard(
-            folded_text_read(input, "input", &profile, &(struct sink){NULL, ignore_sample}));
+        error_discard(folded_text_read(input, "input", &profile,
+                                       &(struct sink){.context = NULL, .sample = ignore_sample}));
     fuzz_read_profile(input, input.size);
 }
 

@@ -73,7 +73,7 @@ static void confine(void)
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
     };
-    struct sock_fprog filter = {ARRAY_COUNT(rules), rules};
+    struct sock_fprog filter = {.len = ARRAY_COUNT(rules), .filter = rules};
     REQUIRE(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
     REQUIRE(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
     REQUIRE(socket(AF_INET, SOCK_STREAM, 0) < 0 && errno == EPERM);

@@ -16,8 +16,9 @@ static void read_from_heap(struct span input)
     SCOPED(profile) struct profile profile = {0};
     profile_init(&profile);
     OWNED_MEMORY char *path = fuzz_path("absent");
-    error_discard(perf_data_read(&(struct mapped_file){input}, path, &(struct name_settings){"."},
-                                 &profile, &(struct sink){&profile, check_sample}));
+    error_discard(perf_data_read(&(struct mapped_file){.span = input}, path,
+                                 &(struct name_settings){.symfs = "."}, &profile,
+                                 &(struct sink){.context = &profile, .sample = check_sample}));
 }
 
 static void run(struct span input)

@@ -38,7 +38,7 @@ static struct span encode_table(struct cursor words, struct buffer *out)
     for (size_t number = 0; rows && number < columns; number++) {
         SCOPED(buffer) struct buffer values = {0};
         for (size_t row = 0; row < rows; row++) {
-            struct cursor word = {words.at + 8 * (row * columns + number), 8};
+            struct cursor word = {.at = words.at + 8 * (row * columns + number), .left = 8};
             buffer_put_uleb(&values, cursor_u64(&word));
         }
         buffer_put_uleb(out, number);

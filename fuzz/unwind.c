@@ -44,7 +44,10 @@ static void walk_in(const struct arch *arch, struct binary *binary, const struct
     SCOPED(sites) struct sites sites = {0};
     SCOPED(maps) struct maps maps = {0};
     size_t size = MIN(code->file_size, MAX_CODE);
-    maps_insert(&maps, (struct mapping){CODE, CODE + size, code->address - CODE, binary});
+    maps_insert(&maps, (struct mapping){.start = CODE,
+                                        .end = CODE + size,
+                                        .bias = code->address - CODE,
+                                        .binary = binary});
     OWNED_VECTOR address_list returns = {0};
     for (size_t at = 0; at < size; at++)
         if (arch->follows_call(binary->image, code->address + at))
@@ -53,7 +56,8 @@ static void walk_in(const struct arch *arch, struct binary *binary, const struct
     uint8_t stack[STACK_BYTES];
     for (size_t at = 0; at < sizeof stack; at += arch->word_size)
         memcpy(stack + at, &(uint64_t){random_word(&returns, &seed)}, arch->word_size);
-    struct unwind_input input = {arch, &maps, .stack = {STACK, {stack, sizeof stack}}};
+    struct unwind_input input = {
+        .arch = arch, .maps = &maps, .stack = {.start = STACK, .bytes = {stack, sizeof stack}}};
     for (size_t walk = 0; walk < WALKS; walk++) {
         for (unsigned number = 0; number < CFI_REGISTERS; number++)
             registers_set(&input.registers, number, random_word(&returns, &seed));

@@ -43,7 +43,7 @@ static inline bool span_starts_with(struct span span, const void *prefix, size_t
 
 static inline struct cursor cursor_over(struct span span)
 {
-    return (struct cursor){span.bytes, span.size, false};
+    return (struct cursor){.at = span.bytes, .left = span.size, .failed = false};
 }
 
 static inline void cursor_fail(struct cursor *cursor)

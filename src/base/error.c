@@ -18,7 +18,7 @@
 static struct error *error_create(int status, int code, char *message)
 {
     struct error *error = NEW(struct error);
-    *error = (struct error){status, code, message};
+    *error = (struct error){.status = status, .code = code, .message = message};
     return error;
 }
 

@@ -9,7 +9,7 @@ static struct exit_hook *newest;
 void exit_hook_add(struct exit_hook *hook, void (*run)(void *), void *context)
 {
     pthread_mutex_lock(&lock);
-    *hook = (struct exit_hook){run, context, getpid(), newest};
+    *hook = (struct exit_hook){.run = run, .context = context, .owner = getpid(), .next = newest};
     newest = hook;
     pthread_mutex_unlock(&lock);
 }

@@ -49,7 +49,7 @@ void map_set(struct map *map, uint64_t key, uint64_t value)
     size_t slot = find_slot(map, key);
     if (value) {
         map->count += !map->entries[slot].value;
-        map->entries[slot] = (struct map_entry){key, value};
+        map->entries[slot] = (struct map_entry){.key = key, .value = value};
     } else if (map->entries[slot].value) {
         remove_slot(map, slot);
     }

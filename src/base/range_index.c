@@ -5,7 +5,7 @@
 void range_index_add(struct range_index *index, uint64_t start, uint64_t end, uint32_t value)
 {
     if (start && start < end)
-        vector_push(&index->sorted, (struct range){start, end, value});
+        vector_push(&index->sorted, (struct range){.start = start, .end = end, .value = value});
 }
 
 /* How many of the first @p count ranges go up to the last one that ends after @p address. */

@@ -63,7 +63,7 @@ static void read_aranges(struct debug_info *info)
             range_index_add(&info->listed, start, start + cursor_uint(&set, size),
                             info->units.count);
         }
-        vector_push(&info->units, (struct covering_unit){offset});
+        vector_push(&info->units, (struct covering_unit){.offset = offset});
     }
     /* Several units describe a template's instance, and the linker kept the code of the first. */
     range_index_reverse(&info->listed);
@@ -81,7 +81,7 @@ static void read_unlisted_units(struct debug_info *info)
             map_get(&is_listed, offset) ? NULL : debug_file_unit(&info->file, offset);
         if (unit) {
             debug_ranges_add(unit, &unit->root, info->units.count, &info->unlisted);
-            vector_push(&info->units, (struct covering_unit){offset});
+            vector_push(&info->units, (struct covering_unit){.offset = offset});
         }
     }
     range_index_reverse(&info->unlisted);
@@ -151,9 +151,12 @@ static uint32_t add_scope(struct unit_index *index, const struct debug_entry *en
     if (!is_call && debug_entry_local_origin(entry))
         map_set(&index->outlined, debug_entry_local_origin(entry),
                 index->by_address.sorted.items[before].start);
-    vector_push(&index->scopes, (struct inline_scope){offset, NULL, is_call ? around : 0,
-                                                      entry->fields[FIELD_CALL_FILE].number,
-                                                      entry->fields[FIELD_CALL_LINE].number});
+    vector_push(&index->scopes,
+                (struct inline_scope){.offset = offset,
+                                      .function = NULL,
+                                      .caller = is_call ? around : 0,
+                                      .call_file = entry->fields[FIELD_CALL_FILE].number,
+                                      .call_line = entry->fields[FIELD_CALL_LINE].number});
     return index->scopes.count - 1;
 }
 
@@ -343,8 +346,9 @@ void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
     if (with_lines)
         need_lines(index);
     const struct line_row *row = with_lines ? line_table_find(&index->lines, address) : NULL;
-    struct source_frame frame = {NULL, row ? line_table_path(&index->lines, row->file) : NULL,
-                                 row ? row->line : 0};
+    struct source_frame frame = {.function = NULL,
+                                 .file = row ? line_table_path(&index->lines, row->file) : NULL,
+                                 .line = row ? row->line : 0};
     const struct range *range = range_index_find(&index->by_address, address);
     if (!range)
         vector_push(out, frame);

@@ -18,7 +18,7 @@ static struct debug_link read_link(struct image *image)
 {
     struct span bytes = image ? image_section(image, ".gnu_debuglink").bytes : (struct span){0};
     struct cursor checksum = cursor_over(span_from(bytes, bytes.size - 4));
-    return (struct debug_link){span_string(bytes, 0), cursor_u32(&checksum)};
+    return (struct debug_link){.name = span_string(bytes, 0), .checksum = cursor_u32(&checksum)};
 }
 
 static void add_rooted(struct search_paths *candidates, const struct debug_query *query,

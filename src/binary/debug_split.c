@@ -15,7 +15,7 @@ static struct image *open_image(struct split_units *split, const char *path)
 static struct debug_file *add_file(struct split_units *split, struct image *image)
 {
     struct debug_file *file = NEW(struct debug_file);
-    *file = (struct debug_file){image, .is_split = true};
+    *file = (struct debug_file){.image = image, .is_split = true};
     vector_push(&split->files, file);
     return file;
 }

@@ -36,7 +36,7 @@ static void add_symbol(struct kallsyms *kallsyms, uint64_t address, char type, s
         is_code &= !is_named(name, "_etext") && !is_named(name, "_einittext");
     }
     /* Other symbols have no extent, but they end the function before them. */
-    struct symbol symbol = {address, "\0", .is_open_ended = true};
+    struct symbol symbol = {.address = address, .name = "\0", .is_open_ended = true};
     if (is_code) {
         symbol.name = keep_name(kallsyms, name, module);
         symbol.size = LONGEST_FUNCTION;

@@ -69,7 +69,8 @@ struct image *process_image_read(int32_t pid, uint64_t start, const char *path, 
         memcmp(magic, ELFMAG, SELFMAG) != 0)
         return NULL;
 
-    SCOPED(buffer) struct buffer bytes = {memory_new(size, 1), size, size};
+    SCOPED(buffer)
+    struct buffer bytes = {.items = memory_new(size, 1), .count = size, .capacity = size};
     /* Backwards, so that a page that the program cannot have written to wins. */
     while (pieces.count) {
         const struct piece *piece = &pieces.items[--pieces.count];

@@ -4,8 +4,10 @@ void recorded_table_add(struct recorded_table *table, uint64_t address, uint64_t
                         const char *name)
 {
     symbols_add(&table->symbols,
-                (struct symbol){address, arena_string(&table->names, name, strlen(name)),
-                                size ? MIN(size, UINT32_MAX) : 1, SYMBOL_GLOBAL});
+                (struct symbol){.address = address,
+                                .name = arena_string(&table->names, name, strlen(name)),
+                                .size = size ? MIN(size, UINT32_MAX) : 1,
+                                .rank = SYMBOL_GLOBAL});
     table->is_sorted = false;
 }
 

@@ -103,7 +103,9 @@ static enum binary_kind kind_of(struct binary_store *store, const char *path)
 static struct file_search search_of(const struct binary_store *store,
                                     const struct binary_query *query)
 {
-    return (struct file_search){store->settings.symfs, store->settings.downloads, query->live_pid};
+    return (struct file_search){.symfs = store->settings.symfs,
+                                .downloads = store->settings.downloads,
+                                .live_pid = query->live_pid};
 }
 
 static struct binary *add_binary(struct binary_store *store, const char *path,
@@ -402,8 +404,9 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
     OWNED_MEMORY char *path = string_copy(query->path);
     if (text_ends_with(path, DELETED))
         path[strlen(path) - strlen(DELETED)] = 0;
-    struct binary_key identity = {strings_intern(&store->paths, path), query->build_id,
-                                  query->code_hash};
+    struct binary_key identity = {.path = strings_intern(&store->paths, path),
+                                  .build_id = query->build_id,
+                                  .code_hash = query->code_hash};
     if (kind_of(store, path) != BINARY_FILE)
         return find_in_memory(store, path, query, identity);
 
@@ -414,8 +417,11 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
 
     /* JIT compilers map their code twice through a memfd. */
     bool is_generated = text_starts_with(path, "/memfd:") && !query->build_id.size;
-    struct file_lookup lookup = {store, query, path, identity,
-                                 is_generated ? BINARY_NOT_ELF : BINARY_MISSING};
+    struct file_lookup lookup = {.store = store,
+                                 .query = query,
+                                 .path = path,
+                                 .identity = identity,
+                                 .problem = is_generated ? BINARY_NOT_ELF : BINARY_MISSING};
     struct binary *found = lookup_run(&lookup);
     if (found)
         return found;

@@ -97,15 +97,15 @@ static const struct field_spec timebase_fields[] = {
     {"tracepoint", TYPE_MESSAGE, .choice = "event", .fields = tracepoint_fields},
     {"raw_event", TYPE_MESSAGE, .choice = "event", .fields = raw_event_fields},
     {"name", TYPE_STRING},
-    {"modifiers", TYPE_ENUM, true, .values = modifiers},
+    {"modifiers", TYPE_ENUM, .is_repeated = true, .values = modifiers},
     {0},
 };
 
 static const struct field_spec scope_fields[] = {
-    {"target_pid", TYPE_INT32, true},
-    {"target_cmdline", TYPE_STRING, true},
-    {"exclude_pid", TYPE_INT32, true},
-    {"exclude_cmdline", TYPE_STRING, true},
+    {"target_pid", TYPE_INT32, .is_repeated = true},
+    {"target_cmdline", TYPE_STRING, .is_repeated = true},
+    {"exclude_pid", TYPE_INT32, .is_repeated = true},
+    {"exclude_cmdline", TYPE_STRING, .is_repeated = true},
     {"additional_cmdline_count", TYPE_UINT32},
     {"process_shard_count", TYPE_INT32},
     {0},
@@ -120,26 +120,26 @@ static const struct field_spec sampling_fields[] = {
 
 static const struct field_spec source_fields[] = {
     {"timebase", TYPE_MESSAGE, .fields = timebase_fields},
-    {"followers", TYPE_MESSAGE, true, .fields = timebase_fields + FIRST_EVENT_FIELD},
+    {"followers", TYPE_MESSAGE, .is_repeated = true, .fields = timebase_fields + FIRST_EVENT_FIELD},
     {"callstack_sampling", TYPE_MESSAGE, .fields = sampling_fields},
-    {"target_cpu", TYPE_UINT32, true},
+    {"target_cpu", TYPE_UINT32, .is_repeated = true},
     {"ignore_open_failure", TYPE_BOOL},
-    {"cpuid", TYPE_STRING, true},
+    {"cpuid", TYPE_STRING, .is_repeated = true},
     {"ring_buffer_read_period_ms", TYPE_UINT32},
     {"ring_buffer_pages", TYPE_UINT32},
     {"max_enqueued_footprint_kb", TYPE_UINT64},
     {"max_daemon_memory_kb", TYPE_UINT32},
     {"remote_descriptor_timeout_ms", TYPE_UINT32},
     {"unwind_state_clear_period_ms", TYPE_UINT32},
-    {"target_installed_by", TYPE_STRING, true},
+    {"target_installed_by", TYPE_STRING, .is_repeated = true},
     /* The deprecated spellings. */
     {"all_cpus", TYPE_BOOL},
     {"sampling_frequency", TYPE_UINT32},
     {"kernel_frames", TYPE_BOOL},
-    {"target_pid", TYPE_INT32, true},
-    {"target_cmdline", TYPE_STRING, true},
-    {"exclude_pid", TYPE_INT32, true},
-    {"exclude_cmdline", TYPE_STRING, true},
+    {"target_pid", TYPE_INT32, .is_repeated = true},
+    {"target_cmdline", TYPE_STRING, .is_repeated = true},
+    {"exclude_pid", TYPE_INT32, .is_repeated = true},
+    {"exclude_cmdline", TYPE_STRING, .is_repeated = true},
     {"additional_cmdline_count", TYPE_UINT32},
     {0},
 };
@@ -215,8 +215,10 @@ static struct error *read_event(const struct text_field *message, struct arena *
             buffer_put(&name, &letter, 1);
     }
     name.count -= name.items[name.count - 1] == ':';
-    *event = (struct config_event){arena_string(arena, (const char *)name.items, name.count),
-                                   text_in(tracepoint, "filter"), text_in(message, "name")};
+    *event =
+        (struct config_event){.name = arena_string(arena, (const char *)name.items, name.count),
+                              .filter = text_in(tracepoint, "filter"),
+                              .label = text_in(message, "name")};
     return NULL;
 }
 

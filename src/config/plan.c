@@ -90,16 +90,17 @@ static void choose_events(struct config_plan *plan, const struct perf_source *so
 {
     SCOPED(buffer) struct buffer names = {0};
     buffer_put_text(&names, source->timebase.name);
-    vector_push(&settings->source.members,
-                (struct group_member){source->timebase.filter, source->timebase.label});
+    vector_push(&settings->source.members, (struct group_member){.filter = source->timebase.filter,
+                                                                 .label = source->timebase.label});
     vector_each (follower, &source->followers) {
         buffer_put_format(&names, ",%s", follower->name);
         vector_push(&settings->source.members,
-                    (struct group_member){follower->filter, follower->label});
+                    (struct group_member){.filter = follower->filter, .label = follower->label});
     }
     const char *form = !source->followers.count ? "%s" : source->poll_period_ms ? "{%s}" : "{%s}:S";
-    vector_push(&settings->events,
-                (struct event_request){keep(plan, string_format(form, buffer_text(&names)))});
+    vector_push(
+        &settings->events,
+        (struct event_request){.names = keep(plan, string_format(form, buffer_text(&names)))});
 }
 
 /* Each sample takes its whole stack copy in the ring, and a config cannot set the copy's size. */

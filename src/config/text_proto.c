@@ -39,7 +39,7 @@ static int take(struct parser *parser)
     int taken = peek(parser);
     cursor_u8(&parser->text);
     if (taken == '\n' || (taken == '\r' && peek(parser) != '\n'))
-        parser->position = (struct text_position){parser->position.line + 1, 1};
+        parser->position = (struct text_position){.line = parser->position.line + 1, .column = 1};
     else if ((taken & 0xc0) != 0x80)
         parser->position.column++;
     return taken;
@@ -174,7 +174,8 @@ static struct error *parse_fields(struct parser *parser, int depth, struct text_
 
 struct error *text_proto_parse(struct span text, struct arena *arena, struct text_field **first)
 {
-    struct parser parser = {cursor_over(text), {1, 1}, arena};
+    struct parser parser = {
+        .text = cursor_over(text), .position = {.line = 1, .column = 1}, .arena = arena};
     *first = NULL;
     if (text.size > TEXT_PROTO_MAX_BYTES)
         return text_proto_error(parser.position, "a config is limited to 1 MiB");

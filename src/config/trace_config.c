@@ -129,7 +129,7 @@ static struct error *read_data_source(struct envelope *envelope,
 
 static struct error *read_trace(struct envelope *envelope, struct span text)
 {
-    struct text_field trace = {.position = {1, 1}};
+    struct text_field trace = {.position = {.line = 1, .column = 1}};
     TRY(text_proto_parse(text, &envelope->config->arena, &trace.first));
     TRY(check_envelope(envelope, &trace, trace_fields));
     envelope->config->duration_ms = field_number(field_in(&trace, "duration_ms"));
@@ -142,7 +142,8 @@ static struct error *read_trace(struct envelope *envelope, struct span text)
 
 struct error *trace_config_parse(struct trace_config *config, const char *name, struct span text)
 {
-    OWNED(error) struct error *error = read_trace(&(struct envelope){config, name}, text);
+    OWNED(error)
+    struct error *error = read_trace(&(struct envelope){.config = config, .name = name}, text);
     return error ? error_new("%s:%s", name, error->message) : NULL;
 }
 

@@ -36,7 +36,7 @@ struct control {
 
 static struct error *make_socket(const char *path, int flags, struct sockaddr_un *address, int *fd)
 {
-    *address = (struct sockaddr_un){AF_UNIX};
+    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
     if (strlen(path) >= sizeof address->sun_path)
         return error_usage("a socket's path is limited to %zu bytes", sizeof address->sun_path - 1);
     memcpy(address->sun_path, path, strlen(path) + 1);
@@ -73,7 +73,8 @@ struct error *control_create(const char *path, control_handler *handler, void *c
     if (result < 0 || listen(fd, SOMAXCONN) < 0)
         return error_errno("cannot listen at %s", path);
     *out = NEW(struct control);
-    **out = (struct control){path, handler, context, fd_move(&fd)};
+    **out =
+        (struct control){.path = path, .handler = handler, .context = context, .fd = fd_move(&fd)};
     return NULL;
 }
 
@@ -182,8 +183,8 @@ static void admit(struct control *control)
     bool is_trusted =
         getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &(socklen_t){sizeof peer}) == 0 &&
         (peer.uid == geteuid() || peer.uid == 0);
-    struct control_client client = {fd, monotonic_ns() + CLIENT_PATIENCE_NS,
-                                    .is_trusted = is_trusted};
+    struct control_client client = {
+        .fd = fd, .deadline_ns = monotonic_ns() + CLIENT_PATIENCE_NS, .is_trusted = is_trusted};
     if (!is_trusted) { /* A stranger is neither read nor waited for. */
         answer(control, &client);
         serve(control, &client);
@@ -213,7 +214,7 @@ static struct error *exchange(const char *path, struct span request, struct buff
     struct sockaddr_un address;
     OWNED_FD int fd = -1;
     TRY(make_socket(path, 0, &address, &fd));
-    struct timeval patience = {CALL_PATIENCE_SECONDS};
+    struct timeval patience = {.tv_sec = CALL_PATIENCE_SECONDS};
     setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
     if (connect(fd, (struct sockaddr *)&address, sizeof address) < 0)

@@ -84,7 +84,9 @@ struct error *job_start(json_t *request, struct spool *spool, struct code_regist
         source->source.is_always_on = true;
     job->stem = spool_new_stem(spool, job->name);
     OWNED_MEMORY char *path = spool_path(spool, job->stem, SPOOL_OPEN);
-    TRY(session_create(&(struct session_settings){job->plan.sources.items, registry, path,
+    TRY(session_create(&(struct session_settings){.record = job->plan.sources.items,
+                                                  .registry = registry,
+                                                  .output = path,
                                                   .source_count = job->plan.sources.count},
                        &job->session));
     labels_store(session_profile(job->session), labels);

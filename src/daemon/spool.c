@@ -77,7 +77,9 @@ static bool add_file(struct spool *spool, const char *stem, enum spool_state sta
     /* A full disk leaves one, which every reader and server would refuse. */
     if (state == SPOOL_OPEN && !status.st_size && unlink(path) == 0)
         return false;
-    vector_push(&spool->files, (struct spool_file){string_copy(stem), state, status.st_size});
+    vector_push(
+        &spool->files,
+        (struct spool_file){.stem = string_copy(stem), .state = state, .bytes = status.st_size});
     spool->bytes += status.st_size;
     spool->counts[state]++;
     return true;
@@ -148,7 +150,7 @@ struct error *spool_create(const struct spool_settings *settings, struct spool *
     if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK)
         return error_new("another daemon writes in %s", settings->directory);
     struct spool *spool = *out = NEW(struct spool);
-    *spool = (struct spool){*settings, .fd = fd_move(&fd)};
+    *spool = (struct spool){.settings = *settings, .fd = fd_move(&fd)};
     scan(spool, true);
     vector_each (file, &spool->files)
         if (file->state == SPOOL_OPEN)

@@ -38,7 +38,8 @@ static uint8_t read_base(struct machine *machine)
 static struct cfi_rule read_expression(struct machine *machine, enum cfi_how how)
 {
     struct span bytes = cursor_take(&machine->code, cursor_uleb(&machine->code));
-    return (struct cfi_rule){how, .offset = narrow(machine, bytes.size), .expression = bytes.bytes};
+    return (struct cfi_rule){
+        .how = how, .offset = narrow(machine, bytes.size), .expression = bytes.bytes};
 }
 
 static struct cfi_rule read_register_rule(struct machine *machine, uint8_t opcode, uint64_t number)
@@ -47,24 +48,25 @@ static struct cfi_rule read_register_rule(struct machine *machine, uint8_t opcod
     case DW_CFA_offset:
     case DW_CFA_offset_extended:
     case DW_CFA_offset_extended_sf:
-        return (struct cfi_rule){
-            CFI_AT_OFFSET, .offset = read_scaled(machine, opcode == DW_CFA_offset_extended_sf)};
+        return (struct cfi_rule){.how = CFI_AT_OFFSET,
+                                 .offset =
+                                     read_scaled(machine, opcode == DW_CFA_offset_extended_sf)};
     case DW_CFA_GNU_negative_offset_extended:
-        return (struct cfi_rule){CFI_AT_OFFSET,
+        return (struct cfi_rule){.how = CFI_AT_OFFSET,
                                  .offset = narrow(machine, -(int64_t)read_scaled(machine, false))};
     case DW_CFA_val_offset:
     case DW_CFA_val_offset_sf:
-        return (struct cfi_rule){CFI_IS_OFFSET,
+        return (struct cfi_rule){.how = CFI_IS_OFFSET,
                                  .offset = read_scaled(machine, opcode == DW_CFA_val_offset_sf)};
     case DW_CFA_restore:
     case DW_CFA_restore_extended:
         return number < CFI_REGISTERS ? machine->initial.registers[number] : (struct cfi_rule){0};
     case DW_CFA_undefined:
-        return (struct cfi_rule){CFI_UNDEFINED};
+        return (struct cfi_rule){.how = CFI_UNDEFINED};
     case DW_CFA_same_value:
-        return (struct cfi_rule){CFI_SAME};
+        return (struct cfi_rule){.how = CFI_SAME};
     case DW_CFA_register:
-        return (struct cfi_rule){CFI_IN_REGISTER, .base = read_base(machine)};
+        return (struct cfi_rule){.how = CFI_IN_REGISTER, .base = read_base(machine)};
     case DW_CFA_expression:
         return read_expression(machine, CFI_AT_EXPRESSION);
     case DW_CFA_val_expression:

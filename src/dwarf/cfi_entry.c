@@ -141,7 +141,8 @@ static void build_index(struct cfi_table *table)
         }
         /* Linkers leave the entries of discarded functions behind, at address 0. */
         if (read_fde(table, &record, &fde) && fde.start && fde.size)
-            vector_push(&table->own_index, (struct cfi_index_entry){fde.start, offset});
+            vector_push(&table->own_index,
+                        (struct cfi_index_entry){.start = fde.start, .offset = offset});
     }
     sort_by_leading_key(table->own_index.items, table->own_index.count,
                         sizeof *table->own_index.items);
@@ -160,7 +161,7 @@ static bool use_linker_index(struct cfi_table *table, const struct image *image)
     struct span index = cursor_take_array(&cursor, count, LINKER_INDEX_ENTRY_SIZE);
     if (version != 1 || index_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || !index.size)
         return false;
-    table->section = (struct section){image_bytes_at(image, address), address};
+    table->section = (struct section){.bytes = image_bytes_at(image, address), .address = address};
     table->linker_index = index;
     table->linker_index_base = header->address;
     return true;
@@ -177,8 +178,8 @@ void cfi_table_init_eh_frame(struct cfi_table *table, struct image *image)
 
 void cfi_table_init_debug_frame(struct cfi_table *table, struct image *image)
 {
-    *table =
-        (struct cfi_table){image_section(image, ".debug_frame"), .word_size = image->word_size};
+    *table = (struct cfi_table){.section = image_section(image, ".debug_frame"),
+                                .word_size = image->word_size};
     build_index(table);
 }
 

@@ -26,7 +26,7 @@ static void read_described_list(struct line_table *table, const struct debug_uni
     }
     uint64_t count = cursor_uleb(header);
     for (count = MIN(count, header->left); count && !header->failed; count--) {
-        struct line_file entry = {""};
+        struct line_file entry = {.name = ""};
         for (int i = 0; i < column_count; i++) {
             const uint8_t *start = header->at;
             struct debug_value value = debug_read_value(header, format, forms[i]);
@@ -44,13 +44,15 @@ static void read_described_list(struct line_table *table, const struct debug_uni
 static void read_plain_lists(struct line_table *table, const struct debug_unit *unit,
                              struct cursor *header)
 {
-    vector_push(&table->directories,
-                (struct line_file){debug_unit_string(unit, unit->root.fields[FIELD_DIRECTORY])});
+    vector_push(
+        &table->directories,
+        (struct line_file){.name = debug_unit_string(unit, unit->root.fields[FIELD_DIRECTORY])});
     for (const char *name; *(name = cursor_string(header));)
-        vector_push(&table->directories, (struct line_file){name});
-    vector_push(&table->files, (struct line_file){""});
+        vector_push(&table->directories, (struct line_file){.name = name});
+    vector_push(&table->files, (struct line_file){.name = ""});
     for (const char *name; *(name = cursor_string(header));) {
-        vector_push(&table->files, (struct line_file){name, cursor_uleb(header)});
+        vector_push(&table->files,
+                    (struct line_file){.name = name, .directory = cursor_uleb(header)});
         cursor_uleb(header);
         cursor_uleb(header);
     }
@@ -101,7 +103,8 @@ static void end_sequence(struct program *program)
     if (table->rows.count > first) {
         range_index_add(&table->by_address, table->rows.items[first].address, program->row.address,
                         table->sequences.count);
-        vector_push(&table->sequences, (struct line_sequence){first, table->rows.count - first});
+        vector_push(&table->sequences,
+                    (struct line_sequence){.first = first, .count = table->rows.count - first});
     }
     program->first_row = table->rows.count;
     program->row = (struct line_row){.file = 1, .line = 1};
@@ -169,7 +172,7 @@ void line_table_init_files(struct line_table *table, const struct debug_unit *un
 void line_table_init(struct line_table *table, const struct debug_unit *unit)
 {
     *table = (struct line_table){0};
-    struct program program = {table, .row = {.file = 1, .line = 1}};
+    struct program program = {.table = table, .row = {.file = 1, .line = 1}};
     if (!read_header(&program, unit))
         return;
     while (program.cursor.left) {
@@ -192,7 +195,8 @@ const struct line_row *line_table_find(const struct line_table *table, uint64_t 
     if (!range)
         return NULL;
     struct line_sequence sequence = table->sequences.items[range->value];
-    VECTOR(const struct line_row) rows = {table->rows.items + sequence.first, sequence.count};
+    VECTOR(const struct line_row) rows = {.items = table->rows.items + sequence.first,
+                                          .count = sequence.count};
     size_t after = vector_rank(&rows, address, address);
     return after ? &rows.items[after - 1] : NULL;
 }

@@ -114,8 +114,10 @@ void debug_ranges_add(const struct debug_unit *unit, const struct debug_entry *e
         return;
     }
     struct debug_file *file = unit->file;
-    struct list list = {unit, cursor_over(find_list(unit, entry->fields[FIELD_RANGES])),
-                        address_of(unit->skeleton, unit->skeleton->root.fields[FIELD_LOW_PC])};
+    struct list list = {.unit = unit,
+                        .cursor = cursor_over(find_list(unit, entry->fields[FIELD_RANGES])),
+                        .base =
+                            address_of(unit->skeleton, unit->skeleton->root.fields[FIELD_LOW_PC])};
     uint64_t max_ranges =
         (uint64_t)debug_file_section(file, DEBUG_INFO).size * MAX_RANGES_PER_BYTE +
         list.cursor.left;

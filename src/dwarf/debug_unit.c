@@ -151,7 +151,7 @@ struct debug_value debug_read_value(struct cursor *cursor, struct debug_format f
                       : size == 1           ? cursor_u8(cursor)
                       : size <= 8           ? cursor_uint(cursor, size)
                                             : cursor_take(cursor, size).size;
-    return (struct debug_value){number, cursor->failed ? 0 : form};
+    return (struct debug_value){.number = number, .form = cursor->failed ? 0 : form};
 }
 
 static enum debug_field field_of(uint64_t attribute)
@@ -200,8 +200,10 @@ static const struct abbreviation *read_abbreviation(const struct debug_unit *uni
             break;
         if (head.count == MAX_ATTRIBUTES)
             return NULL;
-        attributes[head.count] = (struct attribute){
-            form == DW_FORM_implicit_const ? cursor_sleb(cursor) : 0, form, field_of(name)};
+        attributes[head.count] =
+            (struct attribute){.constant = form == DW_FORM_implicit_const ? cursor_sleb(cursor) : 0,
+                               .form = form,
+                               .field = field_of(name)};
         int size = form_size(unit->format, form);
         head.size = size < 0 || head.size < 0 ? VARIABLE_SIZE : head.size + size;
     }
@@ -270,7 +272,7 @@ static struct abbreviations *abbreviations_at(struct debug_file *file, struct de
     struct abbreviations *table = map_get_pointer(&file->abbreviations, key);
     if (!table) {
         struct abbreviations fresh = {
-            cursor_over(span_from(debug_file_section(file, DEBUG_ABBREV), offset))};
+            .unread = cursor_over(span_from(debug_file_section(file, DEBUG_ABBREV), offset))};
         table = arena_copy(&file->arena, &fresh, sizeof fresh);
         map_set_pointer(&file->abbreviations, key, table);
     }
@@ -279,8 +281,9 @@ static struct abbreviations *abbreviations_at(struct debug_file *file, struct de
 
 static struct debug_unit *read_unit(struct debug_file *file, uint64_t offset)
 {
-    struct debug_unit unit = {file, offset,
-                              span_from(debug_file_section(file, DEBUG_INFO), offset)};
+    struct debug_unit unit = {.file = file,
+                              .offset = offset,
+                              .bytes = span_from(debug_file_section(file, DEBUG_INFO), offset)};
     struct debug_format *format = &unit.format;
     struct cursor section = cursor_over(unit.bytes);
     struct cursor cursor = debug_take_sized(&section, &format->offset_size);
@@ -326,7 +329,7 @@ struct debug_unit *debug_file_unit(struct debug_file *file, uint64_t offset)
     if (offset >= debug_file_section(file, DEBUG_INFO).size)
         return NULL;
     while (file->scanned_size <= offset) {
-        vector_push(&file->slots, (struct debug_unit_slot){file->scanned_size});
+        vector_push(&file->slots, (struct debug_unit_slot){.offset = file->scanned_size});
         file->scanned_size = debug_file_next_unit(file, file->scanned_size);
     }
     struct debug_unit_slot *slot =

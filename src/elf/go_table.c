@@ -42,7 +42,7 @@ static bool read_function(const struct go_table *table, uint64_t index, struct g
 {
     struct cursor entry = cursor_over(span_from(table->functions, index * INDEX_ENTRY_SIZE + 4));
     struct cursor record = cursor_over(span_from(table->functions, cursor_u32(&entry)));
-    *out = (struct go_function){start_of(table, index), start_of(table, index + 1)};
+    *out = (struct go_function){.start = start_of(table, index), .end = start_of(table, index + 1)};
     cursor_u32(&record);
     out->name = span_string(table->names, cursor_u32(&record));
     cursor_take(&record, 8);
@@ -93,7 +93,9 @@ void go_table_add_symbols(const struct go_table *table, struct symbols *symbols)
     struct go_function function;
     for (uint64_t i = 0; i < table->function_count; i++) {
         if (read_function(table, i, &function) && *function.name)
-            symbols_add(symbols, (struct symbol){function.start, function.name,
-                                                 function.end - function.start, SYMBOL_WEAK});
+            symbols_add(symbols, (struct symbol){.address = function.start,
+                                                 .name = function.name,
+                                                 .size = function.end - function.start,
+                                                 .rank = SYMBOL_WEAK});
     }
 }

@@ -49,10 +49,12 @@ static void read_program_header(struct image *image, const GElf_Phdr *header)
 {
     struct span bytes = span_slice(image->bytes, header->p_offset, header->p_filesz);
     if (header->p_type == PT_LOAD) {
-        vector_push(&image->segments, (struct segment){header->p_vaddr, header->p_offset,
-                                                       header->p_filesz, header->p_flags & PF_X});
+        vector_push(&image->segments, (struct segment){.address = header->p_vaddr,
+                                                       .file_offset = header->p_offset,
+                                                       .file_size = header->p_filesz,
+                                                       .executable = header->p_flags & PF_X});
     } else if (header->p_type == PT_GNU_EH_FRAME) {
-        image->eh_frame_hdr = (struct section){bytes, header->p_vaddr};
+        image->eh_frame_hdr = (struct section){.bytes = bytes, .address = header->p_vaddr};
     } else if (header->p_type == PT_DYNAMIC) {
         image->dynamic = bytes;
     } else if (header->p_type == PT_NOTE && !image->build_id.size) {
@@ -236,7 +238,7 @@ struct section image_section(struct image *image, const char *name)
     struct span bytes = span_slice(image->bytes, header->fields.sh_offset, header->fields.sh_size);
     if (header->compressed)
         bytes = unpacked(image, header, bytes);
-    return (struct section){bytes, bytes.size ? header->fields.sh_addr : 0};
+    return (struct section){.bytes = bytes, .address = bytes.size ? header->fields.sh_addr : 0};
 }
 
 static void load_through_cache(struct image *image, const struct section_header *header)
@@ -266,7 +268,7 @@ struct section image_cached_section(struct image *image, const char *name)
         once_end(&section->cached_once);
     }
     return section && section->cached.bytes.size
-               ? (struct section){section->cached.bytes, header->fields.sh_addr}
+               ? (struct section){.bytes = section->cached.bytes, .address = header->fields.sh_addr}
                : image_section(image, name);
 }
 

@@ -29,12 +29,13 @@ static bool take_room(struct stubs *stubs, uint64_t bytes)
 
 struct plt_extent plt_extent(struct image *image)
 {
-    struct plt_extent extent = {UINT64_MAX, 0};
+    struct plt_extent extent = {.start = UINT64_MAX, .end = 0};
     for (size_t i = 0; i < ARRAY_COUNT(section_names); i++) {
         struct section section = image_section(image, section_names[i]);
         if (section.bytes.size)
-            extent = (struct plt_extent){MIN(extent.start, section.address),
-                                         MAX(extent.end, section.address + section.bytes.size)};
+            extent =
+                (struct plt_extent){.start = MIN(extent.start, section.address),
+                                    .end = MAX(extent.end, section.address + section.bytes.size)};
     }
     return extent;
 }
@@ -76,7 +77,7 @@ static void read_relocations(struct stubs *stubs, Elf_Scn *section, const GElf_S
         GElf_Rela entry;
         GElf_Rel short_entry;
         if (!has_addends && gelf_getrel(relocations, i, &short_entry))
-            entry = (GElf_Rela){short_entry.r_offset, short_entry.r_info};
+            entry = (GElf_Rela){.r_offset = short_entry.r_offset, .r_info = short_entry.r_info};
         else if (!has_addends || !gelf_getrela(relocations, i, &entry))
             break;
         if (is_x86(stubs->image) && GELF_R_TYPE(entry.r_info) == R_X86_64_RELATIVE)
@@ -98,7 +99,7 @@ static void read_relocations(struct stubs *stubs, Elf_Scn *section, const GElf_S
 static void add_stub(struct stubs *stubs, uint64_t address, uint32_t size, uint64_t slot)
 {
     slot = stubs->image->word_size == 4 ? (uint32_t)slot : slot;
-    vector_push(&stubs->all, (struct stub){address, slot, size});
+    vector_push(&stubs->all, (struct stub){.address = address, .slot = slot, .size = size});
     stubs->first_slot = MIN(stubs->first_slot, slot);
     stubs->last_slot = MAX(stubs->last_slot, slot);
 }
@@ -112,7 +113,10 @@ static void name_stub(struct stubs *stubs, const struct stub *stub, struct arena
     size_t length = strchrnul(target, '@') - target;
     char *name = arena_alloc(names, length + sizeof PLT_SUFFIX);
     memcpy(mempcpy(name, target, length), PLT_SUFFIX, sizeof PLT_SUFFIX);
-    symbols_add(out, (struct symbol){stub->address, name, stub->size, SYMBOL_GLOBAL});
+    symbols_add(out, (struct symbol){.address = stub->address,
+                                     .name = name,
+                                     .size = stub->size,
+                                     .rank = SYMBOL_GLOBAL});
 }
 
 static bool skip(struct cursor *code, const char *prefix, size_t operand_size)
@@ -191,7 +195,9 @@ static void add_arm_stubs(struct stubs *stubs, struct section plt)
 void plt_add_symbols(struct image *image, struct symbol_finder functions, struct arena *names,
                      struct symbols *out)
 {
-    struct stubs stubs = {image, functions, .first_slot = UINT64_MAX,
+    struct stubs stubs = {.image = image,
+                          .functions = functions,
+                          .first_slot = UINT64_MAX,
                           .room = (uint64_t)image->bytes.size * ROOM_PER_BYTE};
     for (size_t i = 0; i < ARRAY_COUNT(section_names); i++) {
         struct section plt = image_section(image, section_names[i]);

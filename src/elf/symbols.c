@@ -72,8 +72,10 @@ static void add_table(struct symbols *symbols, const struct image *image, const 
         if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
             entry.st_shndx == SHN_UNDEF || !entry.st_name || entry.st_name >= text.size)
             continue;
-        struct symbol symbol = {entry.st_value, (const char *)text.bytes + entry.st_name,
-                                MIN(entry.st_size, UINT32_MAX), rank_of(&entry)};
+        struct symbol symbol = {.address = entry.st_value,
+                                .name = (const char *)text.bytes + entry.st_name,
+                                .size = MIN(entry.st_size, UINT32_MAX),
+                                .rank = rank_of(&entry)};
         if (type == STT_NOTYPE || !symbol.size) {
             uint64_t left = code_left_after(image, &entry);
             /* ARM marks code and data with $a, $t, $x and $d. */
@@ -126,8 +128,10 @@ static void add_without_sections(struct symbols *symbols, const struct image *im
             entry.st_value &= ~UINT64_C(1);
         const char *name = span_string(text, entry.st_name);
         if (GELF_ST_TYPE(entry.st_info) == STT_FUNC && entry.st_shndx != SHN_UNDEF && *name)
-            symbols_add(symbols, (struct symbol){entry.st_value, name,
-                                                 MIN(entry.st_size, UINT32_MAX), rank_of(&entry)});
+            symbols_add(symbols, (struct symbol){.address = entry.st_value,
+                                                 .name = name,
+                                                 .size = MIN(entry.st_size, UINT32_MAX),
+                                                 .rank = rank_of(&entry)});
     }
 }
 

@@ -44,7 +44,9 @@ void vdso_add_jump_targets(const struct image *image, const struct symbols *expo
     vector_each (jump, &exported->sorted) {
         uint64_t target = jump->size <= LONGEST_JUMP ? jump_target(image, jump->address) : 0;
         if (target)
-            symbols_add(
-                out, (struct symbol){target, jump->name, function_size(image, target), jump->rank});
+            symbols_add(out, (struct symbol){.address = target,
+                                             .name = jump->name,
+                                             .size = function_size(image, target),
+                                             .rank = jump->rank});
     }
 }

@@ -74,7 +74,7 @@ void drainer_note_gap(struct drainer *drainer, const struct cpu_gap *gap)
     push_note(drainer,
               (struct record){.time_ns = gap->start_ns + shift_ns,
                               .cpu = gap->cpu,
-                              .note = {"cpu_gap", gap->end_ns + shift_ns}},
+                              .note = {.kind = "cpu_gap", .end_ns = gap->end_ns + shift_ns}},
               text);
 }
 
@@ -122,7 +122,8 @@ static void take_overflow(void *context, uint64_t time_ns, enum ring_use use)
 {
     struct drainer *drainer = context;
     if (use == RING_FOR_TRACKING)
-        queue_push(drainer->queue, &(struct record){RECORD_LOST_TRACKING, .time_ns = time_ns});
+        queue_push(drainer->queue,
+                   &(struct record){.kind = RECORD_LOST_TRACKING, .time_ns = time_ns});
     else
         off_cpu_distrust(drainer->off_cpu, time_ns);
 }
@@ -131,7 +132,9 @@ static void drain(struct drainer *drainer)
 {
     if (drainer->bpf_stacks)
         bpf_stacks_refresh(drainer->bpf_stacks);
-    rings_drain(drainer->rings, &(struct rings_reader){drainer, take_record, take_overflow});
+    rings_drain(drainer->rings, &(struct rings_reader){.context = drainer,
+                                                       .record = take_record,
+                                                       .overflow = take_overflow});
 }
 
 static void follow_targets(struct drainer *drainer)
@@ -146,15 +149,16 @@ static void follow_targets(struct drainer *drainer)
         if (drainer->set->is_inexact)
             push_note(drainer, (struct record){.cpu = -1, .note.kind = "attach"},
                       INEXACT_ATTACH_NOTE);
-        queue_push(drainer->queue, &(struct record){RECORD_GAP});
+        queue_push(drainer->queue, &(struct record){.kind = RECORD_GAP});
         if (drainer->off_cpu)
             off_cpu_distrust(drainer->off_cpu, drainer->last_time_ns);
         drain(drainer);
-        queue_push(drainer->queue, &(struct record){RECORD_GAP});
+        queue_push(drainer->queue, &(struct record){.kind = RECORD_GAP});
     }
     if (!*drainer->have_targets_ended && event_set_has_ended(drainer->set)) {
         *drainer->have_targets_ended = true;
-        queue_push(drainer->queue, &(struct record){RECORD_IGNORED}); /* It wakes the consumer. */
+        queue_push(drainer->queue,
+                   &(struct record){.kind = RECORD_IGNORED}); /* It wakes the consumer. */
     }
 }
 
@@ -237,7 +241,8 @@ static void presume_targets_blocked(struct drainer *drainer)
     if (!targets->cgroup && (!targets->pids.count || targets->no_inherit))
         return;
     OWNED_VECTOR id_list pids = {0};
-    targets_list_processes(&(struct targets){targets->pids, .cgroup = targets->cgroup}, &pids);
+    targets_list_processes(&(struct targets){.pids = targets->pids, .cgroup = targets->cgroup},
+                           &pids);
     vector_each (pid, &pids) {
         OWNED_VECTOR id_list tids = {0};
         proc_list_threads(*pid, &tids);
@@ -250,8 +255,11 @@ static void start_off_cpu(struct drainer *drainer, event_id event)
 {
     const struct record_settings *settings = drainer->settings;
     drainer->off_cpu = off_cpu_create(&(struct off_cpu_settings){
-        drainer->queue, event, settings->clock,
-        settings->call_graph == CALL_GRAPH_NONE ? 0 : sampling_stack_bytes(settings)});
+        .queue = drainer->queue,
+        .event = event,
+        .clock = settings->clock,
+        .stack_bytes =
+            settings->call_graph == CALL_GRAPH_NONE ? 0 : sampling_stack_bytes(settings)});
     presume_targets_blocked(drainer);
 }
 
@@ -281,8 +289,9 @@ static void push_unreported_losses(struct drainer *drainer)
         drainer_count_lost(drainer, event);
     for (enum ring_use use = 0; use < RING_USE_COUNT; use++)
         if (drainer->counted_lost[use] > drainer->reported_lost[use])
-            queue_push(drainer->queue, &(struct record){loss_kind_of(use),
-                                                        .time_ns = drainer->last_time_ns, .cpu = -1,
+            queue_push(drainer->queue, &(struct record){.kind = loss_kind_of(use),
+                                                        .time_ns = drainer->last_time_ns,
+                                                        .cpu = -1,
                                                         .lost.count = drainer->counted_lost[use] -
                                                                       drainer->reported_lost[use]});
 }

@@ -5,9 +5,9 @@ struct error *engine_launch(struct engine *engine, const struct engine_context *
 {
     const struct record_settings *settings = context->settings;
     if (settings->command && !context->launch)
-        TRY(launch_create(
-            &(struct launch_settings){settings->command, .output_fd = settings->command_output_fd},
-            &engine->launch));
+        TRY(launch_create(&(struct launch_settings){.argv = settings->command,
+                                                    .output_fd = settings->command_output_fd},
+                          &engine->launch));
     const struct launch *launch = context->launch ? context->launch : engine->launch;
     *pid = launch ? launch_pid(launch) : 0;
     return NULL;

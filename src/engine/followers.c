@@ -14,7 +14,7 @@ static struct totals *totals_of(struct followers *followers, const struct record
         if (totals->id == sample->id)
             return totals;
     struct totals *added = NEW(struct totals);
-    *added = (struct totals){first, sample->id};
+    *added = (struct totals){.next = first, .id = sample->id};
     map_set_pointer(&followers->by_thread, owner, added);
     return added;
 }

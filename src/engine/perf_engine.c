@@ -123,12 +123,17 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
     TRY(targets_check_cpus(&drainer->settings->targets));
     confine_to_chosen_cpus(engine, &drainer->settings->targets);
     uint64_t period_ms = drainer->settings->source.read_period_ms;
-    TRY(event_set_create(
-        &(struct event_set_settings){&engine->sampling.events, &engine->targets, command_pid,
-                                     .per_cpu = true, .starts_later = true, .context = engine,
-                                     .opened = connect_late, .closing = count_lost, .gap = note_gap,
-                                     .refresh_period_ms = period_ms},
-        &drainer->set));
+    TRY(event_set_create(&(struct event_set_settings){.events = &engine->sampling.events,
+                                                      .targets = &engine->targets,
+                                                      .command_pid = command_pid,
+                                                      .per_cpu = true,
+                                                      .starts_later = true,
+                                                      .context = engine,
+                                                      .opened = connect_late,
+                                                      .closing = count_lost,
+                                                      .gap = note_gap,
+                                                      .refresh_period_ms = period_ms},
+                         &drainer->set));
     if (!drainer->set->open.count && targets_are_tasks(&engine->targets))
         return error_new("the target has ended");
     TRY(create_rings(drainer));
@@ -148,7 +153,7 @@ static event_id add_event(struct profile *profile, const struct event_spec *spec
     if (role == ROLE_FOLLOWER)
         event.flags |= EVENT_FOLLOWER;
     if (role == ROLE_SWITCHES)
-        event = (struct event){PERF_COUNT_SW_CONTEXT_SWITCHES,
+        event = (struct event){.config = PERF_COUNT_SW_CONTEXT_SWITCHES,
                                .period = 1,
                                .name = profile_intern(profile, OFF_CPU_NAME),
                                .type = PERF_TYPE_SOFTWARE,
@@ -194,7 +199,9 @@ static struct error *open_engine(const struct engine_context *context, struct en
     base->allows_watchpoints =
         sampling_completes_stacks(settings) &&
         (settings->clock == CLOCK_MONOTONIC || settings->clock == CLOCK_MONOTONIC_RAW);
-    engine->drainer = (struct drainer){settings, &engine->sampling, .queue = context->queue,
+    engine->drainer = (struct drainer){.settings = settings,
+                                       .sampling = &engine->sampling,
+                                       .queue = context->queue,
                                        .have_targets_ended = &base->have_targets_ended};
 
     launch_raise_own_descriptor_limit();

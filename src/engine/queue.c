@@ -176,8 +176,10 @@ void queue_push(struct queue *queue, const struct record *record)
     if (queued + counted_size(&shortened) <= queue->max_bytes)
         store(queue, &shortened);
     else
-        queue->dropped = (struct record){RECORD_LOST_IN_QUEUE, .time_ns = record->time_ns,
-                                         .cpu = -1, .lost.count = queue->dropped.lost.count + 1};
+        queue->dropped = (struct record){.kind = RECORD_LOST_IN_QUEUE,
+                                         .time_ns = record->time_ns,
+                                         .cpu = -1,
+                                         .lost.count = queue->dropped.lost.count + 1};
     /* Last, as it may be all that keeps the bytes from being overwritten. */
     lease_return(record->lease);
 }

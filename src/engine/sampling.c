@@ -204,7 +204,7 @@ static struct error *add_default(const struct record_settings *settings, struct 
 static struct error *add_own(struct sampling *sampling, const char *name,
                              struct perf_event_attr attr, enum event_role role)
 {
-    struct event_spec event = {string_copy(name), attr, .has_modifiers = true};
+    struct event_spec event = {.name = string_copy(name), .attr = attr, .has_modifiers = true};
     struct error *error = event_fit(&event);
     if (error) {
         free(event.name);

@@ -201,10 +201,11 @@ static struct error *launch_with_sampler(struct signal_engine *engine,
     OWNED_MEMORY char *channel =
         string_format(SAMPLER_VARIABLE "=%llu:/proc/%d/fd/%d", (unsigned long long)status.st_ino,
                       getpid(), engine->channel_fd);
-    TRY(launch_create(&(struct launch_settings){settings->command,
-                                                (char *[]){libraries, options, channel, NULL},
-                                                .output_fd = settings->command_output_fd},
-                      &engine->engine.launch));
+    TRY(launch_create(
+        &(struct launch_settings){.argv = settings->command,
+                                  .environment = (char *[]){libraries, options, channel, NULL},
+                                  .output_fd = settings->command_output_fd},
+        &engine->engine.launch));
     if (settings->targets.no_inherit)
         engine->reader.channel->only_pid = launch_pid(engine->engine.launch);
     return NULL;
@@ -232,8 +233,8 @@ struct error *signal_engine_open(const struct engine_context *context, struct en
     TRY(error_wrap(preload_value(SAMPLER_LIBRARY, &preload), "the signal engine cannot work"));
 
     struct signal_engine *engine = NEW(struct signal_engine);
-    *engine = (struct signal_engine){{.stop = stop, .destroy = destroy},
-                                     context->profile,
+    *engine = (struct signal_engine){.engine = {.stop = stop, .destroy = destroy},
+                                     .profile = context->profile,
                                      .reader.queue = context->queue,
                                      .earlier_children_ns = ended_children_ns(),
                                      .channel_fd = -1,

@@ -192,10 +192,11 @@ static void deliver(struct signal_reader *reader, const struct sampler_message *
     /* A writer can be preempted between reading the clock and taking its number. */
     uint64_t time_ns = message->time_ns;
     reader->last_time_ns = MAX(reader->last_time_ns, time_ns);
-    struct delivery delivery = {reader, .common = {.time_ns = reader->last_time_ns,
-                                                   .pid = message->pid,
-                                                   .tid = message->tid,
-                                                   .cpu = message->cpu}};
+    struct delivery delivery = {.reader = reader,
+                                .common = {.time_ns = reader->last_time_ns,
+                                           .pid = message->pid,
+                                           .tid = message->tid,
+                                           .cpu = message->cpu}};
     if (delivery.common.pid <= 0 || delivery.common.tid <= 0)
         return;
     reader->was_joined = true;
@@ -221,8 +222,10 @@ static void deliver(struct signal_reader *reader, const struct sampler_message *
 static void push_loss(struct signal_reader *reader, uint64_t count)
 {
     if (count)
-        queue_push(reader->queue, &(struct record){RECORD_LOST, .time_ns = reader->last_time_ns,
-                                                   .cpu = -1, .lost.count = count});
+        queue_push(reader->queue, &(struct record){.kind = RECORD_LOST,
+                                                   .time_ns = reader->last_time_ns,
+                                                   .cpu = -1,
+                                                   .lost.count = count});
 }
 
 size_t signal_reader_drain(struct signal_reader *reader)
@@ -236,7 +239,7 @@ size_t signal_reader_drain(struct signal_reader *reader)
             continue;
         uint32_t order = channel->slots[i].sequence - horizon;
         if (order > INT32_MAX)
-            vector_push(&ready, (struct ready_slot){order, i});
+            vector_push(&ready, (struct ready_slot){.order = order, .slot = i});
     }
     sort_by_leading_key(ready.items, ready.count, sizeof *ready.items);
     vector_each (item, &ready) {
@@ -271,8 +274,11 @@ void signal_reader_sweep(struct signal_reader *reader)
     vector_each (tid, &ended) {
         const struct sampled_thread *thread = map_get_pointer(&reader->threads_by_tid, *tid);
         if (thread)
-            queue_push(reader->queue, &(struct record){RECORD_EXIT, .time_ns = reader->last_time_ns,
-                                                       .pid = thread->pid, .tid = *tid, .cpu = -1});
+            queue_push(reader->queue, &(struct record){.kind = RECORD_EXIT,
+                                                       .time_ns = reader->last_time_ns,
+                                                       .pid = thread->pid,
+                                                       .tid = *tid,
+                                                       .cpu = -1});
         remove_thread(reader, *tid);
     }
     for (size_t i = 0; i < reader->slot_count; i++) {

@@ -239,7 +239,7 @@ static json_t *thread_head(const struct tracks *tracks, const struct track *trac
 
 static void put_thread(struct buffer *out, struct tracks *tracks, const struct track *track)
 {
-    SCOPED(tables) struct thread_tables tables = {&tracks->paths};
+    SCOPED(tables) struct thread_tables tables = {.paths = &tracks->paths};
     vector_each (sample, &track->samples) {
         uint32_t node = call_paths_leaf(&tracks->paths, (*sample)->stack, (*sample)->stop);
         vector_push(&tables.sample_stack, stack_of(&tables, node));

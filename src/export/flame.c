@@ -14,7 +14,7 @@ void flame_add(struct flame *flame, size_t depth, double width, const char *name
     double start = *vector_at(&flame->next_starts, depth);
     flame->next_starts.items[depth] = start + width;
     *vector_at(&flame->next_starts, depth + 1) = start;
-    struct flame_box box = {depth, start, width, .paint = paint};
+    struct flame_box box = {.depth = depth, .start = start, .width = width, .paint = paint};
     box.name = strings_intern(&flame->texts, name);
     box.detail = strings_intern(&flame->texts, detail);
     vector_push(&flame->boxes, box);
@@ -22,7 +22,8 @@ void flame_add(struct flame *flame, size_t depth, double width, const char *name
 
 void flame_add_key(struct flame *flame, const char *name, struct flame_paint paint)
 {
-    vector_push(&flame->legend, (struct flame_key){strings_intern(&flame->texts, name), paint});
+    vector_push(&flame->legend,
+                (struct flame_key){.name = strings_intern(&flame->texts, name), .paint = paint});
 }
 
 void flame_deinit(struct flame *flame)

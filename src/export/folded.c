@@ -68,8 +68,9 @@ static void destroy(struct exporter *exporter)
 struct exporter *folded_create(const struct export_context *context)
 {
     struct folded *folded = NEW(struct folded);
-    *folded = (struct folded){{tally_sink(&folded->tally), write_folded, destroy},
-                              context,
-                              {context->profile, context->split}};
+    *folded = (struct folded){
+        .exporter = {.sink = tally_sink(&folded->tally), .write = write_folded, .destroy = destroy},
+        .context = context,
+        .tally = {.profile = context->profile, .split = context->split}};
     return &folded->exporter;
 }

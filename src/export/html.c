@@ -9,8 +9,11 @@ enum { MAX_PACKED_BYTES = 7200 * 1000 };
 
 /* The first whose data fits is taken. */
 static const struct html_detail details[] = {
-    {4096, 1000000, false}, {1024, 500000, true}, {512, 150000, true},
-    {256, 30000, true},     {64, 5000, true},
+    {.max_bins = 4096, .max_nodes = 1000000, .rounds_costs = false},
+    {.max_bins = 1024, .max_nodes = 500000, .rounds_costs = true},
+    {.max_bins = 512, .max_nodes = 150000, .rounds_costs = true},
+    {.max_bins = 256, .max_nodes = 30000, .rounds_costs = true},
+    {.max_bins = 64, .max_nodes = 5000, .rounds_costs = true},
 };
 
 /* cmake/web.cmake joins the files of web/, and gives their digests. */
@@ -117,6 +120,10 @@ static void destroy(struct exporter *exporter)
 struct exporter *html_create(const struct export_context *context)
 {
     struct html *html = NEW(struct html);
-    *html = (struct html){{{html, add_sample}, write_html, destroy}, context, {{context->profile}}};
+    *html = (struct html){.exporter = {.sink = {.context = html, .sample = add_sample},
+                                       .write = write_html,
+                                       .destroy = destroy},
+                          .context = context,
+                          .log = {.by_event = {.profile = context->profile}}};
     return &html->exporter;
 }

@@ -104,12 +104,13 @@ static struct interval interval_of(const struct html_data *data, const struct lo
     const struct event *event = &data->context->profile->events.items[sample->event];
     uint64_t time_ns = sample->time_ns, period = sample->weight.period;
     if (!has_time(sample))
-        return (struct interval){0, UINT64_MAX};
+        return (struct interval){.start_ns = 0, .end_ns = UINT64_MAX};
     if (!(event->flags & EVENT_OFF_CPU))
-        return (struct interval){time_ns, time_ns};
+        return (struct interval){.start_ns = time_ns, .end_ns = time_ns};
     if (event->flags & EVENT_STAMPED_AT_START)
-        return (struct interval){time_ns, time_ns + MIN(period, UINT64_MAX - time_ns)};
-    return (struct interval){time_ns - MIN(period, time_ns), time_ns};
+        return (struct interval){.start_ns = time_ns,
+                                 .end_ns = time_ns + MIN(period, UINT64_MAX - time_ns)};
+    return (struct interval){.start_ns = time_ns - MIN(period, time_ns), .end_ns = time_ns};
 }
 
 static uint32_t lane_of(struct html_data *data, const struct logged_sample *sample)
@@ -119,8 +120,9 @@ static uint32_t lane_of(struct html_data *data, const struct logged_sample *samp
         measure++;
     const struct thread *thread = &data->context->profile->threads.items[sample->thread];
     /* Without ids, only their names tell threads apart. */
-    struct thread_key key = {thread->pid, thread->tid > 0 ? thread->tid : -(int32_t)sample->thread};
-    struct lane_key lane = {measure, row_set_intern(&data->threads, key)};
+    struct thread_key key = {.pid = thread->pid,
+                             .tid = thread->tid > 0 ? thread->tid : -(int32_t)sample->thread};
+    struct lane_key lane = {.measure = measure, .thread = row_set_intern(&data->threads, key)};
     *vector_at(&data->last_names, lane.thread) = sample->thread;
     uint64_t *quantum = vector_at(&data->quanta, measure);
     *quantum = common_divisor(cost_of(data, measure, sample->weight), *quantum);
@@ -131,7 +133,10 @@ struct html_data *html_data_create(const struct export_context *context,
                                    const struct sample_log *log, const struct summary *summary)
 {
     struct html_data *data = NEW(struct html_data);
-    *data = (struct html_data){context, log, summary, tally_measures(&log->by_event, false)};
+    *data = (struct html_data){.context = context,
+                               .log = log,
+                               .summary = summary,
+                               .measures = tally_measures(&log->by_event, false)};
     call_paths_init(&data->paths, context->profile, context->names);
     data->slots = memory_new(log->samples.count, sizeof *data->slots);
     data->start_ns = UINT64_MAX;
@@ -207,7 +212,7 @@ static void elide_rare_callers(struct html_data *data, size_t max_nodes)
             kept = paths->nodes.items[kept].parent;
         uint32_t parent = leaf.parent;
         if (kept != parent) {
-            parent = call_paths_child(paths, kept, (struct path_step){STEP_ELIDED});
+            parent = call_paths_child(paths, kept, (struct path_step){.kind = STEP_ELIDED});
             data->slots[i].leaf = call_paths_child(paths, parent, paths->steps.items[leaf.step]);
         }
         if (parent && paths->steps.items[paths->nodes.items[parent].step].kind == STEP_ELIDED)
@@ -218,7 +223,8 @@ static void elide_rare_callers(struct html_data *data, size_t max_nodes)
 static uint32_t function_of(struct encoder *encoder, struct path_step step)
 {
     size_t known = encoder->functions.count;
-    uint32_t id = row_set_intern(&encoder->functions, (struct function_key){step.kind, step.value});
+    uint32_t id = row_set_intern(&encoder->functions,
+                                 (struct function_key){.kind = step.kind, .value = step.value});
     if (id < known)
         return id;
     const struct call_paths *paths = &encoder->data->paths;
@@ -280,11 +286,13 @@ static cell_list list_cells(const struct encoder *encoder)
         struct sample_slot slot = data->slots[i];
         struct interval interval = interval_of(data, sample);
         uint32_t bin = bin_of(encoder, interval.start_ns);
-        vector_push(
-            &cells,
-            (struct cell){map_key(slot.lane, encoder->positions[slot.leaf]), bin,
-                          bin_of(encoder, interval.end_ns) - bin, sample->weight.samples,
-                          cost_of(data, data->lanes.items[slot.lane].measure, sample->weight)});
+        vector_push(&cells,
+                    (struct cell){.key = map_key(slot.lane, encoder->positions[slot.leaf]),
+                                  .bin = bin,
+                                  .span = bin_of(encoder, interval.end_ns) - bin,
+                                  .samples = sample->weight.samples,
+                                  .cost = cost_of(data, data->lanes.items[slot.lane].measure,
+                                                  sample->weight)});
     }
     sort_by_leading_key(cells.items, cells.count, sizeof *cells.items);
     size_t count = 0;
@@ -395,7 +403,7 @@ static void move_section(struct buffer *section, struct buffer *out)
 void html_data_encode(struct html_data *data, const struct html_detail *detail, struct buffer *out)
 {
     elide_rare_callers(data, detail->max_nodes);
-    struct encoder encoder = {data, detail};
+    struct encoder encoder = {.data = data, .detail = detail};
     encoder.bin_ns = MAX((data->end_ns - data->start_ns) / detail->max_bins + 1, MIN_BIN_NS);
     encode_tree(&encoder);
     struct buffer facts = {0};

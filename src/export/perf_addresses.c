@@ -51,9 +51,10 @@ void perf_addresses_apply(struct perf_addresses *addresses, const struct change 
 {
     struct maps *maps = perf_addresses_of_process(addresses, change->pid);
     if (change->kind == CHANGE_MAP)
-        maps_insert(maps, (struct mapping){change->start, change->start + change->size,
-                                           change->address - change->start,
-                                           stand_in(addresses, change->module)});
+        maps_insert(maps, (struct mapping){.start = change->start,
+                                           .end = change->start + change->size,
+                                           .bias = change->address - change->start,
+                                           .binary = stand_in(addresses, change->module)});
     else if (change->kind == CHANGE_FORK && change->pid != change->parent_pid)
         maps_copy(maps, perf_addresses_of_process(addresses, change->parent_pid));
     else if (change->kind == CHANGE_EXEC)

@@ -246,7 +246,10 @@ static uint64_t write_records(const struct perf_export *source, const struct per
     const struct profile *profile = layout->profile;
     SCOPED(writer)
     struct perf_writer writer = {
-        source, layout, profile, file,
+        .source = source,
+        .layout = layout,
+        .profile = profile,
+        .file = file,
         .addresses = {.profile = profile, .names = source->context->names}};
     put_kernel(&writer);
     vector_each (item, &source->items) {
@@ -333,24 +336,32 @@ static void add_sample(void *context, const struct sample *sample)
 {
     struct perf_export *source = context;
     source->repeats += MIN(sample->repeats, EXPORT_MAX_REPEATS + 1);
-    vector_push(&source->items,
-                (struct item){sample->time_ns, sample->period, sample->repeats, sample->event,
-                              sample->thread, sample->stack, sample->cpu, ITEM_SAMPLE});
+    vector_push(&source->items, (struct item){.time_ns = sample->time_ns,
+                                              .amount = sample->period,
+                                              .repeats = sample->repeats,
+                                              .event = sample->event,
+                                              .thread = sample->thread,
+                                              .stack = sample->stack,
+                                              .cpu = sample->cpu,
+                                              .kind = ITEM_SAMPLE});
 }
 
 static void add_change(void *context, const struct change *change)
 {
     struct perf_export *source = context;
-    vector_push(&source->items,
-                (struct item){change->time_ns, source->changes.count, .kind = ITEM_CHANGE});
+    vector_push(&source->items, (struct item){.time_ns = change->time_ns,
+                                              .amount = source->changes.count,
+                                              .kind = ITEM_CHANGE});
     vector_push(&source->changes, *change);
 }
 
 static void add_loss(void *context, const struct loss *loss)
 {
     if (export_is_lost_sample(loss))
-        vector_push(&((struct perf_export *)context)->items,
-                    (struct item){loss->time_ns, loss->count, .cpu = loss->cpu, .kind = ITEM_LOSS});
+        vector_push(&((struct perf_export *)context)->items, (struct item){.time_ns = loss->time_ns,
+                                                                           .amount = loss->count,
+                                                                           .cpu = loss->cpu,
+                                                                           .kind = ITEM_LOSS});
 }
 
 static void destroy(struct exporter *exporter)
@@ -363,7 +374,12 @@ static void destroy(struct exporter *exporter)
 struct exporter *perf_export_create(const struct export_context *context)
 {
     struct perf_export *source = NEW(struct perf_export);
-    *source = (struct perf_export){
-        {{source, add_sample, add_change, add_loss}, write_perf, destroy}, context};
+    *source = (struct perf_export){.exporter = {.sink = {.context = source,
+                                                         .sample = add_sample,
+                                                         .change = add_change,
+                                                         .loss = add_loss},
+                                                .write = write_perf,
+                                                .destroy = destroy},
+                                   .context = context};
     return &source->exporter;
 }

@@ -11,7 +11,8 @@ enum { ATTR_SIZE = PERF_ATTR_SIZE_VER5, SECTION_SIZE = 16, MAX_TEXT = 1 << 16 };
 
 size_t perf_record_begin(struct buffer *out, uint32_t type, uint16_t misc)
 {
-    buffer_put(out, &(struct perf_event_header){type, misc}, sizeof(struct perf_event_header));
+    buffer_put(out, &(struct perf_event_header){.type = type, .misc = misc},
+               sizeof(struct perf_event_header));
     return out->count - sizeof(struct perf_event_header);
 }
 

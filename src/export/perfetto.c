@@ -69,7 +69,8 @@ static struct sequence *sequence_of(struct perfetto *perfetto, event_id event)
     const struct profile *profile = perfetto->context->profile;
     if (sequence->stacks.profile)
         return sequence;
-    *sequence = (struct sequence){event, .stacks = {profile, perfetto->context->names}};
+    *sequence = (struct sequence){
+        .event = event, .stacks = {.profile = profile, .names = perfetto->context->names}};
     while (profile_follower(profile, event, sequence->follower_count))
         sequence->follower_count++;
     return sequence;
@@ -343,8 +344,13 @@ static void destroy(struct exporter *exporter)
 struct exporter *perfetto_create(const struct export_context *context)
 {
     struct perfetto *perfetto = NEW(struct perfetto);
-    *perfetto = (struct perfetto){
-        {{perfetto, add_sample, add_change, add_loss}, write_perfetto, destroy}, context};
+    *perfetto = (struct perfetto){.exporter = {.sink = {.context = perfetto,
+                                                        .sample = add_sample,
+                                                        .change = add_change,
+                                                        .loss = add_loss},
+                                               .write = write_perfetto,
+                                               .destroy = destroy},
+                                  .context = context};
     perfetto->exporter.sink.needs_all_frames = true;
     return &perfetto->exporter;
 }

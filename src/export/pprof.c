@@ -105,7 +105,7 @@ static uint32_t location_of_frame(struct pprof_writer *writer, frame_id frame)
     }
     for (const struct location *at = locations->items; at < locations->items + locations->count;
          at++) {
-        struct pprof_function named = {intern(writer, names_label(names, at->routine)),
+        struct pprof_function named = {.name = intern(writer, names_label(names, at->routine)),
                                        .file = intern_id(writer, at->file)};
         /* pprof rewrites a name that equals its system name. */
         if (!at->is_inlined && function.symbol != names_routine(names, at->routine)->name)
@@ -146,10 +146,10 @@ static void put_labels(struct pprof_writer *writer, const struct thread *owner)
         const char *key;
         int32_t id;
         string_id name;
-    } labels[] = {{"pid", owner->pid},
-                  {"tid", owner->tid},
-                  {"thread", 0, owner->comm},
-                  {"process", 0, owner->process_name}};
+    } labels[] = {{.key = "pid", .id = owner->pid},
+                  {.key = "tid", .id = owner->tid},
+                  {.key = "thread", .id = 0, .name = owner->comm},
+                  {.key = "process", .id = 0, .name = owner->process_name}};
     for (size_t i = 0; i < ARRAY_COUNT(labels); i++) {
         char id[16];
         snprintf(id, sizeof id, "%d", labels[i].id);
@@ -306,7 +306,7 @@ static void put_gzipped(struct span bytes, struct buffer *out)
 
 size_t pprof_put(const struct pprof_part *part, struct buffer *out)
 {
-    SCOPED(writer) struct pprof_writer writer = {part, part->tally->profile};
+    SCOPED(writer) struct pprof_writer writer = {.part = part, .profile = part->tally->profile};
     struct buffer *message = &writer.message;
     put_types(&writer);
     put_samples(&writer);
@@ -347,10 +347,14 @@ static struct error *write_pprof(struct exporter *exporter, FILE *out)
     SCOPED(measures) struct measures measures = tally_measures(&pprof->tally, context->joins_time);
     SCOPED(buffer) struct buffer bytes = {0};
     uint64_t first_ns = MIN(pprof->first_ns, pprof->last_ns);
-    pprof_put(&(struct pprof_part){&pprof->tally, context->names, &measures, 0,
-                                   pprof->tally.keys.count,
-                                   caveats_wall_ns(context->profile, first_ns),
-                                   pprof->last_ns - first_ns, context->weight == WEIGHT_SAMPLES},
+    pprof_put(&(struct pprof_part){.tally = &pprof->tally,
+                                   .names = context->names,
+                                   .measures = &measures,
+                                   .first_key = 0,
+                                   .key_count = pprof->tally.keys.count,
+                                   .start_wall_ns = caveats_wall_ns(context->profile, first_ns),
+                                   .duration_ns = pprof->last_ns - first_ns,
+                                   .prefers_samples = context->weight == WEIGHT_SAMPLES},
               &bytes);
     fwrite(bytes.items, 1, bytes.count, out);
     return NULL;
@@ -366,9 +370,11 @@ struct exporter *pprof_create(const struct export_context *context)
 {
     unsigned split = context->split ? SPLIT_PID | SPLIT_TID | SPLIT_COMM | SPLIT_PROCESS_NAME : 0;
     struct pprof *pprof = NEW(struct pprof);
-    *pprof = (struct pprof){{{pprof, add_sample}, write_pprof, destroy},
-                            context,
-                            {context->profile, split},
-                            UINT64_MAX};
+    *pprof = (struct pprof){.exporter = {.sink = {.context = pprof, .sample = add_sample},
+                                         .write = write_pprof,
+                                         .destroy = destroy},
+                            .context = context,
+                            .tally = {.profile = context->profile, .split = split},
+                            .first_ns = UINT64_MAX};
     return &pprof->exporter;
 }

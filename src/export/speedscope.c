@@ -125,7 +125,7 @@ static json_t *title(const struct export_context *context)
 
 static void write_speedscope(struct tracks *tracks, FILE *out)
 {
-    SCOPED(speedscope) struct speedscope writer = {tracks, out};
+    SCOPED(speedscope) struct speedscope writer = {.tracks = tracks, .out = out};
     struct buffer *text = &writer.text;
     buffer_put_text(text, "{\"$schema\":\"" SCHEMA "\",\"exporter\":\"sonde@" SONDE_VERSION
                           "\",\"activeProfileIndex\":0,\"name\":");

@@ -55,13 +55,13 @@ static void choose_colours(struct drawing *drawing)
         drawing->coloured[rank] = best;
         flame_add_key(&drawing->flame,
                       text_file_name(profile_text(drawing->svg->context->profile, best)),
-                      (struct flame_paint){module_colours[rank]});
+                      (struct flame_paint){.colour = module_colours[rank]});
     }
     if (drawing->coloured[0])
-        flame_add_key(&drawing->flame, "other", (struct flame_paint){OTHER_MODULE});
-    flame_add_key(&drawing->flame, "kernel", (struct flame_paint){KERNEL});
+        flame_add_key(&drawing->flame, "other", (struct flame_paint){.colour = OTHER_MODULE});
+    flame_add_key(&drawing->flame, "kernel", (struct flame_paint){.colour = KERNEL});
     flame_add_key(&drawing->flame, "inlined",
-                  (struct flame_paint){module_colours[0], FLAME_INLINED});
+                  (struct flame_paint){.colour = module_colours[0], .style = FLAME_INLINED});
     flame_add_key(&drawing->flame, "cut stack", (struct flame_paint){.style = FLAME_CUT});
 }
 
@@ -70,7 +70,8 @@ static struct flame_paint paint_of(const struct drawing *drawing, uint32_t node)
     const struct node_key *key = &drawing->tree.keys.items[node];
     const struct node *at = &drawing->tree.nodes.items[node];
     if (!node || key->kind != NODE_ROUTINE)
-        return (struct flame_paint){NEUTRAL, key->kind == NODE_MARKER ? FLAME_CUT : FLAME_PLAIN};
+        return (struct flame_paint){.colour = NEUTRAL,
+                                    .style = key->kind == NODE_MARKER ? FLAME_CUT : FLAME_PLAIN};
     uint32_t colour = at->is_kernel ? KERNEL : OTHER_MODULE;
     /* Folded stacks have no modules. */
     if (!at->is_kernel && !drawing->coloured[0])
@@ -79,8 +80,9 @@ static struct flame_paint paint_of(const struct drawing *drawing, uint32_t node)
         if (drawing->coloured[rank] && drawing->coloured[rank] == module_of(drawing, node))
             colour = module_colours[rank];
     /* Neighbours differ a little, so that the eye can follow one function. */
-    return (struct flame_paint){flame_blend(colour, WHITE, hash_mix(key->value) % 8 * 0.035),
-                                at->is_inlined ? FLAME_INLINED : FLAME_PLAIN};
+    return (struct flame_paint){.colour =
+                                    flame_blend(colour, WHITE, hash_mix(key->value) % 8 * 0.035),
+                                .style = at->is_inlined ? FLAME_INLINED : FLAME_PLAIN};
 }
 
 static void add_box(struct drawing *drawing, uint32_t node, size_t depth, double percent)
@@ -156,7 +158,7 @@ static struct error *write_svg(struct exporter *exporter, FILE *out)
     const char *command = export_command_line(context);
     const char *title = command ? command : "Flame graph";
     SCOPED(measures) struct measures measures = tally_measures(&svg->tally, context->joins_time);
-    SCOPED(drawing) struct drawing drawing = {svg};
+    SCOPED(drawing) struct drawing drawing = {.svg = svg};
     if (!measures.count) {
         flame_write(&drawing.flame, title, "no samples", out);
         return NULL;
@@ -186,6 +188,8 @@ struct exporter *svg_create(const struct export_context *context)
 {
     struct svg *svg = NEW(struct svg);
     *svg = (struct svg){
-        {tally_sink(&svg->tally), write_svg, destroy}, context, {context->profile, context->split}};
+        .exporter = {.sink = tally_sink(&svg->tally), .write = write_svg, .destroy = destroy},
+        .context = context,
+        .tally = {.profile = context->profile, .split = context->split}};
     return &svg->exporter;
 }

@@ -16,12 +16,12 @@ enum {
 static struct flame_paint paint_of(const struct change_estimate *change)
 {
     if (!change->is_significant)
-        return (struct flame_paint){GREY};
+        return (struct flame_paint){.colour = GREY};
     double strength =
         MIN(2 * fabs(change->after - change->before) / MAX(change->after, change->before), 1);
-    return (struct flame_paint){change->after > change->before
-                                    ? flame_blend(PALE_RED, RED, strength)
-                                    : flame_blend(PALE_BLUE, BLUE, strength)};
+    return (struct flame_paint){.colour = change->after > change->before
+                                              ? flame_blend(PALE_RED, RED, strength)
+                                              : flame_blend(PALE_BLUE, BLUE, strength)};
 }
 
 static char *describe(const struct diff *diff, const struct change_estimate *change)
@@ -34,9 +34,9 @@ static char *describe(const struct diff *diff, const struct change_estimate *cha
 void svg_write_diff(const struct diff *diff, const char *title, FILE *out)
 {
     SCOPED(flame) struct flame flame = {0};
-    flame_add_key(&flame, "grew", (struct flame_paint){RED});
-    flame_add_key(&flame, "shrank", (struct flame_paint){BLUE});
-    flame_add_key(&flame, "within noise", (struct flame_paint){GREY});
+    flame_add_key(&flame, "grew", (struct flame_paint){.colour = RED});
+    flame_add_key(&flame, "shrank", (struct flame_paint){.colour = BLUE});
+    flame_add_key(&flame, "within noise", (struct flame_paint){.colour = GREY});
     flame_add_key(&flame, "cut stack", (struct flame_paint){.style = FLAME_CUT});
     vector_each (path, &diff->paths) {
         OWNED_MEMORY char *detail = describe(diff, &path->growth.estimate);

@@ -30,9 +30,12 @@ static struct thread owner_of(const struct export_context *context, thread_id id
 {
     struct thread thread = context->profile->threads.items[id];
     if (!id || !context->split || thread.pid < 0)
-        return (struct thread){-1, -1};
+        return (struct thread){.pid = -1, .tid = -1};
     if (context->split & SPLIT_PROCESS_NAME)
-        return (struct thread){thread.pid, -1, thread.process_name, thread.process_name};
+        return (struct thread){.pid = thread.pid,
+                               .tid = -1,
+                               .comm = thread.process_name,
+                               .process_name = thread.process_name};
     return thread;
 }
 
@@ -53,7 +56,9 @@ static void fill_tracks(struct tracks *tracks, const struct sample_log *log)
     ROW_SET(struct track_key) keys = {0};
     vector_each (sample, &log->samples) {
         struct thread owner = owner_of(tracks->context, sample->thread);
-        struct track_key key = {*vector_at(&measure_by_event, sample->event), owner.pid, owner.tid};
+        struct track_key key = {.measure = *vector_at(&measure_by_event, sample->event),
+                                .pid = owner.pid,
+                                .tid = owner.tid};
         struct track *track = vector_at(&tracks->all, row_set_intern(&keys, key));
         track->measure = &tracks->measures.items[key.measure];
         track->thread = owner;
@@ -71,7 +76,8 @@ static struct error *write_tracks(struct exporter *exporter, FILE *out)
     struct sample_log *log = &own->log;
     sort_by_leading_key(log->samples.items, log->samples.count, sizeof *log->samples.items);
     SCOPED(tracks)
-    struct tracks tracks = {context, tally_measures(&log->by_event, context->joins_time),
+    struct tracks tracks = {.context = context,
+                            .measures = tally_measures(&log->by_event, context->joins_time),
                             .first_ns = log->samples.count ? log->samples.items[0].time_ns : 0};
     call_paths_init(&tracks.paths, context->profile, context->names);
     fill_tracks(&tracks, log);
@@ -90,7 +96,10 @@ struct exporter *tracks_exporter_create(const struct export_context *context,
 {
     struct tracks_exporter *own = NEW(struct tracks_exporter);
     *own = (struct tracks_exporter){
-        {sample_log_sink(&own->log), write_tracks, destroy}, context, write, {{context->profile}}};
+        .exporter = {.sink = sample_log_sink(&own->log), .write = write_tracks, .destroy = destroy},
+        .context = context,
+        .write = write,
+        .log = {.by_event = {.profile = context->profile}}};
     return &own->exporter;
 }
 

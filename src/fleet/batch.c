@@ -51,7 +51,8 @@ static stack_id function_stack(struct builder *builder, stack_id id)
     stack_id result = *vector_at(&builder->function_stacks, id);
     while (builder->pending.count) {
         id = builder->pending.items[--builder->pending.count];
-        struct stack stack = {result, function_frame(profile, profile->stacks.items[id].frame)};
+        struct stack stack = {.caller = result,
+                              .frame = function_frame(profile, profile->stacks.items[id].frame)};
         result = builder->function_stacks.items[id] = profile_intern_stack(profile, stack);
     }
     return result;
@@ -85,13 +86,16 @@ static void add_sample(void *context, const struct sample *sample)
     if (!weight && sample->stop == STOP_OUT_OF_SCOPE)
         return;
     thread.tid = -1;
-    struct batch_key key = {wall_ns / NS_PER_SECOND / BATCH_STEP_SECONDS * BATCH_STEP_SECONDS,
-                            sample->event, row_set_intern(&batch->profile.threads, thread),
+    struct batch_key key = {.time =
+                                wall_ns / NS_PER_SECOND / BATCH_STEP_SECONDS * BATCH_STEP_SECONDS,
+                            .event = sample->event,
+                            .thread = row_set_intern(&batch->profile.threads, thread),
                             .stop = sample->stop};
     key.stack = function_stack(builder, sample->stack);
     struct batch_counts *counts = vector_at(&batch->counts, row_set_intern(&batch->keys, key));
-    *counts = (struct batch_counts){counts->samples + sample_count(sample),
-                                    counts->period + sample->period, weight};
+    *counts = (struct batch_counts){.samples = counts->samples + sample_count(sample),
+                                    .period = counts->period + sample->period,
+                                    .weight = weight};
 }
 
 static void forget_samples(struct batch *batch)
@@ -107,9 +111,9 @@ static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
     profile_init(&batch->profile);
     batch->first = first;
     batch->end = end;
-    SCOPED(builder) struct builder builder = {batch};
+    SCOPED(builder) struct builder builder = {.batch = batch};
     TRY(recording_read(&batch->file, batch->path, &batch->profile,
-                       &(struct sink){&builder, add_sample}));
+                       &(struct sink){.context = &builder, .sample = add_sample}));
     batch->end = MIN(end, batch->file_samples);
     return batch->profile.damage ? error_new("%s", batch->profile.damage) : NULL;
 }

@@ -48,7 +48,8 @@ static struct error *create_tables(const struct server *server)
     for (size_t i = 0; i < ARRAY_COUNT(schema); i++) {
         SCOPED(buffer) struct buffer statement = {0}, answer = {0};
         buffer_put_format(&statement, schema[i], server->path);
-        TRY(server_post(server, &(struct request){"/", .body = buffer_span(&statement)}, &answer));
+        TRY(server_post(server, &(struct request){.target = "/", .body = buffer_span(&statement)},
+                        &answer));
     }
     return NULL;
 }
@@ -71,8 +72,9 @@ static struct error *send_rows(struct inserter *inserter)
     /* A replicated table would drop a push that goes back to earlier labels, as a repeat. */
     buffer_put_text(&target, "/?insert_distributed_sync=1&insert_deduplicate=0&query=");
     url_put_encoded(&target, statement);
-    struct request request = {
-        buffer_text(&target), {"Content-Encoding: deflate"}, {compressed, size}};
+    struct request request = {.target = buffer_text(&target),
+                              .headers = {"Content-Encoding: deflate"},
+                              .body = {compressed, size}};
     OWNED(error) struct error *error = server_post(inserter->server, &request, &answer);
     if (!error || error->code != HTTP_NOT_FOUND)
         return MOVE(error);
@@ -200,7 +202,7 @@ static struct error *push_samples(struct inserter *inserter)
         OWNED_MEMORY char *stop = string_format(CLICKHOUSE_LOST "%s", loss_name(cause));
         if (batch->profile.losses[cause])
             put_sample(inserter, &at_start, stop,
-                       (struct batch_counts){batch->profile.losses[cause], .weight = 1});
+                       (struct batch_counts){.samples = batch->profile.losses[cause], .weight = 1});
     }
     return send_rows(inserter);
 }
@@ -246,7 +248,7 @@ static struct error *check_longer_copy(const struct server *server, const struct
 /* In this order, so that a reader never finds a sample without its stack. */
 struct error *clickhouse_push(const struct server *server, const struct batch *batch)
 {
-    SCOPED(inserter) struct inserter inserter = {server, batch};
+    SCOPED(inserter) struct inserter inserter = {.server = server, .batch = batch};
     if (!batch->file_samples)
         return NULL;
     TRY(check_longer_copy(server, batch));

@@ -85,7 +85,7 @@ static struct error *ask(const struct fleet_reader *reader, const char *query,
                          struct buffer *answer)
 {
     /* Without waiting, a query that fails half-way has sent its status already. */
-    struct request request = {"/?wait_end_of_query=1",
+    struct request request = {.target = "/?wait_end_of_query=1",
                               .body = {(const uint8_t *)query, strlen(query)}};
     return server_post(&reader->server, &request, answer);
 }
@@ -151,10 +151,10 @@ static void pass_loss(struct fleet_reader *reader, const struct sink *sink, cons
 static void read_sample(struct fleet_reader *reader, struct cursor *rows, const struct sink *sink)
 {
     struct profile *profile = reader->profile;
-    struct sample sample = {cursor_u64(rows) * NS_PER_SECOND, .cpu = -1};
+    struct sample sample = {.time_ns = cursor_u64(rows) * NS_PER_SECOND, .cpu = -1};
     struct event event = {.name = read_string(reader, rows)};
     event.flags = cursor_u32(rows);
-    struct thread thread = {-1, -1, .process_name = read_string(reader, rows)};
+    struct thread thread = {.pid = -1, .tid = -1, .process_name = read_string(reader, rows)};
     thread.comm = read_string(reader, rows);
     const char *stop = profile_text(profile, read_string(reader, rows));
     sample.stack = map_get(&reader->stacks_by_id, cursor_u64(rows));

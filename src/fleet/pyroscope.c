@@ -74,7 +74,8 @@ static struct error *build_target(struct sender *sender, const struct batch *bat
 
 static struct error *post(struct sender *sender, struct span body)
 {
-    struct request request = {buffer_text(&sender->target), {sender->tenant_header}, body};
+    struct request request = {
+        .target = buffer_text(&sender->target), .headers = {sender->tenant_header}, .body = body};
     for (int attempt = 1;; attempt++) {
         SCOPED(buffer) struct buffer answer = {0};
         OWNED(error) struct error *error = server_post(sender->server, &request, &answer);
@@ -88,7 +89,9 @@ static struct error *send_step(struct sender *sender, const struct tally *tally,
                                struct names *names, uint64_t start_wall_ns)
 {
     SCOPED(measures) struct measures measures = tally_measures(tally, false);
-    struct pprof_part part = {tally, names, &measures,
+    struct pprof_part part = {.tally = tally,
+                              .names = names,
+                              .measures = &measures,
                               .duration_ns = BATCH_STEP_SECONDS * NS_PER_SECOND};
     size_t max_keys = MAX_ENTRIES;
     for (uint32_t piece = 0; part.first_key < tally->keys.count;) {
@@ -124,8 +127,8 @@ static void limit_depth(struct profile *profile, struct sample *sample)
         return;
     sample->stop = STOP_TOO_DEEP;
     for (sample->stack = 0; count; count--)
-        sample->stack =
-            profile_intern_stack(profile, (struct stack){sample->stack, frames[count - 1]});
+        sample->stack = profile_intern_stack(
+            profile, (struct stack){.caller = sample->stack, .frame = frames[count - 1]});
 }
 
 static void tally_step(struct batch *batch, uint32_t time, size_t first, size_t end,
@@ -165,11 +168,12 @@ static struct error *send_instalment(struct sender *sender, struct batch *batch)
         if (!end)
             continue;
         map_set(&ends, time, 0);
-        SCOPED(tally) struct tally tally = {&batch->profile, SPLIT_PROCESS_NAME};
+        SCOPED(tally)
+        struct tally tally = {.profile = &batch->profile, .split = SPLIT_PROCESS_NAME};
         tally_step(batch, time, i, end, &tally);
         TRY(send_step(sender, &tally, names, MAX(time * NS_PER_SECOND, batch->first_wall_ns)));
     }
-    *instalment = (struct instalment){instalment->end, instalment->end};
+    *instalment = (struct instalment){.first = instalment->end, .end = instalment->end};
     return ledger_save(&sender->ledger);
 }
 
@@ -189,7 +193,7 @@ static struct error *check_other_series(const struct ledger *ledger)
 struct error *pyroscope_push(const struct server *server, struct batch *batch, bool force,
                              bool *has_sent)
 {
-    SCOPED(sender) struct sender sender = {server, .ledger.fd = -1};
+    SCOPED(sender) struct sender sender = {.server = server, .ledger.fd = -1};
     TRY(build_target(&sender, batch));
     OWNED_MEMORY char *destination = string_format(
         "%s/%s %s", server->base, server->path, sender.tenant_header ? sender.tenant_header : "");

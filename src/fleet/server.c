@@ -15,12 +15,12 @@ static const struct scheme {
     bool is_secure;
     int port;
 } schemes[] = {
-    {"clickhouse://", SERVER_CLICKHOUSE, false, 8123},
-    {"clickhouses://", SERVER_CLICKHOUSE, true, 8443},
-    {"clickhouse+https://", SERVER_CLICKHOUSE, true, 8443},
-    {"pyroscope://", SERVER_PYROSCOPE, false, 4040},
-    {"pyroscopes://", SERVER_PYROSCOPE, true, 443},
-    {"pyroscope+https://", SERVER_PYROSCOPE, true, 443},
+    {.prefix = "clickhouse://", .kind = SERVER_CLICKHOUSE, .is_secure = false, .port = 8123},
+    {.prefix = "clickhouses://", .kind = SERVER_CLICKHOUSE, .is_secure = true, .port = 8443},
+    {.prefix = "clickhouse+https://", .kind = SERVER_CLICKHOUSE, .is_secure = true, .port = 8443},
+    {.prefix = "pyroscope://", .kind = SERVER_PYROSCOPE, .is_secure = false, .port = 4040},
+    {.prefix = "pyroscopes://", .kind = SERVER_PYROSCOPE, .is_secure = true, .port = 443},
+    {.prefix = "pyroscope+https://", .kind = SERVER_PYROSCOPE, .is_secure = true, .port = 443},
 };
 
 static const struct scheme *scheme_of(const char *url)
@@ -106,8 +106,10 @@ struct error *server_init(struct server *server, const char *url)
     OWNED_MEMORY char *port =
         colon && !strchr(colon, ']') ? string_copy("") : string_format(":%d", scheme->port);
     *server = (struct server){
-        scheme->kind, string_format("http%s://%s%s", scheme->is_secure ? "s" : "", host, port),
-        string_copy(path ? path : ""), string_copy(query ? query : "")};
+        .kind = scheme->kind,
+        .base = string_format("http%s://%s%s", scheme->is_secure ? "s" : "", host, port),
+        .path = string_copy(path ? path : ""),
+        .query = string_copy(query ? query : "")};
     if (text_ends_with(server->path, "/"))
         server->path[strlen(server->path) - 1] = 0;
     if (scheme->kind == SERVER_CLICKHOUSE &&

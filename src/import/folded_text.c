@@ -85,7 +85,7 @@ static bool parse_line(struct span text, struct line *out)
     if (!start || text.size - start > MAX_DIGITS || memchr(text.bytes, 0, text.size))
         return false;
     memcpy(count, text.bytes + start, text.size - start);
-    *out = (struct line){trimmed(span_slice(text, 0, start))};
+    *out = (struct line){.stack = trimmed(span_slice(text, 0, start))};
     if (strpbrk(count, "xX") || !text_to_double(count, &out->exact_count))
         return false;
     out->has_fraction = out->exact_count != floor(out->exact_count);
@@ -101,7 +101,7 @@ static bool has(struct span text, int character)
 
 bool folded_text_recognise(struct span bytes)
 {
-    struct lines lines = {cursor_over(span_slice(bytes, 0, MIN(bytes.size, TRIAL_BYTES)))};
+    struct lines lines = {.rest = cursor_over(span_slice(bytes, 0, MIN(bytes.size, TRIAL_BYTES)))};
     size_t tried = 0, stacks = 0, nested = 0, prose = 0;
     struct line line;
     for (struct span text; tried < TRIAL_LINES && next_line(&lines, &text); tried++) {
@@ -136,7 +136,7 @@ static enum stop take_markers(struct cursor *frames)
 static struct survey survey_lines(struct span bytes)
 {
     struct survey survey = {0};
-    struct lines lines = {cursor_over(bytes)};
+    struct lines lines = {.rest = cursor_over(bytes)};
     struct line line, shorter;
     for (struct span text; next_line(&lines, &text);) {
         if (!parse_line(text, &line)) {
@@ -178,14 +178,16 @@ static bool read_stack(struct profile *profile, struct span stack, bool has_owne
     struct cursor frames = cursor_over(stack);
     if (has_owner) {
         string_id comm = intern_span(profile, take_until(&frames, ';'));
-        sample->thread = row_set_intern(&profile->threads, (struct thread){-1, -1, comm, comm});
+        sample->thread = row_set_intern(
+            &profile->threads,
+            (struct thread){.pid = -1, .tid = -1, .comm = comm, .process_name = comm});
     }
     sample->stop = take_markers(&frames);
     for (size_t depth = 0; frames.left && depth < MAX_FRAMES; depth++) {
         struct span name = trimmed(take_until(&frames, ';'));
         if (!name.size)
             continue;
-        struct stack node = {sample->stack, intern_frame(profile, name)};
+        struct stack node = {.caller = sample->stack, .frame = intern_frame(profile, name)};
         sample->stack = profile_intern_stack(profile, node);
     }
     return !frames.left;
@@ -219,7 +221,7 @@ struct error *folded_text_read(struct span bytes, const char *path, struct profi
                                                         .type = PERF_TYPE_SOFTWARE,
                                                         .config = PERF_COUNT_SW_DUMMY,
                                                         .flags = EVENT_UNNAMED});
-    struct lines lines = {cursor_over(bytes)};
+    struct lines lines = {.rest = cursor_over(bytes)};
     struct line line;
     for (struct span text; next_line(&lines, &text);) {
         if (!parse_line(text, &line) || !line.count)

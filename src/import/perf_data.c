@@ -172,9 +172,11 @@ static struct error *list_parts(struct importer *importer, const struct mapped_f
     const struct perf_header *header = &importer->header;
     if (header->features[FEATURE_INIT_MAP].size)
         perf_parts_add(&importer->parts, file, path,
-                       (struct perf_stream){header->features[FEATURE_INIT_MAP], true});
-    perf_parts_add(&importer->parts, file, path,
-                   (struct perf_stream){header->data, header->is_simpleperf});
+                       (struct perf_stream){.data = header->features[FEATURE_INIT_MAP],
+                                            .is_simpleperf = true});
+    perf_parts_add(
+        &importer->parts, file, path,
+        (struct perf_stream){.data = header->data, .is_simpleperf = header->is_simpleperf});
     return header->has_siblings ? perf_parts_add_siblings(&importer->parts, path) : NULL;
 }
 
@@ -188,13 +190,16 @@ struct error *perf_data_read(const struct mapped_file *file, const char *path,
                              const struct name_settings *settings, struct profile *profile,
                              const struct sink *sink)
 {
-    SCOPED(importer) struct importer importer = {{profile}};
+    SCOPED(importer) struct importer importer = {.header = {.profile = profile}};
     struct perf_header *header = &importer.header;
     code_registry_init(&importer.registry, settings);
     importer.simpleperf.registry = &importer.registry;
-    importer.order = (struct perf_order){deliver, &importer};
-    importer.feed = (struct perf_feed){header, &importer.simpleperf, sink, written_wall_ns(path),
-                                       settings->jobs};
+    importer.order = (struct perf_order){.deliver = deliver, .context = &importer};
+    importer.feed = (struct perf_feed){.header = header,
+                                       .simpleperf = &importer.simpleperf,
+                                       .sink = sink,
+                                       .end_wall_ns = written_wall_ns(path),
+                                       .jobs = settings->jobs};
     TRY(read_header(header, file->span, path));
     TRY(list_parts(&importer, file, path));
     if (header->is_simpleperf)

@@ -54,17 +54,20 @@ static void prepare(struct perf_feed *feed)
     feed->events.has_off_cpu = feed->simpleperf->has_off_cpu;
     perf_events_add(&feed->events, feed->header);
     if (!feed->pipeline)
-        feed->pipeline = pipeline_create(
-            &(struct pipeline_settings){.profile = feed->header->profile,
-                                        .registry = feed->simpleperf->registry,
-                                        .sink = {feed, relay_sample, relay_change, relay_loss},
-                                        .kernel_machine = machine_of(feed),
-                                        .jobs = feed->jobs});
+        feed->pipeline =
+            pipeline_create(&(struct pipeline_settings){.profile = feed->header->profile,
+                                                        .registry = feed->simpleperf->registry,
+                                                        .sink = {.context = feed,
+                                                                 .sample = relay_sample,
+                                                                 .change = relay_change,
+                                                                 .loss = relay_loss},
+                                                        .kernel_machine = machine_of(feed),
+                                                        .jobs = feed->jobs});
 }
 
 static void decode(struct perf_feed *feed, const struct stored_record *stored, struct record *out)
 {
-    struct cursor raw = {stored->bytes, stored->size};
+    struct cursor raw = {.at = stored->bytes, .left = stored->size};
     const struct perf_event_attr *attr = &feed->header->attrs.items[stored->attr].attr;
     record_parse(attr, (struct span){raw.at, raw.left}, out);
     out->event = feed->events.ids.items[stored->attr];
@@ -130,8 +133,12 @@ static void infer_exec(struct perf_feed *feed, const struct record *map)
     map_set(&feed->renamed_pids, (uint32_t)map->pid, 0);
     if (strncmp(comm, text_file_name(record_text(map)), KERNEL_COMM_LENGTH) != 0)
         return;
-    struct record exec = {RECORD_COMM,     .time_ns = map->time_ns, .pid = map->pid,
-                          .tid = map->pid, .cpu = map->cpu,         .comm.is_exec = true};
+    struct record exec = {.kind = RECORD_COMM,
+                          .time_ns = map->time_ns,
+                          .pid = map->pid,
+                          .tid = map->pid,
+                          .cpu = map->cpu,
+                          .comm.is_exec = true};
     exec.parts[PART_TEXT] = (struct span){(const uint8_t *)comm, strlen(comm) + 1};
     pipeline_push(feed->pipeline, &exec);
 }
@@ -207,7 +214,7 @@ void perf_feed_push(struct perf_feed *feed, const struct stored_record *stored)
     if (lookahead_hold(&feed->lookahead, stored, &record, leaves_cpu(feed, &record))) {
         feed_held(feed, false);
     } else {
-        feed_record(feed, &(struct held_record){*stored}, &record);
+        feed_record(feed, &(struct held_record){.stored = *stored}, &record);
         stored_record_deinit(stored);
     }
 }
@@ -215,8 +222,9 @@ void perf_feed_push(struct perf_feed *feed, const struct stored_record *stored)
 void perf_feed_add_loss(struct perf_feed *feed, enum loss_cause cause, uint64_t count)
 {
     if (count)
-        profile_add_loss(feed->header->profile, feed->sink,
-                         &(struct loss){feed->now_ns, count, cause, -1});
+        profile_add_loss(
+            feed->header->profile, feed->sink,
+            &(struct loss){.time_ns = feed->now_ns, .count = count, .cause = cause, .cpu = -1});
 }
 
 void perf_feed_finish(struct perf_feed *feed)

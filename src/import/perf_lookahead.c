@@ -51,9 +51,11 @@ bool lookahead_hold(struct lookahead *lookahead, const struct stored_record *sto
     end_waits(lookahead, record);
     uint32_t tid = record->tid;
     vector_push(&lookahead->held,
-                (struct held_record){*stored, .cookie = cookie,
+                (struct held_record){.stored = *stored,
+                                     .cookie = cookie,
                                      .earlier = map_get(&lookahead->chain_waits, tid),
-                                     .waits_for_chain = cookie, .waits_for_cpu = leaves_cpu});
+                                     .waits_for_chain = cookie,
+                                     .waits_for_cpu = leaves_cpu});
     lookahead->copied_bytes += stored_record_copied_bytes(stored);
     uint64_t number = lookahead->departed + lookahead->held.count;
     if (cookie)

@@ -17,7 +17,7 @@ struct error *perf_parts_add_siblings(struct perf_parts *parts, const char *path
         if (number && access(sibling, F_OK) < 0)
             return NULL;
         TRY(mapped_file_open(&file, sibling));
-        perf_parts_add(parts, &file, sibling, (struct perf_stream){file.span});
+        perf_parts_add(parts, &file, sibling, (struct perf_stream){.data = file.span});
         parts->all.items[parts->all.count - 1].owns_file = true;
     }
     return error_new("%s has more parts than the limit of %d", path, PERF_MAX_PARTS);

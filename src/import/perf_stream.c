@@ -70,8 +70,8 @@ static bool unpack_more(struct perf_stream *stream)
         stream->unpacked_position = 0;
     }
     vector_reserve(unpacked, unpacked->count + UNPACK_BYTES);
-    ZSTD_inBuffer in = {stream->packed.bytes, stream->packed.size};
-    ZSTD_outBuffer out = {unpacked->items + unpacked->count, UNPACK_BYTES};
+    ZSTD_inBuffer in = {.src = stream->packed.bytes, .size = stream->packed.size};
+    ZSTD_outBuffer out = {.dst = unpacked->items + unpacked->count, .size = UNPACK_BYTES};
     errno = 0;
     if (ZSTD_isError(ZSTD_decompressStream(stream->zstd, &out, &in))) {
         memory_check_errno();
@@ -125,7 +125,8 @@ static bool next_piece(struct perf_stream *stream, struct raw_record *out)
 static bool finish_joining(struct perf_stream *stream, struct raw_record *out)
 {
     struct cursor header = cursor_over(buffer_span(&stream->joined));
-    *out = (struct raw_record){cursor_u32(&header), buffer_span(&stream->joined), true};
+    *out = (struct raw_record){
+        .type = cursor_u32(&header), .bytes = buffer_span(&stream->joined), .is_transient = true};
     stream->joined.count = 0;
     return out->bytes.size >= HEADER_SIZE || fail(stream, "a split record has no header");
 }

@@ -51,7 +51,7 @@ static bool next_field(struct cursor *message, struct field *out)
     if (!message->left)
         return false;
     uint64_t key = cursor_uleb(message), wire_type = key & 7;
-    *out = (struct field){key >> 3};
+    *out = (struct field){.number = key >> 3};
     if (wire_type == 0)
         out->value = cursor_uleb(message);
     else if (wire_type == 2)

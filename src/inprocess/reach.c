@@ -197,7 +197,9 @@ static void *run_watcher(void *dump_period_ms)
     syscall(SYS_close_range, 0, ~0U, UNSHARE_DESCRIPTORS);
 #endif
     sonde_modules_await_loader();
-    struct watch watch = {5 * MS, read_clock_ns(CLOCK_MONOTONIC) + (uintptr_t)dump_period_ms * MS};
+    struct watch watch = {.pause_ns = 5 * MS,
+                          .next_dump_ns =
+                              read_clock_ns(CLOCK_MONOTONIC) + (uintptr_t)dump_period_ms * MS};
     bool goes_on = true;
     for (int rings = atomic_load(&doorbell); goes_on && atomic_load(&is_enabled);) {
         /* The system call takes longs, whatever the size of time_t. */

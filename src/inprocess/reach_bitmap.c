@@ -22,7 +22,9 @@ bool sonde_bitmap_init(struct bitmap *bitmap, size_t code_size)
         return false;
     /* One bit must not cost a huge page. */
     madvise(words, mapped_size(block_count), MADV_NOHUGEPAGE);
-    *bitmap = (struct bitmap){words, words + block_count * BLOCK_WORDS, block_count};
+    *bitmap = (struct bitmap){.words = words,
+                              .used_blocks = words + block_count * BLOCK_WORDS,
+                              .block_count = block_count};
     return true;
 }
 

@@ -42,7 +42,7 @@ void launch_raise_own_descriptor_limit(void)
         getrlimit(RLIMIT_NOFILE, &original_descriptor_limit) < 0)
         return;
     rlim_t max_fds = original_descriptor_limit.rlim_max;
-    setrlimit(RLIMIT_NOFILE, &(struct rlimit){max_fds, max_fds});
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){.rlim_cur = max_fds, .rlim_max = max_fds});
 }
 
 static _Noreturn void become_command(const struct launch_settings *settings, int gate)
@@ -257,7 +257,7 @@ static void end_without_memory(void *launch)
     if (((struct launch *)launch)->gate >= 0)
         return; /* It has not begun, and ends when the gate closes. */
     for (int number = SIGTERM; monotonic_ns() - start_ns < GRACE_NS + KILL_WAIT_NS;) {
-        struct sweep sweep = {launch, number};
+        struct sweep sweep = {.launch = launch, .number = number};
         proc_each_id("/proc", signal_if_descendant, &sweep);
         if (!sweep.has_found)
             return;

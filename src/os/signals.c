@@ -26,6 +26,7 @@ struct stop_request signals_take(int fd)
     struct signalfd_siginfo info;
     if (read(fd, &info, sizeof info) != sizeof info)
         return (struct stop_request){0};
-    return (struct stop_request){info.ssi_signo,
-                                 info.ssi_code == SI_KERNEL && info.ssi_signo == SIGINT};
+    return (struct stop_request){.signal = info.ssi_signo,
+                                 .from_terminal =
+                                     info.ssi_code == SI_KERNEL && info.ssi_signo == SIGINT};
 }

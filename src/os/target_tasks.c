@@ -76,7 +76,7 @@ static void add_threads(int32_t pid, uint64_t since_ticks, thread_list *out)
     vector_each (tid, &tids)
         if (!since_ticks ||
             (proc_read_thread_stat(pid, *tid, &stat) && stat.start_ticks > since_ticks))
-            vector_push(out, (struct thread_ref){pid, *tid});
+            vector_push(out, (struct thread_ref){.pid = pid, .tid = *tid});
 }
 
 static void add_descendants(const struct target_tasks *tasks, thread_list *out)
@@ -114,7 +114,7 @@ void target_tasks_list(const struct target_tasks *tasks, bool with_descendants, 
         if (!is_alive(member))
             continue;
         if (member->tid)
-            vector_push(out, (struct thread_ref){member->pid, member->tid});
+            vector_push(out, (struct thread_ref){.pid = member->pid, .tid = member->tid});
         /* Nothing says which thread made another, so a named thread is credited with all. */
         if (!member->tid || with_descendants)
             add_threads(member->pid, member->tid ? tasks->start_ticks : 0, out);

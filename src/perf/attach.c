@@ -75,7 +75,7 @@ static struct error *open_between_markers(struct attach *attach, struct thread_r
     TRY(inheritance_open_marker(attach->inheritance, thread.tid, MARKER_BEFORE));
     TRY(open_on_cpus(attach, thread));
     TRY(inheritance_open_marker(attach->inheritance, thread.tid, MARKER_AFTER));
-    struct opened_thread opened = {thread};
+    struct opened_thread opened = {.thread = thread};
     if (proc_read_run_time(thread.pid, thread.tid, &opened.run_ns))
         vector_push(&attach->maybe_cloning, opened);
     inheritance_listen(attach->inheritance);
@@ -221,7 +221,8 @@ static struct error *attach_under_churn(struct attach *attach)
 
 struct error *attach_threads(struct event_set *set, const struct attach_settings *settings)
 {
-    SCOPED(attach) struct attach attach = {set, *settings, set->open.count};
+    SCOPED(attach)
+    struct attach attach = {.set = set, .settings = *settings, .first = set->open.count};
     TRY(open_all(&attach));
     if (settings->waits_for_exec || set->settings.targets->no_inherit ||
         has_no_new_threads(&attach))

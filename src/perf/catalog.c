@@ -123,7 +123,7 @@ void catalog_init(struct catalog *catalog, enum event_kind kind, const char *wan
                                              [EVENTS_SOFTWARE] = PERF_TYPE_SOFTWARE,
                                              [EVENTS_CACHE] = PERF_TYPE_HW_CACHE};
     *catalog = (struct catalog){0};
-    struct search search = {catalog, wanted};
+    struct search search = {.catalog = catalog, .wanted = wanted};
     if (kind == EVENTS_PMU)
         add_aliases(&search);
     else if (kind == EVENTS_TRACEPOINT)

@@ -62,7 +62,7 @@ static struct error *try_hardware(const struct permissions *permissions)
 
 static struct check check_tracepoints(const struct permissions *permissions)
 {
-    struct check check = {"tracepoints", "tracepoints"};
+    struct check check = {.key = "tracepoints", .title = "tracepoints"};
     check.obstacle = tracefs_find(&check.finding);
     if (check.obstacle)
         return check;
@@ -77,7 +77,7 @@ static struct check check_tracepoints(const struct permissions *permissions)
 
 static struct check check_locked_memory(void)
 {
-    struct check check = {"locked_memory", "locked memory"};
+    struct check check = {.key = "locked_memory", .title = "locked memory"};
     uint64_t bytes = obstacle_lockable_bytes(), each = bytes / sysconf(_SC_NPROCESSORS_ONLN);
     check.finding = bytes == UINT64_MAX ? string_copy("no limit")
                                         : string_format("%" PRIu64 " KB for each CPU", each / KB);
@@ -92,7 +92,7 @@ static struct check check_descriptors(void)
     getrlimit(RLIMIT_NOFILE, &limit);
     uint64_t max_fds = limit.rlim_max,
              each = EVENTS_FOR_EACH_THREAD * sysconf(_SC_NPROCESSORS_ONLN);
-    struct check check = {"descriptors", "descriptors"};
+    struct check check = {.key = "descriptors", .title = "descriptors"};
     check.finding = string_format("%" PRIu64 ", enough to attach to about %" PRIu64 " threads",
                                   max_fds, max_fds / each);
     if (max_fds / each < MANY_THREADS)
@@ -104,7 +104,7 @@ static struct check check_descriptors(void)
 
 static struct check check_sample_rate(const struct permissions *permissions)
 {
-    struct check check = {"sample_rate", "sample rate"};
+    struct check check = {.key = "sample_rate", .title = "sample rate"};
     if (permissions->max_hz != INT64_MAX)
         check.finding = string_format("up to %" PRIu64 " Hz", permissions->max_hz);
     if (permissions->max_hz < USUAL_HZ)
@@ -116,7 +116,8 @@ static struct check check_sample_rate(const struct permissions *permissions)
 
 static void add(struct checkup *checkup, const char *key, const char *title, struct error *obstacle)
 {
-    vector_push(checkup, (struct check){key, title, NULL, obstacle});
+    vector_push(checkup,
+                (struct check){.key = key, .title = title, .finding = NULL, .obstacle = obstacle});
 }
 
 void checkup_init(struct checkup *checkup)

@@ -34,8 +34,11 @@ static struct error *open_one(struct event_set *set, const struct event_spec *sp
                  : event_open(&attr, set->cgroup_fd, target.cpu, leader_fd, PERF_FLAG_PID_CGROUP);
     if (fd < 0)
         return explain(set, spec, target);
-    vector_push(&set->open, (struct open_event){fd, spec - set->settings.events->items, target.pid,
-                                                target.tid, target.cpu});
+    vector_push(&set->open, (struct open_event){.fd = fd,
+                                                .event = spec - set->settings.events->items,
+                                                .pid = target.pid,
+                                                .tid = target.tid,
+                                                .cpu = target.cpu});
     if (spec->filter && ioctl(fd, PERF_EVENT_IOC_SET_FILTER, spec->filter) < 0)
         return error_errno("the kernel refuses the filter '%s' of %s", spec->filter, spec->name);
     return NULL;

@@ -128,17 +128,20 @@ static void list_cache_events(struct event_list *list, unsigned cache, unsigned 
     const char *many = operations[operation][1];
     struct perf_event_attr attr = {.type = PERF_TYPE_HW_CACHE};
     attr.config = cache_config(cache, operation, PERF_COUNT_HW_CACHE_RESULT_ACCESS);
-    vector_push(list, (struct event_spec){string_format("%s-%s", name, many), attr});
+    vector_push(list,
+                (struct event_spec){.name = string_format("%s-%s", name, many), .attr = attr});
     attr.config = cache_config(cache, operation, PERF_COUNT_HW_CACHE_RESULT_MISS);
-    vector_push(list, (struct event_spec){string_format("%s-%s-misses", name, one), attr});
+    vector_push(
+        list, (struct event_spec){.name = string_format("%s-%s-misses", name, one), .attr = attr});
 }
 
 void event_names_list(struct event_list *list)
 {
     for (size_t i = 0; i < ARRAY_COUNT(named_events); i++) {
         const struct named_event *event = &named_events[i];
-        vector_push(list, (struct event_spec){string_copy(event->name),
-                                              {.type = event->type, .config = event->config}});
+        vector_push(list,
+                    (struct event_spec){.name = string_copy(event->name),
+                                        .attr = {.type = event->type, .config = event->config}});
     }
     for (unsigned cache = 0; cache < ARRAY_COUNT(caches); cache++) {
         for (unsigned operation = 0; operation < ARRAY_COUNT(operations); operation++)

@@ -106,8 +106,8 @@ static struct error *add_tracepoints(struct parser *parser, const char *group, c
 static struct error *add_pmu_event(const struct pmu *pmu, const char *terms,
                                    struct event_list *events)
 {
-    vector_push(events, (struct event_spec){string_format("%s/%s/", pmu->name, terms),
-                                            {.type = pmu->type}});
+    vector_push(events, (struct event_spec){.name = string_format("%s/%s/", pmu->name, terms),
+                                            .attr = {.type = pmu->type}});
     struct event_spec *event = &events->items[events->count - 1];
     TRY(error_wrap(pmu_apply_terms(pmu, terms, event), "%s/%s/", pmu->name, terms));
     pmu_bind(pmu, event);
@@ -132,7 +132,7 @@ static struct error *add_named(struct parser *parser, const char *name, struct e
 {
     struct perf_event_attr attr = {0};
     if (event_name_find(name, &attr)) {
-        vector_push(events, (struct event_spec){string_copy(name), attr});
+        vector_push(events, (struct event_spec){.name = string_copy(name), .attr = attr});
         return NULL;
     }
     const struct pmus *pmus = known_pmus(parser);
@@ -170,8 +170,8 @@ static struct error *add_with_terms(struct parser *parser, const char *head, con
         return NULL;
     uint64_t type;
     if (text_to_uint(head, &type) && type <= UINT32_MAX)
-        vector_push(events,
-                    (struct event_spec){string_format("%s/%s/", head, terms), {.type = type}});
+        vector_push(events, (struct event_spec){.name = string_format("%s/%s/", head, terms),
+                                                .attr = {.type = type}});
     else
         TRY(add_named(parser, head, events));
     if (!events->count)
@@ -185,7 +185,7 @@ static struct error *add_with_terms(struct parser *parser, const char *head, con
  */
 static bool terms_follow(struct parser *parser, const char *head)
 {
-    struct parser ahead = {parser->at};
+    struct parser ahead = {.at = parser->at};
     OWNED_MEMORY char *word = take_until(&ahead, "/=,:{} ");
     if (*ahead.at == '/' || *ahead.at == '=')
         return true;
@@ -211,7 +211,7 @@ static struct error *parse_after_slash(struct parser *parser, const char *head,
 static struct error *parse_after_name(struct parser *parser, const char *head,
                                       struct event_list *events)
 {
-    struct parser ahead = {parser->at};
+    struct parser ahead = {.at = parser->at};
     OWNED_MEMORY char *word = take(&ahead, ':') ? take_until(&ahead, ",:{} ") : string_copy("");
     TRY(add_named(parser, head, events));
     if (events->count)
@@ -341,7 +341,7 @@ static struct error *parse_item(struct parser *parser, struct event_list *out)
 struct error *event_list_parse_from(struct event_list *list, const char *text,
                                     const struct event_sources *sources)
 {
-    SCOPED(parser) struct parser parser = {text, sources};
+    SCOPED(parser) struct parser parser = {.at = text, .sources = sources};
     SCOPED(event_list) struct event_list events = {0};
     do
         TRY(parse_item(&parser, &events));

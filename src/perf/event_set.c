@@ -17,16 +17,17 @@ static struct error *start_timer(struct event_set *set)
         return error_errno("cannot make a timer");
     uint64_t ms =
         set->settings.refresh_period_ms ? set->settings.refresh_period_ms : REFRESH_PERIOD_MS;
-    struct timespec period = {ms / 1000, ms % 1000 * NS_PER_MS};
+    struct timespec period = {.tv_sec = ms / 1000, .tv_nsec = ms % 1000 * NS_PER_MS};
     if (!targets_are_command(set->settings.targets) || hotplug_needs_watching(set))
-        timerfd_settime(set->timer_fd, 0, &(struct itimerspec){period, period}, NULL);
+        timerfd_settime(set->timer_fd, 0,
+                        &(struct itimerspec){.it_interval = period, .it_value = period}, NULL);
     return NULL;
 }
 
 struct error *event_set_create(const struct event_set_settings *settings, struct event_set **out)
 {
     OWNED(event_set) struct event_set *set = NEW(struct event_set);
-    *set = (struct event_set){*settings, .cgroup_fd = -1, .timer_fd = -1};
+    *set = (struct event_set){.settings = *settings, .cgroup_fd = -1, .timer_fd = -1};
     const struct targets *targets = settings->targets;
     if (!targets_are_cpus(targets))
         TRY(target_tasks_create(targets, settings->command_pid, &set->tasks));

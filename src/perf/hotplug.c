@@ -72,7 +72,8 @@ static struct error *open_whole_cpu(struct event_set *set, struct watched_cpu *w
 static struct error *open_on_threads(struct event_set *set, const struct cpus *cpus, bool is_late)
 {
     const struct targets *targets = set->settings.targets;
-    struct attach_settings settings = {cpus, .with_descendants = is_late && !targets->no_inherit,
+    struct attach_settings settings = {.cpus = cpus,
+                                       .with_descendants = is_late && !targets->no_inherit,
                                        .waits_for_exec = !is_late && targets_are_command(targets)};
     TRY(attach_threads(set, &settings));
     vector_each (watched, &set->hotplug->cpus)
@@ -113,7 +114,9 @@ static struct error *choose_cpus(struct hotplug *hotplug, const struct targets *
     uint64_t now = monotonic_ns();
     for (int cpu = -1; (cpu = cpus_next(&wanted, cpu)) >= 0;)
         vector_push(&hotplug->cpus,
-                    (struct watched_cpu){cpu, .sentinel = -1, .gap = {cpu, now, now}});
+                    (struct watched_cpu){.cpu = cpu,
+                                         .sentinel = -1,
+                                         .gap = {.cpu = cpu, .start_ns = now, .offline_ns = now}});
     return NULL;
 }
 

@@ -101,7 +101,8 @@ struct error *inheritance_open_marker(struct inheritance *inheritance, int32_t t
         if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0 ||
             ioctl(fd, PERF_EVENT_IOC_ID, &id) < 0)
             return error_errno("cannot follow the threads that thread %d starts", tid);
-        vector_push(&inheritance->markers, (struct open_marker){fd_move(&fd), tid, marker});
+        vector_push(&inheritance->markers,
+                    (struct open_marker){.fd = fd_move(&fd), .tid = tid, .kind = marker});
         map_set(&inheritance->markers_by_id, id, inheritance->markers.count);
     }
     return NULL;

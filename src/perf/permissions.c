@@ -22,7 +22,7 @@ static bool is_in_user_namespace(void)
 
 bool permissions_have_capability(unsigned capability)
 {
-    struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
     return syscall(SYS_capget, &header, sets) == 0 &&
            (sets[capability / 32].effective >> capability % 32 & 1) && !is_in_user_namespace();

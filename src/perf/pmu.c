@@ -50,7 +50,9 @@ static void add_pmu(void *context, const char *name)
     uint64_t type;
     if (!type_text || !text_to_uint(type_text, &type) || type > UINT32_MAX)
         return;
-    struct pmu pmu = {string_copy(name), string_format("%s/%s", scan->directory, name), type};
+    struct pmu pmu = {.name = string_copy(name),
+                      .path = string_format("%s/%s", scan->directory, name),
+                      .type = type};
     pmu.cpus = read_cpus(pmu.path, "cpus");
     pmu.is_core = pmu.cpus || strcmp(name, "cpu") == 0;
     if (!pmu.is_core) {
@@ -63,7 +65,7 @@ static void add_pmu(void *context, const char *name)
 void pmus_init(struct pmus *pmus, const char *directory)
 {
     *pmus = (struct pmus){0};
-    each_name(directory, add_pmu, &(struct scan){pmus, directory});
+    each_name(directory, add_pmu, &(struct scan){.pmus = pmus, .directory = directory});
     size_t cores = 0;
     vector_each (pmu, pmus)
         cores += pmu->is_core;
@@ -125,7 +127,8 @@ void pmu_each_alias(const struct pmu *pmu,
                     void *context)
 {
     OWNED_MEMORY char *directory = string_format("%s/events", pmu->path);
-    each_name(directory, visit_alias, &(struct alias_visit){pmu, each, context});
+    each_name(directory, visit_alias,
+              &(struct alias_visit){.pmu = pmu, .each = each, .context = context});
 }
 
 void pmu_bind(const struct pmu *pmu, struct event_spec *event)

@@ -196,7 +196,8 @@ static uint64_t read_heads_twice(struct rings *rings)
         used->was_full |= used->use != RING_FOR_SAMPLES &&
                           used->ring.size - ring_used(&used->ring) < LARGEST_TRACKING_RECORD;
         if (ring_used(&used->ring))
-            vector_push(&rings->heap, (struct waiting){ring_oldest_time(&used->ring), used});
+            vector_push(&rings->heap,
+                        (struct waiting){.time_ns = ring_oldest_time(&used->ring), .ring = used});
     }
     for (size_t at = rings->heap.count / 2; at > 0; at--)
         sift_down(rings, at - 1);

@@ -53,8 +53,8 @@ static void add_tracepoint(char *path, struct event_list *list)
         return;
     *strrchr(path, '/') = 0;
     *strrchr(path, '/') = ':';
-    vector_push(list, (struct event_spec){string_copy(text_file_name(path)),
-                                          {.type = PERF_TYPE_TRACEPOINT, .config = id}});
+    vector_push(list, (struct event_spec){.name = string_copy(text_file_name(path)),
+                                          .attr = {.type = PERF_TYPE_TRACEPOINT, .config = id}});
 }
 
 static bool is_one_component(const char *pattern)

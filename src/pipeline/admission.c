@@ -91,10 +91,12 @@ bool admission_admits(struct admission *admission, struct process *process)
             admission_read_cmdline(admission, process);
         if (proc_gate_is_stuck(&admission->gate, process->pid))
             return false;
-        struct scope_subject subject = {
-            process->pid,
-            process->cmdline.count ? buffer_span(&process->cmdline) : guess_cmdline(process),
-            is_kernel_thread(process), admission->settings.has_kernel_frames};
+        struct scope_subject subject = {.pid = process->pid,
+                                        .cmdline = process->cmdline.count
+                                                       ? buffer_span(&process->cmdline)
+                                                       : guess_cmdline(process),
+                                        .is_kernel_thread = is_kernel_thread(process),
+                                        .has_kernel_frames = admission->settings.has_kernel_frames};
         process->verdict = scope_admits(admission->settings.scope, &subject, &admission->additional)
                                ? SCOPE_IN
                                : SCOPE_OUT;

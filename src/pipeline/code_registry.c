@@ -8,9 +8,10 @@ void code_registry_init(struct code_registry *registry, const struct name_settin
     /* Unwinding needs the binaries. Their debug files can wait until a reader wants them. */
     if (names)
         settings = (struct binary_store_settings){
-            names->symfs, names->no_download ? DOWNLOAD_NOTHING : DOWNLOAD_BINARIES};
-    *registry =
-        (struct code_registry){binary_store_create(&settings), .jit = {!names, settings.symfs}};
+            .symfs = names->symfs,
+            .downloads = names->no_download ? DOWNLOAD_NOTHING : DOWNLOAD_BINARIES};
+    *registry = (struct code_registry){.binaries = binary_store_create(&settings),
+                                       .jit = {.is_live = !names, .symfs = settings.symfs}};
     kernel_symbols_init(&registry->kernel, registry->binaries, !names);
 }
 

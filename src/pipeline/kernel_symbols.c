@@ -37,8 +37,10 @@ void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *
         vector_push(&kernel->modules, (struct kernel_module){0});
         struct kernel_module *module = &kernel->modules.items[at];
         memmove(module + 1, module, (kernel->modules.count - 1 - at) * sizeof *module);
-        *module = (struct kernel_module){map->map.start, map->map.size, string_copy(path),
-                                         module_name(path)};
+        *module = (struct kernel_module){.start = map->map.start,
+                                         .size = map->map.size,
+                                         .path = string_copy(path),
+                                         .name = module_name(path)};
     }
 }
 
@@ -109,7 +111,10 @@ static struct kernel_symbol find_in_copy(struct kernel_symbols *kernel, uint64_t
         seek_copy(kernel);
     uint64_t shift = shift_to(kernel, kernel->copy.start);
     const struct symbol *symbol = kallsyms_copy_find(&kernel->copy, address + shift);
-    return symbol ? (struct kernel_symbol){KERNEL_NAME, symbol->name, symbol->address - shift, true}
+    return symbol ? (struct kernel_symbol){.module = KERNEL_NAME,
+                                           .symbol = symbol->name,
+                                           .start = symbol->address - shift,
+                                           .is_core = true}
                   : (struct kernel_symbol){0};
 }
 
@@ -137,7 +142,8 @@ static const struct kernel_module *module_at(const struct kernel_symbols *kernel
 static struct kernel_symbol find_recorded(struct kernel_symbols *kernel,
                                           const struct kernel_module *module, uint64_t address)
 {
-    struct kernel_symbol resolved = {module ? module->name : KERNEL_NAME, .is_core = !module};
+    struct kernel_symbol resolved = {.module = module ? module->name : KERNEL_NAME,
+                                     .is_core = !module};
     struct recorded_table *table =
         binary_store_find_recorded(kernel->binaries, module ? module->path : KERNEL_NAME);
     if (!table)
@@ -166,8 +172,10 @@ struct kernel_symbol kernel_symbols_find(struct kernel_symbols *kernel, uint64_t
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */
     if (!symbol || (*module && kernel->shift) || (mapped && strcmp(mapped->name, module) != 0))
         return find_recorded(kernel, mapped, address);
-    return (struct kernel_symbol){*module ? module : KERNEL_NAME, symbol->name,
-                                  symbol->address - kernel->shift, !*module};
+    return (struct kernel_symbol){.module = *module ? module : KERNEL_NAME,
+                                  .symbol = symbol->name,
+                                  .start = symbol->address - kernel->shift,
+                                  .is_core = !*module};
 }
 
 void kernel_symbols_deinit(struct kernel_symbols *kernel)

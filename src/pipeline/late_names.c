@@ -25,7 +25,11 @@ const char *late_names_name(struct late_names *late, struct jit_process *process
         OWNED_MEMORY char *text =
             string_format(LATE_NAME_PREFIX "%016" PRIx64 "%s", late->last_key, name ? name : "");
         vector_push(&late->waiting, (struct waiting_name){
-                                        site, late->last_key, address, monotonic_ns, .pid = pid,
+                                        .site = site,
+                                        .key = late->last_key,
+                                        .address = address,
+                                        .first_ns = monotonic_ns,
+                                        .pid = pid,
                                         .placeholder = strings_intern(&late->placeholders, text)});
         map_set(&late->by_site, site, number = late->waiting.count);
     }

@@ -39,8 +39,9 @@ module_id symbolizer_module(struct symbolizer *symbolizer, const struct binary *
 static frame_id intern_frame(struct profile *profile, struct function function, uint64_t address,
                              bool is_call)
 {
-    struct frame frame = {address - function.start, row_set_intern(&profile->functions, function),
-                          is_call};
+    struct frame frame = {.offset = address - function.start,
+                          .function = row_set_intern(&profile->functions, function),
+                          .is_call = is_call};
     return row_set_intern(&profile->frames, frame);
 }
 
@@ -48,7 +49,7 @@ static function_id intern_function(struct symbolizer *symbolizer, const struct b
                                    uint64_t start, const char *name, size_t length)
 {
     struct profile *profile = symbolizer->profile;
-    struct function function = {start, symbolizer_module(symbolizer, binary)};
+    struct function function = {.start = start, .module = symbolizer_module(symbolizer, binary)};
     function.symbol = strings_intern_sized(&profile->strings, name, length);
     return row_set_intern(&profile->functions, function);
 }
@@ -92,8 +93,9 @@ static frame_id name_in_binary(struct symbolizer *symbolizer, struct binary *bin
         map_set(&symbolizer->noted_binaries, binary->id, true);
         note_mismatch(symbolizer->profile, binary->path, &binary->build_id);
     }
-    return row_set_intern(&symbolizer->profile->frames,
-                          (struct frame){address - start, function, is_call});
+    return row_set_intern(
+        &symbolizer->profile->frames,
+        (struct frame){.offset = address - start, .function = function, .is_call = is_call});
 }
 
 /* The name of such code depends on the process and the time. */
@@ -183,7 +185,8 @@ frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t addre
         module.build_id = intern_build_id(profile, &kernel->build_id);
         module.text_start = kernel->text_start;
     }
-    struct function function = {resolved.start, row_set_intern(&profile->modules, module)};
+    struct function function = {.start = resolved.start,
+                                .module = row_set_intern(&profile->modules, module)};
     function.symbol = profile_intern(profile, resolved.symbol);
     frame = intern_frame(profile, function, address, is_call);
     map_set(&symbolizer->by_kernel_address, key, frame);

@@ -79,7 +79,7 @@ static bool start_thread(struct proc_read *reading)
 static bool is_done_in_time(struct proc_read *reading, uint64_t timeout_ms)
 {
     uint64_t end_ns = monotonic_ns() + timeout_ms * NS_PER_MS;
-    struct timespec end = {end_ns / NS_PER_SECOND, end_ns % NS_PER_SECOND};
+    struct timespec end = {.tv_sec = end_ns / NS_PER_SECOND, .tv_nsec = end_ns % NS_PER_SECOND};
     return TEMP_FAILURE_RETRY(sem_clockwait(&reading->is_done, CLOCK_MONOTONIC, &end)) == 0;
 }
 
@@ -108,13 +108,15 @@ static bool read_within_limit(struct proc_gate *gate, struct proc_read wanted, s
 
 bool proc_gate_cmdline(struct proc_gate *gate, int32_t pid, int32_t tid, struct buffer *out)
 {
-    return read_within_limit(gate, (struct proc_read){pid, tid, proc_read_cmdline}, out);
+    return read_within_limit(
+        gate, (struct proc_read){.pid = pid, .tid = tid, .read = proc_read_cmdline}, out);
 }
 
 void proc_gate_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
                     void (*each)(void *context, const struct record *map), void *context)
 {
     SCOPED(buffer) struct buffer text = {0};
-    if (read_within_limit(gate, (struct proc_read){pid, tid, proc_read_maps_text}, &text))
+    if (read_within_limit(
+            gate, (struct proc_read){.pid = pid, .tid = tid, .read = proc_read_maps_text}, &text))
         proc_parse_maps(buffer_text(&text), pid, tid, each, context);
 }

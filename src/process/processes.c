@@ -140,7 +140,7 @@ void processes_exit(struct processes *processes, int32_t tid, uint64_t time_ns)
     if (!task)
         return;
     task->exit_ns = MAX(time_ns, 1);
-    vector_push(&processes->departed, (struct departure){tid, task->exit_ns});
+    vector_push(&processes->departed, (struct departure){.tid = tid, .time_ns = task->exit_ns});
     remove_long_departed(processes, time_ns);
 }
 

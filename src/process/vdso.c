@@ -27,7 +27,7 @@ static void copy_if_vdso(void *context, const struct record *map)
 
 struct image *vdso_of_process(int32_t pid)
 {
-    struct copy copy = {pid};
+    struct copy copy = {.pid = pid};
     proc_read_maps(pid, pid, copy_if_vdso, &copy);
     return copy.image;
 }

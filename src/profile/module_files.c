@@ -40,15 +40,16 @@ struct function function_of_symbol(struct profile *profile, module_id module, st
 
 static struct file_search search_of(const struct name_settings *settings)
 {
-    return (struct file_search){settings->symfs,
-                                settings->no_download ? DOWNLOAD_NOTHING : DOWNLOAD_ALL};
+    return (struct file_search){.symfs = settings->symfs,
+                                .downloads =
+                                    settings->no_download ? DOWNLOAD_NOTHING : DOWNLOAD_ALL};
 }
 
 static void begin(struct module_files *files)
 {
     struct file_search search = search_of(files->settings);
-    files->store = binary_store_create(
-        &(struct binary_store_settings){search.symfs, search.downloads, .needs_proof = true});
+    files->store = binary_store_create(&(struct binary_store_settings){
+        .symfs = search.symfs, .downloads = search.downloads, .needs_proof = true});
     if (search.symfs && access(search.symfs, X_OK) < 0)
         note_error(files->profile, error_errno("cannot use --symfs %s", search.symfs));
     if (search.downloads && download_obstacle())
@@ -237,7 +238,7 @@ struct debug_info *module_files_dwarf(struct module_files *files, struct binary 
 {
     struct binary_dwarf *dwarf = vector_at(&files->by_binary, binary->id);
     if (!dwarf->is_sought)
-        *dwarf = (struct binary_dwarf){debug_info_create(binary), true};
+        *dwarf = (struct binary_dwarf){.info = debug_info_create(binary), .is_sought = true};
     return !binary->image || binary_image(binary) ? dwarf->info : NULL;
 }
 

@@ -71,7 +71,8 @@ string_id profile_intern(struct profile *profile, const char *text)
 
 void profile_set_property(struct profile *profile, const char *key, const char *value)
 {
-    struct property property = {profile_intern(profile, key), profile_intern(profile, value)};
+    struct property property = {.key = profile_intern(profile, key),
+                                .value = profile_intern(profile, value)};
     (void)row_set_intern(&profile->properties, property);
 }
 
@@ -118,7 +119,7 @@ void profile_attach(struct profile *profile, module_id module, struct span bytes
     if (!bytes.size || profile_attachment(profile, module).size)
         return;
     bytes.bytes = arena_copy(&profile->attached_bytes, bytes.bytes, bytes.size);
-    vector_push(&profile->attachments, (struct attachment){module, bytes});
+    vector_push(&profile->attachments, (struct attachment){.module = module, .bytes = bytes});
 }
 
 struct span profile_attachment(const struct profile *profile, module_id module)

@@ -188,8 +188,8 @@ static const char *read_table(struct reader *reader, enum chunk_type type, struc
         uint64_t number = cursor_uleb(&payload);
         struct span values = cursor_take(&payload, cursor_uleb(&payload));
         if (number < MAX_COLUMNS && table->columns[number].size)
-            columns[column_count++] =
-                (struct column_reader){&table->columns[number], cursor_over(values)};
+            columns[column_count++] = (struct column_reader){.column = &table->columns[number],
+                                                             .values = cursor_over(values)};
     }
     if (payload.failed || payload.left || row_count > CHUNK_MAX_ROWS)
         return "a table is malformed";
@@ -214,7 +214,10 @@ static struct error *read_header(struct cursor *cursor, const char *path);
 static void read_late_names(struct reader *reader)
 {
     map_deinit(&reader->late_names);
-    SCOPED(reader) struct reader ahead = {reader->profile, NULL, memory_checked(ZSTD_createDCtx())};
+    SCOPED(reader)
+    struct reader ahead = {.profile = reader->profile,
+                           .sink = NULL,
+                           .decompressor = memory_checked(ZSTD_createDCtx())};
     for (struct cursor file = cursor_over(reader->file); file.left;) {
         struct cursor header = file;
         uint16_t type = cursor_u32(&header);
@@ -290,7 +293,7 @@ static const char *read_chunk(struct reader *reader, struct cursor *file)
     if (size && ZSTD_decompressDCtx(reader->decompressor, reader->payload.items, size, stored.bytes,
                                     stored.size) != size)
         return "a chunk does not decompress";
-    return read_payload(reader, type, (struct cursor){reader->payload.items, size});
+    return read_payload(reader, type, (struct cursor){.at = reader->payload.items, .left = size});
 }
 
 /* After a power cut, a file's last blocks can be there without their content. */
@@ -320,7 +323,10 @@ struct error *recording_read(const struct mapped_file *file, const char *path,
                              struct profile *profile, const struct sink *sink)
 {
     SCOPED(reader)
-    struct reader reader = {profile, sink, memory_checked(ZSTD_createDCtx()), .ended = true,
+    struct reader reader = {.profile = profile,
+                            .sink = sink,
+                            .decompressor = memory_checked(ZSTD_createDCtx()),
+                            .ended = true,
                             .file = file->span};
     for (struct cursor cursor = cursor_over(file->span); cursor.left;) {
         struct span rest = {cursor.at, cursor.left};

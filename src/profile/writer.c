@@ -57,7 +57,8 @@ static void put_column(struct writer *writer, enum chunk_type type, size_t numbe
     uint64_t previous = 0, any_bits = 0;
     writer->column.count = 0;
     for (size_t row = 0; row < count; row++) {
-        struct cursor field = {rows + row * table->row_size + column->offset, column->size};
+        struct cursor field = {.at = rows + row * table->row_size + column->offset,
+                               .left = column->size};
         uint64_t value = column->size == 8 ? cursor_u64(&field) : cursor_u32(&field);
         any_bits |= value;
         buffer_put_uleb(&writer->column,
@@ -241,7 +242,8 @@ static void keep_loss(void *writer, const struct loss *loss)
 
 struct sink writer_sink(struct writer *writer)
 {
-    return (struct sink){writer, keep_sample, keep_change, keep_loss};
+    return (struct sink){
+        .context = writer, .sample = keep_sample, .change = keep_change, .loss = keep_loss};
 }
 
 uint64_t writer_bytes_written(const struct writer *writer)

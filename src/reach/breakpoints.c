@@ -26,11 +26,13 @@ struct breakpoints *breakpoints_create(struct binary *binary, bool covers_functi
 {
     SCOPED(functions) struct functions functions = functions_of(binary);
     struct breakpoints *all = NEW(struct breakpoints);
-    *all = (struct breakpoints){
-        binary, reach_identity_of(binary->image), trap_instruction(binary->image->machine),
-        .covers_functions = covers_functions, .is_stripped = functions.is_stripped};
+    *all = (struct breakpoints){.binary = binary,
+                                .identity = reach_identity_of(binary->image),
+                                .trap = trap_instruction(binary->image->machine),
+                                .covers_functions = covers_functions,
+                                .is_stripped = functions.is_stripped};
     vector_each (function, &functions.sorted) {
-        struct breakpoint breakpoint = {function->address,
+        struct breakpoint breakpoint = {.address = function->address,
                                         .is_loader_hook =
                                             hooks_loader && is_loader_hook(&functions, function)};
         struct span code = image_bytes_at(binary->image, function->address);

@@ -19,7 +19,8 @@ uint32_t coverage_add_module(struct coverage *coverage, const struct reach_ident
     uint32_t index = row_set_intern(&coverage->identities, *identity);
     if (index == coverage->modules.count)
         vector_push(&coverage->modules,
-                    (struct reach_module){*identity, strings_intern(&coverage->strings, path)});
+                    (struct reach_module){.identity = *identity,
+                                          .path = strings_intern(&coverage->strings, path)});
     return index;
 }
 
@@ -65,7 +66,7 @@ static struct reach_point *point_at(struct reach_module *module, uint64_t addres
 {
     size_t number = map_get(&module->points_by_address, address);
     if (!number) {
-        vector_push(&module->points, (struct reach_point){address});
+        vector_push(&module->points, (struct reach_point){.address = address});
         number = module->points.count;
         map_set(&module->points_by_address, address, number);
     }

@@ -62,7 +62,7 @@ static void read_addresses(struct reader *reader, struct cursor *chunk, bool is_
 
 static bool read_chunks(struct span chunks, struct coverage *coverage)
 {
-    struct reader reader = {coverage};
+    struct reader reader = {.coverage = coverage};
     struct cursor cursor = cursor_over(chunks);
     while (cursor.left) {
         uint32_t type = cursor_u32(&cursor);

@@ -25,16 +25,29 @@ static void list_entries(const struct reach_module *module, uint32_t index, cons
                          entry_list *out)
 {
     vector_each (run, &module->sampled_runs)
-        vector_push(out, (struct entry){ranks[*run], index, false, .run = *run});
+        vector_push(out,
+                    (struct entry){
+                        .run_rank = ranks[*run], .module = index, .is_exact = false, .run = *run});
     vector_each (run, &module->exact_runs)
-        vector_push(out, (struct entry){ranks[*run], index, true, .run = *run});
+        vector_push(out,
+                    (struct entry){
+                        .run_rank = ranks[*run], .module = index, .is_exact = true, .run = *run});
     vector_each (point, &module->points) {
         if (point->sampled_run)
-            vector_push(out, (struct entry){ranks[point->sampled_run], index, false, true, 0,
-                                            point->address});
+            vector_push(out, (struct entry){.run_rank = ranks[point->sampled_run],
+                                            .module = index,
+                                            .is_exact = false,
+                                            .is_address = true,
+                                            .order = 0,
+                                            .address = point->address});
         if (point->called_run)
-            vector_push(out, (struct entry){ranks[point->called_run], index, true, true,
-                                            point->position, point->address, point->callers});
+            vector_push(out, (struct entry){.run_rank = ranks[point->called_run],
+                                            .module = index,
+                                            .is_exact = true,
+                                            .is_address = true,
+                                            .order = point->position,
+                                            .address = point->address,
+                                            .callers = point->callers});
     }
 }
 

@@ -41,10 +41,12 @@ struct error *exact_create(const struct launch *launch, struct exact_scope scope
         return error_errno("--exact needs ptrace, which a debugger, a seccomp filter or "
                            "kernel.yama.ptrace_scope denies");
     *out = NEW(struct exact);
-    **out = (struct exact){pid,
-                           launch_fd(launch),
-                           clock_ns(CLOCK_REALTIME),
-                           {scope, binary_store_create(&(struct binary_store_settings){0})}};
+    **out = (struct exact){
+        .child = pid,
+        .child_signals = launch_fd(launch),
+        .started_wall_ns = clock_ns(CLOCK_REALTIME),
+        .binaries = {.scope = scope,
+                     .store = binary_store_create(&(struct binary_store_settings){0})}};
     return NULL;
 }
 

@@ -37,7 +37,8 @@ struct functions functions_of(struct binary *binary)
             continue;
         if (!last || last->address != symbol->address) {
             last = vector_at(&functions.sorted, functions.sorted.count);
-            *last = (struct reach_function){symbol->address, .first_name = functions.names.count};
+            *last = (struct reach_function){.address = symbol->address,
+                                            .first_name = functions.names.count};
         }
         last->size = MAX(last->size, symbol->size);
         last->name_count++;

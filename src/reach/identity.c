@@ -4,13 +4,14 @@ struct reach_identity reach_identity_from_hash(uint16_t machine, enum reach_id_k
                                                uint64_t hash)
 {
     struct span bytes = {(const uint8_t *)&hash, sizeof hash};
-    return (struct reach_identity){machine, kind, build_id_from(bytes)};
+    return (struct reach_identity){.machine = machine, .kind = kind, .id = build_id_from(bytes)};
 }
 
 struct reach_identity reach_identity_of(const struct image *image)
 {
     if (image->build_id.size)
-        return (struct reach_identity){image->machine, REACH_ID_BUILD_ID, image->build_id};
+        return (struct reach_identity){
+            .machine = image->machine, .kind = REACH_ID_BUILD_ID, .id = image->build_id};
     uint64_t hash = REACH_HASH_SEED;
     vector_each (segment, &image->segments) {
         struct span code = span_slice(image->bytes, segment->file_offset, segment->file_size);
@@ -49,6 +50,7 @@ struct error *reach_open_binary(struct binary_store *store, const char *path, st
     OWNED_MEMORY char *absolute = realpath(path, NULL);
     if (!absolute)
         return error_errno("cannot open %s", path);
-    *out = binary_store_find(store, &(struct binary_query){absolute, image->build_id});
+    *out = binary_store_find(store,
+                             &(struct binary_query){.path = absolute, .build_id = image->build_id});
     return binary_image(*out) ? NULL : error_new("%s changed while it was read", path);
 }

@@ -45,9 +45,9 @@ static void trace_growth(struct module_report *summary, const struct coverage *c
 {
     /* Until the sums are made, `runs` holds each run's place in time. */
     vector_each (run, &summary->module->sampled_runs)
-        vector_push(&summary->growth, (struct growth_step){ranks[*run]});
+        vector_push(&summary->growth, (struct growth_step){.runs = ranks[*run]});
     vector_each (run, &summary->module->exact_runs)
-        vector_push(&summary->growth, (struct growth_step){ranks[*run]});
+        vector_push(&summary->growth, (struct growth_step){.runs = ranks[*run]});
     sort_by_leading_key(summary->growth.items, summary->growth.count, sizeof(struct growth_step));
     vector_each (function, &summary->functions.sorted) {
         run_number first =
@@ -60,8 +60,9 @@ static void trace_growth(struct module_report *summary, const struct coverage *c
     }
     struct growth_step sum = {0};
     vector_each (step, &summary->growth) {
-        sum = (struct growth_step){sum.runs + 1, sum.functions + step->functions,
-                                   sum.bytes + step->bytes};
+        sum = (struct growth_step){.runs = sum.runs + 1,
+                                   .functions = sum.functions + step->functions,
+                                   .bytes = sum.bytes + step->bytes};
         *step = sum;
     }
 }
@@ -69,7 +70,7 @@ static void trace_growth(struct module_report *summary, const struct coverage *c
 struct module_report module_report_of(const struct coverage *coverage, const uint32_t *ranks,
                                       const struct reach_module *module, struct binary *binary)
 {
-    struct module_report summary = {module, binary};
+    struct module_report summary = {.module = module, .binary = binary};
     if (!binary)
         return summary;
     summary.functions = functions_of(binary);

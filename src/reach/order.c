@@ -22,9 +22,9 @@ function_order order_functions(const struct functions *functions, const uint32_t
     vector_each (function, &functions->sorted) {
         uint64_t first_call = map_key(ranks[function->called_run], function->position);
         if (function_is_reached(function))
-            vector_push(
-                &reached,
-                (struct ranked){{~function->callers, first_call, function->address}, function});
+            vector_push(&reached,
+                        (struct ranked){.keys = {~function->callers, first_call, function->address},
+                                        .function = function});
     }
     vector_sort(&reached, compare_ranked);
     function_order order = {0};
@@ -167,7 +167,7 @@ size_t order_write(const struct functions *functions, const function_order *orde
     SCOPED(relatives) struct relatives relatives = {0};
     if (other_build)
         relatives_init(&relatives, other_build);
-    struct order_writer writer = {format, out};
+    struct order_writer writer = {.format = format, .out = out};
     size_t count = 0;
     vector_each (function, order) {
         bool is_written = false;

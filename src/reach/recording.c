@@ -48,7 +48,8 @@ static bool identify(const struct reach_inputs *inputs, const struct profile *pr
         return false;
     struct build_id id = build_id_parse(profile_text(profile, module->build_id));
     if (id.size || !module->code_hash) {
-        *out = (struct reach_identity){module->machine, REACH_ID_BUILD_ID, id};
+        *out = (struct reach_identity){
+            .machine = module->machine, .kind = REACH_ID_BUILD_ID, .id = id};
         return id.size;
     }
     /* Dumps hash code in another way, so only the file itself can tell that both mean it. */
@@ -106,8 +107,8 @@ struct error *reach_add_recording(const struct reach_inputs *inputs, const struc
 {
     SCOPED(profile) struct profile profile;
     profile_init(&profile);
-    SCOPED(collector) struct collector collector = {&profile};
-    struct sink sink = {&collector, take_sample};
+    SCOPED(collector) struct collector collector = {.profile = &profile};
+    struct sink sink = {.context = &collector, .sample = take_sample};
     struct name_settings names = {.symfs = inputs->symfs};
     if (file->span.size && recording_recognise(file->span))
         TRY(recording_read(file, path, &profile, &sink));

@@ -45,8 +45,9 @@ static Dwarf *open_dwarf(struct image *image)
 string_id *sources_of_functions(struct binary *binary, const struct functions *functions,
                                 struct strings *paths)
 {
-    struct search search = {functions, paths,
-                            memory_new(functions->sorted.count + 1, sizeof(string_id)),
+    struct search search = {.functions = functions,
+                            .paths = paths,
+                            .sources = memory_new(functions->sorted.count + 1, sizeof(string_id)),
                             .has_thumb_bit = binary->image->machine == EM_ARM};
     Dwarf *dwarf = open_dwarf(binary->image);
     dwarf = dwarf ? dwarf : open_dwarf(binary_debug_image(binary));

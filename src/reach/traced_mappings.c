@@ -52,9 +52,11 @@ static bool resolve_mapping(struct traced_binaries *binaries, const struct binar
         !image_mapping_address(binary->image, mapping->file_offset, mapping->size, &address))
         return false;
     bool hooks_loader = follows_libraries && (is_loader || is_program);
-    *out = (struct traced_mapping){mapping->start, mapping->start + mapping->size,
-                                   mapping->start - address,
-                                   breakpoints_for(binaries, binary, is_wanted, hooks_loader)};
+    *out = (struct traced_mapping){.start = mapping->start,
+                                   .end = mapping->start + mapping->size,
+                                   .bias = mapping->start - address,
+                                   .breakpoints =
+                                       breakpoints_for(binaries, binary, is_wanted, hooks_loader)};
     return true;
 }
 
@@ -90,7 +92,8 @@ static void take_mapping(void *context, const struct record *record)
 void traced_mappings_refresh(struct traced_mappings *mappings, struct traced_binaries *binaries,
                              pid_t tid, bool is_after_exec)
 {
-    struct refresh refresh = {mappings, .binaries = binaries, .is_after_exec = is_after_exec};
+    struct refresh refresh = {
+        .former = mappings, .binaries = binaries, .is_after_exec = is_after_exec};
     OWNED_MEMORY char *link = string_format("/proc/%d/exe", tid);
     if (readlink(link, refresh.program, sizeof refresh.program - 1) < 0)
         return;

@@ -41,7 +41,7 @@ struct error *address_parse(struct address *address, const char *url)
     bool is_ssh = text_starts_with(url, "ssh://");
     if (!is_ssh && !text_starts_with(url, "adb://"))
         return error_usage("'%s' is neither ssh://[USER@]HOST[:PORT] nor adb://[SERIAL]", url);
-    *address = (struct address){url, is_ssh ? TRANSPORT_SSH : TRANSPORT_ADB};
+    *address = (struct address){.url = url, .transport = is_ssh ? TRANSPORT_SSH : TRANSPORT_ADB};
     OWNED_MEMORY char *rest = string_copy(strchr(url, '/') + 2);
     if (text_ends_with(rest, "/"))
         rest[strlen(rest) - 1] = 0;

@@ -96,7 +96,7 @@ void agents_prune(void)
         if (!is_agent_name(entry->d_name) || text_starts_with(entry->d_name, own_name) ||
             fstatat(dirfd(directory), entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0)
             continue;
-        struct build build = {timespec_ns(status.st_mtim)};
+        struct build build = {.written_ns = timespec_ns(status.st_mtim)};
         memcpy(build.name, entry->d_name, strlen(entry->d_name) + 1);
         vector_push(&others, build);
     }

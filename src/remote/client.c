@@ -80,7 +80,7 @@ static _Noreturn void become_client(const struct client *client, int input, int 
 struct error *client_open(const struct client_settings *settings, struct client **out)
 {
     OWNED(client) struct client *client = NEW(struct client);
-    *client = (struct client){*settings, .to = -1, .from = -1, .lent_terminal = -1};
+    *client = (struct client){.settings = *settings, .to = -1, .from = -1, .lent_terminal = -1};
     client->errors = memfd_create("client", MFD_CLOEXEC);
     int to[2] = {-1, -1}, from[2] = {-1, -1};
     bool is_ready = client->errors >= 0 && pipe2(to, O_CLOEXEC) == 0 && pipe2(from, O_CLOEXEC) == 0;

@@ -129,7 +129,8 @@ static struct error *start_agent(struct connection *connection,
                                  const struct remote_settings *settings,
                                  const struct connection_hooks *hooks)
 {
-    struct client_settings client = {&settings->address, hooks->signals, hooks->say};
+    struct client_settings client = {
+        .address = &settings->address, .signals = hooks->signals, .say = hooks->say};
     TRY(client_open(&client, &connection->client));
     SCOPED(agent_file) struct agent_file agent = {0};
     TRY(bring_agent(connection->client, &client, hooks, &agent));

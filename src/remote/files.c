@@ -81,7 +81,8 @@ static struct error *describe_here(const char *path, struct file_facts *out)
     OWNED(image) struct image *image = image_from_fd(fd, size);
     char magic[4] = {0};
     if (image)
-        *out = (struct file_facts){image->build_id, image_code_hash(image)};
+        *out =
+            (struct file_facts){.build_id = image->build_id, .code_hash = image_code_hash(image)};
     else if (!size || read(fd, magic, sizeof magic) < 0 || memcmp(magic, ZIP_MAGIC, 4) != 0)
         return error_new("it is neither an ELF file nor an archive");
     return read_blocks(path, hash_block, &out->content_hash);

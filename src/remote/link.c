@@ -98,10 +98,10 @@ struct error *link_create(int read_fd, int write_fd, uint64_t silence_ns, struct
         fcntl(write_fd, F_SETFL, O_NONBLOCK) < 0)
         return error_errno("cannot set up the connection");
     OWNED_MEMORY struct link *link = NEW(struct link);
-    *link = (struct link){read_fd,
-                          write_fd,
-                          silence_ns,
-                          monotonic_ns(),
+    *link = (struct link){.read_fd = read_fd,
+                          .write_fd = write_fd,
+                          .silence_ns = silence_ns,
+                          .heard_ns = monotonic_ns(),
                           .heart_stop = heart_stop,
                           .lock = PTHREAD_MUTEX_INITIALIZER};
     sigset_t all, before;
@@ -175,7 +175,7 @@ bool link_next(struct link *link, struct message *message)
         uint8_t type = cursor_u8(&cursor);
         uint32_t size = cursor_u32(&cursor);
         link->is_garbled |= type >= MESSAGE_TYPE_COUNT || size > LINK_MAX_BYTES;
-        *message = (struct message){type, cursor_take(&cursor, size)};
+        *message = (struct message){.type = type, .bytes = cursor_take(&cursor, size)};
         if (cursor.failed || link->is_garbled)
             return false;
         link->taken += HEADER_SIZE + size;

@@ -16,8 +16,9 @@ enum { INIT_RECHECK_MS = 20, INIT_RECHECKS = 50 };
 
 static const struct {
     const char *path, *relaxed;
-} sysctls[SYSCTL_COUNT] = {[PARANOID] = {"/proc/sys/kernel/perf_event_paranoid", "-1"},
-                           [KPTR_RESTRICT] = {"/proc/sys/kernel/kptr_restrict", "0"}};
+} sysctls[SYSCTL_COUNT] = {
+    [PARANOID] = {.path = "/proc/sys/kernel/perf_event_paranoid", .relaxed = "-1"},
+    [KPTR_RESTRICT] = {.path = "/proc/sys/kernel/kptr_restrict", .relaxed = "0"}};
 
 struct preparation {
     char *before[SYSCTL_COUNT]; /* NULL for one that is absent, unreadable or already relaxed */

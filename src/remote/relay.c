@@ -119,7 +119,8 @@ struct error *relay_run(struct connection *connection, const struct relay_settin
     if (request.count > LINK_MAX_BYTES)
         return error_usage("the arguments and the configuration exceed %d bytes", LINK_MAX_BYTES);
     link_send(connection->link, MESSAGE_RUN, request.items, request.count);
-    struct relay relay = {connection, settings, .wants_input = settings->input_fd >= 0};
+    struct relay relay = {
+        .connection = connection, .settings = settings, .wants_input = settings->input_fd >= 0};
     if (!relay.wants_input)
         link_send(connection->link, MESSAGE_INPUT, NULL, 0);
     while (!relay.is_done)

@@ -17,10 +17,11 @@ enum stream_id { STREAM_RESULT, STREAM_READY, STREAM_STDOUT, STREAM_STDERR, STRE
 static const struct {
     enum message_type type;
     size_t max_backlog;
-} stream_kinds[STREAM_COUNT] = {[STREAM_RESULT] = {MESSAGE_RESULT, 16 << 20},
-                                [STREAM_READY] = {MESSAGE_READY, SIZE_MAX},
-                                [STREAM_STDOUT] = {MESSAGE_STDOUT, 256 << 10},
-                                [STREAM_STDERR] = {MESSAGE_STDERR, 256 << 10}};
+} stream_kinds[STREAM_COUNT] = {
+    [STREAM_RESULT] = {.type = MESSAGE_RESULT, .max_backlog = 16 << 20},
+    [STREAM_READY] = {.type = MESSAGE_READY, .max_backlog = SIZE_MAX},
+    [STREAM_STDOUT] = {.type = MESSAGE_STDOUT, .max_backlog = 256 << 10},
+    [STREAM_STDERR] = {.type = MESSAGE_STDERR, .max_backlog = 256 << 10}};
 
 /* A file of the host's. The child opens it through our /proc, so its command inherits nothing. */
 struct stand_in {
@@ -45,7 +46,8 @@ struct supervisor {
 
 static void stand_in_init(struct stand_in *file, int fd, const char *name)
 {
-    *file = (struct stand_in){fd, string_format("/proc/%d/fd/%d", getpid(), fd), name};
+    *file = (struct stand_in){
+        .fd = fd, .path = string_format("/proc/%d/fd/%d", getpid(), fd), .name = name};
 }
 
 static void stand_in_deinit(struct stand_in *file)
@@ -158,7 +160,8 @@ static struct error *launch_on_pipes(struct supervisor *supervisor, char *const 
         ours[fd] = fcntl(fd, F_DUPFD_CLOEXEC, ARRAY_COUNT(theirs));
         dup2(theirs[fd], fd);
     }
-    struct error *error = launch_create(&(struct launch_settings){argv}, &supervisor->launch);
+    struct error *error =
+        launch_create(&(struct launch_settings){.argv = argv}, &supervisor->launch);
     for (size_t fd = 0; fd < ARRAY_COUNT(theirs); fd++) {
         dup2(ours[fd], fd);
         close(ours[fd]);
@@ -267,7 +270,10 @@ struct error *supervise(struct link *link, int signals, struct span request, int
 {
     OWNED_MEMORY uint8_t *kept = memory_copy(request.bytes, request.size);
     SCOPED(supervisor)
-    struct supervisor supervisor = {link, signals, .streams = {-1, -1, -1, -1}, .input = -1,
+    struct supervisor supervisor = {.link = link,
+                                    .signals = signals,
+                                    .streams = {-1, -1, -1, -1},
+                                    .input = -1,
                                     .block = memory_new(LINK_BLOCK, 1)};
     if (!remote_job_decode(&supervisor.job, (struct span){kept, request.size}))
         return error_new("the agent was sent a damaged request");

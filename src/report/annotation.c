@@ -56,8 +56,9 @@ static struct function_key key_of(const struct annotator *annotator, frame_id fr
 {
     const struct locations *locations = names_of(annotator->names, frame);
     uint64_t shift = names_file_address(annotator->names, frame) - locations->address;
-    return (struct function_key){profile_function(annotator->tally->profile, frame)->module,
-                                 locations->function_start ? locations->function_start + shift : 0};
+    return (struct function_key){
+        .module = profile_function(annotator->tally->profile, frame)->module,
+        .start = locations->function_start ? locations->function_start + shift : 0};
 }
 
 struct finder {
@@ -79,7 +80,7 @@ static bool matches(const struct annotator *annotator, const char *pattern, rout
 hot_functions annotator_find(const struct annotator *annotator, const char *pattern)
 {
     const struct profile *profile = annotator->tally->profile;
-    struct finder finder = {annotator};
+    struct finder finder = {.annotator = annotator};
     OWNED_VECTOR cost_list costs = add_up(annotator, function_of_frame, &finder);
     hot_functions found = {0};
     for (frame_id frame = 1; frame < profile->frames.count; frame++) {
@@ -95,8 +96,10 @@ hot_functions annotator_find(const struct annotator *annotator, const char *patt
             inlines_it |= matches(annotator, pattern, locations->items[i].routine);
         if (!is_it && !inlines_it)
             continue;
-        vector_push(&found,
-                    (struct hot_function){key_of(annotator, frame), outermost, !is_it, *cost});
+        vector_push(&found, (struct hot_function){.key = key_of(annotator, frame),
+                                                  .routine = outermost,
+                                                  .only_inlines_it = !is_it,
+                                                  .cost = *cost});
         *cost = (struct cost){0};
     }
     row_set_free(&finder.keys);
@@ -218,8 +221,9 @@ static void add_costs(struct builder *builder)
     OWNED_VECTOR cost_list by_line = add_up(builder->annotator, line_of_frame, builder);
     for (size_t id = 1; id < by_line.count; id++) {
         uint64_t key = builder->lines.items[id - 1];
-        vector_push(&annotation->lines,
-                    (struct annotated_line){key >> 32, (uint32_t)key, by_line.items[id].cost});
+        vector_push(&annotation->lines, (struct annotated_line){.file = key >> 32,
+                                                                .line = (uint32_t)key,
+                                                                .cost = by_line.items[id].cost});
     }
     vector_sort(&annotation->lines, compare_lines);
     row_set_free(&builder->lines);
@@ -229,7 +233,8 @@ struct error *annotation_init(struct annotation *annotation, const struct annota
                               struct function_key key)
 {
     *annotation = (struct annotation){0};
-    struct builder builder = {annotator, annotation, key.module, key.start};
+    struct builder builder = {
+        .annotator = annotator, .annotation = annotation, .module = key.module, .start = key.start};
     TRY(find_code(&builder));
     struct image *image = binary_image(builder.binary);
     annotation->binary = builder.binary;
@@ -240,10 +245,13 @@ struct error *annotation_init(struct annotation *annotation, const struct annota
         return error_new("its binary was overwritten while it was read");
 
     vector_each (instruction, &code)
-        vector_push(&annotation->instructions,
-                    (struct annotated_instruction){
-                        instruction->address, with_true_target(&builder, instruction->text),
-                        names_at(annotator->names, key.module, instruction->address)->items[0]});
+        vector_push(
+            &annotation->instructions,
+            (struct annotated_instruction){
+                .address = instruction->address,
+                .text = with_true_target(&builder, instruction->text),
+                .location =
+                    names_at(annotator->names, key.module, instruction->address)->items[0]});
     add_costs(&builder);
     return NULL;
 }

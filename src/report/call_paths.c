@@ -2,7 +2,7 @@
 
 void call_paths_init(struct call_paths *paths, const struct profile *profile, struct names *names)
 {
-    *paths = (struct call_paths){profile, names};
+    *paths = (struct call_paths){.profile = profile, .names = names};
     (void)row_set_intern(&paths->nodes, (struct path_node){.step = UINT32_MAX});
 }
 
@@ -17,7 +17,7 @@ void call_paths_deinit(struct call_paths *paths)
 
 uint32_t call_paths_child(struct call_paths *paths, uint32_t parent, struct path_step step)
 {
-    struct path_node node = {parent, row_set_intern(&paths->steps, step)};
+    struct path_node node = {.parent = parent, .step = row_set_intern(&paths->steps, step)};
     return row_set_intern(&paths->nodes, node);
 }
 
@@ -27,9 +27,9 @@ static uint32_t descend(struct call_paths *paths, uint32_t node, frame_id frame)
     bool is_kernel = profile_frame_kind(paths->profile, frame) == FRAME_KERNEL;
     for (size_t i = locations->count; i--;)
         node = call_paths_child(paths, node,
-                                (struct path_step){is_kernel ? STEP_KERNEL : STEP_USER,
-                                                   locations->items[i].routine,
-                                                   locations->items[i].is_inlined});
+                                (struct path_step){.kind = is_kernel ? STEP_KERNEL : STEP_USER,
+                                                   .value = locations->items[i].routine,
+                                                   .is_inlined = locations->items[i].is_inlined});
     return node;
 }
 

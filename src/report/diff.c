@@ -72,14 +72,16 @@ static void gather(struct builder *builder, const struct diff_run *run, struct c
             vector_push(&by_step, function_of(builder, &paths, paths.steps.items[by_step.count]));
         while (by_node.count < paths.nodes.count) {
             struct path_node node = paths.nodes.items[by_node.count];
-            struct shared_node shared = {by_node.items[node.parent], by_step.items[node.step]};
+            struct shared_node shared = {.parent = by_node.items[node.parent],
+                                         .function = by_step.items[node.step]};
             uint32_t id = row_set_intern(&builder->nodes, shared);
             vector_push(&by_node, id);
         }
         double progress = sample->time_ns ? (double)seen / run->total.samples : 0;
-        struct cell_key key = {by_node.items[leaf], MIN(progress * DIFF_BLOCKS, DIFF_BLOCKS - 1)};
+        struct cell_key key = {.node = by_node.items[leaf],
+                               .block = MIN(progress * DIFF_BLOCKS, DIFF_BLOCKS - 1)};
         double cost = diff_run_cost(run, sample->weight);
-        struct moments moments = {cost, cost * cost / sample->weight.samples};
+        struct moments moments = {.sum = cost, .squares = cost * cost / sample->weight.samples};
         moments_add(vector_at(&cells->moments, row_set_intern(&cells->keys, key)), moments);
         moments_add(&cells->whole.blocks[key.block], moments);
         builder->diff->has_times &= sample->time_ns != 0;
@@ -126,16 +128,19 @@ static void list_paths(struct builder *builder)
     for (uint32_t node = builder->nodes.count - 1; node; node--) {
         widths[nodes[node].parent] += widths[node];
         if (widths[node] >= builder->diff->settings.min_width)
-            vector_push(&branches, (struct branch){nodes[node].parent, node, widths[node]});
+            vector_push(
+                &branches,
+                (struct branch){.parent = nodes[node].parent, .node = node, .width = widths[node]});
     }
     vector_sort(&branches, compare_branches);
     vector_push(&pending, (struct branch){.width = 1});
     while (pending.count) {
         struct branch at = pending.items[--pending.count];
         const char *name = strings_get(&builder->functions, nodes[at.node].function);
-        vector_push(
-            &builder->diff->paths,
-            (struct diff_path){at.node ? keep_name(builder, name) : "all", at.depth, at.width});
+        vector_push(&builder->diff->paths,
+                    (struct diff_path){.name = at.node ? keep_name(builder, name) : "all",
+                                       .depth = at.depth,
+                                       .width = at.width});
         builder->path_by_node.items[at.node] = builder->diff->paths.count;
         /* The widest child is pushed last, to come first. */
         for (size_t i = vector_rank(&branches, parent, at.node);

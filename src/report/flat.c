@@ -34,8 +34,10 @@ static void count(struct builder *builder, size_t entry, struct row_key key, boo
 {
     uint32_t id = row_set_intern(&builder->keys, key);
     if (id == builder->rows.count)
-        vector_push(&builder->rows, (struct flat_row){key.routine, key.module,
-                                                      builder->tally->owners.items[key.owner]});
+        vector_push(&builder->rows,
+                    (struct flat_row){.routine = key.routine,
+                                      .module = key.module,
+                                      .owner = builder->tally->owners.items[key.owner]});
     size_t *last_counted = vector_at(&builder->last_counted, id);
     if (is_leaf)
         weight_add(&builder->rows.items[id].self, builder->tally->weights.items[entry]);
@@ -101,8 +103,10 @@ static void limit(flat_rows *rows, const struct measure *measure,
 flat_rows flat_build(const struct tally *tally, const struct measure *measure, struct names *names,
                      const struct flat_settings *settings)
 {
-    struct builder builder = {tally, names, flat_has_key(settings, KEY_SYMBOL),
-                              flat_has_key(settings, KEY_MODULE)};
+    struct builder builder = {.tally = tally,
+                              .names = names,
+                              .by_symbol = flat_has_key(settings, KEY_SYMBOL),
+                              .by_module = flat_has_key(settings, KEY_MODULE)};
     const struct stack *stacks = tally->profile->stacks.items;
     for (size_t entry = 0; entry < tally->keys.count; entry++) {
         const struct tally_key *key = &tally->keys.items[entry];

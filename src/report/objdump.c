@@ -18,11 +18,19 @@ static const struct toolchain {
     uint16_t machine;
     const char *triplet, *android_triplet;
 } toolchains[] = {
-    {EM_X86_64, "x86_64-linux-gnu", "x86_64-linux-android"},
-    {EM_386, "i686-linux-gnu", "i686-linux-android"},
-    {EM_AARCH64, "aarch64-linux-gnu", "aarch64-linux-android"},
-    {EM_ARM, "arm-linux-gnueabihf", "arm-linux-androideabi"},
-    {EM_RISCV, "riscv64-linux-gnu", "riscv64-linux-android"},
+    {.machine = EM_X86_64,
+     .triplet = "x86_64-linux-gnu",
+     .android_triplet = "x86_64-linux-android"},
+    {.machine = EM_386, .triplet = "i686-linux-gnu", .android_triplet = "i686-linux-android"},
+    {.machine = EM_AARCH64,
+     .triplet = "aarch64-linux-gnu",
+     .android_triplet = "aarch64-linux-android"},
+    {.machine = EM_ARM,
+     .triplet = "arm-linux-gnueabihf",
+     .android_triplet = "arm-linux-androideabi"},
+    {.machine = EM_RISCV,
+     .triplet = "riscv64-linux-gnu",
+     .android_triplet = "riscv64-linux-android"},
 };
 
 typedef VECTOR(char *) program_list;
@@ -152,7 +160,7 @@ static void parse_listing(char *listing, uint64_t start, uint64_t end, struct in
         if (rest == line || *rest != ':' || rest[1 + strspn(rest + 1, " ")] != '\t' ||
             address < start || address >= end)
             continue;
-        vector_push(out, (struct instruction){address, tidy(rest + 1)});
+        vector_push(out, (struct instruction){.address = address, .text = tidy(rest + 1)});
         start = address + 1;
     }
 }
@@ -210,7 +218,8 @@ struct error *objdump_disassemble(const struct objdump_settings *settings, struc
     OWNED(error) struct error *failure = NULL;
     vector_each (program, &programs) {
         OWNED_MEMORY char *name = *program;
-        struct objdump_settings attempt = {name, settings->style, settings->no_demangle};
+        struct objdump_settings attempt = {
+            .program = name, .style = settings->style, .no_demangle = settings->no_demangle};
         OWNED(error)
         struct error *error = out->count ? NULL : disassemble_with(&attempt, fd, start, end, out);
         if (!failure && error && error->code != ENOENT)

@@ -17,8 +17,8 @@ static struct recent_function copy_function(struct recent *to, const struct rece
                                             struct recent_function function)
 {
     return (struct recent_function){
-        strings_intern(&to->strings, strings_get(&from->strings, function.label)),
-        strings_intern(&to->strings, strings_get(&from->strings, function.module))};
+        .label = strings_intern(&to->strings, strings_get(&from->strings, function.label)),
+        .module = strings_intern(&to->strings, strings_get(&from->strings, function.module))};
 }
 
 void recent_fade(struct recent *recent, double factor)
@@ -32,9 +32,9 @@ void recent_fade(struct recent *recent, double factor)
         key.function = copy_function(&kept, recent, key.function);
         key.callee = copy_function(&kept, recent, key.callee);
         (void)row_set_intern(&kept.keys, key);
-        vector_push(&kept.weights,
-                    (struct recent_weight){weight.self * factor, weight.total * factor,
-                                           weight.samples * factor});
+        vector_push(&kept.weights, (struct recent_weight){.self = weight.self * factor,
+                                                          .total = weight.total * factor,
+                                                          .samples = weight.samples * factor});
     }
     recent_deinit(recent);
     *recent = kept;
@@ -105,9 +105,10 @@ static void add_stack(struct adder *adder, const struct tally_key *key, struct w
         const struct locations *locations = names_of(adder->names, node.frame);
         for (size_t i = 0; i < locations->count; i++, depth++) {
             struct recent_function function = function_of(adder, locations->items[i].routine);
-            count(recent, (struct recent_key){function}, weight, depth == 0);
+            count(recent, (struct recent_key){.function = function}, weight, depth == 0);
             if (depth)
-                count(recent, (struct recent_key){function, callee}, weight, depth == 1);
+                count(recent, (struct recent_key){.function = function, .callee = callee}, weight,
+                      depth == 1);
             callee = function;
         }
         stack = node.caller;
@@ -119,7 +120,7 @@ static void add_stack(struct adder *adder, const struct tally_key *key, struct w
 void recent_add(struct recent *recent, const struct tally *tally, const struct measure *measure,
                 struct names *names)
 {
-    struct adder adder = {recent, tally->profile, names};
+    struct adder adder = {.recent = recent, .profile = tally->profile, .names = names};
     for (size_t entry = 0; entry < tally->keys.count; entry++) {
         if (measure_has(measure, tally->keys.items[entry].event))
             add_stack(&adder, &tally->keys.items[entry], tally->weights.items[entry]);
@@ -143,9 +144,10 @@ static struct recent_row row_of(const struct recent *recent, size_t id, double w
 {
     struct recent_function function = recent->keys.items[id].function;
     struct recent_weight weight = recent->weights.items[id];
-    return (struct recent_row){strings_get(&recent->strings, function.label),
-                               strings_get(&recent->strings, function.module),
-                               100 * weight.self / whole, 100 * weight.total / whole};
+    return (struct recent_row){.label = strings_get(&recent->strings, function.label),
+                               .module = strings_get(&recent->strings, function.module),
+                               .self_percent = 100 * weight.self / whole,
+                               .total_percent = 100 * weight.total / whole};
 }
 
 recent_rows recent_functions(const struct recent *recent, bool by_total)

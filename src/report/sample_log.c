@@ -5,12 +5,13 @@ void sample_log_add(struct sample_log *log, const struct sample *sample)
     tally_add(&log->by_event, &(struct sample){.period = sample->period,
                                                .event = sample->event,
                                                .repeats = sample->repeats});
-    vector_push(&log->samples, (struct logged_sample){sample->time_ns,
-                                                      {sample_count(sample), sample->period},
-                                                      sample->stack,
-                                                      sample->thread,
-                                                      sample->event,
-                                                      sample->stop});
+    vector_push(&log->samples, (struct logged_sample){.time_ns = sample->time_ns,
+                                                      .weight = {.samples = sample_count(sample),
+                                                                 .period = sample->period},
+                                                      .stack = sample->stack,
+                                                      .thread = sample->thread,
+                                                      .event = sample->event,
+                                                      .stop = sample->stop});
 }
 
 static void add_from_sink(void *log, const struct sample *sample)
@@ -20,7 +21,7 @@ static void add_from_sink(void *log, const struct sample *sample)
 
 struct sink sample_log_sink(struct sample_log *log)
 {
-    return (struct sink){log, add_from_sink};
+    return (struct sink){.context = log, .sample = add_from_sink};
 }
 
 void sample_log_deinit(struct sample_log *log)

@@ -173,8 +173,8 @@ static void put_frames(struct script *script, stack_id leaf)
 void script_write(struct script *script, const struct sample *sample)
 {
     const struct profile *profile = script->profile;
-    struct thread thread =
-        sample->thread ? profile->threads.items[sample->thread] : (struct thread){-1, -1};
+    struct thread thread = sample->thread ? profile->threads.items[sample->thread]
+                                          : (struct thread){.pid = -1, .tid = -1};
     script->text.count = 0;
     if (script->settings.json) {
         put_json_head(script, sample, &thread);

@@ -8,13 +8,16 @@ void tally_add(struct tally *tally, const struct sample *sample)
 {
     const struct thread *thread = &tally->profile->threads.items[sample->thread];
     unsigned split = tally->split;
-    struct thread owner = {split & SPLIT_PID ? thread->pid : 0, split & SPLIT_TID ? thread->tid : 0,
-                           split & SPLIT_COMM ? thread->comm : 0,
-                           split & SPLIT_PROCESS_NAME ? thread->process_name : 0};
-    struct tally_key key = {sample->stack, row_set_intern(&tally->owners, owner), sample->event,
-                            sample->stop};
+    struct thread owner = {.pid = split & SPLIT_PID ? thread->pid : 0,
+                           .tid = split & SPLIT_TID ? thread->tid : 0,
+                           .comm = split & SPLIT_COMM ? thread->comm : 0,
+                           .process_name = split & SPLIT_PROCESS_NAME ? thread->process_name : 0};
+    struct tally_key key = {.stack = sample->stack,
+                            .owner = row_set_intern(&tally->owners, owner),
+                            .event = sample->event,
+                            .stop = sample->stop};
     weight_add(vector_at(&tally->weights, row_set_intern(&tally->keys, key)),
-               (struct weight){sample_count(sample), sample->period});
+               (struct weight){.samples = sample_count(sample), .period = sample->period});
 }
 
 static void add_from_sink(void *tally, const struct sample *sample)
@@ -24,7 +27,7 @@ static void add_from_sink(void *tally, const struct sample *sample)
 
 struct sink tally_sink(struct tally *tally)
 {
-    return (struct sink){tally, add_from_sink};
+    return (struct sink){.context = tally, .sample = add_from_sink};
 }
 
 void tally_deinit(struct tally *tally)

@@ -42,8 +42,10 @@ static void add_steps_of_frame(struct builder *builder, frame_id frame)
     bool is_kernel = profile_frame_kind(builder->tally->profile, frame) == FRAME_KERNEL;
     for (const struct location *at = locations->items; at < locations->items + locations->count;
          at++)
-        vector_push(&builder->steps,
-                    (struct step){NODE_ROUTINE, at->routine, at->is_inlined, is_kernel});
+        vector_push(&builder->steps, (struct step){.kind = NODE_ROUTINE,
+                                                   .value = at->routine,
+                                                   .is_inlined = at->is_inlined,
+                                                   .is_kernel = is_kernel});
 }
 
 /* Like a frame's, they are added from the inside out. */
@@ -60,7 +62,8 @@ static void add_steps_of_markers(struct builder *builder, const struct tally_key
 static uint32_t descend(struct builder *builder, uint32_t parent, struct step step)
 {
     struct tree *tree = builder->tree;
-    uint32_t node = row_set_intern(&tree->keys, (struct node_key){parent, step.kind, step.value});
+    uint32_t node = row_set_intern(
+        &tree->keys, (struct node_key){.parent = parent, .kind = step.kind, .value = step.value});
     if (node == tree->nodes.count)
         vector_push(&tree->nodes,
                     (struct node){.is_inlined = step.is_inlined, .is_kernel = step.is_kernel});
@@ -70,7 +73,7 @@ static uint32_t descend(struct builder *builder, uint32_t parent, struct step st
 static uint32_t node_of_owner(struct builder *builder, const struct tally_key *key)
 {
     return builder->settings->shows_owners
-               ? descend(builder, 0, (struct step){NODE_OWNER, key->owner})
+               ? descend(builder, 0, (struct step){.kind = NODE_OWNER, .value = key->owner})
                : 0;
 }
 
@@ -92,7 +95,7 @@ static uint32_t follow_from_root(struct builder *builder, const struct tally_key
         add_steps_of_frame(builder, stacks[id].frame);
         while (builder->steps.count)
             node = descend(builder, node, builder->steps.items[--builder->steps.count]);
-        known[id] = (struct known_path){top, node};
+        known[id] = (struct known_path){.top = top, .end = node};
     }
     return node;
 }
@@ -152,7 +155,7 @@ void tree_init(struct tree *tree, const struct tally *tally, const struct measur
     *tree = (struct tree){0};
     (void)row_set_intern(&tree->keys, (struct node_key){.parent = UINT32_MAX});
     vector_push(&tree->nodes, (struct node){0});
-    struct builder builder = {tree, tally, names, settings};
+    struct builder builder = {.tree = tree, .tally = tally, .names = names, .settings = settings};
     (void)vector_at(&builder.by_stack, tally->profile->stacks.count);
     for (size_t i = 0; i < tally->keys.count; i++)
         if (measure_has(measure, tally->keys.items[i].event))

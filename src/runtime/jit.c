@@ -51,7 +51,8 @@ static int64_t last_number(const char *status, const char *label, int64_t otherw
 static struct jit_process *jit_process_create(const struct jit *jit, int32_t pid)
 {
     struct jit_process *process = NEW(struct jit_process);
-    *process = (struct jit_process){jit, pid, .map.fd = -1, .dump = {.is_dump = true, .fd = -1}};
+    *process = (struct jit_process){
+        .jit = jit, .pid = pid, .map.fd = -1, .dump = {.is_dump = true, .fd = -1}};
     OWNED_MEMORY char *status = jit->is_live ? file_read_text("/proc/%d/status", pid) : NULL;
     int32_t inner_pid = (int32_t)last_number(status, "\nNSpid:", pid);
     process->has_own_pids = inner_pid != pid;

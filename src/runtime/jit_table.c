@@ -49,7 +49,9 @@ static bool add_symbol(struct jit_table *table, uint64_t start, uint64_t size, u
     if (table->symbols.count)
         time_ns = MAX(time_ns, table->symbols.items[table->symbols.count - 1].time_ns);
     name = arena_string(&table->names, name, MIN(length, LONGEST_NAME));
-    vector_push(&table->symbols, (struct jit_symbol){start, time_ns, name, size});
+    vector_push(
+        &table->symbols,
+        (struct jit_symbol){.start = start, .time_ns = time_ns, .name = name, .size = size});
     return true;
 }
 

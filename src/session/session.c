@@ -129,19 +129,24 @@ static void create_writer(struct session *session)
 
 static void keep_note(struct session *session, const char *kind, const char *text)
 {
-    vector_push(&session->notes, (struct lasting_note){string_copy(kind), string_copy(text)});
+    vector_push(&session->notes,
+                (struct lasting_note){.kind = string_copy(kind), .text = string_copy(text)});
 }
 
 static struct error *add_source(struct session *session, const struct record_settings *settings)
 {
     struct source *source = vector_at(&session->sources, session->sources.count);
-    TRY(source_open(source, settings,
-                    &(struct source_context){&session->profile,
-                                             session->settings.registry,
-                                             {session, take_sample, take_change, take_loss},
-                                             &session->queued_bytes,
-                                             session->launch,
-                                             session->writer ? &session->late_names : NULL}));
+    TRY(source_open(
+        source, settings,
+        &(struct source_context){.profile = &session->profile,
+                                 .registry = session->settings.registry,
+                                 .sink = {.context = session,
+                                          .sample = take_sample,
+                                          .change = take_change,
+                                          .loss = take_loss},
+                                 .queued_bytes = &session->queued_bytes,
+                                 .launch = session->launch,
+                                 .late_names = session->writer ? &session->late_names : NULL}));
     if (source->engine->launch) {
         session->launch = source->engine->launch;
         TRY(watch(session, launch_fd(session->launch)));
@@ -320,9 +325,13 @@ static void end_source(struct session *session, struct source *source, uint64_t 
 {
     const struct record_settings *settings = source->settings;
     source->engine->stop(source->engine);
-    struct loss loss = {clock_ns(settings->clock), source_discard(source), LOSS_QUEUE, -1};
+    struct loss loss = {.time_ns = clock_ns(settings->clock),
+                        .count = source_discard(source),
+                        .cause = LOSS_QUEUE,
+                        .cpu = -1};
     if (loss.count)
-        profile_add_loss(&session->profile, &(struct sink){session, .loss = take_loss}, &loss);
+        profile_add_loss(&session->profile, &(struct sink){.context = session, .loss = take_loss},
+                         &loss);
     OWNED_MEMORY char *text = string_format(
         "source %td was ended: Sonde used %" PRIu64 " kB, and max_daemon_memory_kb is %" PRIu64,
         settings - session->settings.record + 1, used_kb, settings->source.max_memory_kb);

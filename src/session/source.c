@@ -62,7 +62,10 @@ struct error *source_open(struct source *source, const struct record_settings *s
     source->settings = settings;
     TRY(queue_create(queue_bytes(settings), &source->queue));
     queue_share_count(source->queue, context->queued_bytes);
-    TRY(engine_open(&(struct engine_context){settings, source->queue, profile, context->launch},
+    TRY(engine_open(&(struct engine_context){.settings = settings,
+                                             .queue = source->queue,
+                                             .profile = profile,
+                                             .launch = context->launch},
                     &source->engine));
     bool has_kernel_frames =
         !settings->source.no_kernel_frames && samples_the_kernel(profile, first_event);

@@ -82,8 +82,8 @@ struct error *stat_children_attach(struct stat_children *children, const struct 
                               : error_errno("cannot make a ring");
     vector_push(&children->sources, source);
     if (ioctl(opened->fd, PERF_EVENT_IOC_SET_OUTPUT, source.ring.fd) < 0 ||
-        epoll_ctl(children->epoll, EPOLL_CTL_ADD, source.ring.fd, &(struct epoll_event){EPOLLIN}) <
-            0)
+        epoll_ctl(children->epoll, EPOLL_CTL_ADD, source.ring.fd,
+                  &(struct epoll_event){.events = EPOLLIN}) < 0)
         return error_errno("cannot follow the command's threads");
     return NULL;
 }
@@ -104,7 +104,7 @@ static void take_name(struct stat_children *children, struct span raw)
         children->has_child_ended |= record.tid != children->command_pid;
         return;
     }
-    struct naming naming = {record.time_ns, record.tid};
+    struct naming naming = {.time_ns = record.time_ns, .tid = record.tid};
     if (record.kind == RECORD_FORK)
         naming.parent_tid = record.fork.parent_tid;
     else
@@ -128,8 +128,10 @@ static void take_record(struct stat_children *children, const struct report_ring
         children->has_overflowed = true;
     else if (type == PERF_RECORD_READ)
         vector_push(&children->counts,
-                    (struct child_count){report.tid, source - children->sources.items,
-                                         source->opened, report.reading});
+                    (struct child_count){.tid = report.tid,
+                                         .order = source - children->sources.items,
+                                         .opened = source->opened,
+                                         .reading = report.reading});
 }
 
 void stat_children_drain(struct stat_children *children)

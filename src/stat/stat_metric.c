@@ -9,11 +9,21 @@ static const struct ratio {
     uint32_t event, base;
     struct stat_metric metric;
 } ratios[] = {
-    {HARDWARE(INSTRUCTIONS), HARDWARE(CPU_CYCLES), {.unit = "insn per cycle"}},
-    {HARDWARE(BRANCH_MISSES), HARDWARE(BRANCH_INSTRUCTIONS), {0, "of all branches", true}},
-    {HARDWARE(CACHE_MISSES), HARDWARE(CACHE_REFERENCES), {0, "of all cache refs", true}},
-    {HARDWARE(STALLED_CYCLES_FRONTEND), HARDWARE(CPU_CYCLES), {0, "frontend cycles idle", true}},
-    {HARDWARE(STALLED_CYCLES_BACKEND), HARDWARE(CPU_CYCLES), {0, "backend cycles idle", true}},
+    {.event = HARDWARE(INSTRUCTIONS),
+     .base = HARDWARE(CPU_CYCLES),
+     .metric = {.unit = "insn per cycle"}},
+    {.event = HARDWARE(BRANCH_MISSES),
+     .base = HARDWARE(BRANCH_INSTRUCTIONS),
+     .metric = {.value = 0, .unit = "of all branches", .is_percent = true}},
+    {.event = HARDWARE(CACHE_MISSES),
+     .base = HARDWARE(CACHE_REFERENCES),
+     .metric = {.value = 0, .unit = "of all cache refs", .is_percent = true}},
+    {.event = HARDWARE(STALLED_CYCLES_FRONTEND),
+     .base = HARDWARE(CPU_CYCLES),
+     .metric = {.value = 0, .unit = "frontend cycles idle", .is_percent = true}},
+    {.event = HARDWARE(STALLED_CYCLES_BACKEND),
+     .base = HARDWARE(CPU_CYCLES),
+     .metric = {.value = 0, .unit = "backend cycles idle", .is_percent = true}},
 };
 
 /* The event that @p attr is measured against: on the same PMU, with the same exclusions. */
@@ -21,7 +31,7 @@ static bool find_base(struct perf_event_attr *attr, struct stat_metric *metric)
 {
     if (attr->type == PERF_TYPE_HW_CACHE && (attr->config & CACHE_MISS)) {
         attr->config &= ~CACHE_MISS;
-        *metric = (struct stat_metric){0, "of all accesses", true};
+        *metric = (struct stat_metric){.value = 0, .unit = "of all accesses", .is_percent = true};
         return true;
     }
     for (size_t i = 0; attr->type == PERF_TYPE_HARDWARE && i < ARRAY_COUNT(ratios); i++) {
@@ -49,8 +59,8 @@ static struct stat_metric ratio_of(const struct stat_row *row, const stat_rows *
     struct stat_metric metric;
     if (!find_base(&wanted.attr, &metric))
         return (struct stat_metric){0};
-    for (struct stat_key key = {0, row->key.cpu, row->key.tid}; key.event < events->count;
-         key.event++) {
+    for (struct stat_key key = {.event = 0, .cpu = row->key.cpu, .tid = row->key.tid};
+         key.event < events->count; key.event++) {
         const struct stat_row *base =
             counts_the_same(&events->items[key.event], &wanted) ? stat_rows_find(rows, key) : NULL;
         if (base && base->value > 0) {
@@ -68,7 +78,7 @@ static struct stat_metric rate_of(double count, double ns)
     size_t unit = 0;
     for (; rate >= 1000 && unit + 1 < ARRAY_COUNT(units); unit++)
         rate /= 1000;
-    return (struct stat_metric){rate, units[unit]};
+    return (struct stat_metric){.value = rate, .unit = units[unit]};
 }
 
 struct stat_metric stat_metric_of(const struct stat_row *row, const stat_rows *rows,
@@ -78,11 +88,12 @@ struct stat_metric stat_metric_of(const struct stat_row *row, const stat_rows *r
     if (!row->is_counted || !row->enabled_ns || event->scale)
         return (struct stat_metric){0};
     if (event_counts_time(&event->attr))
-        return (struct stat_metric){row->value / MAX(elapsed_ns, 1), "CPUs utilized"};
+        return (struct stat_metric){.value = row->value / MAX(elapsed_ns, 1),
+                                    .unit = "CPUs utilized"};
     /* An event is enabled for as long as its targets are on a CPU, which is the clock's count. */
     if (event->attr.type == PERF_TYPE_HARDWARE &&
         (uint32_t)event->attr.config == HARDWARE(CPU_CYCLES))
-        return (struct stat_metric){row->value / row->enabled_ns, "GHz"};
+        return (struct stat_metric){.value = row->value / row->enabled_ns, .unit = "GHz"};
     struct stat_metric ratio = ratio_of(row, rows, events);
     return ratio.unit ? ratio : rate_of(row->value, row->enabled_ns);
 }

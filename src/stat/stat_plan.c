@@ -66,7 +66,7 @@ static void open_group(struct stat_plan *plan, size_t first, size_t end)
         event.is_follower = has_leader;
         has_leader = true;
         vector_push(&plan->opened, event);
-        vector_push(&plan->openings, (struct stat_opening){at, can_wait});
+        vector_push(&plan->openings, (struct stat_opening){.event = at, .can_wait = can_wait});
     }
 }
 
@@ -81,14 +81,15 @@ static void open_dummy(struct stat_plan *plan, uint32_t role)
     };
     if (role == STAT_NAMES)
         stat_children_ask_for_names(&attr);
-    vector_push(&plan->opened, (struct event_spec){"the event that follows threads", attr});
-    vector_push(&plan->openings, (struct stat_opening){role});
+    vector_push(&plan->opened,
+                (struct event_spec){.name = "the event that follows threads", .attr = attr});
+    vector_push(&plan->openings, (struct stat_opening){.event = role});
 }
 
 struct error *stat_plan_init(struct stat_plan *plan, struct stat_settings *settings)
 {
     const struct targets *targets = &settings->targets;
-    *plan = (struct stat_plan){settings};
+    *plan = (struct stat_plan){.settings = settings};
     plan->splits_children = settings->per_thread && targets_are_command(targets) &&
                             !targets->no_inherit && !settings->has_intervals;
     plan->opens_on_each_cpu =

@@ -32,8 +32,9 @@ static struct stat_counter *counter_of(struct stat_run *run, uint32_t event,
 {
     const struct stat_settings *settings = run->settings.plan->settings;
     return stat_table_counter(run->settings.table,
-                              (struct stat_key){event, settings->per_cpu ? opened->cpu : -1,
-                                                settings->per_thread ? opened->tid : -1});
+                              (struct stat_key){.event = event,
+                                                .cpu = settings->per_cpu ? opened->cpu : -1,
+                                                .tid = settings->per_thread ? opened->tid : -1});
 }
 
 /* Called early and late: a thread may be gone by the end, and may not have its name at first. */
@@ -66,12 +67,12 @@ static struct stat_reading read_change(struct stat_run *run, int fd)
     if (read(fd, &now, sizeof now) != sizeof now)
         return (struct stat_reading){.enabled_ns = 1};
     /* Sums over inherited events are not taken at one instant, and can step back a little. */
-    now = (struct stat_reading){MAX(now.value, previous->value),
-                                MAX(now.enabled_ns, previous->enabled_ns),
-                                MAX(now.running_ns, previous->running_ns)};
-    struct stat_reading change = {now.value - previous->value,
-                                  now.enabled_ns - previous->enabled_ns,
-                                  now.running_ns - previous->running_ns};
+    now = (struct stat_reading){.value = MAX(now.value, previous->value),
+                                .enabled_ns = MAX(now.enabled_ns, previous->enabled_ns),
+                                .running_ns = MAX(now.running_ns, previous->running_ns)};
+    struct stat_reading change = {.value = now.value - previous->value,
+                                  .enabled_ns = now.enabled_ns - previous->enabled_ns,
+                                  .running_ns = now.running_ns - previous->running_ns};
     *previous = now;
     return change;
 }
@@ -132,15 +133,16 @@ static void warn_of_gap(void *context, const struct cpu_gap *gap)
 
 static uint64_t timeval_ns(struct timeval time)
 {
-    return timespec_ns((struct timespec){time.tv_sec, time.tv_usec * 1000});
+    return timespec_ns((struct timespec){.tv_sec = time.tv_sec, .tv_nsec = time.tv_usec * 1000});
 }
 
 static struct stat_times times_now(const struct stat_run *run)
 {
     struct rusage usage = {0};
     getrusage(RUSAGE_CHILDREN, &usage);
-    return (struct stat_times){run->stop_ns ? run->stop_ns : monotonic_ns(),
-                               timeval_ns(usage.ru_utime), timeval_ns(usage.ru_stime)};
+    return (struct stat_times){.elapsed_ns = run->stop_ns ? run->stop_ns : monotonic_ns(),
+                               .user_ns = timeval_ns(usage.ru_utime),
+                               .system_ns = timeval_ns(usage.ru_stime)};
 }
 
 struct error *stat_run_create(const struct stat_run_settings *settings, struct stat_run **out)
@@ -150,7 +152,8 @@ struct error *stat_run_create(const struct stat_run_settings *settings, struct s
     const struct stat_plan *plan = settings->plan;
     launch_raise_own_descriptor_limit();
     if (plan->settings->command)
-        TRY(launch_create(&(struct launch_settings){plan->settings->command}, &run->launch));
+        TRY(launch_create(&(struct launch_settings){.argv = plan->settings->command},
+                          &run->launch));
     if (plan->splits_children)
         TRY(stat_children_create(launch_pid(run->launch), &run->children));
     struct event_set_settings wanted = {
@@ -192,7 +195,7 @@ enum stat_end stat_run_wait(struct stat_run *run, uint64_t elapsed_ns)
                                {run->children ? stat_children_fd(run->children) : -1, POLLIN}};
     do {
         uint64_t now = monotonic_ns(), left = MIN(deadline - MIN(now, deadline), NS_PER_SECOND);
-        struct timespec timeout = {left / NS_PER_SECOND, left % NS_PER_SECOND};
+        struct timespec timeout = {.tv_sec = left / NS_PER_SECOND, .tv_nsec = left % NS_PER_SECOND};
         ppoll(watched, ARRAY_COUNT(watched), &timeout, NULL);
         if (run->children)
             stat_children_drain(run->children);
@@ -224,9 +227,9 @@ uint64_t stat_run_collect(struct stat_run *run)
     vector_each (opened, &run->events->open)
         keep_counts(run, opened);
     stat_table_end_round(run->settings.table,
-                         (struct stat_times){now.elapsed_ns - before.elapsed_ns,
-                                             now.user_ns - before.user_ns,
-                                             now.system_ns - before.system_ns});
+                         (struct stat_times){.elapsed_ns = now.elapsed_ns - before.elapsed_ns,
+                                             .user_ns = now.user_ns - before.user_ns,
+                                             .system_ns = now.system_ns - before.system_ns});
     run->collected = now;
     return now.elapsed_ns - run->start_ns;
 }

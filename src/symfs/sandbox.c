@@ -113,7 +113,7 @@ struct error *sandbox_write(const struct sandbox *sandbox, const char *path, mod
                             bool keeps_backup, struct error *(*fill)(void *context, int fd),
                             void *context)
 {
-    SCOPED(draft) struct draft draft = {-1};
+    SCOPED(draft) struct draft draft = {.directory = -1};
     TRY(draft_init(&draft, sandbox, path));
     OWNED_FD int fd =
         openat(draft.directory, draft.temporary, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
@@ -126,7 +126,7 @@ struct error *sandbox_write(const struct sandbox *sandbox, const char *path, mod
 struct error *sandbox_link(const struct sandbox *sandbox, const char *path, const char *target,
                            bool keeps_backup)
 {
-    SCOPED(draft) struct draft draft = {-1};
+    SCOPED(draft) struct draft draft = {.directory = -1};
     TRY(draft_init(&draft, sandbox, path));
     if (symlinkat(target, draft.directory, draft.temporary) < 0)
         return error_errno("cannot make a symbolic link in the tree (--copy needs none)");

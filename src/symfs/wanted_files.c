@@ -70,8 +70,10 @@ static struct wanted_file *add(struct wanted_files *wanted_files, const char *pa
         return known;
     string_id id = strings_intern(&wanted_files->texts, path);
     size_t *first = vector_at(&wanted_files->first_by_path, id);
-    vector_push(&wanted_files->all, (struct wanted_file){strings_get(&wanted_files->texts, id),
-                                                         *identity, .next_same_path = *first});
+    vector_push(&wanted_files->all,
+                (struct wanted_file){.path = strings_get(&wanted_files->texts, id),
+                                     .identity = *identity,
+                                     .next_same_path = *first});
     *first = wanted_files->all.count;
     return &wanted_files->all.items[*first - 1];
 }
@@ -123,8 +125,9 @@ static struct wanted_file *add_module(struct wanted_files *wanted_files,
                                       bool is_identity_recorded)
 {
     const char *path = profile_text(profile, module->path);
-    struct binary_identity identity = {build_id_parse(profile_text(profile, module->build_id)),
-                                       module->code_hash};
+    struct binary_identity identity = {.build_id =
+                                           build_id_parse(profile_text(profile, module->build_id)),
+                                       .code_hash = module->code_hash};
     if (module->kind == BINARY_KERNEL) {
         /* kallsyms serves for the kernel's modules too. */
         if (strcmp(path, KERNEL_NAME) != 0)
@@ -148,10 +151,11 @@ struct error *wanted_files_add_recording(struct wanted_files *wanted_files, cons
     SCOPED(profile) struct profile profile;
     profile_init(&profile);
     struct census census = {0};
-    struct name_settings names = {symfs, .no_download = true};
+    struct name_settings names = {.symfs = symfs, .no_download = true};
     OWNED(error)
-    struct error *error =
-        input_read(path, &names, &profile, &(struct sink){&census, count_sample, ignore_change});
+    struct error *error = input_read(
+        path, &names, &profile,
+        &(struct sink){.context = &census, .sample = count_sample, .change = ignore_change});
     OWNED_MEMORY bool *is_sampled = sampled_modules(&profile, &census);
     vector_free(&census.is_stack_sampled);
     *wants_binaries = census.wants_binaries;

@@ -201,7 +201,7 @@ static void run_operation(struct evaluator *evaluator, uint8_t opcode)
 enum expression_result expression_evaluate(const struct expression_context *context,
                                            struct span code, const uint64_t *first, uint64_t *value)
 {
-    struct evaluator evaluator = {context, code, cursor_over(code)};
+    struct evaluator evaluator = {.context = context, .whole = code, .code = cursor_over(code)};
     if (first)
         push(&evaluator, *first);
     for (int steps = 0; evaluator.code.left; steps++) {

@@ -28,8 +28,11 @@ struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t si
         own_start = file_offset = 0;
     if (binary->image)
         image_mapping_address(binary->image, file_offset, size, &own_start);
-    return (struct mapping){start, start + MIN(size, UINT64_MAX - start), own_start - start, binary,
-                            file_offset - start};
+    return (struct mapping){.start = start,
+                            .end = start + MIN(size, UINT64_MAX - start),
+                            .bias = own_start - start,
+                            .binary = binary,
+                            .file_bias = file_offset - start};
 }
 
 static struct leaf_entry leaf_create(const struct mapping *mappings, size_t count)

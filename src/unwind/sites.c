@@ -17,9 +17,10 @@ static struct tables *tables_of(struct sites *sites, struct binary *binary)
 static void describe_go_with_link_register(const struct arch *arch, int32_t frame_size,
                                            struct cfi_row *row)
 {
-    *row = (struct cfi_row){{CFI_IN_REGISTER, arch->sp, frame_size}, .return_register = arch->lr};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = arch->sp, .offset = frame_size},
+                            .return_register = arch->lr};
     if (frame_size)
-        row->registers[arch->lr] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -frame_size};
+        row->registers[arch->lr] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -frame_size};
 }
 
 /* A signal handler fakes a call to these: it pushes the link register, and puts the pc into it. */
@@ -29,9 +30,10 @@ static void describe_injected_call(const struct arch *arch, const char *name, st
         return;
     int32_t pushed = arch->word_size == 8 ? 16 : 4;
     row->registers[arch->pc] =
-        row->cfa.offset ? (struct cfi_rule){CFI_AT_OFFSET, .offset = -row->cfa.offset - pushed}
-                        : (struct cfi_rule){CFI_IN_REGISTER, arch->lr};
-    row->registers[arch->lr] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -pushed};
+        row->cfa.offset
+            ? (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -row->cfa.offset - pushed}
+            : (struct cfi_rule){.how = CFI_IN_REGISTER, .base = arch->lr};
+    row->registers[arch->lr] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -pushed};
     row->cfa.offset += pushed;
     row->return_register = arch->pc;
     row->is_signal_frame = true;
@@ -119,9 +121,10 @@ static struct short_rule shorten(const struct arch *arch, const struct cfi_row *
         cfa->offset > LARGEST_SHORT_FRAME || row->registers[arch->sp].how != CFI_SAME ||
         !(is_in_lr || is_short_slot(return_address)) || (fp->how != CFI_SAME && !is_short_slot(fp)))
         return (struct short_rule){.kind = SHORT_NONE};
-    return (struct short_rule){cfa->offset, cfa->base == arch->sp ? SHORT_FROM_SP : SHORT_FROM_FP,
-                               is_in_lr ? 0 : return_address->offset,
-                               fp->how == CFI_SAME ? 0 : fp->offset};
+    return (struct short_rule){.cfa_offset = cfa->offset,
+                               .kind = cfa->base == arch->sp ? SHORT_FROM_SP : SHORT_FROM_FP,
+                               .return_offset = is_in_lr ? 0 : return_address->offset,
+                               .fp_offset = fp->how == CFI_SAME ? 0 : fp->offset};
 }
 
 /* It fills in the rest of @p site. */

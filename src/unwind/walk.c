@@ -32,8 +32,9 @@ static bool fail(struct walk *walk, enum stop stop)
 static bool evaluate(struct walk *walk, const struct cfi_rule *rule, const uint64_t *cfa,
                      uint64_t *value)
 {
-    struct expression_context context = {&walk->registers, &walk->input->stack,
-                                         walk->input->arch->word_size};
+    struct expression_context context = {.registers = &walk->registers,
+                                         .stack = &walk->input->stack,
+                                         .word_size = walk->input->arch->word_size};
     enum expression_result result =
         expression_evaluate(&context, (struct span){rule->expression, rule->offset}, cfa, value);
     return result == EXPRESSION_OK ||

@@ -31,7 +31,8 @@ TEST(equal_rows_and_strings_share_an_id)
     };
     ROW_SET(struct triple) rows = {0};
     for (uint32_t i = 0; i < 2000; i++)
-        assert_int_equal(row_set_intern(&rows, (struct triple){1, 2, i % 1000}), i % 1000);
+        assert_int_equal(row_set_intern(&rows, (struct triple){.a = 1, .b = 2, .c = i % 1000}),
+                         i % 1000);
     row_set_free(&rows);
 
     SCOPED(strings) struct strings strings = {0};

@@ -120,9 +120,10 @@ static enum expression_result evaluate(const uint8_t *code, size_t size, uint64_
     registers_set(&registers, 7, 0x1000);
     registers_set(&registers, 9, 1);
     registers_set(&registers, 16, 0x40c);
-    struct stack_copy stack = {0x1000, {(const uint8_t *)words, sizeof words}};
-    return expression_evaluate(&(struct expression_context){&registers, &stack, 8},
-                               (struct span){code, size}, NULL, value);
+    struct stack_copy stack = {.start = 0x1000, .bytes = {(const uint8_t *)words, sizeof words}};
+    return expression_evaluate(
+        &(struct expression_context){.registers = &registers, .stack = &stack, .word_size = 8},
+        (struct span){code, size}, NULL, value);
 }
 
 #define EVALUATE(value, ...)                                                                       \

@@ -72,7 +72,8 @@ static int remove_files(void **state __attribute__((unused)))
 
 static struct error *parse(struct event_list *list, const char *machine, const char *text)
 {
-    return event_list_parse_from(list, text, &(struct event_sources){machine, "tracing"});
+    return event_list_parse_from(list, text,
+                                 &(struct event_sources){.pmus = machine, .tracefs = "tracing"});
 }
 
 /* Each event as NAME=TYPE:CONFIG, with @CPUS in hexadecimal, and a + before a follower. */

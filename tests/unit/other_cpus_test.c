@@ -38,17 +38,21 @@ static void add_sites(struct compiled *compiled, const char *line)
     for (const char *at = bytes; *at; at++)
         digits += *at != ' ';
     bool is_thumb = strcspn(bytes, " ") == 4;
-    vector_push(&compiled->sites, (struct code_site){address, false, is_thumb});
+    vector_push(&compiled->sites,
+                (struct code_site){.address = address, .is_call = false, .is_thumb = is_thumb});
     if (!strcmp(name, "bl") || !strcmp(name, "blx") || !strcmp(name, "blr") ||
         !strcmp(name, "call"))
-        vector_push(&compiled->sites, (struct code_site){address + digits / 2 - 1, true, is_thumb});
+        vector_push(&compiled->sites, (struct code_site){.address = address + digits / 2 - 1,
+                                                         .is_call = true,
+                                                         .is_thumb = is_thumb});
 }
 
 static struct compiled compile(const char *triplet, const char *flags)
 {
     char path[] = "/tmp/sonde-test-XXXXXX", line[512];
     assert_int_equal(close(mkstemp(path)), 0);
-    struct compiled compiled = {{.id = 1, .kind = BINARY_FILE, .debug_image_once.is_done = true}};
+    struct compiled compiled = {
+        .binary = {.id = 1, .kind = BINARY_FILE, .debug_image_once.is_done = true}};
     char *command = string_format("%s-gcc -O2 -g -shared -fPIC -D_GNU_SOURCE -Isrc %s " SOURCES
                                   " -o %s && %s-objdump -dw -j .text %s",
                                   triplet, flags, path, triplet, path);
@@ -93,7 +97,7 @@ static void check_inference(const struct arch *arch, const struct decoder *decod
 {
     SCOPED(compiled) struct compiled compiled = compile(triplet, flags);
     OWNED(tables) struct tables *tables = tables_create(&compiled.binary);
-    struct tables none = {&compiled.binary, .debug_frame_once.is_done = true};
+    struct tables none = {.binary = &compiled.binary, .debug_frame_once.is_done = true};
     size_t tried = 0, found = 0;
     vector_each (site, &compiled.sites) {
         struct cfi_row wanted, got;
@@ -165,12 +169,16 @@ static void check_paths_agree(const struct arch *arch, const char *triplet)
     SCOPED(compiled) struct compiled compiled = compile(triplet, "-O1");
     SCOPED(sites) struct sites sites = {0};
     SCOPED(maps) struct maps maps = {0};
-    maps_insert(&maps, (struct mapping){CODE, 2 * CODE, -(uint64_t)CODE, &compiled.binary});
+    maps_insert(&maps, (struct mapping){.start = CODE,
+                                        .end = 2 * CODE,
+                                        .bias = -(uint64_t)CODE,
+                                        .binary = &compiled.binary});
     SCOPED(unwound) struct unwound fast = {0}, complete = {0};
     uint8_t stack[STACK_SIZE];
     uint64_t seed = 1, frames = 0;
     vector_each (site, &compiled.sites) {
-        struct unwind_input input = {arch, &maps, .stack = {STACK, {stack, sizeof stack}}};
+        struct unwind_input input = {
+            .arch = arch, .maps = &maps, .stack = {.start = STACK, .bytes = {stack, sizeof stack}}};
         for (size_t at = 0; at < sizeof stack && (site - compiled.sites.items) % 64 == 0;
              at += arch->word_size)
             memcpy(stack + at, &(uint64_t){random_word(arch, &compiled, &seed)}, arch->word_size);

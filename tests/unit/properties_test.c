@@ -39,19 +39,43 @@ static const char *any_text(uint64_t *seed, char text[static 16])
 
 static void add_rows(struct profile *profile, uint64_t *seed)
 {
-    row_set_intern(&profile->properties, (struct property){ANY_STRING, ANY_STRING});
-    row_set_intern(&profile->events,
-                   (struct event){ANY, ANY, ANY, ANY, ANY, ANY_STRING, ANY, ANY, ANY});
-    row_set_intern(&profile->modules,
-                   (struct module){ANY, ANY, ANY_STRING, ANY_STRING, ANY, ANY, ANY, ANY});
-    struct function function = {ANY, ANY_ID(modules), ANY_STRING, ANY_STRING, ANY, ANY, ANY};
+    row_set_intern(&profile->properties, (struct property){.key = ANY_STRING, .value = ANY_STRING});
+    row_set_intern(&profile->events, (struct event){.config = ANY,
+                                                    .config1 = ANY,
+                                                    .config2 = ANY,
+                                                    .frequency = ANY,
+                                                    .period = ANY,
+                                                    .name = ANY_STRING,
+                                                    .type = ANY,
+                                                    .flags = ANY,
+                                                    .position = ANY});
+    row_set_intern(&profile->modules, (struct module){.code_hash = ANY,
+                                                      .text_start = ANY,
+                                                      .path = ANY_STRING,
+                                                      .build_id = ANY_STRING,
+                                                      .kind = ANY,
+                                                      .problem = ANY,
+                                                      .machine = ANY,
+                                                      .flags = ANY});
+    struct function function = {.start = ANY,
+                                .module = ANY_ID(modules),
+                                .symbol = ANY_STRING,
+                                .file = ANY_STRING,
+                                .ordinal = ANY,
+                                .siblings = ANY,
+                                .namesakes = ANY};
     row_set_intern(&profile->functions, function);
-    struct frame frame = {ANY, ANY_ID(functions), below(seed, 2)};
+    struct frame frame = {.offset = ANY, .function = ANY_ID(functions), .is_call = below(seed, 2)};
     row_set_intern(&profile->frames, frame);
-    struct stack stack = {ANY_ID(stacks), ANY_ID(frames)};
+    struct stack stack = {.caller = ANY_ID(stacks), .frame = ANY_ID(frames)};
     profile_intern_stack(profile, stack);
-    row_set_intern(&profile->threads, (struct thread){ANY, ANY, ANY_STRING, ANY_STRING});
-    row_set_intern(&profile->notes, (struct note){ANY, ANY, ANY_STRING, ANY_STRING, ANY});
+    row_set_intern(
+        &profile->threads,
+        (struct thread){.pid = ANY, .tid = ANY, .comm = ANY_STRING, .process_name = ANY_STRING});
+    row_set_intern(
+        &profile->notes,
+        (struct note){
+            .time_ns = ANY, .end_ns = ANY, .kind = ANY_STRING, .text = ANY_STRING, .cpu = ANY});
 }
 
 /* What went past a sink, field by field. */
@@ -86,13 +110,13 @@ static void keep_change(void *flow, const struct change *change)
 static void add_flow(struct profile *profile, const struct sink *sink, struct flow *flow,
                      uint64_t *seed)
 {
-    struct sample sample = {ANY,
-                            ANY,
-                            ANY_ID(events),
-                            ANY_ID(threads),
-                            ANY_ID(stacks),
-                            ANY,
-                            below(seed, STOP_COUNT),
+    struct sample sample = {.time_ns = ANY,
+                            .period = ANY,
+                            .event = ANY_ID(events),
+                            .thread = ANY_ID(threads),
+                            .stack = ANY_ID(stacks),
+                            .cpu = ANY,
+                            .stop = below(seed, STOP_COUNT),
                             .repeats = ANY};
     struct sample_field fields[] = {
         {.value = ANY | 1, .follower = below(seed, SAMPLE_MAX_COUNTERS)},
@@ -101,11 +125,22 @@ static void add_flow(struct profile *profile, const struct sink *sink, struct fl
     sample.field_count = below(seed, fields[1].name ? 3 : 2);
     sink->sample(sink->context, &sample);
     keep_sample(flow, &sample);
-    struct change change = {ANY, below(seed, 4), ANY, ANY, ANY_ID(modules), ANY, ANY, ANY,
-                            ANY, ANY_STRING};
+    struct change change = {.time_ns = ANY,
+                            .kind = below(seed, 4),
+                            .pid = ANY,
+                            .parent_pid = ANY,
+                            .module = ANY_ID(modules),
+                            .start = ANY,
+                            .size = ANY,
+                            .file_offset = ANY,
+                            .address = ANY,
+                            .cmdline = ANY_STRING};
     sink->change(sink->context, &change);
     keep_change(flow, &change);
-    struct loss loss = {ANY, below(seed, 1000), below(seed, LOSS_CAUSE_COUNT), ANY};
+    struct loss loss = {.time_ns = ANY,
+                        .count = below(seed, 1000),
+                        .cause = below(seed, LOSS_CAUSE_COUNT),
+                        .cpu = ANY};
     profile_add_loss(profile, sink, &loss);
 }
 
@@ -128,8 +163,9 @@ static void read_start(int fd, size_t size, struct profile *profile, struct flow
     SCOPED(mapped_file) struct mapped_file file = {0};
     assert_true(mapped_file_init(&file, fd, size));
     profile_init(profile);
-    assert_ok(
-        recording_read(&file, "test", profile, &(struct sink){flow, keep_sample, keep_change}));
+    assert_ok(recording_read(
+        &file, "test", profile,
+        &(struct sink){.context = flow, .sample = keep_sample, .change = keep_change}));
     assert_null(profile->damage);
 }
 
@@ -218,11 +254,17 @@ enum { MODULES = 3, ADDRESSES = 12 };
 static struct buffer any_dump(uint64_t run_id, uint64_t *seed)
 {
     SCOPED(coverage) struct coverage coverage = {0};
-    struct reach_run run = {run_id, below(seed, 3), ANY, ANY, REACH_FROM_EXACT, ANY};
+    struct reach_run run = {.id = run_id,
+                            .started_wall_ns = below(seed, 3),
+                            .samples = ANY,
+                            .unplaced = ANY,
+                            .source = REACH_FROM_EXACT,
+                            .pid = ANY};
     run_number number = coverage_add_run(&coverage, run);
     for (int id = 1; id <= MODULES; id++) {
-        struct reach_identity identity = {EM_ARM, REACH_ID_BUILD_ID,
-                                          build_id_from((struct span){&(uint8_t){id}, 1})};
+        struct reach_identity identity = {.machine = EM_ARM,
+                                          .kind = REACH_ID_BUILD_ID,
+                                          .id = build_id_from((struct span){&(uint8_t){id}, 1})};
         uint32_t module = coverage_add_module(&coverage, &identity, "/app");
         bool is_exact = below(seed, 2);
         struct visit visit = coverage_visit(&coverage, number, module, is_exact);

@@ -17,9 +17,9 @@ static void add_ending(struct recent *recent, const char *prefix, const char *le
         function_id function = row_set_intern(
             &profile.functions, (struct function){.symbol = profile_intern(&profile, name)});
         frame_id frame = row_set_intern(&profile.frames, (struct frame){.function = function});
-        stack = profile_intern_stack(&profile, (struct stack){stack, frame});
+        stack = profile_intern_stack(&profile, (struct stack){.caller = stack, .frame = frame});
     }
-    SCOPED(tally) struct tally tally = {&profile};
+    SCOPED(tally) struct tally tally = {.profile = &profile};
     tally_add(&tally, &(struct sample){.period = samples,
                                        .event = event,
                                        .stack = stack,

@@ -26,17 +26,22 @@ static char *name_for(size_t sample, size_t depth)
 
 static struct sample make_sample(struct profile *profile, size_t index)
 {
-    struct sample sample = {1000000 * index + index % 3, index, .cpu = (int)(index % 3) - 1,
+    struct sample sample = {.time_ns = 1000000 * index + index % 3,
+                            .period = index,
+                            .cpu = (int)(index % 3) - 1,
                             .stop = index % STOP_COUNT};
     sample.event =
         row_set_intern(&profile->events, (struct event){.name = profile_intern(profile, "cycles")});
-    sample.thread = row_set_intern(&profile->threads, (struct thread){-1, index % 4});
+    sample.thread = row_set_intern(&profile->threads, (struct thread){.pid = -1, .tid = index % 4});
     for (size_t depth = index % 5 + 1; depth > 0; depth--) {
         OWNED_MEMORY char *name = name_for(index, depth - 1);
-        struct function function = {UINT64_MAX - 4096, .symbol = profile_intern(profile, name)};
-        struct frame frame = {depth - 1, row_set_intern(&profile->functions, function)};
+        struct function function = {.start = UINT64_MAX - 4096,
+                                    .symbol = profile_intern(profile, name)};
+        struct frame frame = {.offset = depth - 1,
+                              .function = row_set_intern(&profile->functions, function)};
         frame_id id = row_set_intern(&profile->frames, frame);
-        sample.stack = profile_intern_stack(profile, (struct stack){sample.stack, id});
+        sample.stack =
+            profile_intern_stack(profile, (struct stack){.caller = sample.stack, .frame = id});
     }
     return sample;
 }
@@ -103,10 +108,12 @@ static struct outcome read_bytes(struct span bytes)
     assert_true(fd_write_all(fd, bytes) && mapped_file_init(&file, fd, bytes.size));
     SCOPED(profile) struct profile profile = {0};
     profile_init(&profile);
-    struct checker checker = {&profile};
+    struct checker checker = {.profile = &profile};
     assert_true(recording_recognise(file.span));
-    assert_ok(recording_read(&file, "test", &profile, &(struct sink){&checker, check_sample}));
-    return (struct outcome){checker.samples, profile.interrupted, profile.damage};
+    assert_ok(recording_read(&file, "test", &profile,
+                             &(struct sink){.context = &checker, .sample = check_sample}));
+    return (struct outcome){
+        .samples = checker.samples, .interrupted = profile.interrupted, .damaged = profile.damage};
 }
 
 static size_t samples_within(const struct written *written, size_t size)

@@ -7,12 +7,13 @@
 
 static enum scope_verdict judge(const struct scope *scope, int32_t pid, struct span cmdline)
 {
-    return scope_judge(scope, &(struct scope_subject){pid, cmdline});
+    return scope_judge(scope, &(struct scope_subject){.pid = pid, .cmdline = cmdline});
 }
 
 static bool matches(const char *pattern, struct span cmdline)
 {
-    return judge(&(struct scope){.cmdlines = {&pattern, 1}}, 1, cmdline) == SCOPE_IN;
+    return judge(&(struct scope){.cmdlines = {.items = &pattern, .count = 1}}, 1, cmdline) ==
+           SCOPE_IN;
 }
 
 TEST(patterns_see_the_first_word_alone)
@@ -63,7 +64,10 @@ TEST(kernel_threads_need_kernel_frames_and_have_no_command_line)
 {
     SCOPED(scope) struct scope scope = {.additional_cmdlines = 1};
     vector_push(&scope.cmdlines, "*");
-    struct scope_subject thread = {2, WORDS("kthreadd"), true, true};
+    struct scope_subject thread = {.pid = 2,
+                                   .cmdline = WORDS("kthreadd"),
+                                   .is_kernel_thread = true,
+                                   .has_kernel_frames = true};
     assert_int_equal(scope_judge(&scope, &thread), SCOPE_OUT);
     vector_push(&scope.pids, 2);
     assert_int_equal(scope_judge(&scope, &thread), SCOPE_IN);
@@ -75,10 +79,14 @@ TEST(additional_command_lines_count_with_their_arguments)
 {
     struct scope scope = {.additional_cmdlines = 2};
     SCOPED(map) struct map seen = {0};
-    assert_true(scope_admits(&scope, &(struct scope_subject){1, WORDS("cc\0x")}, &seen));
-    assert_true(scope_admits(&scope, &(struct scope_subject){2, WORDS("cc\0y")}, &seen));
-    assert_false(scope_admits(&scope, &(struct scope_subject){3, WORDS("cc\0z")}, &seen));
-    assert_true(scope_admits(&scope, &(struct scope_subject){4, WORDS("cc\0x")}, &seen));
+    assert_true(
+        scope_admits(&scope, &(struct scope_subject){.pid = 1, .cmdline = WORDS("cc\0x")}, &seen));
+    assert_true(
+        scope_admits(&scope, &(struct scope_subject){.pid = 2, .cmdline = WORDS("cc\0y")}, &seen));
+    assert_false(
+        scope_admits(&scope, &(struct scope_subject){.pid = 3, .cmdline = WORDS("cc\0z")}, &seen));
+    assert_true(
+        scope_admits(&scope, &(struct scope_subject){.pid = 4, .cmdline = WORDS("cc\0x")}, &seen));
 }
 
 TEST(the_shard_is_drawn_evenly_and_once)

@@ -19,7 +19,8 @@ TEST(a_group_is_opened_on_the_cpus_of_its_leader)
     vector_push(&targets.tids, getpid());
 
     OWNED(event_set) struct event_set *set = NULL;
-    assert_ok(event_set_create(&(struct event_set_settings){&events, &targets}, &set));
+    assert_ok(event_set_create(&(struct event_set_settings){.events = &events, .targets = &targets},
+                               &set));
     assert_int_equal(set->open.count, 2 + cpus_count(&online));
     vector_each (event, &set->open)
         assert_true(event->event == 2 || event->cpu == first);
@@ -47,7 +48,7 @@ static void see_sample(void *seen, const struct sample *sample)
 
 static void push(struct pipeline *pipeline, enum record_kind kind, int32_t pid)
 {
-    struct record record = {kind, .time_ns = 1, .pid = pid, .tid = pid};
+    struct record record = {.kind = kind, .time_ns = 1, .pid = pid, .tid = pid};
     if (kind == RECORD_FORK)
         record.fork.parent_pid = record.fork.parent_tid = getpid();
     if (kind == RECORD_COMM) {
@@ -69,11 +70,11 @@ TEST(the_verdict_is_taken_again_after_exec_and_for_a_reused_pid)
     vector_push(&scope.cmdlines, program_invocation_short_name);
     struct seen seen = {0};
     OWNED(pipeline)
-    struct pipeline *pipeline = pipeline_create(
-        &(struct pipeline_settings){.profile = &profile,
-                                    .registry = &registry,
-                                    .sink = {&seen, see_sample, see_change},
-                                    .live = &(struct live_settings){.admission.scope = &scope}});
+    struct pipeline *pipeline = pipeline_create(&(struct pipeline_settings){
+        .profile = &profile,
+        .registry = &registry,
+        .sink = {.context = &seen, .sample = see_sample, .change = see_change},
+        .live = &(struct live_settings){.admission.scope = &scope}});
 
     pipeline_meet(pipeline, getpid(), true);
     push(pipeline, RECORD_FORK, child);

@@ -53,7 +53,7 @@ TEST(mappings_and_their_copies_agree_with_arrays)
 
 static void map_page(struct task *task, uint64_t start)
 {
-    maps_insert(&task->process->maps, (struct mapping){start, start + 4096});
+    maps_insert(&task->process->maps, (struct mapping){.start = start, .end = start + 4096});
 }
 
 static bool has_page(struct processes *processes, int32_t pid, uint64_t start)
@@ -130,9 +130,9 @@ TEST(overload_costs_depth_then_samples_and_never_mappings)
     assert_ok(queue_create(2 << 20, &queue));
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < 1000; i++) {
-            queue_push(queue,
-                       &(struct record){RECORD_SAMPLE, .parts[PART_STACK] = {stack, sizeof stack}});
-            queue_push(queue, &(struct record){RECORD_MAP});
+            queue_push(queue, &(struct record){.kind = RECORD_SAMPLE,
+                                               .parts[PART_STACK] = {stack, sizeof stack}});
+            queue_push(queue, &(struct record){.kind = RECORD_MAP});
         }
         queue_publish(queue, true);
         struct received received = {0};
@@ -150,9 +150,9 @@ TEST(deep_stacks_leave_room_for_the_others)
     assert_ok(queue_create(2 << 20, &queue));
     for (int round = 0; round < 2; round++) {
         for (int i = 0; i < 15; i++)
-            queue_push(queue,
-                       &(struct record){RECORD_SAMPLE, .parts[PART_STACK] = {
-                                                           stack, i < 10 ? sizeof stack : 60000}});
+            queue_push(queue, &(struct record){
+                                  .kind = RECORD_SAMPLE,
+                                  .parts[PART_STACK] = {stack, i < 10 ? sizeof stack : 60000}});
         queue_publish(queue, true);
         struct received received = {0};
         queue_consume(queue, receive, &received);

@@ -16,14 +16,14 @@ static const struct export_format {
     struct exporter *(*create)(const struct export_context *context);
     bool is_binary, has_no_lines;
 } formats[] = {
-    {"folded", folded_create, .has_no_lines = true},
-    {"html", html_create},
-    {"svg", svg_create, .has_no_lines = true},
-    {"pprof", pprof_create, .is_binary = true},
-    {"perf", perf_export_create, .is_binary = true},
-    {"perfetto", perfetto_create, .is_binary = true},
-    {"firefox", firefox_create},
-    {"speedscope", speedscope_create},
+    {.name = "folded", .create = folded_create, .has_no_lines = true},
+    {.name = "html", .create = html_create},
+    {.name = "svg", .create = svg_create, .has_no_lines = true},
+    {.name = "pprof", .create = pprof_create, .is_binary = true},
+    {.name = "perf", .create = perf_export_create, .is_binary = true},
+    {.name = "perfetto", .create = perfetto_create, .is_binary = true},
+    {.name = "firefox", .create = firefox_create},
+    {.name = "speedscope", .create = speedscope_create},
 };
 
 struct export_options {

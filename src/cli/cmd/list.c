@@ -9,11 +9,13 @@ enum { NAME_WIDTH = 40 };
 static const struct {
     const char *name, *short_name, *title;
 } kinds[EVENT_KIND_COUNT] = {
-    [EVENTS_HARDWARE] = {"hardware", "hw", "Hardware events"},
-    [EVENTS_SOFTWARE] = {"software", "sw", "Software events"},
-    [EVENTS_CACHE] = {"cache", "hwcache", "Cache events"},
-    [EVENTS_PMU] = {"pmu", "raw", "PMU events"},
-    [EVENTS_TRACEPOINT] = {"tracepoint", "tracepoints", "Tracepoints"},
+    [EVENTS_HARDWARE] = {.name = "hardware", .short_name = "hw", .title = "Hardware events"},
+    [EVENTS_SOFTWARE] = {.name = "software", .short_name = "sw", .title = "Software events"},
+    [EVENTS_CACHE] = {.name = "cache", .short_name = "hwcache", .title = "Cache events"},
+    [EVENTS_PMU] = {.name = "pmu", .short_name = "raw", .title = "PMU events"},
+    [EVENTS_TRACEPOINT] = {.name = "tracepoint",
+                           .short_name = "tracepoints",
+                           .title = "Tracepoints"},
 };
 
 struct list_command {

@@ -105,7 +105,7 @@ static void take_graph_mode(struct report_options *options, struct operands *fil
         if (!take_graph_word(&changed, word))
             return;
     *options = changed;
-    *files = (struct operands){files->items + 1, files->count - 1};
+    *files = (struct operands){.items = files->items + 1, .count = files->count - 1};
 }
 
 static void apply_defaults(struct report_options *options)

@@ -31,9 +31,12 @@ static bool is_signal_return(const struct image *image, uint64_t address)
 /* At the stack pointer are a siginfo and a ucontext, whose registers are in DWARF's order. */
 static void describe_signal_frame(struct cfi_row *row)
 {
-    *row = (struct cfi_row){{CFI_IN_REGISTER, SP}, .return_register = PC, .is_signal_frame = true};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = SP},
+                            .return_register = PC,
+                            .is_signal_frame = true};
     for (int number = 0; number <= PC; number++)
-        row->registers[number] = (struct cfi_rule){CFI_AT_OFFSET, .offset = 312 + 8 * number};
+        row->registers[number] =
+            (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = 312 + 8 * number};
 }
 
 /* The vDSO has no tables. Where old kernels gave it some, they skip the interrupted function. */

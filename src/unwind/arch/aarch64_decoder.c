@@ -116,18 +116,18 @@ static struct flow step(const struct image *image, struct path *path)
     uint32_t word = code_at(image, here, 4);
     path->position += 4;
     if ((word & 0x7c000000) == 0x14000000) /* b, bl */
-        return (struct flow){word >> 31 ? FLOW_CALL : FLOW_JUMP,
-                             here + 4 * signed_bits(word, 25, 0)};
+        return (struct flow){.kind = word >> 31 ? FLOW_CALL : FLOW_JUMP,
+                             .target = here + 4 * signed_bits(word, 25, 0)};
     if (word >> 24 == 0x54 || (word & 0x7e000000) == 0x34000000) /* b.cond, cbz */
-        return (struct flow){FLOW_BRANCH, here + 4 * signed_bits(word, 23, 5)};
+        return (struct flow){.kind = FLOW_BRANCH, .target = here + 4 * signed_bits(word, 23, 5)};
     if ((word & 0x7e000000) == 0x36000000) /* tbz */
-        return (struct flow){FLOW_BRANCH, here + 4 * signed_bits(word, 18, 5)};
+        return (struct flow){.kind = FLOW_BRANCH, .target = here + 4 * signed_bits(word, 18, 5)};
     if ((word & 0xfe000000) == 0xd6000000)
-        return (struct flow){jump_through_register(image, path, word)};
+        return (struct flow){.kind = jump_through_register(image, path, word)};
     if ((word & 0xffe0001f) == 0xd4000001)
-        return (struct flow){FLOW_SYSTEM_CALL};
+        return (struct flow){.kind = FLOW_SYSTEM_CALL};
     if (word >> 24 == 0xd4 || !bits(word, 28, 26)) /* brk, udf, or data */
-        return (struct flow){FLOW_LOST};
+        return (struct flow){.kind = FLOW_LOST};
 
     if ((word & 0x3a000000) == 0x28000000)
         transfer_pair(&path->effects, word);
@@ -135,7 +135,7 @@ static struct flow step(const struct image *image, struct path *path)
         transfer_one(&path->effects, word);
     else
         compute(&path->effects, word);
-    return (struct flow){FLOW_NEXT};
+    return (struct flow){.kind = FLOW_NEXT};
 }
 
 static bool saves_link_register(uint32_t word)
@@ -153,7 +153,7 @@ static uint64_t find_prologue(const struct arch *arch, const struct image *image
     if (save <= floor)
         return 0;
     for (uint64_t start = save; save - start < LONGEST_PROLOGUE; start -= 4) {
-        struct path path = {start - 4, effects_none(arch)};
+        struct path path = {.position = start - 4, .effects = effects_none(arch)};
         if (step(image, &path).kind != FLOW_NEXT)
             return start;
     }

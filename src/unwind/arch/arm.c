@@ -15,9 +15,12 @@ enum { FIRST_REGISTER = 32, SIGINFO_SIZE = 128 };
 static void describe_signal_frame(bool has_siginfo, struct cfi_row *row)
 {
     int first = FIRST_REGISTER + (has_siginfo ? SIGINFO_SIZE : 0);
-    *row = (struct cfi_row){{CFI_IN_REGISTER, SP}, .return_register = PC, .is_signal_frame = true};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = SP},
+                            .return_register = PC,
+                            .is_signal_frame = true};
     for (int number = 0; number <= PC; number++)
-        row->registers[number] = (struct cfi_rule){CFI_AT_OFFSET, .offset = first + 4 * number};
+        row->registers[number] =
+            (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = first + 4 * number};
 }
 
 /* The size of "mov r7, #N; svc" at @p address, in any of its encodings, or 0. */

@@ -20,11 +20,12 @@ struct arm_instruction {
     uint64_t pc; /* as the instruction reads it */
 };
 
-static const struct flow NEXT = {FLOW_NEXT}, LOST = {FLOW_LOST};
+static const struct flow NEXT = {.kind = FLOW_NEXT}, LOST = {.kind = FLOW_LOST};
 
 static struct flow jump(const struct arm_instruction *it, enum flow_kind kind, int64_t offset)
 {
-    return (struct flow){kind, (uint32_t)(it->pc + offset) | (it->path->position & THUMB)};
+    return (struct flow){.kind = kind,
+                         .target = (uint32_t)(it->pc + offset) | (it->path->position & THUMB)};
 }
 
 static struct flow forget(const struct arm_instruction *it, unsigned number)
@@ -36,7 +37,7 @@ static struct flow forget(const struct arm_instruction *it, unsigned number)
 static struct flow leave_for(const struct arm_instruction *it, unsigned number)
 {
     it->registers[LR] = it->registers[number];
-    return (struct flow){FLOW_RETURN};
+    return (struct flow){.kind = FLOW_RETURN};
 }
 
 /* After a pop of the link register, or in a linker's veneer, which forms its target in ip. */
@@ -56,8 +57,9 @@ static bool is_tail_call(const struct arm_instruction *it)
 static struct flow jump_through(const struct arm_instruction *it, unsigned number)
 {
     if (number == PC) /* The way from Thumb into an ARM stub. */
-        return (struct flow){FLOW_JUMP, it->pc & ~UINT64_C(3)};
-    return number == LR || is_tail_call(it) ? leave_for(it, LR) : (struct flow){FLOW_INDIRECT};
+        return (struct flow){.kind = FLOW_JUMP, .target = it->pc & ~UINT64_C(3)};
+    return number == LR || is_tail_call(it) ? leave_for(it, LR)
+                                            : (struct flow){.kind = FLOW_INDIRECT};
 }
 
 static struct flow move(const struct arm_instruction *it, unsigned to, unsigned from)
@@ -82,7 +84,9 @@ struct indexing {
 
 static struct indexing indexing_of(uint32_t word)
 {
-    return (struct indexing){bits(word, 24, 24), bits(word, 23, 23), bits(word, 21, 21)};
+    return (struct indexing){.is_before = bits(word, 24, 24),
+                             .goes_up = bits(word, 23, 23),
+                             .writes_back = bits(word, 21, 21)};
 }
 
 static struct value index_by(const struct arm_instruction *it, unsigned base, int32_t offset,
@@ -175,9 +179,11 @@ static struct flow run_arm(const struct arm_instruction *it)
     uint32_t word = it->word;
     unsigned to = bits(word, 15, 12), group = bits(word, 27, 25);
     if (word >> 28 == 15) /* blx; vectors, preloads and barriers */
-        return group == 5 ? (struct flow){FLOW_CALL} : group >= 1 && group <= 3 ? NEXT : LOST;
+        return group == 5                 ? (struct flow){.kind = FLOW_CALL}
+               : group >= 1 && group <= 3 ? NEXT
+                                          : LOST;
     if ((word & 0x0fffffd0) == 0x012fff10) /* bx, blx */
-        return word & 0x20 ? (struct flow){FLOW_CALL} : jump_through(it, bits(word, 3, 0));
+        return word & 0x20 ? (struct flow){.kind = FLOW_CALL} : jump_through(it, bits(word, 3, 0));
     if (word == 0xe5bef008) /* The PLT's header leaves it to the binder to pop the link register. */
         return transfer_many(it, 0xe8bd0000 | 1 << PC);
     if ((word & 0x0e5000d0) == 0x004000d0) /* ldrd, strd */
@@ -201,7 +207,7 @@ static struct flow run_arm(const struct arm_instruction *it)
     case 6:
         return run_coprocessor(it);
     case 7:
-        return bits(word, 24, 24) ? (struct flow){FLOW_SYSTEM_CALL} : NEXT;
+        return bits(word, 24, 24) ? (struct flow){.kind = FLOW_SYSTEM_CALL} : NEXT;
     default:
         return compute_arm(it);
     }
@@ -241,7 +247,7 @@ static struct flow run_thumb_on_high_registers(const struct arm_instruction *it)
     case 2:
         return move(it, to, from);
     case 3:
-        return half & 0x80 ? (struct flow){FLOW_CALL} : jump_through(it, from);
+        return half & 0x80 ? (struct flow){.kind = FLOW_CALL} : jump_through(it, from);
     default:
         return NEXT;
     }
@@ -259,7 +265,7 @@ static struct flow run_narrow_thumb(const struct arm_instruction *it)
     if (half >> 12 == 0xb)
         return run_thumb_miscellaneous(it);
     if (half >> 8 == 0xde || half >> 8 == 0xdf)
-        return (struct flow){half & 0x100 ? FLOW_SYSTEM_CALL : FLOW_LOST};
+        return (struct flow){.kind = half & 0x100 ? FLOW_SYSTEM_CALL : FLOW_LOST};
     switch (group) {
     case 0x00 ... 0x03: /* shifts and sums */
     case 0x0b:          /* loads */
@@ -347,10 +353,12 @@ static struct flow transfer_in_thumb(const struct arm_instruction *it)
     bool loads = bits(word, 20, 20), is_word = bits(word, 22, 21) == 2;
     if (is_word && (bits(word, 23, 23) || base == PC))
         return transfer_one(it, loads, number, base, bits(word, 11, 0),
-                            (struct indexing){true, bits(word, 23, 23)});
+                            (struct indexing){.is_before = true, .goes_up = bits(word, 23, 23)});
     if (is_word && (word & 0x800))
         return transfer_one(it, loads, number, base, bits(word, 7, 0),
-                            (struct indexing){word & 0x400, word & 0x200, word & 0x100});
+                            (struct indexing){.is_before = word & 0x400,
+                                              .goes_up = word & 0x200,
+                                              .writes_back = word & 0x100});
     return !loads ? NEXT : is_word && number == PC ? LOST : forget(it, number);
 }
 
@@ -385,8 +393,11 @@ static struct flow step(const struct image *image, struct path *path)
 {
     bool is_thumb = path->position & THUMB;
     uint64_t here = path->position - is_thumb;
-    struct arm_instruction it = {image, path, path->effects.registers,
-                                 code_at(image, here, is_thumb ? 2 : 4), here + (is_thumb ? 4 : 8)};
+    struct arm_instruction it = {.image = image,
+                                 .path = path,
+                                 .registers = path->effects.registers,
+                                 .word = code_at(image, here, is_thumb ? 2 : 4),
+                                 .pc = here + (is_thumb ? 4 : 8)};
     bool is_narrow = is_thumb && it.word < 0xe800;
     if (is_thumb && !is_narrow)
         it.word = it.word << 16 | code_at(image, here + 2, 2);
@@ -397,7 +408,7 @@ static struct flow step(const struct image *image, struct path *path)
         path->assumed = 0;
     } else if (!path->assumed || (path->assumed - 1U) >> 1 != condition >> 1) {
         path->assumed = condition + 1;
-        return (struct flow){FLOW_FORK};
+        return (struct flow){.kind = FLOW_FORK};
     }
     path->position += is_narrow ? 2 : 4;
     path->if_then = path->if_then & 7 ? (path->if_then & 0xe0) | (path->if_then << 1 & 0x1f) : 0;
@@ -516,7 +527,7 @@ static uint64_t find_prologue(const struct arch *arch, const struct image *image
     if (save <= floor + size)
         return 0;
     for (uint64_t start = save - size; save - start <= LONGEST_DELAY; start -= size) {
-        struct path path = {start, effects_none(arch)};
+        struct path path = {.position = start, .effects = effects_none(arch)};
         if (!spills_arguments(image, start) || is_literal(image, start & ~UINT64_C(2)))
             continue;
         while (path.position < save && step(image, &path).kind == FLOW_NEXT)

@@ -1,6 +1,6 @@
 #include "unwind/arch/effects.h"
 
-static const struct value UNKNOWN = {VALUE_UNKNOWN};
+static const struct value UNKNOWN = {.kind = VALUE_UNKNOWN};
 
 struct value value_plus(struct value value, int64_t addend)
 {
@@ -18,7 +18,7 @@ struct value value_add(struct value a, struct value b, bool subtracts)
 
 static struct value first_value(unsigned number)
 {
-    return (struct value){VALUE_SUM, number};
+    return (struct value){.kind = VALUE_SUM, .base = number};
 }
 
 static bool is_based_on(struct value value, unsigned number)
@@ -33,7 +33,7 @@ static bool is_preserved(const struct arch *arch, unsigned number)
 
 struct effects effects_none(const struct arch *arch)
 {
-    struct effects effects = {arch};
+    struct effects effects = {.arch = arch};
     for (unsigned number = 0; number < CFI_REGISTERS; number++)
         effects.registers[number] = number == arch->pc ? UNKNOWN : first_value(number);
     return effects;
@@ -67,7 +67,7 @@ static struct value load(const struct effects *effects, struct value address)
     bool was_free = address.base == effects->arch->sp && address.offset < 0;
     if (address.kind != VALUE_SUM || was_free || effects->store_count == MAX_STORES)
         return UNKNOWN;
-    return (struct value){VALUE_LOADED, address.base, address.offset};
+    return (struct value){.kind = VALUE_LOADED, .base = address.base, .offset = address.offset};
 }
 
 static void store(struct effects *effects, unsigned number, struct value address)
@@ -127,14 +127,15 @@ void effects_apply_row(struct effects *effects, const struct cfi_row *row)
 static struct cfi_rule rule_for(struct value value, unsigned number, struct value cfa)
 {
     struct value slot =
-        value_plus((struct value){VALUE_SUM, .offset = value.offset}, -(int64_t)cfa.offset);
+        value_plus((struct value){.kind = VALUE_SUM, .offset = value.offset}, -(int64_t)cfa.offset);
     if (value_equals(value, first_value(number)))
-        return (struct cfi_rule){CFI_SAME};
+        return (struct cfi_rule){.how = CFI_SAME};
     if (value.kind == VALUE_SUM)
-        return (struct cfi_rule){CFI_IN_REGISTER, value.base, value.offset};
+        return (struct cfi_rule){
+            .how = CFI_IN_REGISTER, .base = value.base, .offset = value.offset};
     if (value.kind == VALUE_LOADED && value.base == cfa.base && slot.kind && slot.offset < 0)
-        return (struct cfi_rule){CFI_AT_OFFSET, .offset = slot.offset};
-    return (struct cfi_rule){CFI_UNDEFINED};
+        return (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = slot.offset};
+    return (struct cfi_rule){.how = CFI_UNDEFINED};
 }
 
 bool effects_row_before_return(const struct effects *effects, struct cfi_row *row)
@@ -143,7 +144,8 @@ bool effects_row_before_return(const struct effects *effects, struct cfi_row *ro
     struct value cfa = effects->registers[arch->sp];
     if (cfa.kind != VALUE_SUM || cfa.offset < 0)
         return false;
-    *row = (struct cfi_row){{CFI_IN_REGISTER, cfa.base, cfa.offset}, .return_register = arch->lr};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = cfa.base, .offset = cfa.offset},
+                            .return_register = arch->lr};
     for (unsigned number = 0; number < CFI_REGISTERS; number++)
         if (is_preserved(arch, number) || number == arch->lr)
             row->registers[number] = rule_for(effects->registers[number], number, cfa);
@@ -164,7 +166,8 @@ bool effects_row_after_entry(const struct effects *effects, struct cfi_row *row)
     if (!is_based_on(at, arch->sp) || at.offset >= 0 || at.offset == INT32_MIN ||
         !is_based_on(effects_save_slot(effects, arch->lr), arch->sp))
         return false;
-    *row = (struct cfi_row){{CFI_IN_REGISTER, base, -at.offset}, .return_register = arch->lr};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = base, .offset = -at.offset},
+                            .return_register = arch->lr};
     for (unsigned number = 0; number < CFI_REGISTERS; number++) {
         struct value slot = effects_save_slot(effects, number);
         if (!is_preserved(arch, number) && number != arch->lr)
@@ -172,7 +175,7 @@ bool effects_row_after_entry(const struct effects *effects, struct cfi_row *row)
         if (is_based_on(slot, arch->sp) && slot.offset >= 0)
             return false;
         if (is_based_on(slot, arch->sp))
-            row->registers[number] = (struct cfi_rule){CFI_AT_OFFSET, .offset = slot.offset};
+            row->registers[number] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = slot.offset};
     }
     return true;
 }

@@ -32,7 +32,7 @@ struct effects {
 
 static inline struct value value_constant(int32_t constant)
 {
-    return (struct value){VALUE_CONSTANT, .offset = constant};
+    return (struct value){.kind = VALUE_CONSTANT, .offset = constant};
 }
 
 static inline bool value_equals(struct value a, struct value b)

@@ -14,8 +14,9 @@ static struct section find_index(const struct image *image)
     GElf_Phdr header;
     for (int i = 0; gelf_getphdr(image->elf, i, &header); i++)
         if (header.p_type == PT_ARM_EXIDX)
-            return (struct section){span_slice(image->bytes, header.p_offset, header.p_filesz),
-                                    header.p_vaddr};
+            return (struct section){.bytes =
+                                        span_slice(image->bytes, header.p_offset, header.p_filesz),
+                                    .address = header.p_vaddr};
     return (struct section){0};
 }
 

@@ -19,8 +19,9 @@ static bool follows_call(const struct image *image, uint64_t address)
 
 static void describe_frame(int32_t frame_size, struct cfi_row *row)
 {
-    *row = (struct cfi_row){.cfa = {CFI_IN_REGISTER, ESP, frame_size + 4}, .return_register = EIP};
-    row->registers[EIP] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -4};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = ESP, .offset = frame_size + 4},
+                            .return_register = EIP};
+    row->registers[EIP] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -4};
 }
 
 /* A sigcontext has four segment registers, edi down to eax, two words about the trap, and eip. */
@@ -38,11 +39,12 @@ static bool describe_signal_frame(const struct image *image, uint64_t address, s
         context = 0;
     else
         return false;
-    *row =
-        (struct cfi_row){{CFI_IN_REGISTER, ESP}, .return_register = EIP, .is_signal_frame = true};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = ESP},
+                            .return_register = EIP,
+                            .is_signal_frame = true};
     for (int number = EAX; number <= EIP; number++)
         row->registers[number] = (struct cfi_rule){
-            CFI_AT_OFFSET, .offset = context + (number == EIP ? 56 : 44 - 4 * number)};
+            .how = CFI_AT_OFFSET, .offset = context + (number == EIP ? 56 : 44 - 4 * number)};
     return true;
 }
 
@@ -119,7 +121,7 @@ static struct prologue prologue_at(const struct image *image, uint64_t at)
         at += 10;
     for (uint64_t move = at + 1; IS_AT(image, at, "\x55") && move < at + PROLOGUE_SIZE; move++)
         if (IS_AT(image, move, "\x89\xe5"))
-            return (struct prologue){at, move + 2};
+            return (struct prologue){.push = at, .end = move + 2};
     return (struct prologue){0};
 }
 
@@ -148,7 +150,7 @@ static bool describe_by_frame_pointer(struct binary *binary, uint64_t address, b
     describe_frame(address > prologue.push ? 4 : 0, row);
     if (address >= prologue.end) {
         row->cfa.base = EBP;
-        row->registers[EBP] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -8};
+        row->registers[EBP] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -8};
         row->registers[EBX].how = row->registers[ESI].how = row->registers[EDI].how = CFI_UNDEFINED;
     }
     return true;

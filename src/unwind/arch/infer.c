@@ -26,12 +26,13 @@ struct search {
 
 static struct path path_from(const struct code *code, uint64_t position)
 {
-    return (struct path){position, effects_none(code->arch)};
+    return (struct path){.position = position, .effects = effects_none(code->arch)};
 }
 
 static struct search search_from(const struct code *code, uint64_t position)
 {
-    return (struct search){code, path_from(code, position), .has_path = true, .is_closed = true};
+    return (struct search){
+        .code = code, .path = path_from(code, position), .has_path = true, .is_closed = true};
 }
 
 static void search_deinit(struct search *search)
@@ -80,7 +81,7 @@ static enum flow_kind search_next(struct search *search)
         if (map_get(&search->visited, key))
             continue;
         map_set(&search->visited, key, 1);
-        struct flow flow = {FLOW_LOST};
+        struct flow flow = {.kind = FLOW_LOST};
         if (image_code_segment(search->code->image, path->position))
             flow = search->code->decoder->step(search->code->image, path);
         if (flow.kind == FLOW_CALL || flow.kind == FLOW_RETURN || flow.kind == FLOW_INDIRECT) {
@@ -247,7 +248,8 @@ static bool row_at_interruption(const struct code *code, uint64_t position, stru
     /* An endless loop has no epilogue, and no prologue either unless it moves the stack pointer. */
     uint8_t sp = code->arch->sp;
     return search.is_closed && code->decoder->find_call_row &&
-           value_equals(search.path.effects.registers[sp], (struct value){VALUE_SUM, sp}) &&
+           value_equals(search.path.effects.registers[sp],
+                        (struct value){.kind = VALUE_SUM, .base = sp}) &&
            code->decoder->find_call_row(code->arch, code->image, position & ~UINT64_C(1), row);
 }
 

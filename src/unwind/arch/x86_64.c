@@ -64,8 +64,9 @@ static bool ends_coroutine(const struct image *image, uint64_t address)
 
 static void describe_frame(int32_t frame_size, struct cfi_row *row)
 {
-    *row = (struct cfi_row){.cfa = {CFI_IN_REGISTER, RSP, frame_size + 8}, .return_register = RIP};
-    row->registers[RIP] = (struct cfi_rule){CFI_AT_OFFSET, .offset = -8};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = RSP, .offset = frame_size + 8},
+                            .return_register = RIP};
+    row->registers[RIP] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -8};
 }
 
 /* The kernel's ucontext is at the stack pointer, with the registers 40 bytes into it. */
@@ -82,7 +83,8 @@ static void describe_signal_frame(struct cfi_row *row)
     describe_frame(0, row);
     row->is_signal_frame = true;
     for (size_t number = 0; number <= RIP; number++)
-        row->registers[number] = (struct cfi_rule){CFI_AT_EXPRESSION, .offset = 3, slots[number]};
+        row->registers[number] =
+            (struct cfi_rule){.how = CFI_AT_EXPRESSION, .offset = 3, .expression = slots[number]};
 }
 
 /* lld, mold and static links give their stubs no tables. */
@@ -350,7 +352,10 @@ static bool step_in_file(struct walk *walk, const struct site *site)
     /* Without a symbol the setup may be a neighbour's, and this function may have no frame. */
     if (setup)
         return (symbol || !has_return_address_on_top(walk)) &&
-               step_by_frame_pointer(walk, (struct frame_claim){symbol, image, setup, address});
+               step_by_frame_pointer(walk, (struct frame_claim){.is_certain = symbol,
+                                                                .image = image,
+                                                                .setup = setup,
+                                                                .address = address});
     return start && walk->is_interrupted && !has_moved_sp(done) && step_frameless(walk);
 }
 
