@@ -19,7 +19,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { PAGES = 5, CHAINS = 6, SPAWNERS = 2, MOST_ALIVE = 100 };
+enum { PAGES = 5, CHAINS = 6, SPAWNERS = 2, MAX_ALIVE = 100 };
 
 static atomic_int tickets, unfinished, alive;
 static atomic_bool has_begun;
@@ -72,7 +72,7 @@ static void *live_briefly(void *nothing)
 static void *keep_spawning(void *nothing)
 {
     for (;; usleep(100)) {
-        if (alive < MOST_ALIVE) {
+        if (alive < MAX_ALIVE) {
             alive++;
             spawn(live_briefly);
         }
