@@ -39,13 +39,13 @@ static bool has_source_of_symbols(const struct binary *binary)
 
 bool binary_has_unstripped_symbols(struct binary *binary)
 {
-    return (binary_image(binary) && image_has_section(binary->image, ".symtab")) ||
+    return (binary->image && binary->image->has_symtab && binary_image(binary)) ||
            binary_debug_image(binary);
 }
 
 static struct image *debug_image_for_symbols(struct binary *binary)
 {
-    bool has_symtab = binary->image && image_has_section(binary->image, ".symtab");
+    bool has_symtab = binary->image && binary->image->has_symtab;
     return has_symtab ? NULL : binary_debug_image(binary);
 }
 
@@ -57,7 +57,7 @@ static const struct symbols *all_symbols(struct binary *binary)
             symbols_add_image(&binary->symbols, binary->image);
         if (debug)
             symbols_add_image(&binary->symbols, debug);
-        else if (binary->image && !image_has_section(binary->image, ".symtab"))
+        else if (binary->image && !binary->image->has_symtab)
             go_table_add_symbols(binary_go_table(binary), &binary->symbols);
         symbols_finish(&binary->symbols);
         once_end(&binary->symbols_once);

@@ -126,7 +126,7 @@ struct image *debug_search(const struct debug_query *query)
             continue;
         if (image_has_section(image, ".debug_info"))
             return MOVE(image);
-        if (!with_symbols && image_has_section(image, ".symtab"))
+        if (!with_symbols && image->has_symtab)
             with_symbols = MOVE(image);
     }
     struct image *found = NULL;

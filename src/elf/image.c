@@ -94,6 +94,7 @@ static bool read_headers(struct image *image)
     for (size_t i = 0; i < count && gelf_getphdr(image->elf, i, &program_header); i++)
         read_program_header(image, &program_header);
     read_section_headers(image);
+    image->has_symtab = image_has_section(image, ".symtab");
     /* Kernel modules have no program headers, and Go's linker lists only its own note in them. */
     if (!image->build_id.size) {
         struct span notes = image_section(image, ".note.gnu.build-id").bytes;

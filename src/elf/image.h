@@ -33,6 +33,7 @@ struct image {
     Elf *elf;
     uint16_t machine;
     uint8_t word_size;
+    bool has_symtab;
     uint64_t entry;
     struct build_id build_id;
     /* Tells this file, as it is now, from others with its build id. 0 for an image from memory. */

@@ -127,7 +127,7 @@ static void ask_symbols(struct names *names, struct name_lookup *lookup, struct 
                         uint64_t address)
 {
     /* Loading a large table of symbols again would find nothing new. */
-    bool has_nothing_new = lookup->was_named_here &&
+    bool has_nothing_new = !lookup->symbol && lookup->was_named_here &&
                            names->profile->modules.items[lookup->module].machine &&
                            !binary_has_unstripped_symbols(binary);
     const struct symbol *symbol =

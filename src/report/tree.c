@@ -23,6 +23,7 @@ struct builder {
     VECTOR(uint8_t) focus_verdicts; /* by routine: 0 until known, then 1 more than the answer */
     VECTOR(struct known_path) by_stack;
     VECTOR(stack_id) pending;
+    struct map branches[NODE_KIND_COUNT];
 };
 
 static bool is_focus(struct builder *builder, const struct step *step)
@@ -59,14 +60,27 @@ static void add_steps_of_markers(struct builder *builder, const struct tally_key
     }
 }
 
+static uint32_t add_node(struct tree *tree, struct node_key key, struct step step)
+{
+    vector_push(&tree->keys, key);
+    vector_push(&tree->nodes,
+                (struct node){.is_inlined = step.is_inlined, .is_kernel = step.is_kernel});
+    return tree->nodes.count - 1;
+}
+
+/* As profile_intern_stack(): a node that was added right after its parent is found there. */
 static uint32_t descend(struct builder *builder, uint32_t parent, struct step step)
 {
     struct tree *tree = builder->tree;
-    uint32_t node = row_set_intern(
-        &tree->keys, (struct node_key){.parent = parent, .kind = step.kind, .value = step.value});
-    if (node == tree->nodes.count)
-        vector_push(&tree->nodes,
-                    (struct node){.is_inlined = step.is_inlined, .is_kernel = step.is_kernel});
+    struct node_key key = {.parent = parent, .kind = step.kind, .value = step.value};
+    if (parent + 1 == tree->keys.count)
+        return add_node(tree, key, step);
+    if (memcmp(&tree->keys.items[parent + 1], &key, sizeof key) == 0)
+        return parent + 1;
+    struct map *branches = &builder->branches[step.kind];
+    uint32_t node = map_get(branches, map_key(parent, step.value));
+    if (!node)
+        map_set(branches, map_key(parent, step.value), node = add_node(tree, key, step));
     return node;
 }
 
@@ -127,33 +141,47 @@ static void add_entry(struct builder *builder, const struct tally_key *key, stru
         weight_add(&builder->tree->nodes.items[node].self, weight);
 }
 
+static void link_first(struct tree *tree, uint32_t id)
+{
+    struct node *parent = &tree->nodes.items[tree->keys.items[id].parent];
+    tree->nodes.items[id].next_sibling = parent->first_child;
+    parent->first_child = id;
+}
+
 static void total_and_link(struct tree *tree)
 {
     struct node *nodes = tree->nodes.items;
-    size_t count = tree->nodes.count;
-    OWNED_MEMORY struct {
+    struct ranked {
         uint64_t weight, id;
-    } *order = memory_new(count, sizeof *order);
-    for (size_t id = count - 1; id > 0; id--) {
+    };
+    OWNED_VECTOR VECTOR(struct ranked) siblings = {0};
+    OWNED_MEMORY bool *has_children = memory_new(tree->nodes.count, sizeof *has_children);
+    for (size_t id = tree->nodes.count - 1; id > 0; id--) {
+        uint32_t parent = tree->keys.items[id].parent;
         weight_add(&nodes[id].total, nodes[id].self);
-        weight_add(&nodes[tree->keys.items[id].parent].total, nodes[id].total);
-        order[count - 1 - id].weight = nodes[id].total.period;
-        order[count - 1 - id].id = id;
+        weight_add(&nodes[parent].total, nodes[id].total);
+        /* Most nodes are only children, and need no sorting. */
+        if (parent == id - 1 && !has_children[parent])
+            link_first(tree, id);
+        else
+            vector_push(&siblings, (struct ranked){.weight = nodes[id].total.period, .id = id});
+        has_children[parent] = true;
     }
     /* Lightest first, as each goes to the front of its siblings. */
-    sort_by_leading_key(order, count - 1, sizeof *order);
-    for (size_t i = 0; i + 1 < count; i++) {
-        struct node *parent = &nodes[tree->keys.items[order[i].id].parent];
-        nodes[order[i].id].next_sibling = parent->first_child;
-        parent->first_child = order[i].id;
-    }
+    sort_by_leading_key(siblings.items, siblings.count, sizeof *siblings.items);
+    vector_each (sibling, &siblings)
+        link_first(tree, sibling->id);
 }
 
 void tree_init(struct tree *tree, const struct tally *tally, const struct measure *measure,
                struct names *names, const struct tree_settings *settings)
 {
     *tree = (struct tree){0};
-    (void)row_set_intern(&tree->keys, (struct node_key){.parent = UINT32_MAX});
+    /* Room that is not used costs nothing, and growing would copy the largest tables of a run. */
+    size_t likely_count = tally->profile->stacks.count + tally->profile->stacks.count / 2;
+    vector_reserve(&tree->keys, likely_count);
+    vector_reserve(&tree->nodes, likely_count);
+    vector_push(&tree->keys, (struct node_key){.parent = UINT32_MAX});
     vector_push(&tree->nodes, (struct node){0});
     struct builder builder = {.tree = tree, .tally = tally, .names = names, .settings = settings};
     (void)vector_at(&builder.by_stack, tally->profile->stacks.count);
@@ -165,11 +193,13 @@ void tree_init(struct tree *tree, const struct tally *tally, const struct measur
     vector_free(&builder.focus_verdicts);
     vector_free(&builder.by_stack);
     vector_free(&builder.pending);
+    for (size_t kind = 0; kind < NODE_KIND_COUNT; kind++)
+        map_deinit(&builder.branches[kind]);
 }
 
 void tree_deinit(struct tree *tree)
 {
-    row_set_free(&tree->keys);
+    vector_free(&tree->keys);
     vector_free(&tree->nodes);
 }
 

@@ -9,6 +9,7 @@ enum node_kind {
     NODE_ROUTINE,
     NODE_OWNER,  /* a thread or a process: `value` is a row of the tally's owners */
     NODE_MARKER, /* `value` is a marker_id */
+    NODE_KIND_COUNT
 };
 
 struct node_key {
@@ -31,7 +32,7 @@ struct tree_settings {
 
 /** Node 0 is the root, and holds all. A parent's id is below its children's. */
 struct tree {
-    ROW_SET(struct node_key) keys;
+    VECTOR(struct node_key) keys;
     VECTOR(struct node) nodes;
 };
 

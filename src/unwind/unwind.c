@@ -9,7 +9,7 @@
 
 #include "unwind/walk.h"
 
-#define RARE __attribute__((noinline, cold))
+#define RARE __attribute__((noinline))
 #define HOT inline __attribute__((always_inline))
 
 struct lane {

@@ -35,7 +35,7 @@ static int likelihood_of(struct reach_reading *reading, const struct reach_modul
     const char *name = text_file_name(reach_module_path(&reading->coverage, module));
     bool is_library = text_ends_with(name, ".so") || strstr(name, ".so.") || name[0] == '[';
     struct binary *binary = reach_reading_binary(reading, module);
-    bool is_stripped = binary && !image_section(binary->image, ".symtab").bytes.size;
+    bool is_stripped = binary && !binary->image->has_symtab;
     return 1 + 8 * !is_stripped + 4 * !is_library + 2 * (binary != NULL) +
            (module->exact_runs.count > 0);
 }
