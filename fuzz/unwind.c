@@ -41,7 +41,7 @@ static void walk_from(struct sites *sites, const struct unwind_input *input)
 static void walk_in(const struct arch *arch, struct binary *binary, const struct segment *code,
                     uint64_t seed)
 {
-    SCOPED(sites) struct sites sites = {.count = 0};
+    SCOPED(sites) struct sites sites = {0};
     SCOPED(maps) struct maps maps = {0};
     size_t size = MIN(code->file_size, MAX_CODE);
     maps_insert(&maps, (struct mapping){.start = CODE,

@@ -9,6 +9,7 @@ from pathlib import Path
 from support import IS_ROOT, SONDE, read_samples, sonde, user_symbols
 
 NOBODY = 65534
+FIRST_UNUSED_ID, UNUSED_IDS = 30000, 30000
 
 
 def record(*command, options=(), output="sonde.data", **run_options):
@@ -39,10 +40,14 @@ def assert_stacks(samples, chain, stop="root"):
 
 @contextmanager
 def ordinary_user(*programs):
-    """A directory with copies of Sonde and the programs, and options that run them unprivileged."""
+    """A directory with copies of Sonde and the programs, and options that run them unprivileged.
+
+    Each process of the tests has a user of its own, as a user's recordings share locked memory.
+    """
+    user = FIRST_UNUSED_ID + os.getpid() % UNUSED_IDS
     with tempfile.TemporaryDirectory() as directory:
         os.chmod(directory, 0o777)
         for program in (SONDE, *programs):
             shutil.copy(program, directory)
-        options = {"user": NOBODY, "group": NOBODY, "extra_groups": []} if IS_ROOT else {}
+        options = {"user": user, "group": NOBODY, "extra_groups": []} if IS_ROOT else {}
         yield Path(directory), {"cwd": directory, **options}

@@ -105,6 +105,7 @@ def test_a_full_disk_is_named_by_all_that_write_and_leaves_no_file(disk, recordi
 
 
 def test_the_daemon_outlives_a_full_disk(disk, batches):
+    """Without a limit of its own, it would make room by removing its oldest files."""
     path = config("timebase { counter: SW_PAGE_FAULTS period: 1 "
                   "modifiers: EVENT_MODIFIER_COUNT_USERSPACE } " + STACKS)
 
@@ -113,7 +114,7 @@ def test_the_daemon_outlives_a_full_disk(disk, batches):
 
     with (started(*disk.prefix, batches) as target,
           started(*disk.prefix, SONDE, "daemon", "--socket", "socket", "--dir", "disk",
-                  "--ready-fd=1") as daemon):
+                  "--max-disk", "1G", "--ready-fd=1") as daemon):
         start = ["start", "--config", path, "-p", target.pid, "--name"]
         session(*start, "first", "--rotate", "0.1")
         fault(target, 3)
@@ -243,15 +244,6 @@ def test_a_binary_that_shrinks_under_a_reader_gives_no_wrong_line():
             for frame in sample["frames"]:
                 assert any(all(frame[key] in (other[key], None) for key in frame)
                            for other in true["frames"]) or not frame["line"], size
-
-
-def test_a_recording_that_shrinks_under_a_reader_is_not_taken_for_whole(recording):
-    Path("joined").write_bytes(recording.read_bytes() * 3)
-    with running(SONDE, "script", "--json", "-i", "joined") as reader:
-        lines = [reader.stdout.readline()]
-        os.truncate("joined", recording.stat().st_size)
-        lines += reader.stdout.readlines()
-        assert len(lines) == 900 and "interrupted" in reader.stderr.read()
 
 
 @pytest.mark.parametrize("command, scene", [("record", "idle"), ("record", "churn"),

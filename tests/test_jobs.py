@@ -50,9 +50,8 @@ def test_each_recorded_sample_has_its_own_stack_and_stays_in_order(many_stacks, 
 
 @pytest.mark.parametrize("options, threads", [([], 0), (["--jobs", "1"], 0), (["--jobs", "3"], 2)])
 def test_threads_start_only_when_asked_for_or_needed(options, threads):
-    count = "ls /proc/$PPID/task | wc -l"
-    least = int(sonde("record", "--jobs", "1", "--", "sh", "-c", count).stdout)
-    assert int(sonde("record", *options, "--", "sh", "-c", count).stdout) == least + threads
+    names = sonde("record", *options, "--", "sh", "-c", "cat /proc/$PPID/task/*/comm; true").stdout
+    assert "sonde" in names.split() and names.split().count("sonde-unwind") == threads
 
 
 def test_no_jobs_is_refused():

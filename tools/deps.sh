@@ -29,4 +29,5 @@ if ! $as_root true; then
 fi
 $as_root apt-get update -qq
 # shellcheck disable=SC2086 # one argument for each package
-$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends $missing
+$as_root env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
+    -o DPkg::Lock::Timeout=600 $missing

@@ -41,7 +41,6 @@ static void unwind_next(struct workers *workers)
 static void *keep_unwinding(void *context)
 {
     struct workers *workers = context;
-    pthread_setname_np(pthread_self(), "sonde-unwind");
     pthread_mutex_lock(&workers->lock);
     while (!workers->is_ending) {
         if (workers->started == workers->submitted) {
@@ -60,10 +59,12 @@ static void start_threads(struct workers *workers, size_t wanted)
 {
     while (workers->threads.count < MIN(wanted, workers->max_threads)) {
         pthread_t thread;
-        if (pthread_create(&thread, NULL, keep_unwinding, workers) == 0)
-            vector_push(&workers->threads, thread);
-        else
+        if (pthread_create(&thread, NULL, keep_unwinding, workers) != 0) {
             workers->max_threads = workers->threads.count;
+            return;
+        }
+        pthread_setname_np(thread, "sonde-unwind");
+        vector_push(&workers->threads, thread);
     }
 }
 

@@ -48,8 +48,8 @@ enum { SITE_BLOCKS = 22, FIRST_SITE_BLOCK_BITS = 10 };
 
 /** Zero is an empty cache. */
 struct sites {
-    struct site_table *_Atomic table;
     struct site *blocks[SITE_BLOCKS];
+    struct site_table *_Atomic table;
 
     pthread_mutex_t lock; /* for additions, and for what follows */
     size_t count;

@@ -170,9 +170,41 @@ TEST(an_unknown_chunk_is_skipped_only_if_it_says_so)
     assert_true(read_with_unknown_chunk(0).damaged);
 }
 
+struct shrinker {
+    int fd;
+    size_t size, samples;
+};
+
+static void shrink_file(void *context, const struct sample *sample __attribute__((unused)))
+{
+    struct shrinker *shrinker = context;
+    shrinker->samples++;
+    assert_int_equal(ftruncate(shrinker->fd, shrinker->size), 0);
+}
+
+/* It runs first: the first mapping installs the handler of SIGBUS that cmocka would replace. */
+TEST(a_file_that_shrinks_under_its_reader_is_not_taken_for_whole)
+{
+    struct written written = write_recording();
+    struct shrinker shrinker = {.fd = memfd_create("recording", 0), .size = written.bytes.count};
+    for (int copy = 0; copy < 40; copy++)
+        assert_true(fd_write_all(shrinker.fd, buffer_span(&written.bytes)));
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    assert_true(mapped_file_init(&file, shrinker.fd, 40 * shrinker.size));
+    SCOPED(profile) struct profile profile = {0};
+    profile_init(&profile);
+    assert_ok(recording_read(&file, "test", &profile,
+                             &(struct sink){.context = &shrinker, .sample = shrink_file}));
+    assert_int_equal(shrinker.samples, SAMPLES);
+    assert_true(profile.interrupted || profile.damage);
+    close(shrinker.fd);
+    buffer_deinit(&written.bytes);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_file_that_shrinks_under_its_reader_is_not_taken_for_whole),
         cmocka_unit_test(every_prefix_reads),
         cmocka_unit_test(a_changed_byte_never_passes),
         cmocka_unit_test(an_unknown_chunk_is_skipped_only_if_it_says_so),
