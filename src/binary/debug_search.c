@@ -110,14 +110,13 @@ static struct image *open_mini(struct image *image)
     return MOVE(mini);
 }
 
-struct image *debug_search(const struct debug_query *query)
+/* The first with DWARF. The first that has only symbols goes to @p with_symbols, if that is empty.
+ */
+static struct image *open_first(const struct debug_query *query, const struct image *own,
+                                struct debug_link link, const struct search_paths *candidates,
+                                struct image **with_symbols)
 {
-    struct image *own = query->image && image_is_intact(query->image) ? query->image : NULL;
-    struct debug_link link = read_link(own);
-    SCOPED(search_paths) struct search_paths candidates = {0};
-    list_paths(query, link.name, &candidates);
-    OWNED(image) struct image *with_symbols = NULL;
-    vector_each (path, &candidates) {
+    vector_each (path, candidates) {
         OWNED(image)
         struct image *image = query->build_id.size ? image_open_build(*path, &query->build_id)
                                                    : open_linked(*path, link);
@@ -126,12 +125,26 @@ struct image *debug_search(const struct debug_query *query)
             continue;
         if (image_has_section(image, ".debug_info"))
             return MOVE(image);
-        if (!with_symbols && image->has_symtab)
-            with_symbols = MOVE(image);
+        if (!*with_symbols && image->has_symtab)
+            *with_symbols = MOVE(image);
     }
-    struct image *found = NULL;
-    if (query->search.downloads == DOWNLOAD_ALL && !(own && image_has_section(own, ".debug_info")))
-        found = download_image(&query->build_id, DOWNLOAD_DEBUG_FILE);
+    return NULL;
+}
+
+struct image *debug_search(const struct debug_query *query)
+{
+    struct image *own = query->image && image_is_intact(query->image) ? query->image : NULL;
+    struct debug_link link = read_link(own);
+    SCOPED(search_paths) struct search_paths candidates = {0}, indexed = {0};
+    list_paths(query, link.name, &candidates);
+    OWNED(image) struct image *with_symbols = NULL;
+    struct image *found = open_first(query, own, link, &candidates, &with_symbols);
+    if (!found && !(own && image_has_section(own, ".debug_info"))) {
+        search_paths_add_indexed(&indexed, &query->search, &query->build_id);
+        found = open_first(query, own, link, &indexed, &with_symbols);
+        if (!found && query->search.downloads == DOWNLOAD_ALL)
+            found = download_image(&query->build_id, DOWNLOAD_DEBUG_FILE);
+    }
     if (!found)
         found = MOVE(with_symbols);
     return found || !own ? found : open_mini(own);

@@ -46,6 +46,17 @@ void search_paths_add_simpleperf(struct search_paths *candidates, const struct f
     vector_push(candidates, string_format("%s/%s", search->symfs, text_file_name(path)));
 }
 
+void search_paths_add_indexed(struct search_paths *candidates, const struct file_search *search,
+                              const struct build_id *id)
+{
+    if (!search->symfs_index || !id->size)
+        return;
+    const symfs_file_list *files = symfs_index_files(search->symfs_index);
+    vector_each (file, files)
+        if (build_id_matches(&file->build_id, id))
+            vector_push(candidates, string_copy(file->path));
+}
+
 static void add_by_id(struct search_paths *candidates, const char *root, const char *tree,
                       const struct build_id *id, const char *suffix)
 {

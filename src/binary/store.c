@@ -24,6 +24,7 @@ struct binary_key {
 
 struct binary_store {
     struct binary_store_settings settings;
+    struct symfs_index *symfs_index; /* or NULL */
     struct strings paths;
     ROW_SET(struct binary_key) identities;
     VECTOR(struct binary *) by_identity;
@@ -44,6 +45,10 @@ struct binary_store *binary_store_create(const struct binary_store_settings *set
 {
     struct binary_store *store = NEW(struct binary_store);
     store->settings = *settings;
+    if (settings->symfs) {
+        store->symfs_index = NEW(struct symfs_index);
+        store->symfs_index->root = settings->symfs;
+    }
     return store;
 }
 
@@ -63,6 +68,9 @@ void binary_store_destroy(struct binary_store *store)
     vector_free(&store->by_identity);
     row_set_free(&store->identities);
     strings_deinit(&store->paths);
+    if (store->symfs_index)
+        symfs_index_deinit(store->symfs_index);
+    free(store->symfs_index);
     free(store);
 }
 
@@ -104,6 +112,7 @@ static struct file_search search_of(const struct binary_store *store,
                                     const struct binary_query *query)
 {
     return (struct file_search){.symfs = store->settings.symfs,
+                                .symfs_index = store->symfs_index,
                                 .downloads = store->settings.downloads,
                                 .live_pid = query->live_pid};
 }
@@ -356,6 +365,20 @@ static struct binary *try_symfs(struct file_lookup *lookup, const struct file_se
     return binary;
 }
 
+/* A name alone is the weakest evidence: other directories may have had files of that name. */
+static struct binary *try_symfs_by_name(struct file_lookup *lookup, const char *symfs)
+{
+    OWNED_MEMORY char *file = string_format("%s/%s", symfs, text_file_name(lookup->path));
+    return try_file(lookup, file, NULL, FOUND_BY_SYMFS);
+}
+
+static struct binary *try_symfs_index(struct file_lookup *lookup, const struct file_search *search)
+{
+    SCOPED(search_paths) struct search_paths candidates = {0};
+    search_paths_add_indexed(&candidates, search, &lookup->query->build_id);
+    return try_paths(lookup, &candidates);
+}
+
 static struct binary *try_build_id(struct file_lookup *lookup, const struct file_search *search)
 {
     const struct build_id *id = &lookup->query->build_id;
@@ -363,7 +386,7 @@ static struct binary *try_build_id(struct file_lookup *lookup, const struct file
     search_paths_add_build_id(&candidates, search, id, "");
     search_paths_add_build_id(&candidates, search, id, ".debug");
     search_paths_add_perf_cache(&candidates, search, id, "elf");
-    struct binary *binary = try_paths(lookup, &candidates);
+    struct binary *binary = try_paths(lookup, &candidates) ?: try_symfs_index(lookup, search);
     if (binary || search->downloads == DOWNLOAD_NOTHING)
         return binary;
     return accept_image(lookup, lookup->identity, lookup->path,
@@ -393,6 +416,8 @@ static struct binary *lookup_run(struct file_lookup *lookup)
         binary = try_symfs(lookup, &search);
     if (!binary && (is_identified(query) || query->inode || !lookup->store->settings.needs_proof))
         binary = try_under(lookup, "", FOUND_BY_PATH);
+    if (!binary && search.symfs && !is_identified(query))
+        binary = try_symfs_by_name(lookup, search.symfs);
     if (!binary)
         binary = try_build_id(lookup, &search);
     bool is_program = lookup->problem != BINARY_NOT_ELF || strstr(lookup->path, ".so");
@@ -428,6 +453,11 @@ struct binary *binary_store_find(struct binary_store *store, const struct binary
     if (!known || known->image)
         known = *slot_of(store, identity) = add_binary(store, path, query, NULL, lookup.problem);
     return known;
+}
+
+struct file_search binary_store_search(const struct binary_store *store)
+{
+    return search_of(store, &(struct binary_query){0});
 }
 
 size_t binary_store_count(const struct binary_store *store)

@@ -40,6 +40,8 @@ struct recorded_table *binary_store_add_recorded(struct binary_store *store, con
                                                  const struct recorded_layout *layout);
 /** The table for @p path, or NULL. */
 struct recorded_table *binary_store_find_recorded(struct binary_store *store, const char *path);
+/** Where it looks, for files that no mapping names. Valid for as long as the store. */
+struct file_search binary_store_search(const struct binary_store *store);
 size_t binary_store_count(const struct binary_store *store);
 /** Give back the pages of the files that have been read. They are read again on need. */
 void binary_store_release_pages(const struct binary_store *store);

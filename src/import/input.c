@@ -23,6 +23,7 @@ static struct error *refuse(struct span bytes, const char *name)
 struct error *input_read(const char *path, const struct name_settings *settings,
                          struct profile *profile, const struct sink *sink)
 {
+    profile->has_symfs = settings && settings->symfs;
     /* With --threads or --kcore, perf writes a directory. */
     OWNED_MEMORY char *inner = string_format("%s/data", path);
     if (strcmp(path, "-") != 0 && access(inner, F_OK) == 0)

@@ -126,7 +126,7 @@ static struct image *find_vmlinux(struct module_files *files, const struct build
                                           "/usr/lib/debug/lib/modules/%s/vmlinux",
                                           "/lib/modules/%s/build/vmlinux", "/boot/vmlinux-%s"};
     const char *release = profile_property(files->profile, "kernel");
-    struct file_search search = search_of(files->settings);
+    struct file_search search = binary_store_search(files->store);
     SCOPED(search_paths) struct search_paths candidates = {0};
     search_paths_add_simpleperf(&candidates, &search, id, KERNEL_NAME);
     search_paths_add_build_id(&candidates, &search, id, ".debug");
@@ -135,6 +135,7 @@ static struct image *find_vmlinux(struct module_files *files, const struct build
         search_paths_add_rooted(&candidates, &search, path);
     }
     search_paths_add_perf_cache(&candidates, &search, id, "elf");
+    search_paths_add_indexed(&candidates, &search, id);
     struct image *image = NULL;
     vector_each (path, &candidates)
         if ((image = image_open_build(*path, id)))

@@ -109,7 +109,18 @@ static void note(const struct builds *builds, const char *what, const struct pai
     profile_add_note(builds->notes, "parity", text);
 }
 
-#define NOT_AT_HAND "that is not at hand; give --symfs a directory that has it"
+static const char *explain_absence(const struct paired_module *module)
+{
+    return module->files->settings->symfs
+               ? "that is not at hand, nor in the symfs"
+               : "that is not at hand; give --symfs a directory that has it";
+}
+
+static const char *explain_stripping(const struct paired_module *module)
+{
+    return module->files->settings->symfs ? "that is stripped, and whose symbols the symfs lacks"
+                                          : "that is stripped; give --symfs its symbols";
+}
 
 static void add_known_symbols(const struct paired_module *module, struct map *known)
 {
@@ -162,8 +173,7 @@ static bool equalise_symbols(const struct builds *builds)
     if (rich)
         note(builds, levels[poorest] == SYMBOLS_NONE ? "the names" : "the unexported names", rich,
              poor,
-             levels[poorest] == SYMBOLS_NONE ? NOT_AT_HAND
-                                             : "that is stripped; give --symfs its symbols");
+             levels[poorest] == SYMBOLS_NONE ? explain_absence(poor) : explain_stripping(poor));
     return rich;
 }
 
@@ -187,7 +197,8 @@ static void equalise_dwarf(const struct builds *builds, bool is_noted)
     const struct name_settings *settings = poor->files->settings;
     if (rich && !is_noted && !(settings->no_inline && settings->no_lines))
         note(builds, "the inlined frames and lines", rich, poor,
-             file_of(poor)->binary ? "whose debug information is not at hand" : NOT_AT_HAND);
+             file_of(poor)->binary ? "whose debug information is not at hand"
+                                   : explain_absence(poor));
 }
 
 void parity_apply(const struct surveyed_profile *profiles, size_t count)

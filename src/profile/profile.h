@@ -218,6 +218,7 @@ struct profile {
     struct arena attached_bytes;
 
     frame_id first_imported, end_imported; /* these were just named from the files at hand */
+    bool has_symfs;                        /* its reader was given one, so that is no advice */
 
     uint64_t losses[LOSS_CAUSE_COUNT];
     bool interrupted; /* its writer did not finish */

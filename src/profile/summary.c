@@ -26,6 +26,7 @@ void summary_add(struct summary *summary, const struct profile *profile,
         map_set(&summary->pids, (uint32_t)profile->threads.items[sample->thread].pid, true);
     if (!stop_is_cut(sample->stop))
         return;
+    summary->has_symfs = profile->has_symfs;
     frame_id blamed = blamed_frame(profile, sample);
     string_id module = strings_intern(&summary->modules,
                                       profile_text(profile, profile_module(profile, blamed)->path));
@@ -62,7 +63,8 @@ cut_list summary_cuts(const struct summary *summary)
                     (struct cut){.stop = entry->key >> 32,
                                  .module = strings_get(&summary->modules, (uint32_t)entry->key),
                                  .kind = summary->kinds.items[(uint32_t)entry->key],
-                                 .samples = entry->value});
+                                 .samples = entry->value,
+                                 .has_symfs = summary->has_symfs});
     vector_sort(&cuts, compare_cuts);
     return cuts;
 }
@@ -81,5 +83,8 @@ const char *cut_remedy(const struct cut *cut)
     if (cut->stop == STOP_NO_UNWIND_INFO && cut->kind == FRAME_RUNTIME)
         return "this code is made at run time; have its compiler keep frame pointers (Java: "
                "-XX:+PreserveFramePointer)";
+    if (cut->stop == STOP_NO_BINARY && cut->has_symfs)
+        return "the symfs lacks the build that was sampled; add it, and keep it readable while it "
+               "runs";
     return stop_remedy(cut->stop);
 }

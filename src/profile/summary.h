@@ -9,6 +9,7 @@ struct cut {
     const char *module;   /* of the outermost frame; "" if there is none. The summary owns it. */
     enum frame_kind kind; /* of that frame */
     uint64_t samples;
+    bool has_symfs; /* as in the profile */
 };
 
 /** Zero is an empty summary. It outlives the profile's segments. */
@@ -20,6 +21,7 @@ struct summary {
     struct map cuts;
     struct strings modules;
     VECTOR(enum frame_kind) kinds; /* of the frames of each of those */
+    bool has_symfs;
 };
 
 typedef VECTOR(struct cut) cut_list;

@@ -124,9 +124,9 @@ static struct error *explain_absence(const struct profile *profile, const struct
             "it is in the kernel; give --vmlinux the image of the kernel that was sampled");
     if (module->kind != BINARY_FILE)
         return error_new("its code is in no file");
-    return error_new("the build of %s that was sampled is not at hand; give --symfs a directory "
-                     "that has it",
-                     path);
+    return error_new("the build of %s that was sampled is not at hand%s", path,
+                     profile->has_symfs ? ", nor in the symfs"
+                                        : "; give --symfs a directory that has it");
 }
 
 /* From the symbol, or for a function without one from the unwind tables. */
