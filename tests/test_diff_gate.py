@@ -164,7 +164,7 @@ def test_runs_count_alike_in_one_file_and_in_several():
     rng = random.Random(5)
     runs = [mixed(scaled(FIVE, rng.gauss(1, 0.02))) for _ in range(6)]
     together = compare(command_runs(runs), command_runs(runs))
-    files = [write(f"run{i}", command_runs([run])) for i, run in enumerate(runs)]
+    files = [write(f"run{i}", command_runs([run]), f"app {i}") for i, run in enumerate(runs)]
     Path("joined").write_bytes(b"".join(file.read_bytes() for file in files))
     assert together["before"]["runs"] == 6
     assert judge(files=["--after", "joined", *(f"--before={file}" for file in files)]) == together

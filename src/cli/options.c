@@ -23,6 +23,14 @@ struct error *option_text(const char *text, void *target)
     return *text ? NULL : error_usage("the value is empty");
 }
 
+struct error *option_text_once(const char *text, void *target)
+{
+    const char *earlier = *(const char **)target;
+    if (earlier && strcmp(earlier, text) != 0)
+        return error_usage("only one can be given, and '%s' came first", earlier);
+    return option_text(text, target);
+}
+
 struct error *option_text_each(const char *text, void *target)
 {
     vector_push((option_texts *)target, text);

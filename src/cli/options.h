@@ -49,6 +49,7 @@ typedef VECTOR(int32_t) option_ids;
 option_parser option_flag;      /* bool, set */
 option_parser option_flag_off;  /* bool, cleared */
 option_parser option_text;      /* const char * */
+option_parser option_text_once; /* the same, for a filter: a second one would undo the first */
 option_parser option_text_each; /* option_texts: one more each time that it is given */
 option_parser option_id_list;   /* option_ids: numbers with commas between them */
 option_parser option_number;    /* uint64_t */

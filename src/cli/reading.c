@@ -19,6 +19,7 @@ struct sample_relay {
     struct filter filter;
     struct sink sink;
     struct buffer is_accepted; /* by stack */
+    uint64_t shift_ns;         /* of the input that is being passed on */
 };
 
 /* What comes from the inputs passes here first. */
@@ -26,6 +27,7 @@ struct intake {
     struct reading *reading;
     struct sink sink;
     struct overlap overlap;
+    struct time_filter times;
     bool surveys_modules;
     uint64_t repeated_samples;
 };
@@ -68,27 +70,28 @@ static bool parse_moment(const char *text, uint64_t *ns)
     return true;
 }
 
-static struct error *parse_range(const char *text, uint64_t *start_ns, uint64_t *end_ns)
+static struct error *add_window(const char *text, bool includes_end, window_list *windows)
 {
     OWNED_MEMORY char *start = string_copy(text);
     char *end = start;
     strsep(&end, ",");
-    if (!end || !parse_moment(start, start_ns) || !parse_moment(end, end_ns) ||
-        (*end && *end_ns <= *start_ns))
+    struct time_window window = {
+        .has_start = *start, .has_end = end && *end, .includes_end = includes_end};
+    if (!end || !parse_moment(start, &window.start_ns) || !parse_moment(end, &window.end_ns) ||
+        (window.has_end && window.end_ns <= window.start_ns))
         return error_usage("'%s' is not a range of seconds such as 1.5,3 or 1.5, or ,3", text);
+    vector_push(windows, window);
     return NULL;
 }
 
-static struct error *parse_time(const char *text, void *target)
+static struct error *parse_time(const char *text, void *windows)
 {
-    struct filter_settings *filter = target;
-    return parse_range(text, &filter->from_ns, &filter->until_ns);
+    return add_window(text, true, windows);
 }
 
-static struct error *parse_elapsed(const char *text, void *target)
+static struct error *parse_elapsed(const char *text, void *windows)
 {
-    struct filter_settings *filter = target;
-    return parse_range(text, &filter->after_ns, &filter->before_ns);
+    return add_window(text, false, windows);
 }
 
 const struct option_spec reading_input_options[] = {
@@ -121,13 +124,13 @@ const struct option_spec reading_options[] = {
     {"symbol", 'S', "GLOB", option_text_each, AT(filter_settings.symbols),
      "only stacks through this function"},
     {"symbols", 0, "GLOB", option_text_each, AT(filter_settings.symbols)},
-    {"time", 0, "START,END", parse_time, AT(filter_settings),
+    {"time", 0, "START,END", parse_time, AT(filter_settings.times.by_clock),
      "only these seconds, as `script` shows them"},
-    {"elapsed", 0, "START,END", parse_elapsed, AT(filter_settings),
+    {"elapsed", 0, "START,END", parse_elapsed, AT(filter_settings.times.elapsed),
      "only these seconds after the first sample"},
-    {"since", 0, "TIME", option_text, AT(fleet_filter.since),
+    {"since", 0, "TIME", option_text_once, AT(fleet_filter.since),
      "of a fleet: from this age or UTC time on"},
-    {"until", 0, "TIME", option_text, AT(fleet_filter.until),
+    {"until", 0, "TIME", option_text_once, AT(fleet_filter.until),
      "of a fleet: up to this age or UTC time"},
     {"label", 0, "KEY=VALUE", option_text_each, AT(fleet_filter.labels),
      "of a fleet: only what has this label, or host=NAME"},
@@ -150,12 +153,24 @@ void reading_init(struct reading *reading, const struct operands *operands)
     reading->names = names_create(&reading->profile, &reading->name_settings);
 }
 
+/* A time of 0 is unknown. */
+static uint64_t shifted(const struct sample_relay *relay, uint64_t time_ns)
+{
+    return time_ns ? time_ns + relay->shift_ns : 0;
+}
+
 static void relay_sample(void *context, const struct sample *sample)
 {
     struct sample_relay *relay = context;
     relay->reading->unfiltered_samples++;
     if (!filter_accepts(&relay->filter, sample))
         return;
+    struct sample moved;
+    if (UNLIKELY(relay->shift_ns)) {
+        moved = *sample;
+        moved.time_ns = shifted(relay, sample->time_ns);
+        sample = &moved;
+    }
     summary_add(&relay->reading->summary, &relay->reading->profile, sample);
     *vector_at(&relay->is_accepted, sample->stack) = true;
     if (relay->sink.sample)
@@ -164,14 +179,18 @@ static void relay_sample(void *context, const struct sample *sample)
 
 static void relay_change(void *context, const struct change *change)
 {
-    const struct sink *sink = &((struct sample_relay *)context)->sink;
-    sink->change(sink->context, change);
+    const struct sample_relay *relay = context;
+    struct change moved = *change;
+    moved.time_ns = shifted(relay, change->time_ns);
+    relay->sink.change(relay->sink.context, &moved);
 }
 
 static void relay_loss(void *context, const struct loss *loss)
 {
-    const struct sink *sink = &((struct sample_relay *)context)->sink;
-    sink->loss(sink->context, loss);
+    const struct sample_relay *relay = context;
+    struct loss moved = *loss;
+    moved.time_ns = shifted(relay, loss->time_ns);
+    relay->sink.loss(relay->sink.context, &moved);
 }
 
 static void relay_deinit(struct sample_relay *relay)
@@ -189,7 +208,10 @@ static void intake_sample(void *context, const struct sample *sample)
     }
     if (intake->surveys_modules)
         module_usage_add(&intake->reading->usage, &intake->reading->profile, sample->stack);
-    intake->sink.sample(intake->sink.context, sample);
+    if (!time_filter_is_set(intake->times.settings))
+        intake->sink.sample(intake->sink.context, sample);
+    else if (!time_filter_pass(&intake->times, sample, &intake->sink))
+        intake->reading->unfiltered_samples++;
 }
 
 static void intake_change(void *context, const struct change *change)
@@ -212,6 +234,7 @@ static void intake_loss(void *context, const struct loss *loss)
 static void intake_deinit(struct intake *intake)
 {
     overlap_deinit(&intake->overlap);
+    time_filter_deinit(&intake->times);
 }
 
 static struct error *read_input(struct reading *reading, const char *input, const struct sink *sink)
@@ -237,38 +260,44 @@ static struct error *check_named_files(const struct name_settings *settings)
     return NULL;
 }
 
-/* An input must not be judged by another's host or clock, so those are set aside meanwhile. */
-static struct error *read_apart(struct reading *reading, const char *input, const struct sink *sink)
+static struct sink add_buffer(struct reading *reading)
 {
-    struct profile *profile = &reading->profile;
-    __auto_type all = profile->properties;
-    memset(&profile->properties, 0, sizeof profile->properties);
-    (void)row_set_intern(&profile->properties, (struct property){0});
-    struct error *error = read_input(reading, input, sink);
-    vector_each (property, &profile->properties)
-        (void)row_set_intern(&all, *property);
-    row_set_free(&profile->properties);
-    profile->properties = all;
-    return error;
+    struct profile *profile = reading->inputs.count == 1 ? &reading->profile : NULL;
+    vector_push(&reading->loaded, (struct sample_buffer){.profile = profile});
+    return sample_buffer_sink(&reading->loaded.items[reading->loaded.count - 1]);
 }
 
-static struct error *read_inputs(struct reading *reading, struct sink sink, bool surveys_modules)
+/* Without a @p sink, each input goes to a buffer of its own. */
+static struct error *read_inputs(struct reading *reading, const struct sink *sink,
+                                 bool surveys_modules)
 {
     TRY(check_named_files(&reading->name_settings));
+    bool has_several = reading->inputs.count > 1;
     SCOPED(intake)
     struct intake intake = {.reading = reading,
-                            .sink = sink,
                             .overlap.profile = &reading->profile,
                             .surveys_modules = surveys_modules};
     struct sink entry = {.context = &intake,
                          .sample = intake_sample,
-                         .change = sink.change || reading->inputs.count > 1 ? intake_change : NULL,
+                         .change = !sink || sink->change || has_several ? intake_change : NULL,
                          .loss = intake_loss};
     vector_each (input, &reading->inputs) {
+        intake.sink = sink ? *sink : add_buffer(reading);
+        time_filter_deinit(&intake.times);
+        intake.times = (struct time_filter){.settings = &reading->filter_settings.times,
+                                            .profile = &reading->profile};
         overlap_begin_input(&intake.overlap);
         module_usage_begin_input(&reading->usage);
-        TRY(read_apart(reading, *input, &entry));
+        TRY(read_input(reading, *input, &entry));
+        /* The next one must not be judged by this one's host or clock. */
+        if (has_several)
+            input_properties_take(
+                &reading->profile,
+                vector_at(&reading->input_properties, (size_t)(input - reading->inputs.items)));
     }
+    if (has_several)
+        input_properties_join(&reading->profile, reading->input_properties.items,
+                              reading->input_properties.count);
     if (intake.repeated_samples) {
         OWNED_MEMORY char *text =
             string_format("left out %" PRIu64
@@ -289,9 +318,7 @@ struct error *reading_load_alike(struct reading *const *readings, size_t count)
 {
     OWNED_VECTOR VECTOR(struct surveyed_profile) surveys = {0};
     for (size_t i = 0; i < count; i++) {
-        readings[i]->loaded.profile = readings[i]->inputs.count == 1 ? &readings[i]->profile : NULL;
-        TRY(read_inputs(readings[i], sample_buffer_sink(&readings[i]->loaded), true));
-        readings[i]->is_loaded = true;
+        TRY(read_inputs(readings[i], NULL, true));
         readings[i]->previous = i ? readings[i - 1] : NULL;
         vector_push(&surveys, survey_of(readings[i]));
     }
@@ -302,8 +329,9 @@ struct error *reading_load_alike(struct reading *const *readings, size_t count)
 struct error *reading_run(struct reading *reading, const struct sink *sink)
 {
     bool has_several = reading->inputs.count > 1;
-    /* That filter names frames, which cannot be done until all builds are known. */
-    if (has_several && reading->filter_settings.symbols.count && !reading->is_loaded)
+    /* That filter names frames, which takes all builds, as a shared clock takes all clocks. */
+    if (has_several && !reading->loaded.count &&
+        (reading->filter_settings.symbols.count || sink->needs_one_clock))
         TRY(reading_load_alike(&reading, 1));
     SCOPED(sample_buffer) struct sample_buffer held = {0};
     SCOPED(relay)
@@ -319,14 +347,18 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
                             .change = sink->change ? relay_change : NULL,
                             .loss = sink->loss ? relay_loss : NULL};
     OWNED(error) struct error *error = NULL;
-    if (reading->is_loaded) {
-        sample_buffer_drain(&reading->loaded, &filtered);
-    } else {
-        error = read_inputs(reading, filtered, has_several && sink->sample);
+    for (size_t i = 0; i < reading->loaded.count; i++) {
+        if (has_several && sink->needs_one_clock)
+            relay.shift_ns = reading->input_properties.items[i].shift_ns;
+        sample_buffer_drain(&reading->loaded.items[i], &filtered);
+    }
+    if (!reading->loaded.count) {
+        error = read_inputs(reading, &filtered, has_several && sink->sample);
         struct surveyed_profile survey = survey_of(reading);
         parity_apply(&survey, 1);
     }
-    if (reading->summary.samples != reading->unfiltered_samples)
+    if (reading->summary.samples != reading->unfiltered_samples ||
+        time_filter_is_set(&reading->filter_settings.times))
         names_show_only(reading->names, buffer_span(&relay.is_accepted));
     sample_buffer_drain(&held, sink);
     return MOVE(error);
@@ -381,7 +413,12 @@ void reading_deinit(struct reading *reading)
     vector_free(&reading->fleet_filter.labels);
     filter_settings_deinit(&reading->filter_settings);
     module_usage_deinit(&reading->usage);
-    sample_buffer_deinit(&reading->loaded);
+    vector_each (input, &reading->input_properties)
+        vector_free(&input->rows);
+    vector_free(&reading->input_properties);
+    vector_each (buffer, &reading->loaded)
+        sample_buffer_deinit(buffer);
+    vector_free(&reading->loaded);
     names_destroy(reading->names);
     summary_deinit(&reading->summary);
     profile_deinit(&reading->profile);

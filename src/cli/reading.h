@@ -3,6 +3,7 @@
 
 #include "cli/options.h"
 #include "fleet/clickhouse.h"
+#include "profile/input_properties.h"
 #include "profile/module_usage.h"
 #include "profile/sample_buffer.h"
 #include "profile/summary.h"
@@ -23,8 +24,8 @@ struct reading {
     uint64_t unfiltered_samples;
 
     struct module_usage usage;
-    struct sample_buffer loaded;
-    bool is_loaded;
+    VECTOR(struct input_properties) input_properties; /* by input, where there are several */
+    VECTOR(struct sample_buffer) loaded;              /* by input; empty unless they were loaded */
     const struct reading *previous; /* one that is compared with it, and warns before it */
 };
 

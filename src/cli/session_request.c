@@ -37,7 +37,7 @@ const struct option_spec session_request_options[] = {
     {"config", 0, "FILE", option_text, AT(config_path), "the session's Perfetto config"},
     {"name", 0, "NAME", option_text, AT(name), "the session's name, which starts its files' names"},
     {"process", 'p', "PID,...", option_id_list, AT(pids), "these processes, not the whole machine"},
-    {"cgroup", 'G', "PATH", option_text, AT(cgroup), "this cgroup, not the whole machine"},
+    {"cgroup", 'G', "PATH", option_text_once, AT(cgroup), "this cgroup, not the whole machine"},
     {"shard", 0, "K", parse_shard, AT(shard_after), "the shard (drawn at random)"},
     {"duration", 0, "SECONDS", option_seconds, AT(duration_ns), "in place of the config's"},
     {"rotate", 0, "SECONDS", option_seconds, AT(rotation_ns),

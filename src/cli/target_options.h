@@ -15,7 +15,7 @@ option_parser option_cpus; /* struct cpus, added to */
      "running threads"},                                                                           \
     {"all-cpus", 'a', NULL, option_flag, (at) + offsetof(struct targets, all),                     \
      "everything that runs"},                                                                      \
-    {"cgroup", 'G', "PATH", option_text, (at) + offsetof(struct targets, cgroup),                  \
+    {"cgroup", 'G', "PATH", option_text_once, (at) + offsetof(struct targets, cgroup),             \
      "what runs in a cgroup or below it"},                                                         \
     {"cpu", 'C', "CPUS", option_cpus, (at) + offsetof(struct targets, cpus),                       \
      "only these CPUs, as in 0,2-3; alone it implies -a"},                                         \

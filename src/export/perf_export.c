@@ -377,7 +377,8 @@ struct exporter *perf_export_create(const struct export_context *context)
     *source = (struct perf_export){.exporter = {.sink = {.context = source,
                                                          .sample = add_sample,
                                                          .change = add_change,
-                                                         .loss = add_loss},
+                                                         .loss = add_loss,
+                                                         .needs_one_clock = true},
                                                 .write = write_perf,
                                                 .destroy = destroy},
                                    .context = context};

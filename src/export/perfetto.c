@@ -347,7 +347,8 @@ struct exporter *perfetto_create(const struct export_context *context)
     *perfetto = (struct perfetto){.exporter = {.sink = {.context = perfetto,
                                                         .sample = add_sample,
                                                         .change = add_change,
-                                                        .loss = add_loss},
+                                                        .loss = add_loss,
+                                                        .needs_one_clock = true},
                                                .write = write_perfetto,
                                                .destroy = destroy},
                                   .context = context};

@@ -370,11 +370,12 @@ struct exporter *pprof_create(const struct export_context *context)
 {
     unsigned split = context->split ? SPLIT_PID | SPLIT_TID | SPLIT_COMM | SPLIT_PROCESS_NAME : 0;
     struct pprof *pprof = NEW(struct pprof);
-    *pprof = (struct pprof){.exporter = {.sink = {.context = pprof, .sample = add_sample},
-                                         .write = write_pprof,
-                                         .destroy = destroy},
-                            .context = context,
-                            .tally = {.profile = context->profile, .split = split},
-                            .first_ns = UINT64_MAX};
+    *pprof = (struct pprof){
+        .exporter = {.sink = {.context = pprof, .sample = add_sample, .needs_one_clock = true},
+                     .write = write_pprof,
+                     .destroy = destroy},
+        .context = context,
+        .tally = {.profile = context->profile, .split = split},
+        .first_ns = UINT64_MAX};
     return &pprof->exporter;
 }

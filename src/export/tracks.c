@@ -100,6 +100,7 @@ struct exporter *tracks_exporter_create(const struct export_context *context,
         .context = context,
         .write = write,
         .log = {.by_event = {.profile = context->profile}}};
+    own->exporter.sink.needs_one_clock = true;
     return &own->exporter;
 }
 

@@ -68,10 +68,11 @@ static bool is_follower(struct perf_events *events, const struct perf_event_attr
 void perf_events_add(struct perf_events *events, const struct perf_header *header)
 {
     struct profile *profile = header->profile;
-    while (events->ids.count < header->attrs.count) {
-        const struct perf_attr *added = &header->attrs.items[events->ids.count];
+    OWNED_VECTOR VECTOR(struct event) described = {0};
+    for (size_t position = events->ids.count; position < header->attrs.count; position++) {
+        const struct perf_attr *added = &header->attrs.items[position];
         const char *name = profile_text(profile, name_of(header, added));
-        struct event event = event_from_attr(profile, name, &added->attr, events->ids.count);
+        struct event event = event_from_attr(profile, name, &added->attr, position);
         if (is_off_cpu(events, &added->attr, name))
             event.flags |= EVENT_OFF_CPU | EVENT_COUNTS_TIME;
         /* simpleperf's sample of a wait is the switch with which it begins. */
@@ -81,9 +82,14 @@ void perf_events_add(struct perf_events *events, const struct perf_header *heade
             event.flags |= EVENT_FOLLOWER;
             event.period = 0;
         }
-        event_id id = row_set_intern(&profile->events, event);
-        vector_push(&events->ids, id);
+        vector_push(&described, event);
     }
+    if (!described.count)
+        return;
+    vector_reserve(&events->ids, header->attrs.count);
+    profile_intern_events(profile, described.items, described.count,
+                          events->ids.items + events->ids.count);
+    events->ids.count += described.count;
 }
 
 static uint64_t growth(struct perf_events *events, uint64_t counter, uint64_t count)

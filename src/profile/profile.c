@@ -81,7 +81,7 @@ const char *profile_property(const struct profile *profile, const char *key)
     for (size_t id = profile->properties.count - 1; id > 0; id--) {
         const struct property *property = &profile->properties.items[id];
         if (strcmp(profile_text(profile, property->key), key) == 0)
-            return profile_text(profile, property->value);
+            return property->value ? profile_text(profile, property->value) : NULL;
     }
     return NULL;
 }
@@ -104,6 +104,22 @@ void profile_add_note(struct profile *profile, const char *kind, const char *tex
     struct note note = {.kind = profile_intern(profile, kind), .cpu = -1};
     note.text = profile_intern(profile, text);
     (void)row_set_intern(&profile->notes, note);
+}
+
+void profile_intern_events(struct profile *profile, const struct event *events, size_t count,
+                           event_id *ids)
+{
+    for (size_t at = 0; at < count;) {
+        size_t size = 1;
+        while (at + size < count && (events[at + size].flags & EVENT_FOLLOWER))
+            size++;
+        uint64_t group = size > 1 ? row_hash(&events[at], size * sizeof *events) : 0;
+        for (; size; size--, at++) {
+            struct event event = events[at];
+            event.group = group;
+            ids[at] = row_set_intern(&profile->events, event);
+        }
+    }
 }
 
 const struct event *profile_follower(const struct profile *profile, event_id leader, size_t index)

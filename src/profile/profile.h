@@ -30,6 +30,7 @@ enum event_flag {
 struct event {
     uint64_t config, config1, config2; /* as in perf_event_attr, with `type` */
     uint64_t frequency, period;        /* one of them is 0 */
+    uint64_t group;                    /* see profile_intern_events(); it is not stored */
     string_id name;
     uint32_t type, flags;
     uint32_t position; /* among the events of its source, which may have equal ones */
@@ -200,6 +201,7 @@ struct sink {
     void (*sample)(void *context, const struct sample *sample);
     void (*change)(void *context, const struct change *change);
     void (*loss)(void *context, const struct loss *loss);
+    bool needs_one_clock; /* it compares times, which several inputs may take from several clocks */
     bool needs_all_frames; /* it labels frames as they come, and a later one may be a namesake */
 };
 
@@ -233,13 +235,19 @@ void profile_restart(struct profile *profile);
 string_id profile_intern(struct profile *profile, const char *text);
 /** A later value replaces an earlier one. */
 void profile_set_property(struct profile *profile, const char *key, const char *value);
-/** NULL if it is not set. */
+/** NULL if it is not set or is empty, as it is where several inputs differ in it. */
 const char *profile_property(const struct profile *profile, const char *key);
 void profile_set_number(struct profile *profile, const char *key, uint64_t number);
 /** A property that is a number, or @p otherwise. */
 uint64_t profile_number(const struct profile *profile, const char *key, uint64_t otherwise);
 /** A note that belongs to no time or CPU. Equal ones are kept once. */
 void profile_add_note(struct profile *profile, const char *kind, const char *text);
+/**
+ * Write the id of each of @p events to @p ids. Followers are found by their place behind their
+ * leader, so two groups share their rows only if all of their members are equal.
+ */
+void profile_intern_events(struct profile *profile, const struct event *events, size_t count,
+                           event_id *ids);
 /** The event of counter @p index in the samples of @p leader; NULL beyond the last. */
 const struct event *profile_follower(const struct profile *profile, event_id leader, size_t index);
 void profile_attach(struct profile *profile, module_id module, struct span bytes);

@@ -26,7 +26,8 @@ struct reader {
     struct buffer payload;
     /* From the ids of the current segment, less one, to those of the profile. */
     VECTOR(uint32_t) ids[CHUNK_TYPE_COUNT];
-    VECTOR(uint32_t) depths; /* by the profile's stack id */
+    VECTOR(uint32_t) depths;     /* by the profile's stack id */
+    VECTOR(struct event) events; /* of the current chunk */
     /* For the next chunk of samples, or the current one. */
     VECTOR(struct field_row) fields;
     size_t next_field, next_sample;
@@ -50,6 +51,7 @@ static void reader_deinit(struct reader *reader)
     for (size_t type = 0; type < CHUNK_TYPE_COUNT; type++)
         vector_free(&reader->ids[type]);
     vector_free(&reader->depths);
+    vector_free(&reader->events);
     vector_free(&reader->fields);
     map_deinit(&reader->late_names);
 }
@@ -71,6 +73,16 @@ static const char *add_stack(struct reader *reader, struct stack stack)
     *vector_at(&reader->depths, id) = depth;
     vector_push(&reader->ids[CHUNK_STACKS], id);
     return NULL;
+}
+
+static void add_events(struct reader *reader)
+{
+    size_t known = reader->ids[CHUNK_EVENTS].count, count = reader->events.count;
+    vector_reserve(&reader->ids[CHUNK_EVENTS], known + count);
+    profile_intern_events(reader->profile, reader->events.items, count,
+                          reader->ids[CHUNK_EVENTS].items + known);
+    reader->ids[CHUNK_EVENTS].count += count;
+    reader->events.count = 0;
 }
 
 static const char *add_field(struct reader *reader, struct field_row row)
@@ -130,8 +142,8 @@ static const char *add_row(struct reader *reader, enum chunk_type type, union ro
         id = row_set_intern(&profile->properties, row->property);
         break;
     case CHUNK_EVENTS:
-        id = row_set_intern(&profile->events, row->event);
-        break;
+        vector_push(&reader->events, row->event);
+        return NULL;
     case CHUNK_MODULES:
         id = row_set_intern(&profile->modules, row->module);
         break;
@@ -202,6 +214,8 @@ static const char *read_table(struct reader *reader, enum chunk_type type, struc
     memset(&row, 0, sizeof row);
     for (uint64_t i = 0; i < row_count && !fault; i++)
         fault = read_row(reader, type, columns, column_count, &row);
+    if (reader->events.count)
+        add_events(reader);
     if (type == CHUNK_SAMPLES)
         reader->fields.count = reader->next_field = reader->next_sample = 0;
     return fault;

@@ -15,6 +15,8 @@ void filter_settings_deinit(struct filter_settings *settings)
     vector_free(&settings->pids);
     vector_free(&settings->tids);
     vector_free(&settings->cpus);
+    vector_free(&settings->times.by_clock);
+    vector_free(&settings->times.elapsed);
 }
 
 void filter_deinit(struct filter *filter)
@@ -136,17 +138,6 @@ static bool accepts_stack(struct filter *filter, stack_id id)
     return filter->by_stack.items[id];
 }
 
-static bool accepts_time(struct filter *filter, uint64_t time_ns)
-{
-    const struct filter_settings *settings = filter->settings;
-    if (!filter->first_ns)
-        filter->first_ns = time_ns;
-    uint64_t elapsed_ns = time_ns - MIN(time_ns, filter->first_ns);
-    return time_ns >= settings->from_ns && (!settings->until_ns || time_ns <= settings->until_ns) &&
-           elapsed_ns >= settings->after_ns &&
-           (!settings->before_ns || elapsed_ns < settings->before_ns);
-}
-
 static bool accepts_leaf(struct filter *filter, stack_id stack)
 {
     const struct profile *profile = filter->profile;
@@ -160,8 +151,7 @@ bool filter_accepts(struct filter *filter, const struct sample *sample)
 {
     const struct filter_settings *settings = filter->settings;
     const struct profile *profile = filter->profile;
-    if (!accepts_time(filter, sample->time_ns) ||
-        !is_listed(settings->cpus.items, settings->cpus.count, sample->cpu))
+    if (!is_listed(settings->cpus.items, settings->cpus.count, sample->cpu))
         return false;
     if (!REMEMBERED(&filter->by_event, sample->event,
                     any_matches(&settings->events, pattern_matches_event,

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/names.h"
+#include "report/time_filter.h"
 
 typedef VECTOR(const char *) pattern_list;
 
@@ -11,8 +12,7 @@ struct filter_settings {
     pattern_list modules; /* of the leaf: its path or its file name */
     pattern_list symbols; /* anywhere in the stack */
     VECTOR(int32_t) pids, tids, cpus;
-    uint64_t from_ns, until_ns;   /* by the recording's clock; 0 for no limit */
-    uint64_t after_ns, before_ns; /* from the first sample; 0 for no limit */
+    struct time_filter_settings times; /* for a struct time_filter, which samples pass first */
 };
 
 void filter_settings_deinit(struct filter_settings *settings);
@@ -23,7 +23,6 @@ struct filter {
     const struct profile *profile;
     struct names *names;
     VECTOR(uint8_t) by_event, by_thread, by_module, by_stack, by_routine;
-    uint64_t first_ns;
 };
 
 bool filter_accepts(struct filter *filter, const struct sample *sample);

@@ -47,7 +47,7 @@ static void add_rows(struct profile *profile, uint64_t *seed)
                                                     .period = ANY,
                                                     .name = ANY_STRING,
                                                     .type = ANY,
-                                                    .flags = ANY,
+                                                    .flags = ANY & ~EVENT_FOLLOWER,
                                                     .position = ANY});
     row_set_intern(&profile->modules, (struct module){.code_hash = ANY,
                                                       .text_start = ANY,

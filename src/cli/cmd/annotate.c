@@ -41,7 +41,7 @@ static const struct option_spec specs[] = {
     {"limit", 0, "N", option_positive, AT(max_functions), "show so many matching functions (3)"},
     {"all", 0, NULL, option_flag, AT(shows_all), "show all instructions of a long function"},
     {"stdio", 0, NULL, option_flag, AT(shows_all)},
-    {"", 's', "SYMBOL", option_text, AT(pattern)},
+    {"", 's', "SYMBOL", option_text_once, AT(pattern)},
     {"json", 0, NULL, option_flag, AT(is_json), "print one JSON object"},
     {0},
 };

@@ -5,8 +5,10 @@
 #include "cli/view/diff_print.h"
 #include "export/flame.h"
 #include "export/svg.h"
+#include "import/folded_text.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 
 #define DEFAULT_NOISE_PERCENT 4
 #define DEFAULT_CONFIDENCE_PERCENT 95
@@ -159,6 +161,39 @@ static struct error *read_input(struct input *input)
                      reading->unfiltered_samples ? " that match the filters" : "");
 }
 
+static bool is_same_recording(const char *path, const char *other_path)
+{
+    if (strcmp(path, other_path) == 0)
+        return true;
+    struct stat status, other_status;
+    if (strcmp(path, "-") == 0 || strcmp(other_path, "-") == 0 || stat(path, &status) < 0 ||
+        stat(other_path, &other_status) < 0)
+        return false;
+    if (status.st_dev == other_status.st_dev && status.st_ino == other_status.st_ino)
+        return true;
+    SCOPED(mapped_file) struct mapped_file file = {0}, other = {0};
+    /* Two runs can give equal folded stacks, but never equal times. */
+    return S_ISREG(status.st_mode) && S_ISREG(other_status.st_mode) &&
+           status.st_size == other_status.st_size &&
+           !error_discard(mapped_file_open(&file, path)) &&
+           !error_discard(mapped_file_open(&other, other_path)) &&
+           file.span.size == other.span.size &&
+           span_starts_with(file.span, (const char *)other.span.bytes, other.span.size) &&
+           !folded_text_recognise(file.span);
+}
+
+/* Taken for two runs, one would show no spread, and so make any change significant. */
+static bool repeats_earlier(const option_texts *paths, const char *const *path)
+{
+    for (const char *const *earlier = paths->items; earlier < path; earlier++) {
+        if (is_same_recording(*path, *earlier)) {
+            cli_say("left out %s, which is the same recording as %s", *path, *earlier);
+            return true;
+        }
+    }
+    return false;
+}
+
 static struct error *read_inputs(struct inputs *inputs, const struct diff_options *options)
 {
     inputs->items = memory_new(options->files[DIFF_BEFORE].count + options->files[DIFF_AFTER].count,
@@ -166,6 +201,8 @@ static struct error *read_inputs(struct inputs *inputs, const struct diff_option
     OWNED_VECTOR VECTOR(struct reading *) readings = {0};
     for (enum diff_side side = 0; side < DIFF_SIDES; side++) {
         vector_each (path, &options->files[side]) {
+            if (repeats_earlier(&options->files[side], path))
+                continue;
             struct input *input = &inputs->items[inputs->count++];
             *input = (struct input){.path = *path, .side = side};
             prepare_input(input, &options->shared);
@@ -211,11 +248,6 @@ static void say_doubts(const struct diff_runs *runs, const struct diff *diff)
         cli_say("the cost fell by over half, and the inputs do not say whether the command failed");
 }
 
-static bool is_time_range(const struct filter_settings *filter)
-{
-    return filter->from_ns || filter->until_ns || filter->after_ns || filter->before_ns;
-}
-
 /* Cycles and a clock can be compared in proportion, as when one side ran in a virtual machine. */
 static struct error *compare(const struct inputs *inputs, const struct diff_settings *settings,
                              struct diff *diff)
@@ -230,8 +262,8 @@ static struct error *compare(const struct inputs *inputs, const struct diff_sett
                                                    .runs = &input->runs,
                                                    .names = input->reading.names,
                                                    .measure = measure,
-                                                   .is_time_range = is_time_range(
-                                                       &input->reading.filter_settings)});
+                                                   .is_time_range = time_filter_is_set(
+                                                       &input->reading.filter_settings.times)});
         has_choice |= input->measures.count > 1;
         if (measure_equals(measure, compared.items[0].measure))
             continue;

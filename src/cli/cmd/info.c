@@ -89,29 +89,49 @@ static json_t *notes_json(const struct profile *profile)
     return notes;
 }
 
-static json_t *properties_json(const struct profile *profile)
+static json_t *properties_json(const struct profile *profile, const struct property *rows,
+                               size_t count)
 {
     json_t *properties = json_object();
-    for (size_t id = 1; id < profile->properties.count; id++) {
-        const struct property *property = &profile->properties.items[id];
-        OWNED_MEMORY char *key = text_clean(profile_text(profile, property->key), TEXT_FOR_DATA);
-        json_object_set_new(properties, key, json_text(profile_text(profile, property->value)));
+    for (size_t i = 0; i < count; i++) {
+        OWNED_MEMORY char *key = text_clean(profile_text(profile, rows[i].key), TEXT_FOR_DATA);
+        json_object_set_new(properties, key, json_text(profile_text(profile, rows[i].value)));
     }
     return properties;
 }
 
-static void print_json(const struct profile *profile, const struct summary *summary,
-                       const struct private_facts *facts)
+static json_t *shared_properties_json(const struct profile *profile)
 {
+    return properties_json(profile, profile->properties.items + 1, profile->properties.count - 1);
+}
+
+static json_t *inputs_json(const struct reading *reading)
+{
+    json_t *inputs = json_array();
+    for (size_t i = 0; i < reading->input_properties.count; i++) {
+        const struct input_properties *own = &reading->input_properties.items[i];
+        json_array_append_new(inputs,
+                              properties_json(&reading->profile, own->rows.items, own->rows.count));
+    }
+    if (!reading->input_properties.count)
+        json_array_append_new(inputs, shared_properties_json(&reading->profile));
+    return inputs;
+}
+
+static void print_json(const struct reading *reading, const struct private_facts *facts)
+{
+    const struct profile *profile = &reading->profile;
+    const struct summary *summary = &reading->summary;
     json_write_line(
-        json_pack("{so so so sb so so so so so so so so so}", "samples",
+        json_pack("{so so so sb so so so so so so so so so so}", "samples",
                   json_count(summary->samples), "processes", json_count(summary->pids.count),
                   "lost", json_count(profile_lost_samples(profile)), "interrupted",
                   profile->interrupted, "stops", stops_json(summary), "events",
                   events_json(profile, summary), "shard", shard_json(profile), "duration_ns",
                   json_count(summary->last_ns - summary->first_ns), "cuts", cuts_json(summary),
                   "losses", losses_json(profile), "notes", notes_json(profile), "properties",
-                  properties_json(profile), "private", private_facts_json(facts, profile)),
+                  shared_properties_json(profile), "input_properties", inputs_json(reading),
+                  "private", private_facts_json(facts, profile)),
         stdout);
 }
 
@@ -128,7 +148,7 @@ static void print_field(const char *title, const char *value)
 static void print_property(const char *title, const struct profile *profile, const char *key)
 {
     vector_each (property, &profile->properties)
-        if (strcmp(profile_text(profile, property->key), key) == 0)
+        if (property->value && strcmp(profile_text(profile, property->key), key) == 0)
             print_field(title, profile_text(profile, property->value));
 }
 
@@ -154,13 +174,13 @@ static void print_events(const struct profile *profile, const struct summary *su
 static void print_text(const struct profile *profile, const struct summary *summary,
                        const struct private_facts *facts)
 {
-    print_field("Written by", profile_property(profile, "producer"));
+    print_property("Written by", profile, "producer");
     print_property("Command", profile, "command");
     print_property("Host", profile, "host");
     print_property("Labels", profile, "labels");
-    print_field("Kernel", profile_property(profile, "kernel"));
-    print_field("CPU", profile_property(profile, "arch"));
-    print_field("Engine", profile_property(profile, "engine"));
+    print_property("Kernel", profile, "kernel");
+    print_property("CPU", profile, "arch");
+    print_property("Engine", profile, "engine");
     if (profile_number(profile, "shard_count", 0))
         printf("%-11sstacks only where pid %% %" PRIu64 " is %" PRIu64 "\n", "Shard",
                profile_number(profile, "shard_count", 0),
@@ -186,10 +206,11 @@ static struct error *run_info(struct call *call)
     struct reading *reading = &command->reading;
     reading_init(reading, &call->operands);
     SCOPED(private_facts) struct private_facts facts = {0};
-    TRY(reading_run(reading,
-                    &(struct sink){.context = &facts, .change = private_facts_add_change}));
+    TRY(reading_run(reading, &(struct sink){.context = &facts,
+                                            .change = private_facts_add_change,
+                                            .needs_one_clock = true}));
     if (command->json)
-        print_json(&reading->profile, &reading->summary, &facts);
+        print_json(reading, &facts);
     else
         print_text(&reading->profile, &reading->summary, &facts);
     return reading_damage(reading);

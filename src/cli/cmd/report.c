@@ -49,7 +49,7 @@ static struct error *parse_callers(const char *text, void *target)
 {
     struct tree_settings *tree = target;
     tree->inverted = true;
-    return option_text(text, &tree->focus);
+    return option_text_once(text, &tree->focus);
 }
 
 #define AT(field) offsetof(struct report_options, field)
@@ -63,7 +63,7 @@ static const struct option_spec specs[] = {
      "show the call tree, from the roots to their callees"},
     {"inverted", 'G', NULL, option_flag, AT(tree.inverted),
      "show it from the leaves to their callers"},
-    {"callees", 0, "SYMBOL", option_text, AT(tree.focus),
+    {"callees", 0, "SYMBOL", option_text_once, AT(tree.focus),
      "show the tree of what one function calls"},
     {"callers", 0, "SYMBOL", parse_callers, AT(tree), "show the tree of what calls one function"},
     {"limit", 0, "ROWS", option_positive, AT(flat.max_rows),
