@@ -8,7 +8,7 @@ import pytest
 
 from perf_files import perf_record
 from recording import callers
-from support import IS_ROOT, compile_program, need, read_samples, run, sonde
+from support import IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde
 
 NAMES = {"run_first": "first", "run_second": "second of two"}
 SCRIPT = ("function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }"
@@ -63,6 +63,16 @@ def test_pid_and_mount_namespaces(toy, kind):
     hide = "mount -t tmpfs none /tmp && " if kind == "map" else ""
     done = sonde("record", "--", "unshare", "-Urmpf", "sh", "-c", f"{hide}exec ./toy {kind} stay")
     assert done.stdout.split() in (["/tmp/perf-1.map"], ["jit-1.dump"])
+    assert_all_named_rightly()
+
+
+@pytest.mark.parametrize("inside, seconds", [("target", 100000), ("target", -1), ("both", 100000)])
+def test_jitdump_in_a_time_namespace(toy, inside, seconds):
+    unshare = ["unshare", "-T", f"--monotonic={seconds}"]
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("time namespaces are not allowed here")
+    recorder = [SONDE, "record", "--"]
+    run(*(unshare + recorder if inside == "both" else recorder + unshare), toy, "dump", "stay")
     assert_all_named_rightly()
 
 

@@ -1,6 +1,7 @@
 #include "pipeline/symbolizer.h"
 
 #include "base/clock.h"
+#include "os/time_namespace.h"
 #include "profile/module_files.h"
 
 void symbolizer_deinit(struct symbolizer *symbolizer)
@@ -113,8 +114,9 @@ static uint64_t monotonic_time(struct symbolizer *symbolizer, uint64_t time_ns)
         bool is_live = symbolizer->registry->jit.is_live;
         clockid_t clock = text ? (clockid_t)strtol(text, NULL, 10) : CLOCK_MONOTONIC;
         symbolizer->has_monotonic_times = is_live || (text && clock == CLOCK_MONOTONIC);
+        symbolizer->monotonic_bias = is_live ? time_namespace_record_bias(clock, time_ns) : 0;
         if (is_live && clock != CLOCK_MONOTONIC)
-            symbolizer->monotonic_bias = monotonic_ns() - clock_ns(clock);
+            symbolizer->monotonic_bias += monotonic_ns() - clock_ns(clock);
         symbolizer->has_clock = true;
     }
     return symbolizer->has_monotonic_times ? time_ns + symbolizer->monotonic_bias : 0;

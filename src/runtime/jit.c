@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "os/proc.h"
+#include "os/time_namespace.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -35,6 +36,8 @@ struct jit_process {
     uid_t user;
     uint64_t start_ticks, start_wall_ns; /* 0 for a process that was never seen alive */
     uint64_t read_ns, ended_ns;
+    int64_t clock_lead_ns;                 /* of its monotonic clock over Sonde's */
+    uint64_t dump_found_ns;                /* the time of a sample that had its jitdump mapped */
     uint64_t stretch_ns, first_stretch_ns; /* the latter since the jitdump last grew */
     size_t mapping_count;                  /* when they were last searched for a jitdump */
     struct jit_file map, dump;
@@ -64,6 +67,10 @@ static struct jit_process *jit_process_create(const struct jit *jit, int32_t pid
         process->start_wall_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME) +
                                  stat.start_ticks * (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
     }
+    int64_t its_ns, own_ns;
+    if (jit->is_live && time_namespace_offset(pid, CLOCK_MONOTONIC, &its_ns) &&
+        time_namespace_offset(0, CLOCK_MONOTONIC, &own_ns))
+        process->clock_lead_ns = its_ns - own_ns;
     return process;
 }
 
@@ -238,7 +245,10 @@ struct jit_process *jit_follow(struct jit *jit, int32_t pid, const struct maps *
         process = jit_process_create(jit, pid);
         map_set_pointer(&jit->by_pid, (uint32_t)pid, process);
     }
-    if (find_dump(process, maps) || is_behind)
+    bool is_dump_new = find_dump(process, maps);
+    if (is_dump_new)
+        process->dump_found_ns = monotonic_ns;
+    if (is_dump_new || is_behind)
         read_files(process, profile);
     return process;
 }
@@ -251,13 +261,26 @@ static const struct jit_symbol *find_timeless(const struct jit_table *table, uin
     return first && strcmp(first->name, last->name) == 0 ? last : NULL;
 }
 
+/*
+ * A time by the clock of the jitdump, or 0. Its header is written about when it is mapped, so one
+ * from much later shows a clock that cannot be accounted for.
+ */
+static uint64_t dump_time(const struct jit_process *process, uint64_t monotonic_ns)
+{
+    const struct jit_table *dump = &process->dump.table;
+    uint64_t created_ns = dump->created_ns - process->clock_lead_ns;
+    bool is_foreign = dump->has_foreign_times ||
+                      (dump->created_ns && (created_ns > process->dump_found_ns + NS_PER_SECOND));
+    return monotonic_ns && !is_foreign ? monotonic_ns + process->clock_lead_ns : 0;
+}
+
 static const struct jit_symbol *find_in_dump(const struct jit_process *process, uint64_t address,
                                              uint64_t monotonic_ns)
 {
     const struct jit_table *dump = &process->dump.table;
-    return !monotonic_ns || dump->has_foreign_times
-               ? find_timeless(dump, address)
-               : jit_table_find(dump, address, monotonic_ns, monotonic_ns + LATEST_ENTRY_NS);
+    uint64_t time_ns = dump_time(process, monotonic_ns);
+    return time_ns ? jit_table_find(dump, address, time_ns, time_ns + LATEST_ENTRY_NS)
+                   : find_timeless(dump, address);
 }
 
 const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,
@@ -295,9 +318,10 @@ static bool is_dump_behind(const struct jit_process *process, uint64_t monotonic
 {
     const struct jit_file *dump = &process->dump;
     size_t count = dump->table.symbols.count;
+    uint64_t time_ns = dump_time(process, monotonic_ns);
     return dump->fd >= 0 && !is_complete(process) &&
            (dump->used_size < dump->size || dump->size % STDIO_BLOCK == 0) &&
-           (!count || dump->table.symbols.items[count - 1].time_ns < monotonic_ns);
+           (!count || !time_ns || dump->table.symbols.items[count - 1].time_ns < time_ns);
 }
 
 uint64_t jit_process_undescribed_since(struct jit_process *process, uint64_t monotonic_ns)

@@ -104,7 +104,8 @@ static size_t read_dump_header(struct jit_table *table, struct span bytes)
     uint32_t magic = cursor_u32(&header);
     cursor_u32(&header);
     uint32_t size = cursor_u32(&header);
-    cursor_take(&header, 20);
+    cursor_take(&header, 12);
+    table->created_ns = cursor_u64(&header);
     table->has_foreign_times = cursor_u64(&header) & DUMP_HAS_TICKS;
     table->has_header = magic == DUMP_MAGIC && size >= DUMP_HEADER_SIZE && size <= bytes.size;
     return table->has_header ? size : 0;

@@ -25,6 +25,7 @@ struct jit_table {
     struct arena names;
     uint32_t used_levels;
     bool has_header;
+    uint64_t created_ns;    /* by a jitdump's header */
     bool has_foreign_times; /* a jitdump that counts the CPU's ticks */
 };
 
