@@ -162,6 +162,11 @@ static bool use_linker_index(struct cfi_table *table, const struct image *image)
     if (version != 1 || index_encoding != (DW_EH_PE_datarel | DW_EH_PE_sdata4) || !index.size)
         return false;
     table->section = (struct section){.bytes = image_bytes_at(image, address), .address = address};
+    /* lld sorts the offsets as unsigned, which puts code below the header after that above it. */
+    struct cursor first = cursor_over(index);
+    struct cursor last = cursor_over(span_from(index, index.size - LINKER_INDEX_ENTRY_SIZE));
+    if ((int32_t)cursor_u32(&first) > (int32_t)cursor_u32(&last))
+        return false;
     table->linker_index = index;
     table->linker_index_base = header->address;
     return true;
@@ -172,7 +177,8 @@ void cfi_table_init_eh_frame(struct cfi_table *table, struct image *image)
     *table = (struct cfi_table){.is_eh_frame = true, .word_size = image->word_size};
     if (use_linker_index(table, image))
         return;
-    table->section = image_section(image, ".eh_frame");
+    if (image_has_section(image, ".eh_frame"))
+        table->section = image_section(image, ".eh_frame");
     build_index(table);
 }
 

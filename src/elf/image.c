@@ -316,11 +316,13 @@ bool image_mapping_address(const struct image *image, uint64_t file_offset, uint
     const struct segment *best = NULL;
     file_offset -= image->member_offset;
     vector_each (segment, &image->segments) {
-        bool overlaps = segment->file_offset < file_offset + size &&
-                        file_offset < segment->file_offset + segment->file_size;
         bool starts_here = segment->file_offset - file_offset < SMALLEST_PAGE;
-        if (segment->executable && overlaps && (!best || starts_here))
+        if (!segment->executable || !segment_overlaps(segment, file_offset, size))
+            continue;
+        if (!best || starts_here)
             best = segment;
+        if (starts_here)
+            break;
     }
     if (best)
         *address = best->address - best->file_offset + file_offset;

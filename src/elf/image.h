@@ -15,6 +15,13 @@ struct segment {
     bool executable;
 };
 
+static inline bool segment_overlaps(const struct segment *segment, uint64_t file_offset,
+                                    uint64_t size)
+{
+    return segment->file_offset < file_offset + size &&
+           file_offset < segment->file_offset + segment->file_size;
+}
+
 /** Empty where the image has no such section. */
 struct section {
     struct span bytes;
@@ -86,7 +93,10 @@ struct span image_bytes_at(const struct image *image, uint64_t address);
 const struct segment *image_code_segment(const struct image *image, uint64_t address);
 /** Whether an executable segment would be mapped from @p file_offset of the image. */
 bool image_starts_code_at(const struct image *image, uint64_t file_offset);
-/** The ELF address at which an executable mapping of @p size bytes from @p file_offset starts. */
+/**
+ * The ELF address at which an executable mapping of @p size bytes from @p file_offset starts. Of
+ * segments that start in one page it takes the first, as a loader does: see mapping_create_among().
+ */
 bool image_mapping_address(const struct image *image, uint64_t file_offset, uint64_t size,
                            uint64_t *address);
 /** The identity of an image without a build id. Stripping does not change it. Never 0. */

@@ -20,8 +20,8 @@ static void restore_line_breaks(char *path)
         memmove(at + 1, at + 4, strlen(at + 4) + 1);
 }
 
-void proc_parse_maps(char *text, int32_t pid, int32_t tid,
-                     void (*each)(void *context, const struct record *map), void *context)
+static void parse_maps(char *text, int32_t pid, int32_t tid, bool only_code,
+                       void (*each)(void *context, const struct record *map), void *context)
 {
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         struct record record = {.kind = RECORD_MAP, .pid = pid, .tid = tid, .cpu = -1};
@@ -31,7 +31,7 @@ void proc_parse_maps(char *text, int32_t pid, int32_t tid,
         if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4c %" SCNx64 " %*s %" SCNu64 " %n",
                    &record.map.start, &end, permissions, &record.map.file_offset, &record.map.inode,
                    &path_at) != 5 ||
-            permissions[2] != 'x')
+            (only_code && permissions[2] != 'x'))
             continue;
         restore_line_breaks(line + path_at);
         const char *path = line[path_at] ? line + path_at : "//anon";
@@ -39,4 +39,16 @@ void proc_parse_maps(char *text, int32_t pid, int32_t tid,
         record.parts[PART_TEXT] = (struct span){(const uint8_t *)path, strlen(path) + 1};
         each(context, &record);
     }
+}
+
+void proc_parse_maps(char *text, int32_t pid, int32_t tid,
+                     void (*each)(void *context, const struct record *map), void *context)
+{
+    parse_maps(text, pid, tid, true, each, context);
+}
+
+void proc_parse_all_maps(char *text, int32_t pid, int32_t tid,
+                         void (*each)(void *context, const struct record *map), void *context)
+{
+    parse_maps(text, pid, tid, false, each, context);
 }

@@ -9,3 +9,6 @@ void proc_read_maps(int32_t pid, int32_t tid, void (*each)(void *context, const 
 /** The same from what proc_read_maps_text() gave. It cuts up @p text. */
 void proc_parse_maps(char *text, int32_t pid, int32_t tid,
                      void (*each)(void *context, const struct record *map), void *context);
+/** The same, with those that are not executable. Their paths point into @p text. */
+void proc_parse_all_maps(char *text, int32_t pid, int32_t tid,
+                         void (*each)(void *context, const struct record *map), void *context);

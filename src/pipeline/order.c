@@ -1,7 +1,9 @@
 #include "pipeline/order.h"
 
 #include "base/clock.h"
+#include "os/time_namespace.h"
 #include "perf/lease.h"
+#include "pipeline/moved_text.h"
 #include "pipeline/word_size.h"
 
 /* With more deferred mappings than this, a parent's are opened once for all of its children. */
@@ -56,6 +58,17 @@ static void announce(struct order *order, struct process *process)
                 NULL);
 }
 
+/* The time of a live record by Sonde's own @p clock. */
+static uint64_t own_time(struct order *order, uint64_t time_ns, clockid_t clock)
+{
+    clockid_t stamped_by = order->live->settings.clock;
+    if (!order->has_clock_bias)
+        order->clock_bias = time_namespace_record_bias(stamped_by, order->now_ns);
+    order->has_clock_bias = true;
+    time_ns += order->clock_bias;
+    return clock == stamped_by ? time_ns : time_ns - clock_ns(stamped_by) + clock_ns(clock);
+}
+
 static void open_mapping(void *context, const struct record *record)
 {
     struct order *order = context;
@@ -70,11 +83,13 @@ static void open_mapping(void *context, const struct record *record)
                                  .file_offset = record->map.file_offset,
                                  .live_pid = order->live ? record->tid : 0};
     if (order->live && record->time_ns && !query.build_id.size)
-        query.mapped_wall_ns =
-            record->time_ns - clock_ns(order->live->settings.clock) + clock_ns(CLOCK_REALTIME);
+        query.mapped_wall_ns = own_time(order, record->time_ns, CLOCK_REALTIME);
     struct binary *binary = binary_store_find(order->registry->binaries, &query);
-    struct mapping mapping = mapping_create(binary, query.start, query.size, query.file_offset);
+    struct mapping mapping =
+        mapping_create_among(&process->maps, binary, query.start, query.size, query.file_offset);
     word_size_note_binary(process, binary);
+    if (order->live)
+        moved_text_note_mapping(process, &mapping, !record->time_ns);
     maps_insert(&process->maps, mapping);
     process->lacks_vdso |= binary->kind == BINARY_VDSO && (!binary->image || !query.word_size);
     emit_mapping(order, record->pid, &mapping);
@@ -124,6 +139,15 @@ static thread_id thread_of(struct order *order, struct task *task)
     return task->profile_thread;
 }
 
+static void restore_moved_text(struct order *order, struct task *task)
+{
+    SCOPED(maps) struct maps restored = {0};
+    moved_text_check(task, order->now_ns, &order->live->admission.gate, order->registry->binaries,
+                     &restored);
+    maps_each (mapping, &restored)
+        emit_mapping(order, task->process->pid, mapping);
+}
+
 /* False, with the reason, if it is to have none. */
 static bool wants_stack(struct order *order, struct task *task, const struct record *record,
                         enum stop *refusal)
@@ -132,6 +156,8 @@ static bool wants_stack(struct order *order, struct task *task, const struct rec
         if (!live_processes_admit(order->live, task, refusal))
             return false;
         open_binaries(order, task);
+        if (UNLIKELY(moved_text_is_due(task->process, order->now_ns)))
+            restore_moved_text(order, task);
     }
     bool is_requested = record->sample.call_graph != CALL_GRAPH_NONE;
     if (record->sample.was_not_caught && !record->parts[PART_REGISTERS].size) {
@@ -335,6 +361,9 @@ void order_drop_binaries(struct order *order)
 {
     missing_vdsos_deinit(&order->missing_vdsos);
     size_t position = 0;
-    for (struct map_entry *entry; (entry = map_next(&order->processes.by_pid, &position));)
-        live_processes_defer_all(map_entry_pointer(entry));
+    for (struct map_entry *entry; (entry = map_next(&order->processes.by_pid, &position));) {
+        struct process *process = map_entry_pointer(entry);
+        live_processes_defer_all(process);
+        moved_text_deinit(&process->moved_text);
+    }
 }

@@ -16,6 +16,8 @@ struct order {
     struct processes processes;
     struct live_processes *live; /* NULL for the records of a file */
     struct missing_vdsos missing_vdsos;
+    int64_t clock_bias; /* a record's time plus this is by Sonde's own clock */
+    bool has_clock_bias;
     uint64_t now_ns; /* the time of the last record */
 };
 

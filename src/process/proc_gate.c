@@ -12,7 +12,9 @@ enum { MAX_LATE_READS = 64, THREAD_STACK_BYTES = 256 * 1024 };
 
 struct proc_read {
     int32_t pid, tid;
-    bool (*read)(int32_t pid, int32_t tid, struct buffer *out);
+    bool (*read)(int32_t pid, int32_t tid, struct buffer *out); /* NULL for memory */
+    uint64_t address;
+    size_t size;
     struct buffer text;
     sem_t is_done;
     atomic_int owners;
@@ -27,10 +29,16 @@ static void reading_release(struct proc_read *reading)
     free(reading);
 }
 
+static bool read_now(const struct proc_read *reading, struct buffer *out)
+{
+    return reading->read ? reading->read(reading->pid, reading->tid, out)
+                         : proc_read_memory(reading->tid, reading->address, reading->size, out);
+}
+
 static void *read_and_tell(void *context)
 {
     struct proc_read *reading = context;
-    reading->read(reading->pid, reading->tid, &reading->text);
+    read_now(reading, &reading->text);
     sem_post(&reading->is_done);
     reading_release(reading);
     return NULL;
@@ -86,7 +94,7 @@ static bool is_done_in_time(struct proc_read *reading, uint64_t timeout_ms)
 static bool read_within_limit(struct proc_gate *gate, struct proc_read wanted, struct buffer *out)
 {
     if (!gate->timeout_ms)
-        return wanted.read(wanted.pid, wanted.tid, out);
+        return read_now(&wanted, out);
     out->count = 0;
     /* Short-lived processes are mostly gone by now, and are not worth a thread. */
     if (wanted.pid <= 0 || (kill(wanted.pid, 0) < 0 && errno == ESRCH) ||
@@ -119,4 +127,20 @@ void proc_gate_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
     if (read_within_limit(
             gate, (struct proc_read){.pid = pid, .tid = tid, .read = proc_read_maps_text}, &text))
         proc_parse_maps(buffer_text(&text), pid, tid, each, context);
+}
+
+void proc_gate_all_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
+                        void (*each)(void *context, const struct record *map), void *context)
+{
+    SCOPED(buffer) struct buffer text = {0};
+    if (read_within_limit(
+            gate, (struct proc_read){.pid = pid, .tid = tid, .read = proc_read_maps_text}, &text))
+        proc_parse_all_maps(buffer_text(&text), pid, tid, each, context);
+}
+
+bool proc_gate_memory(struct proc_gate *gate, int32_t pid, int32_t tid, uint64_t address,
+                      size_t size, struct buffer *out)
+{
+    return read_within_limit(
+        gate, (struct proc_read){.pid = pid, .tid = tid, .address = address, .size = size}, out);
 }

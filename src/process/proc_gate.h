@@ -24,3 +24,9 @@ bool proc_gate_cmdline(struct proc_gate *gate, int32_t pid, int32_t tid, struct 
 /** As proc_read_maps(). */
 void proc_gate_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
                     void (*each)(void *context, const struct record *map), void *context);
+/** The same, with those that are not executable. All records last until it returns. */
+void proc_gate_all_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
+                        void (*each)(void *context, const struct record *map), void *context);
+/** As proc_read_memory(). */
+bool proc_gate_memory(struct proc_gate *gate, int32_t pid, int32_t tid, uint64_t address,
+                      size_t size, struct buffer *out);

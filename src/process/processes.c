@@ -19,6 +19,7 @@ static struct process *find_process(const struct processes *processes, int32_t p
 static void process_destroy(struct process *process)
 {
     maps_deinit(&process->maps);
+    moved_text_deinit(&process->moved_text);
     buffer_deinit(&process->cmdline);
     deferred_maps_deinit(&process->deferred_maps);
     free(process);
@@ -27,8 +28,13 @@ static void process_destroy(struct process *process)
 static void process_inherit(struct process *child, const struct process *parent)
 {
     maps_copy(&child->maps, &parent->maps);
+    maps_copy(&child->moved_text.replaced, &parent->moved_text.replaced);
+    child->moved_text.has_unknown_past = parent->moved_text.has_unknown_past;
+    child->moved_text.checks_left = parent->moved_text.checks_left;
     buffer_put(&child->cmdline, parent->cmdline.items, parent->cmdline.count);
     deferred_maps_copy(&child->deferred_maps, &parent->deferred_maps);
+    child->has_generated_code = parent->has_generated_code;
+    child->has_jitdump = parent->has_jitdump;
     child->is_stale = parent->is_stale;
     child->is_suspect = parent->is_suspect;
     child->is_announced = parent->is_announced;

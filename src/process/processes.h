@@ -9,12 +9,28 @@
 
 enum { COMM_SIZE = 128 }; /* simpleperf stores whole process names */
 
+/** Mappings without a file that may be copies of a file's code. Zero is none. */
+struct moved_text {
+    struct maps replaced;  /* what was mapped in their place */
+    bool has_unknown_past; /* some were there before the process was followed */
+    uint8_t checks_left;
+    uint64_t next_check_ns;
+};
+
+static inline void moved_text_deinit(struct moved_text *moved)
+{
+    maps_deinit(&moved->replaced);
+    *moved = (struct moved_text){0};
+}
+
 struct process {
     int32_t pid;
     struct maps maps;
+    struct moved_text moved_text;
     struct task *tasks;
     char name[COMM_SIZE];
     uint32_t renamings;
+    bool has_generated_code, has_jitdump; /* among what it has mapped */
     bool is_stale;   /* its mappings were not followed from its birth, or records were lost */
     bool is_suspect; /* its mappings may have changed unseen, though that is unlikely */
     bool is_in_exec; /* the old program is gone, and the new one has not been seen to run */

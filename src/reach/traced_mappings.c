@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "perf/proc_maps.h"
 #include "reach/identity.h"
+#include "unwind/maps.h"
 
 #include <fnmatch.h>
 #include <limits.h>
@@ -36,7 +37,8 @@ static struct breakpoints *breakpoints_for(struct traced_binaries *binaries, str
 }
 
 static bool resolve_mapping(struct traced_binaries *binaries, const struct binary_query *mapping,
-                            bool is_program, bool is_after_exec, struct traced_mapping *out)
+                            bool is_program, bool is_after_exec, struct maps *lower,
+                            struct traced_mapping *out)
 {
     bool follows_libraries = binaries->scope.library_glob_count;
     /* The kernel maps two files: the program and its loader. */
@@ -51,10 +53,13 @@ static bool resolve_mapping(struct traced_binaries *binaries, const struct binar
     if (!binary_image(binary) ||
         !image_mapping_address(binary->image, mapping->file_offset, mapping->size, &address))
         return false;
+    struct mapping placed =
+        mapping_create_among(lower, binary, mapping->start, mapping->size, mapping->file_offset);
+    maps_insert(lower, placed);
     bool hooks_loader = follows_libraries && (is_loader || is_program);
     *out = (struct traced_mapping){.start = mapping->start,
                                    .end = mapping->start + mapping->size,
-                                   .bias = mapping->start - address,
+                                   .bias = -placed.bias,
                                    .breakpoints =
                                        breakpoints_for(binaries, binary, is_wanted, hooks_loader)};
     return true;
@@ -63,6 +68,7 @@ static bool resolve_mapping(struct traced_binaries *binaries, const struct binar
 struct refresh {
     const struct traced_mappings *former;
     struct traced_mappings fresh;
+    struct maps resolved;
     struct traced_binaries *binaries;
     char program[PATH_MAX];
     bool is_after_exec;
@@ -80,7 +86,7 @@ static void take_mapping(void *context, const struct record *record)
     struct traced_mapping traced;
     if (mapping.path[0] != '/' ||
         !resolve_mapping(refresh->binaries, &mapping, strcmp(mapping.path, refresh->program) == 0,
-                         refresh->is_after_exec, &traced))
+                         refresh->is_after_exec, &refresh->resolved, &traced))
         return;
     size_t after = vector_rank(&refresh->former->known, start, traced.start);
     const struct traced_mapping *former = after ? &refresh->former->known.items[after - 1] : NULL;
@@ -98,6 +104,7 @@ void traced_mappings_refresh(struct traced_mappings *mappings, struct traced_bin
     if (readlink(link, refresh.program, sizeof refresh.program - 1) < 0)
         return;
     proc_read_maps(tid, tid, take_mapping, &refresh);
+    maps_deinit(&refresh.resolved);
     vector_free(&mappings->known);
     *mappings = refresh.fresh;
 }

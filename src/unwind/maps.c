@@ -35,6 +35,36 @@ struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t si
                             .file_bias = file_offset - start};
 }
 
+static bool is_loaded_with_bias(const struct maps *maps, const struct binary *binary, uint64_t bias)
+{
+    vector_each (segment, &binary->image->segments) {
+        const struct mapping *mapping = maps_find(maps, segment->address - bias);
+        if (mapping && mapping->binary == binary && mapping->bias == bias)
+            return true;
+    }
+    return false;
+}
+
+/* All segments of a loaded file have one bias, which is 0 if it is where it was linked to be. */
+struct mapping mapping_create_among(const struct maps *maps, struct binary *binary, uint64_t start,
+                                    uint64_t size, uint64_t file_offset)
+{
+    struct mapping mapping = mapping_create(binary, start, size, file_offset);
+    if (!binary->image || binary->kind != BINARY_FILE || !mapping.bias)
+        return mapping;
+    uint64_t offset = file_offset - binary->image->member_offset;
+    vector_each (segment, &binary->image->segments) {
+        uint64_t bias = segment->address - segment->file_offset + offset - start;
+        if (bias != mapping.bias && segment->executable &&
+            segment_overlaps(segment, offset, size) &&
+            (!bias || is_loaded_with_bias(maps, binary, bias))) {
+            mapping.bias = bias;
+            break;
+        }
+    }
+    return mapping;
+}
+
 static struct leaf_entry leaf_create(const struct mapping *mappings, size_t count)
 {
     struct leaf *leaf = memory_resize(NULL, 1, sizeof *leaf + count * sizeof *mappings);

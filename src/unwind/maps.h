@@ -24,6 +24,9 @@ struct maps {
 
 struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t size,
                               uint64_t file_offset);
+/** The same for one that is to join @p maps, which tell segments apart that share a file page. */
+struct mapping mapping_create_among(const struct maps *maps, struct binary *binary, uint64_t start,
+                                    uint64_t size, uint64_t file_offset);
 /** The kernel reports no unmapping: a new mapping replaces or splits those under it. */
 void maps_insert(struct maps *maps, struct mapping mapping);
 void maps_copy(struct maps *to, const struct maps *from);
@@ -40,6 +43,11 @@ const struct mapping *maps_find_from(const struct maps *maps, uint64_t address);
 #define maps_each(mapping_, maps)                                                                  \
     for (const struct mapping *mapping_ = maps_find_from(maps, 0); mapping_;                       \
          mapping_ = maps_find_from(maps, mapping_->end))
+
+/** The same for those that overlap the addresses from @p first to before @p after. */
+#define maps_each_between(mapping_, maps, first, after)                                            \
+    for (const struct mapping *mapping_ = maps_find_from(maps, first);                             \
+         mapping_ && mapping_->start < (after); mapping_ = maps_find_from(maps, mapping_->end))
 
 static inline bool mapping_holds(const struct mapping *mapping, uint64_t address)
 {
