@@ -3,9 +3,9 @@
 #include "cli/cli.h"
 #include "cli/dispatch.h"
 #include "cli/parser.h"
+#include "os/signals.h"
 
 #include <fcntl.h>
-#include <signal.h>
 
 static void out_of_memory(void)
 {
@@ -21,15 +21,6 @@ static void hold_closed_streams(void)
     while ((fd = open("/", O_PATH | O_CLOEXEC)) >= 0 && fd <= STDERR_FILENO)
         continue;
     fd_cleanup(&fd);
-}
-
-/* A write beyond `ulimit -f` then fails as on a full disk. A launched command gets a clear mask. */
-static void block_file_size_signal(void)
-{
-    sigset_t blocked;
-    sigemptyset(&blocked);
-    sigaddset(&blocked, SIGXFSZ);
-    sigprocmask(SIG_BLOCK, &blocked, NULL);
 }
 
 static struct error *run(int argc, char **argv, int *status)
@@ -53,7 +44,7 @@ int main(int argc, char **argv)
     memory_on_exhaustion(out_of_memory);
     json_check_allocations();
     hold_closed_streams();
-    block_file_size_signal();
+    signals_init();
     int status = 0;
     OWNED(error) struct error *error = run(argc - 1, argv + 1, &status);
     if (!error)

@@ -9,6 +9,7 @@
 #include "cli/remote_options.h"
 #include "cli/view/status_line.h"
 #include "os/signals.h"
+#include "os/stream.h"
 #include "os/targets.h"
 #include "remote/relay.h"
 #include "session/output.h"
@@ -125,8 +126,7 @@ static struct error *write_result(void *context, struct span bytes)
     int fd = call->makes_recording             ? call->output.fd
              : writes_to_standard_output(call) ? STDOUT_FILENO
                                                : call->counts.fd;
-    if (!fd_write_all(fd, bytes))
-        return error_errno("cannot write %s", call->result_name);
+    TRY(stream_write(fd, call->result_name, bytes));
     call->received += bytes.size;
     /* Only now, so that a failed start leaves an earlier file of counts alone. */
     return result_file_commit(&call->counts);
@@ -173,6 +173,7 @@ static struct error *run_on_target(struct remote_call *call, bool has_operands, 
 {
     bool has_input = has_operands && fcntl(STDIN_FILENO, F_GETFD) >= 0;
     bool makes_recording = call->makes_recording;
+    call->job.signals = signals_inherited();
     call->job.wants_readiness =
         makes_recording || call->host.readiness.fd || call->host.readiness.path;
     OWNED_FD int signals = -1;
@@ -185,6 +186,7 @@ static struct error *run_on_target(struct remote_call *call, bool has_operands, 
     bool wants_progress = makes_recording && !call->host.is_quiet && isatty(STDERR_FILENO);
     struct relay_settings relay = {.job = &call->job,
                                    .hooks = &hooks,
+                                   .has_command = has_operands,
                                    .input_fd = has_input ? STDIN_FILENO : -1,
                                    .output_fd = makes_recording && writes_to_standard_output(call)
                                                     ? STDERR_FILENO

@@ -57,9 +57,7 @@ static _Noreturn void become_command(const struct launch_settings *settings, int
         dup2(settings->output_fd, STDOUT_FILENO);
     for (char *const *setting = settings->environment; setting && *setting; setting++)
         putenv(*setting);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
+    signals_restore(settings->signals ? *settings->signals : signals_inherited());
     execvp(settings->argv[0], settings->argv);
     int code = errno;
     send(gate, &code, sizeof code, MSG_NOSIGNAL);
@@ -123,6 +121,7 @@ struct error *launch_create(const struct launch_settings *settings, struct launc
     *launch =
         (struct launch){.name = string_copy(settings->argv[0]), .gate = -1, .child_signals = -1};
     TRY(watch_children(launch));
+    signals_leave_to_command();
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
         return error_errno("cannot start %s", launch->name);
@@ -209,6 +208,14 @@ static bool signal_descendants(struct launch *launch, int number, pid_t spared)
             signal_process(process, SIGCONT);
     }
     return descendants.count;
+}
+
+void launch_signal_group(struct launch *launch, int number)
+{
+    OWNED_VECTOR process_list descendants = list_descendants(launch);
+    vector_each (process, &descendants)
+        if (process->pid != launch->pid && getpgid(process->pid) == getpgrp())
+            signal_process(process, number);
 }
 
 static void repeat_until_gone(struct launch *launch, int number, uint64_t patience_ns)

@@ -8,8 +8,9 @@
 
 struct launch_settings {
     char *const *argv;
-    char *const *environment; /* NAME=VALUE to add, ending in NULL; or NULL */
-    int output_fd;            /* its standard output, unless 0 */
+    char *const *environment;                /* NAME=VALUE to add, ending in NULL; or NULL */
+    int output_fd;                           /* its standard output, unless 0 */
+    const struct inherited_signals *signals; /* or NULL, for those that Sonde inherited */
 };
 
 struct launch;
@@ -27,6 +28,8 @@ int launch_status(const struct launch *launch);
 /** End it and all its descendants: with the request's signal, then after two seconds with SIGKILL.
  */
 void launch_end(struct launch *launch, struct stop_request request);
+/** Signal what it has started, as far as that is in Sonde's process group. */
+void launch_signal_group(struct launch *launch, int number);
 /** A command that still runs is ended. */
 void launch_destroy(struct launch *launch);
 DEFINE_OWNED(launch)

@@ -8,6 +8,8 @@ enum { COMPRESSION_LEVEL = 3, STRINGS_PER_CHUNK_BYTES = 1 << 20 };
 
 struct writer {
     int fd;
+    writer_output *put;
+    void *put_context;
     const struct profile *profile;
     ZSTD_CCtx *compressor;
     size_t next_id[CHUNK_TYPE_COUNT]; /* of each table: the first row that is not written yet */
@@ -159,7 +161,9 @@ static struct error *write_output(struct writer *writer)
 {
     struct span bytes = buffer_span(&writer->output);
     writer->output.count = 0;
-    if (!fd_write_all(writer->fd, bytes))
+    if (writer->put)
+        TRY(writer->put(writer->put_context, bytes));
+    else if (!fd_write_all(writer->fd, bytes))
         return error_errno("cannot write the recording");
     writer->bytes_written += bytes.size;
     return NULL;
@@ -198,6 +202,12 @@ struct writer *writer_create(int fd, const struct profile *profile)
     buffer_put_uint(&writer->output, FORMAT_HEADER_SIZE, 4);
     writer_begin_segment(writer);
     return writer;
+}
+
+void writer_set_output(struct writer *writer, writer_output *output, void *context)
+{
+    writer->put = output;
+    writer->put_context = context;
 }
 
 void writer_destroy(struct writer *writer)

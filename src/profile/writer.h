@@ -10,6 +10,10 @@ struct writer *writer_create(int fd, const struct profile *profile);
 void writer_destroy(struct writer *writer);
 DEFINE_OWNED(writer)
 
+typedef struct error *writer_output(void *context, struct span bytes);
+/** From now on hand the bytes to @p output, and leave the descriptor alone. */
+void writer_set_output(struct writer *writer, writer_output *output, void *context);
+
 /** What the sink is given waits in memory for the next flush. */
 struct sink writer_sink(struct writer *writer);
 /** Append all that is new. After a failure the file is valid up to its last whole chunk. */

@@ -28,6 +28,8 @@ enum message_type {
     MESSAGE_INPUT_TAKEN,
     MESSAGE_NOTICE, /* a line for the user */
     MESSAGE_DONE,   /* a byte: the exit status; then the text of an error, if there was one */
+    /* To the agent */
+    MESSAGE_SIGNAL, /* a byte: a signal for the command's process group */
     MESSAGE_TYPE_COUNT
 };
 

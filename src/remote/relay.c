@@ -1,7 +1,7 @@
 #include "remote/relay.h"
 
-#include "base/file.h"
 #include "os/signals.h"
+#include "os/stream.h"
 
 #include <errno.h>
 #include <signal.h>
@@ -16,7 +16,7 @@ struct relay {
     const struct relay_settings *settings;
     bool wants_input, is_done;
     uint64_t stopped_ns;
-    int status;
+    int command_signals, status;
 };
 
 static void send_byte(struct relay *relay, enum message_type type, uint8_t byte)
@@ -24,13 +24,13 @@ static void send_byte(struct relay *relay, enum message_type type, uint8_t byte)
     link_send(relay->connection->link, type, &byte, 1);
 }
 
-static bool write_errors(const struct relay_settings *settings, struct span bytes)
+static struct error *write_errors(const struct relay_settings *settings, struct span bytes)
 {
     SCOPED(buffer) struct buffer text = {0};
     buffer_put(&text, bytes.bytes, bytes.size);
     if (settings->job->result_name)
         remote_job_replace_name(&text, settings->job->result_name, *settings->result_name);
-    return fd_write_all(STDERR_FILENO, buffer_span(&text));
+    return stream_write(STDERR_FILENO, "standard error", buffer_span(&text));
 }
 
 static struct error *take(struct relay *relay, const struct message *message)
@@ -45,8 +45,9 @@ static struct error *take(struct relay *relay, const struct message *message)
     case MESSAGE_STDERR:
         settings->clear_progress(settings->context);
         /* The command then gets SIGPIPE, as it would here. */
-        if (!(message->type == MESSAGE_STDOUT ? fd_write_all(settings->output_fd, message->bytes)
-                                              : write_errors(settings, message->bytes)))
+        if (error_discard(message->type == MESSAGE_STDOUT
+                              ? stream_write(settings->output_fd, "standard output", message->bytes)
+                              : write_errors(settings, message->bytes)))
             send_byte(relay, MESSAGE_CLOSE, message->type);
         return NULL;
     case MESSAGE_INPUT_TAKEN:
@@ -82,6 +83,8 @@ static void pass_input(struct relay *relay)
 
 static struct error *pass_signal(struct relay *relay)
 {
+    for (int number; (number = signals_take(relay->command_signals).signal);)
+        send_byte(relay, MESSAGE_SIGNAL, number);
     int number = signals_take(relay->settings->hooks->signals).signal;
     if (number && !relay->stopped_ns) {
         relay->stopped_ns = monotonic_ns();
@@ -98,7 +101,8 @@ static struct error *step(struct relay *relay)
     const struct relay_settings *settings = relay->settings;
     struct link *link = relay->connection->link;
     struct pollfd fds[] = {{relay->wants_input ? settings->input_fd : -1, POLLIN},
-                           {settings->hooks->signals, POLLIN}};
+                           {settings->hooks->signals, POLLIN},
+                           {relay->command_signals, POLLIN}};
     TRY(connection_lost(relay->connection, link_wait(link, fds, ARRAY_COUNT(fds), TICK_MS)));
     for (struct message message; !relay->is_done && link_next(link, &message);)
         TRY(take(relay, &message));
@@ -118,9 +122,14 @@ struct error *relay_run(struct connection *connection, const struct relay_settin
     remote_job_encode(settings->job, &request);
     if (request.count > LINK_MAX_BYTES)
         return error_usage("the arguments and the configuration exceed %d bytes", LINK_MAX_BYTES);
+    OWNED_FD int command_signals = -1;
+    if (settings->has_command)
+        TRY(signals_watch_for_command(&command_signals));
     link_send(connection->link, MESSAGE_RUN, request.items, request.count);
-    struct relay relay = {
-        .connection = connection, .settings = settings, .wants_input = settings->input_fd >= 0};
+    struct relay relay = {.connection = connection,
+                          .settings = settings,
+                          .command_signals = command_signals,
+                          .wants_input = settings->input_fd >= 0};
     if (!relay.wants_input)
         link_send(connection->link, MESSAGE_INPUT, NULL, 0);
     while (!relay.is_done)

@@ -7,8 +7,9 @@
 struct relay_settings {
     const struct remote_job *job;
     const struct connection_hooks *hooks;
-    int input_fd;  /* for the command to read, or -1 */
-    int output_fd; /* where its standard output goes */
+    bool has_command; /* which is to get the signals that Sonde leaves to it */
+    int input_fd;     /* for the command to read, or -1 */
+    int output_fd;    /* where its standard output goes */
     /* Shown in place of the job's result_name, if there is one. `ready` may change it. */
     const char *const *result_name;
     void *context;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/buffer.h"
+#include "os/signals.h"
 
 /** It borrows its texts. One that does not apply is NULL or empty. */
 struct remote_job {
@@ -11,7 +12,8 @@ struct remote_job {
     const char *config_name; /* and the file of --config, */
     const char *config;      /* whose text this is */
     bool wants_readiness;
-    VECTOR(const char *) words; /* the other options and the operands */
+    struct inherited_signals signals; /* of the host's caller */
+    VECTOR(const char *) words;       /* the other options and the operands */
 };
 
 void remote_job_encode(const struct remote_job *job, struct buffer *out);

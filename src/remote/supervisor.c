@@ -81,7 +81,11 @@ static void obey(struct supervisor *supervisor, const struct message *message)
 {
     int byte = message->bytes.size ? message->bytes.bytes[0] : 0;
     if (message->type == MESSAGE_STOP) {
-        stop(supervisor, byte == SIGINT ? SIGINT : SIGTERM);
+        /* A child that is still starting would lose a signal that it inherits as ignored. */
+        bool takes_interrupt = !signals_ignores(supervisor->job.signals, SIGINT);
+        stop(supervisor, byte == SIGINT && takes_interrupt ? SIGINT : SIGTERM);
+    } else if (message->type == MESSAGE_SIGNAL && supervisor->launch) {
+        launch_signal_group(supervisor->launch, byte);
     } else if (message->type == MESSAGE_CLOSE) {
         fd_cleanup(&supervisor->streams[byte == MESSAGE_STDOUT ? STREAM_STDOUT : STREAM_STDERR]);
     } else if (message->type == MESSAGE_INPUT) {
@@ -161,7 +165,8 @@ static struct error *launch_on_pipes(struct supervisor *supervisor, char *const 
         dup2(theirs[fd], fd);
     }
     struct error *error =
-        launch_create(&(struct launch_settings){.argv = argv}, &supervisor->launch);
+        launch_create(&(struct launch_settings){.argv = argv, .signals = &supervisor->job.signals},
+                      &supervisor->launch);
     for (size_t fd = 0; fd < ARRAY_COUNT(theirs); fd++) {
         dup2(ours[fd], fd);
         close(ours[fd]);

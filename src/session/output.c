@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/file_guard.h"
 #include "base/output_path.h"
+#include "os/stream.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -63,12 +64,12 @@ static void share_peer(struct output *output)
 static struct error *open_stream(struct output *output, const char *path)
 {
     bool is_standard = strcmp(path, "-") == 0;
-    if (!is_standard)
+    if (!is_standard) {
         TRY(file_guard_check(path));
-    output->fd = is_standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)
-                             : open(path, O_WRONLY | O_APPEND | O_CLOEXEC);
-    if (output->fd < 0)
+        TRY(stream_open(path, &output->fd));
+    } else if ((output->fd = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 3)) < 0) {
         return error_errno("cannot write %s", path);
+    }
     return isatty(output->fd)
                ? error_usage("a recording is binary, and is not written to a terminal")
                : NULL;
@@ -179,8 +180,22 @@ struct error *output_commit(struct output *output)
     return NULL;
 }
 
+struct error *output_write(struct output *output, struct span bytes, uint64_t deadline_ns)
+{
+    SCOPED(buffer) struct buffer earlier = output->backlog;
+    output->backlog = (struct buffer){0};
+    if (earlier.count) {
+        buffer_put(&earlier, bytes.bytes, bytes.size);
+        bytes = buffer_span(&earlier);
+    }
+    TRY(stream_write_until(output->fd, "the recording", &bytes, deadline_ns));
+    buffer_put(&output->backlog, bytes.bytes, bytes.size);
+    return NULL;
+}
+
 void output_deinit(struct output *output)
 {
+    buffer_deinit(&output->backlog);
     draft_remove(&output->draft);
     set_peer(output, -1);
     fd_cleanup(&output->fd);

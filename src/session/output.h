@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "base/buffer.h"
 #include "base/draft.h"
 #include "base/error.h"
 
@@ -13,6 +14,7 @@ struct output {
     char *path;   /* NULL for a stream. The commit changes it if another recorder has the name. */
     char *notice; /* after the commit: a file went where the user does not expect it; or NULL */
 
+    struct buffer backlog; /* what a stream has had no room for */
     struct draft_name draft;
     bool has_peer;
     int peer_fd;   /* the file that had the name at first; later, the one that kept it */
@@ -26,6 +28,9 @@ MUST_CHECK struct error *output_init(struct output *output, const char *path);
  * first keeps the name, and the others add ".1", ".2" and so on.
  */
 MUST_CHECK struct error *output_commit(struct output *output);
+/** What a stream has no room for at @p deadline_ns is kept, and goes first the next time. */
+MUST_CHECK struct error *output_write(struct output *output, struct span bytes,
+                                      uint64_t deadline_ns);
 /** Close it. If it was never committed it is removed. */
 void output_deinit(struct output *output);
 

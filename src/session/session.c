@@ -121,9 +121,17 @@ static struct error *watch(struct session *session, int fd)
     return NULL;
 }
 
+/* A stalled reader holds up the recording, but not the end of --duration. */
+static struct error *put_bytes(void *context, struct span bytes)
+{
+    struct session *session = context;
+    return output_write(&session->output, bytes, session->deadline_ns);
+}
+
 static void create_writer(struct session *session)
 {
     session->writer = writer_create(session->output.fd, &session->profile);
+    writer_set_output(session->writer, put_bytes, session);
     session->writer_sink = writer_sink(session->writer);
 }
 
@@ -460,9 +468,15 @@ struct error *session_finish(struct session *session, struct stop_request reques
     describe_ending(session, request);
     consume_sources(session);
     struct error *error = write_pending(session, true);
-    fd_cleanup(&session->output.fd);
+    bool has_backlog = session->output.backlog.count;
+    if (!has_backlog)
+        fd_cleanup(&session->output.fd);
     if (session->launch && (request.signal || session->end != SESSION_COMMAND_ENDED))
         launch_end(session->launch, request);
+    if (has_backlog && !error)
+        error = error_wrap(output_write(&session->output, (struct span){0}, UINT64_MAX), "%s",
+                           session->settings.output);
+    fd_cleanup(&session->output.fd);
     return error;
 }
 

@@ -72,9 +72,11 @@ static void restore_and_die(int number)
 static void on_fatal_signals(void (*handler)(int))
 {
     static const int numbers[] = {SIGQUIT, SIGABRT, SIGSEGV};
+    struct sigaction action = {.sa_handler = handler, .sa_flags = SA_RESETHAND}, earlier;
+    /* One that is ignored is left to the command. */
     for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
-        sigaction(numbers[i], &(struct sigaction){.sa_handler = handler, .sa_flags = SA_RESETHAND},
-                  NULL);
+        if (sigaction(numbers[i], NULL, &earlier) == 0 && earlier.sa_handler != SIG_IGN)
+            sigaction(numbers[i], &action, NULL);
 }
 
 struct error *top_screen_create(struct top_screen **out)
