@@ -215,7 +215,9 @@ def hanging(program, what):
             target.stdin.close()
 
 
-def test_memory_that_hangs_costs_only_the_stacks_in_it(hangs):
+def test_memory_that_hangs_costs_only_the_stacks_in_it(hangs, monkeypatch):
+    # The check for leaks would wait for the threads that hang.
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":detect_leaks=0")
     with hanging(hangs, "memory") as target:
         _, first, *hung, last = map(int, os.listdir(f"/proc/{target.pid}/task"))
         with recorder("--off-cpu", *EVERY_FAULT, "--call-graph", "dwarf,16384",

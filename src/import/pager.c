@@ -35,7 +35,8 @@ struct pager *pager_create(const struct mapped_file *file)
     struct pager *pager = memory_new(1, sizeof *pager + count * sizeof *pager->holds);
     pager->file = *file;
     pager->reader = pthread_self();
-    pager->block_count = block_of(pager, file->span.bytes + file->span.size) + 1;
+    pager->block_count =
+        ((uintptr_t)file->span.bytes % BLOCK_BYTES + file->span.size) / BLOCK_BYTES + 1;
     for (size_t block = 0; block < count; block++)
         atomic_init(&pager->holds[block], 1);
     return pager;

@@ -11,7 +11,7 @@ static volatile unsigned sink;
 
 static inline __attribute__((always_inline)) void innermost(unsigned i)
 {
-    sink = (sink * STEP + i) / (i | 1); /* A slow instruction, for samples to fall after. */
+    sink = sink * STEP / (i | 1) + i; /* A slow instruction, for samples to fall after. */
 }
 
 static inline __attribute__((always_inline)) void middle(void)
