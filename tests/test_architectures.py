@@ -4,6 +4,7 @@ Run with -s to see the share of complete stacks of each program.
 """
 
 import json
+import platform
 import re
 import shutil
 from collections import Counter
@@ -13,7 +14,8 @@ from pathlib import Path
 import pytest
 
 import guest
-from support import compile_program, need, read_samples, run, user_symbols
+from perf_files import perf_record
+from support import compile_program, need, read_samples, run, sonde, user_symbols
 
 CALLERS = {
     "run_all": "main", "frameless_leaf": "repeat", "many_calls": "repeat",
@@ -123,13 +125,49 @@ def is_in_exec(sample):
     return any(frame["symbol"] == "begin_new_exec" for frame in sample["frames"])
 
 
+def check_other_stacks(arch, samples):
+    """The stacks of other_stacks.c: their outer frames, and the reason why they end there."""
+    wanted = {(("on_alloca", "under_alloca"), "copy_ended"), (("on_context",), "stack_switch"),
+              (("on_signal_stack",), "stack_switch"),
+              *(((f"on_{place}", "call_on"), "stack_switch")
+                for place in ("far_below", "just_below", "above"))}
+    if arch in ("x86_64", "i386"):
+        wanted.add((("on_end_of_memory",), "stack_switch"))
+    stacks = [(user_symbols(sample), sample["stop"]) for sample in samples]
+    assert {(tuple(names[1:2] if names[1] == "on_signal_stack" else names[1:]), stop)
+            for names, stop in stacks if names[:1] == ["leaf"]} == wanted, arch
+
+
+@pytest.mark.parametrize("recorder", ["sonde", "perf"])
+def test_a_switch_of_stacks_is_no_end_of_the_copy(recorder):
+    program = compile_program("other_stacks", "other_stacks.c")
+    if recorder == "sonde":
+        sonde("record", "-F", "2000", "--no-join", "-o", "data", "--", program)
+    else:
+        perf_record("data", "-e", "cpu-clock:u", "-F", "999", "--call-graph", "dwarf", program)
+    check_other_stacks(platform.machine(), read_samples("data"))
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="GCC splits no stacks on this CPU")
+def test_a_split_stack_ends_in_a_switch_wherever_its_segments_lie():
+    program = compile_program("split", "-fsplit-stack", "deep_turns.c")
+    sonde("record", "-F", "2000", "--no-join", "--call-graph", "dwarf,32768", "-o", "data", "--",
+          program, "return", 1, 30_000)
+    assert {sample["stop"] for sample in read_samples("data")
+            if user_symbols(sample)[:1] == ["spin_a"]} == {"stack_switch"}
+
+
 def record_and_check(kernel, names_by_agent):
     guest.need(kernel)
     files = {f"agent-{arch}": guest.agent(arch) for arch in names_by_agent}
     files.update((path.name, path) for path in build(*sum(names_by_agent.values(), [])))
-    done = guest.run(" && ".join(f"./agent-{arch} {RECORD} -o /out/{arch} -- {one_by_one(names)}"
-                                 for arch, names in names_by_agent.items()), kernel, files=files,
-                     cpus=1, qemu=COUNTED_TIME)
+    cpu = PROGRAMS[next(iter(names_by_agent.values()))[0]][0]
+    files["other_stacks"] = guest.compile_for(cpu, "other_stacks", "other_stacks.c")
+    commands = [f"./agent-{arch} {RECORD} -o /out/{arch} -- {one_by_one(names)}"
+                for arch, names in names_by_agent.items()]
+    commands.append(f"./agent-{kernel} {RECORD} --no-join -o /out/stacks ./other_stacks")
+    done = guest.run(" && ".join(commands), kernel, files=files, cpus=1, qemu=COUNTED_TIME)
+    check_other_stacks(cpu, read_samples(done.out / "stacks"))
     for arch, names in names_by_agent.items():
         samples = read_samples(done.out / arch)
         # Until its first exec is over, the command has the registers of Sonde's own child.

@@ -107,6 +107,8 @@ static bool prepare_copy(const struct unwind_stage *stage, struct raw_sample *ra
     uint64_t pc;
     raw->user.stop = STOP_NOT_REQUESTED;
     input->stack.bytes = record->lease ? lease_bytes(record->lease) : (struct span){0};
+    input->is_copy_short =
+        input->stack.bytes.size < record->sample.copy_size && !record->sample.was_shortened;
     return registers_get(&input->registers, input->arch->pc, &pc) &&
            registers_get(&input->registers, input->arch->sp, &input->stack.start);
 }

@@ -9,6 +9,12 @@ struct tables;
 struct unwind_input;
 struct walk;
 
+/** An instruction that sets a register from another, or from the memory that another points to. */
+struct register_move {
+    uint8_t to, from; /* DWARF numbers */
+    bool loads;
+};
+
 struct arch {
     uint16_t machine; /* EM_* */
     uint8_t word_size;
@@ -31,6 +37,9 @@ struct arch {
     bool (*step_without_tables)(struct walk *walk, const struct site *site);
     /** Whether a call instruction ends at the ELF address @p address. */
     bool (*follows_call)(const struct image *image, uint64_t address);
+    /** Whether @p code, at the ELF address @p address, may begin with a move. Any offset will do.
+     */
+    bool (*decode_move)(struct span code, uint64_t address, struct register_move *move);
     /** Optional: whether @p address is the return address that makecontext() makes up. */
     bool (*ends_coroutine)(const struct image *image, uint64_t address);
     /** For a CFA expression that reads outside the copy: find the CFA otherwise. May be NULL. */

@@ -37,6 +37,7 @@ struct site {
     uint64_t function; /* where the unwind tables say that its function starts, or 0 */
     const struct cfi_row *_Atomic row; /* kept once the complete path has needed it */
     atomic_bool is_proved_call;
+    atomic_uchar stack_switch; /* kept by other_stack_is_entered() */
     bool is_call;
     bool is_signal_return; /* the kernel put its address on the stack, and no call did */
     bool has_row;

@@ -7,6 +7,7 @@
  */
 #include "unwind/unwind.h"
 
+#include "unwind/other_stack.h"
 #include "unwind/walk.h"
 
 #define RARE __attribute__((noinline))
@@ -132,8 +133,10 @@ static RARE const struct site_slot *take_long_rules(struct sites *sites, struct 
 }
 
 /* For a slot that is not in the copy. */
-static RARE bool leave_copy(struct sites *sites, struct lane *lane, bool is_plainly_cut)
+static RARE bool leave_copy(struct sites *sites, struct lane *lane, uint64_t return_slot)
 {
+    bool is_plainly_cut = return_slot - lane->stack_start >= lane->stack_words_end &&
+                          other_stack_stop(lane->input, lane->sp, return_slot) == STOP_COPY_ENDED;
     return is_plainly_cut ? finish(sites, lane, STOP_COPY_ENDED)
                           : start_again_completely(sites, lane);
 }
@@ -152,7 +155,7 @@ static HOT bool apply_short_rule(struct sites *sites, struct lane *lane, site_id
     uint64_t fp_offset = return_offset + ((fp_slot - return_slot) & lane->fp_is_saved);
     if (UNLIKELY((return_slot < sp) | (return_offset >= lane->stack_words_end) |
                  (fp_offset >= lane->stack_words_end)))
-        return leave_copy(sites, lane, return_slot >= sp && return_offset >= lane->stack_words_end);
+        return leave_copy(sites, lane, return_slot);
     lane->sp = cfa;
     lane->return_offset = return_offset;
     lane->fp_offset = fp_offset;

@@ -1,6 +1,10 @@
 #include "unwind/walk.h"
 
 #include "unwind/expression.h"
+#include "unwind/other_stack.h"
+
+/* With the registers of AMX or SVE it is about 14 KB. */
+enum { MAX_SIGNAL_FRAME = 16384 };
 
 struct walk walk_begin(struct sites *sites, const struct unwind_input *input)
 {
@@ -71,12 +75,15 @@ static bool recover(struct walk *walk, const struct cfi_row *row, unsigned numbe
      * Compilers do not note the pops of an epilogue. A slot that is outside the frame by now has
      * been restored: below it usually, above it where the rule depends on the register itself.
      */
-    bool is_below = address < walk->registers.values[arch->sp];
+    uint64_t sp = walk->registers.values[arch->sp];
+    bool is_below = address < sp;
     bool is_above = rule->how == CFI_AT_EXPRESSION && !row->is_signal_frame && address >= cfa;
+    if (is_below && number == row->return_register && other_stack_holds(walk->input, sp, address))
+        return fail(walk, STOP_STACK_SWITCH);
     if (number != arch->pc && (is_below || is_above))
         return registers_get(&walk->registers, number, value) || fail(walk, STOP_BAD_UNWIND_INFO);
     return (!is_below && walk_read(walk, address, value)) ||
-           fail(walk, is_below ? STOP_BAD_UNWIND_INFO : STOP_COPY_ENDED);
+           fail(walk, other_stack_stop(walk->input, sp, address));
 }
 
 static bool find_cfa(struct walk *walk, const struct cfi_rule *rule, uint64_t *cfa)
@@ -119,19 +126,21 @@ bool walk_by_row(struct walk *walk, const struct cfi_row *row)
     if (arch->lr && !pc && !row->is_signal_frame && registers_get(&caller, arch->fp, &fp) && !fp &&
         arch->word_size == 8)
         return fail(walk, STOP_ROOT);
+    walk->has_left_signal_stack =
+        row->is_signal_frame && caller.values[arch->sp] - sp > MAX_SIGNAL_FRAME;
     walk->registers = caller;
     walk_return(walk, pc, caller.values[arch->sp]);
     walk->is_interrupted = row->is_signal_frame;
     return true;
 }
 
-static bool is_on_another_stack(const struct walk *walk, const struct unwound *out)
+/* By chance, the copy of a signal stack can reach the stack that was interrupted. */
+static bool is_on_another_stack(const struct walk *walk)
 {
     const struct stack_copy *stack = &walk->input->stack;
     uint64_t sp = walk->registers.values[walk->input->arch->sp];
-    /* A signal frame is a few KB, so a handler's own stack goes on just after it. */
-    return walk->is_interrupted && out->sites.count > 1 &&
-           sp - stack->start > stack->bytes.size + 65536;
+    return walk->is_interrupted && walk->has_left_signal_stack &&
+           sp - stack->start >= stack->bytes.size;
 }
 
 bool walk_step(struct walk *walk, struct unwound *out)
@@ -151,7 +160,7 @@ bool walk_step(struct walk *walk, struct unwound *out)
                             !walk->is_interrupted)
                      ->site;
     vector_push(&out->sites, id);
-    if (is_on_another_stack(walk, out))
+    if (is_on_another_stack(walk))
         return fail(walk, STOP_STACK_SWITCH);
     if (out->sites.count == 1 && walk->is_interrupted && arch->is_new_thread &&
         arch->is_new_thread(walk->input))
@@ -168,15 +177,24 @@ bool walk_step(struct walk *walk, struct unwound *out)
 
 static bool is_coroutine_end(const struct arch *arch, const struct site *site)
 {
-    return arch->ends_coroutine &&
+    return arch->ends_coroutine && binary_image(site->binary) &&
            arch->ends_coroutine(binary_image(site->binary), site->address + 1);
+}
+
+/* A switch of stacks looks like any of these, by where the two stacks happen to lie. */
+static bool could_hide_switch(enum stop stop)
+{
+    return stop == STOP_COPY_ENDED || stop == STOP_NO_MAPPING || stop == STOP_BAD_UNWIND_INFO ||
+           stop == STOP_NO_UNWIND_INFO;
 }
 
 /* Wrong tables can turn a function pointer into a frame, but do not lead on to the root. */
 void walk_finish(struct sites *sites, const struct arch *arch, enum stop stop, struct unwound *out)
 {
     out->stop = stop;
-    for (size_t i = 1; stop != STOP_ROOT && i < out->sites.count; i++) {
+    if (stop == STOP_ROOT)
+        return;
+    for (size_t i = 1; i < out->sites.count; i++) {
         site_id id = out->sites.items[i];
         if (!sites_could_be_caller(sites, arch, id)) {
             out->sites.count = i;
@@ -184,4 +202,6 @@ void walk_finish(struct sites *sites, const struct arch *arch, enum stop stop, s
                                                                      : STOP_BAD_UNWIND_INFO;
         }
     }
+    if (could_hide_switch(out->stop) && other_stack_is_entered(sites, arch, out))
+        out->stop = STOP_STACK_SWITCH;
 }

@@ -9,6 +9,7 @@ struct walk {
     struct registers registers; /* of the current frame */
     uint64_t address_mask;      /* for return addresses */
     bool is_interrupted;        /* its pc is exact, and no return address */
+    bool has_left_signal_stack; /* it was interrupted by a handler that ran on another stack */
     enum stop stop;             /* set by a step that fails */
 };
 

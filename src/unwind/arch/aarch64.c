@@ -1,6 +1,8 @@
 /* aarch64: its registers, signal frames and threads, and the frame records of generated code. */
 #include "base/text.h"
 #include "unwind/arch/infer.h"
+#include "unwind/arch/moves.h"
+#include "unwind/other_stack.h"
 #include "unwind/walk.h"
 
 enum { X0, X1, X8 = 8, X19 = 19, FP = 29, LR, SP, PC };
@@ -20,6 +22,14 @@ static bool follows_call(const struct image *image, uint64_t address)
     return is_indirect_call(word) ||
            (word >> 26 == 0x25 &&
             image_code_segment(image, address - 4 + 4 * signed_bits(word, 25, 0)));
+}
+
+/* glibc's __startcontext: perhaps a nop or bti; mov x0, x19; cbnz or cbz x0 */
+static bool ends_coroutine(const struct image *image, uint64_t address)
+{
+    address += (code_at(image, address, 4) & 0xfffff01f) == 0xd503201f ? 4 : 0;
+    return code_at(image, address, 4) == 0xaa1303e0 &&
+           (code_at(image, address + 4, 4) & 0xfe00001f) == 0xb4000000;
 }
 
 static bool is_signal_return(const struct image *image, uint64_t address)
@@ -133,7 +143,7 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
         return false;
     if (!walk_read(walk, fp, &saved_fp) || !walk_read(walk, fp + 8, &pc)) {
         if (stack_copy_ends_near(&walk->input->stack, fp))
-            walk->stop = STOP_COPY_ENDED;
+            walk->stop = other_stack_stop(walk->input, sp, fp + 8);
         return false;
     }
     pc &= walk->address_mask;
@@ -176,6 +186,8 @@ const struct arch arch_aarch64 = {
     .find_row = find_row,
     .step_without_tables = step_without_tables,
     .follows_call = follows_call,
+    .decode_move = moves_decode_aarch64,
+    .ends_coroutine = ends_coroutine,
     .is_new_thread = is_new_thread,
     .address_mask = address_mask,
 };

@@ -1,6 +1,7 @@
 /* 32-bit ARM: its registers, signal frames and threads. */
 #include "unwind/arch/arm_decoder.h"
 #include "unwind/arch/infer.h"
+#include "unwind/arch/moves.h"
 #include "unwind/walk.h"
 
 enum { R0, R1, R4 = 4, R7 = 7, IP = 12, SP, LR, PC };
@@ -88,6 +89,12 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
     return walk_by_row(walk, &row);
 }
 
+/* glibc's __startcontext: movs r0, r4; bne */
+static bool ends_coroutine(const struct image *image, uint64_t address)
+{
+    return code_at(image, address, 4) == 0xe1b00004 && code_at(image, address + 4, 4) >> 24 == 0x1a;
+}
+
 static bool is_new_thread(const struct unwind_input *input)
 {
     const uint64_t *values = input->registers.values;
@@ -128,6 +135,8 @@ const struct arch arch_arm = {
     .find_row = find_row,
     .step_without_tables = step_without_tables,
     .follows_call = arm_follows_call,
+    .decode_move = moves_decode_arm,
+    .ends_coroutine = ends_coroutine,
     .is_new_thread = is_new_thread,
     .address_mask = address_mask,
 };

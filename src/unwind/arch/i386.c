@@ -1,4 +1,5 @@
 /* i386: its registers, and what its instructions prove where there are no unwind tables. */
+#include "unwind/arch/moves.h"
 #include "unwind/tables.h"
 #include "unwind/walk.h"
 
@@ -223,6 +224,12 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
     return true;
 }
 
+/* In glibc's makecontext: lea (%esp,%ebx,4),%esp */
+static bool ends_coroutine(const struct image *image, uint64_t address)
+{
+    return IS_AT(image, address, "\x8d\x24\x9c");
+}
+
 /* In the order of the kernel's enum perf_event_x86_regs. */
 static const int8_t perf_registers[] = {EAX, EBX, ECX, EDX, ESI, EDI, EBP, ESP, EIP};
 
@@ -240,5 +247,7 @@ const struct arch arch_i386 = {
     .describe_go = describe_frame,
     .step_without_tables = step_without_tables,
     .follows_call = follows_call,
+    .decode_move = moves_decode_i386,
+    .ends_coroutine = ends_coroutine,
     .is_new_thread = is_new_thread,
 };

@@ -1,5 +1,7 @@
 /* x86-64: its registers, and what its instructions prove where there are no unwind tables. */
 #include "base/text.h"
+#include "unwind/arch/moves.h"
+#include "unwind/other_stack.h"
 #include "unwind/walk.h"
 
 #include <dwarf.h>
@@ -269,7 +271,7 @@ static bool step_by_frame_pointer(struct walk *walk, struct frame_claim claim)
         return false;
     if (!walk_read(walk, rbp, &saved_rbp) || !walk_read(walk, rbp + 8, &pc)) {
         if (claim.is_certain || (!claim.image && stack_copy_ends_near(&walk->input->stack, rbp)))
-            walk->stop = STOP_COPY_ENDED;
+            walk->stop = other_stack_stop(walk->input, walk->registers.values[RSP], rbp + 8);
         return false;
     }
     struct caller caller = examine_caller(walk, pc);
@@ -406,6 +408,7 @@ const struct arch arch_x86_64 = {
     .describe_go = describe_frame,
     .step_without_tables = step_without_tables,
     .follows_call = follows_call,
+    .decode_move = moves_decode_x86_64,
     .ends_coroutine = ends_coroutine,
     .find_lost_cfa = find_lost_cfa,
 };
