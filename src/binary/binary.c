@@ -71,7 +71,7 @@ const struct symbols *binary_symbols(struct binary *binary)
     return has_source_of_symbols(binary) ? all_symbols(binary) : &none;
 }
 
-static const struct symbol *find_symbol(struct binary *binary, uint64_t address)
+static const struct symbol *find_alias(struct binary *binary, uint64_t address, size_t index)
 {
     if (once_begin(&binary->lookup_once)) {
         struct symbol_sources sources = {.own = binary->image,
@@ -83,9 +83,19 @@ static const struct symbol *find_symbol(struct binary *binary, uint64_t address)
         once_end(&binary->lookup_once);
     }
     const struct symbol *symbol;
-    return cached_symbols_find(&binary->cached_symbols, address, &symbol)
+    return cached_symbols_find(&binary->cached_symbols, address, index, &symbol)
                ? symbol
-               : symbols_find(all_symbols(binary), address);
+               : symbols_find_alias(all_symbols(binary), address, index);
+}
+
+static const struct symbol *find_symbol(struct binary *binary, uint64_t address)
+{
+    return find_alias(binary, address, 0);
+}
+
+const struct symbol *binary_find_alias(struct binary *binary, uint64_t address, size_t index)
+{
+    return has_source_of_symbols(binary) ? find_alias(binary, address, index) : NULL;
 }
 
 const struct symbol *binary_find_symbol(struct binary *binary, uint64_t address)

@@ -65,6 +65,8 @@ bool binary_has_unstripped_symbols(struct binary *binary);
 const struct symbols *binary_symbols(struct binary *binary);
 /** The function at the ELF address @p address, or NULL. */
 const struct symbol *binary_find_symbol(struct binary *binary, uint64_t address);
+/** The same if @p index is 0. Then come its other names, and NULL. */
+const struct symbol *binary_find_alias(struct binary *binary, uint64_t address, size_t index);
 /** As binary_find_symbol(), and also code that has no symbol of its own, such as "memcpy@plt". */
 const struct symbol *binary_find_name(struct binary *binary, uint64_t address);
 /** What tells the function @p name at @p address from its namesakes. One thread at a time. */

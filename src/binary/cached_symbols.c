@@ -91,12 +91,12 @@ bool cached_symbols_init(struct cached_symbols *cached, struct symbol_sources so
     return cached->named;
 }
 
-bool cached_symbols_find(const struct cached_symbols *cached, uint64_t address,
+bool cached_symbols_find(const struct cached_symbols *cached, uint64_t address, size_t index,
                          const struct symbol **out)
 {
     if (!cached->named)
         return false;
-    const struct symbol *stored = symbols_find(&cached->table, address);
+    const struct symbol *stored = symbols_find_alias(&cached->table, address, index);
     struct symbol symbol = stored ? *stored : (struct symbol){0};
     if (!cache_entry_is_intact(&cached->entry))
         return false;

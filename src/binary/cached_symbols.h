@@ -26,7 +26,7 @@ struct cached_symbols {
 void cached_symbols_put(struct symbol_sources sources, const struct symbols *symbols);
 /** Map the table that was kept for @p sources, which must outlive it. False if there is none. */
 bool cached_symbols_init(struct cached_symbols *cached, struct symbol_sources sources);
-/** As symbols_find(), from any thread. False if there is no table, or it has been damaged. */
-bool cached_symbols_find(const struct cached_symbols *cached, uint64_t address,
+/** As symbols_find_alias(), from any thread. False if there is no table, or it has been damaged. */
+bool cached_symbols_find(const struct cached_symbols *cached, uint64_t address, size_t index,
                          const struct symbol **out);
 void cached_symbols_deinit(struct cached_symbols *cached);

@@ -1,9 +1,11 @@
 #include "elf/symbols.h"
 
 #include "base/sort.h"
+#include "base/text.h"
 
 /* How far to look back for a function that has labels or other functions inside it. */
 enum { MAX_NESTED = 16 };
+enum { VERSION_IS_HIDDEN = 0x8000 };
 enum { MIN_BUCKETED_SYMBOLS = 1024, SYMBOLS_PER_BUCKET = 4 };
 
 void symbols_add(struct symbols *symbols, struct symbol symbol)
@@ -58,6 +60,16 @@ static struct span stored_bytes(const struct image *image, const GElf_Shdr *head
     return is_whole && !(header->sh_flags & SHF_COMPRESSED) ? bytes : (struct span){0};
 }
 
+/* The version of each symbol of @p table, or nothing. */
+static struct span versions_of(const struct image *image, const GElf_Shdr *table)
+{
+    if (table->sh_type == SHT_DYNSYM)
+        vector_each (section, &image->sections)
+            if (section->fields.sh_type == SHT_GNU_versym)
+                return stored_bytes(image, &section->fields);
+    return (struct span){0};
+}
+
 static void add_table(struct symbols *symbols, const struct image *image, const GElf_Shdr *header)
 {
     if (header->sh_link >= image->sections.count)
@@ -66,16 +78,18 @@ static void add_table(struct symbols *symbols, const struct image *image, const 
     if (!text.size || text.bytes[text.size - 1])
         return;
     struct cursor table = cursor_over(stored_bytes(image, header));
+    struct cursor versions = cursor_over(versions_of(image, header));
     vector_reserve(&symbols->sorted, symbols->sorted.count + table.left / sizeof(GElf_Sym));
     for (GElf_Sym entry; read_entry(&table, image, &entry);) {
         int type = GELF_ST_TYPE(entry.st_info);
+        bool is_obsolete = versions.left && (cursor_u16(&versions) & VERSION_IS_HIDDEN);
         if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
             entry.st_shndx == SHN_UNDEF || !entry.st_name || entry.st_name >= text.size)
             continue;
         struct symbol symbol = {.address = entry.st_value,
                                 .name = (const char *)text.bytes + entry.st_name,
                                 .size = MIN(entry.st_size, UINT32_MAX),
-                                .rank = rank_of(&entry)};
+                                .rank = is_obsolete ? SYMBOL_OBSOLETE : rank_of(&entry)};
         if (type == STT_NOTYPE || !symbol.size) {
             uint64_t left = code_left_after(image, &entry);
             /* ARM marks code and data with $a, $t, $x and $d. */
@@ -151,19 +165,44 @@ void symbols_add_image(struct symbols *symbols, struct image *image)
     }
 }
 
-/* perf's order of preference, so that both tools show one name. */
+/* A symtab spells the version into the name: one @ for an old one, and two for today's. */
+static bool is_obsolete(const struct symbol *symbol)
+{
+    const char *version = strchr(symbol->name, '@');
+    return symbol->rank == SYMBOL_OBSOLETE || (version && version[1] != '@');
+}
+
+/* The kernel's names for 32-bit callers and for its start-up code, and the bounds of its sections.
+ */
+static bool is_secondary(const char *name)
+{
+    return text_starts_with(name, "__ia32_") || text_starts_with(name, "__pi_") ||
+           text_ends_with(name, "_text_start") || text_ends_with(name, "_text_end") ||
+           strcmp(name, "_text") == 0 || strcmp(name, "_stext") == 0 ||
+           strcmp(name, "_sinittext") == 0;
+}
+
+/* Whether @p a is rather the name that people write. */
 static bool is_preferred(const struct symbol *a, const struct symbol *b)
 {
     if (a->is_open_ended != b->is_open_ended)
         return b->is_open_ended;
     if (!a->size != !b->size)
         return a->size;
-    if (a->rank != b->rank)
-        return a->rank > b->rank;
+    if (strcmp(a->name, b->name) == 0)
+        return a->rank >= b->rank;
     size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
-    if (a_underscores != b_underscores)
-        return a_underscores < b_underscores;
-    return strlen(a->name) >= strlen(b->name);
+    int order = COMPARE(is_secondary(b->name), is_secondary(a->name));
+    order = order ?: COMPARE(is_obsolete(b), is_obsolete(a));
+    order = order ?: COMPARE(b_underscores, a_underscores);
+    order = order ?: COMPARE(a->rank, b->rank);
+    if (order)
+        return order > 0;
+    /* Of open and open64 the shorter. Of internal names the longer, which is perf's choice too. */
+    order = COMPARE(strcspn(a->name, "@"), strcspn(b->name, "@"));
+    if (order)
+        return a_underscores ? order > 0 : order < 0;
+    return a_underscores || strcmp(a->name, b->name) < 0;
 }
 
 /* @p first and the symbol after it are in the order of their addresses. */
@@ -255,6 +294,16 @@ const struct symbol *symbols_find(const struct symbols *symbols, uint64_t addres
         label = label ? label : symbol;
     }
     return label;
+}
+
+const struct symbol *symbols_find_alias(const struct symbols *symbols, uint64_t address,
+                                        size_t index)
+{
+    const struct symbol *symbol = symbols_find(symbols, address);
+    if (!symbol || index > (size_t)(symbol - symbols->sorted.items))
+        return NULL;
+    const struct symbol *alias = symbol - index;
+    return alias->address == symbol->address ? alias : NULL;
 }
 
 void symbols_deinit(struct symbols *symbols)

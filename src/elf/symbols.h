@@ -3,8 +3,8 @@
 
 #include "elf/image.h"
 
-/** Which of several names for one address is shown: the highest. */
-enum symbol_rank { SYMBOL_WEAK, SYMBOL_LOCAL, SYMBOL_GLOBAL };
+/** Counts in the choice among the names of one address. The first is of an old symbol version. */
+enum symbol_rank { SYMBOL_OBSOLETE, SYMBOL_WEAK, SYMBOL_LOCAL, SYMBOL_GLOBAL };
 
 struct symbol {
     uint64_t address;
@@ -34,4 +34,7 @@ void symbols_finish(struct symbols *symbols);
 bool symbols_append(struct symbols *symbols, struct symbol symbol);
 /** The symbol that holds @p address, or NULL. Never merely the nearest one. */
 const struct symbol *symbols_find(const struct symbols *symbols, uint64_t address);
+/** As symbols_find() if @p index is 0. Then come that symbol's aliases, and NULL. */
+const struct symbol *symbols_find_alias(const struct symbols *symbols, uint64_t address,
+                                        size_t index);
 void symbols_deinit(struct symbols *symbols);

@@ -265,6 +265,14 @@ uint64_t module_symbol_key(const char *symbol)
     return XXH3_64bits(symbol, binary_name_length(symbol));
 }
 
+void module_files_prefer_alias(struct module_files *files, module_id id, const char *symbol,
+                               const char *preferred)
+{
+    string_id name =
+        strings_intern_sized(&files->profile->strings, preferred, binary_name_length(preferred));
+    map_set(&vector_at(&files->by_module, id)->preferred_aliases, module_symbol_key(symbol), name);
+}
+
 bool module_file_hides(const struct module_file *file, const char *symbol)
 {
     /* Stubs are named without any symbol of their own. */
@@ -280,8 +288,10 @@ void module_files_set_alias(struct module_files *files, module_id id, const char
 
 void module_files_deinit(struct module_files *files)
 {
-    vector_each (file, &files->by_module)
+    vector_each (file, &files->by_module) {
         map_deinit(&file->kept_symbols);
+        map_deinit(&file->preferred_aliases);
+    }
     map_deinit(&files->aliases);
     vector_each (dwarf, &files->by_binary)
         debug_info_destroy(dwarf->info);

@@ -15,7 +15,8 @@ struct module_file {
 
     /* What is left out because another build lacks it: see parity.h. */
     bool hides_dwarf, hides_symbols, hides_starts;
-    struct map kept_symbols; /* by module_symbol_key() */
+    struct map kept_symbols;      /* by module_symbol_key() */
+    struct map preferred_aliases; /* from such a key to the string id that replaces it */
 };
 
 struct binary_dwarf {
@@ -48,6 +49,9 @@ struct debug_info *module_files_dwarf(struct module_files *files, struct binary 
 void module_files_hide_dwarf(struct module_files *files, module_id id);
 /** Hide all names but those in @p kept. Without it, also hide where functions start. */
 void module_files_hide_symbols(struct module_files *files, module_id id, const struct map *kept);
+/** Call the function that was recorded as @p symbol by its alias @p preferred. */
+void module_files_prefer_alias(struct module_files *files, module_id id, const char *symbol,
+                               const char *preferred);
 bool module_file_hides(const struct module_file *file, const char *symbol);
 uint64_t module_symbol_key(const char *symbol);
 void module_files_set_alias(struct module_files *files, module_id id, const char *alias);

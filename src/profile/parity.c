@@ -1,6 +1,7 @@
 #include "profile/parity.h"
 
 #include "base/text.h"
+#include "profile/aliases.h"
 
 /* With all its symbols, a binary still has a few frames without a name: padding, and stubs. */
 enum { MAX_NAMED_PER_UNNAMED = 20 };
@@ -215,6 +216,7 @@ void parity_apply(const struct surveyed_profile *profiles, size_t count)
         vector_each (module, &builds)
             module_files_set_alias(module->files, module->use->module,
                                    text_file_name(paired_module_path(builds.items)));
+        aliases_equalise(builds.items, builds.count);
         equalise_dwarf(&builds, equalise_symbols(&builds));
     }
 }
