@@ -3,6 +3,7 @@
 import csv
 import re
 from collections import Counter
+from pathlib import Path
 
 import pytest
 
@@ -43,7 +44,11 @@ def test_a_module_at_a_hidden_address_claims_no_sample():
 
 
 def test_the_earliest_files_take_a_kallsyms():
-    samples = simpleperf_samples("perf.data", "--kallsyms", CORPUS / "text/kallsyms")
+    addresses = {frame["address"] for sample in simpleperf_samples("perf.data")
+                 for frame in sample["frames"] if frame["kernel"]}
+    Path("kallsyms").write_text("".join(f"{address[2:]} T FakeKernelSymbol\n"
+                                        for address in addresses))
+    samples = simpleperf_samples("perf.data", "--kallsyms", "kallsyms")
     assert "FakeKernelSymbol" in symbols(samples)
 
 

@@ -1,5 +1,7 @@
 #include "binary/kallsyms.h"
 
+#include "elf/symbol_name.h"
+
 #include <errno.h>
 #include <fcntl.h>
 
@@ -8,6 +10,9 @@ enum {
     LONGEST_FUNCTION = 256 * 1024,
     READ_SIZE = 16 * 1024,
     KASLR_STEP = 2 << 20,
+    MODULE_PAGE_SIZE = 4096,
+    FUNCTION_ALIGNMENT = 16,
+    MAX_PADDING = 64,
 };
 
 static bool is_named(struct span name, const char *text)
@@ -83,12 +88,35 @@ static struct span parse_lines(struct kallsyms *kallsyms, struct span text)
     return text;
 }
 
+/* Nothing says where the last function ends, or that the file was not cut short after it. */
+static void limit_last(struct symbols *symbols)
+{
+    struct symbol *last = &symbols->sorted.items[symbols->sorted.count - 1];
+    /* A whole table ends in a module's function too, and no other module shares its page. */
+    uint32_t size =
+        *kallsyms_module(last) ? MODULE_PAGE_SIZE - last->address % MODULE_PAGE_SIZE : 1;
+    last->size = MIN(last->size, size);
+}
+
 void kallsyms_init_text(struct kallsyms *kallsyms, struct span text)
 {
     *kallsyms = (struct kallsyms){0};
     text = parse_lines(kallsyms, text);
-    if (text.size)
+    if (text.size) {
+        size_t count = kallsyms->symbols.sorted.count;
         parse_line(kallsyms, text.bytes, text.bytes + text.size);
+        /* A name without the end of its line may be cut. It still ends the function before it. */
+        if (kallsyms->symbols.sorted.count > count && text.bytes[text.size - 1] != ']')
+            kallsyms->symbols.sorted.items[count].size = 0;
+    }
+    if (!kallsyms->symbols.sorted.count)
+        return;
+    limit_last(&kallsyms->symbols);
+    if (kallsyms->is_unsorted) {
+        symbols_finish(&kallsyms->symbols);
+        limit_last(&kallsyms->symbols);
+    }
+    kallsyms->is_unsorted = false;
 }
 
 static void read_more(struct kallsyms *kallsyms)
@@ -131,18 +159,21 @@ const struct symbol *kallsyms_find(struct kallsyms *kallsyms, uint64_t address)
     if (kallsyms->is_unsorted)
         symbols_finish(&kallsyms->symbols);
     kallsyms->is_unsorted = false;
-    /* An excerpt, which lacks the kernel's bounds, does not say where its last function ends. */
-    size_t count = kallsyms->symbols.sorted.count;
-    const struct symbol *last = count ? &kallsyms->symbols.sorted.items[count - 1] : NULL;
-    bool is_excerpt = !kallsyms->start.text && !kallsyms->start.stext && !kallsyms->has_modules;
-    if (is_excerpt && last && *last->name && address >= last->address)
-        return last;
     return symbols_find(&kallsyms->symbols, address);
 }
 
 const char *kallsyms_module(const struct symbol *symbol)
 {
     return symbol->name + strlen(symbol->name) + 1;
+}
+
+/* A return address at a function's first byte leads there, and so does call depth tracking. */
+bool kallsyms_skip_padding(const char *name, uint64_t address, uint64_t *next)
+{
+    if (!symbol_is_padding(name) || *next - address >= MAX_PADDING)
+        return false;
+    *next = (*next | (FUNCTION_ALIGNMENT - 1)) + 1;
+    return true;
 }
 
 void kallsyms_deinit(struct kallsyms *kallsyms)

@@ -27,6 +27,11 @@ void kallsyms_init_running(struct kallsyms *kallsyms);
 const struct symbol *kallsyms_find(struct kallsyms *kallsyms, uint64_t address);
 /** The module of a symbol of this table, such as "[ext4]"; "" for the kernel itself. */
 const char *kallsyms_module(const struct symbol *symbol);
+/**
+ * If @p name, the symbol at @p next, is the padding before a function, move @p next towards that
+ * function. It begins as @p address. False when it is to stay.
+ */
+bool kallsyms_skip_padding(const char *name, uint64_t address, uint64_t *next);
 void kallsyms_deinit(struct kallsyms *kallsyms);
 
 /**

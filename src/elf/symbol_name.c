@@ -66,6 +66,11 @@ uint64_t symbol_serial(const char *name)
     return 0;
 }
 
+bool symbol_is_padding(const char *name)
+{
+    return text_starts_with(name, "__pfx_") || text_starts_with(name, "__cfi_");
+}
+
 bool symbol_is_mangled(const char *name)
 {
     return text_starts_with(name, "_Z") || text_starts_with(name, "_R");

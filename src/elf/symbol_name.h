@@ -14,6 +14,8 @@ size_t symbol_stem_length(const char *name);
 size_t symbol_length_without_cold(const char *name);
 /** Equal for the symbols of one function, and different for namesakes that a compiler numbered. */
 uint64_t symbol_serial(const char *name);
+/** Whether it names the bytes that the kernel keeps before a function, for CFI or patching. */
+bool symbol_is_padding(const char *name);
 bool symbol_is_mangled(const char *name);
 /** False if its mangling proves that a program has only one function of this name. */
 bool symbol_may_be_internal(const char *name);

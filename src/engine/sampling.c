@@ -249,6 +249,7 @@ static struct error *add_tracking(const struct record_settings *settings, struct
     attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = true;
     if (settings->source.only_counts)
         attr.mmap = attr.mmap2 = attr.build_id = false;
+    attr.ksymbol = attr.mmap;
     return add_own(sampling, "the event that tracks processes", attr, ROLE_TRACKING);
 }
 

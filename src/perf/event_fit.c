@@ -23,6 +23,8 @@ static bool give_up_one_thing(const struct event_spec *event, struct perf_event_
         attr->read_format &= ~(uint64_t)PERF_FORMAT_LOST;
     else if (code == EINVAL && attr->build_id) /* Linux 5.12 */
         attr->build_id = false;
+    else if (code == EINVAL && attr->ksymbol) /* Linux 5.1 */
+        attr->ksymbol = false;
     else if (!is_refused && event->wants_max_precise && attr->precise_ip)
         attr->precise_ip--;
     /* Arm's PMUs take their type in the config since Linux 6.6. Before, the CPU chose the PMU. */

@@ -146,6 +146,16 @@ static void parse_map(const struct perf_event_header *header, struct cursor *bod
     out->parts[PART_TEXT] = cursor_take(body, body->left);
 }
 
+static void parse_ksymbol(struct cursor *body, struct record *out)
+{
+    out->kind = RECORD_KSYMBOL;
+    out->ksymbol.start = cursor_u64(body);
+    out->ksymbol.size = cursor_u32(body);
+    out->ksymbol.is_bpf = cursor_u16(body) == PERF_RECORD_KSYMBOL_TYPE_BPF;
+    out->ksymbol.is_removed = cursor_u16(body) & PERF_RECORD_KSYMBOL_FLAGS_UNREGISTER;
+    out->parts[PART_TEXT] = cursor_take(body, body->left);
+}
+
 static void parse_task(const struct perf_event_header *header, struct cursor *body,
                        struct record *out)
 {
@@ -164,6 +174,9 @@ static void parse_other(const struct perf_event_header *header, struct cursor *b
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
         parse_map(header, body, out);
+        break;
+    case PERF_RECORD_KSYMBOL:
+        parse_ksymbol(body, out);
         break;
     case PERF_RECORD_COMM:
         out->kind = RECORD_COMM;

@@ -10,6 +10,7 @@ enum record_kind {
     RECORD_UNKNOWN,
     RECORD_SAMPLE,
     RECORD_MAP,
+    RECORD_KSYMBOL, /* kernel code that was made or freed at run time */
     RECORD_COMM,
     RECORD_FORK,
     RECORD_EXIT,
@@ -31,7 +32,7 @@ enum call_graph { CALL_GRAPH_NONE, CALL_GRAPH_CHAIN, CALL_GRAPH_COPY };
 
 /* The parts of a record that vary in length. */
 enum record_part {
-    PART_TEXT,      /* a mapping's path or a thread's name, with its NUL */
+    PART_TEXT,      /* a mapping's path, or a thread's or a symbol's name, with its NUL */
     PART_CHAIN,     /* 64-bit addresses and PERF_CONTEXT markers */
     PART_REGISTERS, /* 64 bits for each bit of `register_mask`; without one, the pc and sp */
     PART_COUNTERS,  /* as PERF_SAMPLE_READ lays them out */
@@ -67,6 +68,11 @@ struct record {
             uint32_t protection;  /* PROT_*, or 0 */
             bool is_of_this_boot; /* in a file that the running kernel wrote */
         } map;                    /* one that is not executable is RECORD_IGNORED */
+        struct {
+            uint64_t start;
+            uint32_t size;
+            bool is_bpf, is_removed;
+        } ksymbol;
         struct {
             bool is_exec;
         } comm;

@@ -44,6 +44,20 @@ void kernel_symbols_add_map(struct kernel_symbols *kernel, const struct record *
     }
 }
 
+void kernel_symbols_add_ksymbol(struct kernel_symbols *kernel, const struct record *record)
+{
+    uint64_t start = record->ksymbol.start, size = record->ksymbol.size;
+    if (record->ksymbol.is_removed) {
+        ksymbols_remove(&kernel->announced, start, size);
+        ksymbols_remove(&kernel->bpf.functions, start, size);
+    } else if (start && size) {
+        ksymbols_add(&kernel->announced, (struct ksymbol){.start = start,
+                                                          .size = size,
+                                                          .name = string_copy(record_text(record)),
+                                                          .is_bpf = record->ksymbol.is_bpf});
+    }
+}
+
 void kernel_symbols_set_recorded(struct kernel_symbols *kernel, struct span text)
 {
     if (!text.size)
@@ -51,7 +65,7 @@ void kernel_symbols_set_recorded(struct kernel_symbols *kernel, struct span text
     kallsyms_deinit(&kernel->kallsyms);
     kallsyms_init_text(&kernel->kallsyms, text);
     kallsyms_copy_deinit(&kernel->copy);
-    kernel->is_loaded = kernel->has_sought_copy = true;
+    kernel->is_loaded = kernel->is_recorded = kernel->has_sought_copy = true;
     kernel->shift = 0;
 }
 
@@ -160,8 +174,40 @@ static struct kernel_symbol find_recorded(struct kernel_symbols *kernel,
     return resolved;
 }
 
-struct kernel_symbol kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address)
+static struct kernel_symbol resolve_ksymbol(const struct ksymbol *symbol)
 {
+    return (struct kernel_symbol){.module = symbol->is_bpf ? BPF_MODULE_NAME : KERNEL_NAME,
+                                  .symbol = symbol->name,
+                                  .start = symbol->start,
+                                  .is_core = !symbol->is_bpf};
+}
+
+/*
+ * For an address outside the kernel's image, of which kallsyms says @p listed. That may be a
+ * program that ends before the address, or one that has gone. False if it stands.
+ */
+static bool correct_for_bpf(struct kernel_symbols *kernel, uint64_t address,
+                            const struct symbol *listed, struct kernel_symbol *out)
+{
+    *out = (struct kernel_symbol){.module = KERNEL_NAME, .is_core = true};
+    bool is_listed_as_bpf = listed && strcmp(kallsyms_module(listed), BPF_MODULE_NAME) == 0;
+    if (!kernel->is_live)
+        return is_listed_as_bpf && !kernel->is_recorded;
+    if (!kernel->text_start || !bpf_programs_update(&kernel->bpf))
+        return false;
+    const struct ksymbol *function = ksymbols_find(&kernel->bpf.functions, address);
+    if (!function)
+        return is_listed_as_bpf && text_starts_with(listed->name, BPF_PROGRAM_PREFIX);
+    *out = resolve_ksymbol(function);
+    return !is_listed_as_bpf || listed->address != function->start ||
+           strncmp(listed->name, function->name, BPF_TAGGED_PREFIX_LENGTH) != 0;
+}
+
+static struct kernel_symbol resolve(struct kernel_symbols *kernel, uint64_t address)
+{
+    const struct ksymbol *announced = ksymbols_find(&kernel->announced, address);
+    if (announced)
+        return resolve_ksymbol(announced);
     const struct kernel_module *mapped = module_at(kernel, address);
     struct kernel_symbol resolved =
         mapped ? (struct kernel_symbol){0} : find_in_copy(kernel, address);
@@ -169,6 +215,8 @@ struct kernel_symbol kernel_symbols_find(struct kernel_symbols *kernel, uint64_t
         return resolved;
     const struct symbol *symbol = find_symbol(kernel, address);
     const char *module = symbol ? kallsyms_module(symbol) : "";
+    if ((!symbol || *module) && !mapped && correct_for_bpf(kernel, address, symbol, &resolved))
+        return resolved;
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */
     if (!symbol || (*module && kernel->shift) || (mapped && strcmp(mapped->name, module) != 0))
         return find_recorded(kernel, mapped, address);
@@ -178,8 +226,19 @@ struct kernel_symbol kernel_symbols_find(struct kernel_symbols *kernel, uint64_t
                                   .is_core = !*module};
 }
 
+struct kernel_symbol kernel_symbols_find(struct kernel_symbols *kernel, uint64_t address)
+{
+    struct kernel_symbol resolved = resolve(kernel, address);
+    for (uint64_t next = address;
+         resolved.symbol && kallsyms_skip_padding(resolved.symbol, address, &next);)
+        resolved = resolve(kernel, next);
+    return resolved;
+}
+
 void kernel_symbols_deinit(struct kernel_symbols *kernel)
 {
+    ksymbols_deinit(&kernel->announced);
+    bpf_programs_deinit(&kernel->bpf);
     vector_each (module, &kernel->modules) {
         free(module->path);
         free(module->name);

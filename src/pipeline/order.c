@@ -290,6 +290,9 @@ void order_add(struct order *order, const struct record *record)
     case RECORD_MAP:
         add_mapping(order, record);
         break;
+    case RECORD_KSYMBOL:
+        kernel_symbols_add_ksymbol(&order->registry->kernel, record);
+        break;
     case RECORD_COMM:
         add_comm(order, record);
         break;

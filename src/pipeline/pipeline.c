@@ -83,8 +83,11 @@ void pipeline_flush(struct pipeline *pipeline)
 void pipeline_push(struct pipeline *pipeline, const struct record *record)
 {
     /* The kernel's mappings have no snapshots. */
-    if (record->kind == RECORD_MAP && record->in_kernel)
+    if (record->kind == RECORD_KSYMBOL || (record->kind == RECORD_MAP && record->in_kernel))
         pipeline_flush(pipeline);
+    if (record->kind == RECORD_KSYMBOL)
+        symbolizer_forget_kernel_range(&pipeline->resolver.symbolizer, record->ksymbol.start,
+                                       record->ksymbol.size);
     order_add(&pipeline->order, record);
     if (raw_batch_is_full(pipeline->order.batch))
         advance(pipeline, WORKERS_WINDOW - 1);

@@ -190,7 +190,19 @@ frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t addre
     struct function function = {.start = resolved.start,
                                 .module = row_set_intern(&profile->modules, module)};
     function.symbol = profile_intern(profile, resolved.symbol);
-    frame = intern_frame(profile, function, address, is_call);
+    /* The padding before a function counts as its first byte. */
+    frame = intern_frame(profile, function, MAX(address, resolved.start), is_call);
     map_set(&symbolizer->by_kernel_address, key, frame);
     return frame;
+}
+
+void symbolizer_forget_kernel_range(struct symbolizer *symbolizer, uint64_t start, uint32_t size)
+{
+    OWNED_VECTOR VECTOR(uint64_t) keys = {0};
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&symbolizer->by_kernel_address, &position));)
+        if ((entry->key - (start << 1)) >> 1 < size)
+            vector_push(&keys, entry->key);
+    vector_each (key, &keys)
+        map_set(&symbolizer->by_kernel_address, *key, 0);
 }

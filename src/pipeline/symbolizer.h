@@ -33,6 +33,8 @@ frame_id symbolizer_name_site(struct symbolizer *symbolizer, site_id id,
 /** A leaf at a process address that no mapping holds. */
 frame_id symbolizer_unmapped(struct symbolizer *symbolizer, uint64_t address);
 frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t address, bool is_call);
+/** The kernel has other code there from now on. */
+void symbolizer_forget_kernel_range(struct symbolizer *symbolizer, uint64_t start, uint32_t size);
 
 static inline frame_id symbolizer_site(struct symbolizer *symbolizer, site_id site,
                                        const struct code_context *context)

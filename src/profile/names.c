@@ -1,6 +1,7 @@
 #include "profile/names.h"
 
 #include "base/text.h"
+#include "binary/ksymbols.h"
 #include "elf/demangle.h"
 #include "elf/symbol_name.h"
 #include "profile/module_files.h"
@@ -110,14 +111,20 @@ static void take_symbol(struct names *names, struct name_lookup *lookup,
 static void ask_kallsyms(struct names *names, struct name_lookup *lookup,
                          const struct module_file *file)
 {
-    uint64_t address = lookup->address + file->kallsyms_shift;
-    const struct symbol *symbol = kallsyms_find(file->kallsyms, address);
-    const char *module = symbol ? kallsyms_module(symbol) : "";
     const char *known = profile_text(names->profile, lookup->path);
+    /* The recording knows which program was there at the time. */
+    if (lookup->symbol && strcmp(known, BPF_MODULE_NAME) == 0)
+        return;
+    uint64_t sampled = lookup->address + file->kallsyms_shift, address = sampled;
+    const struct symbol *symbol = kallsyms_find(file->kallsyms, address);
+    while (symbol && kallsyms_skip_padding(symbol->name, sampled, &address))
+        symbol = kallsyms_find(file->kallsyms, address);
+    const char *module = symbol ? kallsyms_module(symbol) : "";
     /* After a reboot the kernel moves as a whole, but its modules do not move with it. */
     if (!symbol || (*module && file->kallsyms_shift) ||
         (strcmp(known, KERNEL_NAME) != 0 && strcmp(known, module) != 0))
         return;
+    lookup->address += address - sampled;
     take_symbol(names, lookup, symbol, address);
     if (*module)
         lookup->path = profile_intern(names->profile, module);
@@ -159,6 +166,10 @@ static struct debug_info *ask_files(struct names *names, struct name_lookup *loo
 {
     const struct module *module = &names->profile->modules.items[lookup->module];
     const struct module_file *file = module_files_find(&names->files, lookup->module);
+    if (file->preferred_aliases.count && lookup->symbol)
+        lookup->symbol = map_get(&file->preferred_aliases,
+                                 module_symbol_key(profile_text(names->profile, lookup->symbol)))
+                             ?: lookup->symbol;
     if (!lookup->is_in_file && (!lookup->symbol || names->settings.kallsyms)) {
         module_files_seek_kallsyms(&names->files, lookup->module);
         if (file->kallsyms)
