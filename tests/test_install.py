@@ -160,4 +160,4 @@ def test_the_package_has_what_is_installed_in_debians_places(package, unpacked, 
     assert pkg_config(unpacked, "--variable=prefix") == "/usr\n"
     unit = (unpacked / "lib/systemd/system/sonde.service").read_text()
     assert "\nExecStart=/usr/bin/sonde daemon " in unit
-    assert "libdw1" in run("dpkg-deb", "-f", package, "Depends").stdout
+    assert "libelf1" in run("dpkg-deb", "-f", package, "Depends").stdout

@@ -16,6 +16,7 @@ enum reach_chunk {
     REACH_CHUNK_MODULE = 2,
     REACH_CHUNK_SAMPLED = 3,
     REACH_CHUNK_CALLED = 4,
+    REACH_CHUNK_ALSO_CALLED = 5,
 };
 
 enum reach_source { REACH_FROM_LIBRARY = 1, REACH_FROM_EXACT = 2, REACH_FROM_RECORDING = 3 };

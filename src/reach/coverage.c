@@ -2,14 +2,21 @@
 
 run_number coverage_add_run(struct coverage *coverage, struct reach_run run)
 {
+    /* A recording's id is a hash of its first bytes, which differs in a copy made as it grew. */
+    bool has_start = run.source == REACH_FROM_RECORDING && run.started_wall_ns;
     run_number number = map_get(&coverage->runs_by_id, run.id);
+    if (!number && has_start)
+        number = map_get(&coverage->recordings_by_start, run.started_wall_ns);
     if (!number) {
         vector_push(&coverage->runs, run);
         number = coverage->runs.count;
-        map_set(&coverage->runs_by_id, run.id, number);
-    } else if (run.samples > coverage->runs.items[number - 1].samples) {
-        coverage->runs.items[number - 1] = run; /* A later dump of the same process. */
     }
+    map_set(&coverage->runs_by_id, run.id, number);
+    if (has_start)
+        map_set(&coverage->recordings_by_start, run.started_wall_ns, number);
+    struct reach_run *known = &coverage->runs.items[number - 1];
+    if (run.samples > known->samples)
+        *known = run; /* A later dump of the same process. */
     return number;
 }
 
@@ -28,15 +35,21 @@ struct visit coverage_visit(struct coverage *coverage, run_number run, uint32_t 
                             bool is_exact)
 {
     uint64_t key = map_key(run, module * 2 + is_exact);
-    struct visit visit = {.coverage = coverage,
-                          .module = &coverage->modules.items[module],
-                          .run = run,
-                          .is_repeat = map_get(&coverage->visits, key)};
-    if (!visit.is_repeat) {
-        map_set(&coverage->visits, key, true);
-        vector_push(is_exact ? &visit.module->exact_runs : &visit.module->sampled_runs, run);
+    struct reach_module *visited = &coverage->modules.items[module];
+    uint64_t number = map_get(&coverage->visits, key);
+    bool is_repeat = number;
+    if (!is_repeat) {
+        vector_push(is_exact ? &visited->exact_runs : &visited->sampled_runs, run);
+        if (is_exact)
+            vector_push(&visited->calls, (struct run_calls){0});
+        number = is_exact ? visited->calls.count : 1;
+        map_set(&coverage->visits, key, number);
     }
-    return visit;
+    return (struct visit){.coverage = coverage,
+                          .module = visited,
+                          .run = run,
+                          .calls = number - 1,
+                          .is_repeat = is_repeat};
 }
 
 static const struct reach_module *find_module(const struct coverage *coverage,
@@ -51,7 +64,9 @@ static const struct reach_module *find_module(const struct coverage *coverage,
 bool coverage_includes(const struct coverage *whole, const struct coverage *part)
 {
     vector_each (run, &part->runs)
-        if (!map_get(&whole->runs_by_id, run->id))
+        if (!map_get(&whole->runs_by_id, run->id) &&
+            !(run->source == REACH_FROM_RECORDING &&
+              map_get(&whole->recordings_by_start, run->started_wall_ns)))
             return false;
     vector_each (module, &part->modules) {
         const struct reach_module *same = find_module(whole, &module->identity);
@@ -92,7 +107,7 @@ void visit_add_sampled(struct visit *visit, uint64_t address)
     point->sampled_run = coverage_earlier_run(visit->coverage, point->sampled_run, visit->run);
 }
 
-void visit_add_called(struct visit *visit, uint64_t address, uint32_t callers)
+static struct reach_point *place_call(struct visit *visit, uint64_t address)
 {
     struct reach_point *point = point_at(visit->module, address);
     if (coverage_earlier_run(visit->coverage, point->called_run, visit->run) != point->called_run) {
@@ -100,9 +115,41 @@ void visit_add_called(struct visit *visit, uint64_t address, uint32_t callers)
         point->position = visit->position;
     }
     visit->position++;
-    uint64_t sum =
-        visit->is_repeat ? MAX(point->callers, callers) : point->callers + 0ULL + callers;
-    point->callers = MIN(sum, UINT32_MAX);
+    return point;
+}
+
+void visit_add_first_call(struct visit *visit, uint64_t address)
+{
+    place_call(visit, address);
+}
+
+void visit_add_called(struct visit *visit, uint64_t address)
+{
+    struct reach_point *point = place_call(visit, address);
+    struct run_calls *calls = &visit->module->calls.items[visit->calls];
+    size_t index = point - visit->module->points.items;
+    if (run_calls_has(calls, index))
+        return;
+    *vector_at(&calls->bits, index / 8) |= 1 << index % 8;
+    point->known_callers++;
+    /* A sum may have this call already. */
+    if (!calls->is_summed && point->callers < UINT32_MAX)
+        point->callers++;
+    point->callers = MAX(point->callers, point->known_callers);
+}
+
+void reach_module_add_sums(struct reach_module *module, const call_sum_list *sums,
+                           const calls_index_list *repeated)
+{
+    vector_each (sum, sums) {
+        struct reach_point *point = point_at(module, sum->address);
+        uint32_t shared = 0; /* the callers that both numbers may have */
+        vector_each (index, repeated)
+            shared += module->calls.items[*index].is_summed ||
+                      run_calls_has(&module->calls.items[*index], point - module->points.items);
+        shared = MIN(shared, MIN(point->callers, sum->callers));
+        point->callers = MIN((uint64_t)point->callers + sum->callers - shared, UINT32_MAX);
+    }
 }
 
 static int compare_run_pointers(const void *a, const void *b)
@@ -128,12 +175,16 @@ void coverage_deinit(struct coverage *coverage)
         vector_free(&module->points);
         vector_free(&module->sampled_runs);
         vector_free(&module->exact_runs);
+        vector_each (calls, &module->calls)
+            buffer_deinit(&calls->bits);
+        vector_free(&module->calls);
         map_deinit(&module->points_by_address);
     }
     vector_free(&coverage->modules);
     vector_free(&coverage->runs);
     strings_deinit(&coverage->strings);
     map_deinit(&coverage->runs_by_id);
+    map_deinit(&coverage->recordings_by_start);
     map_deinit(&coverage->visits);
     row_set_free(&coverage->identities);
 }

@@ -2,11 +2,31 @@
 
 enum { HEADER_SIZE = REACH_MAGIC_SIZE + 4, CHECKSUM_SIZE = 8 };
 
-struct reader {
-    struct coverage *coverage; /* NULL on the first pass, which only checks */
-    run_number run;
-    VECTOR(uint32_t) modules; /* the coverage's index for each of the dump's */
+struct dump_module {
+    uint32_t index; /* the coverage's */
+    size_t exact_runs;
+    bool lists_all_calls;
+    /* Where it does not, the sums are added once all their runs are known. */
+    call_sum_list sums;
+    calls_index_list added, repeated;
 };
+
+struct reader {
+    struct coverage *coverage; /* NULL on the first pass, which checks and surveys */
+    run_number run;
+    size_t module_count; /* so far in this pass */
+    VECTOR(struct dump_module) modules;
+};
+
+static void reader_deinit(struct reader *reader)
+{
+    vector_each (module, &reader->modules) {
+        vector_free(&module->sums);
+        vector_free(&module->added);
+        vector_free(&module->repeated);
+    }
+    vector_free(&reader->modules);
+}
 
 static void read_run(struct reader *reader, struct cursor *chunk)
 {
@@ -33,50 +53,82 @@ static void read_module(struct reader *reader, struct cursor *chunk)
     const char *path = cursor_string(chunk);
     if (!id.size || id.size > REACH_ID_MAX)
         cursor_fail(chunk);
-    vector_push(&reader->modules,
-                reader->coverage ? coverage_add_module(reader->coverage, &identity, path) : 0);
+    struct dump_module *module = vector_at(&reader->modules, reader->module_count++);
+    if (reader->coverage)
+        module->index = coverage_add_module(reader->coverage, &identity, path);
 }
 
-static void read_addresses(struct reader *reader, struct cursor *chunk, bool is_exact)
+static bool has_only_sums(const struct dump_module *module)
+{
+    return module->exact_runs > 1 && !module->lists_all_calls;
+}
+
+static struct visit begin_addresses(struct reader *reader, struct dump_module *module,
+                                    enum reach_chunk type)
+{
+    if (!reader->coverage) {
+        module->exact_runs += type == REACH_CHUNK_CALLED;
+        module->lists_all_calls |= type == REACH_CHUNK_ALSO_CALLED;
+        return (struct visit){0};
+    }
+    struct visit visit =
+        coverage_visit(reader->coverage, reader->run, module->index, type != REACH_CHUNK_SAMPLED);
+    if (type == REACH_CHUNK_CALLED && has_only_sums(module))
+        vector_push(visit.is_repeat ? &module->repeated : &module->added, visit.calls);
+    return visit;
+}
+
+static void read_addresses(struct reader *reader, struct cursor *chunk, enum reach_chunk type)
 {
     uint64_t index = cursor_uleb(chunk), count = cursor_uleb(chunk), address = 0;
-    if (!reader->run || index >= reader->modules.count) {
+    if (!reader->run || index >= reader->module_count) {
         cursor_fail(chunk);
         return;
     }
-    struct visit visit = {0};
-    if (reader->coverage)
-        visit =
-            coverage_visit(reader->coverage, reader->run, reader->modules.items[index], is_exact);
+    struct dump_module *module = &reader->modules.items[index];
+    struct visit visit = begin_addresses(reader, module, type);
     for (; count && !chunk->failed; count--) {
-        address = cursor_uleb(chunk) + (is_exact ? 0 : address);
-        uint64_t callers = is_exact ? cursor_uleb(chunk) : 1;
+        address = cursor_uleb(chunk) + (type == REACH_CHUNK_CALLED ? 0 : address);
+        uint64_t callers = type == REACH_CHUNK_CALLED ? cursor_uleb(chunk) : 1;
         if (!callers || callers > UINT32_MAX)
             cursor_fail(chunk);
-        else if (reader->coverage && is_exact)
-            visit_add_called(&visit, address, callers);
-        else if (reader->coverage)
+        if (!reader->coverage)
+            continue;
+        if (type == REACH_CHUNK_SAMPLED) {
             visit_add_sampled(&visit, address);
+        } else if (has_only_sums(module)) {
+            visit_add_first_call(&visit, address);
+            vector_push(&module->sums, (struct call_sum){.address = address, .callers = callers});
+        } else {
+            visit_add_called(&visit, address);
+        }
     }
 }
 
-static bool read_chunks(struct span chunks, struct coverage *coverage)
+static void add_sums(struct coverage *coverage, const struct dump_module *read)
 {
-    struct reader reader = {.coverage = coverage};
+    struct reach_module *module = &coverage->modules.items[read->index];
+    reach_module_add_sums(module, &read->sums, &read->repeated);
+    vector_each (index, &read->added)
+        module->calls.items[*index].is_summed = true;
+}
+
+static bool read_chunks(struct reader *reader, struct span chunks)
+{
+    reader->run = reader->module_count = 0;
     struct cursor cursor = cursor_over(chunks);
     while (cursor.left) {
         uint32_t type = cursor_u32(&cursor);
         struct cursor chunk = cursor_over(cursor_take(&cursor, cursor_u32(&cursor)));
         if (type == REACH_CHUNK_RUN)
-            read_run(&reader, &chunk);
+            read_run(reader, &chunk);
         else if (type == REACH_CHUNK_MODULE)
-            read_module(&reader, &chunk);
-        else if (type == REACH_CHUNK_SAMPLED || type == REACH_CHUNK_CALLED)
-            read_addresses(&reader, &chunk, type == REACH_CHUNK_CALLED);
+            read_module(reader, &chunk);
+        else if (type >= REACH_CHUNK_SAMPLED && type <= REACH_CHUNK_ALSO_CALLED)
+            read_addresses(reader, &chunk, type);
         if (chunk.failed)
             cursor_fail(&cursor);
     }
-    vector_free(&reader.modules);
     return !cursor.failed;
 }
 
@@ -99,8 +151,12 @@ struct error *dump_read(struct span bytes, struct coverage *coverage)
     struct span chunks = cursor_take(&cursor, cursor.left - CHECKSUM_SIZE);
     if (cursor_u64(&cursor) != reach_hash(REACH_HASH_SEED, bytes.bytes, bytes.size - CHECKSUM_SIZE))
         return error_new("the dump is damaged or cut short: its checksum is wrong");
-    if (!read_chunks(chunks, NULL))
+    SCOPED(reader) struct reader reader = {0};
+    if (!read_chunks(&reader, chunks))
         return error_new("the dump is damaged: a chunk is malformed");
-    read_chunks(chunks, coverage);
+    reader.coverage = coverage;
+    read_chunks(&reader, chunks);
+    vector_each (module, &reader.modules)
+        add_sums(coverage, module);
     return NULL;
 }

@@ -1,5 +1,7 @@
 #include "reach/dump.h"
 
+#include "base/sort.h"
+
 /* Sorted, these fall into chunks. Each chunk starts with an entry that only announces it. */
 struct entry {
     uint32_t run_rank, module;
@@ -7,6 +9,9 @@ struct entry {
     uint64_t order, address;
     uint32_t callers;
     run_number run;
+    /* Of an entry that announces called functions, where a list of all the run's is to follow. */
+    const struct reach_module *listed_module;
+    const struct run_calls *calls;
 };
 
 typedef VECTOR(struct entry) entry_list;
@@ -21,6 +26,14 @@ static int compare_entries(const void *left, const void *right)
     return a->order != b->order ? COMPARE(a->order, b->order) : COMPARE(a->address, b->address);
 }
 
+static bool can_list_all_calls(const struct reach_module *module)
+{
+    vector_each (calls, &module->calls)
+        if (calls->is_summed)
+            return false;
+    return module->calls.count > 1;
+}
+
 static void list_entries(const struct reach_module *module, uint32_t index, const uint32_t *ranks,
                          entry_list *out)
 {
@@ -28,10 +41,14 @@ static void list_entries(const struct reach_module *module, uint32_t index, cons
         vector_push(out,
                     (struct entry){
                         .run_rank = ranks[*run], .module = index, .is_exact = false, .run = *run});
-    vector_each (run, &module->exact_runs)
-        vector_push(out,
-                    (struct entry){
-                        .run_rank = ranks[*run], .module = index, .is_exact = true, .run = *run});
+    const struct reach_module *listed = can_list_all_calls(module) ? module : NULL;
+    for (size_t i = 0; i < module->exact_runs.count; i++)
+        vector_push(out, (struct entry){.run_rank = ranks[module->exact_runs.items[i]],
+                                        .module = index,
+                                        .is_exact = true,
+                                        .run = module->exact_runs.items[i],
+                                        .listed_module = listed,
+                                        .calls = &module->calls.items[i]});
     vector_each (point, &module->points) {
         if (point->sampled_run)
             vector_push(out, (struct entry){.run_rank = ranks[point->sampled_run],
@@ -108,6 +125,23 @@ static void put_addresses(struct buffer *out, const struct entry *head, size_t c
     close_chunk(out, start);
 }
 
+/* Without these, a later merge could not tell which calls it has counted already. */
+static void put_other_calls(struct buffer *out, const struct entry *head)
+{
+    const struct reach_point *points = head->listed_module->points.items;
+    OWNED_VECTOR VECTOR(uint64_t) addresses = {0};
+    for (size_t i = 0; i < head->listed_module->points.count; i++)
+        if (run_calls_has(head->calls, i) && points[i].called_run != head->run)
+            vector_push(&addresses, points[i].address);
+    sort_by_leading_key(addresses.items, addresses.count, sizeof *addresses.items);
+    size_t start = open_chunk(out, REACH_CHUNK_ALSO_CALLED);
+    buffer_put_uleb(out, head->module);
+    buffer_put_uleb(out, addresses.count);
+    for (size_t i = 0; i < addresses.count; i++)
+        buffer_put_uleb(out, addresses.items[i] - (i ? addresses.items[i - 1] : 0));
+    close_chunk(out, start);
+}
+
 void dump_write(const struct coverage *coverage, const bool *wanted, struct buffer *out)
 {
     buffer_put(out, REACH_MAGIC, REACH_MAGIC_SIZE);
@@ -131,6 +165,8 @@ void dump_write(const struct coverage *coverage, const bool *wanted, struct buff
             put_run(out, coverage, head->run);
         run = head->run;
         put_addresses(out, head, count);
+        if (head->listed_module)
+            put_other_calls(out, head);
     }
     buffer_put_uint(out, reach_hash(REACH_HASH_SEED, out->items, out->count), 8);
 }

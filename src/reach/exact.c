@@ -338,7 +338,7 @@ void exact_add_run(const struct exact *exact, const char *name, struct coverage 
             coverage_add_module(coverage, &breakpoints->identity, breakpoints->binary->path);
         struct visit visit = coverage_visit(coverage, number, module, true);
         vector_each (address, &breakpoints->first_calls)
-            visit_add_called(&visit, *address, 1);
+            visit_add_called(&visit, *address);
     }
 }
 

@@ -270,7 +270,7 @@ static struct buffer any_dump(uint64_t run_id, uint64_t *seed)
         struct visit visit = coverage_visit(&coverage, number, module, is_exact);
         for (size_t left = below(seed, ADDRESSES), at = below(seed, ADDRESSES); left--; at += 5) {
             if (is_exact)
-                visit_add_called(&visit, UINT64_MAX >> at % ADDRESSES * 5, 1);
+                visit_add_called(&visit, UINT64_MAX >> at % ADDRESSES * 5);
             else
                 visit_add_sampled(&visit, UINT64_MAX >> at % ADDRESSES * 5);
         }
