@@ -49,8 +49,8 @@ def test_every_instruction_has_its_whole_stack(compiler, flags):
 def test_from_the_first_instruction_of_the_loader():
     stops, cuts = step("all", compile_program("awkward", "awkward.c"))
     assert stops["root"] > 50000
-    # The C runtime's own _init has no tables.
-    assert all(line.endswith(" _init") for line in cuts.splitlines()), cuts
+    # The C runtime's _init, frame_dummy and the like have no tables.
+    assert list(stops) == ["root"], cuts
 
 
 def test_openssl_assembly():
@@ -66,7 +66,25 @@ def test_frame_pointers_serve_where_there_are_no_tables(strip):
     assert stops["root"] > 0.9 * sum(stops.values())
 
 
-def test_a_libc_without_tables_gives_cut_stacks_and_no_wrong_ones():
-    program = compile_program("awkward", "awkward.c", compiler="musl-gcc")
-    stops, _ = step("all", program)
+@pytest.mark.parametrize("link", ["-static", "-static -s -Os"])
+def test_a_libc_without_tables(link):
+    """As Alpine ships musl: stripped, and with no tables for its C or its assembly."""
+    program = compile_program("awkward", "awkward.c", *link.split(), compiler="musl-gcc")
+    run("objcopy", "--strip-debug", program)
+    stops, cuts = step("all", program)
     assert set(stops) <= {"root", "no_unwind_info"}
+    assert stops["root"] > 0.99 * sum(stops.values()), cuts
+
+
+@pytest.mark.parametrize("compiler, flags", [("gcc", "-O2"), ("gcc", "-Os"), ("clang", "-O2")])
+def test_compiled_code_without_tables_or_frame_pointers(compiler, flags):
+    program = compile_program("awkward", "awkward.c", NO_TABLES, "-s", flags, compiler=compiler)
+    stops, cuts = step("marked", program, "marked")
+    assert stops["root"] > 0.98 * sum(stops.values()), cuts
+
+
+@pytest.mark.parametrize("strip", [[], ["-s"]])
+def test_assembly_without_tables(strip):
+    stops, cuts = step("marked", compile_program("kernels", "kernels.c", "kernels.S", *strip))
+    assert list(stops) == ["root"], cuts
+    assert stops["root"] > 200

@@ -29,6 +29,7 @@ struct cfi_row {
     int32_t cfa_offset; /* the last one that was set, which outlives an expression */
     uint8_t return_register;
     bool is_signal_frame;
+    bool is_derived;   /* from x86-64 instructions, and not from a table */
     uint64_t function; /* where the function starts, or 0 */
 };
 

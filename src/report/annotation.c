@@ -1,10 +1,10 @@
 #include "report/annotation.h"
 
 #include "base/text.h"
-#include "dwarf/cfi.h"
 #include "elf/demangle.h"
 #include "profile/module_files.h"
 #include "report/filter.h"
+#include "unwind/tables.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -129,15 +129,16 @@ static struct error *explain_absence(const struct profile *profile, const struct
                                         : "; give --symfs a directory that has it");
 }
 
-/* From the symbol, or for a function without one from the unwind tables. */
+/* From the symbol, or for a function without one from the unwind tables or the code. */
 static uint64_t find_end(struct binary *binary, uint64_t start)
 {
     const struct symbol *symbol = binary_find_symbol(binary, start);
     if (symbol && symbol->address == start)
         return start + symbol->size;
-    SCOPED(cfi_table) struct cfi_table table = {0};
-    cfi_table_init_eh_frame(&table, binary_image(binary));
-    return cfi_covered_until(&table, start);
+    if (!binary_image(binary))
+        return 0;
+    OWNED(tables) struct tables *tables = tables_create(binary);
+    return tables_function_end(tables, start);
 }
 
 static struct error *find_code(struct builder *builder)

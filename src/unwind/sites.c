@@ -85,8 +85,10 @@ static bool decode_row(struct tables *tables, const struct arch *arch, struct si
                                  ? arch->find_row(tables, site->address, site->is_call, row)
                                  : tables_find_row(tables, site->address, row);
     site->stop = result == CFI_DAMAGED ? STOP_BAD_UNWIND_INFO : STOP_NO_UNWIND_INFO;
-    return result == CFI_FOUND || (result == CFI_ABSENT && arch->describe &&
-                                   arch->describe(binary, site->address, site->is_call, row));
+    if (result != CFI_ABSENT)
+        return result == CFI_FOUND;
+    return (arch->describe && arch->describe(binary, site->address, site->is_call, row)) ||
+           tables_derive_row(tables, site->address, site->is_call, row);
 }
 
 /* Go's runtime makes up return addresses, to preempt goroutines and to end them. */
@@ -116,7 +118,8 @@ static struct short_rule shorten(const struct arch *arch, const struct cfi_row *
         return (struct short_rule){.kind = SHORT_ROOT};
     bool is_in_lr =
         arch->lr && row->return_register == arch->lr && !is_call && return_address->how == CFI_SAME;
-    if (row->is_signal_frame || cfa->how != CFI_IN_REGISTER ||
+    /* What a derived row finds has to be checked, which the fast path does not do. */
+    if (row->is_signal_frame || row->is_derived || cfa->how != CFI_IN_REGISTER ||
         (cfa->base != arch->sp && cfa->base != arch->fp) || cfa->offset < 0 ||
         cfa->offset > LARGEST_SHORT_FRAME || row->registers[arch->sp].how != CFI_SAME ||
         !(is_in_lr || is_short_slot(return_address)) || (fp->how != CFI_SAME && !is_short_slot(fp)))
@@ -125,6 +128,16 @@ static struct short_rule shorten(const struct arch *arch, const struct cfi_row *
                                .kind = cfa->base == arch->sp ? SHORT_FROM_SP : SHORT_FROM_FP,
                                .return_offset = is_in_lr ? 0 : return_address->offset,
                                .fp_offset = fp->how == CFI_SAME ? 0 : fp->offset};
+}
+
+static const struct cfi_row *keep_row(struct sites *sites, struct site *site,
+                                      const struct cfi_row *row)
+{
+    pthread_mutex_lock(&sites->lock);
+    const struct cfi_row *kept = arena_copy(&sites->rows, row, sizeof *row);
+    atomic_store_explicit(&site->row, kept, memory_order_release);
+    pthread_mutex_unlock(&sites->lock);
+    return kept;
 }
 
 /* It fills in the rest of @p site. */
@@ -139,9 +152,13 @@ static struct short_rule find_rule(struct sites *sites, const struct arch *arch,
         return cached.rule;
     }
     site->has_row = tables && decode_row(tables, arch, site, &row);
+    site->function = site->has_row ? row.function : 0;
+    if (tables && !site->function)
+        site->function = tables_derive_function_start(tables, site->address);
     if (!site->has_row)
         return (struct short_rule){.kind = SHORT_NONE};
-    site->function = row.function;
+    if (row.is_derived)
+        keep_row(sites, site, &row);
     site->is_signal_return = row.is_signal_frame;
     struct short_rule rule = shorten(arch, &row, site->is_call);
     if (rule.kind < SHORT_ROOT && tables_eh_frame_covers(tables, site->address))
@@ -218,13 +235,7 @@ const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, si
         .binary = site->binary, .address = site->address, .is_call = site->is_call};
     struct cfi_row row;
     struct tables *tables = tables_of_site(sites, arch, &again);
-    if (!tables || !decode_row(tables, arch, &again, &row))
-        return NULL;
-    pthread_mutex_lock(&sites->lock);
-    kept = arena_copy(&sites->rows, &row, sizeof row);
-    atomic_store_explicit(&site->row, kept, memory_order_release);
-    pthread_mutex_unlock(&sites->lock);
-    return kept;
+    return tables && decode_row(tables, arch, &again, &row) ? keep_row(sites, site, &row) : NULL;
 }
 
 uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t address)

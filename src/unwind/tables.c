@@ -6,6 +6,7 @@ struct tables *tables_create(struct binary *binary)
     tables->binary = binary;
     cfi_table_init_eh_frame(&tables->eh_frame, binary->image);
     cached_rules_init(&tables->cached_rules, binary->image);
+    x86_code_init(&tables->x86_code, binary);
     return tables;
 }
 
@@ -18,6 +19,7 @@ void tables_destroy(struct tables *tables)
     cached_rules_deinit(&tables->cached_rules);
     cfi_table_deinit(&tables->eh_frame);
     cfi_table_deinit(&tables->debug_frame);
+    x86_code_deinit(&tables->x86_code);
     free(tables);
 }
 
@@ -51,4 +53,60 @@ uint64_t tables_gap_start(struct tables *tables, uint64_t address)
     uint64_t by_debug_frame = cfi_covered_until(debug_frame_of(tables), address);
     const struct segment *segment = image_code_segment(tables->binary->image, address);
     return MAX(MAX(by_eh_frame, by_debug_frame), segment ? segment->address : address);
+}
+
+/* A segment can hold constants too. */
+static struct code_range code_around(const struct image *image, uint64_t address)
+{
+    vector_each (section, &image->sections) {
+        const GElf_Shdr *header = &section->fields;
+        if ((header->sh_flags & SHF_EXECINSTR) && address - header->sh_addr < header->sh_size)
+            return (struct code_range){.start = header->sh_addr,
+                                       .end = header->sh_addr + header->sh_size};
+    }
+    const struct segment *segment = image_code_segment(image, address);
+    if (!segment)
+        return (struct code_range){0};
+    return (struct code_range){.start = segment->address,
+                               .end = segment->address + segment->file_size};
+}
+
+/* All of the stretch without rows, within one section. Empty where a table covers @p address. */
+static struct code_range tables_gap(struct tables *tables, uint64_t address)
+{
+    struct code_range gap = code_around(tables->binary->image, address);
+    gap.start = MAX(gap.start, tables_gap_start(tables, address));
+    if (gap.start > address || gap.end <= address)
+        return (struct code_range){0};
+    for (uint64_t inside = address; gap.end - inside > 1;) {
+        uint64_t middle = inside + (gap.end - inside) / 2;
+        if (tables_gap_start(tables, middle) <= gap.start)
+            inside = middle;
+        else
+            gap.end = middle;
+    }
+    return gap;
+}
+
+bool tables_derive_row(struct tables *tables, uint64_t address, bool is_call, struct cfi_row *row)
+{
+    return tables->binary->image->machine == EM_X86_64 &&
+           x86_derive_row(&tables->x86_code, tables_gap(tables, address), address, is_call, row);
+}
+
+uint64_t tables_derive_function_start(struct tables *tables, uint64_t address)
+{
+    if (tables->binary->image->machine != EM_X86_64 || binary_find_name(tables->binary, address))
+        return 0;
+    return x86_function_start(&tables->x86_code, tables_gap(tables, address), address);
+}
+
+uint64_t tables_function_end(struct tables *tables, uint64_t start)
+{
+    uint64_t end = tables_gap_start(tables, start);
+    if (end > start)
+        return end;
+    if (tables->binary->image->machine != EM_X86_64)
+        return 0;
+    return x86_function_end(&tables->x86_code, tables_gap(tables, start), start);
 }

@@ -4,6 +4,7 @@
 #include "base/once.h"
 #include "binary/binary.h"
 #include "dwarf/cfi.h"
+#include "unwind/arch/x86_64_derive.h"
 #include "unwind/cached_rules.h"
 
 struct tables {
@@ -11,6 +12,7 @@ struct tables {
     struct cfi_table eh_frame, debug_frame;
     struct once debug_frame_once;
     struct cached_rules cached_rules;
+    struct x86_code x86_code;
 };
 
 struct tables *tables_create(struct binary *binary);
@@ -23,3 +25,9 @@ enum cfi_result tables_find_row(struct tables *tables, uint64_t address, struct 
 bool tables_eh_frame_covers(const struct tables *tables, uint64_t address);
 /** Where the stretch of code without rows around @p address begins. */
 uint64_t tables_gap_start(struct tables *tables, uint64_t address);
+/** A row from the instructions alone, for x86-64 code that no table covers. */
+bool tables_derive_row(struct tables *tables, uint64_t address, bool is_call, struct cfi_row *row);
+/** Where the function around @p address starts, if neither a table nor a name says; or 0. */
+uint64_t tables_derive_function_start(struct tables *tables, uint64_t address);
+/** Where the function at @p start ends, by its table or else by its instructions; or 0. */
+uint64_t tables_function_end(struct tables *tables, uint64_t start);

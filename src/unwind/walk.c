@@ -143,6 +143,36 @@ static bool is_on_another_stack(const struct walk *walk)
            sp - stack->start >= stack->bytes.size;
 }
 
+static bool is_after_call(const struct walk *walk)
+{
+    const struct arch *arch = walk->input->arch;
+    uint64_t address = walk->registers.values[arch->pc] - 1;
+    const struct mapping *mapping = maps_find(walk->input->maps, address);
+    if (!mapping)
+        return false;
+    const struct site_slot *slot =
+        sites_find(walk->sites, arch, mapping->binary, address + mapping->bias, true);
+    return sites_could_be_caller(walk->sites, arch, slot->site);
+}
+
+/* No table vouches for such a row, so it counts only if it leads to a return address. */
+static bool walk_by_derived_row(struct walk *walk, const struct cfi_row *row)
+{
+    const struct arch *arch = walk->input->arch;
+    struct walk caller = *walk;
+    if (!walk_by_row(&caller, row))
+        return fail(walk, caller.stop == STOP_BAD_UNWIND_INFO ? STOP_NO_UNWIND_INFO : caller.stop);
+    if (is_after_call(&caller)) {
+        *walk = caller;
+        return true;
+    }
+    uint64_t pc = caller.registers.values[arch->pc];
+    const struct mapping *mapping = maps_find(walk->input->maps, pc);
+    const struct image *image = mapping ? binary_image(mapping->binary) : NULL;
+    bool is_last = image && arch->ends_coroutine && arch->ends_coroutine(image, pc + mapping->bias);
+    return fail(walk, is_last ? STOP_STACK_SWITCH : STOP_NO_UNWIND_INFO);
+}
+
 bool walk_step(struct walk *walk, struct unwound *out)
 {
     const struct arch *arch = walk->input->arch;
@@ -168,7 +198,7 @@ bool walk_step(struct walk *walk, struct unwound *out)
 
     const struct cfi_row *row = sites_row(walk->sites, arch, id);
     if (row)
-        return walk_by_row(walk, row);
+        return row->is_derived ? walk_by_derived_row(walk, row) : walk_by_row(walk, row);
     const struct site *site = sites_get(walk->sites, id);
     /* A row that was there is gone if the file has been overwritten. */
     walk->stop = site->has_row ? STOP_NO_BINARY : site->stop;

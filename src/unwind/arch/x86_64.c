@@ -1,12 +1,13 @@
 /* x86-64: its registers, and what its instructions prove where there are no unwind tables. */
 #include "base/text.h"
 #include "unwind/arch/moves.h"
+#include "unwind/arch/x86_64_decoder.h"
+#include "unwind/arch/x86_64_derive.h"
 #include "unwind/other_stack.h"
 #include "unwind/walk.h"
 
 #include <dwarf.h>
 
-enum { RAX, RDX, RCX, RBX, RSI, RDI, RBP, RSP, R8, R15 = R8 + 7, RIP };
 enum { PLT_ENTRY_SIZE = 16, ENTRY_CODE_SIZE = 96, LONGEST_SCAN = 16384, PROLOGUE_SIZE = 24 };
 enum { EPILOGUE_SIZE = 12, LARGEST_HASH_FRAME = 4096 };
 
@@ -283,14 +284,6 @@ static bool step_by_frame_pointer(struct walk *walk, struct frame_claim claim)
     return true;
 }
 
-/* glibc ends the tables of clone before its system call, after which both threads test rax. */
-static bool is_after_clone(const struct image *image, uint64_t address)
-{
-    struct span near = code_between(image, address - 12, address + 12);
-    const uint8_t *call = FIND(near, "\x0f\x05\x48\x85\xc0\x7c");
-    return call && call <= near.bytes + 12 && call + 10 > near.bytes + 12;
-}
-
 /* The start of the current function, if the word on top of the stack shows a call to it. */
 static uint64_t start_by_call(const struct walk *walk, const struct site *site, uint64_t gap_start)
 {
@@ -330,7 +323,7 @@ static bool step_in_file(struct walk *walk, const struct site *site)
 {
     const struct image *image = site->binary->image;
     uint64_t address = site->address;
-    if (walk->is_interrupted && is_after_clone(image, address)) {
+    if (walk->is_interrupted && x86_is_after_clone(image, address)) {
         if (walk->registers.values[RAX])
             return step_frameless(walk);
         walk->stop = STOP_ROOT;

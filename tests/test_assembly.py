@@ -1,0 +1,38 @@
+"""x86-64 code without unwind tables: rules and functions that are derived from its instructions."""
+
+import json
+import platform
+import re
+
+import pytest
+from support import BUILD, compile_program, read_samples, run, sonde
+
+pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86-64 programs")
+
+
+@pytest.mark.parametrize("library, step", [("libstdc++.so.6", 31), ("libcrypto.so", 61)])
+def test_derived_rows_agree_with_the_tables_of_real_code(library, step):
+    path = run("gcc", f"-print-file-name={library}").stdout.strip()
+    done = run(BUILD / "tools" / "derived_rows", path, step, env={"ASAN_OPTIONS": "detect_leaks=0"})
+    counts = json.loads(done.stdout)
+    assert counts["wrong"] == 0, done.stderr
+    assert counts["right"] > max(5000, 5 * counts["underived"])
+    assert counts["starts_found"] > 0.8 * counts["starts"]
+
+
+def test_nameless_assembly_is_split_into_functions_that_annotate_takes():
+    named = compile_program("named", "kernels.c", "kernels.S")
+    sizes = {name: (int(start, 16), int(size, 16)) for start, size, name in
+             re.findall(r"^(\w+) (\w+) [tT] (\w+)$", run("nm", "-S", named).stdout, re.M)}
+    run("strip", "-o", "kernels", named)
+    sonde("record", "--", "./kernels", 30_000_000)
+    inside = [sample for sample in read_samples("sonde.data")
+              if sample["frames"][0]["module"].endswith("/kernels")]
+    assert {sample["stop"] for sample in inside} == {"root"}
+
+    for name in "realign_by_slot", "subroutine", "realign_to_page", "dispatch", "leave_for_good":
+        start, size = sizes[name]
+        function, = json.loads(sonde("annotate", "--json", f"kernels+{start:#x}").stdout)["functions"]
+        addresses = [int(one["address"], 16) for one in function["instructions"]]
+        assert function["self"] > 0
+        assert addresses[0] == start and start + size - 5 <= addresses[-1] < start + size, name
