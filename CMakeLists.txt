@@ -16,7 +16,7 @@ set(CMAKE_C_FLAGS_RELWITHDEBINFO "-O2 -g")
 set(CMAKE_C_FLAGS_RELEASE "-O2")
 
 add_compile_definitions(_GNU_SOURCE _FILE_OFFSET_BITS=64 SONDE_VERSION="${PROJECT_VERSION}")
-add_compile_options(-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+add_compile_options(-pipe -Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
                     -Wformat=2 -Wno-format-nonliteral -Wno-missing-field-initializers)
 if(SONDE_WERROR)
   add_compile_options(-Werror)
@@ -63,7 +63,9 @@ target_link_libraries(sonde_core PUBLIC iberty Threads::Threads m)
 # The cache tells versions of the code apart by their build ids.
 target_link_options(sonde_core PUBLIC -Wl,--build-id)
 if(SONDE_SANITIZE)
-  target_compile_options(sonde_core PUBLIC -O1 -fsanitize=${SONDE_SANITIZE}
+  # TSan's few tests take less time than optimising would.
+  target_compile_options(sonde_core PUBLIC $<IF:$<STREQUAL:${SONDE_SANITIZE},thread>,-O0,-O1>
+                                           -fsanitize=${SONDE_SANITIZE}
                                            -fno-sanitize-recover=all)
   target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})
 endif()
@@ -73,6 +75,14 @@ add_executable(sonde ${cli_sources})
 target_link_libraries(sonde PRIVATE sonde_core)
 target_link_options(sonde PRIVATE -Wl,--as-needed)
 install(TARGETS sonde)
+
+# A fifth of the time to build. The usual build goes without, and so finds a missing include.
+if(SONDE_STATIC OR SONDE_SANITIZE)
+  foreach(target sonde_core sonde)
+    target_precompile_headers(${target} PRIVATE <errno.h> <fcntl.h> <gelf.h> <inttypes.h>
+      <linux/perf_event.h> <pthread.h> <stdio.h> <stdlib.h> <string.h> <sys/stat.h> <unistd.h>)
+  endforeach()
+endif()
 
 file(GLOB parts CONFIGURE_DEPENDS cmake/*.cmake)
 foreach(part ${parts})

@@ -18,6 +18,8 @@ enum { LINES_IN_CHUNK = 10000, PID = 100 };
 
 static string_id intern_escaped(struct profile *profile, const char *text)
 {
+    if (!strchr(text, '%'))
+        return profile_intern(profile, text);
     SCOPED(buffer) struct buffer plain = {0};
     for (; *text; text++) {
         uint8_t byte = *text;

@@ -10,11 +10,12 @@ import pytest
 from namesakes import HELPER, INLINED, MAIN, build, build_helpers, totals
 from support import PROGRAMS, compile_program, read_samples, run, sonde, sonde_json
 
-LONG, SHORT = 0.3, 0.05
+LONG, SHORT = 0.06, 0.01
+FAST = ["-F", "5000"]
 
 
 def record(*arguments, output="sonde.data"):
-    sonde("record", "-e", "cpu-clock:u", "-o", output, "--", "./app", *arguments)
+    sonde("record", "-e", "cpu-clock:u", *FAST, "-o", output, "--", "./app", *arguments)
 
 
 def by_caller():
@@ -67,7 +68,7 @@ def test_every_reader_tells_them_apart():
 
 def test_top_tells_them_apart():
     build_helpers()
-    text = sonde("top", "--stdio", "--", "./app", LONG, LONG).stdout
+    text = sonde("top", "--stdio", *FAST, "--", "./app", LONG, LONG).stdout
     assert "helper (a.c)" in text and "helper (b.c)" in text
 
 
@@ -153,8 +154,8 @@ void %s(double first, double second)
 def test_openmp_regions(flag):
     main = MAIN.replace("(double)", "(double, double)").replace("[1]))", "[1]), atof(words[2]))")
     main = main.replace("b(atof(words[2]))", f"b({SHORT}, {SHORT})")
-    for output, between, times in [("before", "", (0.4, SHORT)),
-                                   ("after", 'puts("x"); puts("y");', (SHORT, 0.4))]:
+    for output, between, times in [("before", "", (8 * SHORT, SHORT)),
+                                   ("after", 'puts("x"); puts("y");', (SHORT, 8 * SHORT))]:
         build({"a.c": OPENMP % ("a", between), "b.c": OPENMP % ("b", ""), "main.c": main},
               flag, "-fopenmp", compiler="clang")
         record(*times, output=output)
@@ -167,8 +168,8 @@ def test_openmp_regions(flag):
 
 
 def test_diff_does_not_guess_which_region_was_added():
-    main = "void a(double, double); int main(void) { a(0.3, 0.05); return 0; }"
-    added = "\n#pragma omp parallel num_threads(1)\nspin_here(0.05);\n"
+    main = "void a(double, double); int main(void) { a(0.06, 0.01); return 0; }"
+    added = "\n#pragma omp parallel num_threads(1)\nspin_here(0.01);\n"
     for output, between in ("before", ""), ("after", added):
         build({"a.c": OPENMP % ("a", between), "main.c": main}, "-fopenmp", compiler="clang")
         record(output=output)

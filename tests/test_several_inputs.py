@@ -34,7 +34,7 @@ def build(path, *flags, is_new=False):
 
 
 def record(program, output):
-    sonde("record", "-e", "cpu-clock:u", "-o", output, "--", program, 0.2)
+    sonde("record", "-e", "cpu-clock:u", "-F", 4000, "-o", output, "--", program, 0.05)
 
 
 def symbols(*words):

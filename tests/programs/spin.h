@@ -17,6 +17,6 @@ static inline double thread_seconds(void)
 static inline __attribute__((always_inline)) void spin_here(double seconds)
 {
     for (double end = thread_seconds() + seconds; thread_seconds() < end;)
-        for (volatile int i = 0; i < 100000; i++)
+        for (volatile int i = 0; i < 50000; i++)
             continue;
 }
