@@ -10,6 +10,9 @@ function(add_inprocess_library name kind)
   endif()
 endfunction()
 
+# Only a shared library can stand in front of libc.
+file(GLOB guard_sources CONFIGURE_DEPENDS src/inprocess/guard*.c src/inprocess/seccomp*.c)
+
 set(reach_sources reach.c reach_bitmap.c reach_dump.c reach_modules.c reach_threads.c)
 list(TRANSFORM reach_sources PREPEND src/inprocess/)
 add_inprocess_library(sonde-reach-static STATIC ${reach_sources})
@@ -22,13 +25,15 @@ set_source_files_properties(src/engine/preload.c PROPERTIES
                             COMPILE_DEFINITIONS LIBDIR_FROM_BINDIR="${libdir_from_bindir}")
 
 set(reach_symbols ${PROJECT_SOURCE_DIR}/src/inprocess/reach.map)
-add_inprocess_library(sonde-reach SHARED ${reach_sources} src/inprocess/reach_environment.c)
+add_inprocess_library(sonde-reach SHARED ${reach_sources} ${guard_sources}
+                      src/inprocess/reach_environment.c src/inprocess/reach_guard.c)
+target_link_libraries(sonde-reach PRIVATE ${CMAKE_DL_LIBS})
 target_link_options(sonde-reach PRIVATE -Wl,--version-script=${reach_symbols})
 set_target_properties(sonde-reach PROPERTIES SOVERSION 1 LINK_DEPENDS ${reach_symbols})
 install(TARGETS sonde-reach)
 
 # The signal engine's half in the command. It is private to this build of Sonde.
 file(GLOB sampler_sources CONFIGURE_DEPENDS src/inprocess/sampler*.c)
-add_inprocess_library(sonde-sampler SHARED ${sampler_sources})
+add_inprocess_library(sonde-sampler SHARED ${sampler_sources} ${guard_sources})
 target_link_libraries(sonde-sampler PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS sonde-sampler DESTINATION ${CMAKE_INSTALL_LIBDIR}/sonde)

@@ -14,7 +14,8 @@ from support import BUILD, PROGRAMS, ROOT, TIMEOUT, compile_program, run, sonde
 
 SHARED = BUILD / "libsonde-reach.so"
 STATIC = BUILD / "libsonde-reach.a"
-SOURCES = [*(ROOT / "src/inprocess").glob("reach*.c"), ROOT / "src/inprocess/thread_timer.c"]
+SOURCES = [path for path in (ROOT / "src/inprocess").glob("*.c") if "sampler" not in path.name]
+PARTS_OF_LIBC = "ld-", "libpthread", "libdl"
 INCLUDES = [f"-I{ROOT}/include", f"-I{ROOT}/src"]
 
 
@@ -35,14 +36,17 @@ def symbols(*arguments):
 
 def test_exported_symbols_are_pinned():
     names = "start stop is_enabled snapshot snapshot_free dump error".split()
+    guarded = ("prctl syscall sigaltstack sigaction signal __sysv_signal signalfd sigwait "
+               "sigwaitinfo sigtimedwait sigpending sigsuspend ppoll __ppoll_chk pselect "
+               "epoll_pwait").split()
     assert symbols("-D", "--defined-only", SHARED) == \
-        {f"sonde_reach_{name}@@SONDE_REACH_1" for name in names}
+        {*guarded, *(f"sonde_reach_{name}@@SONDE_REACH_1" for name in names)}
     assert {name.split("_")[0] for name in symbols("-g", "--defined-only", STATIC)} == {"sonde"}
 
 
 def test_needs_libc_alone():
     needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "-d", SHARED).stdout)
-    assert [name for name in needed if not name.startswith(("ld-", "libpthread"))] == ["libc.so.6"]
+    assert [name for name in needed if not name.startswith(PARTS_OF_LIBC)] == ["libc.so.6"]
 
 
 @pytest.mark.parametrize("compiler", ["aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc",
@@ -70,7 +74,8 @@ def test_inside_the_program(api, check):
     assert run(api, check).stderr == ""
 
 
-@pytest.mark.parametrize("check", ["main_thread_exits", "forks_while_loader_is_busy"])
+@pytest.mark.parametrize("check", ["main_thread_exits", "forks_while_loader_is_busy",
+                                   "exits_in_a_sandbox"])
 def test_process_ends_and_dumps(api, check):
     run(api, check)
     assert "second_work" in reached(modules("dumps")["api"])

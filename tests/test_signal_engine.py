@@ -123,19 +123,42 @@ def test_program_is_sampled_and_undisturbed(habits, habit, caller):
     assert within(samples, caller) == samples
 
 
-def test_library_that_only_calls_back(habits, tmp_path):
-    Path("caller.c").write_text("int call_back(void (*run)(void)) { run(); return 1; }\n")
-    compile_program(tmp_path / "caller.so", "-shared", "-fPIC", tmp_path / "caller.c")
+def build_caller(*options):
+    source = Path("caller.c").absolute()
+    source.write_text("int call_back(void (*run)(void)) { run(); return 1; }\n")
+    compile_program("caller.so", "-shared", "-fPIC", *options, source)
+
+
+def test_library_that_only_calls_back(habits):
+    build_caller()
     samples = within(record(habits, "is_called_back")[1], "work")
     assert within(samples, "call_back") and stops(samples) == {"root"}
 
 
 def test_mappings_that_a_process_cannot_read_are_read_for_it(habits):
+    build_caller("-nostartfiles")  # So that the sampler does not learn of it as it is loaded.
     with running(SONDE, "record", "--engine", "signal", habits,
                  "exhausts_descriptors") as recording:
-        wait_until(lambda: '"work"' in sonde("script", "--json", status=None).stdout, "a name")
+        wait_until(lambda: "call_back" in sonde("script", status=None).stdout, "a name")
         finish(recording)
-    assert stops(within(read_samples("sonde.data"), "work")) == {"root"}
+    assert stops(within(read_samples("sonde.data"), "call_back")) == {"root"}
+
+
+@pytest.mark.parametrize("engine", ["signal", "perf"])
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_plugin_that_is_overwritten_has_the_names_of_each_build(tmp_path, engine, build_id):
+    for name in "old", "new":
+        compile_program(f"{name}.so", "-shared", "-fPIC", f"-Wl,--build-id={build_id}",
+                        f"-DPLUGIN=work_{name}", "reloader.c")
+    reloader = compile_program(tmp_path / "reloader", "reloader.c")
+    with running(SONDE, "record", "--engine", engine, reloader) as recording:
+        # The old build must be read before it is gone.
+        wait_until(lambda: "work_old" in sonde("script", status=None).stdout, "a name")
+        finish(recording)
+    samples = read_samples("sonde.data")
+    for name in "old", "new":
+        working = within(samples, f"work_{name}")
+        assert within(working, f"via_{name}") == working
 
 
 def test_samples_that_find_no_room_are_counted(habits):

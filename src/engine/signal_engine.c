@@ -4,6 +4,7 @@
 #include "engine/preload.h"
 #include "engine/sampling.h"
 #include "engine/signal_reader.h"
+#include "inprocess/seccomp_count.h"
 #include "profile/perf_event.h"
 
 #include <errno.h>
@@ -95,28 +96,58 @@ static uint64_t ended_children_ns(void)
            (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * UINT64_C(1000);
 }
 
+/* True if there was any. */
+static bool note_causes(struct signal_engine *engine)
+{
+    static const struct {
+        const char *one, *many, *reason;
+    } causes[UNSAMPLED_CAUSE_COUNT] = {
+        [UNSAMPLED_NO_TIMER] = {.one = "thread was",
+                                .many = "threads were",
+                                .reason = ", for want of a CPU timer (ulimit -i)"},
+        [UNSAMPLED_WAITS] = {.one = "thread was",
+                             .many = "threads were",
+                             .reason = " while waiting for SIGURG, the signal engine's signal"},
+        [UNSAMPLED_SECCOMP] =
+            {.one = "process was",
+             .many = "processes were",
+             .reason = " after installing a seccomp filter, under which a sample could be fatal"},
+        [UNSAMPLED_ALTSTACK] = {
+            .one = "process was",
+            .many = "processes were",
+            .reason = " after asking for SIGURG on a sigaltstack, where a sample could be fatal"}};
+    bool has_any = false;
+    for (size_t i = 0; i < ARRAY_COUNT(causes); i++) {
+        unsigned count = atomic_load(&engine->reader.channel->unsampled[i]);
+        if (!count)
+            continue;
+        OWNED_MEMORY char *text =
+            string_format("%u %s not sampled%s", count, count == 1 ? causes[i].one : causes[i].many,
+                          causes[i].reason);
+        profile_add_note(engine->profile, "unsampled", text);
+        has_any = true;
+    }
+    return has_any;
+}
+
 /* A process that never loads the sampler can count nothing, but the kernel has its CPU time. */
 static void note_what_was_missed(struct signal_engine *engine)
 {
     uint64_t used_ns = ended_children_ns() - engine->earlier_children_ns;
     uint64_t missed_ns = used_ns - MIN(used_ns, engine->reader.sampled_ns);
+    bool has_cause = note_causes(engine);
     if (missed_ns > MIN_MISSED_NS && missed_ns > used_ns / 5) {
         OWNED_MEMORY char *text = string_format(
-            "%.2f s of the command's %.2f s of CPU time has no samples: the signal engine misses "
-            "static programs, programs run as another user, and the start and end of a process",
-            (double)missed_ns / NS_PER_SECOND, (double)used_ns / NS_PER_SECOND);
+            "%.2f s of the command's %.2f s of CPU time has no samples%s",
+            (double)missed_ns / NS_PER_SECOND, (double)used_ns / NS_PER_SECOND,
+            has_cause ? ""
+                      : ": the signal engine misses static programs, programs run as another user "
+                        "or in a seccomp sandbox, and the start and end of a process");
         profile_add_note(engine->profile, "unsampled", text);
     } else if (used_ns && !engine->reader.was_joined) {
         profile_add_note(engine->profile, "unsampled",
                          "no process loaded the signal engine's library, which needs /proc and a "
                          "dynamically linked program");
-    }
-    unsigned untimed = atomic_load(&engine->reader.channel->untimed_threads);
-    if (untimed) {
-        OWNED_MEMORY char *text =
-            string_format("%u %s not sampled, for want of a CPU timer (ulimit -i)", untimed,
-                          untimed == 1 ? "thread was" : "threads were");
-        profile_add_note(engine->profile, "unsampled", text);
     }
 }
 
@@ -198,9 +229,9 @@ static struct error *launch_with_sampler(struct signal_engine *engine,
     OWNED_MEMORY char *sanitizer = preload_sanitizer_options();
     OWNED_MEMORY char *libraries = string_format("LD_PRELOAD=%s", preload);
     OWNED_MEMORY char *options = string_format("ASAN_OPTIONS=%s", sanitizer);
-    OWNED_MEMORY char *channel =
-        string_format(SAMPLER_VARIABLE "=%llu:/proc/%d/fd/%d", (unsigned long long)status.st_ino,
-                      getpid(), engine->channel_fd);
+    OWNED_MEMORY char *channel = string_format(
+        SAMPLER_VARIABLE "=" SECCOMP_COUNT_FORMAT ":%llu:/proc/%d/fd/%d", seccomp_count_filters(),
+        (unsigned long long)status.st_ino, getpid(), engine->channel_fd);
     TRY(launch_create(
         &(struct launch_settings){.argv = settings->command,
                                   .environment = (char *[]){libraries, options, channel, NULL},

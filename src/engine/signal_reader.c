@@ -100,11 +100,12 @@ static void introduce(struct delivery *delivery, const struct sampler_message *m
 }
 
 /* A process lists all its mappings each time, of which few are news. */
-static void push_mapping(void *context, const struct record *mapping)
+static void push_mapping(struct delivery *delivery, const struct record *mapping, uint64_t unloads)
 {
-    struct delivery *delivery = context;
+    const struct build_id *id = &mapping->map.build_id;
     uint64_t numbers[] = {mapping->map.start, mapping->map.size, mapping->map.file_offset,
-                          mapping->map.inode};
+                          mapping->map.inode,
+                          id->size ? XXH3_64bits(id->bytes, id->size) : unloads};
     struct span path = mapping->parts[PART_TEXT];
     uint64_t hash =
         XXH3_64bits_withSeed(path.bytes, path.size, XXH3_64bits(numbers, sizeof numbers));
@@ -126,13 +127,17 @@ static void push_mappings(struct delivery *delivery, struct span payload)
         record.map.size = end - record.map.start;
         record.map.file_offset = cursor_u64(&cursor);
         record.map.inode = cursor_u64(&cursor);
+        uint64_t unloads = cursor_u64(&cursor);
+        uint64_t id_size = cursor_u64(&cursor);
+        record.map.build_id =
+            build_id_from(span_slice(cursor_take(&cursor, SAMPLER_MAX_BUILD_ID), 0, id_size));
         const uint8_t *start = cursor.at;
         const char *path = cursor_string(&cursor);
         struct span shared_path = {start, cursor.at - start};
         cursor_take(&cursor, -shared_path.size % 8);
         record.parts[PART_TEXT] = *path ? shared_path : text_span("//anon");
         if (!cursor.failed && end > record.map.start)
-            push_mapping(delivery, &record);
+            push_mapping(delivery, &record, unloads);
     }
 }
 

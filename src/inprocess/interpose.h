@@ -2,6 +2,10 @@
 #pragma once
 
 #include <dlfcn.h>
+#include <signal.h>
+
+/* What glibc makes of signal() in strict C. */
+sighandler_t __sysv_signal(int, sighandler_t);
 
 #define EXPORTED __attribute__((visibility("default")))
 
@@ -18,3 +22,11 @@
     {                                                                                              \
         next_##name();                                                                             \
     }
+
+/**
+ * Define libc's @p name with parameters of our choice. Headers that rename it for a 64-bit time_t,
+ * or give it a checked body, then make no difference.
+ */
+#define INTERPOSE(type, name, ...)                                                                 \
+    EXPORTED type interposed_##name(__VA_ARGS__) __asm__(#name);                                   \
+    type interposed_##name(__VA_ARGS__)

@@ -1,4 +1,6 @@
 /* The public functions, the signal handler, and the background thread that serves it. */
+#include "inprocess/reach.h"
+
 #include "inprocess/machine.h"
 #include "inprocess/reach_dump.h"
 #include "inprocess/reach_format.h"
@@ -37,6 +39,7 @@ static struct {
 } state;
 
 static atomic_int is_enabled;
+static atomic_bool is_sandboxed, is_exiting;
 static atomic_int doorbell; /* changes when the watcher is called */
 static atomic_int may_ring; /* cleared by the handler that rings, so that JIT code rings seldom */
 static __thread char last_error[256];
@@ -72,17 +75,28 @@ static void take_sample(int signal, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
+int sonde_sampling_signal(void)
+{
+    return atomic_load(&is_enabled) ? state.threads.signal : 0;
+}
+
+bool sonde_is_sampling_action(const struct sigaction *action)
+{
+    return action->sa_sigaction == take_sample;
+}
+
 static bool owns_signal(void)
 {
     struct sigaction action;
-    return sigaction(state.threads.signal, NULL, &action) == 0 &&
-           action.sa_sigaction == take_sample;
+    return sigaction(state.threads.signal, NULL, &action) == 0 && sonde_is_sampling_action(&action);
 }
 
 static int claim_signal(int signal)
 {
+    struct sigaction on_sigurg = {0};
+    sigaction(SIGURG, NULL, &on_sigurg);
     struct sigaction ours = {.sa_sigaction = take_sample,
-                             .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
+                             .sa_flags = sampling_action_flags(&on_sigurg)};
     struct sigaction *former = &state.former_action;
     /* A handler that returns from a fault meets it again, for ever. */
     bool is_fault = signal == SIGSEGV || signal == SIGBUS || signal == SIGILL || signal == SIGFPE;
@@ -189,6 +203,13 @@ static void watch_once(struct watch *watch, bool was_called)
     watch->dumped_samples = watch->samples;
 }
 
+/* If the dump fails, the exiting thread tries again, and says why. */
+static void finish_for_exit(void)
+{
+    stop_sampling();
+    state.is_started = state.directory && dump_to_directory() != 0;
+}
+
 static void *run_watcher(void *dump_period_ms)
 {
     prctl(PR_SET_NAME, "sonde-reach");
@@ -204,12 +225,15 @@ static void *run_watcher(void *dump_period_ms)
     for (int rings = atomic_load(&doorbell); goes_on && atomic_load(&is_enabled);) {
         /* The system call takes longs, whatever the size of time_t. */
         long pause[] = {watch.pause_ns / (1000 * MS), watch.pause_ns % (1000 * MS)};
-        syscall(SYS_futex, &doorbell, WAIT_PRIVATE, rings, pause, NULL, 0);
+        if (!is_exiting)
+            syscall(SYS_futex, &doorbell, WAIT_PRIVATE, rings, pause, NULL, 0);
         int former_rings = rings;
         rings = atomic_load(&doorbell);
         pthread_mutex_lock(&lock);
         goes_on = pthread_equal(state.watcher, pthread_self());
-        if (goes_on && atomic_load(&is_enabled))
+        if (goes_on && is_exiting)
+            finish_for_exit();
+        else if (goes_on && atomic_load(&is_enabled))
             watch_once(&watch, rings != former_rings);
         pthread_mutex_unlock(&lock);
     }
@@ -264,7 +288,8 @@ static void after_fork(void)
 static void after_fork_in_child(void)
 {
     int saved_errno = errno;
-    state.run = sonde_dump_new_run();
+    if (!is_sandboxed)
+        state.run = sonde_dump_new_run();
     state.threads.count = 0;
     state.has_watcher = false;
     sonde_modules_after_fork();
@@ -349,6 +374,8 @@ int sonde_reach_start(const struct sonde_reach_options *options)
     int code = read_options(options, &complete);
     if (code)
         return code;
+    if (is_sandboxed)
+        return fail(EPERM, "the program has sandboxed itself with seccomp");
     prepare_once();
     pthread_mutex_lock(&control);
     pthread_mutex_lock(&lock);
@@ -411,9 +438,38 @@ const char *sonde_reach_error(void)
     return last_error;
 }
 
+bool sonde_owns_process(void)
+{
+    return !is_sandboxed && state.run.pid && state.run.pid == (uint32_t)getpid();
+}
+
+void sonde_stop_for_good(void)
+{
+    if (state.run.pid && !sonde_owns_process())
+        return;
+    sonde_reach_stop();
+    is_sandboxed = true;
+}
+
+/* This thread may have installed a seccomp filter unseen, which the watcher does not share. */
+static void leave_last_dump_to_watcher(void)
+{
+    pthread_mutex_lock(&control);
+    if (state.has_watcher && sonde_modules_loader_is_usable() &&
+        !pthread_equal(state.watcher, pthread_self())) {
+        is_exiting = true;
+        ring_doorbell();
+        pthread_join(state.watcher, NULL);
+        state.has_watcher = is_exiting = false;
+    }
+    pthread_mutex_unlock(&control);
+}
+
 __attribute__((destructor)) static void stop_at_exit(void)
 {
-    /* A child of vfork() or of a bare clone() has the parent's state, and none of its threads. */
-    if (state.run.pid == (uint32_t)getpid() && sonde_reach_stop() != 0)
+    if (!state.is_started || !sonde_owns_process())
+        return;
+    leave_last_dump_to_watcher();
+    if (sonde_reach_stop() != 0)
         dprintf(STDERR_FILENO, "sonde-reach: %s\n", last_error);
 }

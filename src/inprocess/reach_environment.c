@@ -1,5 +1,7 @@
 #include "inprocess/reach_environment.h"
 
+#include "inprocess/guard_seccomp.h"
+#include "inprocess/seccomp_count.h"
 #include "sonde/reach.h"
 
 #include <errno.h>
@@ -8,6 +10,8 @@
 #include <stdlib.h>
 #include <sys/auxv.h>
 #include <unistd.h>
+
+#define FILTERS_VARIABLE "SONDE_REACH_SECCOMP_FILTERS"
 
 static bool read_number(const char *name, uint32_t *out)
 {
@@ -24,6 +28,18 @@ static bool read_number(const char *name, uint32_t *out)
     return false;
 }
 
+/* The filters of the first process are those of its container or service, which the user chose. */
+static bool trusts_filters(void)
+{
+    if (!getenv(FILTERS_VARIABLE)) {
+        char count[16];
+        snprintf(count, sizeof count, SECCOMP_COUNT_FORMAT, seccomp_count_filters());
+        setenv(FILTERS_VARIABLE, count, true);
+    }
+    char *digits = getenv(FILTERS_VARIABLE);
+    return digits && guard_trusts_filters(digits);
+}
+
 __attribute__((constructor)) static void start_from_environment(void)
 {
     struct sonde_reach_options options =
@@ -33,7 +49,8 @@ __attribute__((constructor)) static void start_from_environment(void)
         return;
     int saved_errno = errno;
     uint32_t signal = 0;
-    if (read_number(REACH_INTERVAL_VARIABLE, &options.interval_us) &&
+    /* Under a filter that is not trusted, even a message could be fatal. */
+    if (trusts_filters() && read_number(REACH_INTERVAL_VARIABLE, &options.interval_us) &&
         read_number(REACH_DUMP_PERIOD_VARIABLE, &options.dump_period_ms) &&
         read_number(REACH_SIGNAL_VARIABLE, &signal)) {
         options.signal = (int)signal;

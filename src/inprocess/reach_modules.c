@@ -1,5 +1,6 @@
 #include "inprocess/reach_modules.h"
 
+#include "inprocess/build_id_note.h"
 #include "inprocess/reach_bitmap.h"
 #include "inprocess/reach_format.h"
 
@@ -108,22 +109,6 @@ bool sonde_modules_set_reached(uintptr_t pc)
     return module != NULL;
 }
 
-static void read_build_id(struct module_identity *identity, const uint8_t *notes, size_t size)
-{
-    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= size;) {
-        const ElfW(Nhdr) *note = (const void *)(notes + at);
-        uint64_t content = at + sizeof *note + (((uint64_t)note->n_namesz + 3) & ~UINT64_C(3));
-        if (content + note->n_descsz > size)
-            return;
-        if (note->n_type == NT_GNU_BUILD_ID && note->n_namesz == 4 && !memcmp(note + 1, "GNU", 4)) {
-            identity->build_id_size = note->n_descsz < REACH_ID_MAX ? note->n_descsz : REACH_ID_MAX;
-            memcpy(identity->build_id, notes + content, identity->build_id_size);
-            return;
-        }
-        at = content + ((note->n_descsz + 3) & ~3U);
-    }
-}
-
 static bool is_code(const ElfW(Phdr) * header)
 {
     return header->p_type == PT_LOAD && (header->p_flags & PF_X);
@@ -145,7 +130,9 @@ static struct module_identity identify(const struct dl_phdr_info *info)
     struct module_identity identity = {0};
     for (const ElfW(Phdr) *at = info->dlpi_phdr; at < info->dlpi_phdr + info->dlpi_phnum; at++) {
         if (at->p_type == PT_NOTE && !identity.build_id_size)
-            read_build_id(&identity, (const uint8_t *)(info->dlpi_addr + at->p_vaddr), at->p_memsz);
+            identity.build_id_size =
+                build_id_from_notes((const uint8_t *)(info->dlpi_addr + at->p_vaddr), at->p_memsz,
+                                    identity.build_id, REACH_ID_MAX);
         if (!is_code(at))
             continue;
         if (!identity.code_size)

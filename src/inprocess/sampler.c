@@ -1,9 +1,13 @@
 /* Joins a process and each of its threads to the channel, and takes the samples. */
+#include "inprocess/guard.h"
+#include "inprocess/guard_seccomp.h"
 #include "inprocess/interpose.h"
 #include "inprocess/machine.h"
 #include "inprocess/sampler_exec.h"
 #include "inprocess/sampler_mappings.h"
+#include "inprocess/sampler_mask.h"
 #include "inprocess/sampler_signals.h"
+#include "inprocess/sampler_timers.h"
 #include "inprocess/sampler_writer.h"
 #include "inprocess/thread_timer.h"
 
@@ -28,11 +32,10 @@ static pthread_key_t exit_key;
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     pid_t tid;
     uintptr_t stack_low, stack_high;
-    timer_t timer;
-    bool has_timer;
 } thread;
 
 DEFINE_NEXT(pthread_create)
+DEFINE_NEXT(pthread_setname_np)
 
 static void copy_registers(struct sampler_message *message, const ucontext_t *context)
 {
@@ -148,29 +151,20 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context)
     sampler_publish(message);
 }
 
-static void start_timer(void)
-{
-    sampler_writer_begin_thread();
-    thread.tid = current_tid();
-    thread.has_timer = sonde_thread_timer_start(thread.tid, DEFAULT_SAMPLING_SIGNAL,
-                                                channel->interval_ns, &thread.timer) == 0;
-    if (!thread.has_timer)
-        atomic_fetch_add(&channel->untimed_threads, 1);
-    sampler_unblock_signal();
-}
-
-static void stop_timer(void *unused)
+static void end_thread(void *unused)
 {
     (void)unused;
-    if (thread.has_timer)
-        timer_delete(thread.timer);
-    thread.has_timer = false;
+    sampler_timers_end_thread();
 }
 
 static void begin_process(void)
 {
     sampler_writer_begin_process(channel);
-    start_timer();
+    sampler_writer_begin_thread();
+    thread.tid = current_tid();
+    if (!sampler_timers_begin_process(channel->interval_ns))
+        sampler_count_unsampled(UNSAMPLED_NO_TIMER);
+    sampler_mask_begin_thread(sampler_mask_get());
     struct sampler_message *message = sampler_claim(SAMPLER_STARTED);
     if (message)
         sampler_publish(message);
@@ -178,12 +172,17 @@ static void begin_process(void)
 
 static void follow_fork(void)
 {
-    thread.has_timer = false;
-    if (channel->only_pid || atomic_load(&channel->is_closed))
+    if (!guard_signal())
         return;
     int saved_errno = errno;
+    sampler_forget_handlers();
     sampler_forget_mappings();
-    begin_process();
+    if (channel->only_pid || atomic_load(&channel->is_closed)) {
+        sampler_timers_forget();
+        sampler_release_signal();
+    } else {
+        begin_process();
+    }
     errno = saved_errno;
 }
 
@@ -215,8 +214,9 @@ static struct sampler_channel *map_channel(const char *name)
 static void attach(void)
 {
     int saved_errno = errno;
-    const char *name = getenv(SAMPLER_VARIABLE);
-    if (name && pthread_key_create(&exit_key, stop_timer) == 0 && (channel = map_channel(name))) {
+    char *name = getenv(SAMPLER_VARIABLE), *file = name ? strchr(name, ':') : NULL;
+    if (file && guard_trusts_filters(name) && pthread_key_create(&exit_key, end_thread) == 0 &&
+        (channel = map_channel(file + 1))) {
         /* These bytes lie above the first frame of the main thread. */
         thread.stack_high = getauxval(AT_RANDOM);
         thread.stack_low = thread.stack_high - MAIN_STACK_REACH;
@@ -224,6 +224,7 @@ static void attach(void)
         sampler_claim_signal(take_sample);
         pthread_atfork(NULL, NULL, follow_fork);
         begin_process();
+        sampler_follow_loader();
     }
     errno = saved_errno;
 }
@@ -238,6 +239,7 @@ __attribute__((constructor)) static void attach_once(void)
 struct thread_start {
     void *(*run)(void *);
     void *argument;
+    uint64_t mask;
 };
 
 __attribute__((noinline)) static struct thread_start begin_thread(struct thread_start *allocated)
@@ -254,7 +256,11 @@ __attribute__((noinline)) static struct thread_start begin_thread(struct thread_
         pthread_attr_destroy(&attributes);
     }
     pthread_setspecific(exit_key, &thread);
-    start_timer();
+    sampler_writer_begin_thread();
+    thread.tid = current_tid();
+    if (!sampler_timers_begin_thread())
+        sampler_count_unsampled(UNSAMPLED_NO_TIMER);
+    sampler_mask_begin_thread(start.mask);
     return start;
 }
 
@@ -273,9 +279,19 @@ EXPORTED int pthread_create(pthread_t *out, const pthread_attr_t *attributes, vo
     struct thread_start *start = sampler_is_active() ? malloc(sizeof *start) : NULL;
     if (!start)
         return next_pthread_create()(out, attributes, run, argument);
-    *start = (struct thread_start){run, argument};
+    *start = (struct thread_start){.run = run, .argument = argument, .mask = sampler_mask_get()};
     int code = next_pthread_create()(out, attributes, run_thread, start);
     if (code)
         free(start);
+    return code;
+}
+
+INTERPOSE(int, pthread_setname_np, pthread_t named, const char *name)
+{
+    int code = next_pthread_setname_np()(named, name);
+    if (pthread_equal(named, pthread_self()))
+        guard_after_rename();
+    else
+        sampler_note_other_name();
     return code;
 }

@@ -10,13 +10,13 @@
 #include <stdint.h>
 
 #define SAMPLER_LIBRARY "libsonde-sampler.so"
-/* INODE:PATH, of the channel's file. */
+/* FILTERS:INODE:PATH: the number of harmless seccomp filters, and the channel's file. */
 #define SAMPLER_VARIABLE "SONDE_SAMPLER"
 #define SAMPLER_MAGIC "sonde sampler " SONDE_VERSION
 
 enum { SAMPLER_MAX_SLOTS = 8192, SAMPLER_PAYLOAD_BYTES = 65536, SAMPLER_MAX_REGISTERS = 33 };
 
-enum { SAMPLER_MAX_STACK_BYTES = 1 << 20 };
+enum { SAMPLER_MAX_STACK_BYTES = 1 << 20, SAMPLER_MAX_BUILD_ID = 32 };
 
 /* While a slot is being filled, its state is the writer's tid. */
 enum { SLOT_FREE = 0, SLOT_READY = -1 };
@@ -28,6 +28,15 @@ enum sampler_message_kind {
     SAMPLER_MAPPINGS,        /* the first part of a list of struct sampler_mapping */
     SAMPLER_MORE_MAPPINGS,   /* a later part */
     SAMPLER_MAPPINGS_HIDDEN, /* they have changed, but the process cannot read its /proc */
+};
+
+/* Why sampling was given up, of a thread or of a whole process. */
+enum unsampled_cause {
+    UNSAMPLED_NO_TIMER,
+    UNSAMPLED_WAITS,
+    UNSAMPLED_SECCOMP,
+    UNSAMPLED_ALTSTACK,
+    UNSAMPLED_CAUSE_COUNT
 };
 
 struct sampler_message {
@@ -47,6 +56,9 @@ struct sampler_message {
 /** Of code. Its path follows, with a NUL, and then padding to a multiple of 8 bytes. */
 struct sampler_mapping {
     uint64_t start, end, file_offset, inode;
+    uint64_t unloads; /* so far; without a build id, the same file may be new code after one */
+    uint64_t build_id_size;
+    uint8_t build_id[SAMPLER_MAX_BUILD_ID];
 };
 
 struct sampler_channel {
@@ -58,7 +70,7 @@ struct sampler_channel {
     int32_t only_pid; /* where children are not to be sampled; or 0 */
     atomic_int is_closed;
     atomic_uint sequence;
-    atomic_uint lost_samples, untimed_threads;
+    atomic_uint lost_samples, unsampled[UNSAMPLED_CAUSE_COUNT];
     atomic_int states[SAMPLER_MAX_SLOTS];
     struct sampler_message slots[];
 };

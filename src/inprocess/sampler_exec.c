@@ -6,6 +6,7 @@
 
 #include "inprocess/interpose.h"
 #include "inprocess/sampler_channel.h"
+#include "inprocess/sampler_signals.h"
 
 #include <alloca.h>
 #include <spawn.h>
@@ -92,25 +93,34 @@ static char *const *complete(const struct survey *survey, char **scratch)
         survey_.scratch_size ? complete(&survey_, alloca(survey_.scratch_size)) : (environment);   \
     })
 
+/* Until the end of the block, the sampling signal is as the program has set it. */
+#define HAND_OVER_SIGNAL()                                                                         \
+    __attribute__((cleanup(sampler_end_handover), unused)) struct sampler_handover handover_ =     \
+        sampler_begin_handover()
+
 /* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
 
 EXPORTED int execve(const char *path, char *const argv[], char *const environment[])
 {
+    HAND_OVER_SIGNAL();
     return next_execve()(path, argv, COMPLETED(environment));
 }
 
 EXPORTED int execv(const char *path, char *const argv[])
 {
+    HAND_OVER_SIGNAL();
     return next_execve()(path, argv, COMPLETED(environ));
 }
 
 EXPORTED int execvpe(const char *name, char *const argv[], char *const environment[])
 {
+    HAND_OVER_SIGNAL();
     return next_execvpe()(name, argv, COMPLETED(environment));
 }
 
 EXPORTED int execvp(const char *name, char *const argv[])
 {
+    HAND_OVER_SIGNAL();
     return next_execvpe()(name, argv, COMPLETED(environ));
 }
 
@@ -118,6 +128,7 @@ EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_ac
                          const posix_spawnattr_t *attributes, char *const argv[],
                          char *const environment[])
 {
+    HAND_OVER_SIGNAL();
     return next_posix_spawn()(pid, path, actions, attributes, argv, COMPLETED(environment));
 }
 
@@ -125,6 +136,7 @@ EXPORTED int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_a
                           const posix_spawnattr_t *attributes, char *const argv[],
                           char *const environment[])
 {
+    HAND_OVER_SIGNAL();
     return next_posix_spawnp()(pid, name, actions, attributes, argv, COMPLETED(environment));
 }
 

@@ -6,16 +6,21 @@
 #include "inprocess/sampler_mappings.h"
 
 #include "inprocess/interpose.h"
+#include "inprocess/sampler_build_id.h"
+#include "inprocess/sampler_mask.h"
 #include "inprocess/sampler_writer.h"
 #include "inprocess/thread_timer.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <string.h>
 
 enum { MAX_RANGES = 4096, TEXT_BYTES = 4 * PATH_MAX, PATIENCE = 200 };
 
 static atomic_bool is_stale = true, is_being_read;
+static atomic_uint unloads;
 
 /* Rising. A pc outside them all shows that code was mapped, by a JIT compiler or a loader. */
 static struct {
@@ -26,9 +31,42 @@ static atomic_size_t range_count;
 struct listing {
     struct sampler_message *message;
     size_t count;
+    uint64_t base, base_inode; /* of the latest mapping of a file's start */
 };
 
 DEFINE_NEXT(dlclose)
+
+/* Sets *@p has_changed if the loader's counts have. It holds its lock meanwhile. */
+static int check_loader(struct dl_phdr_info *info, size_t size, void *has_changed)
+{
+    (void)size;
+    static unsigned long long loads_seen, unloads_seen;
+    *(bool *)has_changed = info->dlpi_adds != loads_seen;
+    unloads += info->dlpi_subs != unloads_seen;
+    loads_seen = info->dlpi_adds;
+    unloads_seen = info->dlpi_subs;
+    return 1;
+}
+
+void sampler_follow_loader(void)
+{
+    if (!sampler_knows_thread()) {
+        atomic_store(&is_stale, true);
+        return;
+    }
+    bool has_changed = false;
+    dl_iterate_phdr(check_loader, &has_changed);
+    if (!has_changed)
+        return;
+    atomic_store(&is_stale, true);
+    int saved_errno = errno;
+    sigset_t all, former;
+    sigfillset(&all);
+    sampler_mask_change(SIG_SETMASK, &all, &former);
+    sampler_update_mappings((uintptr_t)sampler_follow_loader);
+    sampler_mask_change(SIG_SETMASK, &former, NULL);
+    errno = saved_errno;
+}
 
 /*
  * glibc's start-up code in each library calls this if it exists, before any constructor. dlopen()
@@ -37,13 +75,14 @@ DEFINE_NEXT(dlclose)
 EXPORTED void __gmon_start__(void);
 void __gmon_start__(void)
 {
-    atomic_store(&is_stale, true);
+    sampler_follow_loader();
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
 EXPORTED int dlclose(void *handle)
 {
     int result = next_dlclose()(handle);
+    unloads++;
     atomic_store(&is_stale, true);
     return result;
 }
@@ -92,15 +131,25 @@ static void add_line(struct listing *listing, const char *at)
 {
     struct sampler_mapping mapping = {.start = take_number(&at, 16)};
     mapping.end = take_number(&at, 16);
-    if (strnlen(at, 5) < 5 || at[2] != 'x')
+    if (strnlen(at, 5) < 5)
         return;
+    bool is_code = at[2] == 'x';
     at += 5;
     mapping.file_offset = take_number(&at, 16);
     take_number(&at, 16); /* The device's two numbers. */
     take_number(&at, 16);
     mapping.inode = take_number(&at, 10);
     at += strspn(at, " ");
+    if (mapping.inode && !mapping.file_offset) {
+        listing->base = mapping.start;
+        listing->base_inode = mapping.inode;
+    }
+    if (!is_code)
+        return;
     remember_range(listing, mapping.start, mapping.end);
+    mapping.unloads = mapping.inode ? unloads : 0;
+    if (mapping.inode && mapping.inode == listing->base_inode)
+        sampler_find_build_id(&mapping, listing->base);
 
     size_t path_size = strlen(at) + 1, size = (sizeof mapping + path_size + 7) & ~(size_t)7;
     if (listing->message && listing->message->payload_size + size > SAMPLER_PAYLOAD_BYTES) {

@@ -6,5 +6,10 @@
 
 /** Tell the engine of the code that is mapped, if that has changed. False if it must wait. */
 bool sampler_update_mappings(uintptr_t pc);
+/**
+ * Outside the handler: send the mappings if the loader has added any. That spares the next sample
+ * its system calls, which the program may have forbidden by then.
+ */
+void sampler_follow_loader(void);
 /** In a forked child. */
 void sampler_forget_mappings(void);

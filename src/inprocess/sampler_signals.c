@@ -1,20 +1,26 @@
 #include "inprocess/sampler_signals.h"
 
+#include "inprocess/guard.h"
+#include "inprocess/guard_altstack.h"
 #include "inprocess/interpose.h"
+#include "inprocess/sampler_mask.h"
+#include "inprocess/sampler_timers.h"
 #include "inprocess/sampler_writer.h"
 #include "inprocess/thread_timer.h"
 
 #include <errno.h>
-#include <pthread.h>
+
+static const struct sigaction ignoring = {.sa_handler = SIG_IGN};
 
 /* What the program believes the signal's action to be. */
 static struct sigaction program_action;
 static sampler_handler *take_sample;
+static atomic_bool is_claimed, has_altstack;
+static atomic_int running_handlers;
 
 DEFINE_NEXT(sigaction)
 DEFINE_NEXT(signal)
-DEFINE_NEXT(sigprocmask)
-DEFINE_NEXT(pthread_sigmask)
+DEFINE_NEXT(__sysv_signal)
 
 static void pass_to_program(int number, siginfo_t *info, ucontext_t *context)
 {
@@ -27,85 +33,163 @@ static void pass_to_program(int number, siginfo_t *info, ucontext_t *context)
     for (int other = 1; other < NSIG; other++)
         if (other == number || sigismember(&context->uc_sigmask, other) == 1)
             sigaddset(&blocked, other);
-    next_pthread_sigmask()(SIG_SETMASK, &blocked, NULL);
+    sampler_mask_change(SIG_SETMASK, &blocked, NULL);
+    uint64_t mask = sampler_mask_get();
     if (action.sa_flags & SA_SIGINFO)
         action.sa_sigaction(number, info, context);
     else
         action.sa_handler(number);
+    sampler_mask_set(mask);
 }
 
 static void handle_signal(int number, siginfo_t *info, void *context)
 {
     int saved_errno = errno;
-    if (sonde_thread_timer_sent(info))
-        take_sample(info, context);
-    else
+    if (sonde_thread_timer_sent(info)) {
+        running_handlers++;
+        if (is_claimed)
+            take_sample(info, context);
+        running_handlers--;
+    } else if (!sampler_mask_defer(info, context)) {
         pass_to_program(number, info, context);
+    }
     errno = saved_errno;
+}
+
+static void install_handler(void)
+{
+    struct sigaction ours = {.sa_sigaction = handle_signal,
+                             .sa_flags = sampling_action_flags(&program_action)};
+    /* No other handler may jump out of ours while it holds a slot. */
+    sigfillset(&ours.sa_mask);
+    next_sigaction()(DEFAULT_SAMPLING_SIGNAL, &ours, NULL);
 }
 
 void sampler_claim_signal(sampler_handler *handler)
 {
     take_sample = handler;
-    struct sigaction ours = {.sa_sigaction = handle_signal,
-                             .sa_flags = SA_SIGINFO | SA_RESTART | SA_ONSTACK};
-    /* No other handler may jump out of ours while it holds a slot. */
-    sigfillset(&ours.sa_mask);
-    next_sigaction()(DEFAULT_SAMPLING_SIGNAL, &ours, &program_action);
+    next_sigaction()(DEFAULT_SAMPLING_SIGNAL, NULL, &program_action);
+    is_claimed = true;
+    install_handler();
 }
 
-void sampler_unblock_signal(void)
+void sampler_forget_handlers(void)
 {
-    sigset_t ours;
-    sigemptyset(&ours);
-    sigaddset(&ours, DEFAULT_SAMPLING_SIGNAL);
-    next_pthread_sigmask()(SIG_UNBLOCK, &ours, NULL);
+    running_handlers = 0;
 }
 
-/* Many programs block every signal in their worker threads. */
-static const sigset_t *without_ours(int how, const sigset_t *set, sigset_t *copy)
+void sampler_release_signal(void)
 {
-    if (!set || how == SIG_UNBLOCK || sigismember(set, DEFAULT_SAMPLING_SIGNAL) != 1 ||
-        !sampler_is_active())
-        return set;
-    *copy = *set;
-    sigdelset(copy, DEFAULT_SAMPLING_SIGNAL);
-    return copy;
+    is_claimed = false;
+    sampler_writer_end_process();
+    /* Ignoring a signal discards those that are pending. */
+    next_sigaction()(DEFAULT_SAMPLING_SIGNAL, &ignoring, NULL);
+    sampler_mask_apply();
+    next_sigaction()(DEFAULT_SAMPLING_SIGNAL, &program_action, NULL);
 }
 
-/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
-
-EXPORTED int sigprocmask(int how, const sigset_t *set, sigset_t *former)
+static void stop_because(enum unsampled_cause cause)
 {
-    sigset_t copy;
-    return next_sigprocmask()(how, without_ours(how, set, &copy), former);
+    if (!sampler_is_active())
+        return;
+    sampler_count_unsampled(cause);
+    sampler_timers_stop();
+    sampler_release_signal();
+    /* The last pause is for handlers that are past the counter, and have yet to return. */
+    for (bool is_last = false; !is_last;) {
+        is_last = !running_handlers;
+        syscall(SYS_nanosleep, (long[]){0, 1000000}, NULL);
+    }
 }
 
-EXPORTED int pthread_sigmask(int how, const sigset_t *set, sigset_t *former)
+/* Go makes its alternate stacks without libc. Any other may be too small, or long gone. */
+static void check_altstack(void)
 {
-    sigset_t copy;
-    return next_pthread_sigmask()(how, without_ours(how, set, &copy), former);
+    if (has_altstack && (sampling_action_flags(&program_action) & SA_ONSTACK))
+        stop_because(UNSAMPLED_ALTSTACK);
 }
 
-EXPORTED int sigaction(int number, const struct sigaction *action, struct sigaction *former)
+int guard_signal(void)
+{
+    return is_claimed ? DEFAULT_SAMPLING_SIGNAL : 0;
+}
+
+void guard_before_sandbox(void)
+{
+    stop_because(UNSAMPLED_SECCOMP);
+}
+
+void guard_before_signalfd(void)
+{
+    sampler_mask_pause_if_blocked();
+}
+
+void guard_before_altstack(void)
+{
+    has_altstack = true;
+    check_altstack();
+}
+
+void guard_after_rename(void)
+{
+    if (is_claimed)
+        sampler_note_own_name();
+}
+
+struct sampler_handover sampler_begin_handover(void)
+{
+    struct sampler_handover handover = {.is_blocked = is_claimed && sampler_mask_apply()};
+    struct sigaction present;
+    /* A child of vfork() may have set an action of its own. */
+    if (is_claimed && program_action.sa_handler == SIG_IGN &&
+        next_sigaction()(DEFAULT_SAMPLING_SIGNAL, NULL, &present) == 0 &&
+        present.sa_sigaction == handle_signal)
+        handover.is_ignored = next_sigaction()(DEFAULT_SAMPLING_SIGNAL, &ignoring, NULL) == 0;
+    return handover;
+}
+
+void sampler_end_handover(const struct sampler_handover *handover)
+{
+    int saved_errno = errno;
+    if (handover->is_ignored && is_claimed)
+        install_handler();
+    if (handover->is_blocked)
+        sampler_mask_unblock();
+    errno = saved_errno;
+}
+
+static struct sigaction replace_action(struct sigaction action)
+{
+    struct sigaction former = program_action;
+    program_action = action;
+    check_altstack();
+    if (is_claimed && sampling_action_flags(&action) != sampling_action_flags(&former))
+        install_handler();
+    return former;
+}
+
+INTERPOSE(int, sigaction, int number, const struct sigaction *action, struct sigaction *former)
 {
     if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_is_active())
-        return next_sigaction()(number, action, former);
-    struct sigaction replaced = program_action;
-    if (action)
-        program_action = *action;
+        return guard_sigaction(number, action, former);
+    struct sigaction replaced = action ? replace_action(*action) : program_action;
     if (former)
         *former = replaced;
     return 0;
 }
 
-EXPORTED sighandler_t signal(int number, sighandler_t handler)
+INTERPOSE(sighandler_t, signal, int number, sighandler_t handler)
 {
     if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_is_active())
         return next_signal()(number, handler);
-    sighandler_t former = program_action.sa_handler;
-    program_action = (struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART};
-    return former;
+    return replace_action((struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART})
+        .sa_handler;
 }
 
-/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
+INTERPOSE(sighandler_t, __sysv_signal, int number, sighandler_t handler)
+{
+    if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_is_active())
+        return next___sysv_signal()(number, handler);
+    return replace_action((struct sigaction){.sa_handler = handler, .sa_flags = SA_RESETHAND})
+        .sa_handler;
+}

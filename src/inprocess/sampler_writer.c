@@ -3,9 +3,12 @@
 #include "inprocess/thread_timer.h"
 
 #include <sched.h>
+#include <string.h>
 #include <sys/prctl.h>
 
 static struct sampler_channel *channel;
+static atomic_bool has_ended;
+static atomic_uint renames;
 
 static struct {
     pid_t pid, parent_pid;
@@ -13,7 +16,12 @@ static struct {
 } process;
 
 /* Any other model may allocate on first use, which a handler must not. */
-static __thread __attribute__((tls_model("initial-exec"))) pid_t tid;
+static __thread __attribute__((tls_model("initial-exec"))) struct {
+    pid_t tid;
+    /* Kept, so that a sample needs no system call: a seccomp filter can be installed unseen. */
+    char name[16];
+    unsigned renames;
+} thread;
 
 void sampler_writer_begin_process(struct sampler_channel *joined)
 {
@@ -25,12 +33,39 @@ void sampler_writer_begin_process(struct sampler_channel *joined)
 
 void sampler_writer_begin_thread(void)
 {
-    tid = current_tid();
+    thread.tid = current_tid();
+    sampler_note_own_name();
+}
+
+void sampler_writer_end_process(void)
+{
+    has_ended = true;
+}
+
+void sampler_note_own_name(void)
+{
+    thread.renames = renames;
+    prctl(PR_GET_NAME, thread.name, 0, 0, 0);
+}
+
+void sampler_note_other_name(void)
+{
+    renames++;
+}
+
+void sampler_count_unsampled(enum unsampled_cause cause)
+{
+    atomic_fetch_add(&channel->unsampled[cause], 1);
 }
 
 bool sampler_is_active(void)
 {
-    return channel && process.pid == getpid();
+    return channel && !has_ended && process.pid == getpid();
+}
+
+bool sampler_knows_thread(void)
+{
+    return thread.tid && !channel->is_closed && sampler_is_active();
 }
 
 struct sampler_message *sampler_claim(enum sampler_message_kind kind)
@@ -43,7 +78,8 @@ struct sampler_message *sampler_claim(enum sampler_message_kind kind)
     /* The lowest free slot is taken, so that few are ever in memory. */
     for (uint32_t i = 0; i < count; i++) {
         int state = atomic_load_explicit(&channel->states[i], memory_order_relaxed);
-        if (state != SLOT_FREE || !atomic_compare_exchange_strong(&channel->states[i], &state, tid))
+        if (state != SLOT_FREE ||
+            !atomic_compare_exchange_strong(&channel->states[i], &state, thread.tid))
             continue;
         channel->slots[i].kind = kind;
         channel->slots[i].payload_size = 0;
@@ -55,11 +91,13 @@ struct sampler_message *sampler_claim(enum sampler_message_kind kind)
 void sampler_publish(struct sampler_message *message)
 {
     message->pid = process.pid;
-    message->tid = tid;
+    message->tid = thread.tid;
     message->cpu = sched_getcpu();
     message->parent_pid = process.parent_pid;
     message->incarnation = process.incarnation;
-    syscall(SYS_prctl, PR_GET_NAME, message->comm, 0, 0, 0);
+    if (thread.renames != renames)
+        sampler_note_own_name();
+    memcpy(message->comm, thread.name, sizeof message->comm);
     message->time_ns = read_clock_ns(channel->clock);
     message->sequence = atomic_fetch_add(&channel->sequence, 1);
     atomic_store(&channel->states[message - channel->slots], SLOT_READY);

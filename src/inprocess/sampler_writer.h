@@ -9,9 +9,17 @@
 void sampler_writer_begin_process(struct sampler_channel *joined);
 /** Before a thread's first message. */
 void sampler_writer_begin_thread(void);
+/** From now on the process is not active. */
+void sampler_writer_end_process(void);
+/** The calling thread has a new name, or some other has. */
+void sampler_note_own_name(void);
+void sampler_note_other_name(void);
+void sampler_count_unsampled(enum unsampled_cause cause);
 
 /** False in a process that is not sampled, and in a child of vfork(), which shares our memory. */
 bool sampler_is_active(void);
+/** Whether the calling thread may send messages, and they are still read. */
+bool sampler_knows_thread(void);
 /** A slot to fill, or NULL. Outer stacks leave half to samples, and samples some to the rest. */
 struct sampler_message *sampler_claim(enum sampler_message_kind kind);
 void sampler_publish(struct sampler_message *message);

@@ -19,6 +19,16 @@ int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_
 /** Whether one of these timers sent a signal. Async-signal-safe. */
 bool sonde_thread_timer_sent(const siginfo_t *info);
 
+/**
+ * A program's alternate stack may be too small for a signal, or long gone. So samples go there only
+ * if its own action for SIGURG does: that is Go's, whose goroutines have no room for a signal.
+ */
+static inline int sampling_action_flags(const struct sigaction *on_sigurg)
+{
+    bool has_handler = on_sigurg->sa_handler != SIG_DFL && on_sigurg->sa_handler != SIG_IGN;
+    return SA_SIGINFO | SA_RESTART | (has_handler ? on_sigurg->sa_flags & SA_ONSTACK : 0);
+}
+
 static inline pid_t current_tid(void)
 {
     return syscall(SYS_gettid);

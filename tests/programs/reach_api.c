@@ -4,6 +4,8 @@
 #include <assert.h>
 #include <errno.h>
 #include <link.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
@@ -13,7 +15,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -220,6 +224,20 @@ static void main_thread_exits(void)
     pthread_exit(NULL);
 }
 
+/* The static library does not see the filter come. */
+static void exits_in_a_sandbox(void)
+{
+    assert(sonde_reach_start(&SONDE_REACH_OPTIONS(.directory = "dumps")) == 0);
+    work_until_reached(second_work);
+    struct sock_filter filter[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+                                   BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_openat, 0, 1),
+                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+                                   BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
+                 &(struct sock_fprog){.len = 4, .filter = filter}) == 0);
+}
+
 int main(int argc, char **argv)
 {
 #define CHECK(name)                                                                                \
@@ -235,6 +253,7 @@ int main(int argc, char **argv)
                   CHECK(sleepers),
                   CHECK(endless),
                   CHECK(main_thread_exits),
+                  CHECK(exits_in_a_sandbox),
                   CHECK(forks_while_loader_is_busy)};
     for (size_t i = 0; argc == 2 && i < sizeof checks / sizeof *checks; i++) {
         if (strcmp(argv[1], checks[i].name) == 0) {

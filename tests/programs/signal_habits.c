@@ -58,18 +58,20 @@ static void closes_descriptors(void)
     work(100);
 }
 
-/* The sampler cannot open /proc, so the recorder must read the mappings while the process lives. */
-static void exhausts_descriptors(void)
-{
-    assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0}) == 0);
-    work(100);
-    getchar();
-}
-
 static void run_coroutine(void)
 {
     work(100);
     __asm__ volatile(""); /* No tail call, so that this frame stays. */
+}
+
+/* The sampler cannot open /proc, so the recorder must read the mappings while the process lives. */
+static void exhausts_descriptors(void)
+{
+    void *library = dlopen("./caller.so", RTLD_NOW);
+    dlclose(dlopen(NULL, RTLD_NOW));
+    assert(setrlimit(RLIMIT_NOFILE, &(struct rlimit){0}) == 0);
+    ((void (*)(void (*)(void)))dlsym(library, "call_back"))(run_coroutine);
+    getchar();
 }
 
 /* Nothing is mapped above the stack, so a copy of a fixed size would fault. */

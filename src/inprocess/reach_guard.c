@@ -1,0 +1,139 @@
+/*
+ * The shared library's answers to a program that makes sampling unsafe. It leaves signal masks as
+ * they are, so a thread that blocks the sampling signal has one pending.
+ */
+#include "inprocess/guard.h"
+#include "inprocess/guard_altstack.h"
+#include "inprocess/interpose.h"
+#include "inprocess/reach.h"
+#include "sonde/reach.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/epoll.h>
+#include <sys/select.h>
+#include <unistd.h>
+
+/* What _FORTIFY_SOURCE makes of ppoll(). */
+int __ppoll_chk(struct pollfd *, nfds_t, const struct timespec *, const sigset_t *, size_t);
+
+DEFINE_NEXT(signal)
+DEFINE_NEXT(__sysv_signal)
+DEFINE_NEXT(sigpending)
+DEFINE_NEXT(sigsuspend)
+DEFINE_NEXT(ppoll)
+DEFINE_NEXT(__ppoll_chk)
+DEFINE_NEXT(pselect)
+DEFINE_NEXT(epoll_pwait)
+
+int guard_signal(void)
+{
+    return sonde_sampling_signal();
+}
+
+static bool is_sampling(void)
+{
+    return guard_signal() && sonde_owns_process();
+}
+
+static void stop_because(const char *reason)
+{
+    if (!is_sampling())
+        return;
+    if (reason)
+        dprintf(STDERR_FILENO, "sonde-reach: sampling ends: the program %s\n", reason);
+    if (sonde_reach_stop() != 0)
+        dprintf(STDERR_FILENO, "sonde-reach: %s\n", sonde_reach_error());
+}
+
+void guard_before_sandbox(void)
+{
+    stop_because("sandboxes itself with seccomp");
+    sonde_stop_for_good();
+}
+
+void guard_before_signalfd(void)
+{
+    stop_because("reads the sampling signal from a signalfd");
+}
+
+void guard_before_altstack(void)
+{
+}
+
+void guard_after_rename(void)
+{
+}
+
+INTERPOSE(int, sigaction, int number, const struct sigaction *action, struct sigaction *former)
+{
+    if (action && number == guard_signal() && !sonde_is_sampling_action(action))
+        stop_because(NULL);
+    return guard_sigaction(number, action, former);
+}
+
+INTERPOSE(sighandler_t, signal, int number, sighandler_t handler)
+{
+    if (number == guard_signal())
+        stop_because(NULL);
+    return next_signal()(number, handler);
+}
+
+INTERPOSE(sighandler_t, __sysv_signal, int number, sighandler_t handler)
+{
+    if (number == guard_signal())
+        stop_because(NULL);
+    return next___sysv_signal()(number, handler);
+}
+
+INTERPOSE(int, sigpending, sigset_t *set)
+{
+    int result = next_sigpending()(set), number = guard_signal();
+    if (result == 0 && number)
+        sigdelset(set, number);
+    return result;
+}
+
+/* A wait that lets signals in would be ended at once by the pending sample. */
+static const sigset_t *with_ours(const sigset_t *mask, sigset_t *copy)
+{
+    int number = guard_signal();
+    if (!mask || !number)
+        return mask;
+    *copy = *mask;
+    sigaddset(copy, number);
+    return copy;
+}
+
+INTERPOSE(int, sigsuspend, const sigset_t *mask)
+{
+    sigset_t copy;
+    return next_sigsuspend()(with_ours(mask, &copy));
+}
+
+INTERPOSE(int, ppoll, struct pollfd *fds, nfds_t count, const void *timeout, const sigset_t *mask)
+{
+    sigset_t copy;
+    return next_ppoll()(fds, count, timeout, with_ours(mask, &copy));
+}
+
+INTERPOSE(int, __ppoll_chk, struct pollfd *fds, nfds_t count, const void *timeout,
+          const sigset_t *mask, size_t size)
+{
+    sigset_t copy;
+    return next___ppoll_chk()(fds, count, timeout, with_ours(mask, &copy), size);
+}
+
+INTERPOSE(int, pselect, int count, fd_set *in, fd_set *out, fd_set *urgent, const void *timeout,
+          const sigset_t *mask)
+{
+    sigset_t copy;
+    return next_pselect()(count, in, out, urgent, timeout, with_ours(mask, &copy));
+}
+
+INTERPOSE(int, epoll_pwait, int fd, struct epoll_event *events, int count, int timeout_ms,
+          const sigset_t *mask)
+{
+    sigset_t copy;
+    return next_epoll_pwait()(fd, events, count, timeout_ms, with_ours(mask, &copy));
+}

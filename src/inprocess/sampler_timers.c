@@ -1,0 +1,95 @@
+#include "inprocess/sampler_timers.h"
+
+#include "inprocess/thread_timer.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+
+/* Not in thread-local storage, which can vanish with a thread that skips its destructors. */
+struct timer_node {
+    timer_t timer;
+    struct timer_node *next, **link;
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct timer_node *timers, first_node;
+static uint64_t period_ns;
+static atomic_bool is_stopped;
+
+/* Any other model may allocate on first use, which a handler must not. */
+static __thread __attribute__((tls_model("initial-exec"))) struct timer_node *own;
+
+static bool start(struct timer_node *node)
+{
+    own = NULL;
+    pthread_mutex_lock(&lock);
+    if (node && !is_stopped &&
+        sonde_thread_timer_start(current_tid(), DEFAULT_SAMPLING_SIGNAL, period_ns, &node->timer) ==
+            0) {
+        node->next = timers;
+        node->link = &timers;
+        if (timers)
+            timers->link = &node->next;
+        timers = own = node;
+    }
+    pthread_mutex_unlock(&lock);
+    return own;
+}
+
+bool sampler_timers_begin_process(uint64_t interval_ns)
+{
+    pthread_mutex_init(&lock, NULL);
+    timers = NULL;
+    period_ns = interval_ns;
+    return start(&first_node);
+}
+
+bool sampler_timers_begin_thread(void)
+{
+    struct timer_node *node = malloc(sizeof *node);
+    if (start(node))
+        return true;
+    free(node);
+    return is_stopped;
+}
+
+void sampler_timers_end_thread(void)
+{
+    struct timer_node *node = own;
+    own = NULL;
+    if (!node || is_stopped)
+        return;
+    pthread_mutex_lock(&lock);
+    if (!is_stopped) {
+        timer_delete(node->timer);
+        *node->link = node->next;
+        if (node->next)
+            node->next->link = node->link;
+    }
+    pthread_mutex_unlock(&lock);
+    if (node != &first_node)
+        free(node);
+}
+
+void sampler_timer_set_running(bool is_running)
+{
+    struct timespec period = timespec_from_ns(is_running ? period_ns : 0);
+    if (own && !is_stopped)
+        timer_settime(own->timer, 0,
+                      &(struct itimerspec){.it_interval = period, .it_value = period}, NULL);
+}
+
+void sampler_timers_stop(void)
+{
+    pthread_mutex_lock(&lock);
+    is_stopped = true;
+    for (; timers; timers = timers->next)
+        timer_delete(timers->timer);
+    pthread_mutex_unlock(&lock);
+}
+
+void sampler_timers_forget(void)
+{
+    is_stopped = true;
+}
