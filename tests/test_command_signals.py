@@ -24,9 +24,10 @@ def listener(tmp_path_factory):
 
 @contextlib.contextmanager
 def in_own_group(*words, **options):
-    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL, **options}
+    options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL,
+               "stderr": subprocess.PIPE, **options}
     with subprocess.Popen([SONDE, *map(str, words)], start_new_session=True, text=True,
-                          stderr=subprocess.PIPE, **options) as child:
+                          **options) as child:
         try:
             yield child
         finally:
@@ -91,6 +92,15 @@ def test_a_signal_stops_a_recorder_whose_pipe_is_full(where, pid_file):
             child.terminate()
             assert child.wait(TIMEOUT) == 1 and "waiting for its reader" in child.stderr.read()
     wait_for(lambda: not is_running(int(Path(pid_file).read_text())))
+
+
+def test_a_signal_stops_a_recorder_whose_standard_error_is_full():
+    with full_pipe() as (_, writer, _):
+        with in_own_group("record", "--", *SLEEPER, stderr=writer) as child:
+            wait_for(Path("pid").exists)
+            child.terminate()
+            assert child.wait(TIMEOUT) == 0
+    assert not sonde_json("info")["interrupted"]
 
 
 def has_children(pid):

@@ -1,6 +1,7 @@
 #include "cli/cli.h"
 
 #include "base/text.h"
+#include "os/stream.h"
 
 #include <stdarg.h>
 
@@ -12,5 +13,8 @@ void cli_say(const char *format, ...)
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
     OWNED_MEMORY char *clean = text_clean(line, TEXT_FOR_TERMINAL);
-    fprintf(stderr, "sonde: %s\n", clean);
+    OWNED_MEMORY char *text = string_format("sonde: %s\n", clean);
+    /* Standard error can be a full pipe too. */
+    error_discard(stream_write(STDERR_FILENO, "standard error",
+                               (struct span){(const uint8_t *)text, strlen(text)}));
 }

@@ -1,15 +1,29 @@
 /*
  * The guard_*.c files stand in front of the calls with which a program makes sampling unsafe. Each
- * shared library links them, and defines these functions for them.
+ * shared library links them, and gives its answers here.
  */
 #pragma once
 
-/** The sampling signal, or 0 while the library has none. It makes no system call. */
+#include <stdbool.h>
+
+enum guard_event {
+    GUARD_BEFORE_SANDBOX,  /* from the handler's return on, the library must make no system call */
+    GUARD_BEFORE_SIGNALFD, /* one that takes the sampling signal */
+    GUARD_BEFORE_ALTSTACK,
+    GUARD_AFTER_RENAME, /* of the calling thread */
+    GUARD_EVENT_COUNT
+};
+
+struct guard_hooks {
+    /** The sampling signal, or 0 while the library has none. It makes no system call. */
+    int (*signal)(void);
+    void (*handlers[GUARD_EVENT_COUNT])(void); /* any may be NULL */
+};
+
+/** They must last as long as the process. */
+void guard_set_hooks(const struct guard_hooks *hooks);
 int guard_signal(void);
-/** End sampling for good. From its return on, the library makes no system call. */
-void guard_before_sandbox(void);
-/** The program is about to read the sampling signal from a descriptor. */
-void guard_before_signalfd(void);
-void guard_before_altstack(void);
-/** The calling thread has changed its name. */
-void guard_after_rename(void);
+/** It leaves errno alone. */
+void guard_notify(enum guard_event event);
+/** Another library's constructor can enter a sandbox before ours has run. */
+bool guard_has_seen_sandbox(void);

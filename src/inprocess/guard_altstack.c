@@ -59,7 +59,7 @@ INTERPOSE(int, sigaltstack, const stack_t *stack, stack_t *former)
         int saved_errno = errno;
         if (stack->ss_size < MIN_SHARED_STACK_BYTES && !atomic_exchange(&has_small_stack, true))
             guard_present_handlers();
-        guard_before_altstack();
+        guard_notify(GUARD_BEFORE_ALTSTACK);
         errno = saved_errno;
     }
     return next_sigaltstack()(stack, former);

@@ -5,7 +5,6 @@
 #include "inprocess/seccomp_count.h"
 #include "inprocess/seccomp_filter.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -69,17 +68,15 @@ static void prepare(enum request request)
 {
     if (request != REQUEST_SANDBOX)
         return;
-    int saved_errno = errno;
     set_trusted_count(0);
     trusted_digits = NULL;
-    guard_before_sandbox();
-    errno = saved_errno;
+    guard_notify(GUARD_BEFORE_SANDBOX);
 }
 
 static long finish(enum request request, long result)
 {
     if (result == 0 && request == REQUEST_RENAME)
-        guard_after_rename();
+        guard_notify(GUARD_AFTER_RENAME);
     if (result == 0 && request == REQUEST_HARMLESS_FILTER)
         set_trusted_count(trusted_count + 1);
     return result;

@@ -55,9 +55,7 @@ INTERPOSE(int, sigwait, const sigset_t *set, int *out)
 
 INTERPOSE(int, signalfd, int fd, const sigset_t *set, int flags)
 {
-    int saved_errno = errno;
     if (has_sampling_signal(set))
-        guard_before_signalfd();
-    errno = saved_errno;
+        guard_notify(GUARD_BEFORE_SIGNALFD);
     return next_signalfd()(fd, set, flags);
 }

@@ -5,7 +5,9 @@
 #include <signal.h>
 
 /* What glibc makes of signal() in strict C. */
+#ifndef __GLIBC__
 sighandler_t __sysv_signal(int, sighandler_t);
+#endif
 
 #define EXPORTED __attribute__((visibility("default")))
 

@@ -460,7 +460,8 @@ static void leave_last_dump_to_watcher(void)
         is_exiting = true;
         ring_doorbell();
         pthread_join(state.watcher, NULL);
-        state.has_watcher = is_exiting = false;
+        state.has_watcher = false;
+        is_exiting = false;
     }
     pthread_mutex_unlock(&control);
 }

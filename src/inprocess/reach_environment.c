@@ -1,5 +1,6 @@
 #include "inprocess/reach_environment.h"
 
+#include "inprocess/guard.h"
 #include "inprocess/guard_seccomp.h"
 #include "inprocess/seccomp_count.h"
 #include "sonde/reach.h"
@@ -31,6 +32,8 @@ static bool read_number(const char *name, uint32_t *out)
 /* The filters of the first process are those of its container or service, which the user chose. */
 static bool trusts_filters(void)
 {
+    if (guard_has_seen_sandbox())
+        return false;
     if (!getenv(FILTERS_VARIABLE)) {
         char count[16];
         snprintf(count, sizeof count, SECCOMP_COUNT_FORMAT, seccomp_count_filters());

@@ -26,11 +26,6 @@ DEFINE_NEXT(__ppoll_chk)
 DEFINE_NEXT(pselect)
 DEFINE_NEXT(epoll_pwait)
 
-int guard_signal(void)
-{
-    return sonde_sampling_signal();
-}
-
 static bool is_sampling(void)
 {
     return guard_signal() && sonde_owns_process();
@@ -46,23 +41,24 @@ static void stop_because(const char *reason)
         dprintf(STDERR_FILENO, "sonde-reach: %s\n", sonde_reach_error());
 }
 
-void guard_before_sandbox(void)
+static void before_sandbox(void)
 {
     stop_because("sandboxes itself with seccomp");
     sonde_stop_for_good();
 }
 
-void guard_before_signalfd(void)
+static void before_signalfd(void)
 {
     stop_because("reads the sampling signal from a signalfd");
 }
 
-void guard_before_altstack(void)
+__attribute__((constructor)) static void set_hooks(void)
 {
-}
-
-void guard_after_rename(void)
-{
+    static const struct guard_hooks hooks = {
+        .signal = sonde_sampling_signal,
+        .handlers = {
+            [GUARD_BEFORE_SANDBOX] = before_sandbox, [GUARD_BEFORE_SIGNALFD] = before_signalfd}};
+    guard_set_hooks(&hooks);
 }
 
 INTERPOSE(int, sigaction, int number, const struct sigaction *action, struct sigaction *former)

@@ -215,8 +215,8 @@ static void attach(void)
 {
     int saved_errno = errno;
     char *name = getenv(SAMPLER_VARIABLE), *file = name ? strchr(name, ':') : NULL;
-    if (file && guard_trusts_filters(name) && pthread_key_create(&exit_key, end_thread) == 0 &&
-        (channel = map_channel(file + 1))) {
+    if (file && !guard_has_seen_sandbox() && guard_trusts_filters(name) &&
+        pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1))) {
         /* These bytes lie above the first frame of the main thread. */
         thread.stack_high = getauxval(AT_RANDOM);
         thread.stack_low = thread.stack_high - MAIN_STACK_REACH;
@@ -290,7 +290,7 @@ INTERPOSE(int, pthread_setname_np, pthread_t named, const char *name)
 {
     int code = next_pthread_setname_np()(named, name);
     if (pthread_equal(named, pthread_self()))
-        guard_after_rename();
+        guard_notify(GUARD_AFTER_RENAME);
     else
         sampler_note_other_name();
     return code;

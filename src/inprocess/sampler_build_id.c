@@ -51,8 +51,9 @@ void sampler_find_build_id(struct sampler_mapping *mapping, uint64_t base)
         *mapping = *known;
         return;
     }
-    int fd =
-        syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", O_RDONLY | O_CLOEXEC | O_LARGEFILE);
+    /* NOLINTNEXTLINE(misc-redundant-expression): O_LARGEFILE is 0 on 64-bit CPUs. */
+    int flags = O_RDONLY | O_CLOEXEC | O_LARGEFILE;
+    int fd = syscall(SYS_openat, AT_FDCWD, "/proc/thread-self/mem", flags);
     if (fd < 0)
         return;
     read_build_id(mapping, fd, base);

@@ -65,14 +65,6 @@ static void install_handler(void)
     next_sigaction()(DEFAULT_SAMPLING_SIGNAL, &ours, NULL);
 }
 
-void sampler_claim_signal(sampler_handler *handler)
-{
-    take_sample = handler;
-    next_sigaction()(DEFAULT_SAMPLING_SIGNAL, NULL, &program_action);
-    is_claimed = true;
-    install_handler();
-}
-
 void sampler_forget_handlers(void)
 {
     running_handlers = 0;
@@ -109,31 +101,41 @@ static void check_altstack(void)
         stop_because(UNSAMPLED_ALTSTACK);
 }
 
-int guard_signal(void)
+static int claimed_signal(void)
 {
     return is_claimed ? DEFAULT_SAMPLING_SIGNAL : 0;
 }
 
-void guard_before_sandbox(void)
+static void before_sandbox(void)
 {
     stop_because(UNSAMPLED_SECCOMP);
 }
 
-void guard_before_signalfd(void)
-{
-    sampler_mask_pause_if_blocked();
-}
-
-void guard_before_altstack(void)
+static void before_altstack(void)
 {
     has_altstack = true;
     check_altstack();
 }
 
-void guard_after_rename(void)
+static void after_rename(void)
 {
     if (is_claimed)
         sampler_note_own_name();
+}
+
+void sampler_claim_signal(sampler_handler *handler)
+{
+    static const struct guard_hooks hooks = {
+        .signal = claimed_signal,
+        .handlers = {[GUARD_BEFORE_SANDBOX] = before_sandbox,
+                     [GUARD_BEFORE_SIGNALFD] = sampler_mask_pause_if_blocked,
+                     [GUARD_BEFORE_ALTSTACK] = before_altstack,
+                     [GUARD_AFTER_RENAME] = after_rename}};
+    guard_set_hooks(&hooks);
+    take_sample = handler;
+    next_sigaction()(DEFAULT_SAMPLING_SIGNAL, NULL, &program_action);
+    is_claimed = true;
+    install_handler();
 }
 
 struct sampler_handover sampler_begin_handover(void)
