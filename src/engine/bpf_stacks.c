@@ -45,7 +45,7 @@ static bool load_program(struct bpf_stacks *stacks, size_t kernel_copy_bytes)
     struct stack_copy_settings settings = {
         .kernel_copy_bytes = MIN(kernel_copy_bytes, LARGEST_STACK_COPY - MAX_OTHER_FIELDS_BYTES),
         .wakeup_bytes = stacks->ring_size / 4};
-    memset(settings.unreadable_page, 0xff, sizeof settings.unreadable_page);
+    memset(settings.unreadable_page, STACK_UNREADABLE_BYTE, sizeof settings.unreadable_page);
     bool is_loaded = stack_copy_bpf__load(skeleton) == 0 &&
                      skel_map_update_elem(skeleton->maps.settings_map.map_fd, &(uint32_t){0},
                                           &settings, BPF_ANY) == 0;

@@ -9,6 +9,9 @@ struct registers {
     uint64_t known; /* one bit for each */
 };
 
+/* It fills a page of a copy that could not be read, as while a fault replaces that page. */
+enum { STACK_UNREADABLE_BYTE = 0xff };
+
 struct stack_copy {
     uint64_t start; /* the process address of the first byte */
     struct span bytes;

@@ -173,6 +173,14 @@ static bool walk_by_derived_row(struct walk *walk, const struct cfi_row *row)
     return fail(walk, is_last ? STOP_STACK_SWITCH : STOP_NO_UNWIND_INFO);
 }
 
+static bool is_at_unreadable_word(const struct walk *walk)
+{
+    const struct arch *arch = walk->input->arch;
+    uint64_t word = 0;
+    memset(&word, STACK_UNREADABLE_BYTE, arch->word_size);
+    return !walk->is_interrupted && walk->registers.values[arch->pc] == (word & walk->address_mask);
+}
+
 bool walk_step(struct walk *walk, struct unwound *out)
 {
     const struct arch *arch = walk->input->arch;
@@ -183,7 +191,7 @@ bool walk_step(struct walk *walk, struct unwound *out)
     if (!mapping && arch->machine == EM_ARM && !walk->is_interrupted)
         mapping = maps_find(walk->input->maps, ++address);
     if (!mapping)
-        return fail(walk, STOP_NO_MAPPING);
+        return fail(walk, is_at_unreadable_word(walk) ? STOP_COPY_ENDED : STOP_NO_MAPPING);
     if (out->sites.count == UNWIND_MAX_FRAMES)
         return fail(walk, STOP_TOO_DEEP);
     site_id id = sites_find(walk->sites, arch, mapping->binary, address + mapping->bias,
