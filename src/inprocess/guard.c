@@ -1,0 +1,34 @@
+#include "inprocess/guard.h"
+
+#include <errno.h>
+#include <stdatomic.h>
+
+static const struct guard_hooks *_Atomic library;
+static atomic_bool has_seen_sandbox;
+
+void guard_set_hooks(const struct guard_hooks *hooks)
+{
+    library = hooks;
+}
+
+int guard_signal(void)
+{
+    const struct guard_hooks *hooks = library;
+    return hooks ? hooks->signal() : 0;
+}
+
+void guard_notify(enum guard_event event)
+{
+    const struct guard_hooks *hooks = library;
+    int saved_errno = errno;
+    if (event == GUARD_BEFORE_SANDBOX)
+        has_seen_sandbox = true;
+    if (hooks && hooks->handlers[event])
+        hooks->handlers[event]();
+    errno = saved_errno;
+}
+
+bool guard_has_seen_sandbox(void)
+{
+    return has_seen_sandbox;
+}
