@@ -1,6 +1,7 @@
 /* Folded stacks: "root;callee;leaf COUNT", one line for each distinct stack. */
 #include "export/export.h"
 
+#include "profile/folded_escape.h"
 #include "report/tree.h"
 
 struct folded {
@@ -8,6 +9,15 @@ struct folded {
     const struct export_context *context;
     struct tally tally;
 };
+
+static void escape_first_frame(struct buffer *line)
+{
+    if (!folded_needs_escape(buffer_span(line)))
+        return;
+    vector_push(line, 0);
+    memmove(line->items + 1, line->items, line->count - 1);
+    line->items[0] = '\\';
+}
 
 /* Lines are built in place: a node's line begins with that of its parent. */
 static void write_tree(struct folded *folded, const struct tree *tree, bool by_period, FILE *out)
@@ -21,9 +31,15 @@ static void write_tree(struct folded *folded, const struct tree *tree, bool by_p
         for (uint8_t *at = line.items + start;
              (at = memchr(at, ';', line.items + line.count - at));)
             *at = ':';
+        enum node_kind kind = tree->keys.items[node].kind;
+        if (!start && (kind == NODE_OWNER || kind == NODE_ROUTINE))
+            escape_first_frame(&line);
         struct weight self = tree->nodes.items[node].self;
         if (self.samples) {
             fwrite(line.items, 1, line.count, out);
+            /* Its last blank would pass for the one before the count. */
+            if (!start && line.count && line.items[line.count - 1] == ' ')
+                fputc(';', out);
             fprintf(out, " %llu\n", (unsigned long long)(by_period ? self.period : self.samples));
         }
         buffer_put_text(&line, ";");

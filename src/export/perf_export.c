@@ -76,7 +76,7 @@ static void put_comm(struct perf_writer *writer, const struct item *item, int32_
                      string_id name, bool is_exec)
 {
     uint64_t named = map_key(pid, name) + 1;
-    if (!is_exec && (!name || map_get(&writer->names_by_tid, (uint32_t)tid) == named))
+    if (!is_exec && map_get(&writer->names_by_tid, (uint32_t)tid) == named)
         return;
     map_set(&writer->names_by_tid, (uint32_t)tid, named);
     size_t start =
@@ -162,11 +162,14 @@ static void put_sample(struct perf_writer *writer, const struct item *item, uint
     const struct profile *profile = writer->profile;
     struct thread thread = profile->threads.items[item->thread];
     /* Readers leave out thread 0, which is the idle one. */
-    if (!item->thread || thread.pid < 0)
+    bool has_ids = item->thread && thread.pid >= 0;
+    if (!has_ids)
         thread.pid = thread.tid = 1;
-    put_comm(writer, item, thread.pid, thread.pid,
-             thread.pid == thread.tid ? thread.comm : thread.process_name, false);
-    put_comm(writer, item, thread.pid, thread.tid, thread.comm, false);
+    if (thread.pid != thread.tid && thread.process_name)
+        put_comm(writer, item, thread.pid, thread.pid, thread.process_name, false);
+    /* An empty name is written too, or readers would keep the one before it. */
+    if (has_ids || thread.comm)
+        put_comm(writer, item, thread.pid, thread.tid, thread.comm, false);
 
     const struct maps *maps = perf_addresses_of_process(&writer->addresses, thread.pid);
     frame_id leaf = profile->stacks.items[item->stack].frame;

@@ -1,6 +1,7 @@
 #include "import/folded_text.h"
 
 #include "base/text.h"
+#include "profile/folded_escape.h"
 #include "profile/marker.h"
 
 #include <ctype.h>
@@ -171,20 +172,26 @@ static frame_id intern_frame(struct profile *profile, struct span name)
     return row_set_intern(&profile->frames, frame);
 }
 
+static struct span take_frame(struct cursor *frames, bool is_first)
+{
+    struct span name = take_until(frames, ';');
+    return is_first && folded_is_escaped(name) ? span_from(name, 1) : trimmed(name);
+}
+
 /* False if it is too deep. */
 static bool read_stack(struct profile *profile, struct span stack, bool has_owner,
                        struct sample *sample)
 {
     struct cursor frames = cursor_over(stack);
     if (has_owner) {
-        string_id comm = intern_span(profile, take_until(&frames, ';'));
+        string_id comm = intern_span(profile, take_frame(&frames, true));
         sample->thread = row_set_intern(
             &profile->threads,
             (struct thread){.pid = -1, .tid = -1, .comm = comm, .process_name = comm});
     }
     sample->stop = take_markers(&frames);
     for (size_t depth = 0; frames.left && depth < MAX_FRAMES; depth++) {
-        struct span name = trimmed(take_until(&frames, ';'));
+        struct span name = take_frame(&frames, frames.at == stack.bytes);
         if (!name.size)
             continue;
         struct stack node = {.caller = sample->stack, .frame = intern_frame(profile, name)};

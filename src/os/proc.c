@@ -132,7 +132,14 @@ bool proc_read_run_time(int32_t pid, int32_t tid, uint64_t *ns)
 
 char *proc_read_comm(int32_t pid, int32_t tid)
 {
-    return file_read_text("/proc/%d/task/%d/comm", pid, tid);
+    OWNED_MEMORY char *path = string_format("/proc/%d/task/%d/comm", pid, tid);
+    SCOPED(buffer) struct buffer name = {0};
+    if (error_discard(file_read(path, &name)))
+        return NULL;
+    /* The kernel adds one newline. Any other blank at the end is the name's own. */
+    if (name.count && name.items[name.count - 1] == '\n')
+        name.count--;
+    return string_copy(buffer_text(&name));
 }
 
 bool proc_read_cmdline(int32_t pid, int32_t tid, struct buffer *out)
