@@ -72,16 +72,26 @@ def recorder_cost() -> Iterator[Figure]:
                      detail=f"{own:.3f} s and {children:.2f} s")
 
 
-def losses(scratch: Path) -> Figure:
-    for program in (SONDE, BUILD / "bench" / "spinner"):
-        shutil.copy(program, scratch)
-    subprocess.run(["./sonde", "record", "-q", "-F", "4000", "-o", "busy.data", "--",
-                    "./spinner", "2", "5", "40"],
+def lost_share(title: str, scratch: Path, options: list[str], command: list[str]) -> Figure:
+    subprocess.run(["./sonde", "record", "-q", *options, "-o", "busy.data", "--", *command],
                    check=True, stdout=subprocess.DEVNULL, **unprivileged(scratch))
     facts = info(Path("busy.data"))
-    return Figure("two busy threads at 4 kHz, unprivileged: samples lost",
+    causes = {cause: count for cause, count in facts["losses"].items() if count}
+    return Figure(f"{title}, unprivileged: samples lost",
                   100 * facts["lost"] / (facts["samples"] + facts["lost"]), "%", at_most=0.1,
-                  detail=f"{facts['lost']} lost, {facts['stops']}")
+                  detail=f"{facts['lost']} lost {causes}, {facts['stops']}")
+
+
+def losses(scratch: Path) -> Iterator[Figure]:
+    for program in (SONDE, BUILD / "bench" / "spinner"):
+        shutil.copy(program, scratch)
+    yield lost_share("two busy threads at 4 kHz", scratch, ["-F", "4000"],
+                     ["./spinner", "2", "5", "40"])
+    yield lost_share("two busy threads at 15 kHz, no stacks", scratch,
+                     ["-F", "15000", "--call-graph", "none"], ["./spinner", "2", "2", "1"])
+    yield lost_share("each page fault of Python filling 200 MB", scratch,
+                     ["-e", "page-faults", "-c", "1"],
+                     ["/usr/bin/python3", "-c", "[b'x' * (48_000 + n) for n in range(4000)]"])
 
 
 def start_up() -> Figure:
@@ -122,7 +132,7 @@ def run(scratch: Path) -> Iterator[Figure]:
     for name, command in WORKLOADS.items():
         yield from workload_figures(name, command)
     yield from recorder_cost()
-    yield losses(scratch)
+    yield from losses(scratch)
     yield start_up()
     yield steady_state()
     yield time_taken_from_thread()

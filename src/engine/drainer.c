@@ -21,9 +21,10 @@ enum {
 static enum ring_use ring_use_of(const struct drainer *drainer, size_t index)
 {
     enum event_role role = drainer->sampling->roles.items[index];
-    return role == ROLE_TRACKING   ? RING_FOR_TRACKING
-           : role == ROLE_SWITCHES ? RING_FOR_SWITCHES
-                                   : RING_FOR_SAMPLES;
+    return role == ROLE_TRACKING    ? RING_FOR_TRACKING
+           : role == ROLE_SWITCHES  ? RING_FOR_SWITCHES
+           : role == ROLE_FULL_COPY ? RING_FOR_FULL_COPIES
+                                    : RING_FOR_SAMPLES;
 }
 
 static enum record_kind loss_kind_of(enum ring_use use)
@@ -96,6 +97,12 @@ static void take_record(void *context, struct span raw, uint64_t position, enum 
     if (!index-- || !record_parse(&events[index].attr, raw, &record) ||
         record.kind == RECORD_IGNORED)
         return;
+    const struct map *twins = &drainer->sampling->twins;
+    if (use == RING_FOR_FULL_COPIES) {
+        if (record.kind == RECORD_SAMPLE)
+            full_copies_add(&drainer->full_copies, map_get(twins, index) - 1, &record, lender);
+        return;
+    }
     record.event = drainer->profile_events[index];
     drainer->last_time_ns = record.time_ns;
     if (drainer->off_cpu && concerns_off_cpu(&record, drainer->sampling->roles.items[index])) {
@@ -105,6 +112,8 @@ static void take_record(void *context, struct span raw, uint64_t position, enum 
     }
     if (drainer->bpf_stacks && record.parts[PART_REGISTERS].size)
         bpf_stacks_extend(drainer->bpf_stacks, &record, position);
+    if (twins->count && record.kind == RECORD_SAMPLE && map_get(twins, index))
+        full_copies_extend(&drainer->full_copies, index, &record);
     if (record.parts[PART_COUNTERS].size) {
         followers_read(&drainer->followers, &events[index].attr, &record);
     } else if (record.kind == RECORD_EXIT) {
@@ -112,6 +121,7 @@ static void take_record(void *context, struct span raw, uint64_t position, enum 
     } else if (record.kind == RECORD_LOST) {
         drainer->reported_lost[use] += record.lost.count;
         record.kind = loss_kind_of(use);
+        full_copies_forget(&drainer->full_copies);
     }
     if (lender && !record.lease && record.parts[PART_STACK].size)
         record.lease = lender_lend(lender, record.parts[PART_STACK]);
@@ -282,6 +292,14 @@ struct error *drainer_start(struct drainer *drainer)
     return NULL;
 }
 
+/* Some kernels also count the odd sample of a fast clock as lost, with room to spare in its ring.
+ */
+static enum record_kind unreported_loss_kind(const struct drainer *drainer, enum ring_use use)
+{
+    bool had_room = use == RING_FOR_SAMPLES && !rings_may_have_lost_samples(drainer->rings);
+    return had_room ? RECORD_LOST_IN_HARDWARE : loss_kind_of(use);
+}
+
 /* The kernel reports a loss with the ring's next record, which may never come. */
 static void push_unreported_losses(struct drainer *drainer)
 {
@@ -289,7 +307,7 @@ static void push_unreported_losses(struct drainer *drainer)
         drainer_count_lost(drainer, event);
     for (enum ring_use use = 0; use < RING_USE_COUNT; use++)
         if (drainer->counted_lost[use] > drainer->reported_lost[use])
-            queue_push(drainer->queue, &(struct record){.kind = loss_kind_of(use),
+            queue_push(drainer->queue, &(struct record){.kind = unreported_loss_kind(drainer, use),
                                                         .time_ns = drainer->last_time_ns,
                                                         .cpu = -1,
                                                         .lost.count = drainer->counted_lost[use] -
@@ -331,5 +349,6 @@ void drainer_deinit(struct drainer *drainer)
     drainer_stop(drainer);
     map_deinit(&drainer->indexes_by_id);
     followers_deinit(&drainer->followers);
+    full_copies_deinit(&drainer->full_copies);
     off_cpu_destroy(MOVE(drainer->off_cpu));
 }

@@ -4,6 +4,7 @@
 
 #include "engine/bpf_stacks.h"
 #include "engine/followers.h"
+#include "engine/full_copies.h"
 #include "engine/off_cpu.h"
 #include "engine/sampling.h"
 #include "perf/event_set.h"
@@ -27,6 +28,7 @@ struct drainer {
 
     struct map indexes_by_id; /* plus one */
     struct followers followers;
+    struct full_copies full_copies;
     struct off_cpu *off_cpu;
     uint64_t reported_lost[RING_USE_COUNT], counted_lost[RING_USE_COUNT], last_time_ns;
     uint64_t publish_ns;

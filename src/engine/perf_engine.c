@@ -9,6 +9,9 @@ enum {
     /* Each sample takes its whole stack copy in the ring, however little of it is valid. */
     RING_SAMPLES = 128,
     MIN_RING_BYTES = 512 * 1024,
+    MAX_RING_BYTES = 16 << 20,
+    /* On a busy machine the reader can wait for a few ticks before it runs. */
+    RING_MS = 10,
     ALL_RINGS_BYTES = 256 << 20,
 };
 
@@ -71,10 +74,14 @@ static struct error *create_rings(struct drainer *drainer)
     struct rings_settings wanted = {.min_sample_bytes = power_of_two_above(copy_bytes + 4096),
                                     .clock = settings->clock,
                                     .wake_for_tracking = !targets_are_cpus(&settings->targets),
-                                    .has_switches = settings->off_cpu};
+                                    .has_switches = settings->off_cpu,
+                                    .has_full_copies = drainer->sampling->twins.count};
     wanted.sample_bytes = MAX(power_of_two_above(copy_bytes * RING_SAMPLES), MIN_RING_BYTES);
+    uint64_t burst_bytes = sampling_peak_bytes(drainer->sampling) / 1000 * RING_MS;
+    while (wanted.sample_bytes < MIN(burst_bytes, MAX_RING_BYTES))
+        wanted.sample_bytes *= 2;
     while (wanted.sample_bytes > MIN_RING_BYTES &&
-           wanted.sample_bytes > ALL_RINGS_BYTES / cpus_count(&cpus))
+           wanted.sample_bytes * (1 + wanted.has_full_copies) > ALL_RINGS_BYTES / cpus_count(&cpus))
         wanted.sample_bytes /= 2;
     if (settings->ring_pages)
         wanted.sample_bytes = settings->ring_pages * sysconf(_SC_PAGESIZE);
@@ -147,7 +154,7 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
 static event_id add_event(struct profile *profile, const struct event_spec *spec,
                           enum event_role role, uint32_t position)
 {
-    if (role == ROLE_BLOCKING || role == ROLE_TRACKING)
+    if (role == ROLE_BLOCKING || role == ROLE_FULL_COPY || role == ROLE_TRACKING)
         return 0;
     struct event event = event_from_attr(profile, spec->name, &spec->attr, position);
     if (role == ROLE_FOLLOWER)

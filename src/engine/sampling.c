@@ -1,5 +1,7 @@
 #include "engine/sampling.h"
 
+#include "base/clock.h"
+#include "engine/full_copies.h"
 #include "perf/event_fit.h"
 #include "perf/ring.h"
 #include "profile/profile.h"
@@ -8,10 +10,13 @@
 #include <errno.h>
 #include <time.h>
 
+enum { MAX_FAULTS_PER_SECOND = 400 * 1000, USUAL_SAMPLE_BYTES = 256 /* but for its copy */ };
+
 void sampling_deinit(struct sampling *sampling)
 {
     event_list_deinit(&sampling->events);
     vector_free(&sampling->roles);
+    map_deinit(&sampling->twins);
     vector_each (notice, &sampling->notices)
         free(*notice);
     vector_free(&sampling->notices);
@@ -26,6 +31,34 @@ bool sampling_completes_stacks(const struct record_settings *settings)
 {
     return settings->call_graph == CALL_GRAPH_COPY && !settings->no_join &&
            !settings->source.no_user_frames && !settings->source.is_always_on;
+}
+
+static bool counts_faults(const struct perf_event_attr *attr)
+{
+    return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
+                                                attr->config == PERF_COUNT_SW_PAGE_FAULTS_MIN);
+}
+
+static uint64_t peak_rate(const struct perf_event_attr *attr)
+{
+    if (attr->freq)
+        return attr->sample_freq;
+    bool is_clock = attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_CPU_CLOCK ||
+                                                         attr->config == PERF_COUNT_SW_TASK_CLOCK);
+    uint64_t events = is_clock ? NS_PER_SECOND : counts_faults(attr) ? MAX_FAULTS_PER_SECOND : 0;
+    return events / MAX(attr->sample_period, 1);
+}
+
+uint64_t sampling_peak_bytes(const struct sampling *sampling)
+{
+    uint64_t bytes = 0;
+    for (size_t index = 0; index < sampling->roles.count; index++) {
+        const struct perf_event_attr *attr = &sampling->events.items[index].attr;
+        if (sampling->roles.items[index] == ROLE_SAMPLED)
+            bytes += MIN(peak_rate(attr), NS_PER_SECOND) *
+                     (USUAL_SAMPLE_BYTES + attr->sample_stack_user);
+    }
+    return bytes;
 }
 
 static void ask_for_records(const struct record_settings *settings, struct perf_event_attr *attr)
@@ -215,6 +248,31 @@ static struct error *add_own(struct sampling *sampling, const char *name,
     return NULL;
 }
 
+/* Only with a period of 1 are two events sure to sample the same faults. */
+static bool needs_twin(const struct sampling *sampling, size_t index)
+{
+    const struct event_spec *event = &sampling->events.items[index];
+    return sampling->roles.items[index] == ROLE_SAMPLED && counts_faults(&event->attr) &&
+           !event->attr.freq && event->attr.sample_period == 1 && !event->cpus &&
+           !event->attr.pinned && event->attr.sample_stack_user > 2 * SHORT_COPY_BYTES;
+}
+
+static struct error *add_twins(struct sampling *sampling)
+{
+    for (size_t index = 0, count = sampling->events.count; index < count; index++) {
+        if (!needs_twin(sampling, index))
+            continue;
+        struct perf_event_attr attr = sampling->events.items[index].attr;
+        attr.sample_type &= ~(uint64_t)(PERF_SAMPLE_CALLCHAIN | PERF_SAMPLE_READ);
+        attr.read_format = 0;
+        TRY(add_own(sampling, "the event that copies whole stacks", attr, ROLE_FULL_COPY));
+        sampling->events.items[index].attr.sample_stack_user = SHORT_COPY_BYTES;
+        map_set(&sampling->twins, index, sampling->events.count);
+        map_set(&sampling->twins, sampling->events.count - 1, index + 1);
+    }
+    return NULL;
+}
+
 static struct perf_event_attr dummy_event(const struct record_settings *settings)
 {
     struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
@@ -292,6 +350,9 @@ struct error *sampling_plan(const struct record_settings *settings, struct sampl
     apply_source(&settings->source, &sampling->events);
     if (!settings->events.count)
         TRY(add_default(settings, sampling));
+    /* Whoever sizes the ring has a budget, which a second one would break. */
+    if (!settings->ring_pages)
+        TRY(add_twins(sampling));
     if (settings->off_cpu)
         TRY(add_off_cpu(settings, sampling));
     return add_tracking(settings, sampling);

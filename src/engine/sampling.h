@@ -1,6 +1,7 @@
 /* From what the user asked for to the events that the kernel is asked for. */
 #pragma once
 
+#include "base/map.h"
 #include "engine/settings.h"
 #include "perf/event.h"
 
@@ -8,16 +9,18 @@
 
 enum event_role {
     ROLE_SAMPLED,
-    ROLE_FOLLOWER, /* read with each sample of its leader */
-    ROLE_BLOCKING, /* a sample each time that a thread leaves its CPU */
-    ROLE_SWITCHES, /* a record each time that one leaves or enters a CPU */
-    ROLE_TRACKING, /* records of processes and their mappings; the last event */
+    ROLE_FOLLOWER,  /* read with each sample of its leader */
+    ROLE_BLOCKING,  /* a sample each time that a thread leaves its CPU */
+    ROLE_SWITCHES,  /* a record each time that one leaves or enters a CPU */
+    ROLE_FULL_COPY, /* the twin of a sampled event: see engine/full_copies.h */
+    ROLE_TRACKING,  /* records of processes and their mappings; the last event */
 };
 
 /** Zero is an empty plan. */
 struct sampling {
     struct event_list events; /* fitted */
     VECTOR(enum event_role) roles;
+    struct map twins; /* from the index of a ROLE_FULL_COPY to its event's, and back; plus one */
     VECTOR(char *) notices; /* what had to be given up */
 };
 
@@ -27,6 +30,8 @@ MUST_CHECK struct error *sampling_plan(const struct record_settings *settings,
 MUST_CHECK struct error *sampling_plan_polled(const struct record_settings *settings,
                                               struct sampling *sampling);
 void sampling_deinit(struct sampling *sampling);
+/** The bytes that its samples can bring in a second, on one CPU; 0 if that is unknown. */
+uint64_t sampling_peak_bytes(const struct sampling *sampling);
 /** How many bytes of a user stack a sample holds at most. */
 size_t sampling_stack_bytes(const struct record_settings *settings);
 /** Whether to fetch the rest of a stack that has more. */

@@ -22,6 +22,7 @@ struct used_ring {
     enum ring_use use;
     bool was_full;
     unsigned drains_until_lending;
+    uint64_t given_back; /* the kernel's tail at the last drain */
 };
 
 struct waiting {
@@ -34,6 +35,7 @@ struct rings {
     VECTOR(struct used_ring) all;
     VECTOR(struct waiting) heap; /* the rings with records, oldest first */
     VECTOR(struct pollfd) polled;
+    bool may_have_lost_samples;
     uint8_t scratch[RING_LARGEST_RECORD] __attribute__((aligned(8)));
 };
 
@@ -60,11 +62,17 @@ static void remove_all(struct rings *rings)
     rings->all.count = 0;
 }
 
+static bool is_wanted(const struct rings_settings *settings, enum ring_use use)
+{
+    return (use != RING_FOR_SWITCHES || settings->has_switches) &&
+           (use != RING_FOR_FULL_COPIES || settings->has_full_copies);
+}
+
 static bool add_all(struct rings *rings, const struct cpus *cpus)
 {
     for (int cpu = -1; (cpu = cpus_next(cpus, cpu)) >= 0;)
         for (enum ring_use use = 0; use < RING_USE_COUNT; use++)
-            if ((use != RING_FOR_SWITCHES || rings->settings.has_switches) &&
+            if (is_wanted(&rings->settings, use) &&
                 !add_ring(rings, cpu, use, rings->settings.sample_bytes))
                 return false;
     return true;
@@ -79,7 +87,8 @@ static struct error *ring_error(const struct rings *rings)
 {
     if (!is_out_of_locked_memory(errno))
         return error_errno("cannot make a ring");
-    return obstacle_locked_memory(rings->settings.sample_bytes +
+    return obstacle_locked_memory((1 + rings->settings.has_full_copies) *
+                                      rings->settings.sample_bytes +
                                   (1 + rings->settings.has_switches) * MIN_TRACKING_BYTES);
 }
 
@@ -146,6 +155,11 @@ size_t rings_sample_bytes(const struct rings *rings)
     return rings->settings.sample_bytes;
 }
 
+bool rings_may_have_lost_samples(const struct rings *rings)
+{
+    return rings->may_have_lost_samples;
+}
+
 static void sift_down(struct rings *rings, size_t at)
 {
     struct waiting *heap = rings->heap.items;
@@ -172,9 +186,23 @@ static void limit_lending(struct used_ring *used)
 static struct lender *lender_of(const struct rings *rings, const struct used_ring *used,
                                 struct span raw)
 {
+    /* Short copies are cheap to move, and their ring needs all its room. */
+    if (rings->settings.has_full_copies && used->use == RING_FOR_SAMPLES)
+        return NULL;
     bool can_lend = !used->drains_until_lending && raw.bytes != rings->scratch &&
                     raw.size * MIN_LENDING_RECORDS <= used->ring.size;
     return can_lend ? used->ring.lender : NULL;
+}
+
+static void check_fullness(struct rings *rings, struct used_ring *used)
+{
+    const struct ring *ring = &used->ring;
+    if (used->use == RING_FOR_TRACKING || used->use == RING_FOR_SWITCHES)
+        used->was_full |= ring->size - ring_used(ring) < LARGEST_TRACKING_RECORD;
+    else if (used->use == RING_FOR_SAMPLES)
+        rings->may_have_lost_samples |=
+            ring->head - used->given_back + 2 * (uint64_t)RING_LARGEST_RECORD > ring->size;
+    used->given_back = ring->head - ring_held(ring);
 }
 
 /*
@@ -192,9 +220,8 @@ static uint64_t read_heads_twice(struct rings *rings)
     rings->heap.count = 0;
     vector_each (used, &rings->all) {
         ring_refresh(&used->ring);
+        check_fullness(rings, used);
         limit_lending(used);
-        used->was_full |= used->use != RING_FOR_SAMPLES &&
-                          used->ring.size - ring_used(&used->ring) < LARGEST_TRACKING_RECORD;
         if (ring_used(&used->ring))
             vector_push(&rings->heap,
                         (struct waiting){.time_ns = ring_oldest_time(&used->ring), .ring = used});

@@ -9,7 +9,13 @@
 
 #include <poll.h>
 
-enum ring_use { RING_FOR_SAMPLES, RING_FOR_TRACKING, RING_FOR_SWITCHES, RING_USE_COUNT };
+enum ring_use {
+    RING_FOR_SAMPLES,
+    RING_FOR_TRACKING,
+    RING_FOR_SWITCHES,
+    RING_FOR_FULL_COPIES,
+    RING_USE_COUNT
+};
 
 struct rings_settings {
     size_t sample_bytes; /* for each CPU, a power of two; less is taken if it cannot be locked */
@@ -17,6 +23,7 @@ struct rings_settings {
     int clock;
     bool wake_for_tracking; /* at once, to open binaries that may soon be deleted */
     bool has_switches;      /* a third ring, for records of context switches */
+    bool has_full_copies;   /* another of `sample_bytes`, for records that may be lost */
 };
 
 struct rings_reader {
@@ -24,7 +31,8 @@ struct rings_reader {
     /** @p raw is at @p position of its ring. With a @p lender, parts can stay there for a while. */
     void (*record)(void *context, struct span raw, uint64_t position, enum ring_use use,
                    struct lender *lender);
-    /** A ring, not for samples, was so full after its record of @p time_ns that more may be lost.
+    /** A ring for tracking or switches was so full after its record of @p time_ns that more may be
+     * lost.
      */
     void (*overflow)(void *context, uint64_t time_ns, enum ring_use use);
 };
@@ -41,5 +49,7 @@ MUST_CHECK struct error *rings_attach(struct rings *rings, int fd, int cpu, enum
 /** poll() on @p others, which also returns when a ring wants draining. */
 void rings_wait(struct rings *rings, struct pollfd *others, size_t count, int timeout_ms);
 size_t rings_sample_bytes(const struct rings *rings);
+/** False where no ring for samples can ever have been too full for one. */
+bool rings_may_have_lost_samples(const struct rings *rings);
 /** Pass on the records that nothing still unseen can have caused. */
 void rings_drain(struct rings *rings, const struct rings_reader *reader);

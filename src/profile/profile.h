@@ -163,7 +163,7 @@ struct change {
 enum loss_cause {
     LOSS_RING,     /* samples: the kernel's ring was full */
     LOSS_QUEUE,    /* samples: unwinding fell behind */
-    LOSS_HARDWARE, /* samples: the PMU dropped them */
+    LOSS_HARDWARE, /* samples: the PMU or the kernel dropped them before the ring */
     LOSS_TRACKING, /* records of mappings and processes */
     LOSS_THROTTLE, /* times that the kernel paused sampling */
     LOSS_UNKNOWN_RECORD,
