@@ -108,7 +108,7 @@ void live_processes_note_exec(struct live_processes *live, struct process *proce
 bool live_processes_admit(struct live_processes *live, struct task *task, enum stop *refusal)
 {
     struct process *process = task->process;
-    bool is_nameless = !task->profile_thread && !*task->comm;
+    bool is_nameless = !task->profile_thread && !task->is_comm_known;
     if (live->settings.only_counts) {
         if (is_nameless) {
             read_name(live, process->pid, process->pid);
@@ -122,7 +122,7 @@ bool live_processes_admit(struct live_processes *live, struct task *task, enum s
         check_process(live, task);
     if (process->is_stale && process->verdict != SCOPE_OUT)
         read_process(live, task);
-    if (is_nameless && !*task->comm)
+    if (is_nameless && !task->is_comm_known)
         read_name(live, process->pid, task->tid);
     bool is_admitted = admission_admits(&live->admission, process) &&
                        !proc_gate_is_stuck(&live->admission.gate, process->pid);

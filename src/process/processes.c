@@ -110,6 +110,7 @@ struct task *processes_fork(struct processes *processes, int32_t pid, int32_t ti
         remove_task(processes, find_task(processes, tid));
     struct task *task = add_task(processes, pid, tid);
     task_rename(task, parent->comm);
+    task->is_comm_known = parent->is_comm_known;
     if (pid != parent_pid)
         process_inherit(task->process, parent->process);
     return task;
@@ -166,6 +167,7 @@ void processes_deinit(struct processes *processes)
 void task_rename(struct task *task, const char *comm)
 {
     snprintf(task->comm, sizeof task->comm, "%s", comm);
+    task->is_comm_known = true;
     task->profile_thread = 0;
     if (task->tid != task->process->pid)
         return;

@@ -50,6 +50,7 @@ struct task {
     struct process *process;
     struct task *next, *previous; /* of its process */
     char comm[COMM_SIZE];
+    bool is_comm_known;      /* an empty one can be the thread's own choice */
     uint64_t exit_ns;        /* 0 while it lives */
     uint32_t profile_thread; /* the user's to set; cleared on lookup once a name has changed */
     uint32_t renamings_seen;

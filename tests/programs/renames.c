@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <unistd.h>
 
 KEPT static void touch(volatile char *page)
 {
@@ -16,5 +17,7 @@ int main(int count, char **words)
         for (int i = 0; i < turn; i++)
             touch(mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0));
     }
+    /* So that /proc shows the last name while the recorder reads the earlier samples. */
+    usleep(200 * 1000);
     return 0;
 }
