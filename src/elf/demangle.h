@@ -1,4 +1,7 @@
 #pragma once
 
-/** The readable form of a C++ or Rust name, which the caller frees; NULL for any other name. */
+/**
+ * The readable form of a name of C++, Rust, D or a Fortran module, which the caller frees; NULL for
+ * any other name.
+ */
 char *demangle(const char *name);

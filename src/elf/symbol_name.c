@@ -8,6 +8,8 @@
 #define COLD ".cold"
 #define OPENMP_PREFIX ".omp"
 
+enum { MODULE_HASH_DIGITS = 32 };
+
 /* A number must follow, since in Java and Go dots separate names. */
 static const char *number_after(const char *text, const char *marker)
 {
@@ -37,12 +39,43 @@ static bool is_clone_suffix(const char *dot)
            number_after(dot, ".part.") || number_after(dot, COLD ".") || strcmp(dot, COLD) == 0;
 }
 
+/* With CFI, as on Android, ThinLTO ends local names in a dollar and their file's MD5. NULL if not.
+ */
+static const char *module_hash_of(const char *name)
+{
+    const char *dollar = strrchr(name, '$');
+    bool is_hash = dollar && dollar != name &&
+                   strspn(dollar + 1, DIGITS "abcdef") == MODULE_HASH_DIGITS &&
+                   strchr(".", dollar[1 + MODULE_HASH_DIGITS]);
+    return is_hash ? dollar : NULL;
+}
+
+static void remove_span(char *start, size_t length)
+{
+    memmove(start, start + length, strlen(start + length) + 1);
+}
+
+void symbol_remove_hashes(char *name)
+{
+    static const char *const markers[] = {".llvm.", ".__uniq."};
+    const char *hash = module_hash_of(name);
+    if (hash)
+        remove_span(name + (hash - name), 1 + MODULE_HASH_DIGITS);
+    for (size_t i = 0; i < ARRAY_COUNT(markers); i++) {
+        char *marker = strstr(name, markers[i]);
+        size_t length = strlen(markers[i]);
+        if (marker)
+            remove_span(marker, length + strcspn(marker + length, "."));
+    }
+}
+
 size_t symbol_stem_length(const char *name)
 {
     const char *at = name;
     while (*at && *(at = strchrnul(at + 1, '.')) && !is_clone_suffix(at) && !serial_at(name, at))
         continue;
-    return at - name;
+    const char *hash = module_hash_of(name);
+    return (hash && hash < at ? hash : at) - name;
 }
 
 size_t symbol_length_without_cold(const char *name)
@@ -63,7 +96,20 @@ uint64_t symbol_serial(const char *name)
         if (serial)
             return serial;
     }
-    return 0;
+    const char *hash = module_hash_of(name);
+    return hash ? strtoull(hash + 1 + MODULE_HASH_DIGITS / 2, NULL, 16) : 0;
+}
+
+size_t symbol_length_without_number(const char *name)
+{
+    const char *dot = strchrnul(name, '.'), *number = number_after(dot, ".");
+    return number && !number[strspn(number, DIGITS)] ? (size_t)(dot - name) : strlen(name);
+}
+
+bool symbol_may_be_fortran(const char *name)
+{
+    const char *end = strchrnul(name, '.');
+    return isalpha((unsigned char)*name) && (end[-1] == '_' || number_after(end, "."));
 }
 
 bool symbol_is_padding(const char *name)
