@@ -20,7 +20,7 @@ def test_the_name_that_people_write(is_stripped):
         ALIAS(release, __lib_release, weak)
         __asm__(".symver __lib_release, rel@OLD");""")
     Path("versions").write_text("OLD {}; NEW { global: *; } OLD;")
-    library = compile_program("lib.so", "-g", "-shared", "-fPIC", Path("lib.c").absolute(),
+    library = compile_program("lib.so", "-shared", "-fPIC", Path("lib.c").absolute(),
                               f"-Wl,--version-script={Path('versions').absolute()}")
     addresses = [addresses_in(library, name)[0] for name in ("take", "enter", "release")]
     recording = probe.write_probe(Path("probe.data"), library, addresses)

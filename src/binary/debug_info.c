@@ -1,9 +1,10 @@
 #include "binary/debug_info.h"
 
-#include "base/text.h"
 #include "binary/debug_search.h"
 #include "binary/debug_split.h"
+#include "binary/symbol_match.h"
 #include "dwarf/debug_lines.h"
+#include "dwarf/debug_names.h"
 #include "dwarf/debug_ranges.h"
 #include "elf/symbol_name.h"
 
@@ -23,7 +24,6 @@ struct unit_index {
     VECTOR(struct inline_scope) scopes;
     struct range_index by_address;
     struct map outlined; /* from an abstract entry to the address of a copy that is not inlined */
-    struct map classes;  /* from the entry of a method that gives no file to that of its class */
     struct line_table lines;
     bool has_lines, lacks_split_unit;
 };
@@ -42,6 +42,7 @@ struct debug_info {
     struct range_index listed, unlisted;
     bool has_unlisted;
     struct map file_tables; /* from a unit to its line table, of which only the files are read */
+    struct debug_names names;
     struct arena arena;
 };
 
@@ -114,7 +115,6 @@ void debug_info_destroy(struct debug_info *info)
             vector_free(&unit->index->scopes);
             range_index_deinit(&unit->index->by_address);
             map_deinit(&unit->index->outlined);
-            map_deinit(&unit->index->classes);
             line_table_deinit(&unit->index->lines);
         }
         free(unit->index);
@@ -123,6 +123,7 @@ void debug_info_destroy(struct debug_info *info)
     for (struct map_entry *entry; (entry = map_next(&info->file_tables, &position));)
         line_table_deinit(map_entry_pointer(entry));
     map_deinit(&info->file_tables);
+    debug_names_deinit(&info->names);
     arena_deinit(&info->arena);
     vector_free(&info->units);
     range_index_deinit(&info->listed);
@@ -160,36 +161,133 @@ static uint32_t add_scope(struct unit_index *index, const struct debug_entry *en
     return index->scopes.count - 1;
 }
 
-/* An entry whose children are being read. */
-struct parent {
-    uint64_t class_offset; /* 0 if it is no class */
-    uint32_t scope;
-};
-
-static void index_scopes(struct unit_index *index)
+/* @p nesting is filled on the way, unless it is NULL. */
+static void index_scopes(struct unit_index *index, struct debug_nesting *nesting)
 {
     const struct debug_unit *unit = index->unit;
-    OWNED_VECTOR VECTOR(struct parent) open = {0};
+    OWNED_VECTOR VECTOR(uint32_t) open = {
+        0}; /* the scopes of the entries whose children are read */
     vector_push(&index->scopes, (struct inline_scope){0});
     if (unit->root.has_children)
-        vector_push(&open, (struct parent){0});
+        vector_push(&open, 0);
     struct debug_entry entry;
     for (struct cursor cursor = cursor_over(unit->children); open.count;) {
         uint64_t offset = unit->bytes.size - cursor.left;
         if (!debug_read_entry(unit, &cursor, false, &entry))
             break;
-        struct parent parent = open.items[open.count - 1];
-        uint32_t scope = add_scope(index, &entry, offset, parent.scope);
-        if (parent.class_offset && entry.tag == DW_TAG_subprogram &&
-            !entry.fields[FIELD_DECL_FILE].form)
-            map_set(&index->classes, offset, parent.class_offset);
+        uint32_t scope = add_scope(index, &entry, offset, open.items[open.count - 1]);
+        if (nesting && (!entry.tag || entry.has_children || entry.tag == DW_TAG_subprogram))
+            debug_nesting_add(nesting, &entry, offset);
         if (!entry.tag)
             open.count--;
         else if (entry.has_children)
-            vector_push(&open, (struct parent){.class_offset =
-                                                   entry.tag == DW_TAG_structure_type ? offset : 0,
-                                               .scope = scope});
+            vector_push(&open, scope);
     }
+    range_index_finish(&index->by_address);
+}
+
+static struct declared_names names_of(const struct source_function *function)
+{
+    return (struct declared_names){.name = function->name, .scoped = function->source_name};
+}
+
+/*
+ * GCC gives no linkage name to an internal function of C++, whose inlined copies would then not
+ * have the name of its outlined one.
+ */
+static void take_outlined_name(struct debug_info *info, uint64_t address,
+                               struct source_function *function)
+{
+    const struct symbol *symbol =
+        address ? symbol_match_at(names_of(function), info->binary, address) : NULL;
+    if (!symbol)
+        return;
+    function->source_name = NULL;
+    if (symbol_is_mangled(symbol->name))
+        function->name = arena_string(&info->arena, symbol->name, symbol_stem_length(symbol->name));
+}
+
+static const struct source_function *describe(struct debug_info *info,
+                                              const struct unit_index *index, uint64_t offset)
+{
+    struct debug_function found = debug_unit_function(index->unit, offset);
+    /* GCC says where a lambda is only in its class. */
+    const struct debug_parent *parent =
+        found.unit ? NULL : debug_names_parent(&info->names, &found);
+    if (parent && parent->tag == DW_TAG_structure_type)
+        debug_unit_take_declaration(found.declaring_unit, parent->offset, &found);
+    enum debug_language language = debug_language_of(found.unit, index->unit);
+    bool is_cxx = language == LANGUAGE_CXX, is_fortran = language == LANGUAGE_FORTRAN;
+    struct source_function function = {
+        .name = found.name,
+        .unit = found.unit,
+        .file = found.file,
+        .line = found.line,
+        .is_internal = (is_cxx || is_fortran || language == LANGUAGE_C) &&
+                       (!found.is_external || (is_cxx && found.is_member)),
+        /* Clang numbers its OpenMP regions, differently in each build. */
+        .is_overloaded = is_cxx || is_fortran || *found.name == '.',
+        .is_fortran = is_fortran,
+        .may_be_folded = language != LANGUAGE_ASSEMBLY && language != LANGUAGE_GO,
+    };
+    if (!symbol_is_mangled(found.name)) {
+        function.source_name = debug_names_in_source(&info->names, &found, language);
+        if (is_cxx)
+            take_outlined_name(info, map_get(&index->outlined, found.origin), &function);
+    }
+    return arena_copy(&info->arena, &function, sizeof function);
+}
+
+static const struct source_function *function_of(struct debug_info *info, struct unit_index *index,
+                                                 uint32_t id)
+{
+    struct inline_scope *scope = &index->scopes.items[id];
+    if (!scope->function)
+        scope->function = describe(info, index, scope->offset);
+    return scope->function;
+}
+
+/* Of two functions that start at @p address, the one to leave out. A linker may drop its symbol. */
+static uint32_t choose_folded(struct debug_info *info, struct unit_index *index, uint64_t address,
+                              uint32_t first, uint32_t second)
+{
+    const struct source_function *a = function_of(info, index, first),
+                                 *b = function_of(info, index, second);
+    const struct symbol *symbol =
+        a->may_be_folded ? binary_find_symbol(info->binary, address) : NULL;
+    return symbol &&
+                   symbol_match(names_of(a), symbol->name) > symbol_match(names_of(b), symbol->name)
+               ? second
+               : first;
+}
+
+/* gold describes every function that it has folded, so their inlined calls would mingle. */
+static void drop_folded(struct debug_info *info, struct unit_index *index)
+{
+    SCOPED(map) struct map is_dropped = {0};
+    const struct range *kept = NULL;
+    vector_each (range, &index->by_address.sorted) {
+        if (index->scopes.items[range->value].caller || map_get(&is_dropped, range->value))
+            continue;
+        uint32_t dropped = 0;
+        if (kept && kept->start == range->start && kept->end == range->end &&
+            kept->value != range->value) {
+            dropped = choose_folded(info, index, range->start, kept->value, range->value);
+            map_set(&is_dropped, dropped, true);
+        }
+        kept = dropped == range->value ? kept : range;
+    }
+    if (!is_dropped.count)
+        return;
+    /* A call comes after the scope that makes it. */
+    for (uint32_t id = 1; id < index->scopes.count; id++)
+        if (map_get(&is_dropped, index->scopes.items[id].caller))
+            map_set(&is_dropped, id, true);
+    size_t count = 0;
+    vector_each (range, &index->by_address.sorted)
+        if (!map_get(&is_dropped, range->value))
+            index->by_address.sorted.items[count++] = *range;
+    index->by_address.sorted.count = count;
     range_index_finish(&index->by_address);
 }
 
@@ -202,8 +300,10 @@ static struct unit_index *index_unit(struct debug_info *info, uint64_t offset)
         index->unit = split ? split : index->unit;
         index->lacks_split_unit = !split;
     }
-    if (index->unit)
-        index_scopes(index);
+    if (index->unit) {
+        index_scopes(index, debug_names_begin_unit(&info->names, index->unit));
+        drop_folded(info, index);
+    }
     return index;
 }
 
@@ -220,69 +320,17 @@ static struct unit_index *unit_at(struct debug_info *info, uint64_t address)
     return unit->index->unit ? unit->index : NULL;
 }
 
-static uint64_t language_of(const struct debug_unit *unit)
+const struct symbol *debug_info_own_symbol(struct debug_info *info,
+                                           const struct source_function *function, uint64_t address,
+                                           const char *symbol)
 {
-    return unit ? unit->root.fields[FIELD_LANGUAGE].number : 0;
-}
-
-/* These are newer than some versions of dwarf.h. */
-enum { LANGUAGE_CXX_17 = 0x2a, LANGUAGE_CXX_20, LANGUAGE_C_17 };
-
-static bool is_c(uint64_t language)
-{
-    return language == DW_LANG_C89 || language == DW_LANG_C || language == DW_LANG_C99 ||
-           language == DW_LANG_C11 || language == LANGUAGE_C_17 || language == DW_LANG_ObjC;
-}
-
-static bool is_cxx(uint64_t language)
-{
-    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
-           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14 ||
-           language == LANGUAGE_CXX_17 || language == LANGUAGE_CXX_20;
-}
-
-/*
- * GCC gives no linkage name to an internal function of C++, whose inlined copies would then not
- * have the name of its outlined one.
- */
-static const char *outlined_name(struct debug_info *info, const struct unit_index *index,
-                                 const struct debug_function *function)
-{
-    uint64_t address = map_get(&index->outlined, function->origin);
-    const struct symbol *symbol = address ? binary_find_symbol(info->binary, address) : NULL;
-    if (!symbol || !symbol_is_mangled(symbol->name))
-        return function->name;
-    /* A linker that folds equal functions leaves another's symbol there. */
-    const char *own = function->name + (*function->name == '~');
-    if (!text_starts_with(own, "operator") &&
-        !memmem(symbol->name, strlen(symbol->name), own, strcspn(own, "<")))
-        return function->name;
-    return arena_string(&info->arena, symbol->name, symbol_stem_length(symbol->name));
-}
-
-static const struct source_function *describe(struct debug_info *info,
-                                              const struct unit_index *index, uint64_t offset)
-{
-    struct debug_function found = debug_unit_function(index->unit, offset);
-    /* GCC says where a lambda is only in its class. */
-    uint64_t class_offset = found.unit ? 0 : map_get(&index->classes, found.declaration);
-    if (class_offset)
-        debug_unit_take_declaration(index->unit, class_offset, &found);
-    uint64_t language = language_of(found.unit) ?: language_of(index->unit);
-    bool is_in_cxx = is_cxx(language);
-    bool is_internal =
-        (is_in_cxx || is_c(language)) && (!found.is_external || (is_in_cxx && found.is_member));
-    bool lacks_linkage_name = is_in_cxx && !symbol_is_mangled(found.name);
-    struct source_function function = {
-        .name = lacks_linkage_name ? outlined_name(info, index, &found) : found.name,
-        .unit = found.unit,
-        .file = found.file,
-        .line = found.line,
-        .is_internal = is_internal,
-        /* Clang numbers its OpenMP regions, differently in each build. */
-        .is_overloaded = is_in_cxx || *found.name == '.',
-    };
-    return arena_copy(&info->arena, &function, sizeof function);
+    if (!function->may_be_folded)
+        return NULL;
+    int match = symbol_match(names_of(function), symbol);
+    if (match == SYMBOL_MATCH_EXACT || !binary_find_alias(info->binary, address, 1))
+        return NULL;
+    const struct symbol *best = symbol_match_at(names_of(function), info->binary, address);
+    return best && symbol_match(names_of(function), best->name) > match ? best : NULL;
 }
 
 const char *debug_info_declaring_file(struct debug_info *info,
@@ -336,6 +384,22 @@ struct source_evidence debug_info_evidence(struct debug_info *info, uint64_t add
     return evidence;
 }
 
+/* @p id is the innermost scope at @p address, or 0. */
+static const struct line_row *find_row(struct debug_info *info, struct unit_index *index,
+                                       uint64_t address, uint32_t id)
+{
+    need_lines(index);
+    bool is_folded;
+    const struct line_row *row = line_table_find(&index->lines, address, &is_folded);
+    if (!is_folded || !id)
+        return row;
+    while (index->scopes.items[id].caller)
+        id = index->scopes.items[id].caller;
+    const struct source_function *function = function_of(info, index, id);
+    return line_table_find_folded(&index->lines, address, debug_info_declaring_file(info, function),
+                                  function->line);
+}
+
 void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
                      source_frame_list *out)
 {
@@ -343,20 +407,17 @@ void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
     struct unit_index *index = unit_at(info, address);
     if (!index)
         return;
-    if (with_lines)
-        need_lines(index);
-    const struct line_row *row = with_lines ? line_table_find(&index->lines, address) : NULL;
+    const struct range *range = range_index_find(&index->by_address, address);
+    const struct line_row *row =
+        with_lines ? find_row(info, index, address, range ? range->value : 0) : NULL;
     struct source_frame frame = {.function = NULL,
                                  .file = row ? line_table_path(&index->lines, row->file) : NULL,
                                  .line = row ? row->line : 0};
-    const struct range *range = range_index_find(&index->by_address, address);
     if (!range)
         vector_push(out, frame);
     for (uint32_t id = range ? range->value : 0; id;) {
         struct inline_scope *scope = &index->scopes.items[id];
-        if (!scope->function)
-            scope->function = describe(info, index, scope->offset);
-        frame.function = scope->function;
+        frame.function = function_of(info, index, id);
         id = scope->caller;
         if (out->count < MAX_INLINE_DEPTH || !id)
             vector_push(out, frame);

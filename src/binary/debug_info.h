@@ -8,11 +8,14 @@ struct debug_unit;
 
 /** A function of the source. It lives as long as the debug information, as do all strings here. */
 struct source_function {
-    const char *name;              /* mangled, or "" */
+    const char *name;        /* mangled, or "" */
+    const char *source_name; /* with its scopes, where demangling does not give that; or NULL */
     const struct debug_unit *unit; /* with `file`, for debug_info_declaring_file(); or NULL */
     uint32_t file, line;
     bool is_internal;   /* by its linkage, so other files may have functions of this name */
     bool is_overloaded; /* so may its own file, unless the name is mangled */
+    bool is_fortran;
+    bool may_be_folded; /* in other languages, the symbols of one address are mere aliases */
 };
 
 struct source_frame {
@@ -36,6 +39,13 @@ DEFINE_OWNED(debug_info)
  */
 void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
                      source_frame_list *out);
+/**
+ * The symbol of @p function, which holds @p address, where @p symbol is that of another function
+ * that was folded with it. Otherwise NULL.
+ */
+const struct symbol *debug_info_own_symbol(struct debug_info *info,
+                                           const struct source_function *function, uint64_t address,
+                                           const char *symbol);
 /** The path of the file that declares @p function, or NULL. It is slower than the rest. */
 const char *debug_info_declaring_file(struct debug_info *info,
                                       const struct source_function *function);

@@ -10,7 +10,7 @@ struct program {
     uint8_t instruction_size, line_range, opcode_base;
     int8_t line_base;
     struct span operand_counts;
-    struct line_row row;
+    struct line_row row, entry_row;
     size_t first_row; /* of the current sequence */
 };
 
@@ -90,8 +90,9 @@ static bool read_header(struct program *program, const struct debug_unit *unit)
 static void add_row(struct program *program)
 {
     struct line_table *table = program->table;
-    if (table->rows.count > program->first_row &&
-        table->rows.items[table->rows.count - 1].address == program->row.address)
+    if (table->rows.count == program->first_row)
+        program->entry_row = program->row;
+    else if (table->rows.items[table->rows.count - 1].address == program->row.address)
         table->rows.count--;
     vector_push(&table->rows, program->row);
 }
@@ -104,7 +105,10 @@ static void end_sequence(struct program *program)
         range_index_add(&table->by_address, table->rows.items[first].address, program->row.address,
                         table->sequences.count);
         vector_push(&table->sequences,
-                    (struct line_sequence){.first = first, .count = table->rows.count - first});
+                    (struct line_sequence){.first = first,
+                                           .count = table->rows.count - first,
+                                           .entry_file = program->entry_row.file,
+                                           .entry_line = program->entry_row.line});
     }
     program->first_row = table->rows.count;
     program->row = (struct line_row){.file = 1, .line = 1};
@@ -189,16 +193,56 @@ void line_table_init(struct line_table *table, const struct debug_unit *unit)
     range_index_finish(&table->by_address);
 }
 
-const struct line_row *line_table_find(const struct line_table *table, uint64_t address)
+static const struct line_row *row_in(const struct line_table *table, const struct range *range,
+                                     uint64_t address)
 {
-    const struct range *range = range_index_find(&table->by_address, address);
-    if (!range)
-        return NULL;
     struct line_sequence sequence = table->sequences.items[range->value];
     VECTOR(const struct line_row) rows = {.items = table->rows.items + sequence.first,
                                           .count = sequence.count};
     size_t after = vector_rank(&rows, address, address);
     return after ? &rows.items[after - 1] : NULL;
+}
+
+/* The sequence before that of @p range, if it is for the same code; or NULL. */
+static const struct range *folded_with(const struct line_table *table, const struct range *range)
+{
+    return range > table->by_address.sorted.items && range[-1].start == range->start &&
+                   range[-1].end == range->end
+               ? range - 1
+               : NULL;
+}
+
+const struct line_row *line_table_find(const struct line_table *table, uint64_t address,
+                                       bool *is_folded)
+{
+    const struct range *range = range_index_find(&table->by_address, address);
+    *is_folded = range && folded_with(table, range);
+    return range ? row_in(table, range, address) : NULL;
+}
+
+/* Nothing ties a sequence to its function, but that it begins at or soon after the declaration. */
+const struct line_row *line_table_find_folded(struct line_table *table, uint64_t address,
+                                              const char *path, uint32_t line)
+{
+    const struct line_row *best = NULL;
+    uint64_t best_distance = UINT64_MAX;
+    bool is_in_doubt = false;
+    for (const struct range *range = range_index_find(&table->by_address, address); range;
+         range = folded_with(table, range)) {
+        const struct line_sequence *sequence = &table->sequences.items[range->value];
+        const char *entry_path = line_table_path(table, sequence->entry_file);
+        bool follows =
+            path && entry_path && strcmp(path, entry_path) == 0 && sequence->entry_line >= line;
+        uint64_t distance = follows ? sequence->entry_line - line : UINT32_MAX;
+        const struct line_row *row = row_in(table, range, address);
+        if (!row || distance > best_distance)
+            continue;
+        is_in_doubt = best && distance == best_distance &&
+                      (is_in_doubt || row->file != best->file || row->line != best->line);
+        best = row;
+        best_distance = distance;
+    }
+    return is_in_doubt ? NULL : best;
 }
 
 static char *join(const char *directory, const char *name)

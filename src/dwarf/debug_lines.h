@@ -20,7 +20,8 @@ struct line_file {
 };
 
 struct line_sequence {
-    size_t first, count; /* of its rows */
+    size_t first, count;             /* of its rows */
+    uint32_t entry_file, entry_line; /* of the first row, even if an inlined call replaced that */
 };
 
 /** Zero is an empty table. It borrows from the unit's file. */
@@ -34,8 +35,13 @@ struct line_table {
 void line_table_init(struct line_table *table, const struct debug_unit *unit);
 /** As line_table_init(), with the files and no rows. */
 void line_table_init_files(struct line_table *table, const struct debug_unit *unit);
-/** NULL if no row holds @p address. */
-const struct line_row *line_table_find(const struct line_table *table, uint64_t address);
+/** NULL if no row holds @p address. @p is_folded says that several functions have rows for it. */
+const struct line_row *line_table_find(const struct line_table *table, uint64_t address,
+                                       bool *is_folded);
+/** Among those, the row of the function that is declared at @p path and @p line; NULL if in doubt.
+ */
+const struct line_row *line_table_find_folded(struct line_table *table, uint64_t address,
+                                              const char *path, uint32_t line);
 /** The path of a file by its number, or NULL. The table owns it. */
 const char *line_table_path(struct line_table *table, uint64_t number);
 void line_table_deinit(struct line_table *table);

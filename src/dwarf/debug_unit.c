@@ -428,8 +428,7 @@ void debug_unit_take_declaration(const struct debug_unit *unit, uint64_t offset,
 
 struct debug_function debug_unit_function(const struct debug_unit *unit, uint64_t offset)
 {
-    struct debug_function function = {.name = ""};
-    const struct debug_unit *own = unit;
+    struct debug_function function = {.name = "", .bare_name = ""};
     bool has_linkage_name = false;
     for (int step = 0; unit && step < MAX_ORIGINS && !(has_linkage_name && function.unit); step++) {
         struct cursor cursor = cursor_over(span_from(unit->bytes, offset));
@@ -437,13 +436,15 @@ struct debug_function debug_unit_function(const struct debug_unit *unit, uint64_
         if (!debug_read_entry(unit, &cursor, true, &entry) || !entry.tag)
             break;
         const char *linkage_name = debug_unit_string(unit, entry.fields[FIELD_LINKAGE_NAME]);
-        if (!has_linkage_name && (*linkage_name || !*function.name))
-            function.name =
-                *linkage_name ? linkage_name : debug_unit_string(unit, entry.fields[FIELD_NAME]);
+        if (!*function.bare_name)
+            function.bare_name = debug_unit_string(unit, entry.fields[FIELD_NAME]);
+        if (!has_linkage_name)
+            function.name = *linkage_name ? linkage_name : function.bare_name;
         has_linkage_name |= *linkage_name != 0;
         take_declaration(&function, unit, entry.fields);
         function.origin = step ? function.origin : debug_entry_local_origin(&entry);
-        function.declaration = unit == own ? offset : 0;
+        function.declaration = offset;
+        function.declaring_unit = unit;
         bool has_origin = entry.fields[FIELD_ORIGIN].form;
         unit = follow(unit, entry.fields[has_origin ? FIELD_ORIGIN : FIELD_SPECIFICATION], &offset);
     }

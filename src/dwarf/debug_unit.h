@@ -118,10 +118,12 @@ const char *debug_unit_string(const struct debug_unit *unit, struct debug_value 
 /** A function as the source declares it, gathered from an entry and those that it refers to. */
 struct debug_function {
     const char *name;              /* the linkage name, or else the name, or "" */
+    const char *bare_name;         /* the name, or "" */
     const struct debug_unit *unit; /* in whose line table `file` is; NULL if none is given */
     uint32_t file, line;
     uint64_t origin;      /* the offset of its abstract entry, if that is in the same unit; or 0 */
-    uint64_t declaration; /* the same for the last entry that was followed */
+    uint64_t declaration; /* the offset of the last entry that was followed */
+    const struct debug_unit *declaring_unit; /* which holds that; NULL if it is damaged */
     bool is_external, is_member;
 };
 

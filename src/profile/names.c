@@ -6,6 +6,8 @@
 #include "elf/symbol_name.h"
 #include "profile/module_files.h"
 
+#include <fnmatch.h>
+
 #define SEVERAL_STARTS UINT64_MAX
 
 enum { KERNEL_PAGE_MASK = 0xfff };
@@ -154,11 +156,31 @@ static void ask_symbols(struct names *names, struct name_lookup *lookup, struct 
 
 static bool needs_dwarf(const struct names *names, const struct name_lookup *lookup)
 {
-    if (text_ends_with(profile_text(names->profile, lookup->symbol), PLT_SUFFIX))
+    const char *symbol = profile_text(names->profile, lookup->symbol);
+    if (text_ends_with(symbol, PLT_SUFFIX))
         return false;
     /* Namesakes may be copies of one function from a header. */
     return !names->settings.no_inline || lookup->wants_lines || !lookup->symbol ||
-           (lookup->origin.namesakes > 1 && !names->settings.has_fixed_labels);
+           ((lookup->origin.namesakes > 1 || symbol_may_be_fortran(symbol)) &&
+            !names->settings.has_fixed_labels);
+}
+
+/* Of functions that a linker has folded, any name is right, but only one goes with the frames. */
+static void follow_folding(struct names *names, struct name_lookup *lookup,
+                           struct debug_info *dwarf, struct binary *binary, uint64_t address)
+{
+    const source_frame_list *frames = &names->source_frames;
+    const struct source_function *function =
+        frames->count ? frames->items[frames->count - 1].function : NULL;
+    if (!function || !lookup->symbol || binary->kind == BINARY_KERNEL)
+        return;
+    const struct symbol *own = debug_info_own_symbol(dwarf, function, address,
+                                                     profile_text(names->profile, lookup->symbol));
+    if (!own)
+        return;
+    take_symbol(names, lookup, own, address);
+    lookup->origin = (struct origin){0};
+    ask_symbols(names, lookup, binary, address);
 }
 
 /* Improve @p lookup from the files at hand, and set the source frames. Returns their DWARF. */
@@ -187,8 +209,10 @@ static struct debug_info *ask_files(struct names *names, struct name_lookup *loo
     if ((file->hides_dwarf && !lookup->is_in_file) || !needs_dwarf(names, lookup))
         return NULL;
     struct debug_info *dwarf = module_files_dwarf(&names->files, file->binary);
-    if (dwarf)
+    if (dwarf) {
         debug_info_find(dwarf, address, lookup->wants_lines, &names->source_frames);
+        follow_folding(names, lookup, dwarf, file->binary, address);
+    }
     return dwarf;
 }
 
@@ -270,6 +294,65 @@ static void add_declaration(struct origin *origin, enum linkage linkage, struct 
     origin->line = source->is_overloaded && !is_mangled ? source->line : 0;
 }
 
+static bool is_fortran_file(const char *path)
+{
+    const char *ending = strrchr(path, '.') ?: "";
+    return fnmatch(".f", ending, FNM_CASEFOLD) == 0 ||
+           fnmatch(".f[0-9][0-9]", ending, FNM_CASEFOLD) == 0 ||
+           fnmatch(".for", ending, FNM_CASEFOLD) == 0;
+}
+
+/* Without DWARF, only their addresses tell the internal procedures of one name apart. */
+static string_id name_internal_procedure(struct names *names, string_id symbol,
+                                         struct origin *origin)
+{
+    const char *text = profile_text(names->profile, symbol);
+    size_t length = symbol_length_without_number(text);
+    if (!text[length] || names->settings.has_fixed_labels ||
+        !is_fortran_file(profile_text(names->profile, origin->file)))
+        return symbol;
+    *origin =
+        (struct origin){.address = origin->address, .file = origin->file, .is_by_address = true};
+    return strings_intern_sized(&names->profile->strings, text, length);
+}
+
+/* For a @p symbol that is not of C++ or Rust. @p source is its function, or NULL. */
+static string_id source_name(struct names *names, string_id symbol,
+                             const struct source_function *source, struct origin *origin)
+{
+    const char *text = profile_text(names->profile, symbol);
+    /* In C++ the scopes are for a name that DWARF gave, and never for a symbol. */
+    if (source && source->source_name && (source->is_fortran || !origin->address)) {
+        bool has_own_suffix =
+            strchr(source->source_name, '.') && !strstr(source->source_name, "::");
+        const char *suffix =
+            source->is_fortran && !has_own_suffix ? text + symbol_stem_length(text) : "";
+        OWNED_MEMORY char *clone =
+            *suffix ? string_format("%s%s", source->source_name, suffix) : NULL;
+        return clone ? profile_intern(names->profile, clone)
+                     : intern_lasting(names, source->source_name);
+    }
+    string_id readable = readable_name(names, symbol);
+    return readable != symbol || source ? readable : name_internal_procedure(names, symbol, origin);
+}
+
+static string_id shown_name(struct names *names, string_id symbol,
+                            const struct source_function *source, struct origin *origin)
+{
+    if (!symbol || names->settings.no_demangle || linkage_of(names, symbol) != NOT_MANGLED)
+        return readable_name(names, symbol);
+    string_id name = source_name(names, symbol, source, origin);
+    if (name == symbol)
+        return name;
+    origin->symbol = symbol;
+    const char *colon = strrchr(profile_text(names->profile, name), ':');
+    if (colon && !strchr(colon, '>')) {
+        OWNED_MEMORY char *bare = string_copy(colon + 1);
+        origin->bare_name = profile_intern(names->profile, bare);
+    }
+    return name;
+}
+
 static struct location locate_frame(struct names *names, const struct name_lookup *lookup,
                                     struct debug_info *dwarf, const struct source_frame *frame,
                                     bool is_inlined)
@@ -289,7 +372,7 @@ static struct location locate_frame(struct names *names, const struct name_looku
         symbol = strings_intern_sized(&names->profile->strings, text, length);
     }
     struct routine routine = {.start = symbol || lookup->hides_start ? 0 : lookup->start,
-                              .name = readable_name(names, symbol),
+                              .name = shown_name(names, symbol, frame->function, &origin),
                               .module = lookup->path};
     location.routine = routines_intern(&names->routines, routine, &origin);
     return location;
@@ -412,6 +495,13 @@ const char *names_label(struct names *names, routine_id id)
                                 .text = arena_string(&names->arena, text, strlen(text))};
     }
     return label->text;
+}
+
+bool names_is_synonym(struct names *names, routine_id id, const char *text)
+{
+    const struct origin *origin = routines_known_origin(&names->routines, id);
+    return *text && (strcmp(text, profile_text(names->profile, origin->symbol)) == 0 ||
+                     strcmp(text, profile_text(names->profile, origin->bare_name)) == 0);
 }
 
 bool names_fits_qualifier(struct names *names, routine_id id, const char *text)

@@ -39,6 +39,9 @@ const char *names_plain_label(struct names *names, routine_id id);
 const char *names_qualifier(struct names *names, routine_id id);
 /** Both, as in "helper (a.c)". Ask when the profile is complete: later frames can change it. */
 const char *names_label(struct names *names, routine_id id);
+/** Whether @p text is the linker's name for it, or its name without scopes, outside C++'s and
+ * Rust's manglings. */
+bool names_is_synonym(struct names *names, routine_id id, const char *text);
 /** Whether @p text is its qualifier, or would be beside other namesakes. */
 bool names_fits_qualifier(struct names *names, routine_id id, const char *text);
 /** Only the frames of these stacks can clash. @p is_shown has a byte for each of the first. */

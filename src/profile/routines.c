@@ -106,6 +106,8 @@ routine_id routines_intern(struct routines *routines, struct routine routine,
     routine_id id = find_or_add(routines, routine, *origin);
     struct origin *known = &entry_of(routines, id)->origin;
     known->address = known->address ?: origin->address;
+    known->symbol = known->symbol ?: origin->symbol;
+    known->bare_name = known->bare_name ?: origin->bare_name;
     return id;
 }
 
@@ -119,6 +121,11 @@ const struct origin *routines_origin(struct routines *routines, routine_id id)
     struct origin *origin = &entry_of(routines, id)->origin;
     resolve_file(routines, origin);
     return origin;
+}
+
+const struct origin *routines_known_origin(const struct routines *routines, routine_id id)
+{
+    return &entry_of(routines, id)->origin;
 }
 
 static const char *keep_clean(struct routines *routines, const char *text)

@@ -20,6 +20,7 @@ struct origin {
     string_id file; /* of a function with internal linkage: a path, or a name from the symtab */
     uint32_t line;  /* only where a file can have several functions of one name */
     uint32_t ordinal, siblings, namesakes; /* as in struct symbol_origin */
+    string_id symbol, bare_name; /* what else an option may call it: "__heat_MOD_relax", "relax" */
     bool is_from_dwarf;
     bool is_by_address; /* it has namesakes, from which nothing else tells it apart */
 
@@ -52,6 +53,8 @@ routine_id routines_intern(struct routines *routines, struct routine routine,
 /** This and all results below live as long as @p routines. */
 const struct routine *routines_get(const struct routines *routines, routine_id id);
 const struct origin *routines_origin(struct routines *routines, routine_id id);
+/** The same, but `file` may be left out, which spares reading a line table. */
+const struct origin *routines_known_origin(const struct routines *routines, routine_id id);
 /** Its name, or else "libz.so.1+0x3f20" or "[libz.so.1]". Safe for a terminal. */
 const char *routines_name(struct routines *routines, routine_id id);
 /** Say that it is in the results, so that its name can clash with others there. */

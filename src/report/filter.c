@@ -42,7 +42,7 @@ bool pattern_matches_function(const char *pattern, const char *name)
 bool pattern_matches_routine(const char *pattern, struct names *names, routine_id routine)
 {
     const char *name = names_plain_label(names, routine);
-    if (pattern_matches_function(pattern, name))
+    if (pattern_matches_function(pattern, name) || names_is_synonym(names, routine, pattern))
         return true;
     if (!text_ends_with(pattern, ")"))
         return false;
@@ -50,7 +50,8 @@ bool pattern_matches_routine(const char *pattern, struct names *names, routine_i
         OWNED_MEMORY char *head = string_format("%.*s", (int)(open - pattern), pattern);
         OWNED_MEMORY char *qualifier = string_copy(open + strlen(" ("));
         qualifier[strlen(qualifier) - 1] = 0;
-        if (pattern_matches_function(head, name) && names_fits_qualifier(names, routine, qualifier))
+        if ((pattern_matches_function(head, name) || names_is_synonym(names, routine, head)) &&
+            names_fits_qualifier(names, routine, qualifier))
             return true;
     }
     return false;
