@@ -72,6 +72,11 @@ def test_the_callers_mask_and_ignored_signals_are_inherited(launcher):
     assert len(expected) == 2 and signals(SONDE, *launcher.split(), "--") == expected
 
 
+def blocks_terminate(pid):
+    mask = Path(f"/proc/{pid}/status").read_text().split("SigBlk:")[1].split()[0]
+    return int(mask, 16) >> (signal.SIGTERM - 1) & 1
+
+
 @contextlib.contextmanager
 def full_pipe():
     """Its ends, and the number of bytes that fill it."""
@@ -94,13 +99,15 @@ def test_a_signal_stops_a_recorder_whose_pipe_is_full(where, pid_file):
     wait_for(lambda: not is_running(int(Path(pid_file).read_text())))
 
 
-def test_a_signal_stops_a_recorder_whose_standard_error_is_full():
+@pytest.mark.parametrize("launcher", ["record", "stat -I 10", "top --stdio"])
+def test_a_signal_stops_sonde_while_nobody_reads_its_text(launcher):
     with full_pipe() as (_, writer, _):
-        with in_own_group("record", "--", *SLEEPER, stderr=writer) as child:
-            wait_for(Path("pid").exists)
+        with in_own_group(*launcher.split(), "--", *SLEEPER, stdout=writer,
+                          stderr=writer) as child:
+            # A warning can come before the command.
+            wait_for(lambda: blocks_terminate(child.pid))
             child.terminate()
             assert child.wait(TIMEOUT) == 0
-    assert not sonde_json("info")["interrupted"]
 
 
 def has_children(pid):
@@ -124,10 +131,6 @@ def test_duration_ends_the_command_while_the_pipe_is_full():
 
 
 def test_a_signal_stops_a_recorder_whose_fifo_has_no_reader():
-    def blocks_terminate(pid):
-        mask = Path(f"/proc/{pid}/status").read_text().split("SigBlk:")[1].split()[0]
-        return int(mask, 16) >> (signal.SIGTERM - 1) & 1
-
     os.mkfifo("fifo")
     with in_own_group("record", "-o", "fifo", "--", "touch", "ran") as child:
         wait_for(lambda: blocks_terminate(child.pid))

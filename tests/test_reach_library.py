@@ -14,7 +14,9 @@ from support import BUILD, PROGRAMS, ROOT, TIMEOUT, compile_program, run, sonde
 
 SHARED = BUILD / "libsonde-reach.so"
 STATIC = BUILD / "libsonde-reach.a"
-SOURCES = [path for path in (ROOT / "src/inprocess").glob("*.c") if "sampler" not in path.name]
+SHARED_SOURCES = [path for path in (ROOT / "src/inprocess").glob("*.c")
+                  if not path.name.startswith("sampler")]
+STATIC_SOURCES = [path for path in SHARED_SOURCES if not re.search("guard|environment", path.name)]
 PARTS_OF_LIBC = "ld-", "libpthread", "libdl"
 INCLUDES = [f"-I{ROOT}/include", f"-I{ROOT}/src"]
 
@@ -53,7 +55,7 @@ def test_needs_libc_alone():
                                       "i686-linux-gnu-gcc", "musl-gcc"])
 def test_builds_for_other_targets(compiler, tmp_path):
     library = compile_program(tmp_path / "reach.so", "-shared", "-fPIC", "-Wall", "-Werror",
-                              "-Wl,-z,defs", *INCLUDES, *SOURCES, compiler=compiler)
+                              "-Wl,-z,defs", *INCLUDES, *SHARED_SOURCES, compiler=compiler)
     listing = run("readelf", "-W", "--dyn-syms", library).stdout
     assert "sonde_reach_start" in listing
     assert "__atomic" not in listing, "a call to libatomic may take a lock"
@@ -148,7 +150,7 @@ def test_static_program_is_refused_with_the_reason(tmp_path):
 def test_samples_on_arm_and_aarch64(tmp_path):
     guest.need("aarch64")
     programs = [guest.compile_for(arch, f"api-{arch}", "-static", *INCLUDES, "reach_api.c",
-                                  *SOURCES) for arch in ("aarch64", "arm")]
+                                  *STATIC_SOURCES) for arch in ("aarch64", "arm")]
     script = "for p in api-*; do ./$p life_cycle && mv a.reach /out/$p.reach || exit; done"
     done = guest.run(script, "aarch64", files=programs)
     for program in programs:

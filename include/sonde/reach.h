@@ -52,6 +52,7 @@ struct sonde_reach_snapshot {
 /**
  * Sample every thread, present and future, here and in forked children. @p options may be NULL.
  * EBUSY: the signal has a handler. EALREADY: sampling is on. EINVAL: an option is wrong.
+ * EPERM: the program has entered a seccomp sandbox. With the static library, stop before it does.
  * A failure leaves the process as it was.
  */
 SONDE_REACH_API int sonde_reach_start(const struct sonde_reach_options *options);

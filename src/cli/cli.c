@@ -14,7 +14,5 @@ void cli_say(const char *format, ...)
     va_end(arguments);
     OWNED_MEMORY char *clean = text_clean(line, TEXT_FOR_TERMINAL);
     OWNED_MEMORY char *text = string_format("sonde: %s\n", clean);
-    /* Standard error can be a full pipe too. */
-    error_discard(stream_write(STDERR_FILENO, "standard error",
-                               (struct span){(const uint8_t *)text, strlen(text)}));
+    stream_print(stderr, text);
 }

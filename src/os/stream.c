@@ -51,6 +51,21 @@ struct error *stream_write(int fd, const char *name, struct span bytes)
     return stream_write_until(fd, name, &bytes, UINT64_MAX);
 }
 
+void stream_print(FILE *out, const char *text)
+{
+    fflush(out);
+    struct span left = {.bytes = (const uint8_t *)text, .size = strlen(text)};
+    OWNED(error) struct error *error = stream_write_until(fileno(out), "", &left, UINT64_MAX);
+    if (error && error->code) {
+        /* It fails again, and stdio keeps the failure. */
+        fwrite(left.bytes, 1, left.size, out);
+        fflush(out);
+    } else if (error) {
+        OWNED_FD int nothing = open("/dev/null", O_WRONLY | O_CLOEXEC);
+        dup2(nothing, fileno(out));
+    }
+}
+
 struct error *stream_open(const char *path, int *fd)
 {
     struct stat status;

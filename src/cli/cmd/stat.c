@@ -6,6 +6,7 @@
 #include "cli/remote.h"
 #include "cli/target_options.h"
 #include "cli/view/stat_print.h"
+#include "os/stream.h"
 #include "stat/stat_run.h"
 
 struct stat_command {
@@ -154,7 +155,12 @@ static void print_counts(const struct counting *counting, uint64_t interval_end_
                                    !interval_end_ns && !command->duration_ns &&
                                    !counting->is_interrupted &&
                                    targets_are_command(&command->settings.targets)};
-    stat_print(&sheet, &command->format, counting->out);
+    OWNED_MEMORY char *text = NULL;
+    size_t size;
+    FILE *page = memory_checked(open_memstream(&text, &size));
+    stat_print(&sheet, &command->format, page);
+    fclose(page);
+    stream_print(counting->out, memory_checked(text));
     stat_table_forget(counting->run.table);
 }
 

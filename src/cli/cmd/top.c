@@ -4,6 +4,7 @@
 #include "cli/record_options.h"
 #include "cli/view/top_screen.h"
 #include "cli/view/trust.h"
+#include "os/stream.h"
 #include "session/session.h"
 
 #include <fcntl.h>
@@ -141,10 +142,11 @@ static void print_page(struct top *top)
 {
     SCOPED(top_page)
     struct top_page page = top_view_page(&top->view, top->trust, top->options->rows);
+    SCOPED(buffer) struct buffer text = {0};
     vector_each (line, &page.lines)
-        puts(*line);
-    putchar('\n');
-    fflush(stdout);
+        buffer_put_format(&text, "%s\n", *line);
+    buffer_put_text(&text, "\n");
+    stream_print(stdout, buffer_text(&text));
 }
 
 /* False to quit. */
