@@ -1,13 +1,15 @@
 """Names for code that is made at run time."""
 
+import os
 import platform
 from collections import Counter
 from pathlib import Path
 
 import pytest
 
+from attaching import started
 from perf_files import perf_record
-from recording import callers
+from recording import assert_stacks, callers, record, with_leaf
 from support import IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde
 
 NAMES = {"run_first": "first", "run_second": "second of two"}
@@ -100,6 +102,60 @@ def test_perf_data_with_a_map_takes_the_last_entry(toy):
     names = names_by_caller()["run_second"]
     Path(f"/tmp/perf-{read_samples('sonde.data')[-1]['pid']}.map").unlink()
     assert list(names) == ["second of two"]
+
+
+@pytest.fixture(scope="module")
+def framer(tmp_path_factory):
+    if platform.machine() not in ("x86_64", "aarch64"):
+        pytest.skip("the program has x86-64 and aarch64 code")
+    return compile_program(tmp_path_factory.mktemp("jit") / "jit_frames", "jit_frames.c",
+                           "-fno-omit-frame-pointer")
+
+
+@pytest.mark.parametrize("kind", ["map", "dump"])
+def test_prologues_and_epilogues_keep_their_caller(framer, kind):
+    samples = record(framer, kind)
+    Path(f"/tmp/perf-{samples[0]['pid']}.map").unlink(missing_ok=True)
+    assert_stacks(with_leaf(samples, "inner"), ["inner", "outer", "main"])
+
+
+def test_tables_and_lines_of_a_jitdump(framer):
+    samples = record(framer, "tables")
+    assert_stacks(with_leaf(samples, "inner"), ["inner", "outer", "main"])
+
+
+def test_tables_serve_a_perf_data_alike_for_any_jobs(framer):
+    perf_record("perf.data", "-k", "mono", "--call-graph", "dwarf", "--", framer, "tables")
+    samples = read_samples("perf.data", "--jobs", "1")
+    assert_stacks(with_leaf(samples, "inner"), ["inner", "outer", "main"])
+    assert samples == read_samples("perf.data", "--jobs", "3")
+
+
+def test_without_the_code_a_stack_ends_rather_than_skip_a_caller(framer):
+    perf_record("perf.data", "--call-graph", "dwarf", "--", framer, "map")
+    samples = read_samples("perf.data", "--no-inline")
+    Path(f"/tmp/perf-{samples[0]['pid']}.map").unlink()
+    outcomes = {(*callers(sample)[:3], sample["stop"]) for sample in with_leaf(samples, "inner")}
+    assert outcomes == {("inner", "outer", "main", "root"), ("inner", "no_unwind_info")}
+
+
+def test_map_written_after_the_recording(framer):
+    with started(framer, "late") as child:
+        for _ in range(20):
+            sonde("record", "-p", child.pid, "--duration", "0.1")
+            if len(read_samples("sonde.data")) > 20:
+                break
+        assert "inner" not in sonde("report").stdout
+        child.stdin.close()
+        child.wait()
+    path = Path(f"/tmp/perf-{child.pid}.map")
+    try:
+        assert_stacks(with_leaf(read_samples("sonde.data"), "inner"), ["inner", "outer", "main"])
+        assert "written after the recording" in sonde("report").stderr
+        os.utime(path, (0, 0))
+        assert "inner" not in sonde("report").stdout
+    finally:
+        path.unlink()
 
 
 def assert_node_is_named(samples):

@@ -162,6 +162,9 @@ void binary_destroy(struct binary *binary)
     arena_deinit(&binary->stub_names);
     image_destroy(binary->debug_image);
     image_destroy(binary->image);
+    if (binary->jit_frames)
+        cfi_table_deinit(binary->jit_frames);
+    free(binary->jit_frames);
     free(binary->path);
     free(binary);
 }

@@ -8,6 +8,7 @@
 #include "binary/cached_symbols.h"
 #include "binary/debug_search.h"
 #include "binary/recorded_symbols.h"
+#include "dwarf/cfi_entry.h"
 #include "elf/go_table.h"
 #include "elf/namesakes.h"
 #include "elf/plt.h"
@@ -37,6 +38,7 @@ struct binary {
     struct build_id build_id;
     uint64_t code_hash; /* where there is no build id */
     struct image *image;
+    struct cfi_table *jit_frames;    /* if it is one function, whose table a jitdump gave */
     struct recorded_table *recorded; /* the store's, or NULL */
     struct file_search search;       /* for the files that go with it */
     /* Set by a user who has ELF addresses although it has no image. */
@@ -53,6 +55,12 @@ struct binary {
     struct once debug_image_once, symbols_once, lookup_once, stubs_once, go_table_once;
     struct once namesakes_once;
 };
+
+/** Whether it is code that was made at run time. */
+static inline bool binary_is_generated(const struct binary *binary)
+{
+    return binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF;
+}
 
 /** The image, or NULL where there is none or its file has been overwritten since. */
 struct image *binary_image(const struct binary *binary);

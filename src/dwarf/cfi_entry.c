@@ -189,6 +189,12 @@ void cfi_table_init_debug_frame(struct cfi_table *table, struct image *image)
     build_index(table);
 }
 
+void cfi_table_init_section(struct cfi_table *table, struct section eh_frame, uint8_t word_size)
+{
+    *table = (struct cfi_table){.section = eh_frame, .is_eh_frame = true, .word_size = word_size};
+    build_index(table);
+}
+
 void cfi_table_deinit(struct cfi_table *table)
 {
     vector_free(&table->own_index);

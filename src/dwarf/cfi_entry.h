@@ -21,6 +21,8 @@ struct cfi_table {
 
 void cfi_table_init_eh_frame(struct cfi_table *table, struct image *image);
 void cfi_table_init_debug_frame(struct cfi_table *table, struct image *image);
+/** From an .eh_frame that is in no image. */
+void cfi_table_init_section(struct cfi_table *table, struct section eh_frame, uint8_t word_size);
 void cfi_table_deinit(struct cfi_table *table);
 
 /** Where the last function that starts at or below @p address ends, or 0. */

@@ -3,6 +3,7 @@
 #include "import/folded_text.h"
 #include "import/perf_data.h"
 #include "profile/reader.h"
+#include "runtime/late_maps.h"
 
 static struct error *refuse(struct span bytes, const char *name)
 {
@@ -20,6 +21,15 @@ static struct error *refuse(struct span bytes, const char *name)
                      remedy);
 }
 
+static struct error *read_recording(const struct mapped_file *file, const char *name,
+                                    struct profile *profile, const struct sink *sink)
+{
+    SCOPED(late_maps) struct late_maps maps = {.profile = profile};
+    return recording_read_following(
+        file, name, profile, sink,
+        (struct hint_follower){.follow = late_maps_follow_hint, .context = &maps});
+}
+
 struct error *input_read(const char *path, const struct name_settings *settings,
                          struct profile *profile, const struct sink *sink)
 {
@@ -34,7 +44,7 @@ struct error *input_read(const char *path, const struct name_settings *settings,
     if (!file.span.size)
         return error_new("%s is empty", name);
     if (recording_recognise(file.span))
-        return recording_read(&file, name, profile, sink);
+        return read_recording(&file, name, profile, sink);
     if (perf_data_recognise(file.span))
         return perf_data_read(&file, name, settings, profile, sink);
     if (folded_text_recognise(file.span))

@@ -22,12 +22,15 @@ struct late_names {
 };
 
 /**
- * What to call the code at @p address for now, which @p symbol is taken to be, unless it is NULL.
- * It is a placeholder where the files may yet say otherwise. NULL for no name.
+ * Where the files may yet say otherwise than that @p symbol, which may be NULL, is at @p address:
+ * the entry that waits for them, valid until the next call. Otherwise NULL.
  */
-const char *late_names_name(struct late_names *late, struct jit_process *process, int32_t pid,
-                            uint64_t address, uint64_t monotonic_ns,
-                            const struct jit_symbol *symbol);
+const struct waiting_name *late_names_wait(struct late_names *late, struct jit_process *process,
+                                           int32_t pid, uint64_t address, uint64_t monotonic_ns,
+                                           const struct jit_symbol *symbol);
+const char *late_names_name(const struct late_names *late, const struct waiting_name *waiting);
+/** The placeholder for the position in the source. The caller frees it. */
+char *late_names_position(const struct waiting_name *waiting);
 /** Append to @p out the names that are now known: each a key as a varint, and a string. */
 void late_names_resolve(struct late_names *late, struct jit *jit, struct profile *profile,
                         bool is_last_chance, struct buffer *out);

@@ -10,15 +10,21 @@
 enum { MAX_INHERITED_DEFERRED_MAPS = 256 };
 
 void order_init(struct order *order, struct profile *profile, struct code_registry *registry,
-                const struct live_settings *live)
+                const struct live_settings *live, uint16_t kernel_machine)
 {
     *order = (struct order){.profile = profile, .registry = registry};
     order->live = live ? live_processes_create(live, &order->processes) : NULL;
+    order->generated_code =
+        (struct generated_code){.profile = profile,
+                                .registry = registry,
+                                .gate = live ? &order->live->admission.gate : NULL,
+                                .kernel_machine = kernel_machine};
 }
 
 void order_deinit(struct order *order)
 {
     live_processes_destroy(order->live);
+    generated_code_deinit(&order->generated_code);
     processes_deinit(&order->processes);
     missing_vdsos_deinit(&order->missing_vdsos);
 }
@@ -88,6 +94,7 @@ static void open_mapping(void *context, const struct record *record)
     struct mapping mapping =
         mapping_create_among(&process->maps, binary, query.start, query.size, query.file_offset);
     word_size_note_binary(process, binary);
+    generated_code_note_binary(process, binary);
     if (order->live)
         moved_text_note_mapping(process, &mapping, !record->time_ns);
     maps_insert(&process->maps, mapping);
@@ -201,6 +208,8 @@ static void add_sample(struct order *order, const struct record *record)
     raw->record.sample.is_32_bit = word_size == 4;
     raw->is_in_exec = process->is_in_exec;
     raw->has_exited = task->exit_ns;
+    if (UNLIKELY(process->has_generated_code))
+        generated_code_attach(&order->generated_code, process, raw);
 }
 
 static void add_comm(struct order *order, const struct record *record)

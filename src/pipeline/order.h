@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "pipeline/generated_code.h"
 #include "pipeline/live_processes.h"
 #include "pipeline/missing_vdso.h"
 #include "pipeline/raw_batch.h"
@@ -16,6 +17,7 @@ struct order {
     struct processes processes;
     struct live_processes *live; /* NULL for the records of a file */
     struct missing_vdsos missing_vdsos;
+    struct generated_code generated_code;
     int64_t clock_bias; /* a record's time plus this is by Sonde's own clock */
     bool has_clock_bias;
     uint64_t now_ns; /* the time of the last record */
@@ -23,7 +25,7 @@ struct order {
 
 /** @p live is NULL for the records of a file. */
 void order_init(struct order *order, struct profile *profile, struct code_registry *registry,
-                const struct live_settings *live);
+                const struct live_settings *live, uint16_t kernel_machine);
 void order_deinit(struct order *order);
 
 /** It takes over the lease of @p record. */

@@ -16,7 +16,8 @@ struct pipeline {
 struct pipeline *pipeline_create(const struct pipeline_settings *settings)
 {
     struct pipeline *pipeline = NEW(struct pipeline);
-    order_init(&pipeline->order, settings->profile, settings->registry, settings->live);
+    order_init(&pipeline->order, settings->profile, settings->registry, settings->live,
+               settings->kernel_machine);
     pipeline->order.batch = NEW(struct raw_batch);
     pipeline->workers =
         workers_create((struct unwind_stage){.sites = &settings->registry->sites,

@@ -16,6 +16,8 @@ struct raw_sample {
     struct record record; /* its parts are in `parts`, but for the stack copy */
     struct buffer parts;
     struct maps maps;
+    struct buffer code; /* around the pc, where that is in generated code; or empty */
+    uint64_t code_start;
     bool is_in_exec, has_exited;
     struct watchpoint *watchpoint; /* NULL, or one that vouches for the outer part of the stack */
 

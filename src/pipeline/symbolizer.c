@@ -1,12 +1,11 @@
 #include "pipeline/symbolizer.h"
 
-#include "base/clock.h"
-#include "os/time_namespace.h"
 #include "profile/module_files.h"
 
 void symbolizer_deinit(struct symbolizer *symbolizer)
 {
     vector_free(&symbolizer->by_site);
+    vector_free(&symbolizer->generated_by_site);
     vector_free(&symbolizer->by_binary);
     map_deinit(&symbolizer->by_kernel_address);
     map_deinit(&symbolizer->noted_binaries);
@@ -99,29 +98,6 @@ static frame_id name_in_binary(struct symbolizer *symbolizer, struct binary *bin
         (struct frame){.offset = address - start, .function = function, .is_call = is_call});
 }
 
-/* The name of such code depends on the process and the time. */
-static bool is_generated(const struct binary *binary)
-{
-    return !binary->recorded &&
-           (binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF);
-}
-
-/* A sample's @p time_ns by the clock of JIT files, or 0. */
-static uint64_t monotonic_time(struct symbolizer *symbolizer, uint64_t time_ns)
-{
-    if (!symbolizer->has_clock) {
-        const char *text = profile_property(symbolizer->profile, "clock");
-        bool is_live = symbolizer->registry->jit.is_live;
-        clockid_t clock = text ? (clockid_t)strtol(text, NULL, 10) : CLOCK_MONOTONIC;
-        symbolizer->has_monotonic_times = is_live || (text && clock == CLOCK_MONOTONIC);
-        symbolizer->monotonic_bias = is_live ? time_namespace_record_bias(clock, time_ns) : 0;
-        if (is_live && clock != CLOCK_MONOTONIC)
-            symbolizer->monotonic_bias += monotonic_ns() - clock_ns(clock);
-        symbolizer->has_clock = true;
-    }
-    return symbolizer->has_monotonic_times ? time_ns + symbolizer->monotonic_bias : 0;
-}
-
 /* A process address plus this is the site's. */
 static uint64_t bias_of_site(const struct site *site, const struct maps *maps)
 {
@@ -134,31 +110,73 @@ static uint64_t bias_of_site(const struct site *site, const struct maps *maps)
     return 0;
 }
 
-static frame_id name_generated(struct symbolizer *symbolizer, const struct site *site,
+/* Generated code, as one sample has it. */
+struct generated_site {
+    const struct site *site;
+    const struct jit_process *files;
+    const struct jit_symbol *symbol;    /* or NULL */
+    const struct waiting_name *waiting; /* NULL if `symbol` is final */
+    uint64_t address;                   /* in the process */
+};
+
+static frame_id intern_generated(struct symbolizer *symbolizer, const struct generated_site *code,
+                                 const struct maps *maps)
+{
+    const struct binary *binary = code->site->binary;
+    uint64_t bias = code->site->address - code->address;
+    /* A function with a table is a binary to the unwinder alone. */
+    if (binary->jit_frames) {
+        const struct mapping *under = maps_find_from(maps, code->address);
+        binary = under->binary;
+        bias = under->bias;
+    }
+    struct profile *profile = symbolizer->profile;
+    struct function function = {.module = symbolizer_module(symbolizer, binary)};
+    if (code->waiting) {
+        function.symbol =
+            profile_intern(profile, late_names_name(symbolizer->late_names, code->waiting));
+    } else if (code->symbol) {
+        function.start = code->symbol->start + bias;
+        function.symbol = profile_intern(profile, code->symbol->name);
+    }
+    return intern_frame(profile, function, code->address + bias, code->site->is_call);
+}
+
+/* Its name depends on the process and the time, so a frame is kept with what it was made from. */
+static frame_id name_generated(struct symbolizer *symbolizer, site_id id, const struct site *site,
                                const struct code_context *context)
 {
-    uint64_t bias = bias_of_site(site, context->maps), address = site->address - bias;
-    uint64_t time_ns = monotonic_time(symbolizer, context->time_ns);
-    struct jit_process *files = jit_follow(&symbolizer->registry->jit, context->pid, context->maps,
-                                           time_ns, symbolizer->profile);
-    const struct jit_symbol *symbol = jit_process_find(files, address, time_ns);
-    const char *name = symbol ? symbol->name : NULL;
+    struct jit *jit = &symbolizer->registry->jit;
+    uint64_t address = site->address - bias_of_site(site, context->maps);
+    uint64_t time_ns =
+        jit_clock_time(&symbolizer->clock, symbolizer->profile, jit->is_live, context->time_ns);
+    struct jit_process *files =
+        jit_follow(jit, context->pid, context->maps, time_ns, symbolizer->profile);
+    struct generated_site code = {.site = site,
+                                  .files = files,
+                                  .symbol = jit_process_find(files, address, time_ns),
+                                  .address = address};
     if (symbolizer->late_names)
-        name =
-            late_names_name(symbolizer->late_names, files, context->pid, address, time_ns, symbol);
-    bool is_certain = symbol && name == symbol->name;
-    struct function function = {.start = is_certain ? symbol->start + bias : 0};
-    function.module = symbolizer_module(symbolizer, site->binary);
-    function.symbol = profile_intern(symbolizer->profile, name);
-    return intern_frame(symbolizer->profile, function, site->address, site->is_call);
+        code.waiting = late_names_wait(symbolizer->late_names, files, context->pid, address,
+                                       time_ns, code.symbol);
+    uint64_t source = code.waiting  ? code.waiting->key
+                      : code.symbol ? jit_process_symbol_id(files, code.symbol)
+                                    : 0;
+    struct generated_frame *known = vector_at(&symbolizer->generated_by_site, id);
+    if (!known->frame || known->source != source || known->is_waiting != !!code.waiting)
+        *known =
+            (struct generated_frame){.source = source,
+                                     .frame = intern_generated(symbolizer, &code, context->maps),
+                                     .is_waiting = code.waiting};
+    return known->frame;
 }
 
 frame_id symbolizer_name_site(struct symbolizer *symbolizer, site_id id,
                               const struct code_context *context)
 {
     const struct site *site = sites_get(&symbolizer->registry->sites, id);
-    if (is_generated(site->binary))
-        return name_generated(symbolizer, site, context);
+    if (binary_is_generated(site->binary) && !site->binary->recorded)
+        return name_generated(symbolizer, id, site, context);
     /* No call precedes the code that returns from a signal, so its own address names it. */
     bool is_exact = site->is_call && site->is_signal_return;
     frame_id frame = name_in_binary(symbolizer, site->binary, site->address + is_exact,

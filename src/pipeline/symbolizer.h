@@ -4,12 +4,20 @@
 #include "pipeline/code_registry.h"
 #include "pipeline/late_names.h"
 #include "profile/profile.h"
+#include "runtime/jit_clock.h"
 
 /** What the name of generated code depends on besides its address. */
 struct code_context {
     int32_t pid;
     const struct maps *maps;
     uint64_t time_ns;
+};
+
+/** The frame that a site in generated code had last. */
+struct generated_frame {
+    uint64_t source; /* the id of its symbol, the key of its late name, or 0 */
+    frame_id frame;
+    bool is_waiting;
 };
 
 /** Set the first three fields, and leave the rest zero. */
@@ -20,8 +28,8 @@ struct symbolizer {
     VECTOR(frame_id) by_site;
     VECTOR(module_id) by_binary;
     struct map by_kernel_address, noted_binaries, functions_by_symbol;
-    bool has_clock, has_monotonic_times;
-    uint64_t monotonic_bias;
+    VECTOR(struct generated_frame) generated_by_site;
+    struct jit_clock clock;
 };
 
 /** Forget all ids, after the profile or the sites have started afresh. It stays usable. */

@@ -106,6 +106,7 @@ static bool prepare_copy(const struct unwind_stage *stage, struct raw_sample *ra
         return false;
     uint64_t pc;
     raw->user.stop = STOP_NOT_REQUESTED;
+    input->code = (struct stack_copy){.start = raw->code_start, .bytes = buffer_span(&raw->code)};
     input->stack.bytes = record->lease ? lease_bytes(record->lease) : (struct span){0};
     input->is_copy_short =
         input->stack.bytes.size < record->sample.copy_size && !record->sample.was_shortened;

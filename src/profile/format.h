@@ -6,6 +6,9 @@
 #define FORMAT_MAGIC "\x89SONDE\r\n"
 /* A string that starts so goes on with a key in 16 digits, and a name for want of a late one. */
 #define LATE_NAME_PREFIX "\001"
+/* A key with one of these stands for the code's position in its source, or a hint to its name. */
+#define LATE_KEY_POSITION (UINT64_C(1) << 63)
+#define LATE_KEY_HINT (UINT64_C(1) << 62)
 
 enum {
     LATE_KEY_DIGITS = 16,

@@ -36,6 +36,7 @@ struct reader {
     struct span file;
     struct map late_names; /* from a key to the name's id plus one */
     bool has_late_names;
+    struct hint_follower follower;
 };
 
 struct column_reader {
@@ -231,6 +232,7 @@ static void read_late_names(struct reader *reader)
     SCOPED(reader)
     struct reader ahead = {.profile = reader->profile,
                            .sink = NULL,
+                           .follower = reader->follower,
                            .decompressor = memory_checked(ZSTD_createDCtx())};
     for (struct cursor file = cursor_over(reader->file); file.left;) {
         struct cursor header = file;
@@ -260,6 +262,18 @@ static string_id intern_string(struct reader *reader, const char *text)
     return late ? late - 1 : profile_intern(reader->profile, text + 1 + LATE_KEY_DIGITS);
 }
 
+static void read_late_name(struct reader *reader, struct cursor *payload)
+{
+    uint64_t key = cursor_uleb(payload);
+    const char *text = cursor_string(payload);
+    struct hint_follower *follower = &reader->follower;
+    if (key & LATE_KEY_HINT)
+        text = follower->follow ? follower->follow(follower->context, text) : NULL;
+    if (text)
+        map_set(&reader->late_names, key & ~LATE_KEY_HINT,
+                profile_intern(reader->profile, text) + UINT64_C(1));
+}
+
 static const char *read_payload(struct reader *reader, enum chunk_type type, struct cursor payload)
 {
     reader->ended = type == CHUNK_END;
@@ -273,11 +287,8 @@ static const char *read_payload(struct reader *reader, enum chunk_type type, str
         while (payload.left)
             vector_push(&reader->ids[type], intern_string(reader, cursor_string(&payload)));
     } else if (type == CHUNK_LATE_NAMES && !reader->has_late_names) {
-        while (payload.left) {
-            uint64_t key = cursor_uleb(&payload);
-            map_set(&reader->late_names, key,
-                    profile_intern(reader->profile, cursor_string(&payload)) + UINT64_C(1));
-        }
+        while (payload.left)
+            read_late_name(reader, &payload);
     } else if (type == CHUNK_ATTACHMENT) {
         uint64_t module = cursor_uleb(&payload);
         if (!translate(reader, CHUNK_MODULES, &module))
@@ -336,11 +347,19 @@ static struct error *read_header(struct cursor *cursor, const char *path)
 struct error *recording_read(const struct mapped_file *file, const char *path,
                              struct profile *profile, const struct sink *sink)
 {
+    return recording_read_following(file, path, profile, sink, (struct hint_follower){0});
+}
+
+struct error *recording_read_following(const struct mapped_file *file, const char *path,
+                                       struct profile *profile, const struct sink *sink,
+                                       struct hint_follower follower)
+{
     SCOPED(reader)
     struct reader reader = {.profile = profile,
                             .sink = sink,
                             .decompressor = memory_checked(ZSTD_createDCtx()),
                             .ended = true,
+                            .follower = follower,
                             .file = file->span};
     for (struct cursor cursor = cursor_over(file->span); cursor.left;) {
         struct span rest = {cursor.at, cursor.left};

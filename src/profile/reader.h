@@ -3,6 +3,12 @@
 
 #include "profile/profile.h"
 
+/** Finds the name that a recorder's hint leads to, or NULL. */
+struct hint_follower {
+    const char *(*follow)(void *context, const char *hint);
+    void *context;
+};
+
 /** Whether @p bytes begin as a recording does, even if they end within its header. */
 bool recording_recognise(struct span bytes);
 /**
@@ -11,3 +17,7 @@ bool recording_recognise(struct span bytes);
  */
 MUST_CHECK struct error *recording_read(const struct mapped_file *file, const char *path,
                                         struct profile *profile, const struct sink *sink);
+/** The same, and @p follower is asked for the names of code that was described only afterwards. */
+MUST_CHECK struct error *recording_read_following(const struct mapped_file *file, const char *path,
+                                                  struct profile *profile, const struct sink *sink,
+                                                  struct hint_follower follower);

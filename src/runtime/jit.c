@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "os/proc.h"
 #include "os/time_namespace.h"
+#include "runtime/jit_frames.h"
+#include "runtime/jitdump.h"
 
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -25,12 +27,13 @@ struct jit_file {
     bool is_dump;
     bool is_buffered; /* it has been seen empty, or to end within an entry */
     int fd;
+    uint32_t serial; /* changes when it starts afresh */
     uint64_t size, used_size;
     struct jit_table table;
 };
 
 struct jit_process {
-    const struct jit *jit;
+    struct jit *jit;
     int32_t pid;
     bool has_own_pids;
     uid_t user;
@@ -41,6 +44,7 @@ struct jit_process {
     uint64_t stretch_ns, first_stretch_ns; /* the latter since the jitdump last grew */
     size_t mapping_count;                  /* when they were last searched for a jitdump */
     struct jit_file map, dump;
+    struct jit_frames frames;
 };
 
 /* The last number on a line of /proc/PID/status, or @p otherwise. */
@@ -51,7 +55,7 @@ static int64_t last_number(const char *status, const char *label, int64_t otherw
     return tab ? strtoll(tab, NULL, 10) : otherwise;
 }
 
-static struct jit_process *jit_process_create(const struct jit *jit, int32_t pid)
+static struct jit_process *jit_process_create(struct jit *jit, int32_t pid)
 {
     struct jit_process *process = NEW(struct jit_process);
     *process = (struct jit_process){
@@ -85,6 +89,7 @@ static void jit_process_destroy(struct jit_process *process)
 {
     file_deinit(&process->map);
     file_deinit(&process->dump);
+    jit_frames_deinit(&process->frames);
     free(process);
 }
 
@@ -156,6 +161,8 @@ static void read_file(const struct jit_process *process, struct jit_file *file,
         jit_table_deinit(&file->table);
         file->used_size = 0;
     }
+    if (!file->used_size)
+        file->serial = ++process->jit->last_serial;
     file->size = status.st_size;
     uint64_t now_ns = monotonic_ns();
     uint64_t age_ns = clock_ns(CLOCK_REALTIME) - timespec_ns(status.st_mtim);
@@ -180,19 +187,25 @@ static void read_files(struct jit_process *process, struct profile *profile)
     read_file(process, &process->map, profile);
     uint64_t dump_size = process->dump.size;
     read_file(process, &process->dump, profile);
+    if (process->dump.size < dump_size)
+        jit_frames_deinit(&process->frames);
     if (process->dump.size != dump_size)
         process->stretch_ns = process->first_stretch_ns = 0;
     process->read_ns = now_ns;
 }
 
-/* A program announces its jitdump by mapping it as code. */
+bool jit_is_dump_path(const char *path)
+{
+    return fnmatch("jit-*.dump", text_file_name(path), 0) == 0;
+}
+
 static bool find_dump(struct jit_process *process, const struct maps *maps)
 {
     if (process->dump.path || process->mapping_count == maps_count(maps))
         return false;
     process->mapping_count = maps_count(maps);
     maps_each (mapping, maps) {
-        if (fnmatch("jit-*.dump", text_file_name(mapping->binary->path), 0) == 0) {
+        if (jit_is_dump_path(mapping->binary->path)) {
             process->dump.path = string_copy(mapping->binary->path);
             return true;
         }
@@ -253,14 +266,6 @@ struct jit_process *jit_follow(struct jit *jit, int32_t pid, const struct maps *
     return process;
 }
 
-/* Without times, an address that was reused cannot be named. */
-static const struct jit_symbol *find_timeless(const struct jit_table *table, uint64_t address)
-{
-    const struct jit_symbol *first = jit_table_find(table, address, 0, UINT64_MAX);
-    const struct jit_symbol *last = jit_table_find(table, address, UINT64_MAX, UINT64_MAX);
-    return first && strcmp(first->name, last->name) == 0 ? last : NULL;
-}
-
 /*
  * A time by the clock of the jitdump, or 0. Its header is written about when it is mapped, so one
  * from much later shows a clock that cannot be accounted for.
@@ -280,7 +285,7 @@ static const struct jit_symbol *find_in_dump(const struct jit_process *process, 
     const struct jit_table *dump = &process->dump.table;
     uint64_t time_ns = dump_time(process, monotonic_ns);
     return time_ns ? jit_table_find(dump, address, time_ns, time_ns + LATEST_ENTRY_NS)
-                   : find_timeless(dump, address);
+                   : jit_table_find_timeless(dump, address);
 }
 
 const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,
@@ -293,7 +298,7 @@ const struct jit_symbol *jit_process_find(const struct jit_process *process, uin
     if (!process->jit->is_live)
         return jit_table_find(&map->table, address, UINT64_MAX, UINT64_MAX);
     /* When a buffered entry appears says little about when it was written. */
-    return map->is_buffered ? find_timeless(&map->table, address)
+    return map->is_buffered ? jit_table_find_timeless(&map->table, address)
                             : jit_table_find(&map->table, address, monotonic_ns, UINT64_MAX);
 }
 
@@ -324,6 +329,91 @@ static bool is_dump_behind(const struct jit_process *process, uint64_t monotonic
            (!count || !time_ns || dump->table.symbols.items[count - 1].time_ns < time_ns);
 }
 
+/* NULL unless @p symbol is from the jitdump. */
+static const struct jit_parts *parts_of(const struct jit_process *process,
+                                        const struct jit_symbol *symbol)
+{
+    const struct jit_table *dump = &process->dump.table;
+    size_t index = ((uintptr_t)symbol - (uintptr_t)dump->symbols.items) / sizeof *symbol;
+    return index < dump->symbols.count ? &dump->parts.items[index] : NULL;
+}
+
+/* Empty unless all of them are there. */
+static struct span read_dump(const struct jit_process *process, uint64_t offset, size_t size,
+                             struct buffer *out)
+{
+    vector_reserve(out, size);
+    out->count =
+        pread(process->dump.fd, out->items, size, (off_t)offset) == (ssize_t)size ? size : 0;
+    return buffer_span(out);
+}
+
+/* The body of the record at @p offset. Empty if that is 0. */
+static struct span read_record(const struct jit_process *process, uint64_t offset,
+                               struct buffer *out)
+{
+    if (!offset)
+        return (struct span){0};
+    struct cursor header = cursor_over(read_dump(process, offset, JIT_RECORD_HEADER_SIZE, out));
+    cursor_u32(&header);
+    uint32_t size = cursor_u32(&header) - JIT_RECORD_HEADER_SIZE;
+    return size <= LARGEST_RECORD ? read_dump(process, offset + JIT_RECORD_HEADER_SIZE, size, out)
+                                  : (struct span){0};
+}
+
+uint64_t jit_process_symbol_id(const struct jit_process *process, const struct jit_symbol *symbol)
+{
+    const struct jit_file *file = parts_of(process, symbol) ? &process->dump : &process->map;
+    return map_key(file->serial, symbol - file->table.symbols.items);
+}
+
+char *jit_process_position(const struct jit_process *process, const struct jit_symbol *symbol,
+                           uint64_t address)
+{
+    const struct jit_parts *parts = parts_of(process, symbol);
+    SCOPED(buffer) struct buffer record = {0};
+    return parts && parts->lines
+               ? jitdump_position(read_record(process, parts->lines, &record), symbol,
+                                  address - symbol->start, process->dump.table.is_from_v8)
+               : NULL;
+}
+
+const struct maps *jit_process_tables(struct jit_process *process, struct binary_store *store,
+                                      uint64_t monotonic_ns)
+{
+    if (is_dump_behind(process, monotonic_ns))
+        return NULL;
+    const struct jit_table *dump = &process->dump.table;
+    uint64_t time_ns = dump_time(process, monotonic_ns);
+    SCOPED(buffer) struct buffer record = {0};
+    for (size_t next; (next = process->frames.symbol_count) < dump->symbols.count &&
+                      (!time_ns || dump->symbols.items[next].time_ns <= time_ns);)
+        jit_frames_add(&process->frames, store, dump,
+                       read_record(process, dump->parts.items[next].frames, &record), time_ns);
+    return &process->frames.maps;
+}
+
+uint64_t jit_process_read_code(const struct jit_process *process, uint64_t address,
+                               uint64_t monotonic_ns, size_t reach, struct buffer *out)
+{
+    const struct jit_symbol *symbol = find_in_dump(process, address, monotonic_ns);
+    const struct jit_parts *parts = parts_of(process, symbol);
+    if (!parts || !parts->code || is_dump_behind(process, monotonic_ns))
+        return 0;
+    /* Without times, code that was compiled again under its name may be either version. */
+    if (!dump_time(process, monotonic_ns) &&
+        symbol != jit_table_find(&process->dump.table, address, 0, UINT64_MAX))
+        return 0;
+    uint64_t offset = address - symbol->start, first = offset - MIN(offset, reach);
+    read_dump(process, parts->code + first, MIN(offset + reach, symbol->size) - first, out);
+    return symbol->start + first;
+}
+
+bool jit_process_has_dump(const struct jit_process *process)
+{
+    return process->dump.path;
+}
+
 uint64_t jit_process_undescribed_since(struct jit_process *process, uint64_t monotonic_ns)
 {
     if (!is_dump_behind(process, monotonic_ns))
@@ -338,7 +428,7 @@ uint64_t jit_process_undescribed_since(struct jit_process *process, uint64_t mon
 }
 
 bool jit_process_final_name(const struct jit_process *process, uint64_t address, uint64_t first_ns,
-                            uint64_t last_ns, bool is_last_chance, const char **name)
+                            uint64_t last_ns, bool is_last_chance, struct jit_final_name *out)
 {
     if (!is_last_chance && is_dump_behind(process, last_ns))
         return false;
@@ -346,10 +436,21 @@ bool jit_process_final_name(const struct jit_process *process, uint64_t address,
     const struct jit_symbol *last = find_in_dump(process, address, last_ns);
     /* A map that comes late does not say when an address changed hands. */
     if (!first && !last)
-        first = last = find_timeless(&process->map.table, address);
+        first = last = jit_table_find_timeless(&process->map.table, address);
     if (first || last)
-        *name = first && last && strcmp(first->name, last->name) == 0 ? last->name : "";
+        out->name = first && last && strcmp(first->name, last->name) == 0 ? last->name : "";
+    out->symbol = first == last ? last : NULL;
     return first || last || is_last_chance || is_complete(process);
+}
+
+bool jit_process_late_map_hint(const struct jit_process *process, uint64_t address,
+                               struct late_map_hint *out)
+{
+    *out = (struct late_map_hint){.pid = process->pid,
+                                  .user = process->user,
+                                  .start_wall_ns = process->start_wall_ns,
+                                  .address = address};
+    return process->start_wall_ns && !process->has_own_pids && !is_complete(process);
 }
 
 void jit_deinit(struct jit *jit)

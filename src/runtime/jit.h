@@ -1,8 +1,10 @@
 /* Finds the perf maps and jitdumps of processes, and follows them as they grow. */
 #pragma once
 
+#include "binary/store.h"
 #include "profile/profile.h"
 #include "runtime/jit_table.h"
+#include "runtime/late_maps.h"
 #include "unwind/maps.h"
 
 /** Set the first two fields, and leave the rest zero. */
@@ -12,9 +14,13 @@ struct jit {
 
     struct map by_pid;
     uint64_t swept_ns;
+    uint32_t last_serial; /* of the files that have been read */
 };
 
 struct jit_process;
+
+/** Whether a program that maps @p path as code announces a jitdump by it. */
+bool jit_is_dump_path(const char *path);
 
 /**
  * The files of a process, read as far as a sample at @p monotonic_ns needs. That is 0 where the
@@ -25,6 +31,24 @@ struct jit_process *jit_follow(struct jit *jit, int32_t pid, const struct maps *
 /** The code at a process address at that time, or NULL. Valid until the next jit_follow(). */
 const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,
                                           uint64_t monotonic_ns);
+/** A number for @p symbol that no other of any process has. Never 0. */
+uint64_t jit_process_symbol_id(const struct jit_process *process, const struct jit_symbol *symbol);
+/** "FILE:LINE" of @p address in @p symbol, or NULL. The caller frees it. */
+char *jit_process_position(const struct jit_process *process, const struct jit_symbol *symbol,
+                           uint64_t address);
+/**
+ * The functions that have unwind tables at a time, for maps_lay_over(). Times must not go back.
+ * NULL while the jitdump may be holding back code that has replaced them.
+ */
+const struct maps *jit_process_tables(struct jit_process *process, struct binary_store *store,
+                                      uint64_t monotonic_ns);
+/**
+ * Put into the empty @p out the jitdump's copy of the code within @p reach bytes of @p address, if
+ * it is sure to be the one of that time. Returns the address of its start.
+ */
+uint64_t jit_process_read_code(const struct jit_process *process, uint64_t address,
+                               uint64_t monotonic_ns, size_t reach, struct buffer *out);
+bool jit_process_has_dump(const struct jit_process *process);
 /** The files of a process that has been followed, read again unless that was since @p now_ns. */
 struct jit_process *jit_revisit(struct jit *jit, int32_t pid, uint64_t now_ns,
                                 struct profile *profile);
@@ -33,10 +57,16 @@ struct jit_process *jit_revisit(struct jit *jit, int32_t pid, uint64_t now_ns,
  * start of a stretch of time, which is short so that an address is seldom reused within it.
  */
 uint64_t jit_process_undescribed_since(struct jit_process *process, uint64_t monotonic_ns);
-/**
- * False while more may be learnt of what was at @p address between two times. Otherwise @p name is
- * that of the code, "" if it changed meanwhile, or NULL if the files do not say.
- */
+
+struct jit_final_name {
+    const char *name; /* "" if the code changed meanwhile, or NULL if the files do not say */
+    const struct jit_symbol *symbol; /* NULL unless the code stayed the very same */
+};
+
+/** False while more may be learnt of what was at @p address between two times. */
 bool jit_process_final_name(const struct jit_process *process, uint64_t address, uint64_t first_ns,
-                            uint64_t last_ns, bool is_last_chance, const char **name);
+                            uint64_t last_ns, bool is_last_chance, struct jit_final_name *out);
+/** False unless the process may yet write a perf map where a reader would find it. */
+bool jit_process_late_map_hint(const struct jit_process *process, uint64_t address,
+                               struct late_map_hint *out);
 void jit_deinit(struct jit *jit);

@@ -1,6 +1,9 @@
 #include "runtime/jit_table.h"
 
 #include <ctype.h>
+#include <elf.h>
+
+#define V8_PADDING 0xdeadbeef
 
 enum {
     MAX_SYMBOLS = 1 << 22,
@@ -11,9 +14,10 @@ enum {
     DUMP_MAGIC = 0x4a695444,
     DUMP_HEADER_SIZE = 40,
     DUMP_HAS_TICKS = 1,
-    RECORD_HEADER_SIZE = 16,
     RECORD_LOAD = 0,
     RECORD_MOVE = 1,
+    RECORD_DEBUG_INFO = 2,
+    RECORD_UNWINDING_INFO = 4,
 };
 
 static uint64_t bucket_key(uint64_t address, unsigned level)
@@ -86,16 +90,42 @@ size_t jit_table_add_map(struct jit_table *table, struct span text, uint64_t fir
     return text.size - rest.left;
 }
 
-static void add_record(struct jit_table *table, uint32_t type, uint64_t time_ns, struct cursor body)
+static void add_code(struct jit_table *table, uint32_t type, uint64_t time_ns, struct cursor body)
 {
+    uint64_t end = table->dump_size + JIT_RECORD_HEADER_SIZE + body.left;
     cursor_take(&body, type == RECORD_MOVE ? 24 : 16); /* The pid, the tid and earlier addresses. */
     uint64_t start = cursor_u64(&body), size = cursor_u64(&body), index = cursor_u64(&body);
     uint64_t moved = type == RECORD_MOVE ? map_get(&table->symbols_by_code_index, index) : 0;
-    const char *name = type == RECORD_LOAD ? cursor_string(&body)
-                       : moved             ? table->symbols.items[moved - 1].name
-                                           : "";
-    if (!body.failed && add_symbol(table, start, size, time_ns, name, strlen(name)))
-        map_set(&table->symbols_by_code_index, index, table->symbols.count);
+    const char *name = moved ? table->symbols.items[moved - 1].name : "";
+    struct jit_parts parts = {0};
+    if (type == RECORD_LOAD) {
+        name = cursor_string(&body);
+        parts = (struct jit_parts){
+            .code = body.left >= size ? end - body.left : 0,
+            .lines = table->next_lines_start == start ? table->next_parts.lines : 0,
+            .frames = table->next_parts.frames};
+        table->next_parts = (struct jit_parts){0};
+    } else if (moved && table->symbols.items[moved - 1].size == size) {
+        parts = table->parts.items[moved - 1];
+    }
+    if (body.failed || !add_symbol(table, start, size, time_ns, name, strlen(name)))
+        return;
+    map_set(&table->symbols_by_code_index, index, table->symbols.count);
+    vector_push(&table->parts, parts);
+}
+
+static void add_record(struct jit_table *table, uint32_t type, uint64_t time_ns, struct cursor body)
+{
+    if (type == RECORD_LOAD || type == RECORD_MOVE) {
+        add_code(table, type, time_ns, body);
+    } else if (type == RECORD_DEBUG_INFO) {
+        table->next_parts.lines = table->dump_size;
+        table->next_lines_start = cursor_u64(&body);
+    } else if (type == RECORD_UNWINDING_INFO) {
+        /* V8 writes an .eh_frame_hdr alone for code that has no table. */
+        uint64_t size = cursor_u64(&body);
+        table->next_parts.frames = size > cursor_u64(&body) ? table->dump_size : 0;
+    }
 }
 
 static size_t read_dump_header(struct jit_table *table, struct span bytes)
@@ -104,11 +134,15 @@ static size_t read_dump_header(struct jit_table *table, struct span bytes)
     uint32_t magic = cursor_u32(&header);
     cursor_u32(&header);
     uint32_t size = cursor_u32(&header);
-    cursor_take(&header, 12);
+    uint32_t machine = cursor_u32(&header);
+    table->word_size = machine == EM_386 || machine == EM_ARM ? 4 : 8;
+    table->is_from_v8 = cursor_u32(&header) == V8_PADDING;
+    cursor_u32(&header); /* The pid. */
     table->created_ns = cursor_u64(&header);
     table->has_foreign_times = cursor_u64(&header) & DUMP_HAS_TICKS;
     table->has_header = magic == DUMP_MAGIC && size >= DUMP_HEADER_SIZE && size <= bytes.size;
-    return table->has_header ? size : 0;
+    table->dump_size = table->has_header ? size : 0;
+    return table->dump_size;
 }
 
 size_t jit_table_add_dump(struct jit_table *table, struct span bytes)
@@ -118,11 +152,12 @@ size_t jit_table_add_dump(struct jit_table *table, struct span bytes)
         struct cursor record = cursor_over(span_from(bytes, used));
         uint32_t type = cursor_u32(&record), size = cursor_u32(&record);
         uint64_t time_ns = cursor_u64(&record);
-        struct span body = cursor_take(&record, (uint64_t)size - RECORD_HEADER_SIZE);
+        struct span body = cursor_take(&record, (uint64_t)size - JIT_RECORD_HEADER_SIZE);
         if (record.failed)
             break;
         add_record(table, type, time_ns, cursor_over(body));
         used += size;
+        table->dump_size += size;
     }
     return used;
 }
@@ -173,12 +208,20 @@ const struct jit_symbol *jit_table_find(const struct jit_table *table, uint64_t 
     return before ? before : after;
 }
 
+const struct jit_symbol *jit_table_find_timeless(const struct jit_table *table, uint64_t address)
+{
+    const struct jit_symbol *first = jit_table_find(table, address, 0, UINT64_MAX);
+    const struct jit_symbol *last = jit_table_find(table, address, UINT64_MAX, UINT64_MAX);
+    return first && strcmp(first->name, last->name) == 0 ? last : NULL;
+}
+
 void jit_table_deinit(struct jit_table *table)
 {
     vector_each (bucket, &table->buckets)
         vector_free(bucket);
     vector_free(&table->buckets);
     vector_free(&table->symbols);
+    vector_free(&table->parts);
     map_deinit(&table->buckets_by_key);
     map_deinit(&table->symbols_by_code_index);
     arena_deinit(&table->names);

@@ -159,15 +159,28 @@ void maps_copy(struct maps *to, const struct maps *from)
     to->root = root;
 }
 
-void maps_deinit(struct maps *maps)
+static void root_release(struct maps_root *root)
 {
-    struct maps_root *root = MOVE(maps->root);
     if (!root || --root->users)
         return;
     vector_each (entry, &root->leaves)
         leaf_release(entry->leaf);
     vector_free(&root->leaves);
     free(root);
+}
+
+void maps_lay_over(struct maps *maps, const struct maps *overlay)
+{
+    if (overlay->root)
+        overlay->root->users++;
+    root_release(maps->overlay);
+    maps->overlay = overlay->root;
+}
+
+void maps_deinit(struct maps *maps)
+{
+    root_release(MOVE(maps->root));
+    root_release(MOVE(maps->overlay));
 }
 
 size_t maps_count(const struct maps *maps)
@@ -191,4 +204,13 @@ const struct mapping *maps_find_from(const struct maps *maps, uint64_t address)
     for (size_t count = leaf->count, half; (half = count / 2); count -= half)
         low += low[half - 1].end <= address ? half : 0;
     return low;
+}
+
+const struct mapping *maps_find_in_overlay(const struct maps *maps, const struct mapping *under,
+                                           uint64_t address)
+{
+    if (!binary_is_generated(under->binary))
+        return under;
+    const struct mapping *over = maps_find_from(&(struct maps){.root = maps->overlay}, address);
+    return over && over->start <= address && over->binary ? over : under;
 }

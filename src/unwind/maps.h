@@ -20,6 +20,7 @@ struct mapping {
 /** Zero is an empty address space. */
 struct maps {
     struct maps_root *root;
+    struct maps_root *overlay; /* see maps_lay_over() */
 };
 
 struct mapping mapping_create(struct binary *binary, uint64_t start, uint64_t size,
@@ -30,6 +31,11 @@ struct mapping mapping_create_among(const struct maps *maps, struct binary *bina
 /** The kernel reports no unmapping: a new mapping replaces or splits those under it. */
 void maps_insert(struct maps *maps, struct mapping mapping);
 void maps_copy(struct maps *to, const struct maps *from);
+/**
+ * Have maps_find() prefer a copy of @p overlay within generated code. Nothing else sees it. A
+ * mapping of it without a binary counts as none.
+ */
+void maps_lay_over(struct maps *maps, const struct maps *overlay);
 /** It is then empty, and stays usable. */
 void maps_deinit(struct maps *maps);
 
@@ -54,8 +60,14 @@ static inline bool mapping_holds(const struct mapping *mapping, uint64_t address
     return address - mapping->start < mapping->end - mapping->start;
 }
 
+/** For maps_find() alone. */
+const struct mapping *maps_find_in_overlay(const struct maps *maps, const struct mapping *under,
+                                           uint64_t address);
+
 static inline const struct mapping *maps_find(const struct maps *maps, uint64_t address)
 {
     const struct mapping *mapping = maps_find_from(maps, address);
-    return mapping && mapping->start <= address ? mapping : NULL;
+    if (!mapping || mapping->start > address)
+        return NULL;
+    return UNLIKELY(maps->overlay) ? maps_find_in_overlay(maps, mapping, address) : mapping;
 }

@@ -66,8 +66,7 @@ static struct tables *tables_of_site(struct sites *sites, const struct arch *arc
     struct binary *binary = site->binary;
     if (arch && binary_image(binary) && binary->image->machine == arch->machine)
         return tables_of(sites, binary);
-    bool is_generated = binary->kind == BINARY_ANONYMOUS || binary->problem == BINARY_NOT_ELF;
-    site->stop = is_generated ? STOP_NO_UNWIND_INFO : STOP_NO_BINARY;
+    site->stop = binary_is_generated(binary) ? STOP_NO_UNWIND_INFO : STOP_NO_BINARY;
     return NULL;
 }
 
@@ -140,9 +139,21 @@ static const struct cfi_row *keep_row(struct sites *sites, struct site *site,
     return kept;
 }
 
+static struct short_rule find_jit_rule(struct sites *sites, const struct arch *arch,
+                                       struct site *site)
+{
+    struct cfi_row row;
+    site->stop = STOP_NO_UNWIND_INFO;
+    site->has_row = cfi_find_row(site->binary->jit_frames, site->address, &row) == CFI_FOUND;
+    return site->has_row ? shorten(arch, keep_row(sites, site, &row), site->is_call)
+                         : (struct short_rule){.kind = SHORT_NONE};
+}
+
 /* It fills in the rest of @p site. */
 static struct short_rule find_rule(struct sites *sites, const struct arch *arch, struct site *site)
 {
+    if (arch && site->binary->jit_frames)
+        return find_jit_rule(sites, arch, site);
     struct tables *tables = tables_of_site(sites, arch, site);
     struct cached_rule cached;
     struct cfi_row row;

@@ -11,7 +11,8 @@ struct unwind_input {
     const struct maps *maps;
     struct registers registers; /* the pc and the stack pointer must be known */
     struct stack_copy stack;
-    bool is_copy_short; /* the kernel stopped it at a page that it could not read */
+    struct stack_copy code; /* the instructions around the pc, in generated code; may be empty */
+    bool is_copy_short;     /* the kernel stopped it at a page that it could not read */
 };
 
 /** The bits of a return address that are the address. */

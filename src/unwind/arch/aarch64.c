@@ -1,5 +1,6 @@
 /* aarch64: its registers, signal frames and threads, and the frame records of generated code. */
 #include "base/text.h"
+#include "unwind/arch/frame_state.h"
 #include "unwind/arch/infer.h"
 #include "unwind/arch/moves.h"
 #include "unwind/other_stack.h"
@@ -128,6 +129,16 @@ static bool step_within_sigreturn(struct walk *walk)
            walk_by_row(walk, &row);
 }
 
+static enum frame_state frame_state_at(const struct walk *walk, const struct site *site)
+{
+    const struct image *image = binary_image(site->binary);
+    if (!image)
+        return aarch64_frame_state(&walk->input->code, walk->registers.values[PC]);
+    struct stack_copy code = {.start = site->address,
+                              .bytes = image_bytes_at(image, site->address)};
+    return aarch64_frame_state(&code, site->address);
+}
+
 /* For generated code, and for V8's handlers, which run in the frames of generated code. */
 static bool step_without_tables(struct walk *walk, const struct site *site)
 {
@@ -138,8 +149,14 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
         if (!symbol || !text_starts_with(symbol->name, "Builtins_"))
             return false;
     }
-    uint64_t sp = walk->registers.values[SP], fp, saved_fp, pc, lr;
-    if (!registers_get(&walk->registers, FP, &fp) || fp < sp || fp % 8)
+    uint64_t sp = walk->registers.values[SP], fp, saved_fp, pc, lr = 0;
+    bool has_lr = registers_get(&walk->registers, LR, &lr);
+    enum frame_state state = has_lr ? frame_state_at(walk, site) : FRAME_BUILT;
+    if (!registers_get(&walk->registers, FP, &fp) || state == FRAME_MOVING)
+        return false;
+    if (state == FRAME_ABSENT)
+        return return_by_record(walk, lr & walk->address_mask, fp, sp);
+    if (fp < sp || fp % 8)
         return false;
     if (!walk_read(walk, fp, &saved_fp) || !walk_read(walk, fp + 8, &pc)) {
         if (stack_copy_ends_near(&walk->input->stack, fp))
@@ -148,11 +165,13 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
     }
     pc &= walk->address_mask;
     /* Once it has made a call, the link register points into this code. Here it has no record. */
-    if (!binary_image(site->binary) && registers_get(&walk->registers, LR, &lr) &&
-        (lr &= walk->address_mask) != pc) {
+    if (state != FRAME_BUILT && (lr &= walk->address_mask) != pc) {
         const struct mapping *mapping = maps_find(walk->input->maps, lr - 1);
-        if (mapping && binary_image(mapping->binary))
+        if (mapping && binary_image(mapping->binary) && !binary_image(site->binary))
             return return_by_record(walk, lr, fp, sp);
+        /* Generated callers cannot be told from the code itself. */
+        if (mapping && state == FRAME_UNKNOWN)
+            return false;
     }
     return return_by_record(walk, pc, saved_fp, fp + 16);
 }

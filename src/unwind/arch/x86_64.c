@@ -3,6 +3,7 @@
 #include "unwind/arch/moves.h"
 #include "unwind/arch/x86_64_decoder.h"
 #include "unwind/arch/x86_64_derive.h"
+#include "unwind/arch/x86_64_generated.h"
 #include "unwind/other_stack.h"
 #include "unwind/walk.h"
 
@@ -319,6 +320,14 @@ static bool has_return_address_on_top(const struct walk *walk)
            examine_caller(walk, pc).is_proven;
 }
 
+static bool step_generated(struct walk *walk, const struct site *site, const struct symbol *builtin)
+{
+    enum generated_step step = x86_64_step_generated(walk, site, builtin);
+    return step == GENERATED_HAS_FRAME
+               ? step_by_frame_pointer(walk, (struct frame_claim){.is_certain = builtin})
+               : step == GENERATED_STEPPED;
+}
+
 static bool step_in_file(struct walk *walk, const struct site *site)
 {
     const struct image *image = site->binary->image;
@@ -341,9 +350,9 @@ static bool step_in_file(struct walk *walk, const struct site *site)
     struct span done = start ? code_between(image, start, MIN(address, start + LONGEST_SCAN))
                              : code_between(image, MIN(floor, address), address);
     const uint8_t *setup = find_frame_setup(done);
-    /* V8's handlers have no prologue: they run in the frame of the function that they serve. */
+    /* V8's builtins are generated code that is kept in its binary. */
     if (symbol && text_starts_with(symbol->name, "Builtins_"))
-        return step_by_frame_pointer(walk, (struct frame_claim){.is_certain = true});
+        return step_generated(walk, site, symbol);
     /* Without a symbol the setup may be a neighbour's, and this function may have no frame. */
     if (setup)
         return (symbol || !has_return_address_on_top(walk)) &&
@@ -356,8 +365,7 @@ static bool step_in_file(struct walk *walk, const struct site *site)
 
 static bool step_without_tables(struct walk *walk, const struct site *site)
 {
-    return binary_image(site->binary) ? step_in_file(walk, site)
-                                      : step_by_frame_pointer(walk, (struct frame_claim){0});
+    return binary_image(site->binary) ? step_in_file(walk, site) : step_generated(walk, site, NULL);
 }
 
 /*
