@@ -20,6 +20,18 @@ def test_derived_rows_agree_with_the_tables_of_real_code(library, step):
     assert counts["starts_found"] > 0.8 * counts["starts"]
 
 
+def test_instructions_have_the_lengths_that_objdump_gives():
+    """The vector library has the encodings of SSE, AVX and AVX-512."""
+    path = run("gcc", "-print-file-name=libmvec.so.1").stdout.strip()
+    code = run("objdump", "-d", "-j.text", "--insn-width=15", path).stdout
+    found = re.findall(r"^ +(\w+):\t([0-9a-f ]+)\t(?!.*bad)", code, re.M)
+    lengths = run(BUILD / "tools" / "derived_rows", "--lengths", path,
+                  input="".join(f"{address}\n" for address, _ in found)).stdout.split()
+    assert len(found) > 5000
+    assert [one for one, length in zip(found, lengths, strict=True)
+            if len(one[1].split()) != int(length)] == []
+
+
 def test_nameless_assembly_is_split_into_functions_that_annotate_takes():
     named = compile_program("named", "kernels.c", "kernels.S")
     sizes = {name: (int(start, 16), int(size, 16)) for start, size, name in
@@ -32,7 +44,8 @@ def test_nameless_assembly_is_split_into_functions_that_annotate_takes():
 
     for name in "realign_by_slot", "subroutine", "realign_to_page", "dispatch", "leave_for_good":
         start, size = sizes[name]
-        function, = json.loads(sonde("annotate", "--json", f"kernels+{start:#x}").stdout)["functions"]
+        text = sonde("annotate", "--json", f"kernels+{start:#x}").stdout
+        function, = json.loads(text)["functions"]
         addresses = [int(one["address"], 16) for one in function["instructions"]]
         assert function["self"] > 0
         assert addresses[0] == start and start + size - 5 <= addresses[-1] < start + size, name

@@ -3,8 +3,10 @@
  * them with its tables. It prints counts as JSON, and the wrong rows to standard error.
  *
  *     derived_rows FILE [STEP]
+ *     derived_rows --lengths FILE
  *
- * It takes every STEP-th instruction that can be reached, and the call before it if there is one.
+ * It takes every STEP-th instruction that is no padding, and the call before it if there is one.
+ * With --lengths it reads hexadecimal addresses, and prints the length of the instruction at each.
  */
 #include "unwind/arch/x86_64_decoder.h"
 #include "unwind/arch/x86_64_derive.h"
@@ -64,6 +66,13 @@ static void compare_all(struct check *check, const struct image *image, uint64_t
             at++;
             continue;
         }
+        /* Decoding data can lead past the start of a function. */
+        struct fde fde;
+        if (fde_find(&check->table, at + instruction.length - 1, &fde) == CFI_FOUND &&
+            fde.start > at) {
+            at = fde.start;
+            continue;
+        }
         if (!instruction.is_padding && count++ % step == 0) {
             compare(check, at, false);
             if (instruction.flow == X86_CALL)
@@ -73,8 +82,23 @@ static void compare_all(struct check *check, const struct image *image, uint64_t
     }
 }
 
+static int print_lengths(const char *path)
+{
+    OWNED(image) struct image *image = NULL;
+    if (image_open(path, &image))
+        return 2;
+    for (char line[32]; fgets(line, sizeof line, stdin);) {
+        struct x86_instruction instruction;
+        bool is_known = x86_decode_at(image, strtoull(line, NULL, 16), &instruction);
+        printf("%d\n", is_known ? instruction.length : 0);
+    }
+    return 0;
+}
+
 int main(int argc, char **argv)
 {
+    if (argc == 3 && strcmp(argv[1], "--lengths") == 0)
+        return print_lengths(argv[2]);
     static struct binary binary = {.kind = BINARY_FILE};
     if (argc < 2 || image_open(argv[1], &binary.image))
         return 2;

@@ -122,7 +122,7 @@ static int trace(bool is_whole)
             is_free = !is_free;
             calls.count = signal = 0;
         }
-        if (!before.rip || (int64_t)now.orig_rax >= 0)
+        if (!before.rip || WSTOPSIG(status) == SIGUSR2 || (int64_t)now.orig_rax >= 0)
             proc_read_maps(child, child, add_mapping, NULL);
         ssize_t size = process_vm_readv(child, &(struct iovec){copy, sizeof copy}, 1,
                                         &(struct iovec){(void *)now.rsp, sizeof copy}, 1, 0);

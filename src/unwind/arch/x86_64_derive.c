@@ -6,6 +6,7 @@
 #include <dwarf.h>
 
 enum { FUNCTION_ALIGNMENT = 16, MAX_PROLOGUE = 512, MAX_EXPRESSION_SIZE = 32 };
+enum { MAX_FUNCTION_SIZE = 1 << 18 };
 enum verdict { IS_NO_START = 1, IS_LIKELY_START, IS_START };
 
 static const struct x86_value cfa_at_entry = {.origin = RSP, .offsets = {8}};
@@ -105,10 +106,13 @@ static struct start find_start(struct x86_code *code, const struct x86_scope *sc
                                uint64_t address)
 {
     const struct symbol *symbol = binary_find_symbol(code->callees.binary, address);
-    for (; x86_gap_holds(scope->gap, address); address--) {
-        if (symbol && symbol->address == address && x86_is_proven_entry(scope, address))
-            return (struct start){.address = address, .verdict = IS_START};
-        enum verdict verdict = judge_start(code, scope, address);
+    uint64_t named = symbol && x86_is_proven_entry(scope, symbol->address) ? symbol->address : 0;
+    for (uint64_t left = MAX_FUNCTION_SIZE; left && x86_gap_holds(scope->gap, address);
+         left--, address--) {
+        /* Within a symbol, only a subroutine starts anew. */
+        if (named && address != named && !(x86_gap_marks(scope->gap, address) & X86_CALLED))
+            continue;
+        enum verdict verdict = address == named ? IS_START : judge_start(code, scope, address);
         if (verdict != IS_NO_START)
             return (struct start){.address = address, .verdict = verdict};
     }

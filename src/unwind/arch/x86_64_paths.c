@@ -1,6 +1,12 @@
 #include "unwind/arch/x86_64_paths.h"
 
-enum { MAX_STEPS = 1 << 16, MAX_VARYING = 8, MAX_PADDING = 128, CALL_ALIGNMENT = 16 };
+enum {
+    MAX_STEPS = 1 << 16,
+    MAX_STORES = 4096,
+    MAX_VARYING = 8,
+    MAX_PADDING = 128,
+    CALL_ALIGNMENT = 16
+};
 
 static const struct x86_value unknown = {.origin = X86_UNKNOWN};
 
@@ -163,7 +169,8 @@ static bool visit(struct search *search, struct path *path)
     if (!known) {
         vector_push(&search->visit_sps, sp);
         map_set(&search->visits, path->address, search->visit_sps.count);
-        search->is_contradicted |= search->visit_sps.count > MAX_STEPS;
+        search->is_contradicted |=
+            search->visit_sps.count > MAX_STEPS || search->memory.stores.count > MAX_STORES;
         return !search->is_contradicted;
     }
     /* One that is told by another register, as after a realignment, may well be the same. */
