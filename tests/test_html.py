@@ -240,6 +240,14 @@ def test_cut_stacks_and_losses_are_told(show):
     assert "Remedy: build it with" in page.find("#trust").text
 
 
+def test_blind_spots_are_told(show):
+    page = show(write("a", mixed({"main;work": 30, "main;Perl_pp_add": 70})))
+    assert page.text("#trust-open") == "100.0% complete stacks · 70% interpreter"
+    page.find("#trust-open").click()
+    assert "Perl's interpreter" in page.find("#trust").text
+    assert "Remedy: use a profiler for Perl" in page.find("#trust").text
+
+
 def test_hostile_names_stay_text(show):
     page = show(write("a", hostile(), HOSTILE[0]))
     assert page.driver.title == f"{HOSTILE[0]} · Sonde" and not page.texts("img")

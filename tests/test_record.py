@@ -187,7 +187,8 @@ def test_generated_code_without_a_frame_pointer_gets_a_remedy_of_its_own():
         ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(300_000_000)
         """
     summary = sonde("record", "--", sys.executable, "-c", program).stderr
-    assert "no_unwind_info in //anon" in summary and "-XX:+PreserveFramePointer" in summary
+    assert "no_unwind_info in //anon" in summary and "keep frame pointers" in summary
+    assert "-XX:" not in summary
 
 
 @pytest.mark.parametrize("caller_flags", [[], ["-fno-omit-frame-pointer"]])

@@ -9,6 +9,12 @@ import guest
 SCRIPT = r"""
 keep() { name=$1; shift; "$@" >"/out/$name" 2>&1; }
 as_user() { keep "$1" su user -c "$2"; }
+# Run a command, do as it advises, and run it again.
+follow() {
+    as_user "$1" "$2"
+    $(grep -o 'sysctl kernel.perf_event_paranoid=[0-9]' "/out/$1" | head -n 1) >"/out/$1.set"
+    as_user "$1.after" "$2 && echo succeeded"
+}
 many=cycles$(for i in $(seq 13); do printf ,cycles; done)
 spin='i=0; while [ $i -lt 4000 ]; do i=$((i + 1)); done'
 
@@ -29,6 +35,15 @@ as_user level_3 'sonde stat true'
 mkdir -p /system/bin && touch /system/bin/setprop
 as_user android 'sonde stat true'
 rm -r /system
+follow level_3_all 'sonde stat -a true'
+sysctl -q kernel.perf_event_paranoid=3
+follow level_3_record_all 'sonde record -q -a -o /tmp/all true'
+sysctl -q kernel.perf_event_paranoid=3
+follow level_3_own 'sonde stat true'
+follow kernel_only 'sonde record -e cs -c 1 -o /tmp/cs usleep 1000'
+sysctl -q kernel.perf_event_paranoid=2
+follow kernel_time 'sonde record -e cpu-clock -F 99 -o /tmp/dd dd if=/dev/zero of=/dev/null \
+    bs=1M count=100'
 sysctl -q kernel.perf_event_paranoid=2
 as_user level_2 'sonde stat --json -e faults true'
 as_user level_2_kernel 'sonde stat -e faults:k true'
@@ -98,6 +113,17 @@ def check_refusals(out):
     assert counters(out, "level_2")[0]["event"] == "faults:u"
 
 
+def check_remedies(out):
+    for name, words, level in [
+        ("level_3_all", "level 2 is enough", 0), ("level_3_record_all", "level 2 is enough", 0),
+        ("level_3_own", "is 3", 2), ("kernel_only", "only fires in the kernel", 1),
+        ("kernel_time", "% kernel_time", 1),
+    ]:
+        before, after = ((out / (name + end)).read_text() for end in ("", ".after"))
+        assert words in before and (out / f"{name}.set").read_text().split()[-1] == str(level)
+        assert words not in after and "paranoid" not in after and "succeeded" in after, name
+
+
 def check_doctor(out):
     found = obstacles(out, "doctor")
     assert "own_processes" not in found and "hardware_events" not in found
@@ -114,5 +140,5 @@ def test_one_boot():
     guest.need("aarch64")
     toucher = guest.compile_for("aarch64", "toucher", "-static", "stat_toucher.c")
     out = guest.run(SCRIPT, "aarch64", files=[toucher]).out
-    for check in check_list, check_counts, check_refusals, check_doctor:
+    for check in check_list, check_counts, check_refusals, check_remedies, check_doctor:
         check(out)

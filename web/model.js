@@ -8,9 +8,10 @@
  * @typedef {{pid: number, tid: number, name: string, process: string}} Thread
  * @typedef {{measure: number, thread: number, first: number, end: number}} Lane
  * @typedef {{stop: string, meaning: string, remedy: string, module: string, samples: number}} Cut
+ * @typedef {{kind: string, share: number, meaning: string, remedy: string}} BlindSpot
  * @typedef {{wanted: number, complete: number, joined: number, unknown: number, lost: number,
  *   cuts: Cut[], losses: {count: number, text: string}[], notes: string[], interrupted: boolean,
- *   damage: string}} Trust
+ *   damage: string, blind: BlindSpot[], whyEmpty: string}} Trust
  * @typedef {{samples: number, properties: Record<string, string>, trust: Trust,
  *   markerMeanings: Record<string, string>, measures: Measure[], threads: Thread[],
  *   lanes: Lane[], modules: string[], nodeCount: number, binCount: number, binNs: number,

@@ -18,6 +18,7 @@ function stacksHeadline({ wanted, complete, joined, unknown }) {
 function trustGrade({ trust, samples }) {
   const whole = trust.wanted ? (trust.complete + trust.joined) / trust.wanted : 1;
   if (trust.damage || whole < BAD_STACKS || trust.lost > BAD_LOSS * samples) return "bad";
+  if (trust.blind.length || trust.whyEmpty) return "warn";
   if (trust.interrupted || trust.losses.length || whole < GOOD_STACKS) return "warn";
   return trust.wanted ? "good" : "unknown";
 }
@@ -48,7 +49,9 @@ function showTrust(facts) {
   const chip = byId("trust-open");
   chip.hidden = false;
   chip.classList.add(trustGrade(facts));
-  chip.textContent = [stacksHeadline(trust), trust.lost && `${formatCount(trust.lost)} lost`,
+  chip.textContent = [stacksHeadline(trust),
+    trust.blind.length && `${trust.blind[0].share.toFixed(0)}% ${trust.blind[0].kind}`,
+    trust.lost && `${formatCount(trust.lost)} lost`,
     trust.damage ? "damaged" : trust.interrupted && "interrupted",
     trust.notes.length && formatCounted(trust.notes.length, "note"),
     elidedSamples && "rare callers left out"].filter(Boolean).join(" · ");
@@ -57,6 +60,11 @@ function showTrust(facts) {
   const error = facts.durationNs ? (196 * Math.sqrt((0.1 * 0.9) / samples)).toPrecision(2) : "";
   byId("trust-body").replaceChildren(
     element("p", "", stacksHeadline(trust)), stacksMeter(trust),
+    ...trustSection("Why there are no samples", [["Reason", trust.whyEmpty]]),
+    ...trustSection("What is hidden", trust.blind.map((spot) => [
+      `${spot.share.toFixed(1)}%`,
+      element("p", "", element("b", "code", spot.kind), `: ${spot.meaning}`),
+      element("p", "muted", spot.remedy && `Remedy: ${spot.remedy}`)])),
     ...trustSection("Why stacks are cut", trust.cuts.map((cut) => [
       formatPercent(cut.samples, trust.wanted),
       element("p", "", element("b", "code", cut.stop),

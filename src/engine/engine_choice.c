@@ -1,6 +1,7 @@
 #include "engine/engine_choice.h"
 
 #include "engine/signal_engine.h"
+#include "perf/obstacle.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -40,7 +41,7 @@ static struct error *fall_back(const struct engine_context *context, const struc
     return NULL;
 }
 
-struct error *engine_open(const struct engine_context *context, struct engine **out)
+static struct error *open_chosen(const struct engine_context *context, struct engine **out)
 {
     const struct record_settings *settings = context->settings;
     for (size_t i = 0; i < ARRAY_COUNT(engine_types); i++)
@@ -50,4 +51,10 @@ struct error *engine_open(const struct engine_context *context, struct engine **
     if (refusal && refusal->code && !signal_engine_lacks(settings) && are_perf_events_forbidden())
         return fall_back(context, refusal, out);
     return MOVE(refusal);
+}
+
+struct error *engine_open(const struct engine_context *context, struct engine **out)
+{
+    struct error *error = open_chosen(context, out);
+    return targets_are_cpus(&context->settings->targets) ? obstacle_for_whole_cpus(error) : error;
 }

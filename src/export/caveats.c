@@ -1,6 +1,7 @@
 #include "export/caveats.h"
 
 #include "base/text.h"
+#include "report/remedy.h"
 
 #include <inttypes.h>
 
@@ -14,10 +15,11 @@ static void add(struct strings *caveats, char *text)
 
 void caveats_gather(struct strings *caveats, const struct profile *profile)
 {
-    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+        OWNED_MEMORY char *text = remedy_explain_loss(profile, cause);
         if (profile->losses[cause])
-            add(caveats, string_format("%" PRIu64 " %s", profile->losses[cause],
-                                       loss_explanation(cause, profile->losses[cause])));
+            add(caveats, string_format("%" PRIu64 " %s", profile->losses[cause], text));
+    }
     if (profile_number(profile, "shard_count", 0))
         add(caveats, string_format("stacks only where pid %% %" PRIu64 " is %" PRIu64,
                                    profile_number(profile, "shard_count", 0),

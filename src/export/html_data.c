@@ -382,7 +382,8 @@ static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
     json_t *modules = json_array();
     vector_each (path, &encoder->modules)
         json_array_append_new(modules, html_facts_text(profile_text(profile, *path)));
-    json_t *facts = html_facts(profile, data->summary, export_command_line(data->context));
+    json_t *facts = html_facts(profile, data->summary, data->context->names,
+                               export_command_line(data->context));
     json_object_update_new(
         facts, json_pack("{so so so so si si so so so}", "measures", measures_json(encoder),
                          "threads", threads_json(data), "lanes", lanes, "modules", modules,

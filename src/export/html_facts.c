@@ -2,6 +2,8 @@
 
 #include "base/text.h"
 #include "profile/marker.h"
+#include "report/blind_spots.h"
+#include "report/remedy.h"
 
 enum { MAX_CUTS = 20, MAX_NOTES = 100 };
 
@@ -22,17 +24,32 @@ static json_t *properties_json(const struct profile *profile, const char *comman
     return properties;
 }
 
-static json_t *cuts_json(const struct summary *summary)
+static json_t *blind_json(const struct profile *profile, const struct summary *summary,
+                          const struct hidden_code *code)
+{
+    json_t *list = json_array();
+    SCOPED(blind_spots) struct blind_spots spots = blind_spots_find(profile, summary, code);
+    vector_each (spot, &spots)
+        json_array_append_new(list,
+                              json_pack("{ss sf so so}", "kind", spot->kind, "share", spot->share,
+                                        "meaning", html_facts_text(spot->meaning), "remedy",
+                                        html_facts_text(spot->remedy)));
+    return list;
+}
+
+static json_t *cuts_json(const struct profile *profile, const struct summary *summary,
+                         const struct hidden_code *code)
 {
     json_t *list = json_array();
     OWNED_VECTOR cut_list cuts = summary_cuts(summary);
     cuts.count = MIN(cuts.count, MAX_CUTS);
-    vector_each (cut, &cuts)
-        json_array_append_new(list, json_pack("{ss ss so so so}", "stop", stop_name(cut->stop),
-                                              "meaning", stop_meaning(cut->stop), "remedy",
-                                              html_facts_text(cut_remedy(cut)), "module",
-                                              html_facts_text(cut->module), "samples",
-                                              json_count(cut->samples)));
+    vector_each (cut, &cuts) {
+        OWNED_MEMORY char *remedy = remedy_for_cut(profile, code, cut);
+        json_array_append_new(
+            list, json_pack("{ss ss so so so}", "stop", stop_name(cut->stop), "meaning",
+                            stop_meaning(cut->stop), "remedy", html_facts_text(remedy), "module",
+                            html_facts_text(cut->module), "samples", json_count(cut->samples)));
+    }
     return list;
 }
 
@@ -50,11 +67,13 @@ static json_t *meanings_json(void)
 static json_t *losses_json(const struct profile *profile)
 {
     json_t *list = json_array();
-    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+        OWNED_MEMORY char *text = remedy_explain_loss(profile, cause);
         if (profile->losses[cause])
-            json_array_append_new(list, json_pack("{so ss}", "count",
-                                                  json_count(profile->losses[cause]), "text",
-                                                  loss_explanation(cause, profile->losses[cause])));
+            json_array_append_new(
+                list,
+                json_pack("{so ss}", "count", json_count(profile->losses[cause]), "text", text));
+    }
     return list;
 }
 
@@ -68,15 +87,19 @@ static json_t *notes_json(const struct profile *profile)
 }
 
 json_t *html_facts(const struct profile *profile, const struct summary *summary,
-                   const char *command)
+                   struct names *names, const char *command)
 {
+    struct hidden_code code = hidden_code_find(profile, summary, names);
     json_t *trust = json_pack(
-        "{so so so so so so so so sb so}", "wanted", json_count(summary_wanted_stacks(summary)),
-        "complete", json_count(summary->stops[STOP_ROOT]), "joined",
-        json_count(summary->stops[STOP_JOINED]), "unknown",
-        json_count(summary->stops[STOP_UNKNOWN]), "lost", json_count(profile_lost_samples(profile)),
-        "cuts", cuts_json(summary), "losses", losses_json(profile), "notes", notes_json(profile),
-        "interrupted", profile->interrupted, "damage", html_facts_text(profile->damage));
+        "{so so so so so so so so sb so so so}", "wanted",
+        json_count(summary_wanted_stacks(summary)), "complete",
+        json_count(summary->stops[STOP_ROOT]), "joined", json_count(summary->stops[STOP_JOINED]),
+        "unknown", json_count(summary->stops[STOP_UNKNOWN]), "lost",
+        json_count(profile_lost_samples(profile)), "cuts", cuts_json(profile, summary, &code),
+        "losses", losses_json(profile), "notes", notes_json(profile), "interrupted",
+        profile->interrupted, "damage", html_facts_text(profile->damage), "blind",
+        blind_json(profile, summary, &code), "whyEmpty",
+        html_facts_text(blind_spots_why_empty(profile, summary)));
     return memory_checked(json_pack("{so so so so}", "samples", json_count(summary->samples),
                                     "properties", properties_json(profile, command),
                                     "markerMeanings", meanings_json(), "trust", trust));

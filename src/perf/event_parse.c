@@ -216,6 +216,9 @@ static struct error *parse_after_name(struct parser *parser, const char *head,
     TRY(add_named(parser, head, events));
     if (events->count)
         return NULL;
+    if (strcmp(head, "mem") == 0)
+        return error_usage("Sonde has no breakpoint events (mem:); record them with perf, whose "
+                           "perf.data it reads");
     if (!word[strspn(word, EVENT_MODIFIERS)])
         return error_usage("unknown event '%s'; 'sonde list' shows this machine's events", head);
     parser->at = ahead.at;

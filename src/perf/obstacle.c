@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/capability.h>
+#include <sched.h>
 #include <sys/resource.h>
 
 enum { KB = 1024, DEFAULT_MLOCK_KB = 516, KALLSYMS_PEEK_BYTES = 64 * KB };
@@ -29,6 +30,17 @@ static int paranoid_needed(const struct perf_event_attr *attr, enum open_target 
     return target == OPEN_WHOLE_CPU ? 0 : attr->exclude_kernel ? 2 : 1;
 }
 
+/* `top` takes the whole machine unless it is given a target, which is seldom what its user needs.
+ */
+static const char *smaller_target(const struct permissions *permissions, int needed)
+{
+    if (needed != 0)
+        return "";
+    return permissions->paranoid > 2
+               ? "; for a process of your own (-p, or a command), level 2 is enough"
+               : "; a process of your own (-p, or a command) needs no change";
+}
+
 static struct error *explain_paranoid(const struct permissions *permissions, int needed)
 {
     /* Clearing perf_harden sets the level to 1 or lower. */
@@ -37,11 +49,12 @@ static struct error *explain_paranoid(const struct permissions *permissions, int
                          "run 'adb shell setprop security.perf_harden 0'",
                          permissions->paranoid);
     return error_new("kernel.perf_event_paranoid is %d; run 'sysctl kernel.perf_event_paranoid=%d' "
-                     "as root%s",
+                     "as root%s%s",
                      permissions->paranoid, needed,
                      permissions->is_namespace_root
                          ? " on the host, since this root lacks CAP_PERFMON there"
-                         : ", or run Sonde as root");
+                         : ", or run Sonde as root",
+                     smaller_target(permissions, needed));
 }
 
 static struct error *explain_refusal(const struct permissions *permissions,
@@ -49,7 +62,7 @@ static struct error *explain_refusal(const struct permissions *permissions,
 {
     int needed = paranoid_needed(attr, target);
     /* Levels above 2 are distributions' own. Some ignore CAP_PERFMON, and other kernels, them. */
-    if (permissions->paranoid > 2 && !permissions->opens_own_event)
+    if (permissions->paranoid > 2 && !permissions->opens_own_event && !permissions->is_admin)
         return explain_paranoid(permissions, needed);
     if (!permissions->is_privileged && MIN(permissions->paranoid, 2) > needed)
         return explain_paranoid(permissions, needed);
@@ -131,6 +144,42 @@ struct error *obstacle_explain(int code, const char *event_name, const struct pe
     struct permissions permissions = permissions_read();
     return error_wrap(obstacle_find(&permissions, code, attr, target), "cannot open %s",
                       event_name);
+}
+
+static struct error *try_clock(bool with_kernel, enum open_target target)
+{
+    struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                   .config = PERF_COUNT_SW_CPU_CLOCK,
+                                   .disabled = true,
+                                   .exclude_kernel = !with_kernel,
+                                   .exclude_hv = true};
+    OWNED_FD int fd = target == OPEN_WHOLE_CPU ? event_open(&attr, -1, sched_getcpu(), -1, 0)
+                                               : event_open(&attr, 0, -1, -1, 0);
+    if (fd >= 0)
+        return NULL;
+    int code = errno;
+    struct permissions permissions = permissions_read();
+    return obstacle_find(&permissions, code, &attr, target);
+}
+
+struct error *obstacle_kernel_time(void)
+{
+    return try_clock(true, OPEN_OWN_PROCESS);
+}
+
+struct error *obstacle_for_whole_cpus(struct error *error)
+{
+    struct error *wider = error && error->code == EACCES ? try_clock(false, OPEN_WHOLE_CPU) : NULL;
+    if (!wider)
+        return error;
+    error_destroy(error);
+    return error_wrap(wider, "cannot watch whole CPUs");
+}
+
+const char *obstacle_remedy(const struct error *obstacle)
+{
+    const char *end = strstr(obstacle->message, "; ");
+    return end ? end + strlen("; ") : obstacle->message;
 }
 
 struct error *obstacle_descriptors(size_t needed)

@@ -16,6 +16,16 @@ MUST_CHECK struct error *obstacle_explain(int code, const char *event_name,
 MUST_CHECK struct error *obstacle_find(const struct permissions *permissions, int code,
                                        const struct perf_event_attr *attr, enum open_target target);
 
+/** Why this process may not sample the kernel, or NULL if it may. It tries an event. */
+MUST_CHECK struct error *obstacle_kernel_time(void);
+/**
+ * Events are first tried on Sonde itself. Where that was refused with @p error and they are meant
+ * for whole CPUs, the remedy must reach further. Other errors, and NULL, pass through.
+ */
+MUST_CHECK struct error *obstacle_for_whole_cpus(struct error *error);
+/** The part of its message that says what to do. */
+const char *obstacle_remedy(const struct error *obstacle);
+
 /** For EMFILE, where the whole job takes @p needed descriptors, or 0 if that is unknown. */
 MUST_CHECK struct error *obstacle_descriptors(size_t needed);
 /** The bytes that this user may lock for rings on all CPUs together, or UINT64_MAX. */

@@ -28,6 +28,17 @@ bool permissions_have_capability(unsigned capability)
            (sets[capability / 32].effective >> capability % 32 & 1) && !is_in_user_namespace();
 }
 
+bool permissions_are_privileged(void)
+{
+    return permissions_have_capability(CAP_SYS_ADMIN) ||
+           permissions_have_capability(CAPABILITY_PERFMON);
+}
+
+bool permissions_allow_kernel(void)
+{
+    return permissions_are_privileged() || file_read_number(PARANOID_PATH, DEFAULT_PARANOID) <= 1;
+}
+
 static bool has_seccomp_filter(void)
 {
     OWNED_MEMORY char *status = file_read_text("/proc/self/status");
@@ -67,8 +78,8 @@ struct permissions permissions_read(void)
 {
     struct permissions found = {
         .paranoid = file_read_number(PARANOID_PATH, DEFAULT_PARANOID),
-        .is_privileged = permissions_have_capability(CAP_SYS_ADMIN) ||
-                         permissions_have_capability(CAPABILITY_PERFMON),
+        .is_privileged = permissions_are_privileged(),
+        .is_admin = permissions_have_capability(CAP_SYS_ADMIN),
         .is_android = access("/system/bin/setprop", F_OK) == 0,
         .has_seccomp_filter = has_seccomp_filter(),
         .is_call_blocked = is_call_blocked(),

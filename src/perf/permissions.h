@@ -7,6 +7,7 @@ struct permissions {
     bool has_perf_events; /* the kernel was built with them */
     int paranoid;
     bool is_privileged;     /* CAP_PERFMON or CAP_SYS_ADMIN, where the kernel honours them */
+    bool is_admin;          /* CAP_SYS_ADMIN, which every paranoid level lets pass */
     bool is_namespace_root; /* root only inside a user namespace or a container */
     bool is_android;
     bool has_seccomp_filter;
@@ -17,5 +18,8 @@ struct permissions {
 };
 
 struct permissions permissions_read(void);
+/** These two open no event, which a sandbox might punish. */
+bool permissions_are_privileged(void);
+bool permissions_allow_kernel(void);
 /** Whether this process has a capability, such as CAP_IPC_LOCK, outside any user namespace. */
 bool permissions_have_capability(unsigned capability);

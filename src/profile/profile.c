@@ -9,15 +9,12 @@
 static const struct {
     const char *name, *of_one, *of_many;
 } causes[LOSS_CAUSE_COUNT] = {
-    [LOSS_RING] = {"ring", COUNTED("sample",
-                                   "lost: a ring was full; raise -m (and ulimit -l), or lower -F")},
-    [LOSS_QUEUE] = {"queue", COUNTED("sample", "lost: unwinding fell behind; lower -F")},
-    [LOSS_HARDWARE] = {"hardware",
-                       COUNTED("sample", "lost: dropped by the PMU or the kernel; lower -F")},
+    [LOSS_RING] = {"ring", COUNTED("sample", "lost: a ring was full")},
+    [LOSS_QUEUE] = {"queue", COUNTED("sample", "lost: unwinding fell behind")},
+    [LOSS_HARDWARE] = {"hardware", COUNTED("sample", "lost: dropped by the PMU or the kernel")},
     [LOSS_TRACKING] = {"tracking",
                        COUNTED("record", "of mappings and processes lost: some stacks are cut")},
-    [LOSS_THROTTLE] = {"throttle",
-                       COUNTED("pause", "by the kernel, as sampling cost too much; lower -F")},
+    [LOSS_THROTTLE] = {"throttle", COUNTED("pause", "by the kernel, as sampling cost too much")},
     [LOSS_UNKNOWN_RECORD] = {"unknown_record", COUNTED("record", "of unknown types skipped")},
 };
 

@@ -259,7 +259,7 @@ uint64_t profile_lost_samples(const struct profile *profile);
 
 /** As JSON spells it. */
 const char *loss_name(enum loss_cause cause);
-/** What was lost, why, and the remedy: it follows the count. */
+/** What was lost, and why: it follows the count. */
 const char *loss_explanation(enum loss_cause cause, uint64_t count);
 
 /**
@@ -304,6 +304,12 @@ static inline enum frame_kind profile_frame_kind(const struct profile *profile, 
     if (kind == BINARY_KERNEL)
         return FRAME_KERNEL;
     return kind == BINARY_ANONYMOUS ? FRAME_RUNTIME : FRAME_NATIVE;
+}
+
+/** Whether its code was made at run time: a JIT may keep that in a file too. */
+static inline bool module_is_generated(const struct module *module)
+{
+    return module->kind == BINARY_ANONYMOUS || module->problem == BINARY_NOT_ELF;
 }
 
 /** In the module's own addresses. */

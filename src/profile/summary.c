@@ -12,6 +12,14 @@ static frame_id blamed_frame(const struct profile *profile, const struct sample 
     return outermost->frame;
 }
 
+static struct frame_samples *samples_at(struct summary *summary, frame_id frame,
+                                        const struct sample *sample)
+{
+    struct frame_samples *samples = vector_at(&summary->by_frame, frame);
+    samples->thread = sample->thread;
+    return samples;
+}
+
 void summary_add(struct summary *summary, const struct profile *profile,
                  const struct sample *sample)
 {
@@ -21,23 +29,31 @@ void summary_add(struct summary *summary, const struct profile *profile,
     summary->last_ns = MAX(summary->last_ns, sample->time_ns);
     summary->samples += count;
     summary->stops[sample->stop] += count;
-    *vector_at(&summary->samples_by_event, sample->event) += count;
-    if (sample->thread)
+    struct event_total *total = vector_at(&summary->by_event, sample->event);
+    total->samples += count;
+    total->period += sample->period;
+    if (!(profile->events.items[sample->event].flags & EVENT_OFF_CPU))
+        samples_at(summary, profile->stacks.items[sample->stack].frame, sample)->leaf += count;
+    if (sample->thread && sample->thread != summary->last_thread)
         map_set(&summary->pids, (uint32_t)profile->threads.items[sample->thread].pid, true);
+    summary->last_thread = sample->thread;
     if (!stop_is_cut(sample->stop))
         return;
     summary->has_symfs = profile->has_symfs;
     frame_id blamed = blamed_frame(profile, sample);
     string_id module = strings_intern(&summary->modules,
                                       profile_text(profile, profile_module(profile, blamed)->path));
-    *vector_at(&summary->kinds, module) = profile_frame_kind(profile, blamed);
+    *vector_at(&summary->are_generated, module) =
+        module_is_generated(profile_module(profile, blamed));
+    if (sample->stop == STOP_NO_UNWIND_INFO)
+        samples_at(summary, blamed, sample)->cut += count;
     uint64_t key = map_key(sample->stop, module);
     map_set(&summary->cuts, key, map_get(&summary->cuts, key) + count);
 }
 
 uint64_t summary_event_samples(const struct summary *summary, event_id event)
 {
-    return event < summary->samples_by_event.count ? summary->samples_by_event.items[event] : 0;
+    return event < summary->by_event.count ? summary->by_event.items[event].samples : 0;
 }
 
 uint64_t summary_wanted_stacks(const struct summary *summary)
@@ -62,29 +78,25 @@ cut_list summary_cuts(const struct summary *summary)
         vector_push(&cuts,
                     (struct cut){.stop = entry->key >> 32,
                                  .module = strings_get(&summary->modules, (uint32_t)entry->key),
-                                 .kind = summary->kinds.items[(uint32_t)entry->key],
+                                 .is_generated = summary->are_generated.items[(uint32_t)entry->key],
                                  .samples = entry->value,
                                  .has_symfs = summary->has_symfs});
     vector_sort(&cuts, compare_cuts);
     return cuts;
 }
 
-void summary_deinit(struct summary *summary)
+void summary_end_segment(struct summary *summary)
 {
-    vector_free(&summary->samples_by_event);
     map_deinit(&summary->pids);
-    map_deinit(&summary->cuts);
-    strings_deinit(&summary->modules);
-    vector_free(&summary->kinds);
+    vector_free(&summary->by_frame);
+    summary->last_thread = 0;
 }
 
-const char *cut_remedy(const struct cut *cut)
+void summary_deinit(struct summary *summary)
 {
-    if (cut->stop == STOP_NO_UNWIND_INFO && cut->kind == FRAME_RUNTIME)
-        return "this code is made at run time; have its compiler keep frame pointers (Java: "
-               "-XX:+PreserveFramePointer)";
-    if (cut->stop == STOP_NO_BINARY && cut->has_symfs)
-        return "the symfs lacks the build that was sampled; add it, and keep it readable while it "
-               "runs";
-    return stop_remedy(cut->stop);
+    summary_end_segment(summary);
+    vector_free(&summary->by_event);
+    map_deinit(&summary->cuts);
+    strings_deinit(&summary->modules);
+    vector_free(&summary->are_generated);
 }

@@ -6,21 +6,33 @@
 /** The stacks that ended for one reason in one module. */
 struct cut {
     enum stop stop;
-    const char *module;   /* of the outermost frame; "" if there is none. The summary owns it. */
-    enum frame_kind kind; /* of that frame */
+    const char *module; /* of the outermost frame; "" if there is none. The summary owns it. */
+    bool is_generated;  /* that module is code made at run time */
     uint64_t samples;
     bool has_symfs; /* as in the profile */
 };
 
-/** Zero is an empty summary. It outlives the profile's segments. */
+struct event_total {
+    uint64_t samples, period;
+};
+
+struct frame_samples {
+    uint64_t leaf;    /* those on a CPU whose innermost frame it is */
+    uint64_t cut;     /* those whose stacks end in it for want of unwind information */
+    thread_id thread; /* of the last of either */
+};
+
+/** Zero is an empty summary. All but `pids` and `by_frame` outlive the profile's segments. */
 struct summary {
     uint64_t samples, first_ns, last_ns;
     uint64_t stops[STOP_COUNT];
-    VECTOR(uint64_t) samples_by_event;
+    VECTOR(struct event_total) by_event;
+    VECTOR(struct frame_samples) by_frame;
+    thread_id last_thread;
     struct map pids; /* its count is the number of processes */
     struct map cuts;
     struct strings modules;
-    VECTOR(enum frame_kind) kinds; /* of the frames of each of those */
+    VECTOR(bool) are_generated; /* for each of those */
     bool has_symfs;
 };
 
@@ -33,6 +45,6 @@ uint64_t summary_event_samples(const struct summary *summary, event_id event);
 uint64_t summary_wanted_stacks(const struct summary *summary);
 /** The causes of incomplete stacks, largest first. The caller frees the vector. */
 cut_list summary_cuts(const struct summary *summary);
-/** What a user can do about it, or NULL. */
-const char *cut_remedy(const struct cut *cut);
+/** Forget what goes by the ids of the profile's segment, as it ends. */
+void summary_end_segment(struct summary *summary);
 void summary_deinit(struct summary *summary);

@@ -1,6 +1,7 @@
 #include "session/run_facts.h"
 
 #include "base/clock.h"
+#include "perf/permissions.h"
 
 #include <sys/utsname.h>
 
@@ -38,6 +39,8 @@ void run_facts_describe(struct profile *profile, const struct record_settings *s
     profile_set_property(profile, "arch", system.machine);
     profile_set_number(profile, "cpus", sysconf(_SC_NPROCESSORS_ONLN));
     profile_set_number(profile, "clock", sources->clock);
+    profile_set_number(profile, "privileged", permissions_are_privileged());
+    profile_set_number(profile, "kernel_allowed", permissions_allow_kernel());
     run_facts_set_start(profile, sources->clock);
     for (size_t i = 0; i < count; i++) {
         if (!sources[i].scope.shard_count)

@@ -8,6 +8,7 @@
 #include "profile/writer.h"
 #include "session/run_facts.h"
 #include "session/source.h"
+#include "session/usage_facts.h"
 
 #include <inttypes.h>
 #include <malloc.h>
@@ -32,12 +33,15 @@ struct session {
     struct session_settings settings;
     struct profile profile;
     struct summary summary;
+    struct usage_meter meter;
+    struct hidden_code earlier_code;   /* of the segments that have ended */
     VECTOR(struct lasting_note) notes; /* each file has them */
 
     struct output output;
     struct writer *writer;
     struct sink writer_sink;
     struct late_names late_names;
+    struct buffer resolved_names; /* those of them that this segment has got */
     /* Those of several sources wait here, to be put in time order. */
     VECTOR(struct held_sample) samples;
     VECTOR(struct sample_field) fields;
@@ -207,8 +211,9 @@ struct error *session_create(const struct session_settings *settings, struct ses
 
 static void restart_profile(struct session *session, bool is_new_file)
 {
+    summary_end_segment(&session->summary);
+    session->resolved_names.count = 0;
     profile_restart(&session->profile);
-    map_deinit(&session->summary.pids);
     vector_each (source, &session->sources)
         pipeline_describe_again(source->pipeline, is_new_file);
 }
@@ -222,6 +227,8 @@ static struct error *write_pending(struct session *session, bool is_last)
     late_names_resolve(&session->late_names, &session->settings.registry->jit, &session->profile,
                        is_last, &names);
     writer_add_late_names(session->writer, buffer_span(&names));
+    if (names.count)
+        buffer_put(&session->resolved_names, names.items, names.count);
     struct error *error = is_last ? writer_finish(session->writer) : writer_flush(session->writer);
     session->has_write_failed = error;
     return error_wrap(error, "%s",
@@ -236,6 +243,7 @@ static struct error *flush(struct session *session)
                                             session->profile.threads.count > SEGMENT_THREADS);
     TRY(write_pending(session, false));
     if (ends_segment) {
+        session->earlier_code = session_hidden_code(session);
         writer_begin_segment(session->writer);
         restart_profile(session, false);
     }
@@ -253,6 +261,19 @@ static void plan_clearing(struct session *session)
     }
 }
 
+/* Only where one source samples all that the target does, into one file. */
+static bool measures_usage(const struct session *session)
+{
+    const struct source_settings *source = &session->settings.record->source;
+    return session->writer && session->settings.source_count <= 1 && session->sources.count &&
+           !source->is_always_on && !source->poll_period_ms && !cpus_count(&source->cpus);
+}
+
+static void stop_meter(struct session *session)
+{
+    usage_meter_stop(&session->meter, session->launch && launch_has_ended(session->launch));
+}
+
 static struct error *start_run(struct session *session)
 {
     if (session->launch)
@@ -261,6 +282,9 @@ static struct error *start_run(struct session *session)
                                               .pid = launch_pid(session->launch)});
     vector_each (source, &session->sources)
         TRY(source_start(source));
+    if (measures_usage(session))
+        usage_meter_start(&session->meter, &session->settings.record->targets,
+                          session->launch ? launch_pid(session->launch) : 0);
     return session->launch ? launch_release(session->launch) : NULL;
 }
 
@@ -306,6 +330,7 @@ static struct error *reopen_sources(struct session *session)
 
 struct error *session_repeat(struct session *session)
 {
+    stop_meter(session);
     stop_sources(session);
     consume_sources(session);
     /* A flush has its changes first, so two runs must not share one. */
@@ -326,7 +351,7 @@ int session_fd(const struct session *session)
 int session_timeout_ms(const struct session *session)
 {
     uint64_t due_ns = MIN(MIN(session->flush_ns, session->deadline_ns), session->clear_ns);
-    return milliseconds_until(due_ns);
+    return milliseconds_until(MIN(due_ns, usage_meter_due_ns(&session->meter)));
 }
 
 static void end_source(struct session *session, struct source *source, uint64_t used_kb)
@@ -385,6 +410,8 @@ struct error *session_step(struct session *session)
         session->end = SESSION_TIME_IS_UP;
     else if (!session->sources.count && !session->launch)
         session->end = SESSION_SOURCES_ENDED;
+    if (session->end == SESSION_GOES_ON)
+        usage_meter_step(&session->meter);
     return now >= session->flush_ns ? flush(session) : NULL;
 }
 
@@ -411,6 +438,8 @@ struct error *session_rotate(struct session *session, const char *path)
     other = (struct output){.fd = -1};
     create_writer(session);
 
+    usage_meter_deinit(&session->meter);
+    session->meter = (struct usage_meter){0};
     run_facts_forget_times(&session->profile);
     restart_profile(session, true);
     run_facts_set_start(&session->profile, clock);
@@ -463,10 +492,14 @@ static void describe_ending(struct session *session, struct stop_request request
 
 struct error *session_finish(struct session *session, struct stop_request request)
 {
+    stop_meter(session);
     stop_sources(session);
     run_facts_set_end(&session->profile, session->settings.record->clock);
     describe_ending(session, request);
     consume_sources(session);
+    if (measures_usage(session))
+        usage_facts_describe(&session->profile, &session->summary, session->settings.record,
+                             &session->meter.total);
     struct error *error = write_pending(session, true);
     bool has_backlog = session->output.backlog.count;
     if (!has_backlog)
@@ -496,6 +529,8 @@ void session_destroy(struct session *session)
     writer_destroy(session->writer);
     late_names_deinit(&session->late_names);
     output_deinit(&session->output);
+    buffer_deinit(&session->resolved_names);
+    usage_meter_deinit(&session->meter);
     summary_deinit(&session->summary);
     profile_deinit(&session->profile);
     fd_cleanup(&session->epoll);
@@ -510,6 +545,16 @@ struct profile *session_profile(struct session *session)
 const struct summary *session_summary(const struct session *session)
 {
     return &session->summary;
+}
+
+struct hidden_code session_hidden_code(const struct session *session)
+{
+    struct hidden_code code = session->earlier_code;
+    hidden_code_add(
+        &code, &(struct hidden_code_source){.profile = &session->profile,
+                                            .summary = &session->summary,
+                                            .late_names = buffer_span(&session->resolved_names)});
+    return code;
 }
 
 const char *session_lasting_note(const struct session *session, size_t index)

@@ -7,7 +7,7 @@
 #include "engine/settings.h"
 #include "os/signals.h"
 #include "pipeline/code_registry.h"
-#include "profile/summary.h"
+#include "runtime/hidden_code.h"
 #include "session/output.h"
 
 struct session_settings {
@@ -60,6 +60,8 @@ DEFINE_OWNED(session)
 
 struct profile *session_profile(struct session *session);
 const struct summary *session_summary(const struct session *session);
+/** Of a finished session. */
+struct hidden_code session_hidden_code(const struct session *session);
 /** The notes that hold for the whole session, whatever the file. NULL past the last. */
 const char *session_lasting_note(const struct session *session, size_t index);
 const struct output *session_output(const struct session *session);

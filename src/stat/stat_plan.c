@@ -1,6 +1,7 @@
 #include "stat/stat_plan.h"
 
 #include "perf/event_fit.h"
+#include "perf/obstacle.h"
 #include "stat/stat_children.h"
 
 #define SOFTWARE_DEFAULTS "context-switches,cpu-migrations,page-faults"
@@ -43,6 +44,8 @@ static struct error *fit(struct event_spec *event, const struct targets *targets
     event->attr.sample_period = 0;
     event->attr.freq = false;
     OWNED(error) struct error *error = event_fit(event);
+    if (targets_are_cpus(targets))
+        error = obstacle_for_whole_cpus(error);
     *is_supported = !error;
     return error && !event_is_unsupported(error) ? MOVE(error) : NULL;
 }

@@ -13,17 +13,17 @@ static const struct {
                          "if records were lost, raise -m; otherwise this module's unwind tables "
                          "are wrong"},
     [STOP_NO_UNWIND_INFO] = {"no_unwind_info", "code has neither unwind tables nor a frame pointer",
-                             "build it with -fasynchronous-unwind-tables or "
-                             "-fno-omit-frame-pointer"},
+                             "build it with -fasynchronous-unwind-tables if it is compiled; "
+                             "hand-written assembly needs .cfi directives instead"},
     [STOP_BAD_UNWIND_INFO] = {"bad_unwind_info", "the unwind tables do not fit the stack",
                               "correct the .cfi directives of the module's assembly"},
     [STOP_TOO_DEEP] = {"too_deep", "the stack has more frames than the limit", NULL},
     [STOP_OVERLOAD] = {"overload", "the recorder fell behind and shortened the copy",
-                       "lower -F, or leave a CPU free for Sonde"},
+                       "leave a CPU free for Sonde"},
     [STOP_OUT_OF_SCOPE] = {"out_of_scope", "the process was not chosen for stacks", NULL},
     [STOP_JOINED] = {"joined", "the outer frames are inferred", NULL},
     [STOP_NO_BINARY] = {"no_binary", "the mapped file is missing or is another build",
-                        "keep it readable while it runs; for a perf.data, pass --symfs"},
+                        "pass --symfs, with a folder that has the build that was sampled"},
     [STOP_STACK_SWITCH] = {"stack_switch", "the callers are on another stack, which is not copied",
                            NULL},
     [STOP_NO_USER_STACK] = {"no_user_stack", "the thread was inside exec or exit", NULL},

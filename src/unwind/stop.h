@@ -29,7 +29,7 @@ enum stop {
 const char *stop_name(enum stop stop);
 /** The cause in words. */
 const char *stop_meaning(enum stop stop);
-/** What a user can do about it, or NULL. */
+/** What a user can do about it, or NULL. report/remedy.h fits that to a recording. */
 const char *stop_remedy(enum stop stop);
 
 /** Whether a stack was wanted and lacks its outer frames. */

@@ -6,6 +6,7 @@
 #include "cli/reading.h"
 #include "cli/view/info_private.h"
 #include "cli/view/trust.h"
+#include "report/blind_spots.h"
 
 #include <inttypes.h>
 
@@ -53,6 +54,18 @@ static json_t *stops_json(const struct summary *summary)
         if (summary->stops[stop])
             json_object_set_new(stops, stop_name(stop), json_count(summary->stops[stop]));
     return stops;
+}
+
+static json_t *blind_json(const struct profile *profile, const struct summary *summary,
+                          const struct hidden_code *code)
+{
+    json_t *list = json_array();
+    SCOPED(blind_spots) struct blind_spots spots = blind_spots_find(profile, summary, code);
+    vector_each (spot, &spots)
+        json_array_append_new(list, json_pack("{ss sf so so}", "kind", spot->kind, "share",
+                                              spot->share, "meaning", json_text(spot->meaning),
+                                              "remedy", json_text(spot->remedy)));
+    return list;
 }
 
 static json_t *cuts_json(const struct summary *summary)
@@ -118,12 +131,14 @@ static json_t *inputs_json(const struct reading *reading)
     return inputs;
 }
 
-static void print_json(const struct reading *reading, const struct private_facts *facts)
+static void print_json(const struct reading *reading, const struct hidden_code *code,
+                       const struct private_facts *facts)
 {
     const struct profile *profile = &reading->profile;
     const struct summary *summary = &reading->summary;
+    const char *why_empty = blind_spots_why_empty(profile, summary);
     json_write_line(
-        json_pack("{so so so sb so so so so so so so so so so}", "samples",
+        json_pack("{so so so sb so so so so so so so so so so so so}", "samples",
                   json_count(summary->samples), "processes", json_count(summary->pids.count),
                   "lost", json_count(profile_lost_samples(profile)), "interrupted",
                   profile->interrupted, "stops", stops_json(summary), "events",
@@ -131,7 +146,9 @@ static void print_json(const struct reading *reading, const struct private_facts
                   json_count(summary->last_ns - summary->first_ns), "cuts", cuts_json(summary),
                   "losses", losses_json(profile), "notes", notes_json(profile), "properties",
                   shared_properties_json(profile), "input_properties", inputs_json(reading),
-                  "private", private_facts_json(facts, profile)),
+                  "private", private_facts_json(facts, profile), "blind",
+                  blind_json(profile, summary, code), "why_empty",
+                  why_empty ? json_text(why_empty) : json_null()),
         stdout);
 }
 
@@ -172,7 +189,7 @@ static void print_events(const struct profile *profile, const struct summary *su
 }
 
 static void print_text(const struct profile *profile, const struct summary *summary,
-                       const struct private_facts *facts)
+                       const struct hidden_code *code, const struct private_facts *facts)
 {
     print_property("Written by", profile, "producer");
     print_property("Command", profile, "command");
@@ -196,7 +213,7 @@ static void print_text(const struct profile *profile, const struct summary *summ
         print_field("Note", profile_text(profile, profile->notes.items[id].text));
     OWNED_MEMORY char *headline = trust_headline(summary);
     print_field("Stacks", headline);
-    trust_print_causes(profile, summary, 0, stdout);
+    trust_print_causes(profile, summary, code, 0, stdout);
     private_facts_print(facts, profile);
 }
 
@@ -209,10 +226,12 @@ static struct error *run_info(struct call *call)
     TRY(reading_run(reading, &(struct sink){.context = &facts,
                                             .change = private_facts_add_change,
                                             .needs_one_clock = true}));
+    struct hidden_code code =
+        hidden_code_find(&reading->profile, &reading->summary, reading->names);
     if (command->json)
-        print_json(reading, &facts);
+        print_json(reading, &code, &facts);
     else
-        print_text(&reading->profile, &reading->summary, &facts);
+        print_text(&reading->profile, &reading->summary, &code, &facts);
     return reading_damage(reading);
 }
 

@@ -128,7 +128,8 @@ static void print_summary(struct session *session, const char *output)
     cli_say("%" PRIu64 " sample%s in %s (%s), %" PRIu64 " lost; %s", summary->samples,
             text_plural(summary->samples), strcmp(output, "-") == 0 ? "standard output" : output,
             size, profile_lost_samples(session_profile(session)), headline);
-    trust_print_causes(session_profile(session), summary, MIN_CAUSE_PERCENT, stderr);
+    struct hidden_code code = session_hidden_code(session);
+    trust_print_causes(session_profile(session), summary, &code, MIN_CAUSE_PERCENT, stderr);
 }
 
 static bool has_command_succeeded(const struct session *session)

@@ -132,7 +132,9 @@ static void print_text(const struct reading *reading, const struct tally *tally,
     OWNED_MEMORY char *headline = trust_headline(&reading->summary);
     printf("%" PRIu64 " sample%s; %s\n", reading->summary.samples,
            text_plural(reading->summary.samples), headline);
-    trust_print_causes(&reading->profile, &reading->summary, MIN_CAUSE_PERCENT, stdout);
+    struct hidden_code code =
+        hidden_code_find(&reading->profile, &reading->summary, reading->names);
+    trust_print_causes(&reading->profile, &reading->summary, &code, MIN_CAUSE_PERCENT, stdout);
     vector_each (measure, measures) {
         putchar('\n');
         print_clean(measure->name, 0, stdout);

@@ -1,6 +1,8 @@
 #include "cli/view/trust.h"
 
 #include "base/text.h"
+#include "report/blind_spots.h"
+#include "report/remedy.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -27,7 +29,35 @@ char *trust_headline(const struct summary *summary)
                          complete, 100.0 * summary->stops[STOP_JOINED] / wanted);
 }
 
-static void print_cut(const struct cut *cut, double percent, const char *remedy, FILE *out)
+static void print_remedy(const char *remedy, FILE *out)
+{
+    if (!remedy || !*remedy)
+        return;
+    fputs("         remedy: ", out);
+    print_clean(remedy, 0, out);
+    putc('\n', out);
+}
+
+static void print_blind_spots(const struct profile *profile, const struct summary *summary,
+                              const struct hidden_code *code, FILE *out)
+{
+    const char *why_empty = blind_spots_why_empty(profile, summary);
+    if (why_empty) {
+        fputs("  no samples: ", out);
+        print_clean(why_empty, 0, out);
+        putc('\n', out);
+    }
+    SCOPED(blind_spots) struct blind_spots spots = blind_spots_find(profile, summary, code);
+    vector_each (spot, &spots) {
+        fprintf(out, "  %5.1f%% %s: ", spot->share, spot->kind);
+        print_clean(spot->meaning, 0, out);
+        putc('\n', out);
+        if (!why_empty || !strstr(why_empty, spot->remedy))
+            print_remedy(spot->remedy, out);
+    }
+}
+
+static void print_cut(const struct cut *cut, double percent, FILE *out)
 {
     fprintf(out, "  %5.1f%% %s", percent, stop_name(cut->stop));
     if (*cut->module) {
@@ -35,29 +65,32 @@ static void print_cut(const struct cut *cut, double percent, const char *remedy,
         print_clean(cut->module, 0, out);
     }
     fprintf(out, ": %s\n", stop_meaning(cut->stop));
-    if (remedy)
-        fprintf(out, "         remedy: %s\n", remedy);
 }
 
 void trust_print_causes(const struct profile *profile, const struct summary *summary,
-                        double min_percent, FILE *out)
+                        const struct hidden_code *code, double min_percent, FILE *out)
 {
+    print_blind_spots(profile, summary, code, out);
     OWNED_VECTOR cut_list cuts = summary_cuts(summary);
-    const char *last_remedy[STOP_COUNT] = {0};
+    SCOPED(strings) struct strings said = {0};
     for (size_t i = 0; i < MIN(cuts.count, MAX_CAUSES); i++) {
         const struct cut *cut = &cuts.items[i];
         double percent = 100.0 * cut->samples / summary_wanted_stacks(summary);
         if (percent < min_percent)
             break;
-        const char *remedy = cut_remedy(cut);
-        print_cut(cut, percent, remedy == last_remedy[cut->stop] ? NULL : remedy, out);
-        last_remedy[cut->stop] = remedy;
+        print_cut(cut, percent, out);
+        OWNED_MEMORY char *remedy = remedy_for_cut(profile, code, cut);
+        size_t said_before = strings_count(&said);
+        if (strings_intern(&said, remedy) >= said_before)
+            print_remedy(remedy, out);
     }
     if (summary->stops[STOP_OUT_OF_SCOPE])
         fprintf(out, "  %6" PRIu64 " %s: %s\n", summary->stops[STOP_OUT_OF_SCOPE],
                 stop_name(STOP_OUT_OF_SCOPE), stop_meaning(STOP_OUT_OF_SCOPE));
-    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++)
-        if (profile->losses[cause])
-            fprintf(out, "  %6" PRIu64 " %s\n", profile->losses[cause],
-                    loss_explanation(cause, profile->losses[cause]));
+    for (enum loss_cause cause = 0; cause < LOSS_CAUSE_COUNT; cause++) {
+        if (!profile->losses[cause])
+            continue;
+        OWNED_MEMORY char *text = remedy_explain_loss(profile, cause);
+        fprintf(out, "  %6" PRIu64 " %s\n", profile->losses[cause], text);
+    }
 }

@@ -1,14 +1,17 @@
 /* The lines that tell how far to trust a recording, for `record`, `info` and `report`. */
 #pragma once
 
-#include "profile/summary.h"
+#include "runtime/hidden_code.h"
 
 #include <stdio.h>
 
 /** Such as "99.8% of stacks are complete", or "no stacks". The caller frees it. */
 char *trust_headline(const struct summary *summary);
-/** Each cause that cut @p min_percent of the stacks or more, with its remedy; then each loss. */
+/**
+ * Why there are no samples; the blind spots; each cause that cut @p min_percent of the stacks or
+ * more; and each loss. All with their remedies.
+ */
 void trust_print_causes(const struct profile *profile, const struct summary *summary,
-                        double min_percent, FILE *out);
+                        const struct hidden_code *code, double min_percent, FILE *out);
 /** Print outside text safely, padded to @p width characters. */
 void print_clean(const char *text, int width, FILE *out);

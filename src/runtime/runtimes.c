@@ -1,0 +1,116 @@
+#include "runtime/runtimes.h"
+
+#include <fnmatch.h>
+#include <string.h>
+
+enum { MAX_PATTERN_BYTES = 64 };
+
+static const struct runtime runtimes[RUNTIME_COUNT] = {
+    [RUNTIME_UNKNOWN] =
+        {
+            .names_remedy = "have its compiler write a perf map or a jitdump",
+            .stacks_remedy = "this code is made at run time; have its compiler keep frame pointers",
+        },
+    [RUNTIME_PYTHON] =
+        {
+            .title = "Python",
+            .libraries = "libpython[23]*",
+            .programs = "python python[23]*",
+            .symbols = "_Py[A-Z]* _Py_* PyEval_* PyObject_*",
+            .script_symbols = "py::*",
+            .interpreter_remedy = "run Python 3.12 or later with -X perf; with an older one, use "
+                                  "'python3 -m cProfile'",
+            .stacks_remedy = "-X perf keeps callers only in a Python that was built with "
+                             "-fno-omit-frame-pointer",
+        },
+    [RUNTIME_V8] =
+        {
+            .title = "Node",
+            .libraries = "libnode.so* libv8.so*",
+            .programs = "node nodejs",
+            .symbols = "Builtins_* _ZN2v88internal*",
+            .interpreter_symbols = "Builtins_*Handler Builtins_Interpreter*",
+            .script_symbols = "JS:~* Interpreted*:*",
+            .interpreter_remedy =
+                "run node with --perf-basic-prof --interpreted-frames-native-stack",
+            .names_remedy = "run node with --perf-basic-prof --interpreted-frames-native-stack",
+        },
+    [RUNTIME_JVM] =
+        {
+            .title = "Java",
+            .libraries = "libjvm.so",
+            .programs = "java",
+            .interpreter_symbols = "Interpreter",
+            .interpreter_remedy =
+                "only compiled methods have names: let java warm up, or run it with "
+                "-Xcomp",
+            .names_remedy = "run java 17 or later with -XX:+UnlockDiagnosticVMOptions "
+                            "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer; if it outlives the "
+                            "recording, run 'jcmd PID Compiler.perfmap' before that ends",
+            .stacks_remedy = "run java with -XX:+PreserveFramePointer",
+        },
+    [RUNTIME_RUBY] =
+        {
+            .title = "Ruby",
+            .libraries = "libruby*",
+            .programs = "ruby ruby[0-9]*",
+            .symbols = "rb_vm_* vm_exec_core ruby_run_node",
+            .interpreter_remedy = "use a profiler for Ruby, such as the gem stackprof",
+            .names_remedy = "run Ruby 3.3 or later with --yjit-perf",
+            .stacks_remedy = "run Ruby 3.3 or later with --yjit-perf",
+        },
+    [RUNTIME_PERL] =
+        {
+            .title = "Perl",
+            .libraries = "libperl*",
+            .programs = "perl perl5*",
+            .symbols = "Perl_*",
+            .interpreter_remedy = "use a profiler for Perl, such as 'perl -d:NYTProf'",
+        },
+    [RUNTIME_PHP] =
+        {
+            .title = "PHP",
+            .libraries = "libphp*",
+            .programs = "php php[0-9-]*",
+            .symbols = "execute_ex zend_execute* ZEND_*_HANDLER",
+            .interpreter_remedy = "use a profiler for PHP, such as the extension Excimer",
+            .names_remedy = "run php with -d opcache.jit_debug=16, which writes a perf map",
+            .stacks_remedy = "PHP's JIT keeps no frame pointer; for whole stacks, run php with "
+                             "-d opcache.jit=off",
+        },
+    [RUNTIME_LUAJIT] =
+        {
+            .title = "LuaJIT",
+            /* Stripped and in its JIT's code, its program has no function on any stack. */
+            .libraries = "libluajit* luajit luajit-[0-9]*",
+            .programs = "luajit*",
+            .symbols = "lj_BC_* lj_vm_* luaJIT_*",
+            .interpreter_remedy = "use its own profiler: 'luajit -jp'",
+            .names_remedy = "use its own profiler, 'luajit -jp', or build it with "
+                            "-DLUAJIT_USE_PERFTOOLS for a perf map",
+            .stacks_remedy = "LuaJIT's traces keep no frame pointer; for whole stacks, run luajit "
+                             "with -joff",
+        },
+};
+
+const struct runtime *runtime_get(enum runtime_id id)
+{
+    return &runtimes[id];
+}
+
+bool runtime_matches(const char *patterns, const char *name)
+{
+    for (const char *at = patterns; at && *at; at += strspn(at, " ")) {
+        size_t length = strcspn(at, " ");
+        /* Nearly all names are ruled out by the start that the pattern spells. */
+        if (length < MAX_PATTERN_BYTES && *at == *name &&
+            strncmp(at, name, strcspn(at, " *[")) == 0) {
+            char pattern[MAX_PATTERN_BYTES] = "";
+            memcpy(pattern, at, length);
+            if (fnmatch(pattern, name, 0) == 0)
+                return true;
+        }
+        at += length;
+    }
+    return false;
+}
