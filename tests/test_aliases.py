@@ -30,6 +30,21 @@ def test_the_name_that_people_write(is_stripped):
         "take", "enter", "release"]
 
 
+def test_dwarf_does_not_bring_back_an_internal_name():
+    Path("lib.c").write_text("""
+        int __lib_take(int x) { return x + 1; }
+        int take(int) __attribute__((weak, alias("__lib_take")));
+        int __wait_2_0(int x) { return x + 2; }
+        __asm__(".symver __wait_2_0, wait_np@OLD");""")
+    Path("versions").write_text("OLD { global: take; wait_np; local: *; };")
+    library = compile_program("lib.so", "-g", "-shared", "-fPIC", Path("lib.c").absolute(),
+                              f"-Wl,--version-script={Path('versions').absolute()}")
+    addresses = [addresses_in(library, name)[0] for name in ("take", "wait_np")]
+    samples = read_samples(probe.write_probe(Path("probe.data"), library, addresses))
+    assert [(sample["frames"][0]["symbol"], sample["frames"][0]["line"])
+            for sample in samples] == [("take", 2), ("wait_np", 4)]
+
+
 @pytest.mark.parametrize("is_old_at_hand", [False, True])
 def test_diff_pairs_a_function_that_was_recorded_under_another_alias(is_old_at_hand):
     body = "__attribute__((noinline)) void __work(void) { for (volatile int i = 0; i < 2e7; i++); }"

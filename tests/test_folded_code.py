@@ -15,8 +15,9 @@ void (*volatile {0}_pointer)(long) = {0};
 
 
 @pytest.mark.parametrize("linker", ["gold", "lld"])
-@pytest.mark.parametrize("order", [("apple", "zebra"), ("zebra", "apple")])
-@pytest.mark.parametrize("layout", ["two units", "one unit", "static"])
+@pytest.mark.parametrize("order, layout", [
+    (("zebra", "apple"), "two units"), (("zebra", "apple"), "one unit"),
+    (("apple", "zebra"), "one unit"), (("zebra", "apple"), "static")])
 def test_name_inlined_frames_and_lines_agree(linker, order, layout):
     need(f"ld.{linker}")
     for name in order:

@@ -17,6 +17,7 @@ struct inline_scope {
     uint64_t offset; /* of its entry in the unit */
     const struct source_function *function;
     uint32_t caller, call_file, call_line;
+    uint32_t origin; /* the offset of a call's abstract entry in the same unit, or 0 */
 };
 
 struct unit_index {
@@ -24,6 +25,7 @@ struct unit_index {
     VECTOR(struct inline_scope) scopes;
     struct range_index by_address;
     struct map outlined; /* from an abstract entry to the address of a copy that is not inlined */
+    struct map inlined;  /* from an abstract entry to the function that its calls share */
     struct line_table lines;
     bool has_lines, lacks_split_unit;
 };
@@ -115,6 +117,7 @@ void debug_info_destroy(struct debug_info *info)
             vector_free(&unit->index->scopes);
             range_index_deinit(&unit->index->by_address);
             map_deinit(&unit->index->outlined);
+            map_deinit(&unit->index->inlined);
             line_table_deinit(&unit->index->lines);
         }
         free(unit->index);
@@ -149,12 +152,12 @@ static uint32_t add_scope(struct unit_index *index, const struct debug_entry *en
     debug_ranges_add(index->unit, entry, index->scopes.count, &index->by_address);
     if (!is_call && index->by_address.sorted.count == before)
         return 0;
-    if (!is_call && debug_entry_local_origin(entry))
-        map_set(&index->outlined, debug_entry_local_origin(entry),
-                index->by_address.sorted.items[before].start);
+    uint64_t origin = debug_entry_local_origin(entry);
+    if (!is_call && origin)
+        map_set(&index->outlined, origin, index->by_address.sorted.items[before].start);
     vector_push(&index->scopes,
                 (struct inline_scope){.offset = offset,
-                                      .function = NULL,
+                                      .origin = is_call && origin <= UINT32_MAX ? origin : 0,
                                       .caller = is_call ? around : 0,
                                       .call_file = entry->fields[FIELD_CALL_FILE].number,
                                       .call_line = entry->fields[FIELD_CALL_LINE].number});
@@ -242,8 +245,11 @@ static const struct source_function *function_of(struct debug_info *info, struct
                                                  uint32_t id)
 {
     struct inline_scope *scope = &index->scopes.items[id];
-    if (!scope->function)
-        scope->function = describe(info, index, scope->offset);
+    if (scope->function || (scope->function = map_get_pointer(&index->inlined, scope->origin)))
+        return scope->function;
+    scope->function = describe(info, index, scope->offset);
+    if (scope->origin)
+        map_set_pointer(&index->inlined, scope->origin, scope->function);
     return scope->function;
 }
 
@@ -324,10 +330,15 @@ const struct symbol *debug_info_own_symbol(struct debug_info *info,
                                            const struct source_function *function, uint64_t address,
                                            const char *symbol)
 {
-    if (!function->may_be_folded)
+    if (!function->may_be_folded || strcmp(function->name, symbol) == 0)
+        return NULL;
+    /* Only a name without its mangling is slow to match, and few addresses have two symbols. */
+    if (!symbol_is_mangled(function->name) && symbol_is_mangled(symbol) &&
+        !binary_find_alias(info->binary, address, 1))
         return NULL;
     int match = symbol_match(names_of(function), symbol);
-    if (match == SYMBOL_MATCH_EXACT || !binary_find_alias(info->binary, address, 1))
+    if (match == SYMBOL_MATCH_EXACT || !binary_find_alias(info->binary, address, 1) ||
+        symbol_is_version_at(symbol, info->binary, address))
         return NULL;
     const struct symbol *best = symbol_match_at(names_of(function), info->binary, address);
     return best && symbol_match(names_of(function), best->name) > match ? best : NULL;

@@ -10,13 +10,13 @@ enum { MAX_ALIASES = 4096 };
 /* But for a suffix, and for the digit that tells the variants of a constructor or destructor. */
 static bool is_same_name(const char *name, const char *symbol)
 {
-    size_t length = symbol_stem_length(name);
-    for (size_t i = 0; i < length; i++)
-        if (name[i] != symbol[i] &&
-            !(i && symbol_is_mangled(name) && strchr("CD", name[i - 1]) &&
-              isdigit((unsigned char)name[i]) && isdigit((unsigned char)symbol[i])))
-            return false;
-    return strchr(".@$", symbol[length]);
+    size_t length = symbol_stem_length(name), i = 0;
+    while (i < length && name[i] == symbol[i])
+        i++;
+    if (i && i < length && symbol_is_mangled(name) && strchr("CD", name[i - 1]) &&
+        isdigit((unsigned char)name[i]) && isdigit((unsigned char)symbol[i]))
+        i++;
+    return strncmp(name + i, symbol + i, length - i) == 0 && strchr(".@$", symbol[length]);
 }
 
 /* A library defines __libc_write, and exports it as write. */
@@ -65,6 +65,15 @@ int symbol_match(struct declared_names function, const char *symbol)
     return symbol_is_mangled(symbol) && !symbol_is_mangled(function.name)
                ? count_shared_words(function, symbol)
                : 0;
+}
+
+bool symbol_is_version_at(const char *symbol, struct binary *binary, uint64_t address)
+{
+    const struct symbol *alias;
+    for (size_t i = 0; i < MAX_ALIASES && (alias = binary_find_alias(binary, address, i)); i++)
+        if (text_starts_with(alias->name, symbol) && alias->name[strlen(symbol)] == '@')
+            return true;
+    return false;
 }
 
 const struct symbol *symbol_match_at(struct declared_names function, struct binary *binary,

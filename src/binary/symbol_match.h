@@ -13,6 +13,8 @@ enum { SYMBOL_MATCH_EXACT = INT32_MAX };
 
 /** How well @p symbol fits the function: the higher the better, and 0 if it is another's. */
 int symbol_match(struct declared_names function, const char *symbol);
+/** Whether .symver made @p symbol a name of @p address, so that it is no other function's. */
+bool symbol_is_version_at(const char *symbol, struct binary *binary, uint64_t address);
 /** The best of the symbols at the ELF address @p address, or NULL if none fits. */
 const struct symbol *symbol_match_at(struct declared_names function, struct binary *binary,
                                      uint64_t address);

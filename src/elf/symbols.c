@@ -172,14 +172,14 @@ static bool is_obsolete(const struct symbol *symbol)
     return symbol->rank == SYMBOL_OBSOLETE || (version && version[1] != '@');
 }
 
-/* The kernel's names for 32-bit callers and for its start-up code, and the bounds of its sections.
+/* glibc's names for its own calls, and the kernel's for 32-bit callers, start-up code and sections.
  */
 static bool is_secondary(const char *name)
 {
-    return text_starts_with(name, "__ia32_") || text_starts_with(name, "__pi_") ||
-           text_ends_with(name, "_text_start") || text_ends_with(name, "_text_end") ||
-           strcmp(name, "_text") == 0 || strcmp(name, "_stext") == 0 ||
-           strcmp(name, "_sinittext") == 0;
+    return text_starts_with(name, "__GI_") || text_starts_with(name, "__ia32_") ||
+           text_starts_with(name, "__pi_") || text_ends_with(name, "_text_start") ||
+           text_ends_with(name, "_text_end") || strcmp(name, "_text") == 0 ||
+           strcmp(name, "_stext") == 0 || strcmp(name, "_sinittext") == 0;
 }
 
 /* Whether @p a is rather the name that people write. */
@@ -193,8 +193,8 @@ static bool is_preferred(const struct symbol *a, const struct symbol *b)
         return a->rank >= b->rank;
     size_t a_underscores = strspn(a->name, "_"), b_underscores = strspn(b->name, "_");
     int order = COMPARE(is_secondary(b->name), is_secondary(a->name));
-    order = order ?: COMPARE(is_obsolete(b), is_obsolete(a));
     order = order ?: COMPARE(b_underscores, a_underscores);
+    order = order ?: COMPARE(is_obsolete(b), is_obsolete(a));
     order = order ?: COMPARE(a->rank, b->rank);
     if (order)
         return order > 0;

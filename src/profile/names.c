@@ -267,11 +267,12 @@ enum linkage { NOT_MANGLED = 1, MANGLED_EXTERNAL, MANGLED_INTERNAL };
 static enum linkage linkage_of(struct names *names, string_id symbol)
 {
     uint8_t *known = vector_at(&names->linkage_by_symbol, symbol);
+    if (*known)
+        return *known;
     const char *text = profile_text(names->profile, symbol);
-    if (!*known)
-        *known = !symbol_is_mangled(text)       ? NOT_MANGLED
-                 : symbol_may_be_internal(text) ? MANGLED_INTERNAL
-                                                : MANGLED_EXTERNAL;
+    *known = !symbol_is_mangled(text)       ? NOT_MANGLED
+             : symbol_may_be_internal(text) ? MANGLED_INTERNAL
+                                            : MANGLED_EXTERNAL;
     return *known;
 }
 
