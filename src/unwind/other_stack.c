@@ -5,6 +5,8 @@ enum { MIN_PAGE_SIZE = 4096, MIN_MAPPED_ADDRESS = 32768 };
 enum { MAX_FUNCTION_SCAN = 65536, MAX_SWITCH_DISTANCE = 256 };
 /* What the code that starts a coroutine leaves between the first frame and the stack's end. */
 enum { MAX_ENTRY_FRAME = 256 };
+/* ARM's kernels load ahead of what they store, and lose that when a load faults. */
+enum { MAX_LOST_ON_ARM = 128 };
 
 /* A wrong table or a reused frame pointer gives any number, and few of them could be a slot. */
 static bool could_be_slot(const struct unwind_input *input, uint64_t address)
@@ -32,18 +34,21 @@ bool other_stack_holds(const struct unwind_input *input, uint64_t sp, uint64_t a
 
 /*
  * A slot has been written, so it is in no page that the kernel could not read: the stack has ended
- * before it. The main stack, which is above all files, is no coroutine's, and was swapped out.
+ * before it. On ARM the last frames before such a page are lost. The main stack, which is above all
+ * files, is no coroutine's.
  */
-static bool is_past_end_of_memory(const struct unwind_input *input, uint64_t address)
+static bool is_at_end_of_memory(const struct unwind_input *input, uint64_t address)
 {
-    uint64_t end = input->stack.start + input->stack.bytes.size;
-    return input->is_copy_short && input->stack.bytes.size && end % MIN_PAGE_SIZE == 0 &&
-           address - end < MAX_ENTRY_FRAME && has_file_between(input->maps, end - 1, UINT64_MAX);
+    uint64_t end = input->stack.start + input->stack.bytes.size, lost = -end % MIN_PAGE_SIZE;
+    return input->is_copy_short && input->stack.bytes.size &&
+           lost <= (input->arch->lr ? MAX_LOST_ON_ARM : 0) &&
+           address + input->arch->word_size - end <= lost + MAX_ENTRY_FRAME &&
+           has_file_between(input->maps, end - 1, UINT64_MAX);
 }
 
 enum stop other_stack_stop(const struct unwind_input *input, uint64_t sp, uint64_t address)
 {
-    if (other_stack_holds(input, sp, address) || is_past_end_of_memory(input, address))
+    if (other_stack_holds(input, sp, address) || is_at_end_of_memory(input, address))
         return STOP_STACK_SWITCH;
     return address >= sp && could_be_slot(input, address) ? STOP_COPY_ENDED : STOP_BAD_UNWIND_INFO;
 }

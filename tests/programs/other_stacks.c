@@ -14,6 +14,8 @@
 #define KEEP(value) __asm__ volatile("" : : "r"(value) : "memory")
 
 enum { PAGE_SIZE = 4096 };
+/* Left free at the top of a stack: ARM's kernels do not copy the last bytes before a guard. */
+enum { MARGIN = 256 };
 /* The least that a thread may have. */
 #ifdef __aarch64__
 enum { STACK_SIZE = 131072 };
@@ -88,13 +90,15 @@ static char *top_of(int index)
 
 #ifdef JUMP_ON
 ASSEMBLE(jump_on, JUMP_ON);
+#else
+#define jump_on call_on
+#endif
 
 KEPT void on_end_of_memory(void)
 {
     leaf();
     exit(0);
 }
-#endif
 
 KEPT void under_alloca(size_t size)
 {
@@ -105,8 +109,8 @@ KEPT void under_alloca(size_t size)
 
 static void *between_stacks(void *unused)
 {
-    call_on(top_of(0), on_just_below);
-    call_on(top_of(2), on_above);
+    call_on(top_of(0) - MARGIN, on_just_below);
+    call_on(top_of(2) - MARGIN, on_above);
     sigaltstack(&(stack_t){.ss_sp = stacks, .ss_size = STACK_SIZE}, NULL);
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = on_signal_stack, .sa_flags = SA_ONSTACK},
               NULL);
@@ -120,12 +124,12 @@ int main(void)
                   MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     for (int i = 0; i < 3; i++)
         mprotect(top_of(i), PAGE_SIZE, PROT_NONE);
-    call_on(top_of(0), on_far_below);
+    call_on(top_of(0) - MARGIN, on_far_below);
     under_alloca(200000);
 
     ucontext_t inner, outer;
     getcontext(&inner);
-    inner.uc_stack = (stack_t){.ss_sp = stacks, .ss_size = STACK_SIZE};
+    inner.uc_stack = (stack_t){.ss_sp = stacks, .ss_size = STACK_SIZE - MARGIN};
     inner.uc_link = &outer;
     makecontext(&inner, on_context, 0);
     swapcontext(&outer, &inner);
@@ -136,7 +140,5 @@ int main(void)
         pthread_attr_setstack(&attributes, top_of(1) - STACK_SIZE, STACK_SIZE) ||
         pthread_create(&thread, &attributes, between_stacks, NULL) || pthread_join(thread, NULL))
         return 1;
-#ifdef JUMP_ON
     jump_on(top_of(0), on_end_of_memory);
-#endif
 }
