@@ -178,17 +178,37 @@ static uint32_t arm_immediate(uint32_t instruction)
     return rotation ? value >> rotation | value << (32 - rotation) : value;
 }
 
-/* add ip, pc, #n; one or two of add ip, ip, #n; ldr pc, [ip, #n]! */
+/* add ip, pc, #n; one or two of add ip, ip, #n; ldr pc, [ip, #n]! Returns its size, or 0. */
+static uint32_t read_short_arm_stub(struct section plt, uint64_t at, uint64_t *slot)
+{
+    if (word_at(plt, at) >> 12 != 0xe28fc)
+        return 0;
+    uint64_t last = at + 4;
+    *slot = plt.address + at + 8 + arm_immediate(word_at(plt, at));
+    for (; word_at(plt, last) >> 12 == 0xe28cc; last += 4)
+        *slot += arm_immediate(word_at(plt, last));
+    *slot += word_at(plt, last) & 0xfff;
+    return word_at(plt, last) >> 12 == 0xe5bcf ? last + 4 - at : 0;
+}
+
+/* mold's, and lld's for a far slot: ldr ip, offset; add ip, ip, pc; ldr pc, [ip]; the offset. */
+static uint32_t read_long_arm_stub(struct section plt, uint64_t at, uint64_t *slot)
+{
+    *slot = plt.address + at + 12 + word_at(plt, at + 12);
+    return word_at(plt, at) == 0xe59fc004 && word_at(plt, at + 4) == 0xe08cc00f &&
+                   word_at(plt, at + 8) == 0xe59cf000
+               ? 16
+               : 0;
+}
+
 static void add_arm_stubs(struct stubs *stubs, struct section plt)
 {
-    for (uint64_t at = 0; at < plt.bytes.size; at += 4) {
-        if (word_at(plt, at) >> 12 != 0xe28fc)
-            continue;
-        uint64_t slot = plt.address + at + 8 + arm_immediate(word_at(plt, at)), last = at + 4;
-        for (; word_at(plt, last) >> 12 == 0xe28cc; last += 4)
-            slot += arm_immediate(word_at(plt, last));
-        if (word_at(plt, last) >> 12 == 0xe5bcf)
-            add_stub(stubs, plt.address + at, last + 4 - at, slot + (word_at(plt, last) & 0xfff));
+    for (uint64_t at = 0, slot; at < plt.bytes.size; at += 4) {
+        uint32_t size = read_short_arm_stub(plt, at, &slot);
+        size = size ? size : read_long_arm_stub(plt, at, &slot);
+        uint32_t before = (word_at(plt, at - 4) & 0xffff) == 0x4778 ? 4 : 0; /* Thumb's bx pc */
+        if (size)
+            add_stub(stubs, plt.address + at - before, before + size, slot);
     }
 }
 

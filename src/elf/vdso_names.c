@@ -41,6 +41,12 @@ static uint32_t function_size(const struct image *image, uint64_t start)
 void vdso_add_jump_targets(const struct image *image, const struct symbols *exported,
                            struct symbols *out)
 {
+    vector_each (symbol, &exported->sorted)
+        if (strcmp(symbol->name, "__kernel_rt_sigreturn") == 0)
+            symbols_add(out, (struct symbol){.address = symbol->address,
+                                             .name = symbol->name,
+                                             .size = symbol->size + 1,
+                                             .rank = symbol->rank});
     vector_each (jump, &exported->sorted) {
         uint64_t target = jump->size <= LONGEST_JUMP ? jump_target(image, jump->address) : 0;
         if (target)
