@@ -16,6 +16,7 @@ import pytest
 import guest
 from perf_files import perf_record
 from support import compile_program, need, read_samples, run, sonde, user_symbols
+from symbol_support import probe
 
 CALLERS = {
     "run_all": "main", "frameless_leaf": "repeat", "many_calls": "repeat",
@@ -117,6 +118,9 @@ def check_program(name, samples, busy=BUSY):
     seen = {symbol for sample in complete for symbol in user_symbols(sample)}
     assert not busy - seen, name
     assert ("under_generated" in seen) == (name == "a64-generated")
+    if PROGRAMS[name][0] == "aarch64":
+        assert all(frame["symbol"] for sample in complete if "raises" in user_symbols(sample)
+                   for frame in sample["frames"] if frame["module"] == "[vdso]"), name
     assert any(frame["module"].endswith("[vdso]") for sample in complete
                if "into_vdso" in user_symbols(sample) for frame in sample["frames"]), name
 
@@ -125,17 +129,23 @@ def is_in_exec(sample):
     return any(frame["symbol"] == "begin_new_exec" for frame in sample["frames"])
 
 
-def check_other_stacks(arch, samples):
+def check_other_stacks(samples):
     """The stacks of other_stacks.c: their outer frames, and the reason why they end there."""
-    wanted = {(("on_alloca", "under_alloca"), "copy_ended"), (("on_context",), "stack_switch"),
-              (("on_signal_stack",), "stack_switch"),
-              *(((f"on_{place}", "call_on"), "stack_switch")
-                for place in ("far_below", "just_below", "above"))}
-    if arch in ("x86_64", "i386"):
-        wanted.add((("on_end_of_memory",), "stack_switch"))
-    stacks = [(user_symbols(sample), sample["stop"]) for sample in samples]
-    assert {(tuple(names[1:2] if names[1] == "on_signal_stack" else names[1:]), stop)
-            for names, stop in stacks if names[:1] == ["leaf"]} == wanted, arch
+    found = set()
+    for sample in samples:
+        names = user_symbols(sample)
+        if names[:1] != ["leaf"]:
+            continue
+        # ARM's kernels lose the last bytes before a guard, and so some of these frames.
+        if names == ["leaf", "on_end_of_memory", "call_on"][:len(names)]:
+            names = ["leaf", "on_end_of_memory"]
+        found.add((*(names[1:2] if names[1] == "on_signal_stack" else names[1:]), sample["stop"]))
+    assert found == {
+        ("on_alloca", "under_alloca", "copy_ended"),
+        *((f"on_{place}", "stack_switch")
+          for place in ("context", "signal_stack", "end_of_memory")),
+        *((f"on_{place}", "call_on", "stack_switch")
+          for place in ("far_below", "just_below", "above"))}
 
 
 @pytest.mark.parametrize("recorder", ["sonde", "perf"])
@@ -145,7 +155,7 @@ def test_a_switch_of_stacks_is_no_end_of_the_copy(recorder):
         sonde("record", "-F", "2000", "--no-join", "-o", "data", "--", program)
     else:
         perf_record("data", "-e", "cpu-clock:u", "-F", "999", "--call-graph", "dwarf", program)
-    check_other_stacks(platform.machine(), read_samples("data"))
+    check_other_stacks(read_samples("data"))
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="GCC splits no stacks on this CPU")
@@ -167,7 +177,7 @@ def record_and_check(kernel, names_by_agent):
                 for arch, names in names_by_agent.items()]
     commands.append(f"./agent-{kernel} {RECORD} --no-join -o /out/stacks ./other_stacks")
     done = guest.run(" && ".join(commands), kernel, files=files, cpus=1, qemu=COUNTED_TIME)
-    check_other_stacks(cpu, read_samples(done.out / "stacks"))
+    check_other_stacks(read_samples(done.out / "stacks"))
     for arch, names in names_by_agent.items():
         samples = read_samples(done.out / arch)
         # Until its first exec is over, the command has the registers of Sonde's own child.
@@ -200,6 +210,30 @@ def test_32_bit_arm_with_both_agents():
 
 def test_i386_under_an_x86_64_kernel():
     record_and_check("x86_64", {"x86_64": ["i386", "i386-static", "i386-clang"]})
+
+
+@pytest.mark.parametrize("arch, linker", [("arm", "bfd"), ("arm", "gold"), ("arm", "lld"),
+                                          ("arm", "mold"), ("aarch64", "lld"),
+                                          ("aarch64", "mold")])
+def test_a_tail_call_enters_a_named_plt_stub(arch, linker):
+    """From Thumb, GNU ld's stub has an entrance of its own."""
+    triplet = guest.TRIPLETS[arch]
+    need(f"{triplet}-gcc", f"ld.{linker}")
+    Path("tail.c").write_text("int puts(const char *); int tail(char *s) { return puts(s); }")
+    if linker in ("lld", "mold"):
+        Path(f"ld.{linker}").symlink_to(shutil.which(f"ld.{linker}"))
+    signed = ["-Wl,-z,force-bti,-z,pac-plt"] if (arch, linker) == ("aarch64", "lld") else []
+    run(f"{triplet}-gcc", "-O2", "-shared", "-fPIC", "-B.", f"-fuse-ld={linker}", *signed,
+        "tail.c", "-o", "libtail.so")
+    sections = run("readelf", "-SW", "libtail.so").stdout
+    plt = re.search(r"\.plt +PROGBITS +(\w+) \w+ (\w+)", sections)
+    start, size = int(plt[1], 16), int(plt[2], 16)
+    code = run(f"{triplet}-objdump", "--disassemble=tail", "libtail.so").stdout
+    target = int(re.search(r"\tb(?:\.w)?\s+(\w+) <", code)[1], 16)
+    # The other linkers go from Thumb through a veneer, and so each word of their PLT is tried.
+    addresses = [target] if start <= target < start + size else range(start, start + size, 4)
+    recording = probe.write_probe(Path("probe.data"), Path("libtail.so").resolve(), addresses)
+    assert ["puts@plt"] in [user_symbols(sample) for sample in read_samples(recording)]
 
 
 def test_stat_scales_multiplexed_hardware_counters():

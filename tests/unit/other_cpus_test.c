@@ -1,6 +1,7 @@
 /* The unwinders for ARM, aarch64 and i386, on what the cross compilers make of some of our code. */
 #include "unit.h"
 
+#include "base/text.h"
 #include "unwind/arch/exidx.h"
 #include "unwind/arch/infer.h"
 #include "unwind/unwind.h"
@@ -47,15 +48,15 @@ static void add_sites(struct compiled *compiled, const char *line)
                                                          .is_thumb = is_thumb});
 }
 
-static struct compiled compile(const char *triplet, const char *flags)
+static struct compiled compile_sources(const char *triplet, const char *flags, const char *sources)
 {
     char path[] = "/tmp/sonde-test-XXXXXX", line[512];
     assert_int_equal(close(mkstemp(path)), 0);
     struct compiled compiled = {
         .binary = {.id = 1, .kind = BINARY_FILE, .debug_image_once.is_done = true}};
-    char *command = string_format("%s-gcc -O2 -g -shared -fPIC -D_GNU_SOURCE -Isrc %s " SOURCES
+    char *command = string_format("%s-gcc -O2 -g -shared -fPIC -D_GNU_SOURCE -Isrc %s %s"
                                   " -o %s && %s-objdump -dw -j .text %s",
-                                  triplet, flags, path, triplet, path);
+                                  triplet, flags, sources, path, triplet, path);
     FILE *listing = popen(command, "r");
     free(command);
     while (fgets(line, sizeof line, listing))
@@ -71,6 +72,11 @@ static struct compiled compile(const char *triplet, const char *flags)
     assert_ok(error);
     compiled.binary.path = "";
     return compiled;
+}
+
+static struct compiled compile(const char *triplet, const char *flags)
+{
+    return compile_sources(triplet, flags, SOURCES);
 }
 
 /* Where a register has been saved and not yet changed, either place will do. */
@@ -101,8 +107,12 @@ static void check_inference(const struct arch *arch, const struct decoder *decod
     size_t tried = 0, found = 0;
     vector_each (site, &compiled.sites) {
         struct cfi_row wanted, got;
-        if (tables_find_row(tables, site->address, &wanted) != CFI_FOUND)
+        /* The C runtime's stubs have no tables, and mix the two instruction sets. */
+        uint64_t position = decoder->locate(compiled.binary.image, site->address, site->is_call);
+        if (tables_find_row(tables, site->address, &wanted) != CFI_FOUND) {
+            assert_int_equal(position % 2, site->is_thumb);
             continue;
+        }
         tried++;
         if (infer_row(arch, decoder, &none, site->address, site->is_call, &got) != CFI_FOUND)
             continue;
@@ -146,6 +156,38 @@ TEST(exidx_agrees_with_debug_frame_at_every_call)
         assert_rows_agree(site, &wanted, &got);
     }
     assert_in_range(calls, 50, SIZE_MAX);
+}
+
+/* In the source, a label is the frame at its instruction: "frame8_…", or "none_…" for no rule. */
+static void check_labelled_frames(const struct arch *arch, const struct decoder *decoder,
+                                  const char *triplet, const char *source, size_t label_count)
+{
+    SCOPED(compiled) struct compiled compiled = compile_sources(triplet, "-nostdlib", source);
+    struct tables none = {.binary = &compiled.binary, .debug_frame_once.is_done = true};
+    symbols_add_image(&compiled.binary.symbols, compiled.binary.image);
+    size_t checked = 0;
+    vector_each (label, &compiled.binary.symbols.sorted) {
+        bool has_rule = text_starts_with(label->name, "frame");
+        if (!has_rule && !text_starts_with(label->name, "none"))
+            continue;
+        struct cfi_row row;
+        bool is_found = infer_row(arch, decoder, &none, label->address & ~UINT64_C(1), false,
+                                  &row) == CFI_FOUND;
+        if (is_found != has_rule ||
+            (is_found && (row.cfa.base != arch->sp ||
+                          row.cfa.offset != strtol(label->name + strlen("frame"), NULL, 10))))
+            fail_msg("%s: inferred %d", label->name, is_found ? row.cfa.offset : -1);
+        checked++;
+    }
+    assert_int_equal(checked, label_count);
+}
+
+TEST(misleading_code_gets_the_right_rule_or_none)
+{
+    check_labelled_frames(&arch_arm, &decoder_arm, "arm-linux-gnueabihf",
+                          "tests/programs/misleading_arm.S", 14);
+    check_labelled_frames(&arch_aarch64, &decoder_aarch64, "aarch64-linux-gnu",
+                          "tests/programs/misleading_aarch64.S", 6);
 }
 
 enum { CODE = 0x400000, STACK = 0x7f000000, STACK_SIZE = 2048 };
@@ -208,6 +250,7 @@ int main(void)
         cmocka_unit_test(rows_are_inferred_from_thumb_code),
         cmocka_unit_test(rows_are_inferred_from_arm_code),
         cmocka_unit_test(exidx_agrees_with_debug_frame_at_every_call),
+        cmocka_unit_test(misleading_code_gets_the_right_rule_or_none),
         cmocka_unit_test(the_fast_path_equals_the_complete_one),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

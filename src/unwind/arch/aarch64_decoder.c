@@ -1,7 +1,7 @@
 /* The A64 instructions that steer control, or that can move a frame or a return address. */
 #include "unwind/arch/decoder.h"
 
-enum { X8 = 8, X17 = 17, LR = 30, SP, ZERO = SP };
+enum { X8 = 8, X16 = 16, X17, LR = 30, SP, ZERO = SP };
 enum { LONGEST_PROLOGUE = 32 * 4 };
 
 #define PLT_HEADER_PUSH 0xa9bf7bf0 /* stp x16, x30, [sp, #-16]! */
@@ -86,6 +86,18 @@ static void compute(struct effects *effects, uint32_t word)
     }
 }
 
+/* Whether the two instructions before @p jump form the target of a linker's stub in @p target. */
+static bool ends_veneer(const struct image *image, uint64_t jump, unsigned target)
+{
+    uint32_t first = code_at(image, jump - 8, 4), second = code_at(image, jump - 4, 4);
+    if ((target != X16 && target != X17) || bits(second, 4, 0) != target)
+        return false;
+    bool adds_or_loads = (second & 0xffc003e0) == 0x91000200 || (second & 0xffc003e0) == 0xf9400200;
+    return ((first & 0x9f00001f) == 0x90000010 && adds_or_loads) || /* adrp x16; add or ldr */
+           (first == 0x10000011 && second == 0x8b110210) ||         /* adr x17, .; add x16, x17 */
+           second >> 24 == 0x58 || second >> 23 == 0x1e5;           /* a literal; movk */
+}
+
 static enum flow_kind jump_through_register(const struct image *image, struct path *path,
                                             uint32_t word)
 {
@@ -93,15 +105,21 @@ static enum flow_kind jump_through_register(const struct image *image, struct pa
     unsigned operation = bits(word, 23, 21), target = bits(word, 9, 5);
     if (operation == 1)
         return FLOW_CALL;
-    if (operation == 2 || (operation == 0 && target == LR && effects->registers[LR].kind)) {
+    /* A switch can add up its target in the link register, once that is saved. */
+    uint64_t here = path->position - 4;
+    bool is_sum = (code_at(image, here - 4, 4) & 0xff00001f) == (0x8b000000 | LR);
+    if (operation == 2 ||
+        (operation == 0 && target == LR && effects->registers[LR].kind && !is_sum)) {
         if (target != ZERO) /* as it is in retaa and retab */
             effects->registers[LR] = effects->registers[target];
         return FLOW_RETURN;
     }
     if (operation)
         return FLOW_LOST;
+    if (ends_veneer(image, here, target))
+        return FLOW_RETURN;
     /* A PLT stub ends with: add x16, x16, #N; perhaps autia1716; br x17. */
-    uint64_t add = path->position - 8;
+    uint64_t add = here - 4;
     add -= (code_at(image, add, 4) & 0xffffff1f) == 0xd503211f ? 4 : 0;
     if (target != X17 || (code_at(image, add, 4) & 0xffc003ff) != 0x91000210)
         return FLOW_INDIRECT;

@@ -40,24 +40,48 @@ static struct flow leave_for(const struct arm_instruction *it, unsigned number)
     return (struct flow){.kind = FLOW_RETURN};
 }
 
+/* The four bytes before the instruction. In Thumb code, the later half is the lower. */
+static uint32_t previous_word(const struct arm_instruction *it)
+{
+    bool is_thumb = it->path->position & THUMB;
+    uint32_t word = code_at(it->image, it->pc - (is_thumb ? 8 : 12), 4);
+    return is_thumb ? word << 16 | word >> 16 : word;
+}
+
 /* After a pop of the link register, or in a linker's veneer, which forms its target in ip. */
 static bool is_tail_call(const struct arm_instruction *it)
 {
-    bool is_thumb = it->path->position & THUMB;
-    uint32_t last = code_at(it->image, it->pc - (is_thumb ? 8 : 12), 4);
-    if (is_thumb)
-        last = last << 16 | last >> 16;
+    uint32_t last = previous_word(it);
     if ((last & 0xffffc000) == 0xe8bd4000)
         return true;
-    return is_thumb ? last == 0xf85deb04 || (last & 0xffff) == 0x44fc
-                    : last == 0xe49de004 || last >> 12 == 0xe59fc || last == 0xe08fc00c ||
-                          last == 0xe08cc00f;
+    if (it->path->position & THUMB) /* pop {lr}; add ip, pc; movt ip */
+        return last == 0xf85deb04 || (last & 0xffff) == 0x44fc || (last & 0xfbf08f00) == 0xf2c00c00;
+    return last == 0xe49de004 || last >> 12 == 0xe59fc || last == 0xe08fc00c ||
+           last == 0xe08cc00f || (last & 0xfff0f000) == 0xe340c000;
+}
+
+/* GCC's long switch in Thumb code: add rN, rM; bx rN; and a table of offsets from itself. */
+static bool is_switch(const struct arm_instruction *it, unsigned number)
+{
+    uint32_t last = previous_word(it);
+    return (it->path->position & THUMB) && bits(last, 6, 3) != PC &&
+           (last & 0xff87) == (0x4400 | number >> 3 << 7 | (number & 7));
 }
 
 static struct flow jump_through(const struct arm_instruction *it, unsigned number)
 {
     if (number == PC) /* The way from Thumb into an ARM stub. */
         return (struct flow){.kind = FLOW_JUMP, .target = it->pc & ~UINT64_C(3)};
+    if (number == IP && (it->path->position & THUMB) && (previous_word(it) & 0xffff) == 0x46fc)
+        return (struct flow){.kind = FLOW_JUMP, .target = it->pc - 2}; /* mold's way: mov ip, pc */
+    if (is_switch(it, number)) {
+        uint32_t table = it->pc & ~UINT64_C(3), offset = code_at(it->image, table, 4);
+        bool is_case = (offset & THUMB) && offset + LONGEST_FUNCTION < 2 * LONGEST_FUNCTION;
+        return is_case ? (struct flow){.kind = FLOW_JUMP, .target = table + offset} : LOST;
+    }
+    /* mcount returns through ip, and pops a word of its caller's too. */
+    if (number == IP && (previous_word(it) & 0xfffff000) == 0xe8bd5000)
+        return LOST;
     return number == LR || is_tail_call(it) ? leave_for(it, LR)
                                             : (struct flow){.kind = FLOW_INDIRECT};
 }
@@ -184,7 +208,7 @@ static struct flow run_arm(const struct arm_instruction *it)
                                           : LOST;
     if ((word & 0x0fffffd0) == 0x012fff10) /* bx, blx */
         return word & 0x20 ? (struct flow){.kind = FLOW_CALL} : jump_through(it, bits(word, 3, 0));
-    if (word == 0xe5bef008) /* The PLT's header leaves it to the binder to pop the link register. */
+    if (word >> 12 == 0xe5bef) /* The PLT's header leaves it to the binder to pop lr. */
         return transfer_many(it, 0xe8bd0000 | 1 << PC);
     if ((word & 0x0e5000d0) == 0x004000d0) /* ldrd, strd */
         return transfer_two(it, !(word & 0x20), to | 1, bits(word, 11, 8) << 4 | bits(word, 3, 0));
@@ -497,6 +521,24 @@ static bool is_thumb_boundary(const struct image *image, uint64_t address)
     return run % 2 == 0 || (address % 4 == 0 && code_at(image, address - 2, 2) >= 0xff80);
 }
 
+/* An interrupted instruction can be within an IT block, which began up to four before it. */
+static void resume(const struct image *image, struct path *path)
+{
+    enum { MAX_IT_BLOCK = 14 };
+    for (uint64_t back = 2; (path->position & THUMB) && back <= MAX_IT_BLOCK; back += 2) {
+        struct path earlier = {.position = path->position - back, .effects = path->effects};
+        uint32_t half = code_at(image, earlier.position - THUMB, 2);
+        if (half >> 8 != 0xbf || !(half & 15) ||
+            !is_thumb_boundary(image, earlier.position - THUMB))
+            continue;
+        do
+            step(image, &earlier);
+        while (earlier.position < path->position && earlier.if_then);
+        path->if_then = earlier.position == path->position ? earlier.if_then : 0;
+        return;
+    }
+}
+
 static bool saves_link_register(const struct image *image, uint64_t position)
 {
     uint32_t word = code_at(image, position & ~UINT64_C(1), 4), swapped = word << 16 | word >> 16;
@@ -522,7 +564,8 @@ static uint64_t find_prologue(const struct arch *arch, const struct image *image
     enum { LONGEST_DELAY = 16 };
     uint64_t size = position & THUMB ? 2 : 4, floor = position - MIN(position, LONGEST_FUNCTION);
     uint64_t save = position - size;
-    while (save > floor + size && !saves_link_register(image, save))
+    while (save > floor + size &&
+           (!saves_link_register(image, save) || is_literal(image, save & ~UINT64_C(2))))
         save -= size;
     if (save <= floor + size)
         return 0;
@@ -541,6 +584,7 @@ const struct decoder decoder_arm = {
     .system_call_register = R7,
     .exit_number = 1,
     .locate = locate,
+    .resume = resume,
     .step = step,
     .find_prologue = find_prologue,
     .is_data = is_literal,

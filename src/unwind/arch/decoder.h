@@ -14,6 +14,11 @@ struct path {
     uint8_t assumed, if_then;
 };
 
+static inline uint8_t opposite_assumption(uint8_t assumed)
+{
+    return ((assumed - 1) ^ 1) + 1;
+}
+
 enum flow_kind {
     FLOW_LOST, /* no instruction, a trap, or a jump to who knows where */
     FLOW_NEXT,
@@ -35,6 +40,8 @@ struct decoder {
     uint8_t system_call_register, exit_number;
     /** The position of the instruction at @p address, or if @p is_call, of the one after it. */
     uint64_t (*locate)(const struct image *image, uint64_t address, bool is_call);
+    /** Optional: give a path that starts at an interrupted instruction what it inherits there. */
+    void (*resume)(const struct image *image, struct path *path);
     /** Apply the instruction at the path's position, and move past it. */
     struct flow (*step)(const struct image *image, struct path *path);
     /** Where the last prologue before @p position that saves the link register begins, or 0. */

@@ -59,11 +59,22 @@ static size_t find_store(const struct effects *effects, struct value address)
     return i;
 }
 
+/* The bit of `overwritten` for @p address, or MAX_WATCHED_WORDS. */
+static unsigned watched_word(const struct effects *effects, struct value address)
+{
+    return is_based_on(address, effects->arch->sp) && address.offset >= 0
+               ? MIN(address.offset / effects->arch->word_size, MAX_WATCHED_WORDS)
+               : MAX_WATCHED_WORDS;
+}
+
 static struct value load(const struct effects *effects, struct value address)
 {
     size_t i = find_store(effects, address);
     if (i < effects->store_count)
         return effects->stores[i].value;
+    unsigned word = watched_word(effects, address);
+    if (word < MAX_WATCHED_WORDS && effects->overwritten[word / 64] >> word % 64 & 1)
+        return UNKNOWN;
     bool was_free = address.base == effects->arch->sp && address.offset < 0;
     if (address.kind != VALUE_SUM || was_free || effects->store_count == MAX_STORES)
         return UNKNOWN;
@@ -76,6 +87,9 @@ static void store(struct effects *effects, unsigned number, struct value address
     size_t i = find_store(effects, address);
     bool is_on_stack = is_based_on(address, arch->sp) || is_based_on(address, arch->fp);
     bool may_be_save = is_on_stack && (is_preserved(arch, number) || number == arch->lr);
+    unsigned word = watched_word(effects, address);
+    if (word < MAX_WATCHED_WORDS)
+        effects->overwritten[word / 64] |= UINT64_C(1) << word % 64;
     if (i == MAX_STORES || (i == effects->store_count && !may_be_save))
         return;
     effects->store_count += i == effects->store_count;

@@ -18,7 +18,7 @@ struct value {
     int32_t offset;
 };
 
-enum { MAX_STORES = 32 };
+enum { MAX_STORES = 32, MAX_WATCHED_WORDS = 512 };
 
 struct effects {
     const struct arch *arch;
@@ -28,6 +28,8 @@ struct effects {
         struct value address, value;
     } stores[MAX_STORES];
     uint8_t store_count;
+    /* One bit for each word from the first stack pointer up: it has been stored to. */
+    uint64_t overwritten[MAX_WATCHED_WORDS / 64];
 };
 
 static inline struct value value_constant(int32_t constant)

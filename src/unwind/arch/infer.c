@@ -95,7 +95,7 @@ static enum flow_kind search_next(struct search *search)
         else if (flow.kind == FLOW_BRANCH)
             fork_path(search, flow.target, path->assumed);
         else if (flow.kind == FLOW_FORK)
-            fork_path(search, path->position, ((path->assumed - 1) ^ 1) + 1);
+            fork_path(search, path->position, opposite_assumption(path->assumed));
     }
     search->is_closed = false;
     return FLOW_LOST;
@@ -236,9 +236,11 @@ static bool row_by_call(struct search *search, struct cfi_row *row)
     return effects_row_before_return(effects, row);
 }
 
-static bool row_at_interruption(const struct code *code, uint64_t position, struct cfi_row *row)
+static bool row_by_path(const struct code *code, const struct path *path, struct cfi_row *row)
 {
+    uint64_t position = path->position;
     SCOPED(search) struct search search = search_from(code, position);
+    search.path = *path;
     unsigned calls = 0;
     for (enum flow_kind kind; calls < MAX_CALLS_TRIED && (kind = search_next(&search));) {
         calls += kind == FLOW_CALL;
@@ -251,6 +253,28 @@ static bool row_at_interruption(const struct code *code, uint64_t position, stru
            value_equals(search.path.effects.registers[sp],
                         (struct value){.kind = VALUE_SUM, .base = sp}) &&
            code->decoder->find_call_row(code->arch, code->image, position & ~UINT64_C(1), row);
+}
+
+enum inference { NOT_INFERRED, INFERRED, DEPENDS_ON_FLAGS };
+
+/* Within a conditional epilogue the frame depends on the flags, which no sample has. */
+static enum inference row_at_interruption(const struct code *code, uint64_t position,
+                                          struct cfi_row *row)
+{
+    struct path path = path_from(code, position);
+    if (code->decoder->resume)
+        code->decoder->resume(code->image, &path);
+    struct path forked = path;
+    if (code->decoder->step(code->image, &forked).kind != FLOW_FORK)
+        return row_by_path(code, &path, row) ? INFERRED : NOT_INFERRED;
+    struct cfi_row other;
+    bool has_row = row_by_path(code, &forked, row);
+    forked.assumed = opposite_assumption(forked.assumed);
+    if (!row_by_path(code, &forked, has_row ? &other : row))
+        return has_row ? INFERRED : NOT_INFERRED;
+    return has_row && row->cfa.base == other.cfa.base && row->cfa.offset != other.cfa.offset
+               ? DEPENDS_ON_FLAGS
+               : INFERRED;
 }
 
 enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder,
@@ -268,11 +292,15 @@ enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder
 
     struct cfi_row inferred;
     uint64_t position = decoder->locate(code.image, address, is_call);
+    enum inference inference = INFERRED;
     if (is_entry_code(&code, address))
         describe_root(arch, &inferred);
-    else if (!position ||
-             !(is_call ? row_at_call : row_at_interruption)(&code, position, &inferred))
-        return result;
+    else if (!position || (is_call && !row_at_call(&code, position, &inferred)))
+        inference = NOT_INFERRED;
+    else if (!is_call)
+        inference = row_at_interruption(&code, position, &inferred);
+    if (inference != INFERRED)
+        return inference == NOT_INFERRED ? result : CFI_ABSENT;
     inferred.function = is_found ? row->function : 0;
     *row = inferred;
     return CFI_FOUND;
