@@ -1,5 +1,6 @@
 """Reading two recordings is the same as reading each."""
 
+import gzip
 import json
 import shutil
 from pathlib import Path
@@ -9,6 +10,7 @@ import perf_files
 import pytest
 from export_readers import perfetto_packets
 from made_up import MS, START_NS
+from test_reach_format import number
 
 from support import read_samples, sonde, sonde_json
 
@@ -76,6 +78,13 @@ def test_a_timeline_has_each_sample_at_its_time_of_day(two_boots):
     profile = json.loads(sonde("export", "-f", "firefox", *two_boots).stdout)
     assert sorted(round(profile["meta"]["startTime"] + time) * MS for thread in profile["threads"]
                   for time in thread["samples"]["time"]) == expected
+
+
+def test_pprof_spans_all_inputs(two_boots):
+    data = sonde("export", "-f", "pprof", "-o", "-", *two_boots, text=False).stdout
+    data = gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
+    # Fields 9 and 10 of profile.proto: the start and the duration.
+    assert b"\x48" + number(WALL_NS) in data and b"\x50" + number(2 * SECOND + 9 * MS) in data
 
 
 def test_a_trace_ties_all_inputs_to_one_clock(two_boots):

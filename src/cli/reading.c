@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "import/input.h"
-#include "profile/overlap.h"
 #include "profile/parity.h"
 
 #include <inttypes.h>
@@ -260,6 +259,30 @@ static struct error *check_named_files(const struct name_settings *settings)
     return NULL;
 }
 
+static void end_input_times(struct reading *reading)
+{
+    struct summary *summary = &reading->summary;
+    vector_push(&reading->input_times,
+                (struct time_range){.first_ns = summary->first_ns, .last_ns = summary->last_ns});
+    summary->first_ns = UINT64_MAX;
+    summary->last_ns = 0;
+}
+
+/* So a sink that needs only the first and the last time can have its samples as they are read. */
+static void join_input_times(struct reading *reading, bool are_shifted)
+{
+    struct summary *summary = &reading->summary;
+    for (size_t i = 0; i < reading->input_times.count; i++) {
+        struct time_range own = reading->input_times.items[i];
+        uint64_t shift_ns = are_shifted ? 0 : reading->input_properties.items[i].shift_ns;
+        if (!own.last_ns)
+            continue;
+        summary->first_ns = MIN(summary->first_ns, own.first_ns + shift_ns);
+        summary->last_ns = MAX(summary->last_ns, own.last_ns + shift_ns);
+    }
+    summary->first_ns = MIN(summary->first_ns, summary->last_ns);
+}
+
 static struct sink add_buffer(struct reading *reading)
 {
     struct profile *profile = reading->inputs.count == 1 ? &reading->profile : NULL;
@@ -294,6 +317,8 @@ static struct error *read_inputs(struct reading *reading, const struct sink *sin
             input_properties_take(
                 &reading->profile,
                 vector_at(&reading->input_properties, (size_t)(input - reading->inputs.items)));
+        if (has_several && sink)
+            end_input_times(reading);
     }
     if (has_several)
         input_properties_join(&reading->profile, reading->input_properties.items,
@@ -351,12 +376,16 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
         if (has_several && sink->needs_one_clock)
             relay.shift_ns = reading->input_properties.items[i].shift_ns;
         sample_buffer_drain(&reading->loaded.items[i], &filtered);
+        if (has_several)
+            end_input_times(reading);
     }
     if (!reading->loaded.count) {
         error = read_inputs(reading, &filtered, has_several && sink->sample);
         struct surveyed_profile survey = survey_of(reading);
         parity_apply(&survey, 1);
     }
+    if (has_several)
+        join_input_times(reading, sink->needs_one_clock);
     if (reading->summary.samples != reading->unfiltered_samples ||
         time_filter_is_set(&reading->filter_settings.times))
         names_show_only(reading->names, buffer_span(&relay.is_accepted));
@@ -416,6 +445,7 @@ void reading_deinit(struct reading *reading)
     vector_each (input, &reading->input_properties)
         vector_free(&input->rows);
     vector_free(&reading->input_properties);
+    vector_free(&reading->input_times);
     vector_each (buffer, &reading->loaded)
         sample_buffer_deinit(buffer);
     vector_free(&reading->loaded);

@@ -5,6 +5,7 @@
 #include "fleet/clickhouse.h"
 #include "profile/input_properties.h"
 #include "profile/module_usage.h"
+#include "profile/overlap.h"
 #include "profile/sample_buffer.h"
 #include "profile/summary.h"
 #include "report/filter.h"
@@ -20,12 +21,13 @@ struct reading {
 
     struct profile profile;
     struct names *names;
-    struct summary summary; /* of the samples that the filter took */
+    struct summary summary; /* of the samples that the filter took, by the inputs' shared clock */
     uint64_t unfiltered_samples;
 
     struct module_usage usage;
     VECTOR(struct input_properties) input_properties; /* by input, where there are several */
     VECTOR(struct sample_buffer) loaded;              /* by input; empty unless they were loaded */
+    VECTOR(struct time_range) input_times;            /* of `summary`, by input and its own clock */
     const struct reading *previous; /* one that is compared with it, and warns before it */
 };
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "profile/names.h"
+#include "profile/summary.h"
 #include "report/tally.h"
 
 #include <stdio.h>
@@ -11,6 +12,7 @@ enum export_weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
 struct export_context {
     struct profile *profile; /* empty at first; it grows as samples come */
     struct names *names;
+    const struct summary *summary; /* complete once all samples have come; for pprof */
     unsigned split; /* enum tally_split: what to put at the root of each stack, where a format has
                        no other place */
     enum export_weight weight;

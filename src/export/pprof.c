@@ -329,16 +329,7 @@ struct pprof {
     struct exporter exporter;
     const struct export_context *context;
     struct tally tally;
-    uint64_t first_ns, last_ns;
 };
-
-static void add_sample(void *context, const struct sample *sample)
-{
-    struct pprof *pprof = context;
-    pprof->first_ns = MIN(pprof->first_ns, sample->time_ns);
-    pprof->last_ns = MAX(pprof->last_ns, sample->time_ns);
-    tally_add(&pprof->tally, sample);
-}
 
 static struct error *write_pprof(struct exporter *exporter, FILE *out)
 {
@@ -346,14 +337,14 @@ static struct error *write_pprof(struct exporter *exporter, FILE *out)
     const struct export_context *context = pprof->context;
     SCOPED(measures) struct measures measures = tally_measures(&pprof->tally, context->joins_time);
     SCOPED(buffer) struct buffer bytes = {0};
-    uint64_t first_ns = MIN(pprof->first_ns, pprof->last_ns);
+    uint64_t first_ns = context->summary->first_ns;
     pprof_put(&(struct pprof_part){.tally = &pprof->tally,
                                    .names = context->names,
                                    .measures = &measures,
                                    .first_key = 0,
                                    .key_count = pprof->tally.keys.count,
                                    .start_wall_ns = caveats_wall_ns(context->profile, first_ns),
-                                   .duration_ns = pprof->last_ns - first_ns,
+                                   .duration_ns = context->summary->last_ns - first_ns,
                                    .prefers_samples = context->weight == WEIGHT_SAMPLES},
               &bytes);
     fwrite(bytes.items, 1, bytes.count, out);
@@ -371,11 +362,8 @@ struct exporter *pprof_create(const struct export_context *context)
     unsigned split = context->split ? SPLIT_PID | SPLIT_TID | SPLIT_COMM | SPLIT_PROCESS_NAME : 0;
     struct pprof *pprof = NEW(struct pprof);
     *pprof = (struct pprof){
-        .exporter = {.sink = {.context = pprof, .sample = add_sample, .needs_one_clock = true},
-                     .write = write_pprof,
-                     .destroy = destroy},
+        .exporter = {.sink = tally_sink(&pprof->tally), .write = write_pprof, .destroy = destroy},
         .context = context,
-        .tally = {.profile = context->profile, .split = split},
-        .first_ns = UINT64_MAX};
+        .tally = {.profile = context->profile, .split = split}};
     return &pprof->exporter;
 }

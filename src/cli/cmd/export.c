@@ -153,6 +153,7 @@ static struct error *run_export(struct call *call)
         TRY(cli_check_output(options->output));
     options->context.profile = &reading->profile;
     options->context.names = reading->names;
+    options->context.summary = &reading->summary;
     options->context.joins_time = reading_joins_time(reading);
 
     OWNED(exporter) struct exporter *exporter = options->format->create(&options->context);

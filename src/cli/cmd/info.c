@@ -223,9 +223,8 @@ static struct error *run_info(struct call *call)
     struct reading *reading = &command->reading;
     reading_init(reading, &call->operands);
     SCOPED(private_facts) struct private_facts facts = {0};
-    TRY(reading_run(reading, &(struct sink){.context = &facts,
-                                            .change = private_facts_add_change,
-                                            .needs_one_clock = true}));
+    TRY(reading_run(reading,
+                    &(struct sink){.context = &facts, .change = private_facts_add_change}));
     struct hidden_code code =
         hidden_code_find(&reading->profile, &reading->summary, reading->names);
     if (command->json)
