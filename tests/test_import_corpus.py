@@ -84,7 +84,10 @@ def test_frames_have_the_names_that_simpleperf_gives_them():
         ours = iter(re.split("[(<]", frame["symbol"] or "")[0] for frame in sample["frames"])
         assert block.startswith(f"{sample['comm']}\t{sample['pid']}/{sample['tid']} ")
         assert all(re.split("[(<]", name)[0] in ours for name in names
-                   if not re.search(r"\[\+|\(anonymous", name)), block
+                   if not re.search(r"\[\+|\(anonymous|^_Z.*\$", name)), block
+    # simpleperf leaves the names with Android's hash mangled.
+    ours = {frame["symbol"] or "" for sample in samples for frame in sample["frames"]}
+    assert not [name for name in ours if name.startswith("_Z")]
 
 
 def test_jit_code_folds_as_in_simpleperf():
