@@ -112,6 +112,14 @@ def framer(tmp_path_factory):
                            "-fno-omit-frame-pointer")
 
 
+def assert_lines(samples):
+    leaves = [sample["frames"][0] for sample in with_leaf(samples, "inner")]
+    by_address = sorted({(int(leaf["address"], 16), leaf["line"]) for leaf in leaves})
+    lines = [line for _, line in by_address]
+    assert lines == sorted(lines) and set(lines) == {10, 11}
+    assert {leaf["file"] for leaf in leaves} == {"toy.js"}
+
+
 @pytest.mark.parametrize("kind", ["map", "dump"])
 def test_prologues_and_epilogues_keep_their_caller(framer, kind):
     samples = record(framer, kind)
@@ -122,6 +130,12 @@ def test_prologues_and_epilogues_keep_their_caller(framer, kind):
 def test_tables_and_lines_of_a_jitdump(framer):
     samples = record(framer, "tables")
     assert_stacks(with_leaf(samples, "inner"), ["inner", "outer", "main"])
+    assert_lines(read_samples("sonde.data"))
+
+
+def test_lines_of_a_jitdump_that_is_written_at_exit(framer):
+    record(framer, "tables", "buffered")
+    assert_lines(read_samples("sonde.data"))
 
 
 def test_tables_serve_a_perf_data_alike_for_any_jobs(framer):

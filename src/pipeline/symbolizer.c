@@ -132,13 +132,17 @@ static frame_id intern_generated(struct symbolizer *symbolizer, const struct gen
     }
     struct profile *profile = symbolizer->profile;
     struct function function = {.module = symbolizer_module(symbolizer, binary)};
+    OWNED_MEMORY char *position = NULL;
     if (code->waiting) {
         function.symbol =
             profile_intern(profile, late_names_name(symbolizer->late_names, code->waiting));
+        position = jit_process_has_dump(code->files) ? late_names_position(code->waiting) : NULL;
     } else if (code->symbol) {
         function.start = code->symbol->start + bias;
         function.symbol = profile_intern(profile, code->symbol->name);
+        position = jit_process_position(code->files, code->symbol, code->address);
     }
+    function.position = profile_intern(profile, position);
     return intern_frame(profile, function, code->address + bias, code->site->is_call);
 }
 

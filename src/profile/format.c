@@ -29,10 +29,10 @@ const struct table format_tables[CHUNK_TYPE_COUNT] = {
         TABLE(module, ID(module, path, STRINGS), ID(module, build_id, STRINGS),
               PLAIN(module, code_hash), PLAIN(module, kind), PLAIN(module, problem),
               PLAIN(module, machine), PLAIN(module, flags), PLAIN(module, text_start)),
-    [CHUNK_FUNCTIONS] =
-        TABLE(function, PLAIN_ID(function, module, MODULES), ID(function, symbol, STRINGS),
-              DELTA(function, start), ID(function, file, STRINGS), PLAIN(function, ordinal),
-              PLAIN(function, siblings), PLAIN(function, namesakes)),
+    [CHUNK_FUNCTIONS] = TABLE(
+        function, PLAIN_ID(function, module, MODULES), ID(function, symbol, STRINGS),
+        DELTA(function, start), ID(function, file, STRINGS), PLAIN(function, ordinal),
+        PLAIN(function, siblings), PLAIN(function, namesakes), ID(function, position, STRINGS)),
     [CHUNK_FRAMES] =
         TABLE(frame, ID(frame, function, FUNCTIONS), PLAIN(frame, offset), PLAIN(frame, is_call)),
     [CHUNK_STACKS] =

@@ -81,7 +81,7 @@ static string_id readable_name(struct names *names, string_id symbol)
 /* An address on its way to a name. */
 struct name_lookup {
     module_id module;
-    string_id path, symbol;
+    string_id path, symbol, position;
     uint64_t address, start; /* the latter of the function, or 0 */
     function_id function;    /* as it was recorded, or 0 */
     struct origin origin;    /* by the symbols */
@@ -379,6 +379,17 @@ static struct location locate_frame(struct names *names, const struct name_looku
     return location;
 }
 
+static void take_position(struct names *names, string_id position, struct location *location)
+{
+    OWNED_MEMORY char *file = string_copy(profile_text(names->profile, position));
+    char *colon = strrchr(file, ':');
+    if (!colon)
+        return;
+    *colon = 0;
+    location->file = profile_intern(names->profile, file);
+    location->line = strtoul(colon + 1, NULL, 10);
+}
+
 static const struct locations *locate(struct names *names, struct name_lookup lookup)
 {
     source_frame_list *frames = &names->source_frames;
@@ -397,6 +408,8 @@ static const struct locations *locate(struct names *names, struct name_lookup lo
         if (!is_inlined || (!names->settings.no_inline && *frame->function->name))
             all[count++] = locate_frame(names, &lookup, dwarf, frame, is_inlined);
     }
+    if (lookup.position && lookup.wants_lines)
+        take_position(names, lookup.position, &all[0]);
     struct locations locations = {
         .items = all, .count = count, .address = lookup.address, .function_start = lookup.start};
     return arena_copy(&names->arena, &locations, sizeof locations);
@@ -411,6 +424,7 @@ static const struct locations *name_frame(struct names *names, frame_id frame)
                   (struct name_lookup){.module = function->module,
                                        .was_named_here = was_named_here,
                                        .symbol = function->symbol,
+                                       .position = function->position,
                                        .function = names->profile->frames.items[frame].function,
                                        .origin = {.file = function->file,
                                                   .ordinal = function->ordinal,

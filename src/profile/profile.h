@@ -63,6 +63,9 @@ struct function {
     /* What tells it from others of its name, as in struct symbol_origin. */
     string_id file;
     uint32_t ordinal, siblings, namesakes;
+    /* "FILE:LINE" in generated code, which has no file to tell it later. Each has its own row. */
+    string_id position;
+    uint32_t padding; /* rows are compared by their bytes */
 };
 
 struct frame {

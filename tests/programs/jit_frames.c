@@ -136,7 +136,8 @@ int main(int count, char **words)
     printf("%d\n", getpid());
     fflush(count > 2 ? stdout : NULL);
     void (*outer)(long, void *) = (void *)placed(has_tables ? frameless : framed);
-    while (is_late ? !poll(&(struct pollfd){.events = POLLIN}, 1, 0) : thread_seconds() < 0.1)
+    double end = thread_seconds() + 0.1;
+    while (is_late ? !poll(&(struct pollfd){.events = POLLIN}, 1, 0) : thread_seconds() < end)
         outer(200000, memory);
     if (is_late)
         write_file(false, false);
