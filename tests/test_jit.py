@@ -145,6 +145,15 @@ def test_tables_serve_a_perf_data_alike_for_any_jobs(framer):
     assert samples == read_samples("perf.data", "--jobs", "3")
 
 
+def test_perf_data_with_a_jitdump_from_a_time_namespace(framer):
+    unshare = ["unshare", "-T", "--monotonic=100000"]
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("time namespaces are not allowed here")
+    perf_record("perf.data", "-k", "mono", "--call-graph", "dwarf", "--", *unshare, framer,
+                "tables")
+    assert_stacks(with_leaf(read_samples("perf.data"), "inner"), ["inner", "outer", "main"])
+
+
 def test_without_the_code_a_stack_ends_rather_than_skip_a_caller(framer):
     perf_record("perf.data", "--call-graph", "dwarf", "--", framer, "map")
     samples = read_samples("perf.data", "--no-inline")

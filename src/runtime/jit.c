@@ -267,15 +267,21 @@ struct jit_process *jit_follow(struct jit *jit, int32_t pid, const struct maps *
 }
 
 /*
- * A time by the clock of the jitdump, or 0. Its header is written about when it is mapped, so one
- * from much later shows a clock that cannot be accounted for.
+ * The header is written about when the file is mapped, so one from much later shows a clock that
+ * cannot be accounted for. V8's header has another clock than its records, which then precede it.
  */
-static uint64_t dump_time(const struct jit_process *process, uint64_t monotonic_ns)
+static bool is_dump_ahead(const struct jit_process *process)
 {
     const struct jit_table *dump = &process->dump.table;
-    uint64_t created_ns = dump->created_ns - process->clock_lead_ns;
-    bool is_foreign = dump->has_foreign_times ||
-                      (dump->created_ns && (created_ns > process->dump_found_ns + NS_PER_SECOND));
+    int64_t lead_ns = (int64_t)(dump->created_ns - process->clock_lead_ns - process->dump_found_ns);
+    return lead_ns > (int64_t)NS_PER_SECOND && dump->symbols.count &&
+           dump->symbols.items[0].time_ns >= dump->created_ns;
+}
+
+/* A time by the clock of the jitdump, or 0. */
+static uint64_t dump_time(const struct jit_process *process, uint64_t monotonic_ns)
+{
+    bool is_foreign = process->dump.table.has_foreign_times || is_dump_ahead(process);
     return monotonic_ns && !is_foreign ? monotonic_ns + process->clock_lead_ns : 0;
 }
 

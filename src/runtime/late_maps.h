@@ -24,6 +24,6 @@ struct late_maps {
 
 /** The caller frees it. */
 char *late_maps_format_hint(struct late_maps *maps, const struct late_map_hint *hint);
-/** The name that the text of a hint leads to, or NULL. @p maps is a struct late_maps. */
-const char *late_maps_follow_hint(void *maps, const char *text);
+/** The name that the text of a hint leads to, or NULL. @p context is a struct late_maps. */
+const char *late_maps_follow_hint(void *context, const char *text);
 void late_maps_deinit(struct late_maps *maps);

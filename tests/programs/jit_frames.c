@@ -42,8 +42,8 @@ __asm__(".pushsection .rodata; .balign 8; inner:" INNER "framed:" FRAMED "framed
         "2: .long 4f-3f; 3: .long .-table, frameless-., frameless_end-frameless;"
         ".byte 0, " RULES "; .balign 4; 4: .long 0; table_end: .popsection");
 
-extern const char inner[], second_line[], framed[], framed_end[], frameless[], frameless_end[],
-    table[], table_end[];
+__attribute__((visibility("hidden"))) extern const char inner[], second_line[], framed[],
+    framed_end[], frameless[], frameless_end[], table[], table_end[];
 static char *memory;
 static FILE *file;
 

@@ -63,8 +63,9 @@ static bool open_file(void)
     file = fopen(path, "w+");
     if (!file || !is_dump)
         return file;
-    uint64_t header[] = {0x14a695444, UINT64_C(62) << 32 | 40, (uint64_t)getpid() << 32, now_ns(),
-                         0};
+    /* As in V8, the time in the header is in microseconds of the wall clock. */
+    uint64_t header[] = {0x14a695444, UINT64_C(62) << 32 | 40, (uint64_t)getpid() << 32,
+                         time(NULL) * UINT64_C(1000000), 0};
     fwrite(header, sizeof header, 1, file);
     return mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0) != MAP_FAILED;
 }
