@@ -12,8 +12,9 @@ WORKLOADS = ROOT / "bench" / "workloads"
 FFMPEG = ["ffmpeg", "-nostdin", "-y", "-v", "error"]
 PICTURES = ["-f", "lavfi", "-i", "testsrc2=s=640x360:d=0.6,noise=alls=12:allf=t"]
 DISCARD = ["-f", "null", "-"]
-ENCODERS = {"libx264": [], "libx265": [], "libvpx": [], "libvpx-vp9": ["-cpu-used", "5"],
-            "libsvtav1": ["-preset", "10"], "mpeg4": []}
+ENCODERS: dict[str, list[str]] = {
+    "libx264": [], "libx265": [], "libvpx": [], "libvpx-vp9": ["-cpu-used", "5"],
+    "libsvtav1": ["-preset", "10"], "mpeg4": []}
 MUSL = Path("/usr/lib/x86_64-linux-musl/libc.so")
 
 

@@ -3,9 +3,11 @@
 import json
 import platform
 import re
+from pathlib import Path
 
 import pytest
 from support import BUILD, compile_program, read_samples, run, sonde
+from symbol_support import probe
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86-64 programs")
 
@@ -49,3 +51,33 @@ def test_nameless_assembly_is_split_into_functions_that_annotate_takes():
         addresses = [int(one["address"], 16) for one in function["instructions"]]
         assert function["self"] > 0
         assert addresses[0] == start and start + size - 5 <= addresses[-1] < start + size, name
+
+
+def names_at(program, addresses):
+    """One name for each address, as a recording of it gives."""
+    recording = probe.write_probe(Path("probe.data"), program, addresses)
+    return [sample["frames"][0]["symbol"] for sample in read_samples(recording)]
+
+
+@pytest.mark.parametrize("flags", [
+    "-fuse-ld=bfd -Wl,-z,ibtplt", "-fuse-ld=gold -no-pie", "-fuse-ld=mold",
+    "-fuse-ld=lld -shared -Wl,-z,retpolineplt", "-fuse-ld=lld -Wl,-z,retpolineplt,-z,now"])
+def test_stubs_and_start_up_code_have_names_when_stripped(flags):
+    named = compile_program("named", "inlined.c", "-fPIC", "-Wl,-z,lazy", *flags.split())
+    stripped = Path("stripped").resolve()
+    run("strip", "-o", stripped, named)
+    symbols = {name: int(address, 16) for address, name in
+               re.findall(r"^(\w+) [tT] (\S+)$", run("nm", named).stdout, re.M)}
+    code = run("objdump", "--disassemble=main", named).stdout
+    stub = int(re.search(r"\tcall\s+(\w+)", code)[1], 16)
+    stubs = run("objdump", "-d", "-j.plt", "-j.plt.sec", "-j.plt.got", named).stdout
+    jumps = [int(address, 16) for address in re.findall(r"^ +(\w+):.*\b(?:jmp|push) ", stubs, re.M)]
+    named.unlink()
+
+    runtime = ["_init", "_fini", "deregister_tm_clones", "register_tm_clones",
+               "__do_global_dtors_aux", "frame_dummy"]
+    names = names_at(stripped, [symbols[name] for name in runtime] + [stub] + jumps)
+    assert names[:len(runtime) + 1] == runtime + ["strtod@plt"]
+    rest = set(names[len(runtime):])
+    assert None not in rest
+    assert {name for name in rest if not name.endswith("@plt")} == {"_PROCEDURE_LINKAGE_TABLE_"}

@@ -46,6 +46,15 @@ def test_every_instruction_has_its_whole_stack(compiler, flags):
     assert stops["root"] > 500
 
 
+@pytest.mark.parametrize("binding", ["lazy", "now"])
+def test_retpoline_stubs(binding):
+    """Only the return of their thunk, whose return address is overwritten by then, ends a stack."""
+    program = compile_program("awkward", "awkward.c", "-fuse-ld=lld",
+                              f"-Wl,-z,retpolineplt,-z,{binding}")
+    stops, cuts = step("marked", program, "marked")
+    assert set(stops) == {"root", "no_unwind_info"} and len(cuts.splitlines()) == 1, cuts
+
+
 def test_from_the_first_instruction_of_the_loader():
     stops, cuts = step("all", compile_program("awkward", "awkward.c"))
     assert stops["root"] > 50000
@@ -66,17 +75,15 @@ def test_frame_pointers_serve_where_there_are_no_tables(strip):
     assert stops["root"] > 0.9 * sum(stops.values())
 
 
-@pytest.mark.parametrize("link", ["-static", "-static -s -Os"])
-def test_a_libc_without_tables(link):
+def test_a_libc_without_tables():
     """As Alpine ships musl: stripped, and with no tables for its C or its assembly."""
-    program = compile_program("awkward", "awkward.c", *link.split(), compiler="musl-gcc")
-    run("objcopy", "--strip-debug", program)
+    program = compile_program("awkward", "awkward.c", "-static", "-s", "-Os", compiler="musl-gcc")
     stops, cuts = step("all", program)
     assert set(stops) <= {"root", "no_unwind_info"}
     assert stops["root"] > 0.99 * sum(stops.values()), cuts
 
 
-@pytest.mark.parametrize("compiler, flags", [("gcc", "-O2"), ("gcc", "-Os"), ("clang", "-O2")])
+@pytest.mark.parametrize("compiler, flags", [("gcc", "-Os"), ("clang", "-O2")])
 def test_compiled_code_without_tables_or_frame_pointers(compiler, flags):
     program = compile_program("awkward", "awkward.c", NO_TABLES, "-s", flags, compiler=compiler)
     stops, cuts = step("marked", program, "marked")

@@ -1,6 +1,7 @@
 #include "binary/binary.h"
 
 #include "base/text.h"
+#include "elf/startup.h"
 #include "elf/vdso_names.h"
 
 struct image *binary_image(const struct binary *binary)
@@ -108,6 +109,16 @@ static const struct symbol *find_resolver(void *binary, uint64_t address)
     return find_symbol(binary, address);
 }
 
+static const struct symbol *find_startup_code(struct binary *binary, uint64_t address)
+{
+    if (once_begin(&binary->startup_once)) {
+        startup_add_symbols(binary->image, &binary->startup);
+        symbols_finish(&binary->startup);
+        once_end(&binary->startup_once);
+    }
+    return symbols_find(&binary->startup, address);
+}
+
 const struct symbol *binary_find_name(struct binary *binary, uint64_t address)
 {
     if (!has_source_of_symbols(binary))
@@ -115,6 +126,8 @@ const struct symbol *binary_find_name(struct binary *binary, uint64_t address)
     const struct symbol *symbol = find_symbol(binary, address);
     bool is_vdso = binary->kind == BINARY_VDSO;
     bool may_be_stub = address >= binary->plt.start && address < binary->plt.end;
+    if (binary->image && !symbol && !may_be_stub && !is_vdso)
+        return find_startup_code(binary, address);
     /* mold gives its stubs symbols of its own making. */
     if (!binary->image || !(may_be_stub || is_vdso) ||
         (symbol && !symbol->is_open_ended && !strstr(symbol->name, "$plt")))
@@ -158,6 +171,7 @@ void binary_destroy(struct binary *binary)
     symbols_deinit(&binary->symbols);
     cached_symbols_deinit(&binary->cached_symbols);
     symbols_deinit(&binary->stubs);
+    symbols_deinit(&binary->startup);
     namesakes_deinit(&binary->namesakes);
     arena_deinit(&binary->stub_names);
     image_destroy(binary->debug_image);

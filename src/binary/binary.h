@@ -46,14 +46,14 @@ struct binary {
 
     /* Loaded on first use, through the functions below. */
     struct image *debug_image;
-    struct symbols symbols, stubs;
+    struct symbols symbols, stubs, startup;
     struct cached_symbols cached_symbols; /* spares loading `symbols` to find one */
     struct plt_extent plt;
     struct arena stub_names;
     struct go_table go_table;
     struct namesakes namesakes;
     struct once debug_image_once, symbols_once, lookup_once, stubs_once, go_table_once;
-    struct once namesakes_once;
+    struct once namesakes_once, startup_once;
 };
 
 /** Whether it is code that was made at run time. */

@@ -12,6 +12,7 @@ struct stub {
 struct stubs {
     struct image *image;
     struct symbol_finder functions;
+    struct plt_extent extent;
     struct map names_by_slot;
     VECTOR(struct stub) all;
     uint64_t first_slot, last_slot;
@@ -126,6 +127,42 @@ static bool skip(struct cursor *code, const char *prefix, size_t operand_size)
     return is_there;
 }
 
+/* With IBT, a slot at first leads to a second stub, which pushes the index for lazy binding. */
+static void add_lazy_half(struct stubs *stubs, uint64_t slot)
+{
+    struct cursor word = cursor_over(image_bytes_at(stubs->image, slot));
+    uint64_t address = cursor_uint(&word, stubs->image->word_size);
+    struct cursor code = cursor_over(image_bytes_at(stubs->image, address));
+    bool is_in_plt = address >= stubs->extent.start && address < stubs->extent.end;
+    if (is_in_plt && skip(&code, "\xf3\x0f\x1e", 1) && skip(&code, "\x68", 4))
+        add_stub(stubs, address, 16, slot);
+}
+
+/* lld's under -z retpolineplt load r11. A lazy one then calls, and takes 32 bytes. */
+static size_t add_retpoline_stub(struct stubs *stubs, struct cursor code, uint64_t address)
+{
+    uint64_t slot = address + 7 + (int32_t)cursor_u32(&code);
+    size_t size = skip(&code, "\xe8", 4) ? 32 : 16;
+    add_stub(stubs, address, size, slot);
+    return size;
+}
+
+/* The code that all lazy stubs share, under the name that the ABI has for it. */
+static void add_x86_header(struct section plt, struct symbols *out)
+{
+    struct cursor code = cursor_over(plt.bytes);
+    uint32_t size = 0;
+    if (skip(&code, "\xff\x35", 4) || skip(&code, "\xff\xb3", 4))
+        size = skip(&code, "\x4c\x8b\x1d", 0) ? 48 : 16;
+    else if (skip(&code, "\xf3\x0f\x1e\xfa\x41\x53", 0) || skip(&code, "\xe8\x0b", 0))
+        size = 32; /* mold's, and the thunk of lld's retpolines */
+    if (size)
+        symbols_add(out, (struct symbol){.address = plt.address,
+                                         .name = "_PROCEDURE_LINKAGE_TABLE_",
+                                         .size = size,
+                                         .rank = SYMBOL_LOCAL});
+}
+
 static void add_x86_stubs(struct stubs *stubs, struct section plt)
 {
     struct image *image = stubs->image;
@@ -134,6 +171,10 @@ static void add_x86_stubs(struct stubs *stubs, struct section plt)
     /* Stubs take 16 bytes; in .plt.got, 8 where they are a jump and a two-byte nop. */
     for (size_t offset = 0, size; offset < plt.bytes.size; offset += size) {
         struct cursor code = cursor_over(span_from(plt.bytes, offset));
+        if (skip(&code, "\x4c\x8b\x1d", 0)) {
+            size = add_retpoline_stub(stubs, code, plt.address + offset);
+            continue;
+        }
         skip(&code, "\xf3\x0f\x1e", 1);  /* endbr */
         if (!skip(&code, "\x41\xbb", 4)) /* mold loads the index first */
             skip(&code, "\xb9", 4);
@@ -144,8 +185,10 @@ static void add_x86_stubs(struct stubs *stubs, struct section plt)
         size_t end = plt.bytes.size - code.left;
         size = is_jump && end - offset == 6 && skip(&code, "\x66\x90", 0) ? 8 : 16;
         slot += is_from_got ? got : image->machine == EM_X86_64 ? plt.address + end : 0;
-        if (is_jump)
+        if (is_jump) {
             add_stub(stubs, plt.address + offset, size, slot);
+            add_lazy_half(stubs, slot);
+        }
     }
 }
 
@@ -217,6 +260,7 @@ void plt_add_symbols(struct image *image, struct symbol_finder functions, struct
 {
     struct stubs stubs = {.image = image,
                           .functions = functions,
+                          .extent = plt_extent(image),
                           .first_slot = UINT64_MAX,
                           .room = (uint64_t)image->bytes.size * ROOM_PER_BYTE};
     for (size_t i = 0; i < ARRAY_COUNT(section_names); i++) {
@@ -235,6 +279,8 @@ void plt_add_symbols(struct image *image, struct symbol_finder functions, struct
             take_room(&stubs, header.sh_size))
             read_relocations(&stubs, section, &header);
     }
+    if (is_x86(image))
+        add_x86_header(image_section(image, ".plt"), out);
     vector_each (stub, &stubs.all)
         name_stub(&stubs, stub, names, out);
     vector_free(&stubs.all);

@@ -91,8 +91,28 @@ static void describe_signal_frame(struct cfi_row *row)
             (struct cfi_rule){.how = CFI_AT_EXPRESSION, .offset = 3, .expression = slots[number]};
 }
 
+/*
+ * How many words lld's stubs have pushed under -z retpolineplt. They call a thunk, which overwrites
+ * its return address. Lazy ones take 32 bytes, after a header of 48 that ends with the thunk.
+ */
+static int retpoline_words(struct span plt, uint64_t offset)
+{
+    enum { LAZY_SIZE = 32, LAZY_HEADER_SIZE = 48, AFTER_PUSH = 22 };
+    if (STARTS_WITH(plt, "\xff\x35") && offset < LAZY_HEADER_SIZE)
+        return offset >= LAZY_SIZE ? 0 : 1 + (offset >= 6);
+    if (STARTS_WITH(plt, "\xff\x35"))
+        return (offset - LAZY_HEADER_SIZE) % LAZY_SIZE >= AFTER_PUSH;
+    return STARTS_WITH(span_from(plt, 7), "\xe8") && offset % LAZY_SIZE >= AFTER_PUSH;
+}
+
+static bool is_retpoline_plt(struct span plt)
+{
+    return STARTS_WITH(plt, "\x4c\x8b\x1d") || STARTS_WITH(span_from(plt, 6), "\x4c\x8b\x1d") ||
+           STARTS_WITH(plt, "\xe8");
+}
+
 /* lld, mold and static links give their stubs no tables. */
-static bool describe_plt(struct image *image, uint64_t address, struct cfi_row *row)
+static bool describe_plt(struct image *image, uint64_t address, bool is_call, struct cfi_row *row)
 {
     static const char *const names[] = {".plt", ".plt.sec", ".plt.got", ".iplt"};
     for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
@@ -102,7 +122,12 @@ static bool describe_plt(struct image *image, uint64_t address, struct cfi_row *
             continue;
         struct span entry = span_from(plt.bytes, offset - within);
         int words = 0;
-        if (STARTS_WITH(plt.bytes, ENDBR64 "\x41\x53")) /* mold's header pushes both words. */
+        bool is_retpoline = is_retpoline_plt(plt.bytes);
+        if (is_retpoline ? STARTS_WITH(span_from(plt.bytes, offset), "\xc3") && !is_call : is_call)
+            return false;
+        if (is_retpoline)
+            words = retpoline_words(plt.bytes, offset);
+        else if (STARTS_WITH(plt.bytes, ENDBR64 "\x41\x53")) /* mold's header pushes both words. */
             words = offset >= 32 ? 0 : (offset >= 6) + (offset >= 12);
         else if (STARTS_WITH(entry, "\xff\x35")) /* The header, entered with an index pushed. */
             words = 1 + (within >= 6);
@@ -159,7 +184,7 @@ static bool describe(struct binary *binary, uint64_t address, bool is_call, stru
         row->registers[RIP].how = CFI_UNDEFINED;
         return true;
     }
-    return !is_call && describe_plt(image, address, row);
+    return describe_plt(image, address, is_call, row);
 }
 
 /* Where in @p code rbp was last made the frame pointer: at its push. Otherwise NULL. */
