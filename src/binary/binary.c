@@ -134,7 +134,7 @@ const struct symbol *binary_find_name(struct binary *binary, uint64_t address)
         return symbol;
     if (once_begin(&binary->stubs_once)) {
         if (is_vdso)
-            vdso_add_jump_targets(binary->image, all_symbols(binary), &binary->stubs);
+            vdso_add_symbols(binary->image, all_symbols(binary), &binary->stubs);
         else
             plt_add_symbols(binary->image,
                             (struct symbol_finder){.find = find_resolver, .context = binary},

@@ -38,8 +38,8 @@ static uint32_t function_size(const struct image *image, uint64_t start)
     return 0;
 }
 
-void vdso_add_jump_targets(const struct image *image, const struct symbols *exported,
-                           struct symbols *out)
+void vdso_add_symbols(const struct image *image, const struct symbols *exported,
+                      struct symbols *out)
 {
     vector_each (symbol, &exported->sorted)
         if (strcmp(symbol->name, "__kernel_rt_sigreturn") == 0)

@@ -8,5 +8,5 @@
  * address after the return from a signal handler, at which a thread stands while the kernel does
  * it.
  */
-void vdso_add_jump_targets(const struct image *image, const struct symbols *exported,
-                           struct symbols *out);
+void vdso_add_symbols(const struct image *image, const struct symbols *exported,
+                      struct symbols *out);
