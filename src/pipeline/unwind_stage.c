@@ -9,6 +9,8 @@
 static const struct arch *arch_of_code(const struct unwind_stage *stage,
                                        const struct mapping *mapping)
 {
+    if (mapping->binary->jit_frames)
+        return arch_of_process(stage->kernel_machine, mapping->binary->jit_frames->word_size == 4);
     const struct image *image = mapping->binary->image;
     const struct arch *arch =
         image ? arch_of_process(stage->kernel_machine, image->word_size == 4) : NULL;

@@ -1,8 +1,9 @@
 /*
  * Generated code in which main calls `outer`, and that `inner`, which spends equal times before,
- * within and after its frame. With "tables", `outer` keeps no frame pointer, and the jitdump has
- * its unwind table and the lines of `inner`. With "late" it writes its map only when its input
- * ends. jit_frames map|dump|tables|late [buffered]
+ * within and after its frame. With "tables" the jitdump has the lines of `inner`, and an unwind
+ * table for `outer`, which on x86-64 then keeps no frame pointer. With "late" it writes its map
+ * only when its input ends.
+ *   jit_frames map|dump|tables|late [buffered]
  */
 #include "recorder.h"
 #include "spin.h"
@@ -21,7 +22,7 @@ enum { PAGE = 4096, LOAD = 0, DEBUG_INFO = 2, UNWINDING_INFO = 4 };
 #define LOOP "mov %rdi,%rax; 1: dec %rax; jnz 1b;"
 #define INNER LOOP "push %rbp;" LOOP "mov %rsp,%rbp; second_line:" LOOP "pop %rbp;" LOOP "ret;"
 #define FRAMED "push %rbp; mov %rsp,%rbp; call *%rsi; pop %rbp; ret;"
-#define FRAMELESS "sub $24,%rsp; call *%rsi; add $24,%rsp; ret;"
+#define TABLED "sub $24,%rsp; call *%rsi; add $24,%rsp; ret;"
 #define COMMON_RULES "1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1"
 #define RULES "0x44, 0x0e, 32, 0x46, 0x0e, 8"
 #else
@@ -31,19 +32,19 @@ enum { PAGE = 4096, LOAD = 0, DEBUG_INFO = 2, UNWINDING_INFO = 4 };
     LOOP "stp x29,x30,[sp,#-16]!;" LOOP "mov x29,sp; second_line:" LOOP                            \
          "ldp x29,x30,[sp],#16;" LOOP "ret;"
 #define FRAMED "stp x29,x30,[sp,#-16]!; mov x29,sp; blr x1; ldp x29,x30,[sp],#16; ret;"
-#define FRAMELESS "str x30,[sp,#-32]!; blr x1; ldr x30,[sp],#32; ret;"
+#define TABLED "stp x29,x30,[sp,#-32]!; mov x29,sp; blr x1; ldp x29,x30,[sp],#32; ret;"
 #define COMMON_RULES "1, 0x78, 30, 1, 0x1b, 0x0c, 31, 0"
-#define RULES "0x44, 0x0e, 32, 0x9e, 4, 0x48, 0x0e, 0, 0xde"
+#define RULES "0x44, 0x0e, 32, 0x9d, 4, 0x9e, 3, 0x4c, 0x0e, 0, 0xdd, 0xde"
 #endif
 
 __asm__(".pushsection .rodata; .balign 8; inner:" INNER "framed:" FRAMED "framed_end: .balign 8;"
-        "frameless:" FRAMELESS "frameless_end: .balign 8;"
+        "tabled:" TABLED "tabled_end: .balign 8;"
         "table: .long 2f-1f; 1: .long 0; .byte 1; .asciz \"zR\"; .byte " COMMON_RULES "; .balign 4;"
-        "2: .long 4f-3f; 3: .long .-table, frameless-., frameless_end-frameless;"
+        "2: .long 4f-3f; 3: .long .-table, tabled-., tabled_end-tabled;"
         ".byte 0, " RULES "; .balign 4; 4: .long 0; table_end: .popsection");
 
 __attribute__((visibility("hidden"))) extern const char inner[], second_line[], framed[],
-    framed_end[], frameless[], frameless_end[], table[], table_end[];
+    framed_end[], tabled[], tabled_end[], table[], table_end[];
 static char *memory;
 static FILE *file;
 
@@ -120,8 +121,7 @@ static void write_file(bool is_dump, bool has_tables)
     describe(is_dump, "inner", inner, framed);
     if (has_tables)
         describe_table();
-    describe(is_dump, "outer", has_tables ? frameless : framed,
-             has_tables ? frameless_end : framed_end);
+    describe(is_dump, "outer", has_tables ? tabled : framed, has_tables ? tabled_end : framed_end);
 }
 
 int main(int count, char **words)
@@ -135,7 +135,7 @@ int main(int count, char **words)
         write_file(has_tables || strcmp(words[1], "dump") == 0, has_tables);
     printf("%d\n", getpid());
     fflush(count > 2 ? stdout : NULL);
-    void (*outer)(long, void *) = (void *)placed(has_tables ? frameless : framed);
+    void (*outer)(long, void *) = (void *)placed(has_tables ? tabled : framed);
     double end = thread_seconds() + 0.1;
     while (is_late ? !poll(&(struct pollfd){.events = POLLIN}, 1, 0) : thread_seconds() < end)
         outer(200000, memory);

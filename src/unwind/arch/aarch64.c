@@ -84,6 +84,9 @@ static bool keeps_frame_record(const struct site *site, const struct cfi_row *ro
         return false;
     if (row->cfa.how != CFI_IN_REGISTER || row->cfa.base != SP)
         return row->cfa.how == CFI_IN_REGISTER && row->cfa.base == FP;
+    /* Generated code that saves both registers side by side is taken to have a record. */
+    if (site->binary->jit_frames)
+        return true;
     uint64_t end = MIN(site->address, row->function + LONGEST_FUNCTION);
     for (uint64_t at = row->function; row->function && at < end; at += 4)
         if ((code_at(site->binary->image, at, 4) & 0xffc003ff) == 0x910003fd) /* add x29, sp, #N */
