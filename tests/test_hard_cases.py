@@ -31,14 +31,22 @@ def test_the_page_names_only_tests_that_exist():
         assert re.search(rf"(def test_|TEST\(){name}[()]", text), name
 
 
-def test_an_object_without_tables_among_others_is_blamed():
+def test_an_object_without_tables_among_others_is_unwound():
     bare = compile_program("bare.o", "-c", "plugin.c", "-Dmain=unused", "-DNAME=in_bare",
                            "-fno-asynchronous-unwind-tables")
     Path("main.c").write_text("void plugin_entry(void *); int main(void) { plugin_entry(0); }")
     program = compile_program("app", Path("main.c").absolute(), bare)
-    summary = sonde("record", *FAST, "--", program).stderr
+    sonde("record", *FAST, "--", program)
     for sample in with_leaf(read_samples("sonde.data"), "in_bare"):
-        assert callers(sample) == ["in_bare"] and sample["stop"] == "no_unwind_info"
+        assert callers(sample)[:3] == ["in_bare", "plugin_entry", "main"]
+        assert sample["stop"] == "root"
+
+
+def test_code_that_hides_its_caller_is_blamed():
+    program = compile_program("app", "costs.c")
+    summary = sonde("record", *FAST, "--", program, "assembly").stderr
+    for sample in with_leaf(read_samples("sonde.data"), "by_hand"):
+        assert callers(sample) == ["by_hand"] and sample["stop"] == "no_unwind_info"
     for text in summary, sonde("info").stdout, sonde("report").stdout:
         assert re.search(r"[\d.]+% of stacks are complete", text)
         assert f"no_unwind_info in {program}" in text and "-fasynchronous-unwind-tables" in text
@@ -67,7 +75,7 @@ def test_handlers_of_timers(compiler):
     for how, chain in ("plain", plain), ("nested", ["inner_handler", "interrupted", *plain]):
         for sample in with_leaf(record(program, how, options=FAST), "leaf"):
             assert own_callers(sample) == ["leaf", *chain]
-            assert sample["stop"] == "root" or compiler == "musl-gcc"
+            assert sample["stop"] == "root"
     for sample in with_leaf(record(program, "elsewhere", options=FAST), "leaf"):
         assert own_callers(sample)[:2] == ["leaf", "handler"] and "main" not in callers(sample)
         assert sample["stop"] == "stack_switch"

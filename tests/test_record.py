@@ -192,14 +192,13 @@ def test_generated_code_without_a_frame_pointer_gets_a_remedy_of_its_own():
 
 
 @pytest.mark.parametrize("caller_flags", [[], ["-fno-omit-frame-pointer"]])
-def test_code_without_tables_is_blamed_and_no_caller_is_made_up(caller_flags):
+def test_code_without_tables_has_its_true_callers(caller_flags):
     program = compile_program("scenes", "scenes.c", *caller_flags)
     library = plugin("bare", "-shared", "-fPIC", NO_TABLES)
-    summary = sonde("record", "--", program, "plugins", library).stderr
-    assert f"no_unwind_info in {library}" in summary and "-fasynchronous-unwind-tables" in summary
+    sonde("record", "--", program, "plugins", library)
     for sample in with_leaf(read_samples("sonde.data"), "leaf"):
-        assert callers(sample) == ["leaf", "called_back", "in_bare"]
-        assert sample["stop"] == "no_unwind_info"
+        assert callers(sample)[:4] == ["leaf", "called_back", "in_bare", "plugin_entry"]
+        assert "main" in callers(sample) and sample["stop"] == "root"
 
 
 @pytest.mark.parametrize("flags", ["", "-s -w"])
