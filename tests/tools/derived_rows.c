@@ -24,6 +24,8 @@ struct check {
 static bool differ(const struct cfi_row *derived, const struct cfi_row *told, unsigned number)
 {
     const struct cfi_rule *a = &derived->registers[number], *b = &told->registers[number];
+    if (a->how == CFI_AT_OFFSET && number != RIP && !x86_is_callee_saved(number))
+        return true;
     /* Tables note a save late and a restore never, so only two slots can contradict each other. */
     return a->how == CFI_AT_OFFSET && b->how == CFI_AT_OFFSET && a->offset != b->offset;
 }

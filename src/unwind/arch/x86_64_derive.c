@@ -207,13 +207,14 @@ static struct cfi_rule register_rule(struct x86_code *code, const struct x86_fra
         return (struct cfi_rule){.how = CFI_SAME};
     bool is_loaded = x86_value_source(value, &slot);
     bool is_in_red_zone = value.origin == RSP && value.loads && value.offsets[0] < 0;
-    if (is_loaded && !is_in_red_zone && x86_value_distance(slot, frame->cfa, &offset) &&
-        offset == (int32_t)offset)
+    /* Anchors take such a slot to be written on every entry, as padding or a local may not be. */
+    if (is_loaded && !is_in_red_zone && x86_is_callee_saved(number) &&
+        x86_value_distance(slot, frame->cfa, &offset) && offset < -8 && offset >= INT32_MIN)
         return (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = (int32_t)offset};
     if (is_in_sample(value) && !value.loads)
         return (struct cfi_rule){
             .how = CFI_IN_REGISTER, .base = value.origin, .offset = value.offsets[0]};
-    if (is_in_sample(value) && is_loaded && x86_is_callee_saved(number))
+    if (is_in_sample(value) && is_loaded)
         return expression_rule(code, CFI_AT_EXPRESSION, slot);
     return (struct cfi_rule){.how = CFI_UNDEFINED};
 }
