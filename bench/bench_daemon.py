@@ -84,7 +84,7 @@ def soak(group: Path, scratch: Path) -> Iterator[Figure]:
     yield Figure("daemon soak: descriptors gained after warm-up",
                  last.descriptors - warm.descriptors, at_most=0)
     yield Figure("daemon soak: its CPU time / that watched, at 99 Hz",
-                 100 * last.cpu_seconds / sum(watched), "%", at_most=0.5,
+                 100 * last.cpu_seconds / sum(watched), "%", at_most=0.3,
                  detail=f"{1000 * sum(watched) / PROCESSES:.1f} ms a process; after warm-up "
                  f"{(last.cpu_seconds - warm.cpu_seconds) / sum(watched[WARM_UP_PARTS:]):.2%}")
 
