@@ -2,7 +2,9 @@
 #include "fuzz.h"
 
 #include "binary/kallsyms.h"
-#include "runtime/jit_table.h"
+#include "dwarf/cfi.h"
+#include "runtime/jitdump.h"
+#include "unwind/arch/frame_state.h"
 
 enum { MAX_LOOKUPS = 32 };
 
@@ -42,6 +44,37 @@ static void check_table(add_function *add, struct span input)
     }
 }
 
+static void check_eh_frame(struct section eh_frame, uint64_t address)
+{
+    struct cfi_table table;
+    struct cfi_row row;
+    cfi_table_init_section(&table, eh_frame, 8);
+    REQUIRE(cfi_find_row(&table, address, &row) != CFI_FOUND || row.function <= address);
+    cfi_table_deinit(&table);
+}
+
+/* The code, lines and tables that come with a jitdump's symbols. */
+static void check_parts(struct span input)
+{
+    SCOPED(jit_table) struct jit_table dump = {0};
+    jit_table_add_dump(&dump, input);
+    for (size_t i = 0; i < MIN(dump.symbols.count, MAX_LOOKUPS); i++) {
+        const struct jit_symbol *symbol = &dump.symbols.items[i];
+        const struct jit_parts *parts = &dump.parts.items[i];
+        struct stack_copy code = {.start = symbol->start,
+                                  .bytes = span_slice(input, parts->code, symbol->size)};
+        REQUIRE(!parts->code || code.bytes.size == symbol->size);
+        struct x86_frame frame = x86_64_frame_state(&code, code.start + i);
+        REQUIRE(frame.return_offset >= 0);
+        aarch64_frame_state(&code, code.start);
+        free(jitdump_position(span_from(input, parts->lines + JIT_RECORD_HEADER_SIZE), symbol, i,
+                              dump.is_from_v8));
+        check_eh_frame(
+            jitdump_eh_frame(span_from(input, parts->frames + JIT_RECORD_HEADER_SIZE), symbol),
+            symbol->start + i);
+    }
+}
+
 static void check_kallsyms(struct span input)
 {
     SCOPED(kallsyms) struct kallsyms table = {0};
@@ -58,6 +91,7 @@ static void run(struct span input)
 {
     check_table(add_map, input);
     check_table(jit_table_add_dump, input);
+    check_parts(input);
     check_kallsyms(input);
 }
 
