@@ -114,7 +114,7 @@ static void write_file(bool is_dump, bool has_tables)
     if (is_dump) {
         uint64_t header[] = {0x14a695444, (uint64_t)MACHINE << 32 | 40, 0, now_ns(), 0};
         fwrite(header, sizeof header, 1, file);
-        mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0);
+        (void)mmap(NULL, PAGE, PROT_READ | PROT_EXEC, MAP_PRIVATE, fileno(file), 0);
     }
     if (has_tables)
         describe_lines();
