@@ -42,8 +42,8 @@ test-sanitized: deps
 	ctest --test-dir $(BUILD)/sanitized --output-on-failure
 	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 3 --dist loadfile
 
-lint:
-	@$(CONFIGURE) -B $(BUILD) -DSONDE_TESTS=ON -DSONDE_WERROR=ON
+# clang-tidy needs the headers that the build generates.
+lint: checked
 	@PYTHON=$(PYTHON) tools/lint.sh $(BUILD)
 
 format:
