@@ -10,6 +10,8 @@
 enum { BLOCK_BYTES = 128 * 1024, MAX_SPARE_BLOCKS = 4, SHORT_STACK_BYTES = 1024 };
 /* What a stack has beyond this is limited apart, so that deep ones do not crowd out the rest. */
 enum { USUAL_STACK_BYTES = 64 * 1024 };
+/* Beyond the limit, for records of mappings and processes alone. */
+enum { TRACKING_RESERVE_BYTES = 16 << 20 };
 
 struct block {
     struct block *next;
@@ -24,7 +26,7 @@ struct queue {
     atomic_size_t excess_bytes;
 
     struct block *filling; /* the producer's */
-    struct record dropped;
+    struct record dropped, dropped_tracking;
 
     pthread_mutex_t lock;
     struct block *first, *last;
@@ -157,9 +159,33 @@ static void store(struct queue *queue, const struct record *record)
         queue->excess_bytes += excess_size(record);
 }
 
+static bool is_tracking(const struct record *record)
+{
+    return record->kind == RECORD_MAP || record->kind == RECORD_COMM ||
+           record->kind == RECORD_FORK || record->kind == RECORD_EXIT;
+}
+
+static void report_dropped_tracking(struct queue *queue)
+{
+    if (queue->dropped_tracking.lost.count)
+        store(queue, &queue->dropped_tracking);
+    queue->dropped_tracking.lost.count = 0;
+}
+
 void queue_push(struct queue *queue, const struct record *record)
 {
     size_t queued = atomic_load_explicit(queue->queued_bytes, memory_order_relaxed);
+    if (queued <= queue->max_bytes) {
+        /* Before any sample that would go by the mappings of before the loss. */
+        report_dropped_tracking(queue);
+    } else if (is_tracking(record) && queued - queue->max_bytes > TRACKING_RESERVE_BYTES) {
+        queue->dropped_tracking =
+            (struct record){.kind = RECORD_LOST_TRACKING,
+                            .time_ns = record->time_ns,
+                            .cpu = -1,
+                            .lost.count = queue->dropped_tracking.lost.count + 1};
+        return;
+    }
     bool has_room = queued + counted_size(record) <= queue->max_bytes / 4 * 3;
     if (record->kind != RECORD_SAMPLE ||
         (has_room && queue->excess_bytes + excess_size(record) <= queue->max_bytes)) {
@@ -186,6 +212,8 @@ void queue_push(struct queue *queue, const struct record *record)
 
 void queue_publish(struct queue *queue, bool is_last)
 {
+    if (is_last)
+        report_dropped_tracking(queue);
     if (queue->dropped.lost.count)
         store(queue, &queue->dropped);
     queue->dropped.lost.count = 0;

@@ -1,6 +1,7 @@
 /*
  * Records on their way from the thread that drains rings to the one that unwinds. As it fills it
- * shortens stack copies, then drops samples and counts them. Other records always fit.
+ * shortens stack copies, then drops samples and counts them. Mappings and processes have a
+ * reserve beyond its limit, and go last.
  */
 #pragma once
 

@@ -184,14 +184,24 @@ static void complete_cut_stack(const struct unwind_stage *stage, const struct ra
         raw->anchor = anchor_choose(stage->sites, input);
 }
 
+static bool has_moved(const struct raw_sample *raw, const struct unwind_input *input)
+{
+    return raw->record.lease && lease_has_moved(raw->record.lease, input->stack.bytes);
+}
+
 static void finish_copy(const struct unwind_stage *stage, const struct raw_batch *batch,
                         struct raw_sample *raw, struct unwind_input *input)
 {
     const struct record *record = &raw->record;
-    if (UNLIKELY(raw->user.stop == STOP_COPY_ENDED) && batch->wants_anchors)
-        complete_cut_stack(stage, batch, raw, input);
-    if (record->lease && UNLIKELY(lease_has_moved(record->lease, input->stack.bytes))) {
+    /* A lease moves once at most. */
+    for (;;) {
+        if (UNLIKELY(raw->user.stop == STOP_COPY_ENDED) && batch->wants_anchors)
+            complete_cut_stack(stage, batch, raw, input);
+        if (LIKELY(!has_moved(raw, input)))
+            break;
         input->stack.bytes = lease_bytes(record->lease);
+        raw->was_completed = false;
+        raw->anchor = 0;
         unwind(stage->sites, input, &raw->user);
     }
     if (!raw->user.sites.count)

@@ -161,9 +161,35 @@ TEST(deep_stacks_leave_room_for_the_others)
     }
 }
 
+static void count_kind(void *counts, const struct record *record)
+{
+    uint64_t *by_kind = counts;
+    by_kind[record->kind] += record->kind == RECORD_LOST_TRACKING ? record->lost.count : 1;
+    assert_true(record->kind != RECORD_SAMPLE || by_kind[RECORD_LOST_TRACKING]);
+}
+
+TEST(a_flood_of_mappings_is_bounded_and_its_loss_comes_before_the_next_sample)
+{
+    static const uint8_t path[4000];
+    OWNED(queue) struct queue *queue = NULL;
+    assert_ok(queue_create(1 << 20, &queue));
+    for (int i = 0; i < 10000; i++)
+        queue_push(queue,
+                   &(struct record){.kind = RECORD_MAP, .parts[PART_TEXT] = {path, sizeof path}});
+    uint64_t counts[RECORD_THROTTLE + 1] = {0};
+    queue_consume(queue, count_kind, counts);
+    queue_push(queue, &(struct record){.kind = RECORD_SAMPLE});
+    queue_publish(queue, true);
+    queue_consume(queue, count_kind, counts);
+    assert_in_range(counts[RECORD_MAP], 4000, 4500);
+    assert_int_equal(counts[RECORD_MAP] + counts[RECORD_LOST_TRACKING], 10000);
+    assert_int_equal(counts[RECORD_SAMPLE], 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_flood_of_mappings_is_bounded_and_its_loss_comes_before_the_next_sample),
         cmocka_unit_test(mappings_and_their_copies_agree_with_arrays),
         cmocka_unit_test(fork_copies_exec_clears_and_a_reused_pid_starts_afresh),
         cmocka_unit_test(a_new_name_of_the_process_reaches_each_thread_once),
