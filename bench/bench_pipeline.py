@@ -59,8 +59,8 @@ def serial_part(frequency: int, runs: int) -> Iterator[Figure]:
         names = {frame["symbol"] for frame in sample["frames"]}
         seconds["drain" if sample["tid"] != sample["pid"] else
                 "unwind" if "unwind_stage_run" in names else "serial"] += 1 / PROFILE_HZ
-    count = json.loads(output_of([SONDE, "report", "--json", "--limit", "1", "--time",
-                                  f"{start_ns / 1e9},"]))["samples"]
+    facts = output_of([SONDE, "info", "--json", "--time", f"{start_ns / 1e9},"])
+    count = json.loads(facts)["samples"]
     each = {part: 1e6 * time / count for part, time in seconds.items()}
     busiest = max(each["serial"], each["drain"])
     yield Figure(f"{frequency} Hz: the busiest thread's part of a sample's cost",

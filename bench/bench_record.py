@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 from typing import Any, Iterator
 
-from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, clear_cache, info, measure,
+from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, info, measure,
                      median_cost, output_of, peak_without_rings)
 
 NOBODY = 65534
@@ -45,29 +45,41 @@ def workload_figures(name: str, command: Command) -> Iterator[Figure]:
                  detail=f"{ours:.1f} and {theirs:.0f}")
 
 
-def recorder_seconds(command: Command) -> tuple[float, float]:
+def recorder_seconds(command: Command, options: dict[str, Any]) -> tuple[float, float]:
     """The CPU time of the recorder's own threads, and of what it waited for."""
-    with subprocess.Popen([SONDE, "record", "-q", "--", *command]) as recorder:
+    with subprocess.Popen([SONDE, "record", "-q", "--", *command], **options) as recorder:
         clock = ctypes.c_int()
         ctypes.CDLL(None).clock_getcpuclockid(recorder.pid, ctypes.byref(clock))
         os.waitid(os.P_PID, recorder.pid, os.WEXITED | os.WNOWAIT)
         own = time.clock_gettime(clock.value)
         _, recorder.returncode, usage = os.wait4(recorder.pid, 0)
+    if recorder.returncode:
+        raise RuntimeError(f"recording {command} failed")
     return own, usage.ru_utime + usage.ru_stime - own
 
 
-def recorder_cost() -> Iterator[Figure]:
+def recorder_memory() -> Iterator[Figure]:
     command = WORKLOADS["clang++"]
     yield Figure("clang++: recorder's peak memory, rings aside",
                  peak_without_rings([SONDE, "record", "-q", "--", *command]), " MB", at_most=64)
+
+
+def recorder_cpu(scratch: Path, as_root: bool) -> Iterator[Figure]:
+    """In a home of its own, where perf has left no copy of the kernel's symbols."""
+    home = scratch / f"home-{as_root}"
+    home.mkdir()
+    options = {} if as_root else unprivileged(scratch)
+    os.chown(home, options.get("user", -1), -1)
+    options.update(cwd=home, env={**os.environ, "HOME": home, "SONDE_CACHE_DIR": home / "cache"})
     for cache, goal in ("empty", 3), ("filled", 2):
         runs = []
-        for _ in range(5):
+        for _ in range(3):
             if cache == "empty":
-                clear_cache()
-            runs.append(recorder_seconds(command))
+                shutil.rmtree(home / "cache", ignore_errors=True)
+            runs.append(recorder_seconds(WORKLOADS["clang++"], options))
         own, children = sorted(runs, key=lambda run: run[0] / run[1])[len(runs) // 2]
-        yield Figure(f"clang++, {cache} cache: recorder's CPU time / the workload's",
+        who = "root" if as_root else "a user"
+        yield Figure(f"clang++ as {who}, {cache} cache: recorder's CPU time / the workload's",
                      100 * own / children, "%", at_most=goal,
                      detail=f"{own:.3f} s and {children:.2f} s")
 
@@ -131,7 +143,10 @@ def time_taken_from_thread() -> Figure:
 def run(scratch: Path) -> Iterator[Figure]:
     for name, command in WORKLOADS.items():
         yield from workload_figures(name, command)
-    yield from recorder_cost()
+    yield from recorder_memory()
+    if os.geteuid() == 0:
+        yield from recorder_cpu(scratch, as_root=True)
+    yield from recorder_cpu(scratch, as_root=False)
     yield from losses(scratch)
     yield start_up()
     yield steady_state()
