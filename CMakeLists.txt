@@ -63,9 +63,11 @@ target_link_libraries(sonde_core PUBLIC iberty Threads::Threads m)
 # The cache tells versions of the code apart by their build ids.
 target_link_options(sonde_core PUBLIC -Wl,--build-id)
 if(SONDE_SANITIZE)
-  # TSan's few tests take less time than optimising would.
-  target_compile_options(sonde_core PUBLIC $<IF:$<STREQUAL:${SONDE_SANITIZE},thread>,-O0,-O1>
-                                           -fsanitize=${SONDE_SANITIZE}
+  set(level -O1)
+  if(SONDE_SANITIZE STREQUAL thread)
+    set(level -O0) # Its few tests take less time than optimising would.
+  endif()
+  target_compile_options(sonde_core PUBLIC ${level} -fsanitize=${SONDE_SANITIZE}
                                            -fno-sanitize-recover=all)
   target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})
 endif()

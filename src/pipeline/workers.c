@@ -113,6 +113,10 @@ size_t workers_pending(const struct workers *workers)
 /* With the lock held. */
 static void unwind_as_owner(struct workers *workers)
 {
+    if (workers->threads.count == workers->max_threads) {
+        unwind_next(workers);
+        return;
+    }
     uint64_t start_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     unwind_next(workers);
     workers->owner_ns += clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
