@@ -146,6 +146,15 @@ def test_an_empty_recording_says_why():
         assert reason in why and why in said and why in sonde("report").stdout
 
 
+def test_the_signal_engine_advises_a_higher_rate_only_where_that_helps(tmp_path):
+    static = compile_program(tmp_path / "static", "-static", "costs.c")
+    for rate in 100, 10000:
+        said = sonde("record", "--engine", "signal", "-F", rate, "sh", "-c",
+                     f"exec {static} user 0.03").stderr
+        assert "raise -F" not in said
+        assert read_samples("sonde.data") or "static programs" in said
+
+
 def test_a_stripped_program_is_cured_by_symfs(costs):
     run("strip", "-o", "app", costs)
     spot = record("./app", "user", 0.05)[1]["unnamed_code"]

@@ -5,7 +5,7 @@ import platform
 import pytest
 
 from reach_support import modules, reached
-from support import compile_program, read_samples, run, sonde, user_symbols
+from support import compile_program, read_samples, run, sonde, sonde_json, user_symbols
 
 SANDBOX = "seccomp"
 # For the sampler and for libsonde-reach: whether work() is sampled, or the word that says why not.
@@ -14,6 +14,8 @@ HAZARDS = {
     "stale_altstack": (True, True),
     "stale_altstack_for_sigurg": ("sigaltstack", False),
     "handler_on_small_altstack": (True, True),
+    "small_coroutine": ("too small for a signal", "too small for a signal"),
+    "resets_in_old_ways": (True, False),
     "filter_by_prctl": (SANDBOX, SANDBOX),
     "filter_on_all_threads": (SANDBOX, SANDBOX),
     "strict_mode": (SANDBOX, SANDBOX),
@@ -56,6 +58,27 @@ def test_reach(hazards, name):
         assert "work" in reached(modules("sonde.reach")["hazards"])
     elif expected:
         assert expected in said
+
+
+@pytest.mark.parametrize("name", ["only_on_altstack", "only_in_blocking_handler"])
+def test_time_in_a_handler_is_not_charged_to_the_interrupted_code(hazards, name):
+    sonde("record", "--engine", "signal", hazards, name)
+    assert sum(sample["period"] for sample in read_samples("sonde.data")) < 30e6
+    spot, = (spot for spot in sonde_json("info")["blind"] if spot["kind"] == "unsampled_time")
+    assert spot["share"] > 70 and "in a signal handler" in spot["remedy"]
+
+
+def test_a_sandbox_is_the_only_reason_given(hazards):
+    said = sonde("record", "--engine", "signal", "-F", 1, hazards, "filter_at_once").stderr
+    assert SANDBOX in sonde_json("info")["why_empty"]
+    assert "raise -F" not in said and "static" not in said
+
+
+@pytest.mark.parametrize("command", [("record", "--engine", "signal"), ("reach", "record")])
+@pytest.mark.parametrize("name, status", [("SYS", 159), ("SEGV", 139), ("TERM", 143)])
+def test_the_library_owns_up_to_deaths_that_it_can_cause(command, name, status):
+    said = sonde(*command, "sh", "-c", f"ulimit -c 0; kill -{name} $$", status=status).stderr
+    assert ("library may be the cause" in said) == (name != "TERM")
 
 
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="the system call is x86-64 assembly")

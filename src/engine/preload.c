@@ -4,6 +4,7 @@
 #include "unwind/arch.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 
@@ -97,5 +98,17 @@ struct error *preload_check_command(const char *command)
         error_discard(image_open("/proc/self/exe", &own)) ? NULL : loader_of(own);
     if (loader && own_loader && !strstr(loader, "musl") != !strstr(own_loader, "musl"))
         return error_new("%s uses another C library than Sonde's library was built for", path);
+    return NULL;
+}
+
+const char *preload_suspicion(int status)
+{
+    if (status == 128 + SIGSYS)
+        return "the command's status is that of SIGSYS, and Sonde's library may be the cause: a "
+               "seccomp filter that is installed without libc can forbid a sample; run it without "
+               "Sonde to tell";
+    if (status == 128 + SIGSEGV)
+        return "the command's status is that of SIGSEGV, and Sonde's library may be the cause: a "
+               "sample can overflow a stack that is nearly full; run it without Sonde to tell";
     return NULL;
 }

@@ -12,3 +12,6 @@ MUST_CHECK struct error *preload_value(const char *name, char **out);
 MUST_CHECK struct error *preload_check_command(const char *command);
 /** The value of ASAN_OPTIONS with which a sanitized program accepts another preloaded library. */
 char *preload_sanitizer_options(void);
+/** What to tell of a command's @p status, as a shell gives it, if a sample can cause it; or NULL.
+ */
+const char *preload_suspicion(int status);

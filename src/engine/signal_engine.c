@@ -21,6 +21,8 @@
 #define SWEEP_PERIOD_NS NS_PER_SECOND
 /* Below this, and below a fifth of the whole, CPU time without samples is just start-up. */
 #define MIN_MISSED_NS (100 * NS_PER_MS)
+/* In each note that gives a cause, and in no other. */
+#define NOT_SAMPLED " not sampled"
 
 enum { SLOTS_PER_CPU = 128, DEFAULT_MIN_SLOTS = 1024, MIN_SLOTS = 8 };
 enum { READ_PERIOD_MS = 20, BUSY_READ_PERIOD_MS = 2 };
@@ -63,11 +65,21 @@ static uint64_t interval_ns(const struct record_settings *settings)
     return MAX(wanted_ns, SHORTEST_INTERVAL_NS);
 }
 
-uint64_t signal_engine_rate(const struct record_settings *settings)
+static uint64_t tick_ns(void)
 {
     struct timespec tick;
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
-    uint64_t spacing_ns = MAX(interval_ns(settings), timespec_ns(tick));
+    return timespec_ns(tick);
+}
+
+bool signal_engine_is_at_top_rate(const struct record_settings *settings)
+{
+    return interval_ns(settings) <= tick_ns();
+}
+
+uint64_t signal_engine_rate(const struct record_settings *settings)
+{
+    uint64_t spacing_ns = MAX(interval_ns(settings), tick_ns());
     return MAX((NS_PER_SECOND + spacing_ns / 2) / spacing_ns, 1);
 }
 
@@ -112,6 +124,14 @@ static bool note_causes(struct signal_engine *engine)
             {.one = "process was",
              .many = "processes were",
              .reason = " after installing a seccomp filter, under which a sample could be fatal"},
+        [UNSAMPLED_SMALL_STACK] =
+            {.one = "process was",
+             .many = "processes were",
+             .reason = " after making a coroutine whose stack is too small for a signal"},
+        [UNSAMPLED_IN_HANDLER] =
+            {.one = "thread was",
+             .many = "threads were",
+             .reason = " in a signal handler that blocks SIGURG or runs on a small sigaltstack"},
         [UNSAMPLED_ALTSTACK] = {
             .one = "process was",
             .many = "processes were",
@@ -122,12 +142,24 @@ static bool note_causes(struct signal_engine *engine)
         if (!count)
             continue;
         OWNED_MEMORY char *text =
-            string_format("%u %s not sampled%s", count, count == 1 ? causes[i].one : causes[i].many,
-                          causes[i].reason);
+            string_format("%u %s" NOT_SAMPLED "%s", count,
+                          count == 1 ? causes[i].one : causes[i].many, causes[i].reason);
         profile_add_note(engine->profile, "unsampled", text);
         has_any = true;
     }
     return has_any;
+}
+
+const char *signal_engine_cause(const struct profile *profile)
+{
+    for (size_t i = 1; i < profile->notes.count; i++) {
+        const struct note *note = &profile->notes.items[i];
+        const char *text = profile_text(profile, note->text);
+        if (strcmp(profile_text(profile, note->kind), "unsampled") == 0 &&
+            strstr(text, NOT_SAMPLED))
+            return text;
+    }
+    return NULL;
 }
 
 /* A process that never loads the sampler can count nothing, but the kernel has its CPU time. */
@@ -166,6 +198,9 @@ static void stop(struct engine *base)
     signal_reader_sweep(&engine->reader);
     queue_publish(engine->reader.queue, true);
     note_what_was_missed(engine);
+    const char *suspicion = preload_suspicion(launch_status(base->launch));
+    if (suspicion)
+        profile_add_note(engine->profile, "engine", suspicion);
 }
 
 static void destroy(struct engine *base)
@@ -205,6 +240,7 @@ static struct error *create_channel(struct signal_engine *engine,
         return error_errno("cannot make memory to share with the command");
     memcpy(channel->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC);
     channel->interval_ns = interval_ns(settings);
+    channel->tick_ns = tick_ns();
     channel->slot_count = count;
     channel->clock = settings->clock;
     uint64_t stack_bytes = settings->stack_bytes ? settings->stack_bytes : LARGEST_STACK_COPY;

@@ -11,3 +11,7 @@ uint64_t signal_engine_rate(const struct record_settings *settings);
  */
 MUST_CHECK struct error *signal_engine_open(const struct engine_context *context,
                                             struct engine **out);
+/** Whether a higher -F would give no more samples. */
+bool signal_engine_is_at_top_rate(const struct record_settings *settings);
+/** The first note that says why the engine left a thread or a process unsampled, or NULL. */
+const char *signal_engine_cause(const struct profile *profile);

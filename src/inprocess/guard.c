@@ -4,7 +4,7 @@
 #include <stdatomic.h>
 
 static const struct guard_hooks *_Atomic library;
-static atomic_bool has_seen_sandbox;
+static atomic_bool has_seen_hazard;
 
 void guard_set_hooks(const struct guard_hooks *hooks)
 {
@@ -21,14 +21,14 @@ void guard_notify(enum guard_event event)
 {
     const struct guard_hooks *hooks = library;
     int saved_errno = errno;
-    if (event == GUARD_BEFORE_SANDBOX)
-        has_seen_sandbox = true;
+    if (event == GUARD_BEFORE_SANDBOX || event == GUARD_BEFORE_SMALL_STACK)
+        has_seen_hazard = true;
     if (hooks && hooks->handlers[event])
         hooks->handlers[event]();
     errno = saved_errno;
 }
 
-bool guard_has_seen_sandbox(void)
+bool guard_has_seen_hazard(void)
 {
-    return has_seen_sandbox;
+    return has_seen_hazard;
 }

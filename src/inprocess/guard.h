@@ -10,7 +10,8 @@ enum guard_event {
     GUARD_BEFORE_SANDBOX,  /* from the handler's return on, the library must make no system call */
     GUARD_BEFORE_SIGNALFD, /* one that takes the sampling signal */
     GUARD_BEFORE_ALTSTACK,
-    GUARD_AFTER_RENAME, /* of the calling thread */
+    GUARD_BEFORE_SMALL_STACK, /* a coroutine's, with no room for a signal */
+    GUARD_AFTER_RENAME,       /* of the calling thread */
     GUARD_EVENT_COUNT
 };
 
@@ -25,5 +26,6 @@ void guard_set_hooks(const struct guard_hooks *hooks);
 int guard_signal(void);
 /** It leaves errno alone. */
 void guard_notify(enum guard_event event);
-/** Another library's constructor can enter a sandbox before ours has run. */
-bool guard_has_seen_sandbox(void);
+/** Another library's constructor can enter a sandbox, or make a small stack, before ours has run.
+ */
+bool guard_has_seen_hazard(void);

@@ -11,7 +11,7 @@
 /* With AMX, the kernel's frame for each signal takes 11 KB. */
 enum { MIN_SHARED_STACK_BYTES = 64 << 10 };
 
-static atomic_bool has_small_stack;
+static atomic_bool has_small_stack, has_blocking_handler;
 static atomic_uchar added_signals[NSIG]; /* what was added to each action's mask, or 0 */
 
 DEFINE_NEXT(sigaction)
@@ -26,10 +26,18 @@ static int signal_to_add(const struct sigaction *action)
                : 0;
 }
 
+static bool blocks_samples(const struct sigaction *action)
+{
+    int number = guard_signal();
+    return number && action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN &&
+           sigismember(&action->sa_mask, number);
+}
+
 int guard_sigaction(int number, const struct sigaction *action, struct sigaction *former)
 {
     struct sigaction copy;
     int added = action ? signal_to_add(action) : 0;
+    bool blocks = action && blocks_samples(action);
     if (added) {
         copy = *action;
         sigaddset(&copy.sa_mask, added);
@@ -41,7 +49,14 @@ int guard_sigaction(int number, const struct sigaction *action, struct sigaction
         sigdelset(&former->sa_mask, added_signals[number]);
     if (action)
         added_signals[number] = added;
+    if (added || blocks)
+        has_blocking_handler = true;
     return result;
+}
+
+bool guard_has_blocking_handler(void)
+{
+    return has_blocking_handler;
 }
 
 static void guard_present_handlers(void)

@@ -12,12 +12,14 @@ sighandler_t __sysv_signal(int, sighandler_t);
 #define EXPORTED __attribute__((visibility("default")))
 
 /** The function that ours stands in front of. The first use must not be in a signal handler. */
-#define DEFINE_NEXT(name)                                                                          \
-    static __typeof__(name) *next_##name(void)                                                     \
+#define DEFINE_NEXT(name) DEFINE_NEXT_AS(name, __typeof__(name))
+/** For one that the headers hide or deprecate. */
+#define DEFINE_NEXT_AS(name, type)                                                                 \
+    static __typeof__(type) *next_##name(void)                                                     \
     {                                                                                              \
-        static __typeof__(name) *_Atomic found;                                                    \
+        static __typeof__(type) *_Atomic found;                                                    \
         if (!found)                                                                                \
-            found = (__typeof__(name) *)dlsym(RTLD_NEXT, #name);                                   \
+            found = (__typeof__(type) *)dlsym(RTLD_NEXT, #name);                                   \
         return found;                                                                              \
     }                                                                                              \
     __attribute__((constructor)) static void find_##name(void)                                     \

@@ -32,7 +32,7 @@ static bool read_number(const char *name, uint32_t *out)
 /* The filters of the first process are those of its container or service, which the user chose. */
 static bool trusts_filters(void)
 {
-    if (guard_has_seen_sandbox())
+    if (guard_has_seen_hazard())
         return false;
     if (!getenv(FILTERS_VARIABLE)) {
         char count[16];

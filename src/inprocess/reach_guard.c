@@ -52,12 +52,18 @@ static void before_signalfd(void)
     stop_because("reads the sampling signal from a signalfd");
 }
 
+static void before_small_stack(void)
+{
+    stop_because("makes a coroutine whose stack is too small for a signal");
+}
+
 __attribute__((constructor)) static void set_hooks(void)
 {
     static const struct guard_hooks hooks = {
         .signal = sonde_sampling_signal,
-        .handlers = {
-            [GUARD_BEFORE_SANDBOX] = before_sandbox, [GUARD_BEFORE_SIGNALFD] = before_signalfd}};
+        .handlers = {[GUARD_BEFORE_SANDBOX] = before_sandbox,
+                     [GUARD_BEFORE_SIGNALFD] = before_signalfd,
+                     [GUARD_BEFORE_SMALL_STACK] = before_small_stack}};
     guard_set_hooks(&hooks);
 }
 

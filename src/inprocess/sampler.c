@@ -1,5 +1,6 @@
 /* Joins a process and each of its threads to the channel, and takes the samples. */
 #include "inprocess/guard.h"
+#include "inprocess/guard_altstack.h"
 #include "inprocess/guard_seccomp.h"
 #include "inprocess/interpose.h"
 #include "inprocess/machine.h"
@@ -32,6 +33,8 @@ static pthread_key_t exit_key;
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     pid_t tid;
     uintptr_t stack_low, stack_high;
+    uint64_t user_ns; /* at the last sample that looked */
+    bool was_held_back;
 } thread;
 
 DEFINE_NEXT(pthread_create)
@@ -129,10 +132,31 @@ static bool is_fresh(const ucontext_t *context)
     return (uintptr_t)context - (uintptr_t)__builtin_frame_address(0) < HANDLER_STACK_REACH;
 }
 
+/*
+ * A sample that a handler kept waiting arrives in the code which that handler interrupted. One that
+ * waited for a long system call is as late, but is in the right place: no user time has passed.
+ */
+static bool was_held_back(uint64_t period_ns)
+{
+    if (!guard_has_blocking_handler())
+        return false;
+    uint64_t former_ns = thread.user_ns, longest_ns = channel->interval_ns + channel->tick_ns;
+    thread.user_ns = sonde_thread_user_ns();
+    return period_ns > longest_ns && thread.user_ns > former_ns + longest_ns;
+}
+
 static void take_sample(const siginfo_t *info, const ucontext_t *context)
 {
     if (atomic_load_explicit(&channel->is_closed, memory_order_relaxed))
         return;
+    /* Intervals that end between two ticks come as one signal. */
+    uint64_t period_ns = channel->interval_ns * (1 + (uint64_t)info->si_overrun);
+    if (was_held_back(period_ns)) {
+        if (!thread.was_held_back)
+            sampler_count_unsampled(UNSAMPLED_IN_HANDLER);
+        thread.was_held_back = true;
+        return;
+    }
     uintptr_t pc = CONTEXT_PC(context);
     struct sampler_message *message =
         sampler_update_mappings(pc) ? sampler_claim(SAMPLER_SAMPLE) : NULL;
@@ -140,8 +164,7 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context)
         atomic_fetch_add(&channel->lost_samples, 1);
         return;
     }
-    /* Intervals that end between two ticks come as one signal. */
-    message->period_ns = channel->interval_ns * (1 + (uint64_t)info->si_overrun);
+    message->period_ns = period_ns;
     message->pc = pc;
     copy_registers(message, context);
     if (is_fresh(context))
@@ -162,6 +185,8 @@ static void begin_process(void)
     sampler_writer_begin_process(channel);
     sampler_writer_begin_thread();
     thread.tid = current_tid();
+    thread.user_ns = 0;
+    thread.was_held_back = false;
     if (!sampler_timers_begin_process(channel->interval_ns))
         sampler_count_unsampled(UNSAMPLED_NO_TIMER);
     sampler_mask_begin_thread(sampler_mask_get());
@@ -215,7 +240,7 @@ static void attach(void)
 {
     int saved_errno = errno;
     char *name = getenv(SAMPLER_VARIABLE), *file = name ? strchr(name, ':') : NULL;
-    if (file && !guard_has_seen_sandbox() && guard_trusts_filters(name) &&
+    if (file && !guard_has_seen_hazard() && guard_trusts_filters(name) &&
         pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1))) {
         /* These bytes lie above the first frame of the main thread. */
         thread.stack_high = getauxval(AT_RANDOM);

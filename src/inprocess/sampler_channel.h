@@ -36,6 +36,8 @@ enum unsampled_cause {
     UNSAMPLED_WAITS,
     UNSAMPLED_SECCOMP,
     UNSAMPLED_ALTSTACK,
+    UNSAMPLED_SMALL_STACK,
+    UNSAMPLED_IN_HANDLER,
     UNSAMPLED_CAUSE_COUNT
 };
 
@@ -63,7 +65,7 @@ struct sampler_mapping {
 
 struct sampler_channel {
     char magic[32];
-    uint64_t interval_ns;
+    uint64_t interval_ns, tick_ns;
     uint32_t slot_count, stack_bytes;
     uint32_t max_stack_bytes; /* a deeper stack has only its top copied */
     int32_t clock;

@@ -111,6 +111,11 @@ static void before_sandbox(void)
     stop_because(UNSAMPLED_SECCOMP);
 }
 
+static void before_small_stack(void)
+{
+    stop_because(UNSAMPLED_SMALL_STACK);
+}
+
 static void before_altstack(void)
 {
     has_altstack = true;
@@ -130,6 +135,7 @@ void sampler_claim_signal(sampler_handler *handler)
         .handlers = {[GUARD_BEFORE_SANDBOX] = before_sandbox,
                      [GUARD_BEFORE_SIGNALFD] = sampler_mask_pause_if_blocked,
                      [GUARD_BEFORE_ALTSTACK] = before_altstack,
+                     [GUARD_BEFORE_SMALL_STACK] = before_small_stack,
                      [GUARD_AFTER_RENAME] = after_rename}};
     guard_set_hooks(&hooks);
     take_sample = handler;

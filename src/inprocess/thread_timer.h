@@ -16,6 +16,8 @@
 
 /** Start a timer for the thread @p tid of this process. 0, or an errno value. */
 int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_t *out);
+/** The calling thread's time in user space, as the ticks count it. A system call. */
+uint64_t sonde_thread_user_ns(void);
 /** Whether one of these timers sent a signal. Async-signal-safe. */
 bool sonde_thread_timer_sent(const siginfo_t *info);
 
@@ -36,7 +38,7 @@ static inline pid_t current_tid(void)
 
 static inline uint64_t read_clock_ns(clockid_t clock)
 {
-    struct timespec now;
+    struct timespec now = {0};
     clock_gettime(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "engine/signal_engine.h"
 #include "perf/obstacle.h"
 #include "profile/target_usage.h"
 
@@ -21,6 +22,7 @@ struct comparison {
     const struct record_settings *settings;
     const struct measured_usage *measured;
     bool uses_signals, has_off_cpu;
+    const char *cause; /* why the signal engine gave up sampling, or NULL */
     event_id clock;    /* the event that stands for CPU time, or 0 */
     uint32_t excluded; /* EVENT_NO_USER or EVENT_NO_KERNEL, where all such events have it */
 };
@@ -171,6 +173,8 @@ static char *children_remedy(const struct comparison *comparison)
 
 static const char *raise_rate(const struct comparison *comparison)
 {
+    if (comparison->uses_signals)
+        return comparison->settings->period ? "lower -c" : "raise -F";
     return comparison->profile->events.items[comparison->clock].frequency ? "raise -F" : "lower -c";
 }
 
@@ -189,6 +193,8 @@ static char *remedy_for(const struct comparison *comparison, enum hidden_time ki
                                                               "--engine signal"
                                                             : "");
     default:
+        if (comparison->cause)
+            return string_format("record with perf events: %s", comparison->cause);
         if (comparison->uses_signals)
             return string_copy("record with perf events: --engine signal misses static programs, "
                                "and brief ones");
@@ -224,6 +230,16 @@ static char *explain_silent_event(const struct comparison *comparison)
     return NULL;
 }
 
+/* A process that the signal engine had joined would have had a sample within two periods. */
+static char *remedy_for_little_time(const struct comparison *comparison, uint64_t cpu_ns)
+{
+    const struct record_settings *settings = comparison->settings;
+    if (comparison->uses_signals && (signal_engine_is_at_top_rate(settings) ||
+                                     cpu_ns > 2 * NS_PER_SECOND / signal_engine_rate(settings)))
+        return remedy_for(comparison, HIDDEN_UNSAMPLED);
+    return string_format("%s, or record for longer", raise_rate(comparison));
+}
+
 static char *explain_no_cpu_samples(const struct comparison *comparison,
                                     const struct target_usage *usage)
 {
@@ -236,12 +252,15 @@ static char *explain_no_cpu_samples(const struct comparison *comparison,
         most = usage->hidden_ns[kind] > usage->hidden_ns[most] ? kind : most;
     double cpu = (double)usage->cpu_ns / NS_PER_SECOND;
     double wall = (double)usage->wall_ns / NS_PER_SECOND;
+    if (comparison->cause)
+        return string_format("%s; record with perf events", comparison->cause);
     if (usage->hidden_ns[most])
         return string_format("the target used %.3f s of CPU time %s; %s", cpu, places[most],
                              target_usage_remedy(comparison->profile, most));
-    if (!usage->hidden_ns[HIDDEN_BLOCKED] && (usage->cpu_ns || wall < 0.1))
-        return string_format("the target used only %.3f s of CPU time; %s, or record for longer",
-                             cpu, raise_rate(comparison));
+    if (!usage->hidden_ns[HIDDEN_BLOCKED] && (usage->cpu_ns || wall < 0.1)) {
+        OWNED_MEMORY char *advice = remedy_for_little_time(comparison, usage->cpu_ns);
+        return string_format("the target used only %.3f s of CPU time; %s", cpu, advice);
+    }
     OWNED_MEMORY char *remedy = remedy_for(comparison, HIDDEN_BLOCKED);
     return string_format("the target was idle, with %.3f s of CPU time in %.3f s; to see where it "
                          "waits, %s",
@@ -273,6 +292,7 @@ void usage_facts_describe(struct profile *profile, const struct summary *summary
         .summary = summary,
         .settings = settings,
         .measured = measured,
+        .cause = signal_engine_cause(profile),
         .uses_signals = strcmp(profile_property(profile, "engine") ?: "", "signal") == 0};
     survey_events(&comparison);
     struct target_usage usage = compare(&comparison);

@@ -18,6 +18,7 @@
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 enum { WORK_MS = 40 };
@@ -104,6 +105,60 @@ static void handler_on_small_altstack(void)
     work(WORK_MS);
 }
 
+static void only_in_handler(int flags, int blocked)
+{
+    struct sigaction action = {.sa_handler = work_in_handler, .sa_flags = flags};
+    sigaddset(&action.sa_mask, blocked);
+    sigaction(SIGUSR1, &action, NULL);
+    for (int i = 0; i < 4; i++)
+        raise(SIGUSR1);
+}
+
+static void only_on_altstack(void)
+{
+    use_altstack(32768);
+    only_in_handler(SA_ONSTACK, SIGUSR1);
+}
+
+static void only_in_blocking_handler(void)
+{
+    only_in_handler(0, SIGURG);
+}
+
+static void run_coroutine(int a, int b, int c, int d, int e, int f, int g, int h, int i)
+{
+    assert(a == 1 && b == 2 && c == 3 && d == 4 && e == 5 && f == 6 && g == 7 && h == 8 && i == 9);
+    work_quietly();
+}
+
+static void small_coroutine(void)
+{
+    static ucontext_t coroutine, caller;
+    calibrate();
+    size_t page = getpagesize();
+    char *memory = mmap(NULL, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(memory + page, page, PROT_READ | PROT_WRITE);
+    getcontext(&coroutine);
+    coroutine.uc_stack = (stack_t){.ss_sp = memory + page, .ss_size = 1024};
+    coroutine.uc_link = &caller;
+    makecontext(&coroutine, (void (*)(void))run_coroutine, 9, 1, 2, 3, 4, 5, 6, 7, 8, 9);
+    swapcontext(&caller, &coroutine);
+}
+
+#pragma GCC diagnostic ignored "-Wdeprecated-declarations"
+sighandler_t bsd_signal(int, sighandler_t);
+
+static void resets_in_old_ways(void)
+{
+    sysv_signal(SIGURG, SIG_IGN);
+    assert(ssignal(SIGURG, SIG_DFL) == SIG_IGN);
+    assert(sigignore(SIGURG) == 0 && siginterrupt(SIGURG, 1) == 0);
+    assert(bsd_signal(SIGURG, SIG_DFL) == SIG_IGN);
+    assert(sigset(SIGURG, SIG_HOLD) == SIG_DFL);
+    assert(sigset(SIGURG, SIG_DFL) == SIG_HOLD);
+    work(WORK_MS);
+}
+
 #define LOAD_NUMBER BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)
 #define RETURN(action) BPF_STMT(BPF_RET | BPF_K, action)
 #define ON(name, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##name, 0, 1), RETURN(action)
@@ -171,6 +226,13 @@ static void harmless_filter_then_exec(void)
     assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER,
                  FILTER(ON(ptrace, SECCOMP_RET_ERRNO | EPERM), RETURN(SECCOMP_RET_ALLOW))) == 0);
     run_again();
+}
+
+static void filter_at_once(void)
+{
+    rounds = 20000000;
+    assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, EXIT_ONLY) == 0);
+    work_quietly();
 }
 
 static void works(void)
@@ -311,6 +373,11 @@ int main(int argc, char **argv)
     HAZARD(stale_altstack)
     HAZARD(stale_altstack_for_sigurg)
     HAZARD(handler_on_small_altstack)
+    HAZARD(only_on_altstack)
+    HAZARD(only_in_blocking_handler)
+    HAZARD(small_coroutine)
+    HAZARD(resets_in_old_ways)
+    HAZARD(filter_at_once)
     HAZARD(filter_by_prctl)
     HAZARD(filter_on_all_threads)
     HAZARD(strict_mode)

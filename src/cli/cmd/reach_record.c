@@ -184,6 +184,9 @@ static struct error *record_samples(const struct settings *settings, char **comm
     TRY(running_init(&running, command));
     TRY(running_release(&running, settings->duration_ns));
     *status = running_finish(&running);
+    const char *suspicion = preload_suspicion(*status);
+    if (suspicion)
+        cli_say("%s", suspicion);
     size_t after = count_dumps(settings->directory);
     if (after > before)
         cli_say("wrote %zu dump%s in %s", after - before, text_plural(after - before),
