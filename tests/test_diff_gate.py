@@ -309,3 +309,45 @@ def test_the_flame_graph_never_takes_the_place_of_a_recording():
     Path("old.svg").write_text("<svg/>")
     sonde("diff", "--svg", "old.svg", "a", "missing", status=1)
     assert Path("old.svg").read_text() == "<svg/>"
+
+
+def with_usage(lines, samples=1000, wall=9000, **hidden):
+    """Times are in milliseconds, of which a sample stands for one."""
+    missing = sum(time for kind, time in hidden.items() if kind != "blocked_time")
+    times = {**hidden, "wall": wall, "cpu": samples + missing, "missing": missing}
+    usage = "".join(f"{key}={time * 1_000_000}&" for key, time in times.items())
+    return [*lines, f"property\tusage\t{usage}samples={samples}"]
+
+
+@pytest.mark.parametrize("kind", ["kernel_time", "children", "unsampled_time"])
+def test_unsampled_time_that_grew_does_not_pass(kind):
+    write("a", with_usage(once(TWO), **{kind: 200}))
+    write("b", with_usage(once(TWO), **{kind: 1400}))
+    for option, verdict in ("--fail-total-above", REGRESSED), ("--fail-above", UNKNOWN):
+        report = judge(option, "10")
+        assert report["verdict"] == verdict
+        assert f"{kind}, which has no samples, grew by 100.0%" in report["reason"]
+        assert judge(option, "101")["verdict"] == PASSED
+        assert judge(option, "10", files=("b", "a"))["verdict"] == PASSED
+    assert judge("--fail-total-above", "10", "--comm", "app")["verdict"] == REGRESSED
+    filtered = sonde("diff", "a", "b", "--fail-total-above", "10", "-S", "parse")
+    assert f"passed, but {kind}" in filtered.stderr
+
+
+@pytest.mark.parametrize("after", [
+    with_usage(once(TWO), kernel_time=6000),
+    with_usage(once(TWO), kernel_time=5000, blocked_time=50000, wall=56000),
+    with_usage(command_runs([mixed(TWO)] * 3), samples=3000, kernel_time=15000),
+    once(TWO)], ids=["noise", "blocked", "more runs", "not measured"])
+def test_unsampled_time_that_did_not_grow_passes(after):
+    before = with_usage(once(TWO), kernel_time=5000)
+    limits = "--fail-above", "5", "--fail-total-above", "10"
+    assert compare(before, after, *limits)["verdict"] == PASSED
+
+
+def test_unsampled_time_of_a_server_is_compared_by_the_second():
+    before = with_usage(served(TWO, 9), kernel_time=500)
+    longer = with_usage(served(scaled(TWO, 3), 27), samples=3000, wall=27000, kernel_time=1500)
+    assert compare(before, longer)["verdict"] == PASSED
+    report = compare(before, with_usage(served(TWO, 9), kernel_time=3000))
+    assert report["verdict"] == UNKNOWN and "kernel_time" in report["reason"]

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "report/diff_match.h"
+#include "report/diff_unsampled.h"
 #include "report/diff_weigh.h"
 
 #include <math.h>
@@ -347,6 +348,7 @@ void diff_init(struct diff *diff, const struct diff_runs *runs,
     if (settings->min_width > 0)
         list_paths(&builder);
     weigh(&builder);
+    diff->unsampled = diff_unsampled(diff, runs);
 }
 
 void diff_deinit(struct diff *diff)

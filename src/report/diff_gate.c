@@ -81,12 +81,36 @@ static char *doubt_about_functions(const struct diff *diff, double limit)
     return NULL;
 }
 
+char *gate_describe_unsampled(const struct diff *diff)
+{
+    return string_format("%s, which has no samples, grew by %.1f%% of all CPU time%s",
+                         hidden_time_name(diff->unsampled.kind), diff->unsampled.points,
+                         diff->unsampled.is_filtered ? " (before the filters)" : "");
+}
+
+static bool unsampled_exceeds_whole(const struct diff *diff, struct gate_limits limits)
+{
+    return limits.whole >= 0 && diff->unsampled.whole_points > limits.whole;
+}
+
+static bool unsampled_exceeds(const struct diff *diff, struct gate_limits limits)
+{
+    return unsampled_exceeds_whole(diff, limits) ||
+           (limits.function >= 0 && diff->unsampled.points > limits.function);
+}
+
 static void find_growth(struct gate *gate, const struct diff *diff, struct gate_limits limits)
 {
     if (diff->scale != SCALE_COUNT && exceeds(diff, diff->whole.certain, limits.whole))
         vector_push(&gate->findings,
                     string_format("the whole cost grew by more than %g%%: by %.1f%%", limits.whole,
                                   diff_points(diff, diff->whole.certain)));
+    if (diff->scale == SCALE_RUN && !diff->unsampled.is_filtered &&
+        unsampled_exceeds_whole(diff, limits)) {
+        OWNED_MEMORY char *cause = gate_describe_unsampled(diff);
+        vector_push(&gate->findings, string_format("the whole cost grew by more than %g%%: %s",
+                                                   limits.whole, cause));
+    }
     vector_each (row, &diff->rows) {
         if (!exceeds(diff, row->growth.certain, limits.function))
             continue;
@@ -99,6 +123,10 @@ static void find_growth(struct gate *gate, const struct diff *diff, struct gate_
 
 static char *caveat_of(const struct gate *gate, const struct diff *diff, struct gate_limits limits)
 {
+    if (unsampled_exceeds(diff, limits)) {
+        OWNED_MEMORY char *growth = gate_describe_unsampled(diff);
+        return string_format("passed, but %s", growth);
+    }
     double whole = diff_points(diff, diff->whole.estimate.detectable);
     if (limits.function >= 0 && gate->detectable > limits.function)
         return string_format("passed, but a function could have grown by %.1f points unseen",
@@ -127,7 +155,10 @@ void gate_init(struct gate *gate, const struct diff *diff, struct gate_limits li
         gate->reason = string_copy(gate->findings.items[0]);
         return;
     }
-    if (limits.function >= 0)
+    /* It may be spread over many functions, or be more load. */
+    if (!diff->unsampled.is_filtered && unsampled_exceeds(diff, limits))
+        gate->reason = gate_describe_unsampled(diff);
+    if (limits.function >= 0 && !gate->reason)
         gate->reason = doubt_about_functions(diff, limits.function);
     if (limits.whole >= 0 && !gate->reason)
         gate->reason = doubt_about_whole(diff);

@@ -30,3 +30,5 @@ void gate_deinit(struct gate *gate);
 
 /** Why a growth of the whole cost would not show, or NULL. */
 const char *gate_whole_obstacle(const struct diff *diff);
+/** The growth of the unsampled time, which must have grown. The caller frees it. */
+char *gate_describe_unsampled(const struct diff *diff);

@@ -1,6 +1,7 @@
 /* What a diff finds. */
 #pragma once
 
+#include "profile/target_usage.h"
 #include "report/diff_runs.h"
 
 struct diff_settings {
@@ -17,6 +18,14 @@ struct growth {
     struct change_estimate estimate;
     double certain;  /* how much it grew beyond noise, or 0 */
     double possible; /* the same, by the least favourable reading that the data allows */
+};
+
+/** Of the CPU time that has no samples. A point is 1% of all CPU time before, sampled or not. */
+struct unsampled_growth {
+    double points;         /* how much it grew beyond noise, or 0 */
+    double whole_points;   /* the same, with the change of the sampled time */
+    enum hidden_time kind; /* that grew the most */
+    bool is_filtered;      /* it may belong to what the filters left out */
 };
 
 struct diff_row {
@@ -52,6 +61,7 @@ struct diff {
         double factor; /* by which they moved */
         bool is_confirmed;
     } reference;
+    struct unsampled_growth unsampled;
     struct growth whole;            /* with SCALE_COUNT, only `before` means anything */
     VECTOR(struct diff_row) rows;   /* beyond noise first, then the largest change first */
     VECTOR(struct diff_path) paths; /* depth first, from the root */

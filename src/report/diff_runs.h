@@ -28,6 +28,8 @@ struct diff_input {
     struct names *names;
     const struct measure *measure; /* it has samples */
     bool is_time_range;            /* a filter took only a part of its time */
+    bool is_narrowed; /* a filter, other than of events, left out some of its samples */
+    uint64_t unfiltered_samples;
 };
 
 struct diff_run {

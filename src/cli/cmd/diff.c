@@ -248,6 +248,15 @@ static void say_doubts(const struct diff_runs *runs, const struct diff *diff)
         cli_say("the cost fell by over half, and the inputs do not say whether the command failed");
 }
 
+static bool is_narrowed(const struct reading *reading)
+{
+    const struct filter_settings *filters = &reading->filter_settings;
+    return reading->summary.samples < reading->unfiltered_samples &&
+           (filters->comms.count || filters->modules.count || filters->symbols.count ||
+            filters->pids.count || filters->tids.count || filters->cpus.count ||
+            time_filter_is_set(&filters->times));
+}
+
 /* Cycles and a clock can be compared in proportion, as when one side ran in a virtual machine. */
 static struct error *compare(const struct inputs *inputs, const struct diff_settings *settings,
                              struct diff *diff)
@@ -257,13 +266,16 @@ static struct error *compare(const struct inputs *inputs, const struct diff_sett
     bool has_choice = false;
     vector_each (input, inputs) {
         const struct measure *measure = event ? measure_like(input, event) : input->measures.items;
-        vector_push(&compared, (struct diff_input){.path = input->path,
-                                                   .side = input->side,
-                                                   .runs = &input->runs,
-                                                   .names = input->reading.names,
-                                                   .measure = measure,
-                                                   .is_time_range = time_filter_is_set(
-                                                       &input->reading.filter_settings.times)});
+        vector_push(&compared,
+                    (struct diff_input){.path = input->path,
+                                        .side = input->side,
+                                        .runs = &input->runs,
+                                        .names = input->reading.names,
+                                        .measure = measure,
+                                        .is_narrowed = is_narrowed(&input->reading),
+                                        .unfiltered_samples = input->reading.unfiltered_samples,
+                                        .is_time_range = time_filter_is_set(
+                                            &input->reading.filter_settings.times)});
         has_choice |= input->measures.count > 1;
         if (measure_equals(measure, compared.items[0].measure))
             continue;

@@ -47,6 +47,10 @@ static void print_whole(const struct diff *diff)
            whole->is_significant ? growth_verdict(&diff->whole) : "is within noise",
            diff_points(diff, whole->after - whole->before), diff_points(diff, whole->low),
            diff_points(diff, whole->high));
+    if (diff->unsampled.points > 0) {
+        OWNED_MEMORY char *growth = gate_describe_unsampled(diff);
+        printf("That is by the samples alone: %s.\n", growth);
+    }
 }
 
 static void print_noise(const struct diff *diff)
