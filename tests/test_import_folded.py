@@ -49,6 +49,13 @@ def test_the_markers_of_cut_stacks_come_back(root, cut):
     assert sonde_json("info", "in")["stops"] == {"copy_ended": 4, "joined": 5, "unknown": 3}
 
 
+def test_the_share_of_cut_stacks_is_of_all_lines():
+    Path("in").write_text("main;f 90\n[cut];[copy_ended];f 10\n")
+    text = sonde("report", "in").stdout
+    assert "10.0% of stacks are cut and 90.0% of unknown completeness" in text
+    assert " 10.0% copy_ended" in text
+
+
 @pytest.mark.parametrize("text", [
     (ROOT / "LICENSE").read_bytes(), (ROOT / "src/base/file.c").read_bytes(), b"hello\n", b"\n\n",
     b"# nothing 1\n", b"name;count\na;1\n", b"Chapter one 1\n", b"width = 80\nheight = 24\n",

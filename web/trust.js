@@ -9,6 +9,10 @@ const BAD_LOSS = 0.05;
 /** Rounded down: 100% means all. @param {Trust} trust */
 function stacksHeadline({ wanted, complete, joined, unknown }) {
   if (!wanted) return unknown ? "Stacks of unknown completeness" : "No stacks";
+  if (unknown) {
+    const cut = formatPercent(wanted - complete - joined - unknown, wanted);
+    return `${cut} cut stacks, ${formatPercent(unknown, wanted)} of unknown completeness`;
+  }
   const percent = (Math.floor((1000 * complete) / wanted) / 10).toFixed(1);
   const inferred = joined ? `, ${formatPercent(joined, wanted)} joined to inferred callers` : "";
   return `${percent}% complete stacks${inferred}`;
@@ -16,11 +20,11 @@ function stacksHeadline({ wanted, complete, joined, unknown }) {
 
 /** @param {Facts} facts */
 function trustGrade({ trust, samples }) {
-  const whole = trust.wanted ? (trust.complete + trust.joined) / trust.wanted : 1;
+  const whole = trust.wanted ? (trust.complete + trust.joined + trust.unknown) / trust.wanted : 1;
   if (trust.damage || whole < BAD_STACKS || trust.lost > BAD_LOSS * samples) return "bad";
   if (trust.blind.length || trust.whyEmpty) return "warn";
   if (trust.interrupted || trust.losses.length || whole < GOOD_STACKS) return "warn";
-  return trust.wanted ? "good" : "unknown";
+  return trust.wanted && !trust.unknown ? "good" : "unknown";
 }
 
 /**

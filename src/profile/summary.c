@@ -58,8 +58,9 @@ uint64_t summary_event_samples(const struct summary *summary, event_id event)
 
 uint64_t summary_wanted_stacks(const struct summary *summary)
 {
-    return summary->samples - summary->stops[STOP_NOT_REQUESTED] -
-           summary->stops[STOP_OUT_OF_SCOPE] - summary->stops[STOP_UNKNOWN];
+    uint64_t wanted =
+        summary->samples - summary->stops[STOP_NOT_REQUESTED] - summary->stops[STOP_OUT_OF_SCOPE];
+    return wanted == summary->stops[STOP_UNKNOWN] ? 0 : wanted;
 }
 
 static int compare_cuts(const void *left, const void *right)

@@ -41,7 +41,7 @@ typedef VECTOR(struct cut) cut_list;
 void summary_add(struct summary *summary, const struct profile *profile,
                  const struct sample *sample);
 uint64_t summary_event_samples(const struct summary *summary, event_id event);
-/** The samples for which a stack was wanted. */
+/** The samples for which a stack was wanted, or 0 if none of them says how it ended. */
 uint64_t summary_wanted_stacks(const struct summary *summary);
 /** The causes of incomplete stacks, largest first. The caller frees the vector. */
 cut_list summary_cuts(const struct summary *summary);

@@ -15,12 +15,23 @@ void print_clean(const char *text, int width, FILE *out)
     fprintf(out, "%-*s", width, clean);
 }
 
+/* Folded stacks mark the stacks that are cut, and say nothing of the others. */
+static char *headline_with_unknown(const struct summary *summary, uint64_t wanted)
+{
+    uint64_t unknown = summary->stops[STOP_UNKNOWN];
+    uint64_t cut = wanted - unknown - summary->stops[STOP_ROOT] - summary->stops[STOP_JOINED];
+    return string_format("%.1f%% of stacks are cut and %.1f%% of unknown completeness",
+                         100.0 * cut / wanted, 100.0 * unknown / wanted);
+}
+
 char *trust_headline(const struct summary *summary)
 {
     uint64_t wanted = summary_wanted_stacks(summary);
     if (!wanted)
         return string_copy(summary->stops[STOP_UNKNOWN] ? "stacks of unknown completeness"
                                                         : "no stacks");
+    if (summary->stops[STOP_UNKNOWN])
+        return headline_with_unknown(summary, wanted);
     /* Rounded down: 100% means all. */
     double complete = floor(1000.0 * summary->stops[STOP_ROOT] / wanted) / 10;
     if (!summary->stops[STOP_JOINED])
