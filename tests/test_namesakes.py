@@ -92,9 +92,23 @@ def test_files_of_one_name(flag, labels):
     assert list(totals("helper", "before")) == labels
     assert totals("helper", "before", "-S", f"helper ({labels[1]})") == {
         None: totals("helper", "before")[labels[1]]}
-    build_helpers(flag, files=("x/util.c", "y/util.c"), is_padded=True)
     record(SHORT, LONG, output="after")
-    assert changes("helper") == {"util.c #1": -1, "util.c #2": 1}
+    assert changes("helper") == dict(zip(labels, (-1, 1)))
+
+
+@pytest.mark.parametrize("flag", ["-g", "-g0"])
+def test_files_of_one_name_in_another_link_order(flag):
+    build_helpers(flag, files=("x/util.c", "y/util.c"))
+    record(LONG, SHORT, output="before")
+    os.mkdir("kept")
+    os.rename("app", "kept/app")
+    build_helpers(flag, files=("x/util.c", "y/util.c"), order=-1)
+    record(LONG, SHORT, output="after")
+    assert changes("helper") == {None: 0}
+    assert list(totals("helper", "before", "after")) == [None]
+    assert "such as helper, are one row" in sonde("diff", "before", "after").stderr
+    assert changes("helper", "--symfs", "kept") == (
+        {"x/util.c": 0, "y/util.c": 0} if flag == "-g" else {None: 0})
 
 
 @pytest.mark.parametrize("flag", ["-g", "-g0"])

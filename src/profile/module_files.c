@@ -248,6 +248,17 @@ void module_files_hide_dwarf(struct module_files *files, module_id id)
     vector_at(&files->by_module, id)->hides_dwarf = true;
 }
 
+void module_files_hide_link_order(struct module_files *files, module_id id)
+{
+    vector_at(&files->by_module, id)->hides_link_order = true;
+}
+
+bool module_symbol_has_link_order(const char *symbol)
+{
+    /* Clang numbers a file's OpenMP regions as they come in the source. */
+    return !strstr(symbol, "omp_outlined");
+}
+
 void module_files_hide_symbols(struct module_files *files, module_id id, const struct map *kept)
 {
     struct module_file *file = vector_at(&files->by_module, id);

@@ -15,6 +15,7 @@ struct module_file {
 
     /* What is left out because another build lacks it: see parity.h. */
     bool hides_dwarf, hides_symbols, hides_starts;
+    bool hides_link_order;        /* another build may have its files in another order */
     struct map kept_symbols;      /* by module_symbol_key() */
     struct map preferred_aliases; /* from such a key to the string id that replaces it */
 };
@@ -47,6 +48,9 @@ bool module_file_address(const struct module_file *file, const struct module *mo
 /** The DWARF of one of these binaries, or NULL. */
 struct debug_info *module_files_dwarf(struct module_files *files, struct binary *binary);
 void module_files_hide_dwarf(struct module_files *files, module_id id);
+void module_files_hide_link_order(struct module_files *files, module_id id);
+/** Whether the order of the linker's inputs decides its ordinal among its siblings. */
+bool module_symbol_has_link_order(const char *symbol);
 /** Hide all names but those in @p kept. Without it, also hide where functions start. */
 void module_files_hide_symbols(struct module_files *files, module_id id, const struct map *kept);
 /** Call the function that was recorded as @p symbol by its alias @p preferred. */

@@ -248,6 +248,9 @@ static struct origin origin_by_symbols(struct names *names, const struct name_lo
 {
     const struct module *module = &names->profile->modules.items[lookup->module];
     struct origin origin = lookup->origin;
+    if (origin.siblings > 1 && module_files_find(&names->files, lookup->module)->hides_link_order &&
+        module_symbol_has_link_order(profile_text(names->profile, lookup->symbol)))
+        origin.ordinal = origin.siblings = 1;
     /* Code that is made at run time is compiled again and again, to other addresses. */
     if (module->kind == BINARY_FILE && module->problem != BINARY_NOT_ELF)
         origin.address = lookup->start;

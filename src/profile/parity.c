@@ -178,6 +178,25 @@ static bool equalise_symbols(const struct builds *builds)
     return rich;
 }
 
+/* Without DWARF, only their order tells apart the namesakes in files of one name. */
+static void note_link_order(const struct builds *builds)
+{
+    vector_each (module, builds) {
+        vector_each (frame, &module->use->functions) {
+            const struct function *function = function_at(module, *frame);
+            const char *symbol = profile_text(module->files->profile, function->symbol);
+            if (function->siblings < 2 || !module_symbol_has_link_order(symbol))
+                continue;
+            OWNED_MEMORY char *text = string_format(
+                "in %s, namesakes from files of one name, such as %s, are one row: only the debug "
+                "information of every build could pair them",
+                paired_module_path(module), symbol);
+            profile_add_note(builds->notes, "parity", text);
+            return;
+        }
+    }
+}
+
 static void equalise_dwarf(const struct builds *builds, bool is_noted)
 {
     bool are_all_same = true;
@@ -185,10 +204,13 @@ static void equalise_dwarf(const struct builds *builds, bool is_noted)
         are_all_same &= is_same_build(module, builds->items);
     if (are_all_same)
         return;
+    vector_each (module, builds)
+        module_files_hide_link_order(module->files, module->use->module);
     size_t poorest;
     OWNED_MEMORY int *levels = rate(builds, has_dwarf, &poorest);
     if (levels[poorest])
         return;
+    note_link_order(builds);
     const struct paired_module *rich = NULL, *poor = &builds->items[poorest];
     for (size_t i = 0; i < builds->count; i++) {
         const struct paired_module *module = &builds->items[i];

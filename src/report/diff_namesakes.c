@@ -94,11 +94,14 @@ static void split_by_file(const struct group *group)
 static enum position_kind best_kind(const struct group *group)
 {
     bool has_ordinals = true, has_unknown = false, has_rivals = false;
+    SCOPED(map) struct map files = {0};
     vector_each (function, group) {
         const struct origin *origin = &function->origin;
         /* By DWARF, a header's function is one, however many copies the symbols count. */
         has_ordinals &= origin->siblings > 1 && origin->siblings == group->items->origin.siblings &&
                         (!origin->is_from_dwarf || origin->line);
+        /* Across files, ordinals follow the link order. */
+        has_ordinals &= !has_other_value(&files, function->build, function->file);
         has_unknown |= is_unknown(function);
         has_rivals |= origin->is_by_address || origin->namesakes > 1 || function->serial;
     }
