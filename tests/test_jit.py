@@ -2,6 +2,7 @@
 
 import os
 import platform
+import sys
 from collections import Counter
 from pathlib import Path
 
@@ -48,6 +49,50 @@ def assert_all_named_rightly():
 def test_reused_address_is_named_by_time(toy, habit):
     record_and_delete_the_file(toy, *habit.split())
     assert_all_named_rightly()
+
+
+REWRITER = """
+import ctypes, mmap, os, sys, time
+how, place = sys.argv[1], int(sys.argv[2])
+memory = mmap.mmap(-1, 4096, prot=7, flags=mmap.MAP_PRIVATE)
+start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+path = f"/tmp/perf-{os.getpid()}.map"
+
+def describe(name, target=path, more=""):
+    with open(target, "w") as file:
+        file.write(f"{start:x} 100 {name}\\n" + "1000 1 padding\\n" * 400 + more)
+
+def spin(offset):
+    memory[offset:offset + 6] = bytes.fromhex("48ffcf75fbc3")
+    end = time.process_time() + 0.15
+    while time.process_time() < end:
+        ctypes.CFUNCTYPE(None, ctypes.c_long)(start + offset)(1000000)
+    time.sleep(0.4)
+
+if place == 0:
+    describe("old")
+    spin(0)
+    if how == "exec":
+        os.execv(sys.executable, [sys.executable, sys.argv[0], how, "64"])
+if how == "unlink":
+    os.unlink(path)
+describe("new", path + ".tmp" if how == "rename" else path, "2000 1 more\\n" * (how == "longer"))
+if how == "rename":
+    os.rename(path + ".tmp", path)
+spin(64)
+print(path)
+"""
+
+
+@pytest.mark.parametrize("how", ["same_size", "longer", "rename", "unlink", "exec"])
+def test_rewritten_map_names_later_samples(how):
+    if platform.machine() != "x86_64":
+        pytest.skip("the script writes x86-64 code")
+    Path("rewriter.py").write_text(REWRITER)
+    record_and_delete_the_file(sys.executable, "rewriter.py", how, "0")
+    leaves = [sample["frames"][0] for sample in read_samples("sonde.data") if sample["frames"]]
+    assert {(int(leaf["address"], 16) % 4096 // 64, leaf["symbol"]) for leaf in leaves
+            if leaf["symbol"] in ("old", "new")} == {(0, "old"), (1, "new")}
 
 
 def test_map_written_at_exit_does_not_guess(toy):

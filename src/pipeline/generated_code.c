@@ -12,6 +12,15 @@ void generated_code_note_binary(struct process *process, const struct binary *bi
         binary_is_generated(binary) && strcmp(binary->path, "[vsyscall]") != 0;
 }
 
+void generated_code_note_exec(struct generated_code *code, const struct record *record)
+{
+    struct jit *jit = &code->registry->jit;
+    if (record->time_ns && jit->by_pid.count)
+        jit_note_exec(jit, record->pid,
+                      jit_clock_time(&code->clock, code->profile, jit->is_live, record->time_ns),
+                      code->profile);
+}
+
 static bool find_user_pc(const struct generated_code *code, const struct record *record,
                          uint64_t *pc)
 {

@@ -32,4 +32,5 @@ void generated_code_note_binary(struct process *process, const struct binary *bi
 /** For a sample that wants a stack, of a process that has generated code. */
 void generated_code_attach(struct generated_code *code, const struct process *process,
                            struct raw_sample *raw);
+void generated_code_note_exec(struct generated_code *code, const struct record *record);
 void generated_code_deinit(struct generated_code *code);

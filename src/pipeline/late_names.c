@@ -78,7 +78,8 @@ void late_names_resolve(struct late_names *late, struct jit *jit, struct profile
     SCOPED(late_maps) struct late_maps maps = {0};
     uint64_t now_ns = monotonic_ns();
     vector_each (waiting, &late->waiting) {
-        const struct jit_process *process = jit_revisit(jit, waiting->pid, now_ns, profile);
+        const struct jit_process *process =
+            jit_revisit(jit, waiting->pid, waiting->first_ns, now_ns, profile);
         struct jit_final_name final = {0};
         if (process && !jit_process_final_name(process, waiting->address, waiting->first_ns,
                                                waiting->last_ns, is_last_chance, &final)) {

@@ -220,6 +220,7 @@ static void add_comm(struct order *order, const struct record *record)
     task_rename(task, record_text(record));
     if (!record->comm.is_exec)
         return;
+    generated_code_note_exec(&order->generated_code, record);
     if (order->live)
         live_processes_note_exec(order->live, task->process);
     if (!has_scope(order))

@@ -21,6 +21,7 @@
 #define SHORTEST_STRETCH_NS (200 * NS_PER_MS)
 
 enum { STDIO_BLOCK = 4096, READ_SIZE = 1 << 20, LARGEST_RECORD = 64 << 20 };
+enum { TAIL_SIZE = 4096, SMALL_MAP_SIZE = 256 << 10 };
 
 struct jit_file {
     char *path; /* as the process sees it; NULL until it is known */
@@ -28,7 +29,9 @@ struct jit_file {
     bool is_buffered; /* it has been seen empty, or to end within an entry */
     int fd;
     uint32_t serial; /* changes when it starts afresh */
-    uint64_t size, used_size;
+    uint64_t size, used_size, changed_wall_ns;
+    uint64_t hash;      /* of what has been used of a map */
+    struct buffer tail; /* the end of what has been used */
     struct jit_table table;
 };
 
@@ -45,6 +48,10 @@ struct jit_process {
     size_t mapping_count;                  /* when they were last searched for a jitdump */
     struct jit_file map, dump;
     struct jit_frames frames;
+    struct jit_file old_map; /* the table alone, for samples from before the map was rewritten */
+    uint64_t rewritten_ns;
+    struct jit_process *before; /* the program that it ran before its last exec, or NULL */
+    uint64_t exec_ns, exec_wall_ns, first_sample_ns;
 };
 
 /* The last number on a line of /proc/PID/status, or @p otherwise. */
@@ -58,8 +65,11 @@ static int64_t last_number(const char *status, const char *label, int64_t otherw
 static struct jit_process *jit_process_create(struct jit *jit, int32_t pid)
 {
     struct jit_process *process = NEW(struct jit_process);
-    *process = (struct jit_process){
-        .jit = jit, .pid = pid, .map.fd = -1, .dump = {.is_dump = true, .fd = -1}};
+    *process = (struct jit_process){.jit = jit,
+                                    .pid = pid,
+                                    .map.fd = -1,
+                                    .old_map.fd = -1,
+                                    .dump = {.is_dump = true, .fd = -1}};
     OWNED_MEMORY char *status = jit->is_live ? file_read_text("/proc/%d/status", pid) : NULL;
     int32_t inner_pid = (int32_t)last_number(status, "\nNSpid:", pid);
     process->has_own_pids = inner_pid != pid;
@@ -82,15 +92,26 @@ static void file_deinit(struct jit_file *file)
 {
     fd_cleanup(&file->fd);
     jit_table_deinit(&file->table);
+    buffer_deinit(&file->tail);
     free(file->path);
 }
 
 static void jit_process_destroy(struct jit_process *process)
 {
-    file_deinit(&process->map);
-    file_deinit(&process->dump);
-    jit_frames_deinit(&process->frames);
-    free(process);
+    while (process) {
+        struct jit_process *before = process->before;
+        file_deinit(&process->map);
+        file_deinit(&process->old_map);
+        file_deinit(&process->dump);
+        jit_frames_deinit(&process->frames);
+        free(process);
+        process = before;
+    }
+}
+
+static bool is_complete(const struct jit_process *process)
+{
+    return process->ended_ns && process->ended_ns <= process->read_ns;
 }
 
 /* Anyone can put a link or a pipe under such a name in /tmp. */
@@ -114,27 +135,115 @@ static int open_file(const struct jit_process *process, const char *path)
     return fd >= 0 || process->has_own_pids ? fd : open_under("", path);
 }
 
-static void find_file(const struct jit_process *process, struct jit_file *file,
+/* Returns whether the path now leads to another file than the one that was open. */
+static bool find_file(const struct jit_process *process, struct jit_file *file,
                       struct profile *profile)
 {
     OWNED_FD int fd = open_file(process, file->path);
-    struct stat status;
+    struct stat status, known;
     if (fd < 0 || fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
-        return;
-    /* An earlier process with this pid may have left it. */
-    uint64_t oldest_ns = process->start_wall_ns;
+        return false;
+    bool was_open = file->fd >= 0 && fstat(file->fd, &known) == 0;
+    if (was_open && known.st_dev == status.st_dev && known.st_ino == status.st_ino)
+        return false;
+    /* An earlier process or program with this pid may have left it. */
+    uint64_t oldest_ns = MAX(process->start_wall_ns, process->exec_wall_ns);
     if (!oldest_ns && process->jit->is_live)
         oldest_ns = profile_number(profile, "start_wall_ns", 0);
     if (timespec_ns(status.st_mtim) + TICK_NS < oldest_ns)
-        return;
+        return false;
     if (status.st_uid == 0 || status.st_uid == process->user) {
+        fd_cleanup(&file->fd);
         file->fd = fd_move(&fd);
-        return;
+        return was_open;
     }
     OWNED_MEMORY char *text =
         string_format("%s was not used: its owner is user %u, not root or user %u", file->path,
                       status.st_uid, process->user);
     profile_add_note(profile, "jit_owner", text);
+    return false;
+}
+
+/* FNV-1a, whose result does not depend on how the bytes are split. */
+static uint64_t hash_more(uint64_t hash, struct span bytes)
+{
+    for (size_t i = 0; i < bytes.size; i++)
+        hash = (hash ^ bytes.bytes[i]) * UINT64_C(0x100000001b3);
+    return hash;
+}
+
+static void note_used(struct jit_file *file, struct span bytes)
+{
+    file->used_size += bytes.size;
+    if (!file->is_dump)
+        file->hash = hash_more(file->hash, bytes);
+    struct buffer *tail = &file->tail;
+    size_t added = MIN(bytes.size, TAIL_SIZE), kept = MIN(tail->count, TAIL_SIZE - added);
+    if (kept)
+        memmove(tail->items, tail->items + tail->count - kept, kept);
+    tail->count = kept;
+    if (added)
+        buffer_put(tail, bytes.bytes + bytes.size - added, added);
+}
+
+static bool has_same_hash(const struct jit_file *file)
+{
+    uint8_t block[4 * TAIL_SIZE];
+    uint64_t hash = 0;
+    for (uint64_t at = 0; at < file->used_size; at += sizeof block) {
+        size_t size = MIN(sizeof block, file->used_size - at);
+        if (pread(file->fd, block, size, (off_t)at) != (ssize_t)size)
+            return false;
+        hash = hash_more(hash, (struct span){block, size});
+    }
+    return hash == file->hash;
+}
+
+/*
+ * Whether what has been used is no longer there. Of a large map that grows, only the end is
+ * compared, which a rewrite all but surely moves. A jitdump has times there.
+ */
+static bool is_rewritten(const struct jit_file *file, const struct stat *status)
+{
+    uint64_t size = status->st_size;
+    if (size < file->size)
+        return true;
+    if (!file->used_size)
+        return false;
+    uint8_t tail[TAIL_SIZE];
+    size_t count = file->tail.count;
+    if (pread(file->fd, tail, count, (off_t)(file->used_size - count)) != (ssize_t)count ||
+        memcmp(tail, file->tail.items, count) != 0)
+        return true;
+    bool has_grown = size > file->size;
+    bool is_suspect = has_grown ? file->used_size <= SMALL_MAP_SIZE
+                                : timespec_ns(status->st_ctim) != file->changed_wall_ns;
+    return !file->is_dump && is_suspect && !has_same_hash(file);
+}
+
+static void start_afresh(struct jit_process *process, struct jit_file *file, uint64_t changed_ns)
+{
+    if (file->is_dump) {
+        jit_frames_deinit(&process->frames);
+        process->stretch_ns = process->first_stretch_ns = 0;
+    } else if (file->table.symbols.count) {
+        file_deinit(&process->old_map);
+        process->old_map = (struct jit_file){.fd = -1,
+                                             .is_buffered = file->is_buffered,
+                                             .serial = file->serial,
+                                             .table = file->table};
+        process->rewritten_ns = MAX(changed_ns, process->read_ns);
+        file->table = (struct jit_table){0};
+    }
+    jit_table_deinit(&file->table);
+    file->used_size = file->hash = file->tail.count = 0;
+}
+
+/* A file's time by the monotonic clock, or 0. */
+static uint64_t monotonic_time_of(struct timespec wall)
+{
+    uint64_t now_ns = monotonic_ns(), age_ns = clock_ns(CLOCK_REALTIME) - timespec_ns(wall);
+    return age_ns < now_ns ? now_ns - age_ns : 0;
 }
 
 /* Returns how many of the @p bytes, which come next in the file, were whole entries. */
@@ -148,32 +257,28 @@ static size_t add_entries(const struct jit_process *process, struct jit_file *fi
                              is_last ? written_ns : process->read_ns);
 }
 
-static void read_file(const struct jit_process *process, struct jit_file *file,
-                      struct profile *profile)
+static void read_file(struct jit_process *process, struct jit_file *file, struct profile *profile)
 {
-    if (file->fd < 0 && file->path)
-        find_file(process, file, profile);
+    bool may_be_new = file->fd < 0 || (process->jit->is_live && !is_complete(process));
+    bool is_replaced = file->path && may_be_new && find_file(process, file, profile);
     struct stat status;
     if (file->fd < 0 || fstat(file->fd, &status) < 0)
         return;
-    /* After an exec, the new program starts the file afresh. */
-    if ((uint64_t)status.st_size < file->size) {
-        jit_table_deinit(&file->table);
-        file->used_size = 0;
-    }
+    if (is_replaced || is_rewritten(file, &status))
+        start_afresh(process, file, monotonic_time_of(status.st_ctim));
     if (!file->used_size)
         file->serial = ++process->jit->last_serial;
     file->size = status.st_size;
-    uint64_t now_ns = monotonic_ns();
-    uint64_t age_ns = clock_ns(CLOCK_REALTIME) - timespec_ns(status.st_mtim);
+    file->changed_wall_ns = timespec_ns(status.st_ctim);
+    uint64_t written_ns = monotonic_time_of(status.st_mtim);
     SCOPED(buffer) struct buffer block = {0};
     for (size_t room = READ_SIZE; file->used_size < file->size && room <= LARGEST_RECORD;) {
         size_t wanted = MIN(room, file->size - file->used_size);
         vector_reserve(&block, wanted);
         ssize_t got = pread(file->fd, block.items, wanted, (off_t)file->used_size);
-        size_t used = add_entries(process, file, (struct span){block.items, MAX(got, 0)},
-                                  age_ns < now_ns ? now_ns - age_ns : 0);
-        file->used_size += used;
+        size_t used =
+            add_entries(process, file, (struct span){block.items, MAX(got, 0)}, written_ns);
+        note_used(file, (struct span){block.items, used});
         if (!used && wanted < room)
             break;
         room *= used ? 1 : 4;
@@ -187,8 +292,6 @@ static void read_files(struct jit_process *process, struct profile *profile)
     read_file(process, &process->map, profile);
     uint64_t dump_size = process->dump.size;
     read_file(process, &process->dump, profile);
-    if (process->dump.size < dump_size)
-        jit_frames_deinit(&process->frames);
     if (process->dump.size != dump_size)
         process->stretch_ns = process->first_stretch_ns = 0;
     process->read_ns = now_ns;
@@ -251,19 +354,43 @@ struct jit_process *jit_follow(struct jit *jit, int32_t pid, const struct maps *
     if (jit->is_live && monotonic_ns > jit->swept_ns + NS_PER_SECOND)
         sweep(jit, monotonic_ns);
     struct jit_process *process = map_get_pointer(&jit->by_pid, (uint32_t)pid);
-    bool is_behind = !process || (jit->is_live && monotonic_ns > process->read_ns);
-    if (process && is_behind && notice_end(process))
+    if (process && process->before && monotonic_ns < process->exec_ns)
+        return process->before;
+    bool is_behind =
+        !process || !process->read_ns || (jit->is_live && monotonic_ns > process->read_ns);
+    if (process && jit->is_live && is_behind && notice_end(process))
         forget(jit, MOVE(process));
     if (!process) {
         process = jit_process_create(jit, pid);
         map_set_pointer(&jit->by_pid, (uint32_t)pid, process);
     }
+    if (!process->first_sample_ns)
+        process->first_sample_ns = monotonic_ns;
     bool is_dump_new = find_dump(process, maps);
     if (is_dump_new)
         process->dump_found_ns = monotonic_ns;
     if (is_dump_new || is_behind)
         read_files(process, profile);
     return process;
+}
+
+void jit_note_exec(struct jit *jit, int32_t pid, uint64_t exec_ns, struct profile *profile)
+{
+    struct jit_process *before = map_get_pointer(&jit->by_pid, (uint32_t)pid);
+    /* Another source may have told of this exec already. */
+    if (!before || !before->first_sample_ns || before->first_sample_ns > exec_ns)
+        return;
+    if (jit->is_live) {
+        read_files(before, profile);
+        before->ended_ns = before->read_ns;
+    }
+    jit_process_destroy(MOVE(before->before));
+    struct jit_process *process = jit_process_create(jit, pid);
+    process->before = before;
+    process->exec_ns = exec_ns;
+    if (jit->is_live)
+        process->exec_wall_ns = clock_ns(CLOCK_REALTIME) - monotonic_ns() + exec_ns;
+    map_set_pointer(&jit->by_pid, (uint32_t)pid, process);
 }
 
 /*
@@ -294,6 +421,14 @@ static const struct jit_symbol *find_in_dump(const struct jit_process *process, 
                    : jit_table_find_timeless(dump, address);
 }
 
+static const struct jit_symbol *find_in_live_map(const struct jit_file *map, uint64_t address,
+                                                 uint64_t monotonic_ns)
+{
+    /* When a buffered entry appears says little about when it was written. */
+    return map->is_buffered ? jit_table_find_timeless(&map->table, address)
+                            : jit_table_find(&map->table, address, monotonic_ns, UINT64_MAX);
+}
+
 const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,
                                           uint64_t monotonic_ns)
 {
@@ -303,25 +438,22 @@ const struct jit_symbol *jit_process_find(const struct jit_process *process, uin
     const struct jit_file *map = &process->map;
     if (!process->jit->is_live)
         return jit_table_find(&map->table, address, UINT64_MAX, UINT64_MAX);
-    /* When a buffered entry appears says little about when it was written. */
-    return map->is_buffered ? jit_table_find_timeless(&map->table, address)
-                            : jit_table_find(&map->table, address, monotonic_ns, UINT64_MAX);
+    if (monotonic_ns < process->rewritten_ns)
+        symbol = find_in_live_map(&process->old_map, address, monotonic_ns);
+    return symbol ? symbol : find_in_live_map(map, address, monotonic_ns);
 }
 
-struct jit_process *jit_revisit(struct jit *jit, int32_t pid, uint64_t now_ns,
+struct jit_process *jit_revisit(struct jit *jit, int32_t pid, uint64_t sample_ns, uint64_t now_ns,
                                 struct profile *profile)
 {
     struct jit_process *process = map_get_pointer(&jit->by_pid, (uint32_t)pid);
+    if (process && process->before && sample_ns < process->exec_ns)
+        return process->before;
     if (process && process->read_ns < now_ns) {
         notice_end(process);
         read_files(process, profile);
     }
     return process;
-}
-
-static bool is_complete(const struct jit_process *process)
-{
-    return process->ended_ns && process->ended_ns <= process->read_ns;
 }
 
 /* A writer that buffers leaves a file of whole blocks, which mostly ends within a record. */
@@ -335,13 +467,20 @@ static bool is_dump_behind(const struct jit_process *process, uint64_t monotonic
            (!count || !time_ns || dump->table.symbols.items[count - 1].time_ns < time_ns);
 }
 
+static bool is_in_file(const struct jit_file *file, const struct jit_symbol *symbol)
+{
+    const struct jit_table *table = &file->table;
+    return ((uintptr_t)symbol - (uintptr_t)table->symbols.items) / sizeof *symbol <
+           table->symbols.count;
+}
+
 /* NULL unless @p symbol is from the jitdump. */
 static const struct jit_parts *parts_of(const struct jit_process *process,
                                         const struct jit_symbol *symbol)
 {
     const struct jit_table *dump = &process->dump.table;
-    size_t index = ((uintptr_t)symbol - (uintptr_t)dump->symbols.items) / sizeof *symbol;
-    return index < dump->symbols.count ? &dump->parts.items[index] : NULL;
+    return is_in_file(&process->dump, symbol) ? &dump->parts.items[symbol - dump->symbols.items]
+                                              : NULL;
 }
 
 /* Empty unless all of them are there. */
@@ -369,7 +508,9 @@ static struct span read_record(const struct jit_process *process, uint64_t offse
 
 uint64_t jit_process_symbol_id(const struct jit_process *process, const struct jit_symbol *symbol)
 {
-    const struct jit_file *file = parts_of(process, symbol) ? &process->dump : &process->map;
+    const struct jit_file *file = is_in_file(&process->dump, symbol)  ? &process->dump
+                                  : is_in_file(&process->map, symbol) ? &process->map
+                                                                      : &process->old_map;
     return map_key(file->serial, symbol - file->table.symbols.items);
 }
 
@@ -441,6 +582,8 @@ bool jit_process_final_name(const struct jit_process *process, uint64_t address,
     const struct jit_symbol *first = find_in_dump(process, address, first_ns);
     const struct jit_symbol *last = find_in_dump(process, address, last_ns);
     /* A map that comes late does not say when an address changed hands. */
+    if (!first && !last && last_ns < process->rewritten_ns)
+        first = last = jit_table_find_timeless(&process->old_map.table, address);
     if (!first && !last)
         first = last = jit_table_find_timeless(&process->map.table, address);
     if (first || last)

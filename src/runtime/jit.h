@@ -28,6 +28,8 @@ bool jit_is_dump_path(const char *path);
  */
 struct jit_process *jit_follow(struct jit *jit, int32_t pid, const struct maps *maps,
                                uint64_t monotonic_ns, struct profile *profile);
+/** A process runs a new program, with files of its own. Earlier samples keep the old ones. */
+void jit_note_exec(struct jit *jit, int32_t pid, uint64_t exec_ns, struct profile *profile);
 /** The code at a process address at that time, or NULL. Valid until the next jit_follow(). */
 const struct jit_symbol *jit_process_find(const struct jit_process *process, uint64_t address,
                                           uint64_t monotonic_ns);
@@ -49,8 +51,9 @@ const struct maps *jit_process_tables(struct jit_process *process, struct binary
 uint64_t jit_process_read_code(const struct jit_process *process, uint64_t address,
                                uint64_t monotonic_ns, size_t reach, struct buffer *out);
 bool jit_process_has_dump(const struct jit_process *process);
-/** The files of a process that has been followed, read again unless that was since @p now_ns. */
-struct jit_process *jit_revisit(struct jit *jit, int32_t pid, uint64_t now_ns,
+/** The files that were followed for a sample at @p sample_ns, read again unless that was since @p
+ * now_ns. */
+struct jit_process *jit_revisit(struct jit *jit, int32_t pid, uint64_t sample_ns, uint64_t now_ns,
                                 struct profile *profile);
 /**
  * 0, unless the jitdump may still be holding back entries from before a sample. Then it is the
