@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "os/proc.h"
+#include "os/time_namespace.h"
 
 #include <errno.h>
 #include <sys/eventfd.h>
@@ -67,7 +68,7 @@ void drainer_note_gap(struct drainer *drainer, const struct cpu_gap *gap)
     drainer->had_gap = true;
     if (cpus_count(chosen) && !cpus_has(chosen, gap->cpu))
         return;
-    uint64_t shift_ns = clock_ns(drainer->settings->clock) - monotonic_ns();
+    uint64_t shift_ns = perf_clock_ns(drainer->settings->clock) - monotonic_ns();
     OWNED_MEMORY char *text = string_format(
         "CPU %d had no events for %.0f ms, and was offline for all but %.0f ms of that at most",
         gap->cpu, (double)(gap->end_ns - gap->start_ns) / NS_PER_MS,
@@ -191,7 +192,7 @@ static void ask_for_prompt_wakeups(void)
 /* Returns how soon the rings are due again. */
 static int drain_with_off_cpu(struct drainer *drainer)
 {
-    uint64_t known_ns = clock_ns(drainer->settings->clock) - RECORD_DELAY_NS;
+    uint64_t known_ns = perf_clock_ns(drainer->settings->clock) - RECORD_DELAY_NS;
     off_cpu_collect_stacks(drainer->off_cpu);
     drain(drainer);
     off_cpu_flush(drainer->off_cpu, MAX(known_ns, drainer->last_time_ns), false);
@@ -244,7 +245,7 @@ static void *keep_draining(void *context)
 static void presume_targets_blocked(struct drainer *drainer)
 {
     const struct targets *targets = &drainer->settings->targets;
-    uint64_t now = clock_ns(drainer->settings->clock);
+    uint64_t now = perf_clock_ns(drainer->settings->clock);
     if (targets_are_tasks(targets))
         vector_each (event, &drainer->set->open)
             off_cpu_presume(drainer->off_cpu, event->pid, event->tid, now);
@@ -335,7 +336,7 @@ void drainer_stop(struct drainer *drainer)
     drainer->is_running = false;
     if (drainer->off_cpu)
         read_last_stacks(drainer);
-    uint64_t end_ns = clock_ns(drainer->settings->clock);
+    uint64_t end_ns = perf_clock_ns(drainer->settings->clock);
     event_set_disable(drainer->set);
     drain(drainer);
     if (drainer->off_cpu)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "engine/stack_reader.h"
 #include "os/proc.h"
+#include "os/time_namespace.h"
 
 /* A long wait is passed on in slices, so that a killed recorder loses little of it. */
 #define SLICE_NS NS_PER_SECOND
@@ -163,7 +164,7 @@ void off_cpu_take(struct off_cpu *off_cpu, const struct record *record)
 
 void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns)
 {
-    uint64_t now = clock_ns(off_cpu->settings.clock);
+    uint64_t now = perf_clock_ns(off_cpu->settings.clock);
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));) {
         struct sleeper *sleeper = map_entry_pointer(entry);

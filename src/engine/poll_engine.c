@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "engine/engine.h"
 #include "engine/sampling.h"
+#include "os/time_namespace.h"
 #include "perf/event_set.h"
 #include "profile/perf_event.h"
 
@@ -41,7 +42,7 @@ static void read_group(void *context, const struct open_event *leader)
         return;
     struct record record = {.kind = RECORD_SAMPLE,
                             .event = engine->profile_events.items[leader->event],
-                            .time_ns = clock_ns(engine->settings->clock),
+                            .time_ns = perf_clock_ns(engine->settings->clock),
                             .pid = leader->pid,
                             .tid = leader->tid,
                             .cpu = leader->cpu,

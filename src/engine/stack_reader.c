@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "os/proc.h"
+#include "os/time_namespace.h"
 
 #include <pthread.h>
 
@@ -111,10 +112,10 @@ static struct read_request *next_request(struct stack_reader *reader)
 static void read_stack(const struct stack_reader *reader, struct stack_read *read)
 {
     SCOPED(buffer) struct buffer bytes = {0};
-    read->start_ns = clock_ns(reader->clock);
+    read->start_ns = perf_clock_ns(reader->clock);
     if (proc_read_blocked_registers(read->pid, read->tid, &read->sp, &read->pc))
         proc_read_memory(read->tid, read->sp, reader->stack_bytes, &bytes);
-    read->end_ns = clock_ns(reader->clock);
+    read->end_ns = perf_clock_ns(reader->clock);
     buffer_put(&read->stack, bytes.items, bytes.count); /* Most stacks fill little of the room. */
 }
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/once.h"
+#include "os/time_namespace.h"
 #include "perf/event.h"
 
 #include <linux/hw_breakpoint.h>
@@ -161,9 +162,9 @@ static void *watch(void *context)
     watchpoint->has_started = true;
     if (ring) {
         watchpoint->ring = ring;
-        watchpoint->start_ns = clock_ns(watchpoint->settings.clock);
+        watchpoint->start_ns = perf_clock_ns(watchpoint->settings.clock);
         wait_for_end(watchpoint);
-        uint64_t now = clock_ns(watchpoint->settings.clock), record_ns = first_record_ns(ring);
+        uint64_t now = perf_clock_ns(watchpoint->settings.clock), record_ns = first_record_ns(ring);
         watchpoint->end_ns = MIN(now, record_ns);
         watchpoint->ring = NULL;
     }

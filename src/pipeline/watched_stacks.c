@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/map.h"
+#include "os/time_namespace.h"
 #include "perf/watchpoint.h"
 
 enum {
@@ -136,7 +137,7 @@ void watched_stacks_update(struct watched_stacks *stacks)
 {
     if (LIKELY(!stacks->threads_by_tid.count))
         return;
-    uint64_t now = clock_ns(stacks->clock);
+    uint64_t now = perf_clock_ns(stacks->clock);
     struct watched_thread *idle = NULL;
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&stacks->threads_by_tid, &position));) {

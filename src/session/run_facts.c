@@ -1,19 +1,28 @@
 #include "session/run_facts.h"
 
 #include "base/clock.h"
+#include "os/time_namespace.h"
 #include "perf/permissions.h"
 
 #include <sys/utsname.h>
 
+uint64_t run_facts_now(const struct profile *profile, int clock)
+{
+    /* The signal engine's target stamps its own samples, in the namespace that it got from Sonde.
+     */
+    bool is_by_target = strcmp(profile_property(profile, "engine") ?: "", "signal") == 0;
+    return is_by_target ? clock_ns(clock) : perf_clock_ns(clock);
+}
+
 void run_facts_set_start(struct profile *profile, int clock)
 {
-    profile_set_number(profile, "start_ns", clock_ns(clock));
+    profile_set_number(profile, "start_ns", run_facts_now(profile, clock));
     profile_set_number(profile, "start_wall_ns", clock_ns(CLOCK_REALTIME));
 }
 
 void run_facts_set_end(struct profile *profile, int clock)
 {
-    profile_set_number(profile, "end_ns", clock_ns(clock));
+    profile_set_number(profile, "end_ns", run_facts_now(profile, clock));
 }
 
 void run_facts_forget_times(struct profile *profile)

@@ -6,6 +6,8 @@
 
 void run_facts_describe(struct profile *profile, const struct record_settings *sources,
                         size_t count);
+/** Now, by the clock of the records. The engines must have been opened. */
+uint64_t run_facts_now(const struct profile *profile, int clock);
 void run_facts_set_start(struct profile *profile, int clock);
 void run_facts_set_end(struct profile *profile, int clock);
 /** Drop the start and the end, just before profile_restart() begins the next file. */

@@ -277,9 +277,11 @@ static void stop_meter(struct session *session)
 static struct error *start_run(struct session *session)
 {
     if (session->launch)
-        take_change(session, &(struct change){.time_ns = clock_ns(session->settings.record->clock),
-                                              .kind = CHANGE_RUN,
-                                              .pid = launch_pid(session->launch)});
+        take_change(session,
+                    &(struct change){.time_ns = run_facts_now(&session->profile,
+                                                              session->settings.record->clock),
+                                     .kind = CHANGE_RUN,
+                                     .pid = launch_pid(session->launch)});
     vector_each (source, &session->sources)
         TRY(source_start(source));
     if (measures_usage(session))
@@ -358,7 +360,7 @@ static void end_source(struct session *session, struct source *source, uint64_t 
 {
     const struct record_settings *settings = source->settings;
     source->engine->stop(source->engine);
-    struct loss loss = {.time_ns = clock_ns(settings->clock),
+    struct loss loss = {.time_ns = run_facts_now(&session->profile, settings->clock),
                         .count = source_discard(source),
                         .cause = LOSS_QUEUE,
                         .cpu = -1};

@@ -1,0 +1,24 @@
+"""Sonde inside a time namespace, whose clocks are not those of the kernel's records."""
+
+import sys
+
+import pytest
+
+from support import SONDE, read_samples, run, sonde_json
+
+BUSY = [sys.executable, "-c", "import time\nwhile time.process_time() < 0.15: pass"]
+
+
+@pytest.mark.parametrize("seconds", [1000, -5])
+@pytest.mark.parametrize("options, command", [(["--off-cpu"], ["sleep", "0.2"]),
+                                              (["--engine", "signal"], BUSY)])
+def test_samples_lie_between_the_start_and_the_end(options, command, seconds):
+    unshare = ["unshare", "-rTf", f"--monotonic={seconds}"]
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("time namespaces are not allowed here")
+    run(*unshare, SONDE, "record", *options, "--", *command)
+    facts = sonde_json("info")["properties"]
+    start_ns, end_ns = int(facts["start_ns"]), int(facts["end_ns"])
+    samples = read_samples("sonde.data")
+    assert samples and all(start_ns <= sample["time_ns"] <= end_ns for sample in samples)
+    assert 1e8 < sum(sample["period"] for sample in samples) < 2 * (end_ns - start_ns) < 1e11
