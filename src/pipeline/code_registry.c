@@ -23,6 +23,16 @@ void code_registry_deinit(struct code_registry *registry)
     kernel_symbols_deinit(&registry->kernel);
 }
 
+void code_registry_clear(struct code_registry *registry)
+{
+    jit_drop_binaries(&registry->jit);
+    struct jit jit = registry->jit;
+    registry->jit = (struct jit){0};
+    code_registry_deinit(registry);
+    code_registry_init(registry, NULL);
+    registry->jit = jit;
+}
+
 struct recorded_table *code_registry_add_recorded_table(struct code_registry *registry,
                                                         const char *path,
                                                         const struct recorded_layout *layout)

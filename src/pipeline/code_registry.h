@@ -19,6 +19,8 @@ struct name_settings;
 /** @p names is NULL for the running machine. It must outlive the registry. */
 void code_registry_init(struct code_registry *registry, const struct name_settings *names);
 void code_registry_deinit(struct code_registry *registry);
+/** Empty one of the running machine, but for the JIT files, on which late names may wait. */
+void code_registry_clear(struct code_registry *registry);
 
 /*
  * Symbols that a recording carries. They name what no matching file does. Give a table before the

@@ -532,6 +532,10 @@ const struct maps *jit_process_tables(struct jit_process *process, struct binary
         return NULL;
     const struct jit_table *dump = &process->dump.table;
     uint64_t time_ns = dump_time(process, monotonic_ns);
+    /* Another source or session may have taken the tables past this sample. */
+    size_t added = process->frames.symbol_count;
+    if (time_ns && added && dump->symbols.items[added - 1].time_ns > time_ns)
+        return NULL;
     SCOPED(buffer) struct buffer record = {0};
     for (size_t next; (next = process->frames.symbol_count) < dump->symbols.count &&
                       (!time_ns || dump->symbols.items[next].time_ns <= time_ns);)
@@ -600,6 +604,17 @@ bool jit_process_late_map_hint(const struct jit_process *process, uint64_t addre
                                   .start_wall_ns = process->start_wall_ns,
                                   .address = address};
     return process->start_wall_ns && !process->has_own_pids && !is_complete(process);
+}
+
+void jit_drop_binaries(struct jit *jit)
+{
+    if (jit->is_live)
+        sweep(jit, monotonic_ns());
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&jit->by_pid, &position));)
+        for (struct jit_process *process = map_entry_pointer(entry); process;
+             process = process->before)
+            jit_frames_deinit(&process->frames);
 }
 
 void jit_deinit(struct jit *jit)

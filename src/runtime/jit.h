@@ -39,8 +39,9 @@ uint64_t jit_process_symbol_id(const struct jit_process *process, const struct j
 char *jit_process_position(const struct jit_process *process, const struct jit_symbol *symbol,
                            uint64_t address);
 /**
- * The functions that have unwind tables at a time, for maps_lay_over(). Times must not go back.
- * NULL while the jitdump may be holding back code that has replaced them.
+ * The functions that have unwind tables at a time, for maps_lay_over().
+ * NULL while the jitdump may be holding back code that has replaced them, and if a call for a later
+ * time has added code since.
  */
 const struct maps *jit_process_tables(struct jit_process *process, struct binary_store *store,
                                       uint64_t monotonic_ns);
@@ -72,4 +73,6 @@ bool jit_process_final_name(const struct jit_process *process, uint64_t address,
 /** False unless the process may yet write a perf map where a reader would find it. */
 bool jit_process_late_map_hint(const struct jit_process *process, uint64_t address,
                                struct late_map_hint *out);
+/** Let go of all that is in the store of binaries. Names stay, and tables are made anew on use. */
+void jit_drop_binaries(struct jit *jit);
 void jit_deinit(struct jit *jit);

@@ -466,8 +466,7 @@ void sessions_clear(struct session *const *sessions, size_t count, struct code_r
             pipeline_drop_binaries(source->pipeline);
         plan_clearing(sessions[i]);
     }
-    code_registry_deinit(registry);
-    code_registry_init(registry, NULL);
+    code_registry_clear(registry);
     malloc_trim(0);
 }
 
