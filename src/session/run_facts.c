@@ -6,18 +6,28 @@
 
 #include <sys/utsname.h>
 
-uint64_t run_facts_now(const struct profile *profile, int clock)
+static bool is_stamped_by_target(const struct profile *profile)
 {
     /* The signal engine's target stamps its own samples, in the namespace that it got from Sonde.
      */
-    bool is_by_target = strcmp(profile_property(profile, "engine") ?: "", "signal") == 0;
-    return is_by_target ? clock_ns(clock) : perf_clock_ns(clock);
+    return strcmp(profile_property(profile, "engine") ?: "", "signal") == 0;
+}
+
+uint64_t run_facts_now(const struct profile *profile, int clock)
+{
+    return is_stamped_by_target(profile) ? clock_ns(clock) : perf_clock_ns(clock);
 }
 
 void run_facts_set_start(struct profile *profile, int clock)
 {
     profile_set_number(profile, "start_ns", run_facts_now(profile, clock));
     profile_set_number(profile, "start_wall_ns", clock_ns(CLOCK_REALTIME));
+}
+
+void run_facts_note_engines(struct profile *profile, int clock)
+{
+    if (is_stamped_by_target(profile))
+        run_facts_set_start(profile, clock);
 }
 
 void run_facts_set_end(struct profile *profile, int clock)

@@ -201,6 +201,7 @@ struct error *session_create(const struct session_settings *settings, struct ses
     }
     run_facts_describe(profile, settings->record, MAX(settings->source_count, 1));
     TRY(add_sources(session));
+    run_facts_note_engines(profile, settings->record->clock);
     vector_each (note, &profile->notes)
         if (note->text)
             keep_note(session, profile_text(profile, note->kind),
