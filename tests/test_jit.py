@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from attaching import started
+from configs import CLOCK, STACKS, config
 from perf_files import perf_record
 from recording import assert_stacks, callers, record, with_leaf
 from support import IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde
@@ -181,6 +182,14 @@ def test_tables_and_lines_of_a_jitdump(framer):
 def test_lines_of_a_jitdump_that_is_written_at_exit(framer):
     record(framer, "tables", "buffered")
     assert_lines(read_samples("sonde.data"))
+
+
+def test_clearing_keeps_the_names_that_wait(framer):
+    path = config(f"{CLOCK} {STACKS} unwind_state_clear_period_ms: 20")
+    sonde("record", "--config", path, "--", framer, "tables", "buffered")
+    leaves = [sample["frames"][0] for sample in read_samples("sonde.data") if sample["frames"]]
+    names = Counter(leaf["symbol"] for leaf in leaves if leaf["module"] == "//anon")
+    assert names["inner"] > 10 and None not in names
 
 
 def test_tables_serve_a_perf_data_alike_for_any_jobs(framer):
