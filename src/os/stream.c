@@ -53,6 +53,10 @@ struct error *stream_write(int fd, const char *name, struct span bytes)
 
 void stream_print(FILE *out, const char *text)
 {
+    if (fileno(out) < 0) {
+        fputs(text, out);
+        return;
+    }
     fflush(out);
     struct span left = {.bytes = (const uint8_t *)text, .size = strlen(text)};
     OWNED(error) struct error *error = stream_write_until(fileno(out), "", &left, UINT64_MAX);
