@@ -148,7 +148,8 @@ void reach_module_add_sums(struct reach_module *module, const call_sum_list *sum
             shared += module->calls.items[*index].is_summed ||
                       run_calls_has(&module->calls.items[*index], point - module->points.items);
         shared = MIN(shared, MIN(point->callers, sum->callers));
-        point->callers = MIN((uint64_t)point->callers + sum->callers - shared, UINT32_MAX);
+        point->callers =
+            MIN((uint64_t)point->callers + sum->callers - shared, module->exact_runs.count);
     }
 }
 
