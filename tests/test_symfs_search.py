@@ -33,7 +33,7 @@ def test_without_build_ids_a_binary_is_found_by_name_and_advice_fits():
     Path("target").mkdir()
     Path("flat").mkdir()
     Path("app.c").write_text("""
-        __attribute__((noinline)) void work(void) { for (volatile int i = 0; i < 3e7; i++); }
+        __attribute__((noinline)) void work(void) { for (volatile int i = 0; i < 2e8; i++); }
         int main(void) { work(); return 0; }""")
     app = compile_program("target/app", Path("app.c").absolute())
     perf_record("perf.data", "-N", "-B", "-e", "cpu-clock:u", "--call-graph", "dwarf,4096", app)

@@ -56,7 +56,8 @@ static double share_of(uint64_t samples, double percent_each)
     return samples < MIN_SAMPLES ? 0 : samples * percent_each;
 }
 
-static void add_code(struct blind_spots *spots, const struct hidden_code *code, double percent_each)
+static void add_code(struct blind_spots *spots, const struct hidden_code *code, double percent_each,
+                     bool has_symfs)
 {
     for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++) {
         const struct runtime *runtime = runtime_get(id);
@@ -72,8 +73,11 @@ static void add_code(struct blind_spots *spots, const struct hidden_code *code, 
         string_format("functions without symbols, %sin %s",
                       code->most_in_one_file < code->unnamed_in_files ? "above all " : "",
                       code->file_name),
-        "install the debug symbols, set DEBUGINFOD_URLS, or read it with --symfs and a folder "
-        "that has the unstripped file");
+        has_symfs ? "install the debug symbols, set DEBUGINFOD_URLS, or add the unstripped file to "
+                    "the symfs"
+                  : "install the debug symbols, set DEBUGINFOD_URLS, or read it with --symfs and a "
+                    "folder "
+                    "that has the unstripped file");
     add(spots, "unnamed_code", share_of(code->unnamed_in_kernel, percent_each),
         string_copy("kernel functions without names"),
         "read it with --kallsyms or --vmlinux, or record where 'sonde doctor' finds their names");
@@ -96,7 +100,7 @@ struct blind_spots blind_spots_find(const struct profile *profile, const struct 
                          ? 1 - (double)MIN(usage.missing_ns, usage.cpu_ns) / usage.cpu_ns
                          : 1;
     if (code->samples)
-        add_code(&spots, code, 100 * sampled / code->samples);
+        add_code(&spots, code, 100 * sampled / code->samples, profile->has_symfs);
     vector_sort(&spots, compare_spots);
     return spots;
 }

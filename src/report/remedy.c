@@ -46,7 +46,7 @@ static const char *remedy_for_stop(const struct profile *profile, enum stop stop
     if (stop == STOP_NO_BINARY && is_own)
         return "keep it readable while it runs";
     if (stop == STOP_NO_BINARY && profile->has_symfs)
-        return "put the build that was sampled under --symfs";
+        return "the symfs lacks the build that was sampled: add it";
     return stop_remedy(stop);
 }
 
