@@ -299,7 +299,7 @@ def test_php():
     assert "Excimer" in remedy_of("interpreter", "PHP", "php", "-r", PHP)[0]
     need_module("php", "--ri", "excimer")
     script = ("$p = new ExcimerProfiler; $p->setPeriod(0.001); $p->start();" + PHP +
-              "echo $p->getLog()->formatCollapsed();")
+              "$p->stop(); echo $p->getLog()->formatCollapsed();")
     assert "fibonacci" in run("php", "-r", script).stdout
 
 

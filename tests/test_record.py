@@ -181,8 +181,9 @@ def test_generated_code_without_a_frame_pointer_gets_a_remedy_of_its_own():
     program = """if True:
         import ctypes, mmap
         page = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE, 7)
-        # push %rbp; xor %ebp,%ebp; 1: dec %rdi; jnz 1b; pop %rbp; ret
-        page.write(bytes.fromhex("55 31ed 48ffcf 75fb 5d c3"))
+        # The jump hides the way to the return.
+        # push %rbp; xor %ebp,%ebp; lea 2f,%rax; 1: dec %rdi; jnz 1b; jmp *%rax; 2: pop %rbp; ret
+        page.write(bytes.fromhex("55 31ed 488d0507000000 48ffcf 75fb ffe0 5d c3"))
         address = ctypes.addressof(ctypes.c_char.from_buffer(page))
         ctypes.CFUNCTYPE(None, ctypes.c_long)(address)(300_000_000)
         """

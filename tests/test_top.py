@@ -96,13 +96,19 @@ def test_follows_a_change_after_a_reset_and_shows_names_as_text(terminal, target
     terminal.assert_restored(0)
 
 
-@pytest.mark.parametrize("number, status",
-                         [(signal.SIGINT, 0), (signal.SIGTERM, 0), (signal.SIGQUIT, 131)])
-def test_signals_restore_the_terminal(terminal, program, number, status):
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_signals_restore_the_terminal(terminal, program, number):
     terminal.start(f"sh -c 'echo noise; echo noise >&2; read key; exec {program} {FOREVER}'")
     assert "noise" not in terminal.wait_for("heavy_caller").string
     os.kill(int(Path("pid").read_text()), number)
-    terminal.assert_restored(status)
+    terminal.assert_restored(0)
+
+
+def test_a_fatal_signal_restores_the_terminal(terminal, target):
+    terminal.start(f"-p {target.pid}")
+    terminal.wait_for("heavy_caller")
+    os.kill(int(Path("pid").read_text()), signal.SIGQUIT)
+    terminal.assert_restored(131)
 
 
 def test_without_a_terminal_it_prints_tables(program):
