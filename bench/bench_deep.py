@@ -86,12 +86,14 @@ def against_longer_copies(recorder: Recorder, copy_bytes: int) -> Figure:
     judged = wrong = 0
     for sample in samples:
         after = bisect.bisect(times, sample["time_ns"])
-        # The same fault is the judge's just before or just after. Both may look like it.
-        alike = [judge for judge in judges[max(after - 1, 0):after + 1]
+        # The same fault is the judge's just before or just after. Both may look like it. Where
+        # they are far apart the judge may have lost it, and only another fault would be left.
+        near = [judge for judge in judges[max(after - 1, 0):after + 1]
+                if abs(judge["time_ns"] - sample["time_ns"]) < SAME_FAULT_NS]
+        alike = [judge for judge in near
                  if judge["tid"] == sample["tid"] and addresses(judge)[:3] == addresses(sample)[:3]]
-        if (alike and addresses(alike[0]) == addresses(alike[-1])
-                and sample["stop"] == alike[0]["stop"] == "root"
-                and any(abs(one["time_ns"] - sample["time_ns"]) < SAME_FAULT_NS for one in alike)):
+        if (len(near) == 2 and alike and addresses(alike[0]) == addresses(alike[-1])
+                and sample["stop"] == alike[0]["stop"] == "root"):
             judged += 1
             wrong += addresses(alike[0]) != addresses(sample)
     return Figure(f"clang++ with {copy_bytes // 1024} KB copies, {recorder.name}: wrong stacks",

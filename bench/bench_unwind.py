@@ -70,7 +70,7 @@ def folding(cache: str, perf_goal: float, samply_goal: float) -> Iterator[Figure
                      at_most=samply_goal,
                      detail=f"{ours.cpu_seconds:.3f} s and {samply[0].cpu_seconds:.2f} s")
     else:
-        yield Figure(f"{name} / samply's", None, detail="samply is not installed")
+        yield Figure(f"{name} / samply's", None, detail="samply is not on the PATH")
 
 
 def speed() -> Iterator[Figure]:
