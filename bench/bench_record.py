@@ -70,7 +70,8 @@ def recorder_cpu(scratch: Path, as_root: bool) -> Iterator[Figure]:
     home.mkdir()
     options = {} if as_root else unprivileged(scratch)
     os.chown(home, options.get("user", -1), -1)
-    options.update(cwd=home, env={**os.environ, "HOME": home, "SONDE_CACHE_DIR": home / "cache"})
+    options.update(cwd=home, env={**os.environ, "HOME": str(home),
+                                  "SONDE_CACHE_DIR": str(home / "cache")})
     for cache, goal in ("empty", 3), ("filled", 2):
         runs = []
         for _ in range(3):
