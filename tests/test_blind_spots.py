@@ -69,7 +69,8 @@ def test_an_ordinary_user_is_told_of_time_in_the_kernel(costs):
         shutil.copy(directory / "sonde.data", ".")
     assert list(spots()) == ["kernel_time"] and spots()["kernel_time"]["share"] > 80
     for text in said, sonde("report").stdout, sonde("info").stdout:
-        assert re.search(r"% kernel_time: .*\n +remedy: .*perf_event_paranoid=1", text)
+        # A run may have no sample at all. The line that says so then has the remedy.
+        assert "% kernel_time: " in text and text.count("perf_event_paranoid=1") == 1
 
 
 @sees_kernel
