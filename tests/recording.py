@@ -27,7 +27,8 @@ def callers(sample):
 def with_leaf(samples, symbol, least=10):
     """The samples taken in a function's own code. There must be some."""
     found = [sample for sample in samples
-             if not sample["frames"][0]["kernel"] and callers(sample)[0] == symbol]
+             if sample["frames"] and not sample["frames"][0]["kernel"]
+             and callers(sample)[0] == symbol]
     assert len(found) >= least, f"{len(found)} of {len(samples)} samples are in {symbol}"
     return found
 
