@@ -40,7 +40,8 @@ test-sanitized: deps
 		-DSONDE_WERROR=ON -DSONDE_SANITIZE=address,undefined
 	@cmake --build $(BUILD)/sanitized
 	ctest --test-dir $(BUILD)/sanitized --output-on-failure
-	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 3 --dist loadfile
+	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 3 --dist loadfile \
+		$(SANITIZED_TESTS:%=tests/test_%.py)
 
 # clang-tidy needs the headers that the build generates.
 lint: checked
