@@ -83,8 +83,9 @@ static size_t copy_words(uint8_t *to, uintptr_t from, size_t size)
 
 static long read_own_memory(uint8_t *to, uintptr_t from, size_t size)
 {
-    return syscall(SYS_process_vm_readv, thread.tid, &(struct iovec){to, size}, 1,
-                   &(struct iovec){(void *)from, size}, 1, 0);
+    /* The kernel reads whole words, and an int that is passed on the stack fills only half. */
+    return syscall(SYS_process_vm_readv, thread.tid, &(struct iovec){to, size}, 1UL,
+                   &(struct iovec){(void *)from, size}, 1UL, 0UL);
 }
 
 static size_t copy_stack(uint8_t *to, uintptr_t sp, size_t max_bytes)
