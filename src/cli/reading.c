@@ -6,6 +6,7 @@
 #include "cli/cli.h"
 #include "import/input.h"
 #include "profile/parity.h"
+#include "profile/shaper.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -15,6 +16,7 @@
 
 struct sample_relay {
     struct reading *reading;
+    struct shaper shaper;
     struct filter filter;
     struct sink sink;
     struct buffer is_accepted; /* by stack */
@@ -106,6 +108,8 @@ const struct option_spec reading_options[] = {
     {"vmlinux", 'k', "FILE", option_text, AT(name_settings.vmlinux), "the sampled kernel's image"},
     {"no-inline", 0, NULL, option_flag, AT(name_settings.no_inline), "leave out inlined frames"},
     {"inline", 0, NULL, option_flag_off, AT(name_settings.no_inline)},
+    {"native", 0, NULL, option_flag, AT(shows_interpreters),
+     "show an interpreter's own frames beside its language's"},
     {"no-demangle", 0, NULL, option_flag, AT(name_settings.no_demangle),
      "show names as the linker sees them"},
     {"jobs", 0, "N", option_positive, AT(name_settings.jobs),
@@ -162,18 +166,18 @@ static void relay_sample(void *context, const struct sample *sample)
 {
     struct sample_relay *relay = context;
     relay->reading->unfiltered_samples++;
-    if (!filter_accepts(&relay->filter, sample))
+    struct sample shown = *sample;
+    stack_id shaped = shown.stack = shaper_shape(&relay->shaper, sample->stack);
+    if (!filter_accepts(&relay->filter, &shown))
         return;
-    struct sample moved;
-    if (UNLIKELY(relay->shift_ns)) {
-        moved = *sample;
-        moved.time_ns = shifted(relay, sample->time_ns);
-        sample = &moved;
-    }
-    summary_add(&relay->reading->summary, &relay->reading->profile, sample);
-    *vector_at(&relay->is_accepted, sample->stack) = true;
+    shown.time_ns = shifted(relay, sample->time_ns);
+    /* How far to trust a stack does not depend on what is shown of it. */
+    shown.stack = sample->stack;
+    summary_add(&relay->reading->summary, &relay->reading->profile, &shown);
+    shown.stack = shaped;
+    *vector_at(&relay->is_accepted, shaped) = true;
     if (relay->sink.sample)
-        relay->sink.sample(relay->sink.context, sample);
+        relay->sink.sample(relay->sink.context, &shown);
 }
 
 static void relay_change(void *context, const struct change *change)
@@ -194,6 +198,7 @@ static void relay_loss(void *context, const struct loss *loss)
 
 static void relay_deinit(struct sample_relay *relay)
 {
+    shaper_deinit(&relay->shaper);
     filter_deinit(&relay->filter);
     buffer_deinit(&relay->is_accepted);
 }
@@ -362,6 +367,9 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
     SCOPED(relay)
     struct sample_relay relay = {
         .reading = reading,
+        .shaper = {.profile = &reading->profile,
+                   .hidden_flags = (reading->shows_interpreters ? 0 : FRAME_INTERPRETER) |
+                                   (reading->name_settings.no_inline ? FRAME_INLINED : 0)},
         .filter = {.settings = &reading->filter_settings,
                    .profile = &reading->profile,
                    .names = reading->names},
@@ -386,7 +394,7 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
     }
     if (has_several)
         join_input_times(reading, sink->needs_one_clock);
-    if (reading->summary.samples != reading->unfiltered_samples ||
+    if (reading->summary.samples != reading->unfiltered_samples || relay.shaper.hides_any ||
         time_filter_is_set(&reading->filter_settings.times))
         names_show_only(reading->names, buffer_span(&relay.is_accepted));
     sample_buffer_drain(&held, sink);

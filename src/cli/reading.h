@@ -17,6 +17,7 @@ struct reading {
     struct name_settings name_settings;
     struct filter_settings filter_settings;
     struct fleet_filter fleet_filter;
+    bool shows_interpreters;
     option_texts owned_texts;
 
     struct profile profile;

@@ -143,6 +143,7 @@ static struct error *add_source(struct config_plan *plan, const struct perf_sour
         .command_output_fd = given->command_output_fd,
         .targets = given->targets,
         .no_join = given->no_join,
+        .no_runtimes = given->no_runtimes,
         .jobs = given->jobs,
         .engine = ENGINE_PERF,
         .frequency = source->frequency,

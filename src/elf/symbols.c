@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "base/text.h"
+#include "elf/symbol_table.h"
 
 /* How far to look back for a function that has labels or other functions inside it. */
 enum { MAX_NESTED = 16 };
@@ -32,41 +33,13 @@ static uint64_t code_left_after(const struct image *image, const GElf_Sym *symbo
     return header->sh_addr + header->sh_size - symbol->st_value;
 }
 
-/* Not through libelf, which another thread may be using. */
-static inline bool read_entry(struct cursor *table, const struct image *image, GElf_Sym *out)
-{
-    Elf32_Sym narrow;
-    size_t size = image->word_size == 8 ? sizeof *out : sizeof narrow;
-    struct span bytes = cursor_take(table, size);
-    if (!bytes.size)
-        return false;
-    if (image->word_size == 8) {
-        memcpy(out, bytes.bytes, sizeof *out);
-    } else {
-        memcpy(&narrow, bytes.bytes, sizeof narrow);
-        *out = (GElf_Sym){.st_name = narrow.st_name,
-                          .st_info = narrow.st_info,
-                          .st_shndx = narrow.st_shndx,
-                          .st_value = narrow.st_value,
-                          .st_size = narrow.st_size};
-    }
-    return true;
-}
-
-static struct span stored_bytes(const struct image *image, const GElf_Shdr *header)
-{
-    struct span bytes = span_slice(image->bytes, header->sh_offset, header->sh_size);
-    bool is_whole = bytes.size == header->sh_size && header->sh_type != SHT_NOBITS;
-    return is_whole && !(header->sh_flags & SHF_COMPRESSED) ? bytes : (struct span){0};
-}
-
 /* The version of each symbol of @p table, or nothing. */
 static struct span versions_of(const struct image *image, const GElf_Shdr *table)
 {
     if (table->sh_type == SHT_DYNSYM)
         vector_each (section, &image->sections)
             if (section->fields.sh_type == SHT_GNU_versym)
-                return stored_bytes(image, &section->fields);
+                return symbol_table_bytes(image, &section->fields);
     return (struct span){0};
 }
 
@@ -74,13 +47,13 @@ static void add_table(struct symbols *symbols, const struct image *image, const 
 {
     if (header->sh_link >= image->sections.count)
         return;
-    struct span text = stored_bytes(image, &image->sections.items[header->sh_link].fields);
+    struct span text = symbol_table_bytes(image, &image->sections.items[header->sh_link].fields);
     if (!text.size || text.bytes[text.size - 1])
         return;
-    struct cursor table = cursor_over(stored_bytes(image, header));
+    struct cursor table = cursor_over(symbol_table_bytes(image, header));
     struct cursor versions = cursor_over(versions_of(image, header));
     vector_reserve(&symbols->sorted, symbols->sorted.count + table.left / sizeof(GElf_Sym));
-    for (GElf_Sym entry; read_entry(&table, image, &entry);) {
+    for (GElf_Sym entry; symbol_table_next(&table, image, &entry);) {
         int type = GELF_ST_TYPE(entry.st_info);
         bool is_obsolete = versions.left && (cursor_u16(&versions) & VERSION_IS_HIDDEN);
         if ((type != STT_FUNC && type != STT_GNU_IFUNC && type != STT_NOTYPE) ||
@@ -106,28 +79,14 @@ static void add_table(struct symbols *symbols, const struct image *image, const 
     }
 }
 
-/* The address that the dynamic section gives for @p tag, or 0. */
-static uint64_t dynamic_address(const struct image *image, uint64_t tag)
-{
-    for (struct cursor entries = cursor_over(image->dynamic); entries.left;) {
-        uint64_t found = cursor_uint(&entries, image->word_size);
-        uint64_t address = cursor_uint(&entries, image->word_size);
-        if (found == tag)
-            return image_bytes_at(image, address).size ? address : address - image->load_bias;
-        if (found == DT_NULL)
-            break;
-    }
-    return 0;
-}
-
 /* Nothing gives the size of the table, but it ends where another of the loader's begins. */
 static struct span dynamic_symbols(const struct image *image)
 {
     static const uint32_t tags[] = {DT_STRTAB,  DT_HASH,   DT_GNU_HASH, DT_VERSYM,
                                     DT_VERNEED, DT_VERDEF, DT_REL,      DT_RELA};
-    uint64_t start = dynamic_address(image, DT_SYMTAB), end = UINT64_MAX;
+    uint64_t start = symbol_table_dynamic_address(image, DT_SYMTAB), end = UINT64_MAX;
     for (size_t i = 0; i < ARRAY_COUNT(tags); i++) {
-        uint64_t address = dynamic_address(image, tags[i]);
+        uint64_t address = symbol_table_dynamic_address(image, tags[i]);
         end = address > start ? MIN(end, address) : end;
     }
     return start ? span_slice(image_bytes_at(image, start), 0, end - start) : (struct span){0};
@@ -135,9 +94,9 @@ static struct span dynamic_symbols(const struct image *image)
 
 static void add_without_sections(struct symbols *symbols, const struct image *image)
 {
-    struct span text = image_bytes_at(image, dynamic_address(image, DT_STRTAB));
+    struct span text = image_bytes_at(image, symbol_table_dynamic_address(image, DT_STRTAB));
     struct cursor table = cursor_over(dynamic_symbols(image));
-    for (GElf_Sym entry; read_entry(&table, image, &entry);) {
+    for (GElf_Sym entry; symbol_table_next(&table, image, &entry);) {
         if (image->machine == EM_ARM)
             entry.st_value &= ~UINT64_C(1);
         const char *name = span_string(text, entry.st_name);

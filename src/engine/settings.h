@@ -48,7 +48,7 @@ struct record_settings {
     int clock;            /* no default */
 
     VECTOR(struct event_request) events;
-    bool off_cpu, no_join;
+    bool off_cpu, no_join, no_runtimes;
     struct scope scope; /* with its shard chosen */
     struct source_settings source;
 };

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "os/proc.h"
+#include "os/thread.h"
 #include "os/time_namespace.h"
 
 #include <pthread.h>
@@ -11,7 +12,7 @@
 #define HUNG_READ_NS NS_PER_SECOND
 
 /* One process may hang under all its threads, and must leave readers for the others. */
-enum { MAX_THREADS = 64, MAX_READS_PER_PROCESS = 8, THREAD_STACK_BYTES = 256 * 1024 };
+enum { MAX_THREADS = 64, MAX_READS_PER_PROCESS = 8 };
 
 struct read_request {
     int32_t pid, tid;
@@ -154,17 +155,6 @@ static void *keep_reading(void *context)
     return NULL;
 }
 
-static void start_thread(struct stack_reader *reader)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_t thread;
-    reader->thread_count += pthread_create(&thread, &attributes, keep_reading, reader) == 0;
-    pthread_attr_destroy(&attributes);
-}
-
 void stack_reader_request(struct stack_reader *reader, int32_t pid, int32_t tid)
 {
     pthread_mutex_lock(&reader->lock);
@@ -178,7 +168,7 @@ void stack_reader_dispatch(struct stack_reader *reader)
     bool needs_thread = next_request(reader) && !has_read_younger_than(reader, SLOW_READ_NS);
     if (needs_thread && reader->thread_count == reader->active_count &&
         reader->thread_count < MAX_THREADS)
-        start_thread(reader);
+        reader->thread_count += thread_start_detached(keep_reading, reader);
     pthread_mutex_unlock(&reader->lock);
     if (needs_thread)
         pthread_cond_signal(&reader->has_work);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/once.h"
+#include "os/thread.h"
 #include "os/time_namespace.h"
 #include "perf/event.h"
 
@@ -16,7 +17,6 @@
 enum {
     MAX_STACK_BYTES = 8 << 20,
     DEBUGGER_CHECK_PERIOD_MS = 100,
-    THREAD_STACK_BYTES = 256 * 1024,
     START_STACK_FIELD = 28, /* of /proc/PID/stat */
 };
 
@@ -184,15 +184,10 @@ struct watchpoint *watchpoint_create(const struct watchpoint_settings *settings)
     pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
     pthread_cond_init(&watchpoint->cancelled, &monotonic);
 
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    if (pthread_create(&(pthread_t){0}, &attributes, watch, watchpoint)) {
+    if (!thread_start_detached(watch, watchpoint)) {
         watchpoint->has_started = true;
         watchpoint->references = 1;
     }
-    pthread_attr_destroy(&attributes);
     return watchpoint;
 }
 

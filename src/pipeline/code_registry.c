@@ -20,6 +20,7 @@ void code_registry_deinit(struct code_registry *registry)
     sites_deinit(&registry->sites);
     binary_store_destroy(registry->binaries);
     jit_deinit(&registry->jit);
+    managed_functions_deinit(&registry->managed);
     kernel_symbols_deinit(&registry->kernel);
 }
 

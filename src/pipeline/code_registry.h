@@ -4,6 +4,7 @@
 #include "binary/store.h"
 #include "pipeline/kernel_symbols.h"
 #include "runtime/jit.h"
+#include "runtime/managed_functions.h"
 #include "unwind/sites.h"
 
 struct code_registry {
@@ -12,6 +13,7 @@ struct code_registry {
     size_t sites_at_last_trim;
     struct kernel_symbols kernel;
     struct jit jit;
+    struct managed_functions managed;
 };
 
 struct name_settings;

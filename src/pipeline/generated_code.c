@@ -1,9 +1,8 @@
 #include "pipeline/generated_code.h"
 
-#include "base/clock.h"
 #include "unwind/arch_table.h"
 
-enum { BYTES_BEFORE = 256, BYTES_AFTER = 1024, PAGE_BYTES = 4096, MAX_BLOCKS = 256 };
+enum { BYTES_BEFORE = 256, BYTES_AFTER = 1024 };
 
 void generated_code_note_binary(struct process *process, const struct binary *binary)
 {
@@ -36,29 +35,21 @@ static bool find_user_pc(const struct generated_code *code, const struct record 
 }
 
 /* The last samples of a process come when it is gone, and get the copy that is there. */
-static void copy_from_memory(struct generated_code *code, struct raw_sample *raw,
-                             const struct mapping *mapping, uint64_t pc, uint64_t time_ns)
+static void copy_from_memory(struct process_memory *memory, struct raw_sample *raw,
+                             const struct mapping *mapping, uint64_t pc)
 {
-    int32_t pid = raw->record.pid;
-    uint64_t page = pc - pc % PAGE_BYTES, start = page - MIN(page - mapping->start, BYTES_BEFORE);
-    start = MAX(start, mapping->start);
-    struct code_block *block =
-        vector_at(&code->blocks, (hash_mix(pid) + page / PAGE_BYTES) % MAX_BLOCKS);
-    if (block->pid != pid || block->start != start) {
-        *block = (struct code_block){.pid = pid, .start = start, .bytes = block->bytes};
-        block->bytes.count = 0;
+    raw->code_start = pc - MIN(pc - mapping->start, BYTES_BEFORE);
+    vector_reserve(&raw->code, BYTES_BEFORE + BYTES_AFTER);
+    /* The mapping may be one of several that the code runs across. */
+    for (size_t size; raw->code.count < BYTES_BEFORE + BYTES_AFTER; raw->code.count += size) {
+        uint64_t address = raw->code_start + raw->code.count;
+        uint8_t *out = raw->code.items + raw->code.count;
+        size = MIN(BYTES_BEFORE + BYTES_AFTER - raw->code.count,
+                   MEMORY_PAGE_BYTES - address % MEMORY_PAGE_BYTES);
+        if (!process_memory_read(memory, address, out, size) &&
+            !process_memory_read_constant(memory, address, out, size))
+            break;
     }
-    if (block->read_ns <= time_ns) {
-        block->read_ns = monotonic_ns();
-        size_t size = page + PAGE_BYTES + BYTES_AFTER - start, kept = block->bytes.count;
-        /* The mapping may be one of several that the code runs across. */
-        if (!proc_gate_memory(code->gate, pid, pid, start, size, &block->bytes) &&
-            !proc_gate_memory(code->gate, pid, raw->record.tid, start, size, &block->bytes))
-            block->bytes.count = kept;
-    }
-    raw->code_start = pc - MIN(pc - start, BYTES_BEFORE);
-    struct span rest = span_from(buffer_span(&block->bytes), raw->code_start - start);
-    buffer_put(&raw->code, rest.bytes, MIN(rest.size, BYTES_BEFORE + BYTES_AFTER));
 }
 
 void generated_code_attach(struct generated_code *code, const struct process *process,
@@ -82,13 +73,6 @@ void generated_code_attach(struct generated_code *code, const struct process *pr
         return;
     if (files)
         raw->code_start = jit_process_read_code(files, pc, time_ns, BYTES_AFTER, &raw->code);
-    if (!raw->code.count && code->gate)
-        copy_from_memory(code, raw, mapping, pc, time_ns);
-}
-
-void generated_code_deinit(struct generated_code *code)
-{
-    vector_each (block, &code->blocks)
-        buffer_deinit(&block->bytes);
-    vector_free(&code->blocks);
+    if (!raw->code.count && process->memory)
+        copy_from_memory(&process->memory->memory, raw, mapping, pc);
 }

@@ -10,7 +10,8 @@
 struct live_settings {
     int clock; /* of the records */
     struct admission_settings admission;
-    bool only_counts;      /* no mappings are tracked, and no sample gets a stack */
+    bool only_counts; /* no mappings are tracked, and no sample gets a stack */
+    bool reads_runtimes;
     bool uses_watchpoints; /* to complete deep stacks */
 };
 

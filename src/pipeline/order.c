@@ -14,17 +14,16 @@ void order_init(struct order *order, struct profile *profile, struct code_regist
 {
     *order = (struct order){.profile = profile, .registry = registry};
     order->live = live ? live_processes_create(live, &order->processes) : NULL;
-    order->generated_code =
-        (struct generated_code){.profile = profile,
-                                .registry = registry,
-                                .gate = live ? &order->live->admission.gate : NULL,
-                                .kernel_machine = kernel_machine};
+    order->generated_code = (struct generated_code){
+        .profile = profile, .registry = registry, .kernel_machine = kernel_machine};
+    order->managed_stacks = (struct managed_stacks){
+        .profile = profile, .registry = registry, .kernel_machine = kernel_machine};
 }
 
 void order_deinit(struct order *order)
 {
     live_processes_destroy(order->live);
-    generated_code_deinit(&order->generated_code);
+    managed_stacks_deinit(&order->managed_stacks);
     processes_deinit(&order->processes);
     missing_vdsos_deinit(&order->missing_vdsos);
 }
@@ -95,6 +94,8 @@ static void open_mapping(void *context, const struct record *record)
         mapping_create_among(&process->maps, binary, query.start, query.size, query.file_offset);
     word_size_note_binary(process, binary);
     generated_code_note_binary(process, binary);
+    if (order->live && order->live->settings.reads_runtimes)
+        managed_stacks_note_binary(&order->managed_stacks, process, binary);
     if (order->live)
         moved_text_note_mapping(process, &mapping, !record->time_ns);
     maps_insert(&process->maps, mapping);
@@ -175,6 +176,15 @@ static bool wants_stack(struct order *order, struct task *task, const struct rec
     return record->in_kernel || !record->sample.omits_user_frames;
 }
 
+static void prepare_memory(struct order *order, struct process *process,
+                           const struct record *record)
+{
+    if (!process->memory)
+        process->memory = live_memory_create(&order->live->admission.gate, process->pid);
+    process->memory->tid = record->tid;
+    process->memory->memory.sample_ns = own_time(order, record->time_ns, CLOCK_MONOTONIC);
+}
+
 static void add_sample(struct order *order, const struct record *record)
 {
     struct task *task = processes_task(&order->processes, record->pid, record->tid);
@@ -208,8 +218,14 @@ static void add_sample(struct order *order, const struct record *record)
     raw->record.sample.is_32_bit = word_size == 4;
     raw->is_in_exec = process->is_in_exec;
     raw->has_exited = task->exit_ns;
-    if (UNLIKELY(process->has_generated_code))
+    if (LIKELY(!process->has_generated_code && !process->runtime_ids))
+        return;
+    if (order->live)
+        prepare_memory(order, process, record);
+    if (process->has_generated_code)
         generated_code_attach(&order->generated_code, process, raw);
+    if (process->runtime_ids)
+        managed_stacks_unwind(&order->managed_stacks, process, raw);
 }
 
 static void add_comm(struct order *order, const struct record *record)
@@ -378,5 +394,7 @@ void order_drop_binaries(struct order *order)
         struct process *process = map_entry_pointer(entry);
         live_processes_defer_all(process);
         moved_text_deinit(&process->moved_text);
+        process_drop_runtimes(process);
     }
+    managed_stacks_deinit(&order->managed_stacks);
 }

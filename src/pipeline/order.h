@@ -6,6 +6,7 @@
 
 #include "pipeline/generated_code.h"
 #include "pipeline/live_processes.h"
+#include "pipeline/managed_stacks.h"
 #include "pipeline/missing_vdso.h"
 #include "pipeline/raw_batch.h"
 
@@ -18,6 +19,7 @@ struct order {
     struct live_processes *live; /* NULL for the records of a file */
     struct missing_vdsos missing_vdsos;
     struct generated_code generated_code;
+    struct managed_stacks managed_stacks;
     int64_t clock_bias; /* a record's time plus this is by Sonde's own clock */
     bool has_clock_bias;
     uint64_t now_ns; /* the time of the last record */

@@ -27,6 +27,7 @@ void raw_batch_deinit(struct raw_batch *batch)
     for (size_t i = 0; i < BATCH_SAMPLES; i++) {
         buffer_deinit(&batch->samples[i].parts);
         buffer_deinit(&batch->samples[i].code);
+        vector_free(&batch->samples[i].mixed);
         unwound_deinit(&batch->samples[i].user);
     }
     vector_free(&batch->changes);
@@ -38,7 +39,7 @@ void raw_sample_want_stack(struct raw_sample *raw, const struct record *record,
     struct span chain = record->parts[PART_CHAIN], registers = record->parts[PART_REGISTERS];
     raw->wants_stack = true;
     raw->record = *record;
-    raw->parts.count = raw->code.count = 0;
+    raw->parts.count = raw->code.count = raw->mixed.count = 0;
     buffer_put(&raw->parts, chain.bytes, chain.size);
     buffer_put(&raw->parts, registers.bytes, registers.size);
     raw->record.parts[PART_CHAIN] = span_slice(buffer_span(&raw->parts), 0, chain.size);

@@ -3,6 +3,7 @@
 
 #include "perf/record.h"
 #include "profile/profile.h"
+#include "runtime/mixed_walk.h"
 #include "unwind/unwind.h"
 
 enum { BATCH_SAMPLES = UNWIND_MAX_TOGETHER, BATCH_CHANGES = 256 };
@@ -20,6 +21,7 @@ struct raw_sample {
     uint64_t code_start;
     bool is_in_exec, has_exited;
     struct watchpoint *watchpoint; /* NULL, or one that vouches for the outer part of the stack */
+    mixed_frame_list mixed;        /* empty, or the user frames in place of the sites of `user` */
 
     /* By the unwind stage. */
     struct span kernel_chain;

@@ -3,6 +3,7 @@
 void resolver_deinit(struct resolver *resolver)
 {
     symbolizer_deinit(&resolver->symbolizer);
+    managed_frames_deinit(&resolver->managed);
     stack_interner_deinit(&resolver->interner);
     vector_free(&resolver->frames);
 }
@@ -45,7 +46,10 @@ static void add_user_frames(struct resolver *resolver, const struct raw_sample *
         vector_push(&resolver->frames, symbolizer_unmapped(symbolizer, raw->unmapped_leaf));
     struct code_context context = {
         .pid = raw->record.pid, .maps = &raw->maps, .time_ns = raw->record.time_ns};
-    size_t count = raw->user.sites.count;
+    vector_each (frame, &raw->mixed)
+        vector_push(&resolver->frames,
+                    managed_frames_name(&resolver->managed, symbolizer, frame, &context));
+    size_t count = raw->mixed.count ? 0 : raw->user.sites.count;
     vector_reserve(&resolver->frames, resolver->frames.count + count);
     for (size_t i = 0; i < count; i++)
         resolver->frames.items[resolver->frames.count + i] =

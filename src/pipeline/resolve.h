@@ -1,6 +1,7 @@
 /* The third stage: from raw frames to the stacks of a profile, which go to the sink in order. */
 #pragma once
 
+#include "pipeline/managed_frames.h"
 #include "pipeline/raw_batch.h"
 #include "pipeline/stack_interner.h"
 #include "pipeline/symbolizer.h"
@@ -10,6 +11,7 @@ struct resolver {
     struct sink sink;
     struct symbolizer symbolizer;
 
+    struct managed_frames managed;
     struct stack_interner interner;
     VECTOR(frame_id) frames; /* of one sample, leaf first */
 };

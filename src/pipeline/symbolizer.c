@@ -113,10 +113,11 @@ static uint64_t bias_of_site(const struct site *site, const struct maps *maps)
 /* Generated code, as one sample has it. */
 struct generated_site {
     const struct site *site;
-    const struct jit_process *files;
+    struct jit_process *files;
     const struct jit_symbol *symbol;    /* or NULL */
     const struct waiting_name *waiting; /* NULL if `symbol` is final */
     uint64_t address;                   /* in the process */
+    uint64_t time_ns;                   /* by the clock of the files */
 };
 
 static frame_id intern_generated(struct symbolizer *symbolizer, const struct generated_site *code,
@@ -146,25 +147,36 @@ static frame_id intern_generated(struct symbolizer *symbolizer, const struct gen
     return intern_frame(profile, function, code->address + bias, code->site->is_call);
 }
 
+static struct generated_site find_generated(struct symbolizer *symbolizer, const struct site *site,
+                                            const struct code_context *context)
+{
+    struct jit *jit = &symbolizer->registry->jit;
+    struct generated_site code = {.site = site,
+                                  .address = site->address - bias_of_site(site, context->maps)};
+    code.time_ns =
+        jit_clock_time(&symbolizer->clock, symbolizer->profile, jit->is_live, context->time_ns);
+    code.files = jit_follow(jit, context->pid, context->maps, code.time_ns, symbolizer->profile);
+    code.symbol = jit_process_find(code.files, code.address, code.time_ns);
+    return code;
+}
+
+bool symbolizer_names_generated_site(struct symbolizer *symbolizer, site_id id,
+                                     const struct code_context *context)
+{
+    const struct site *site = sites_get(&symbolizer->registry->sites, id);
+    return binary_is_generated(site->binary) && find_generated(symbolizer, site, context).symbol;
+}
+
 /* Its name depends on the process and the time, so a frame is kept with what it was made from. */
 static frame_id name_generated(struct symbolizer *symbolizer, site_id id, const struct site *site,
                                const struct code_context *context)
 {
-    struct jit *jit = &symbolizer->registry->jit;
-    uint64_t address = site->address - bias_of_site(site, context->maps);
-    uint64_t time_ns =
-        jit_clock_time(&symbolizer->clock, symbolizer->profile, jit->is_live, context->time_ns);
-    struct jit_process *files =
-        jit_follow(jit, context->pid, context->maps, time_ns, symbolizer->profile);
-    struct generated_site code = {.site = site,
-                                  .files = files,
-                                  .symbol = jit_process_find(files, address, time_ns),
-                                  .address = address};
+    struct generated_site code = find_generated(symbolizer, site, context);
     if (symbolizer->late_names)
-        code.waiting = late_names_wait(symbolizer->late_names, files, context->pid, address,
-                                       time_ns, code.symbol);
+        code.waiting = late_names_wait(symbolizer->late_names, code.files, context->pid,
+                                       code.address, code.time_ns, code.symbol);
     uint64_t source = code.waiting  ? code.waiting->key
-                      : code.symbol ? jit_process_symbol_id(files, code.symbol)
+                      : code.symbol ? jit_process_symbol_id(code.files, code.symbol)
                                     : 0;
     struct generated_frame *known = vector_at(&symbolizer->generated_by_site, id);
     if (!known->frame || known->source != source || known->is_waiting != !!code.waiting)

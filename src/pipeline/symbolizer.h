@@ -38,6 +38,9 @@ module_id symbolizer_module(struct symbolizer *symbolizer, const struct binary *
 /** For symbolizer_site() alone. */
 frame_id symbolizer_name_site(struct symbolizer *symbolizer, site_id id,
                               const struct code_context *context);
+/** Whether it is generated code, for which a perf map or a jitdump has a name by now. */
+bool symbolizer_names_generated_site(struct symbolizer *symbolizer, site_id id,
+                                     const struct code_context *context);
 /** A leaf at a process address that no mapping holds. */
 frame_id symbolizer_unmapped(struct symbolizer *symbolizer, uint64_t address);
 frame_id symbolizer_kernel_address(struct symbolizer *symbolizer, uint64_t address, bool is_call);

@@ -116,8 +116,7 @@ static bool prepare_copy(const struct unwind_stage *stage, struct raw_sample *ra
            registers_get(&input->registers, input->arch->sp, &input->stack.start);
 }
 
-/* Returns true with @p input set if the stack is to be unwound. Otherwise it is done. */
-static bool begin_stack(const struct unwind_stage *stage, struct raw_sample *raw,
+bool unwind_stage_begin(const struct unwind_stage *stage, struct raw_sample *raw,
                         struct unwind_input *input)
 {
     const struct record *record = &raw->record;
@@ -184,35 +183,40 @@ static void complete_cut_stack(const struct unwind_stage *stage, const struct ra
         raw->anchor = anchor_choose(stage->sites, input);
 }
 
-static bool has_moved(const struct raw_sample *raw, const struct unwind_input *input)
+bool unwind_stage_follow_lease(const struct raw_sample *raw, struct unwind_input *input)
 {
-    return raw->record.lease && lease_has_moved(raw->record.lease, input->stack.bytes);
+    if (LIKELY(!raw->record.lease || !lease_has_moved(raw->record.lease, input->stack.bytes)))
+        return false;
+    input->stack.bytes = lease_bytes(raw->record.lease);
+    return true;
+}
+
+static void blame_record(struct raw_sample *raw)
+{
+    enum stop *stop = &raw->user.stop;
+    if (*stop == STOP_COPY_ENDED && raw->record.sample.was_shortened)
+        *stop = STOP_OVERLOAD;
+    /* The tables are not to blame for a register that was not there. */
+    if (raw->record.sample.was_not_caught &&
+        (*stop == STOP_BAD_UNWIND_INFO || *stop == STOP_NO_UNWIND_INFO))
+        *stop = STOP_NOT_CAUGHT;
 }
 
 static void finish_copy(const struct unwind_stage *stage, const struct raw_batch *batch,
                         struct raw_sample *raw, struct unwind_input *input)
 {
-    const struct record *record = &raw->record;
-    /* A lease moves once at most. */
     for (;;) {
         if (UNLIKELY(raw->user.stop == STOP_COPY_ENDED) && batch->wants_anchors)
             complete_cut_stack(stage, batch, raw, input);
-        if (LIKELY(!has_moved(raw, input)))
+        if (!unwind_stage_follow_lease(raw, input))
             break;
-        input->stack.bytes = lease_bytes(record->lease);
         raw->was_completed = false;
         raw->anchor = 0;
         unwind(stage->sites, input, &raw->user);
     }
     if (!raw->user.sites.count)
         add_leaf(stage, raw, input->registers.values[input->arch->pc]);
-    enum stop *stop = &raw->user.stop;
-    if (*stop == STOP_COPY_ENDED && record->sample.was_shortened)
-        *stop = STOP_OVERLOAD;
-    /* The tables are not to blame for a register that was not there. */
-    if (record->sample.was_not_caught &&
-        (*stop == STOP_BAD_UNWIND_INFO || *stop == STOP_NO_UNWIND_INFO))
-        *stop = STOP_NOT_CAUGHT;
+    blame_record(raw);
 }
 
 void unwind_stage_run(const struct unwind_stage *stage, struct raw_batch *batch)
@@ -222,7 +226,9 @@ void unwind_stage_run(const struct unwind_stage *stage, struct raw_batch *batch)
     struct raw_sample *copies[BATCH_SAMPLES], *end = batch->samples + batch->sample_count;
     size_t count = 0;
     for (struct raw_sample *raw = batch->samples; raw < end; raw++) {
-        if (raw->wants_stack && begin_stack(stage, raw, &inputs[count])) {
+        if (raw->wants_stack && raw->mixed.count) {
+            blame_record(raw);
+        } else if (raw->wants_stack && unwind_stage_begin(stage, raw, &inputs[count])) {
             outs[count] = &raw->user;
             copies[count++] = raw;
         }

@@ -1,14 +1,14 @@
 #include "process/proc_gate.h"
 
 #include "base/clock.h"
+#include "os/thread.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <semaphore.h>
 #include <signal.h>
 #include <stdatomic.h>
 
-enum { MAX_LATE_READS = 64, THREAD_STACK_BYTES = 256 * 1024 };
+enum { MAX_LATE_READS = 64 };
 
 struct proc_read {
     int32_t pid, tid;
@@ -72,18 +72,6 @@ void proc_gate_collect(struct proc_gate *gate)
         map_set(&gate->late_by_pid, (uint32_t)*pid, 0);
 }
 
-static bool start_thread(struct proc_read *reading)
-{
-    pthread_attr_t attributes;
-    pthread_attr_init(&attributes);
-    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
-    pthread_attr_setstacksize(&attributes, THREAD_STACK_BYTES);
-    pthread_t thread;
-    int code = pthread_create(&thread, &attributes, read_and_tell, reading);
-    pthread_attr_destroy(&attributes);
-    return code == 0;
-}
-
 static bool is_done_in_time(struct proc_read *reading, uint64_t timeout_ms)
 {
     uint64_t end_ns = monotonic_ns() + timeout_ms * NS_PER_MS;
@@ -103,7 +91,7 @@ static bool read_within_limit(struct proc_gate *gate, struct proc_read wanted, s
     struct proc_read *reading = memory_copy(&wanted, sizeof wanted);
     sem_init(&reading->is_done, false, 0);
     reading->owners = 2;
-    if (!start_thread(reading)) {
+    if (!thread_start_detached(read_and_tell, reading)) {
         reading->owners = 1;
     } else if (!is_done_in_time(reading, gate->timeout_ms)) {
         map_set_pointer(&gate->late_by_pid, (uint32_t)wanted.pid, reading);

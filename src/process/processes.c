@@ -16,8 +16,17 @@ static struct process *find_process(const struct processes *processes, int32_t p
     return map_get_pointer(&processes->by_pid, (uint32_t)pid);
 }
 
+void process_drop_runtimes(struct process *process)
+{
+    if (process->runtimes)
+        process->runtimes->destroy(process->runtimes);
+    process->runtimes = NULL;
+}
+
 static void process_destroy(struct process *process)
 {
+    process_drop_runtimes(process);
+    live_memory_destroy(process->memory);
     maps_deinit(&process->maps);
     moved_text_deinit(&process->moved_text);
     buffer_deinit(&process->cmdline);
@@ -35,6 +44,7 @@ static void process_inherit(struct process *child, const struct process *parent)
     deferred_maps_copy(&child->deferred_maps, &parent->deferred_maps);
     child->has_generated_code = parent->has_generated_code;
     child->has_jitdump = parent->has_jitdump;
+    child->runtime_ids = parent->runtime_ids;
     child->is_stale = parent->is_stale;
     child->is_suspect = parent->is_suspect;
     child->is_announced = parent->is_announced;

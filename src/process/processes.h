@@ -4,6 +4,7 @@
 #include "base/buffer.h"
 #include "base/map.h"
 #include "process/deferred_maps.h"
+#include "process/live_memory.h"
 #include "process/scope.h"
 #include "unwind/maps.h"
 
@@ -23,6 +24,11 @@ static inline void moved_text_deinit(struct moved_text *moved)
     *moved = (struct moved_text){0};
 }
 
+/** The start of what a higher layer keeps of the runtimes in a process. */
+struct process_runtimes {
+    void (*destroy)(struct process_runtimes *runtimes);
+};
+
 struct process {
     int32_t pid;
     struct maps maps;
@@ -31,6 +37,7 @@ struct process {
     char name[COMM_SIZE];
     uint32_t renamings;
     bool has_generated_code, has_jitdump; /* among what it has mapped */
+    uint32_t runtime_ids;                 /* likewise: a bit for each enum runtime_id */
     bool is_stale;   /* its mappings were not followed from its birth, or records were lost */
     bool is_suspect; /* its mappings may have changed unseen, though that is unlikely */
     bool is_in_exec; /* the old program is gone, and the new one has not been seen to run */
@@ -43,6 +50,8 @@ struct process {
     uint8_t word_size;          /* of its executable, or 0 */
     bool lacks_vdso;            /* it is mapped, but no image of a known word size was at hand */
     enum scope_verdict verdict; /* cleared when the name changes */
+    struct live_memory *memory; /* NULL until it is needed */
+    struct process_runtimes *runtimes; /* likewise */
 };
 
 struct task {
@@ -78,4 +87,5 @@ struct task *processes_exec(struct processes *processes, int32_t pid);
 void processes_exit(struct processes *processes, int32_t tid, uint64_t time_ns);
 void processes_deinit(struct processes *processes);
 
+void process_drop_runtimes(struct process *process);
 void task_rename(struct task *task, const char *comm);

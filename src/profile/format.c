@@ -29,12 +29,13 @@ const struct table format_tables[CHUNK_TYPE_COUNT] = {
         TABLE(module, ID(module, path, STRINGS), ID(module, build_id, STRINGS),
               PLAIN(module, code_hash), PLAIN(module, kind), PLAIN(module, problem),
               PLAIN(module, machine), PLAIN(module, flags), PLAIN(module, text_start)),
-    [CHUNK_FUNCTIONS] = TABLE(
-        function, PLAIN_ID(function, module, MODULES), ID(function, symbol, STRINGS),
-        DELTA(function, start), ID(function, file, STRINGS), PLAIN(function, ordinal),
-        PLAIN(function, siblings), PLAIN(function, namesakes), ID(function, position, STRINGS)),
-    [CHUNK_FRAMES] =
-        TABLE(frame, ID(frame, function, FUNCTIONS), PLAIN(frame, offset), PLAIN(frame, is_call)),
+    [CHUNK_FUNCTIONS] =
+        TABLE(function, PLAIN_ID(function, module, MODULES), ID(function, symbol, STRINGS),
+              DELTA(function, start), ID(function, file, STRINGS), PLAIN(function, ordinal),
+              PLAIN(function, siblings), PLAIN(function, namesakes),
+              ID(function, position, STRINGS), PLAIN(function, first_line)),
+    [CHUNK_FRAMES] = TABLE(frame, ID(frame, function, FUNCTIONS), PLAIN(frame, offset),
+                           PLAIN(frame, is_call), PLAIN(frame, flags)),
     [CHUNK_STACKS] =
         TABLE(stack, COLUMN(stack, caller, BACK, CHUNK_STACKS), ID(stack, frame, FRAMES)),
     [CHUNK_THREADS] = TABLE(thread, DELTA(thread, pid), DELTA(thread, tid),

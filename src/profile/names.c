@@ -418,8 +418,28 @@ static const struct locations *locate(struct names *names, struct name_lookup lo
     return arena_copy(&names->arena, &locations, sizeof locations);
 }
 
+/* The recording has all that there is to know of it. */
+static const struct locations *name_managed_frame(struct names *names, frame_id frame)
+{
+    struct function function = *profile_function(names->profile, frame);
+    struct routine routine = {.name = function.symbol,
+                              .module = profile_module(names->profile, frame)->path};
+    struct origin origin = {
+        .file = function.file, .line = function.first_line, .is_from_dwarf = true};
+    struct location location = {.routine = routines_intern(&names->routines, routine, &origin),
+                                .is_inlined =
+                                    names->profile->frames.items[frame].flags & FRAME_INLINED};
+    if (!names->settings.no_lines)
+        take_position(names, function.position, &location);
+    struct locations locations = {.items = arena_copy(&names->arena, &location, sizeof location),
+                                  .count = 1};
+    return arena_copy(&names->arena, &locations, sizeof locations);
+}
+
 static const struct locations *name_frame(struct names *names, frame_id frame)
 {
+    if (module_runtime(profile_module(names->profile, frame)))
+        return name_managed_frame(names, frame);
     const struct function *function = profile_function(names->profile, frame);
     bool was_named_here =
         frame >= names->profile->first_imported && frame < names->profile->end_imported;

@@ -12,7 +12,8 @@ struct location {
     bool is_inlined;
 };
 
-/** The innermost first, so only the last is not inlined. There is always one. */
+/** The innermost first, so only the last is not inlined, unless a runtime has. There is always one.
+ */
 struct locations {
     const struct location *items;
     size_t count;

@@ -45,15 +45,24 @@ static inline enum unit event_unit(const struct event *event)
 
 enum module_flag { MODULE_FILE_OFFSETS = 1 /* its file was not at hand to give ELF addresses */ };
 
+/* This plus an enum runtime_id is the kind of a script, a package or the like. */
+enum { MODULE_KIND_MANAGED = 16 };
+
 struct module {
     uint64_t code_hash;  /* where there is no build id */
     uint64_t text_start; /* a kernel's addresses are those at run time, where its _text was here */
     string_id path, build_id; /* the latter in hexadecimal */
-    uint32_t kind;            /* enum binary_kind */
+    uint32_t kind;            /* enum binary_kind, or a managed one */
     uint32_t problem;         /* enum binary_problem */
     uint32_t machine;         /* EM_*, or 0 */
     uint32_t flags;
 };
+
+/** The enum runtime_id of a managed module; otherwise 0. */
+static inline uint32_t module_runtime(const struct module *module)
+{
+    return module->kind > MODULE_KIND_MANAGED ? module->kind - MODULE_KIND_MANAGED : 0;
+}
 
 /** Without a symbol, `start` comes from the unwind tables, or is 0. */
 struct function {
@@ -63,21 +72,29 @@ struct function {
     /* What tells it from others of its name, as in struct symbol_origin. */
     string_id file;
     uint32_t ordinal, siblings, namesakes;
-    /* "FILE:LINE" in generated code, which has no file to tell it later. Each has its own row. */
+    /* "FILE:LINE" in generated and managed code, where no file tells it later. A row each. */
     string_id position;
-    uint32_t padding; /* rows are compared by their bytes */
+    uint32_t first_line; /* of a managed function, or 0 */
+};
+
+/* Recordings store these values. */
+enum frame_flag {
+    FRAME_INLINED = 1,     /* a runtime compiled it into its caller */
+    FRAME_INTERPRETER = 2, /* native code that runs managed frames, which stand in its place */
+    FRAME_INEXACT = 4,     /* it was read after the sample, so it is right only in aggregate */
 };
 
 struct frame {
     uint64_t offset; /* from the start of the function */
     function_id function;
-    uint32_t is_call; /* the address is a return address less one: within the call instruction */
+    uint16_t is_call; /* the address is a return address less one: within the call instruction */
+    uint16_t flags;
 };
 
 enum frame_kind {
     FRAME_NATIVE,
     FRAME_KERNEL,
-    FRAME_RUNTIME, /* a language's runtime made the code */
+    FRAME_RUNTIME, /* a language's runtime made the code, or interprets it */
 };
 
 /** A stack is a node in a prefix tree. A caller's id is below its callees'. */
@@ -303,10 +320,11 @@ static inline const struct module *profile_module(const struct profile *profile,
 
 static inline enum frame_kind profile_frame_kind(const struct profile *profile, frame_id frame)
 {
-    enum binary_kind kind = profile_module(profile, frame)->kind;
-    if (kind == BINARY_KERNEL)
+    const struct module *module = profile_module(profile, frame);
+    if (module->kind == BINARY_KERNEL)
         return FRAME_KERNEL;
-    return kind == BINARY_ANONYMOUS ? FRAME_RUNTIME : FRAME_NATIVE;
+    return module->kind == BINARY_ANONYMOUS || module_runtime(module) ? FRAME_RUNTIME
+                                                                      : FRAME_NATIVE;
 }
 
 /** Whether its code was made at run time: a JIT may keep that in a file too. */

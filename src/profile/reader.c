@@ -185,8 +185,10 @@ static const char *read_row(struct reader *reader, enum chunk_type type,
         char *field = (char *)row + at->column->offset;
         if (at->column->size == 8)
             memcpy(field, &value, 8);
-        else
+        else if (at->column->size == 4)
             memcpy(field, &value, 4);
+        else
+            memcpy(field, &value, 2);
     }
     return add_row(reader, type, row);
 }

@@ -61,7 +61,9 @@ static void put_column(struct writer *writer, enum chunk_type type, size_t numbe
     for (size_t row = 0; row < count; row++) {
         struct cursor field = {.at = rows + row * table->row_size + column->offset,
                                .left = column->size};
-        uint64_t value = column->size == 8 ? cursor_u64(&field) : cursor_u32(&field);
+        uint64_t value = column->size == 8   ? cursor_u64(&field)
+                         : column->size == 4 ? cursor_u32(&field)
+                                             : cursor_u16(&field);
         any_bits |= value;
         buffer_put_uleb(&writer->column,
                         column_encode(column, value, writer->next_id[type] + row, &previous));

@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "profile/marker.h"
+#include "runtime/runtimes.h"
 
 #include <inttypes.h>
 
@@ -17,16 +18,20 @@ static void put_json_frame(struct script *script, frame_id frame, const struct l
 {
     const struct profile *profile = script->profile;
     const struct routine *routine = names_routine(script->names, location->routine);
+    enum runtime_id runtime = module_runtime(profile_module(profile, frame));
     OWNED_MEMORY char *address = string_format("0x%" PRIx64, locations->address);
-    bool has_address = locations->address || routine->module;
+    bool has_address = locations->address || (routine->module && !runtime);
     buffer_put_text(out, ", ");
     json_t *json = json_pack(
-        "{so so ss? sb sb so so}", "symbol",
+        "{so so ss? sb sb so so ss?}", "symbol",
         json_text(profile_text(profile, location->part ?: routine->name)), "module",
         json_text(profile_text(profile, routine->module)), "address", has_address ? address : NULL,
         "kernel", profile_frame_kind(profile, frame) == FRAME_KERNEL, "inlined",
         location->is_inlined, "file", json_text(profile_text(profile, location->file)), "line",
-        location->line ? json_integer(location->line) : json_null());
+        location->line ? json_integer(location->line) : json_null(), "runtime",
+        runtime_get(runtime)->name);
+    if (profile->frames.items[frame].flags & FRAME_INEXACT)
+        json_object_set_new(json, "inexact", json_true());
     const char *qualifier = names_qualifier(script->names, location->routine);
     if (*qualifier)
         json_object_set_new(json, "qualifier", json_text(qualifier));

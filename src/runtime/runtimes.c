@@ -13,6 +13,7 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         },
     [RUNTIME_PYTHON] =
         {
+            .name = "python",
             .title = "Python",
             .libraries = "libpython[23]*",
             .programs = "python python[23]*",
@@ -25,6 +26,7 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         },
     [RUNTIME_V8] =
         {
+            .name = "v8",
             .title = "Node",
             .libraries = "libnode.so* libv8.so*",
             .programs = "node nodejs",
@@ -37,6 +39,7 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         },
     [RUNTIME_JVM] =
         {
+            .name = "jvm",
             .title = "Java",
             .libraries = "libjvm.so",
             .programs = "java",
@@ -51,6 +54,7 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         },
     [RUNTIME_RUBY] =
         {
+            .name = "ruby",
             .title = "Ruby",
             .libraries = "libruby*",
             .programs = "ruby ruby[0-9]*",
@@ -61,6 +65,7 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         },
     [RUNTIME_PERL] =
         {
+            .name = "perl",
             .title = "Perl",
             .libraries = "libperl*",
             .programs = "perl perl5*",
@@ -69,6 +74,7 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         },
     [RUNTIME_PHP] =
         {
+            .name = "php",
             .title = "PHP",
             .libraries = "libphp*",
             .programs = "php php[0-9-]*",
@@ -80,6 +86,7 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         },
     [RUNTIME_LUAJIT] =
         {
+            .name = "luajit",
             .title = "LuaJIT",
             /* Stripped and in its JIT's code, its program has no function on any stack. */
             .libraries = "libluajit* luajit luajit-[0-9]*",
@@ -95,7 +102,7 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
 
 const struct runtime *runtime_get(enum runtime_id id)
 {
-    return &runtimes[id];
+    return &runtimes[(unsigned)id < RUNTIME_COUNT ? id : RUNTIME_UNKNOWN];
 }
 
 bool runtime_matches(const char *patterns, const char *name)

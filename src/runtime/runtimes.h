@@ -3,6 +3,7 @@
 
 #include <stdbool.h>
 
+/* Recordings store these values: add at the end. */
 enum runtime_id {
     RUNTIME_UNKNOWN,
     RUNTIME_PYTHON,
@@ -17,6 +18,7 @@ enum runtime_id {
 
 /** Patterns are globs that begin with a plain character, with spaces between them; or NULL. */
 struct runtime {
+    const char *name; /* as JSON spells it */
     const char *title;
     const char *libraries; /* file names that prove it */
     const char *programs;  /* names of files and processes, which any program could have */
@@ -30,6 +32,6 @@ struct runtime {
     const char *stacks_remedy; /* for stacks that end there; NULL if there is none */
 };
 
-/** That of RUNTIME_UNKNOWN has the remedies for any generated code. */
+/** That of RUNTIME_UNKNOWN, and of ids from a later Sonde, has the remedies for generated code. */
 const struct runtime *runtime_get(enum runtime_id id);
 bool runtime_matches(const char *patterns, const char *name);

@@ -51,6 +51,7 @@ static struct live_settings live_settings_of(const struct record_settings *setti
                           source->is_always_on && !scope_needs_cmdlines(&settings->scope),
                       .proc_timeout_ms = source->proc_timeout_ms ? source->proc_timeout_ms
                                                                  : DEFAULT_PROC_TIMEOUT_MS},
+        .reads_runtimes = !settings->no_runtimes,
         .only_counts = source->only_counts};
 }
 

@@ -1,0 +1,201 @@
+#include "pipeline/managed_stacks.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "perf/lease.h"
+#include "runtime/readers.h"
+
+#include <errno.h>
+
+/* No runtime has this id, so its bit can say that a binary has been examined. */
+enum { EXAMINED = 1 << RUNTIME_UNKNOWN };
+
+struct reader_state {
+    const struct runtime_reader *reader;
+    struct runtime_process process;
+    void *state; /* NULL until the runtime has started */
+    bool was_refused;
+    uint64_t tried_ns;
+};
+
+struct managed_process {
+    struct process_runtimes base;
+    struct reader_state readers[RUNTIME_COUNT];
+};
+
+void managed_stacks_note_binary(struct managed_stacks *stacks, struct process *process,
+                                struct binary *binary)
+{
+    uint32_t *runtimes = vector_at(&stacks->runtimes_by_binary, binary->id);
+    if (!*runtimes && binary->kind == BINARY_FILE && binary_image(binary))
+        for (const struct runtime_reader *const *reader = runtime_readers; *reader; reader++)
+            *runtimes |= (uint32_t)(*reader)->is_in(binary) << (*reader)->id;
+    *runtimes |= EXAMINED;
+    process->runtime_ids |= *runtimes & ~EXAMINED;
+}
+
+static void destroy_states(struct process_runtimes *base)
+{
+    struct managed_process *managed = (struct managed_process *)base;
+    for (struct reader_state *at = managed->readers; at < managed->readers + RUNTIME_COUNT; at++)
+        if (at->state)
+            at->reader->destroy(at->state);
+    free(managed);
+}
+
+static struct error *explain_forbidden_memory(void)
+{
+    uint64_t scope = file_read_number("/proc/sys/kernel/yama/ptrace_scope", 0);
+    if (scope)
+        return error_new("its memory may not be read, as kernel.yama.ptrace_scope is %d; launch it "
+                         "from Sonde, set that to 0, or give Sonde CAP_SYS_PTRACE",
+                         (int)scope);
+    return error_new("its memory may not be read, as it is another user's or is not dumpable; run "
+                     "Sonde as that user, or give it CAP_SYS_PTRACE");
+}
+
+static void note_refusal(struct managed_stacks *stacks, enum runtime_id id, const char *cause)
+{
+    OWNED_MEMORY char *text =
+        string_format("a %s process has only native frames: %s", runtime_get(id)->title, cause);
+    profile_add_note(stacks->profile, "runtime", text);
+}
+
+static void create_state(struct managed_stacks *stacks, struct process *process,
+                         const struct arch *arch, struct reader_state *known)
+{
+    enum runtime_id id = known->reader->id;
+    struct process_memory *memory = &process->memory->memory;
+    OWNED(error) struct error *refusal = NULL;
+    known->tried_ns = monotonic_ns();
+    maps_each (mapping, &process->maps) {
+        if (known->state || refusal ||
+            !(*vector_at(&stacks->runtimes_by_binary, mapping->binary->id) >> id & 1))
+            continue;
+        known->process = (struct runtime_process){.pid = process->pid,
+                                                  .arch = arch,
+                                                  .binary = mapping->binary,
+                                                  .load_bias = -mapping->bias,
+                                                  .memory = memory,
+                                                  .functions = &stacks->registry->managed};
+        (void)process_memory_number(memory, mapping->start, 1);
+        if (memory->error == EPERM)
+            refusal = explain_forbidden_memory();
+        else if (binary_image(mapping->binary))
+            known->state = known->reader->create(&known->process, &refusal);
+    }
+    known->was_refused = refusal;
+    /* What could not be read of a process that is gone says nothing of its version. */
+    if (refusal && memory->error != ESRCH)
+        note_refusal(stacks, id, refusal->message);
+}
+
+/* Returns how many of the process's runtimes can be read, and lists those. */
+static size_t find_readers(struct managed_stacks *stacks, struct process *process,
+                           const struct arch *arch, struct reader_state *out[RUNTIME_COUNT])
+{
+    if (!process->runtimes) {
+        process->runtimes = &NEW(struct managed_process)->base;
+        process->runtimes->destroy = destroy_states;
+    }
+    size_t count = 0;
+    for (const struct runtime_reader *const *reader = runtime_readers; *reader; reader++) {
+        struct reader_state *known =
+            &((struct managed_process *)process->runtimes)->readers[(*reader)->id];
+        known->reader = *reader;
+        /* Samples from before the last try would find the same memory. */
+        if (process->runtime_ids >> (*reader)->id & 1 && !known->state && !known->was_refused &&
+            known->tried_ns <= process->memory->memory.sample_ns)
+            create_state(stacks, process, arch, known);
+        if (known->state)
+            out[count++] = known;
+    }
+    return count;
+}
+
+struct active_readers {
+    struct reader_state *items[RUNTIME_COUNT];
+    size_t count;
+};
+
+static bool take_step(struct managed_stacks *stacks, const struct active_readers *readers,
+                      struct mixed_walk *mixed, struct unwound *native)
+{
+    vector_each (known, readers) {
+        const struct runtime_reader *reader = (*known)->reader;
+        enum runtime_step step =
+            reader->step ? reader->step((*known)->state, mixed) : RUNTIME_STEP_NATIVE;
+        if (step != RUNTIME_STEP_NATIVE)
+            return step == RUNTIME_STEP_STEPPED;
+    }
+    size_t count = native->sites.count;
+    uint64_t sp = mixed->walk.registers.values[mixed->walk.input->arch->sp];
+    bool goes_on = walk_step(&mixed->walk, native);
+    if (native->sites.count > count) {
+        vector_push(&stacks->native_positions, mixed->frames->count);
+        vector_push(mixed->frames,
+                    (struct mixed_frame){.sp = sp, .site = native->sites.items[count]});
+    }
+    return goes_on;
+}
+
+static void walk_sample(struct managed_stacks *stacks, const struct active_readers *readers,
+                        struct mixed_walk mixed, struct unwound *native)
+{
+    mixed.frames->count = native->sites.count = stacks->native_positions.count = 0;
+    for (size_t steps = 1; take_step(stacks, readers, &mixed, native); steps++) {
+        if (MAX(steps, mixed.frames->count) >= UNWIND_MAX_FRAMES) {
+            mixed.walk.stop = STOP_TOO_DEEP;
+            break;
+        }
+    }
+    walk_finish(mixed.walk.sites, mixed.walk.input->arch, mixed.walk.stop, native);
+    if (native->sites.count < stacks->native_positions.count)
+        mixed.frames->count = stacks->native_positions.items[native->sites.count];
+    mixed.walk.stop = native->stop;
+    vector_each (known, readers)
+        if ((*known)->reader->finish)
+            (*known)->reader->finish((*known)->state, &mixed);
+    native->stop = mixed.walk.stop;
+}
+
+static bool has_managed_frame(const mixed_frame_list *frames)
+{
+    vector_each (frame, frames)
+        if (frame->runtime)
+            return true;
+    return false;
+}
+
+void managed_stacks_unwind(struct managed_stacks *stacks, struct process *process,
+                           struct raw_sample *raw)
+{
+    struct unwind_stage stage = {.sites = &stacks->registry->sites,
+                                 .kernel_machine = stacks->kernel_machine};
+    struct unwind_input input;
+    if (!unwind_stage_begin(&stage, raw, &input))
+        return;
+    struct active_readers readers;
+    readers.count = find_readers(stacks, process, input.arch, readers.items);
+    if (!readers.count)
+        return;
+    do
+        walk_sample(stacks, &readers,
+                    (struct mixed_walk){.walk = walk_begin(stage.sites, &input),
+                                        .tid = raw->record.tid,
+                                        .time_ns = process->memory->memory.sample_ns,
+                                        .frames = &raw->mixed},
+                    &raw->user);
+    while (unwind_stage_follow_lease(raw, &input));
+    /* A watchpoint may complete a native stack. */
+    if (raw->user.stop == STOP_COPY_ENDED && !has_managed_frame(&raw->mixed))
+        raw->mixed.count = 0;
+    if (raw->mixed.count)
+        lease_return(MOVE(raw->record.lease));
+}
+
+void managed_stacks_deinit(struct managed_stacks *stacks)
+{
+    vector_free(&stacks->runtimes_by_binary);
+    vector_free(&stacks->native_positions);
+}

@@ -1,0 +1,5 @@
+#include "runtime/readers.h"
+
+const struct runtime_reader *const runtime_readers[] = {
+    NULL,
+};
