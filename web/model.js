@@ -14,8 +14,8 @@
  *   damage: string, blind: BlindSpot[], whyEmpty: string}} Trust
  * @typedef {{samples: number, properties: Record<string, string>, trust: Trust,
  *   markerMeanings: Record<string, string>, measures: Measure[], threads: Thread[],
- *   lanes: Lane[], modules: string[], nodeCount: number, binCount: number, binNs: number,
- *   durationNs: number, elidedSamples: number}} Facts
+ *   lanes: Lane[], modules: string[], runtimes: string[], nodeCount: number, binCount: number,
+ *   binNs: number, durationNs: number, elidedSamples: number}} Facts
  * @typedef {{name: string, measures: number[], unit: Unit}} View what is added up
  */
 

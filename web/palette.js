@@ -1,4 +1,5 @@
-// A colour tells where code is from. The busiest modules have a hue each; orange is the kernel's.
+// A colour tells where code is from. Runtimes and the busiest modules have a hue each; orange is the
+// kernel's.
 "use strict";
 
 const MODULE_HUES = [255, 180, 298, 138, 218];
@@ -12,16 +13,25 @@ class Palette {
   constructor({ model, functions, whole }) {
     this.model = model;
     this.isDark = false;
-    const costs = model.facts.modules.map(() => 0);
+    const { runtimes } = model.facts;
+    /** By module: the one whose hue it shares, which for a script is the first of its runtime. */
+    this.leaders = runtimes.map((runtime, module) => runtime ? runtimes.indexOf(runtime) : module);
+    const costs = runtimes.map(() => 0);
     // Where the time goes counts as much as what fills the graph.
     const depth = functions.total.reduce((sum, cost) => sum + cost, 0) / whole;
     model.names.forEach((_, id) => {
       if (model.kind(id) === Kind.USER && model.module(id))
-        costs[model.moduleId(id)] += functions.self[id] + functions.total[id] / depth;
+        costs[this.leaders[model.moduleId(id)]] += functions.self[id] + functions.total[id] / depth;
     });
     /** The modules that have a hue. */
     this.ranked = [...costs.keys()].filter((module) => costs[module])
-      .sort((a, b) => costs[b] - costs[a]).slice(0, MODULE_HUES.length);
+      .sort((a, b) => Number(!runtimes[a]) - Number(!runtimes[b]) || costs[b] - costs[a])
+      .slice(0, MODULE_HUES.length);
+  }
+
+  /** Its place among the hues, or -1. @param {number} id of a function */
+  rankOf(id) {
+    return this.ranked.indexOf(this.leaders[this.model.moduleId(id)]);
   }
 
   /**
@@ -38,7 +48,7 @@ class Palette {
   /** @param {number} id of a function @returns {number | undefined} none for grey */
   hueOf(id) {
     // Folded stacks have no modules.
-    const rank = this.ranked.length ? this.ranked.indexOf(this.model.moduleId(id))
+    const rank = this.ranked.length ? this.rankOf(id)
       : (Math.imul(id, 0x85ebca6b) >>> 8) % MODULE_HUES.length;
     return [MODULE_HUES[rank], KERNEL_HUE, CUT_HUE][this.model.kind(id)];
   }
@@ -78,9 +88,9 @@ class Palette {
   }
 
   legend() {
-    const { modules } = this.model.facts;
+    const { modules, runtimes } = this.model.facts;
     const keys = this.ranked.map((module, rank) =>
-      [swatch(this.mark(MODULE_HUES[rank])), moduleName(modules[module])]);
+      [swatch(this.mark(MODULE_HUES[rank])), runtimes[module] || moduleName(modules[module])]);
     keys.push([swatch(this.mark(KERNEL_HUE)), "kernel"],
       [element("span", "swatch inlined"), element("i", "", "inlined")],
       [element("span", "swatch cut"), "cut stack"]);

@@ -151,7 +151,7 @@ class Timeline {
   layers() {
     const { model, palette } = this.app;
     return Uint8Array.from(model.names, (_, id) => {
-      const rank = palette.ranked.indexOf(model.moduleId(id));
+      const rank = palette.rankOf(id);
       if (model.kind(id) === Kind.KERNEL) return Layer.KERNEL;
       return rank < 0 ? Layer.OTHER : Layer.MATCH + 1 + rank;
     });

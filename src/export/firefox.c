@@ -23,7 +23,8 @@ struct thread_tables {
     struct strings strings;
     column stack_prefix, stack_frame, stack_category;
     column frame_function, frame_category, frame_depth;
-    column function_name, function_resource, resource_name, sample_stack;
+    column function_name, function_resource, function_file, function_line;
+    column resource_name, sample_stack;
     column unlisted; /* nodes that wait for their callers' rows */
 };
 
@@ -35,7 +36,8 @@ static void tables_deinit(struct thread_tables *tables)
         &tables->stack_prefix,   &tables->stack_frame,       &tables->stack_category,
         &tables->frame_function, &tables->frame_category,    &tables->frame_depth,
         &tables->function_name,  &tables->function_resource, &tables->resource_name,
-        &tables->sample_stack,   &tables->unlisted};
+        &tables->sample_stack,   &tables->unlisted,          &tables->function_file,
+        &tables->function_line};
     for (size_t i = 0; i < ARRAY_COUNT(maps); i++)
         map_deinit(maps[i]);
     for (size_t i = 0; i < ARRAY_COUNT(columns); i++)
@@ -74,6 +76,11 @@ static int32_t function_of(struct thread_tables *tables, struct path_step step)
     vector_push(&tables->function_name, strings_intern(&tables->strings, buffer_text(&label)));
     vector_push(&tables->function_resource,
                 resource_of(tables, call_paths_module(tables->paths, step)));
+    const struct origin *managed = call_paths_managed_origin(tables->paths, step);
+    const char *file = managed ? profile_text(tables->paths->profile, managed->file) : "";
+    vector_push(&tables->function_file,
+                *file ? (int32_t)strings_intern(&tables->strings, file) : NONE);
+    vector_push(&tables->function_line, managed && managed->line ? (int32_t)managed->line : NONE);
     return row;
 }
 
@@ -164,7 +171,9 @@ static void put_tables(struct buffer *out, const struct thread_tables *tables)
     put_column(out, "name", &tables->function_name, NULL);
     put_column(out, "resource", &tables->function_resource, "-1");
     put_constants(out, "isJS relevantForJS", "false", length);
-    put_constants(out, "fileName lineNumber columnNumber", "null", length);
+    put_column(out, "fileName", &tables->function_file, "null");
+    put_column(out, "lineNumber", &tables->function_line, "null");
+    put_constants(out, "columnNumber", "null", length);
     buffer_put_text(out, "}");
 
     begin_table(out, "resourceTable", length = tables->resource_name.count);

@@ -4,6 +4,7 @@
 #include "export/command_line.h"
 #include "export/html_facts.h"
 #include "report/call_paths.h"
+#include "runtime/runtimes.h"
 
 #define MIN_BIN_NS 1000
 /* Rounded costs are multiples of this part of the mean. */
@@ -65,6 +66,11 @@ struct function_key {
     uint32_t kind, value;
 };
 
+struct module_key {
+    string_id path;
+    uint32_t runtime;
+};
+
 struct encoder {
     struct html_data *data;
     const struct html_detail *detail;
@@ -72,7 +78,7 @@ struct encoder {
     uint32_t *positions; /* by node: its place in the depth-first order */
     uint32_t node_count;
     ROW_SET(struct function_key) functions;
-    ROW_SET(string_id) modules;
+    ROW_SET(struct module_key) modules;
     uint64_t bin_ns;
 };
 
@@ -231,8 +237,10 @@ static uint32_t function_of(struct encoder *encoder, struct path_step step)
     call_paths_put_label(paths, step, &encoder->sections[NAMES]);
     buffer_put_text(&encoder->sections[NAMES], "\n");
     buffer_put_uleb(&encoder->sections[FUNCTIONS], step.kind);
-    buffer_put_uleb(&encoder->sections[FUNCTIONS],
-                    row_set_intern(&encoder->modules, call_paths_module(paths, step)));
+    const struct origin *managed = call_paths_managed_origin(paths, step);
+    struct module_key module = {.path = call_paths_module(paths, step),
+                                .runtime = managed ? managed->runtime : 0};
+    buffer_put_uleb(&encoder->sections[FUNCTIONS], row_set_intern(&encoder->modules, module));
     return id;
 }
 
@@ -379,15 +387,17 @@ static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
 {
     const struct html_data *data = encoder->data;
     const struct profile *profile = data->context->profile;
-    json_t *modules = json_array();
-    vector_each (path, &encoder->modules)
-        json_array_append_new(modules, html_facts_text(profile_text(profile, *path)));
+    json_t *modules = json_array(), *runtimes = json_array();
+    vector_each (module, &encoder->modules) {
+        json_array_append_new(modules, html_facts_text(profile_text(profile, module->path)));
+        json_array_append_new(runtimes, json_string(runtime_get(module->runtime)->title ?: ""));
+    }
     json_t *facts = html_facts(profile, data->summary, data->context->names,
                                export_command_line(data->context));
     json_object_update_new(
-        facts, json_pack("{so so so so si si so so so}", "measures", measures_json(encoder),
+        facts, json_pack("{so so so so so si si so so so}", "measures", measures_json(encoder),
                          "threads", threads_json(data), "lanes", lanes, "modules", modules,
-                         "nodeCount", encoder->node_count, "binCount",
+                         "runtimes", runtimes, "nodeCount", encoder->node_count, "binCount",
                          bin_of(encoder, data->end_ns) + 1, "binNs", json_count(encoder->bin_ns),
                          "durationNs", json_count(data->end_ns - data->start_ns), "elidedSamples",
                          json_count(data->elided_samples)));

@@ -6,6 +6,7 @@ bool perf_addresses_is_kernel(const struct profile *profile, frame_id frame)
 {
     const struct function *function = profile_function(profile, frame);
     return frame_may_reveal_kernel(profile, frame) ||
+           module_runtime(profile_module(profile, frame)) ||
            (function->symbol && !function->start && !profile_module(profile, frame)->path);
 }
 

@@ -102,9 +102,13 @@ static void put_frames(struct speedscope *writer)
         label.count = 0;
         call_paths_put_label(paths, *frame, &label);
         json_t *object = json_pack("{so}", "name", json_text(buffer_text(&label)));
-        string_id module = call_paths_module(paths, *frame);
-        if (module)
-            json_object_set_new(object, "file", json_text(profile_text(paths->profile, module)));
+        const struct origin *managed = call_paths_managed_origin(paths, *frame);
+        string_id file =
+            managed && managed->file ? managed->file : call_paths_module(paths, *frame);
+        if (file)
+            json_object_set_new(object, "file", json_text(profile_text(paths->profile, file)));
+        if (managed && managed->line)
+            json_object_set_new(object, "line", json_integer(managed->line));
         buffer_put_text(&writer->text, frame == writer->frames.items ? "" : ",");
         json_put(object, &writer->text);
     }

@@ -4,6 +4,7 @@
 #include "export/command_line.h"
 #include "export/flame.h"
 #include "report/tree.h"
+#include "runtime/runtimes.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -34,14 +35,25 @@ static string_id module_of(const struct drawing *drawing, uint32_t node)
                : 0;
 }
 
+/* What a box shares its colour with: its runtime, or else its module. */
+static string_id family_of(const struct drawing *drawing, uint32_t node)
+{
+    const struct export_context *context = drawing->svg->context;
+    const struct node_key *key = &drawing->tree.keys.items[node];
+    enum runtime_id runtime =
+        key->kind == NODE_ROUTINE ? names_runtime(context->names, key->value) : 0;
+    return runtime ? profile_intern(context->profile, runtime_get(runtime)->title)
+                   : module_of(drawing, node);
+}
+
 static void choose_colours(struct drawing *drawing)
 {
     OWNED_VECTOR VECTOR(double) costs = {0};
     (void)vector_at(&costs, 0);
     for (uint32_t node = 1; node < drawing->tree.nodes.count; node++) {
         const struct node *at = &drawing->tree.nodes.items[node];
-        if (!at->is_kernel && module_of(drawing, node))
-            *vector_at(&costs, module_of(drawing, node)) +=
+        if (!at->is_kernel && family_of(drawing, node))
+            *vector_at(&costs, family_of(drawing, node)) +=
                 weight_percent(at->self, drawing->tree.nodes.items[0].total);
     }
     for (size_t rank = 0; rank < ARRAY_COUNT(module_colours); rank++) {
@@ -77,7 +89,7 @@ static struct flame_paint paint_of(const struct drawing *drawing, uint32_t node)
     if (!at->is_kernel && !drawing->coloured[0])
         colour = module_colours[hash_mix(key->value) / 8 % ARRAY_COUNT(module_colours)];
     for (size_t rank = 0; rank < ARRAY_COUNT(module_colours); rank++)
-        if (drawing->coloured[rank] && drawing->coloured[rank] == module_of(drawing, node))
+        if (drawing->coloured[rank] && drawing->coloured[rank] == family_of(drawing, node))
             colour = module_colours[rank];
     /* Neighbours differ a little, so that the eye can follow one function. */
     return (struct flame_paint){.colour =

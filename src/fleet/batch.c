@@ -2,11 +2,13 @@
 
 #include "base/clock.h"
 #include "profile/reader.h"
+#include "profile/shaper.h"
 
 #include <xxhash.h>
 
 struct builder {
     struct batch *batch;
+    struct shaper shaper;
     VECTOR(stack_id) function_stacks; /* by stack id; 0 until known */
     VECTOR(stack_id) pending;
     size_t known_properties;
@@ -15,6 +17,7 @@ struct builder {
 
 static void builder_deinit(struct builder *builder)
 {
+    shaper_deinit(&builder->shaper);
     vector_free(&builder->function_stacks);
     vector_free(&builder->pending);
 }
@@ -37,6 +40,7 @@ static frame_id function_frame(struct profile *profile, frame_id frame)
     struct module module = {.path = known->path, .kind = known->kind};
     function.module = row_set_intern(&profile->modules, module);
     function.start = function.symbol ? 0 : function.start;
+    function.position = function.first_line = 0;
     if (function.namesakes < 2)
         function.file = function.ordinal = function.siblings = function.namesakes = 0;
     function_id id = row_set_intern(&profile->functions, function);
@@ -91,7 +95,7 @@ static void add_sample(void *context, const struct sample *sample)
                             .event = sample->event,
                             .thread = row_set_intern(&batch->profile.threads, thread),
                             .stop = sample->stop};
-    key.stack = function_stack(builder, sample->stack);
+    key.stack = function_stack(builder, shaper_shape(&builder->shaper, sample->stack));
     struct batch_counts *counts = vector_at(&batch->counts, row_set_intern(&batch->keys, key));
     *counts = (struct batch_counts){.samples = counts->samples + sample_count(sample),
                                     .period = counts->period + sample->period,
@@ -111,7 +115,9 @@ static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
     profile_init(&batch->profile);
     batch->first = first;
     batch->end = end;
-    SCOPED(builder) struct builder builder = {.batch = batch};
+    SCOPED(builder)
+    struct builder builder = {
+        .batch = batch, .shaper = {.profile = &batch->profile, .hidden_flags = FRAME_INTERPRETER}};
     TRY(recording_read(&batch->file, batch->path, &batch->profile,
                        &(struct sink){.context = &builder, .sample = add_sample}));
     batch->end = MIN(end, batch->file_samples);

@@ -424,8 +424,10 @@ static const struct locations *name_managed_frame(struct names *names, frame_id 
     struct function function = *profile_function(names->profile, frame);
     struct routine routine = {.name = function.symbol,
                               .module = profile_module(names->profile, frame)->path};
-    struct origin origin = {
-        .file = function.file, .line = function.first_line, .is_from_dwarf = true};
+    struct origin origin = {.file = function.file,
+                            .line = function.first_line,
+                            .runtime = module_runtime(profile_module(names->profile, frame)),
+                            .is_from_dwarf = true};
     struct location location = {.routine = routines_intern(&names->routines, routine, &origin),
                                 .is_inlined =
                                     names->profile->frames.items[frame].flags & FRAME_INLINED};
@@ -474,6 +476,11 @@ const struct routine *names_routine(const struct names *names, routine_id routin
 const struct origin *names_origin(struct names *names, routine_id routine)
 {
     return routines_origin(&names->routines, routine);
+}
+
+uint32_t names_runtime(const struct names *names, routine_id routine)
+{
+    return routines_known_origin(&names->routines, routine)->runtime;
 }
 
 const char *names_plain_label(struct names *names, routine_id id)

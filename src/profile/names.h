@@ -34,6 +34,8 @@ const struct locations *names_of(struct names *names, frame_id frame);
 /** This and the results below are valid for as long as @p names. */
 const struct routine *names_routine(const struct names *names, routine_id routine);
 const struct origin *names_origin(struct names *names, routine_id routine);
+/** The enum runtime_id of a managed function; otherwise 0. */
+uint32_t names_runtime(const struct names *names, routine_id routine);
 /** Its name, or else "libz.so.1+0x3f20" or "[libz.so.1]". Safe for a terminal. */
 const char *names_plain_label(struct names *names, routine_id id);
 /** What tells it from the namesakes in the profile, such as "a.c"; "" if it has none. */

@@ -21,8 +21,9 @@ struct origin {
     uint32_t line;  /* only where a file can have several functions of one name */
     uint32_t ordinal, siblings, namesakes; /* as in struct symbol_origin */
     string_id symbol, bare_name; /* what else an option may call it: "__heat_MOD_relax", "relax" */
-    bool is_from_dwarf;
-    bool is_by_address; /* it has namesakes, from which nothing else tells it apart */
+    uint8_t runtime;             /* enum runtime_id, of a managed function */
+    bool is_from_dwarf;          /* or from that runtime */
+    bool is_by_address;          /* it has namesakes, from which nothing else tells it apart */
 
     /* These give `file`, which is read only when it is needed. */
     struct debug_info *dwarf;

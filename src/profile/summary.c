@@ -20,6 +20,23 @@ static struct frame_samples *samples_at(struct summary *summary, frame_id frame,
     return samples;
 }
 
+static void add_leaf(struct summary *summary, const struct profile *profile,
+                     const struct sample *sample)
+{
+    const struct stack *stacks = profile->stacks.items;
+    samples_at(summary, stacks[sample->stack].frame, sample)->leaf += sample_count(sample);
+    while (!summary->has_managed_code && summary->known_modules < profile->modules.count)
+        summary->has_managed_code =
+            module_runtime(&profile->modules.items[summary->known_modules++]);
+    stack_id id = summary->has_managed_code ? sample->stack : 0;
+    while (id && !module_runtime(profile_module(profile, stacks[id].frame)))
+        id = stacks[id].caller;
+    if (!id)
+        return;
+    samples_at(summary, stacks[sample->stack].frame, sample)->called += sample_count(sample);
+    samples_at(summary, stacks[id].frame, sample)->managed += sample_count(sample);
+}
+
 void summary_add(struct summary *summary, const struct profile *profile,
                  const struct sample *sample)
 {
@@ -33,7 +50,7 @@ void summary_add(struct summary *summary, const struct profile *profile,
     total->samples += count;
     total->period += sample->period;
     if (!(profile->events.items[sample->event].flags & EVENT_OFF_CPU))
-        samples_at(summary, profile->stacks.items[sample->stack].frame, sample)->leaf += count;
+        add_leaf(summary, profile, sample);
     if (sample->thread && sample->thread != summary->last_thread)
         map_set(&summary->pids, (uint32_t)profile->threads.items[sample->thread].pid, true);
     summary->last_thread = sample->thread;
@@ -90,7 +107,8 @@ void summary_end_segment(struct summary *summary)
 {
     map_deinit(&summary->pids);
     vector_free(&summary->by_frame);
-    summary->last_thread = 0;
+    summary->last_thread = summary->known_modules = 0;
+    summary->has_managed_code = false;
 }
 
 void summary_deinit(struct summary *summary)

@@ -18,18 +18,22 @@ struct event_total {
 
 struct frame_samples {
     uint64_t leaf;    /* those on a CPU whose innermost frame it is */
+    uint64_t called;  /* those of `leaf` that have a managed frame */
+    uint64_t managed; /* those on a CPU whose innermost managed frame it is */
     uint64_t cut;     /* those whose stacks end in it for want of unwind information */
-    thread_id thread; /* of the last of either */
+    thread_id thread; /* of the last of any */
 };
 
-/** Zero is an empty summary. All but `pids` and `by_frame` outlive the profile's segments. */
+/** Zero is an empty summary. What goes by no id outlives the profile's segments. */
 struct summary {
     uint64_t samples, first_ns, last_ns;
     uint64_t stops[STOP_COUNT];
     VECTOR(struct event_total) by_event;
     VECTOR(struct frame_samples) by_frame;
     thread_id last_thread;
-    struct map pids; /* its count is the number of processes */
+    module_id known_modules;
+    bool has_managed_code; /* among those */
+    struct map pids;       /* its count is the number of processes */
     struct map cuts;
     struct strings modules;
     VECTOR(bool) are_generated; /* for each of those */

@@ -122,6 +122,9 @@ static struct error *explain_absence(const struct profile *profile, const struct
     if (module->kind == BINARY_KERNEL)
         return error_new(
             "it is in the kernel; give --vmlinux the image of the kernel that was sampled");
+    if (module_runtime(module))
+        return error_new(
+            "a runtime runs it, and keeps no instructions; 'sonde script --lines' has its lines");
     if (module->kind != BINARY_FILE)
         return error_new("its code is in no file");
     return error_new("the build of %s that was sampled is not at hand%s", path,

@@ -68,6 +68,17 @@ static void add_code(struct blind_spots *spots, const struct hidden_code *code, 
         add(spots, "unnamed_code", share_of(code->by_runtime[id].unnamed, percent_each),
             string_format("code that %s made at run time, and did not name", title),
             runtime->names_remedy);
+        const char *remedy =
+            runtime->doubt_remedy
+                ?: "record for longer: most are from moments when its code or heap changed";
+        add(spots, "unnamed_code", share_of(code->by_runtime[id].in_doubt, percent_each),
+            string_format("%s frames whose function at the sample's instant is in doubt", title),
+            remedy);
+        add(spots, "inexact_frames", share_of(code->by_runtime[id].inexact, percent_each),
+            string_format(
+                "%s frames that were read after their sample, and are right only in aggregate",
+                title),
+            remedy);
     }
     add(spots, "unnamed_code", share_of(code->unnamed_in_files, percent_each),
         string_format("functions without symbols, %sin %s",

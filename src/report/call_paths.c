@@ -74,3 +74,11 @@ string_id call_paths_module(const struct call_paths *paths, struct path_step ste
     bool is_code = step.kind == STEP_USER || step.kind == STEP_KERNEL;
     return is_code ? names_routine(paths->names, step.value)->module : 0;
 }
+
+const struct origin *call_paths_managed_origin(const struct call_paths *paths,
+                                               struct path_step step)
+{
+    if (step.kind != STEP_USER || !names_runtime(paths->names, step.value))
+        return NULL;
+    return names_origin(paths->names, step.value);
+}

@@ -43,3 +43,6 @@ void call_paths_put_label(const struct call_paths *paths, struct path_step step,
                           struct buffer *out);
 /** The path of the module of @p step, or 0. */
 string_id call_paths_module(const struct call_paths *paths, struct path_step step);
+/** Of a managed function; otherwise NULL. */
+const struct origin *call_paths_managed_origin(const struct call_paths *paths,
+                                               struct path_step step);

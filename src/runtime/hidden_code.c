@@ -61,7 +61,8 @@ static void judge_function(struct survey *survey, const struct function *functio
     const struct profile *profile = survey->profile;
     const struct module *module = &profile->modules.items[function->module];
     struct module_verdict *verdict = &survey->modules.items[function->module];
-    if (!function->symbol || verdict->runtime || module->kind == BINARY_KERNEL)
+    if (!function->symbol || verdict->runtime || module->kind == BINARY_KERNEL ||
+        module_runtime(module))
         return;
     const char *symbol = symbol_of(survey, function);
     for (enum runtime_id id = 1; id < RUNTIME_COUNT; id++) {
@@ -151,17 +152,19 @@ static uint64_t *add_frame(struct survey *survey, struct hidden_code *code, fram
     struct module_verdict *verdict = &survey->modules.items[function->module];
     const char *symbol = symbol_of(survey, function);
     code->samples += counts->leaf;
+    if (module_runtime(module))
+        return NULL;
     if (module_is_generated(module)) {
         enum runtime_id id = runtime_of_thread(survey, counts->thread);
         const struct runtime *runtime = runtime_get(id);
         code->by_runtime[id].cut += counts->cut;
         if (runtime_matches(runtime->interpreter_symbols, symbol))
-            code->by_runtime[id].interpreted += counts->leaf;
+            code->by_runtime[id].interpreted += counts->leaf - counts->called;
         return *symbol ? NULL : &code->by_runtime[runtime->names_remedy ? id : 0].unnamed;
     }
     if (verdict->runtime && interprets(verdict, symbol)) {
         if (!survey->names_scripts[verdict->runtime])
-            code->by_runtime[verdict->runtime].interpreted += counts->leaf;
+            code->by_runtime[verdict->runtime].interpreted += counts->leaf - counts->called;
         return NULL;
     }
     if (*symbol)
@@ -169,6 +172,17 @@ static uint64_t *add_frame(struct survey *survey, struct hidden_code *code, fram
     if (module->kind == BINARY_KERNEL)
         return &code->unnamed_in_kernel;
     return module->kind == BINARY_FILE ? &verdict->unnamed : NULL;
+}
+
+static void add_managed_frame(const struct profile *profile, struct hidden_code *code,
+                              frame_id frame, uint64_t samples)
+{
+    uint32_t id = module_runtime(profile_module(profile, frame));
+    struct runtime_samples *counts = &code->by_runtime[id < RUNTIME_COUNT ? id : RUNTIME_UNKNOWN];
+    if (!profile_function(profile, frame)->symbol)
+        counts->in_doubt += samples;
+    else if (profile->frames.items[frame].flags & FRAME_INEXACT)
+        counts->inexact += samples;
 }
 
 static bool has_name(struct names *names, frame_id frame)
@@ -189,6 +203,8 @@ static void add_frames(struct survey *survey, struct hidden_code *code)
     uint64_t unnamed_samples = 0;
     for (frame_id frame = 1; frame < summary->by_frame.count; frame++) {
         const struct frame_samples *counts = &summary->by_frame.items[frame];
+        if (counts->managed)
+            add_managed_frame(survey->profile, code, frame, counts->managed);
         uint64_t *total = counts->leaf || counts->cut ? add_frame(survey, code, frame) : NULL;
         if (!total || !counts->leaf)
             continue;

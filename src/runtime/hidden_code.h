@@ -13,7 +13,8 @@ struct hidden_code {
     uint64_t samples; /* all that were looked at */
     struct runtime_samples {
         uint64_t interpreted, unnamed;
-        uint64_t cut; /* their stacks end in its generated code */
+        uint64_t in_doubt, inexact; /* by their innermost managed frame */
+        uint64_t cut;               /* their stacks end in its generated code */
     } by_runtime[RUNTIME_COUNT];
     uint64_t unnamed_in_kernel, unnamed_in_files;
     uint64_t most_in_one_file;

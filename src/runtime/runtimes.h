@@ -28,6 +28,8 @@ struct runtime {
     const char *script_symbols; /* generated code that names an interpreted function */
 
     const char *interpreter_remedy;
+    const char
+        *doubt_remedy; /* for its frames that are unnamed or inexact; NULL if there is none */
     const char *names_remedy;  /* for its generated code; NULL if it has no JIT */
     const char *stacks_remedy; /* for stacks that end there; NULL if there is none */
 };

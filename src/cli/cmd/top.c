@@ -5,6 +5,7 @@
 #include "cli/view/top_screen.h"
 #include "cli/view/trust.h"
 #include "os/stream.h"
+#include "profile/shaper.h"
 #include "session/session.h"
 
 #include <fcntl.h>
@@ -25,7 +26,7 @@ enum {
 
 struct top_options {
     uint64_t delay_ns, half_life_ns, rows;
-    bool is_plain;
+    bool is_plain, shows_interpreters;
     struct name_settings names;
     struct record_settings record;
 };
@@ -37,6 +38,7 @@ struct top {
     struct session *session;
     struct top_screen *screen; /* NULL for plain text */
     struct names *names;
+    struct shaper shaper;
     struct tally tally; /* of the samples since the last update */
     struct top_view view;
     char *trust;
@@ -51,6 +53,8 @@ static const struct option_spec specs[] = {
      "the age at which a sample counts half (3)"},
     {"stdio", 0, NULL, option_flag, AT(is_plain), "print tables, as it does without a terminal"},
     {"entries", 'E', "ROWS", option_positive, AT(rows), "the rows of such a table (20)"},
+    {"native", 0, NULL, option_flag, AT(shows_interpreters),
+     "show an interpreter's own frames beside its language's"},
     {"no-demangle", 0, NULL, option_flag, AT(names.no_demangle), "show names as the linker does"},
     {0},
 };
@@ -59,6 +63,7 @@ static void top_deinit(struct top *top)
 {
     top_screen_destroy(top->screen);
     top_view_deinit(&top->view);
+    shaper_deinit(&top->shaper);
     tally_deinit(&top->tally);
     names_destroy(top->names);
     session_destroy(top->session);
@@ -95,8 +100,18 @@ static void mask_terminal_signals(int how)
     pthread_sigmask(how, &signals, NULL);
 }
 
+static void add_sample(void *context, const struct sample *sample)
+{
+    struct top *top = context;
+    struct sample shown = *sample;
+    shown.stack = shaper_shape(&top->shaper, sample->stack);
+    struct sink tally = tally_sink(&top->tally);
+    tally.sample(tally.context, &shown);
+}
+
 static void forget_profile(struct top *top)
 {
+    shaper_deinit(&top->shaper);
     tally_deinit(&top->tally);
     names_destroy(top->names);
     session_forget(top->session);
@@ -212,7 +227,8 @@ static void say_notes(const struct profile *profile)
 static struct error *run_session(struct top *top, int signals, int *status)
 {
     struct profile *profile = session_profile(top->session);
-    top->tally.profile = profile;
+    top->tally.profile = top->shaper.profile = profile;
+    top->shaper.hidden_flags = top->options->shows_interpreters ? 0 : FRAME_INTERPRETER;
     top->names = names_create(profile, &top->options->names);
     say_notes(profile);
     if (!top->options->is_plain)
@@ -270,9 +286,10 @@ static struct error *run_top(struct call *call)
     code_registry_init(&registry, NULL);
     SCOPED(top)
     struct top top = {.options = options, .registry = &registry, .trust = string_copy("")};
-    TRY(create_session(&top, &(struct session_settings){.record = &options->record,
-                                                        .registry = &registry,
-                                                        .watcher = tally_sink(&top.tally)}));
+    TRY(create_session(
+        &top, &(struct session_settings){.record = &options->record,
+                                         .registry = &registry,
+                                         .watcher = {.context = &top, .sample = add_sample}}));
     return run_session(&top, signals, &call->status);
 }
 
