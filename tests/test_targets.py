@@ -12,6 +12,7 @@ import pytest
 from attaching import (CROWD_PAGES, EVERY_FAULT, finish, recorder, running, started, threads_of,
                        touches)
 from recording import assert_stacks, callers, record, with_leaf
+from remote_support import wait_until
 from support import (IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde, sonde_json)
 
 
@@ -139,14 +140,17 @@ def test_a_cpu_that_is_added_covers_threads_and_children_born_since(crowd):
     script = ('for list in online present; do mount --bind cpus /sys/devices/system/cpu/$list; '
               'done; exec "$@"')
     with started("unshare", "-m", "sh", "-c", script, "-", SONDE, "record", *EVERY_FAULT, "sh",
-                 "-c", f"taskset -c 1 {crowd} idle 100; true") as recording:
+                 "-c", f"taskset -c 1 {crowd} stay 100; true") as recording:
         with open("cpus", "r+") as cpus:
             cpus.write("0-1")
         while not any(note["kind"] == "cpu_gap" for note in sonde_json("info")["notes"]):
             assert recording.poll() is None
             time.sleep(0.1)
-        workers = [int(line) for line in finish(recording).split()]
-    assert len(workers) == 100
+        print(file=recording.stdin, flush=True)
+        workers = [int(recording.stdout.readline()) for _ in range(100)]
+        # Its exec went unseen, so its mappings must be read before it ends.
+        wait_until(lambda: "touch" in sonde("script", status=None).stdout, "a name")
+        finish(recording)
     assert touches(read_samples("sonde.data")) == dict.fromkeys(workers, CROWD_PAGES)
 
 

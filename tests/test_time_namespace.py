@@ -6,7 +6,8 @@ import pytest
 
 from support import SONDE, read_samples, run, sonde_json
 
-BUSY = [sys.executable, "-c", "import time\nwhile time.process_time() < 0.15: pass"]
+# The clock is CPUCLOCK_PROF, which counts ticks: the signal engine's timers fire only on those.
+BUSY = [sys.executable, "-c", "import time\nwhile time.clock_gettime(-4) < 0.3: sum(range(9999))"]
 
 
 @pytest.mark.parametrize("seconds", [1000, -5])

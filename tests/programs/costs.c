@@ -47,7 +47,7 @@ static void read_zeros(double seconds)
 {
     static char block[1 << 20];
     int fd = open("/dev/zero", O_RDONLY);
-    for (double end = thread_seconds() + seconds; thread_seconds() < end;)
+    for (struct budget budget = budget_of(seconds); budget_lasts(&budget);)
         if (read(fd, block, sizeof block) < 0)
             exit(1);
 }

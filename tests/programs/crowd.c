@@ -3,6 +3,7 @@
  * threads touch fresh pages: a known number of page faults. Each of them prints its id.
  *
  *   crowd idle N    N threads that all wait
+ *   crowd stay N    as idle, but it ends only with its input
  *   crowd churn N   threads that come and go all the time; N of them touch pages
  *   crowd orphan N  as idle, but the first thread has exited
  *   crowd fork N    N child processes, born after the line
@@ -23,6 +24,7 @@ enum { PAGES = 5, CHAINS = 6, SPAWNERS = 2, MAX_ALIVE = 100 };
 
 static atomic_int tickets, unfinished, alive;
 static atomic_bool has_begun;
+static bool stays;
 static pthread_barrier_t gate;
 
 KEPT static void touch(volatile char *pages, long page)
@@ -37,8 +39,11 @@ KEPT static void work(void)
     touch(mmap(NULL, PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
           page);
     dprintf(STDOUT_FILENO, "%d\n", gettid());
-    if (!--unfinished)
-        _exit(0);
+    if (--unfinished)
+        return;
+    while (stays && getchar() != EOF)
+        continue;
+    _exit(0);
 }
 
 static void spawn(void *(*function)(void *))
@@ -119,6 +124,7 @@ int main(int argc, char **argv)
 {
     int count = argc == 3 ? atoi(argv[2]) : 0;
     tickets = unfinished = count;
+    stays = count && strcmp(argv[1], "stay") == 0;
     if (!count || strcmp(argv[1], "fork") == 0)
         return fork_workers(count);
     bool churns = strcmp(argv[1], "churn") == 0;

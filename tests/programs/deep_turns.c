@@ -4,6 +4,8 @@
  * stack pointer and registers. The leaf says who called: spin_a or spin_b. WAY is how one turn
  * gives way to the next: see `ways`. As C++, "jump" throws an exception.
  */
+#include "spin.h"
+
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -12,7 +14,6 @@
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <ucontext.h>
 #include <unistd.h>
 
@@ -34,23 +35,32 @@ static void (*volatile go_deep)(void), (*volatile at_bottom)(void);
 static jmp_buf next_turn;
 static ucontext_t coroutine, resumer;
 
-DISTINCT static long cpu_us(void)
+static struct budget budget;
+static volatile bool is_brief;
+
+DISTINCT static void begin_turn(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+    if (!is_brief)
+        budget = budget_of(turn_us / 1e6);
+}
+
+DISTINCT static bool turn_lasts(int round)
+{
+    return is_brief ? round < 4 : budget_lasts(&budget);
 }
 
 DISTINCT static void spin_a(void)
 {
-    for (long end = cpu_us() + turn_us; cpu_us() < end;)
+    begin_turn();
+    for (int round = 0; turn_lasts(round); round++)
         for (int i = 0; i < 20000; i++)
             a_count++;
 }
 
 DISTINCT static void spin_b(void)
 {
-    for (long end = cpu_us() + turn_us; cpu_us() < end;)
+    begin_turn();
+    for (int round = 0; turn_lasts(round); round++)
         for (int i = 0; i < 20000; i++)
             b_count++;
 }
@@ -107,11 +117,12 @@ static void by_return(void)
 DISTINCT static void large_frame(void)
 {
     char frame[DEEP_KB * 1024];
-    long whole_us = turn_us;
-    turn_us = 100;
-    for (long end = cpu_us() + whole_us; cpu_us() < end;)
+    begin_turn();
+    for (int round = 0; turn_lasts(round); round++) {
+        is_brief = true;
         spin();
-    turn_us = whole_us;
+        is_brief = false;
+    }
     KEEP(frame);
 }
 

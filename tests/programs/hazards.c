@@ -38,7 +38,7 @@ static void calibrate(void)
 {
     rounds = 100000;
     long count = 0;
-    for (long end = thread_cpu_ms() + WORK_MS; thread_cpu_ms() < end; count++)
+    for (struct shift rest = shift_of(WORK_MS); shift_lasts(&rest); count++)
         work_quietly();
     rounds *= count;
 }

@@ -18,7 +18,8 @@ KEPT static void NAME(void (*callback)(void))
     STAY();
 }
 
-KEPT void plugin_entry(void (*callback)(void))
+/* It has the same address in every build. */
+KEPT __attribute__((aligned(1024))) void plugin_entry(void (*callback)(void))
 {
     NAME(callback);
     STAY();
