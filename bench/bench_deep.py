@@ -8,9 +8,8 @@ import tempfile
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
-from harness import INPUTS, ROOT, SONDE, Command, Figure, info, measure, output_of
+from harness import INPUTS, NOBODY, ROOT, SONDE, Command, Figure, info, measure, output_of
 
-NOBODY = 65534
 PROGRAMS = ROOT / "tests" / "programs"
 # The last three of two_callers hide one caller as well as they can.
 MADE_UP = [f"./two_callers {plan}" for plan in (

@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import resource
 import shutil
 import statistics
 import subprocess
@@ -11,19 +10,7 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from harness import (BUILD, SONDE, WORKLOADS, Command, Figure, info, measure,
-                     median_cost, output_of, peak_without_rings)
-
-NOBODY = 65534
-
-
-def unprivileged(scratch: Path) -> dict[str, Any]:
-    """Options for subprocess that run a command as an ordinary user, with 8 MB to lock."""
-    scratch.chmod(0o777)
-    options: dict[str, Any] = {
-        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (8 << 20, 8 << 20))}
-    if os.geteuid() == 0:
-        options.update(user=NOBODY, group=NOBODY, extra_groups=[])
-    return options
+                     median_cost, output_of, peak_without_rings, unprivileged)
 
 
 def perf_bytes_per_sample(command: Command) -> float:

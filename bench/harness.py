@@ -6,6 +6,7 @@ A benchmark is a module bench_TOPIC.py with a function `run(scratch: Path) -> It
 import contextlib
 import json
 import os
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -18,6 +19,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BUILD = ROOT / os.environ.get("SONDE_BUILD", "build")
 SONDE = BUILD / "sonde"
 INPUTS = ROOT / "bench" / "workloads"
+NOBODY = 65534
 
 Command = Sequence[Union[str, Path]]
 
@@ -63,6 +65,16 @@ class Cost:
     wall_seconds: float
     cpu_seconds: float
     peak_megabytes: float
+
+
+def unprivileged(scratch: Path) -> dict[str, Any]:
+    """Options for subprocess that run a command as an ordinary user, with 8 MB to lock."""
+    scratch.chmod(0o777)
+    options: dict[str, Any] = {
+        "preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_MEMLOCK, (8 << 20, 8 << 20))}
+    if os.geteuid() == 0:
+        options.update(user=NOBODY, group=NOBODY, extra_groups=[])
+    return options
 
 
 def clear_cache() -> None:

@@ -23,6 +23,12 @@ static inline uint64_t monotonic_ns(void)
     return clock_ns(CLOCK_MONOTONIC);
 }
 
+/** The Unix time at which @p clock read @p time_ns. */
+static inline uint64_t wall_ns_of(clockid_t clock, uint64_t time_ns)
+{
+    return clock_ns(CLOCK_REALTIME) - clock_ns(clock) + time_ns;
+}
+
 /** A timeout for poll() that lasts until the monotonic time @p deadline_ns. */
 static inline int milliseconds_until(uint64_t deadline_ns)
 {

@@ -47,8 +47,8 @@ static uint64_t mapped_wall_ns(const struct record *map, const struct profile *p
     } else if (map->time_ns && map->map.inode && profile_property(profile, "host") &&
                was_recorded_here(profile)) {
         /* perf's own clock counts from the boot, which was this one or an earlier one. */
-        latest_ns = clock_ns(CLOCK_REALTIME) - monotonic_ns() + map->time_ns +
-                    map->time_ns / NS_PER_NS_OF_DRIFT + CLOCK_SLACK_NS;
+        latest_ns = wall_ns_of(CLOCK_MONOTONIC, map->time_ns) + map->time_ns / NS_PER_NS_OF_DRIFT +
+                    CLOCK_SLACK_NS;
     }
     return latest_ns && end_wall_ns ? MIN(latest_ns, end_wall_ns) : MAX(latest_ns, end_wall_ns);
 }
@@ -69,7 +69,7 @@ static void screen_file(struct record *map, const struct profile *profile, uint6
 
 static bool is_of_this_boot(const struct profile *profile, uint64_t end_wall_ns)
 {
-    uint64_t boot_wall_ns = clock_ns(CLOCK_REALTIME) - clock_ns(CLOCK_BOOTTIME);
+    uint64_t boot_wall_ns = wall_ns_of(CLOCK_BOOTTIME, 0);
     return profile_property(profile, "host") && was_recorded_here(profile) &&
            (!end_wall_ns || end_wall_ns > boot_wall_ns);
 }

@@ -11,7 +11,7 @@ void code_registry_init(struct code_registry *registry, const struct name_settin
             .symfs = names->symfs,
             .downloads = names->no_download ? DOWNLOAD_NOTHING : DOWNLOAD_BINARIES};
     *registry = (struct code_registry){.binaries = binary_store_create(&settings),
-                                       .jit = {.is_live = !names, .symfs = settings.symfs}};
+                                       .jit.origin = {.is_live = !names, .symfs = settings.symfs}};
     kernel_symbols_init(&registry->kernel, registry->binaries, !names);
 }
 

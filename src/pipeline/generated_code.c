@@ -15,9 +15,10 @@ void generated_code_note_exec(struct generated_code *code, const struct record *
 {
     struct jit *jit = &code->registry->jit;
     if (record->time_ns && jit->by_pid.count)
-        jit_note_exec(jit, record->pid,
-                      jit_clock_time(&code->clock, code->profile, jit->is_live, record->time_ns),
-                      code->profile);
+        jit_note_exec(
+            jit, record->pid,
+            jit_clock_time(&code->clock, code->profile, jit->origin.is_live, record->time_ns),
+            code->profile);
 }
 
 static bool find_user_pc(const struct generated_code *code, const struct record *record,
@@ -58,7 +59,7 @@ void generated_code_attach(struct generated_code *code, const struct process *pr
     struct jit *jit = &code->registry->jit;
     const struct record *record = &raw->record;
     uint64_t pc,
-        time_ns = jit_clock_time(&code->clock, code->profile, jit->is_live, record->time_ns);
+        time_ns = jit_clock_time(&code->clock, code->profile, jit->origin.is_live, record->time_ns);
     struct jit_process *files =
         process->has_jitdump ? jit_follow(jit, record->pid, &raw->maps, time_ns, code->profile)
                              : NULL;

@@ -153,8 +153,8 @@ static struct generated_site find_generated(struct symbolizer *symbolizer, const
     struct jit *jit = &symbolizer->registry->jit;
     struct generated_site code = {.site = site,
                                   .address = site->address - bias_of_site(site, context->maps)};
-    code.time_ns =
-        jit_clock_time(&symbolizer->clock, symbolizer->profile, jit->is_live, context->time_ns);
+    code.time_ns = jit_clock_time(&symbolizer->clock, symbolizer->profile, jit->origin.is_live,
+                                  context->time_ns);
     code.files = jit_follow(jit, context->pid, context->maps, code.time_ns, symbolizer->profile);
     code.symbol = jit_process_find(code.files, code.address, code.time_ns);
     return code;
