@@ -1,7 +1,8 @@
 #include "cli/options.h"
 
-#include "base/clock.h"
 #include "base/text.h"
+
+#include <math.h>
 
 struct error *option_flag(const char *text, void *target)
 {
@@ -70,10 +71,21 @@ struct error *option_percent(const char *text, void *target)
 
 struct error *option_seconds(const char *text, void *target)
 {
-    double seconds;
-    if (!text_to_double(text, &seconds) || seconds < 1e-9 || seconds > 1e9)
-        return error_usage("'%s' is not a number of seconds above 0", text);
-    *(uint64_t *)target = seconds * NS_PER_SECOND;
+    static const struct {
+        const char *suffix;
+        double ns;
+    } units[] = {{"ns", 1},   {"us", 1e3},   {"ms", 1e6}, {"s", 1e9},
+                 {"m", 60e9}, {"h", 3600e9}, {"", 1e9}};
+    size_t unit = 0;
+    while (!text_ends_with(text, units[unit].suffix))
+        unit++;
+    OWNED_MEMORY char *digits = string_copy(text);
+    digits[strlen(text) - strlen(units[unit].suffix)] = 0;
+    double count;
+    if (!text_to_double(digits, &count) || count * units[unit].ns < 1 ||
+        count * units[unit].ns > 1e18)
+        return error_usage("'%s' is not a number of seconds above 0, or a time such as 50ms", text);
+    *(uint64_t *)target = round(count * units[unit].ns);
     return NULL;
 }
 

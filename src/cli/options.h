@@ -55,7 +55,7 @@ option_parser option_id_list;   /* option_ids: numbers with commas between them 
 option_parser option_number;    /* uint64_t */
 option_parser option_positive;  /* uint64_t, not 0 */
 option_parser option_percent;   /* double, from 0 to 100 */
-option_parser option_seconds;   /* uint64_t nanoseconds, not 0 */
+option_parser option_seconds;   /* uint64_t nanoseconds, not 0; from seconds, or "50ms" */
 
 const char *choice_name(const struct choices *choices, size_t index);
 /** Find @p text among @p choices. The error lists them. */

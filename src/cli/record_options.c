@@ -208,5 +208,6 @@ void record_settings_deinit(struct record_settings *settings)
 {
     targets_deinit(&settings->targets);
     vector_free(&settings->events);
+    vector_free(&settings->spans);
     scope_deinit(&settings->scope);
 }

@@ -43,11 +43,15 @@ struct record_settings {
     uint64_t stack_bytes;
     uint64_t ring_pages; /* a power of two */
     uint64_t queue_bytes;
-    uint64_t jobs;        /* threads that unwind */
-    uint64_t duration_ns; /* 0 for no limit */
-    int clock;            /* no default */
+    uint64_t jobs;         /* threads that unwind */
+    uint64_t duration_ns;  /* 0 for no limit */
+    uint64_t keep_last_ns; /* 0 to keep all */
+    uint64_t delay_ns;     /* before sampling begins; UINT64_MAX until it is resumed */
+    bool may_pause;
+    int clock; /* no default */
 
     VECTOR(struct event_request) events;
+    VECTOR(const char *) spans; /* functions whose calls are timed */
     bool off_cpu, no_join, no_runtimes;
     struct scope scope; /* with its shard chosen */
     struct source_settings source;

@@ -110,6 +110,15 @@ bool signals_have_asked_to_stop(void)
     return has_taken_stop;
 }
 
+/* The kernel keeps a blocked signal even if it is ignored, as this one is beside a command. */
+struct error *signals_watch_for_snapshots(int *fd)
+{
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGUSR2);
+    return watch(&set, fd);
+}
+
 /* Fatal by default, and of no use to Sonde. A true fault or abort() ends it all the same. */
 static sigset_t command_set(void)
 {

@@ -30,6 +30,9 @@ struct stop_request signals_take(int fd);
 /** Whether a request to stop is waiting, or has been taken. */
 bool signals_have_asked_to_stop(void);
 
+/** From now on SIGUSR2 makes @p fd readable. Call it before any thread is started. */
+MUST_CHECK struct error *signals_watch_for_snapshots(int *fd);
+
 /** Outlive SIGQUIT, SIGUSR1 and the like, which a process group gets for the command's sake. */
 void signals_leave_to_command(void);
 /** For a command on another machine: those signals make @p fd readable. */

@@ -42,6 +42,7 @@ enum chunk_type {
     CHUNK_ATTACHMENT,
     CHUNK_LATE_NAMES,
     CHUNK_FIELDS,
+    CHUNK_SPANS,
     CHUNK_TYPE_COUNT
 };
 
@@ -55,6 +56,7 @@ struct sample_row {
 struct field_row {
     struct sample_field field;
     uint32_t sample; /* its row in that chunk, from 0 */
+    string_id text;  /* in place of the value, for UNIT_TEXT */
 };
 
 enum coding {

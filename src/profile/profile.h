@@ -114,7 +114,7 @@ enum { SAMPLE_MAX_COUNTERS = 8, SAMPLE_MAX_FIELDS = 64 };
 
 /** A value that only some samples have. */
 struct sample_field {
-    uint64_t value;
+    uint64_t value; /* of text, a string_id */
     string_id name; /* 0 for a counter: how much a follower grew since the last sample */
     union {
         uint32_t unit;     /* enum unit, of a field with a name */
@@ -165,7 +165,8 @@ enum change_kind {
     CHANGE_FORK,
     CHANGE_EXEC,
     CHANGE_EXIT,
-    CHANGE_RUN, /* a run of the command begins; a sink has had all samples of the run before */
+    CHANGE_RUN,   /* a run of the command begins; a sink has had all samples of the run before */
+    CHANGE_TITLE, /* a process has rewritten its command line */
 };
 
 /** Something that happened to a process. */
@@ -204,6 +205,13 @@ struct note {
     uint32_t unused;
 };
 
+/** A named stretch of one thread's time, such as a call. A pid of -1 is unknown. */
+struct time_span {
+    uint64_t start_ns, duration_ns;
+    int32_t pid, tid;
+    string_id name;
+};
+
 /** docs/format.md lists the keys. */
 struct property {
     string_id key, value;
@@ -236,6 +244,8 @@ struct profile {
     ROW_SET(struct thread) threads;
     ROW_SET(struct note) notes;
     ROW_SET(struct property) properties;
+    VECTOR(struct time_span) spans; /* a recording's are read only if `wants_spans` */
+    bool wants_spans;
     VECTOR(struct attachment) attachments;
     struct arena attached_bytes;
 

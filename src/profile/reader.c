@@ -17,6 +17,7 @@ union row {
     struct loss loss;
     struct sample_row sample;
     struct field_row field;
+    struct time_span span;
 };
 
 struct reader {
@@ -90,8 +91,10 @@ static const char *add_field(struct reader *reader, struct field_row row)
 {
     if (reader->fields.count == (size_t)CHUNK_MAX_ROWS * SAMPLE_MAX_FIELDS)
         return "samples have more fields than the limit of 64 each";
+    if (row.field.unit == UNIT_TEXT)
+        row.field.value = row.text;
     /* One of a later version's types cannot be shown. */
-    if (row.field.name && row.field.unit <= UNIT_BYTES)
+    if (row.field.name && row.field.unit <= UNIT_TEXT)
         vector_push(&reader->fields, row);
     return NULL;
 }
@@ -164,6 +167,9 @@ static const char *add_row(struct reader *reader, enum chunk_type type, union ro
         return add_stack(reader, row->stack);
     case CHUNK_FIELDS:
         return add_field(reader, row->field);
+    case CHUNK_SPANS:
+        vector_push(&profile->spans, row->span);
+        return NULL;
     default:
         pass_on(reader, type, row);
         return NULL;
@@ -315,6 +321,8 @@ static const char *read_chunk(struct reader *reader, struct cursor *file)
         return "a chunk does not match its checksum";
     if (!type || type >= CHUNK_TYPE_COUNT)
         return flags & CHUNK_MAY_BE_SKIPPED ? NULL : "a chunk needs a newer Sonde";
+    if (type == CHUNK_SPANS && !reader->profile->wants_spans)
+        return NULL;
 
     vector_reserve(&reader->payload, size);
     if (size && ZSTD_decompressDCtx(reader->decompressor, reader->payload.items, size, stored.bytes,

@@ -2,7 +2,15 @@
 #pragma once
 
 /* Recordings store these values: add at the end. */
-enum unit { UNIT_COUNT, UNIT_NANOSECONDS, UNIT_BYTES };
+enum unit {
+    UNIT_COUNT,
+    UNIT_NANOSECONDS,
+    UNIT_BYTES,
+    /* Only fields have the rest. */
+    UNIT_SIGNED,
+    UNIT_ADDRESS,
+    UNIT_TEXT,
+};
 
 struct amount_text {
     char text[32];

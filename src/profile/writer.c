@@ -13,7 +13,7 @@ struct writer {
     const struct profile *profile;
     ZSTD_CCtx *compressor;
     size_t next_id[CHUNK_TYPE_COUNT]; /* of each table: the first row that is not written yet */
-    size_t attachments_written;
+    size_t attachments_written, spans_written;
     VECTOR(struct sample_row) samples;
     VECTOR(struct field_row) fields; /* `sample` is an index of `samples` until they are written */
     VECTOR(struct change) changes;
@@ -25,7 +25,7 @@ struct writer {
 static bool may_be_skipped(enum chunk_type type)
 {
     return type == CHUNK_LATE_NAMES || type == CHUNK_ATTACHMENT || type == CHUNK_CHANGES ||
-           type == CHUNK_FIELDS;
+           type == CHUNK_FIELDS || type == CHUNK_SPANS;
 }
 
 /* Compress the payload, and move it to the output. */
@@ -144,6 +144,10 @@ static void put_all_new(struct writer *writer)
     }
     PUT_PENDING_ROWS(writer, CHUNK_CHANGES, &writer->changes);
     PUT_PENDING_ROWS(writer, CHUNK_LOSSES, &writer->losses);
+    if (writer->spans_written < profile->spans.count)
+        put_rows(writer, CHUNK_SPANS, profile->spans.items + writer->spans_written,
+                 profile->spans.count - writer->spans_written);
+    writer->spans_written = profile->spans.count;
     put_samples(writer);
 }
 
@@ -188,7 +192,7 @@ void writer_begin_segment(struct writer *writer)
 {
     for (size_t type = 0; type < CHUNK_TYPE_COUNT; type++)
         writer->next_id[type] = 1;
-    writer->attachments_written = 0;
+    writer->attachments_written = writer->spans_written = 0;
     put_chunk(writer, CHUNK_SEGMENT);
 }
 
@@ -227,6 +231,16 @@ void writer_destroy(struct writer *writer)
     free(writer);
 }
 
+static struct field_row row_of_field(struct sample_field field, uint32_t sample)
+{
+    struct field_row row = {.field = field, .sample = sample};
+    if (field.unit == UNIT_TEXT) {
+        row.text = field.value;
+        row.field.value = 0;
+    }
+    return row;
+}
+
 static void keep_sample(void *context, const struct sample *sample)
 {
     struct writer *writer = context;
@@ -234,8 +248,7 @@ static void keep_sample(void *context, const struct sample *sample)
     for (size_t i = 0; i < MIN(sample->field_count, SAMPLE_MAX_FIELDS); i++) {
         struct sample_field field = sample->fields[i];
         if (field.name)
-            vector_push(&writer->fields,
-                        (struct field_row){.field = field, .sample = writer->samples.count});
+            vector_push(&writer->fields, row_of_field(field, writer->samples.count));
         else
             row.counters[field.follower] = field.value;
     }

@@ -27,6 +27,7 @@ struct record_command {
     struct config_options config;
     uint64_t runs; /* 0 unless given */
     bool is_quiet;
+    int snapshot_signals; /* -1 unless SIGUSR2 asks for something */
 };
 
 struct progress {
@@ -49,13 +50,16 @@ static void record_command_init(void *settings)
 {
     struct record_command *command = settings;
     command->output = DEFAULT_RECORDING;
+    command->snapshot_signals = -1;
     command->record = record_settings_default();
     config_unset_defaults(&command->record);
 }
 
 static void record_command_deinit(void *settings)
 {
-    record_settings_deinit(&((struct record_command *)settings)->record);
+    struct record_command *command = settings;
+    record_settings_deinit(&command->record);
+    fd_cleanup(&command->snapshot_signals);
 }
 
 static struct error *check_record(struct call *call)
@@ -137,6 +141,17 @@ static bool has_command_succeeded(const struct session *session)
     return session_end(session) == SESSION_COMMAND_ENDED && !session_command_status(session);
 }
 
+static bool takes_snapshots(const struct record_command *command)
+{
+    return command->record.keep_last_ns;
+}
+
+/* What SIGUSR2 asks for. */
+static struct error *take_snapshot(struct session *session)
+{
+    return session_step(session);
+}
+
 static struct error *run_session(struct session *session, struct code_registry *registry,
                                  int signals, const struct record_command *command, int *status)
 {
@@ -157,8 +172,12 @@ static struct error *run_session(struct session *session, struct code_registry *
         int timeout_ms = session_timeout_ms(session);
         if (progress.is_wanted)
             timeout_ms = MIN(timeout_ms, milliseconds_until(progress.due_ns));
-        poll((struct pollfd[]){{session_fd(session), POLLIN}, {signals, POLLIN}}, 2, timeout_ms);
+        struct pollfd polled[] = {
+            {session_fd(session), POLLIN}, {signals, POLLIN}, {command->snapshot_signals, POLLIN}};
+        poll(polled, ARRAY_COUNT(polled), timeout_ms);
         failure = session_step(session);
+        if (!failure && polled[2].revents && signals_take(command->snapshot_signals).signal)
+            failure = take_snapshot(session);
         if (session_wants_clearing(session))
             sessions_clear(&session, 1, registry);
         /* After the step: Ctrl-C ends the command too, which is then not its own doing. */
@@ -203,6 +222,8 @@ static struct error *run_record(struct call *call)
         memory_prefer_speed();
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
+    if (takes_snapshots(command))
+        TRY(signals_watch_for_snapshots(&command->snapshot_signals));
     SCOPED(code_registry) struct code_registry registry = {0};
     code_registry_init(&registry, NULL);
     OWNED(session) struct session *session = NULL;
