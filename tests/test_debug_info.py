@@ -125,14 +125,3 @@ def test_rust(mangling):
                for chain in found)
     if not mangling:
         assert_agrees_with_llvm("names")
-
-
-def test_go(tmp_path, monkeypatch):
-    need("go")
-    monkeypatch.setenv("GOCACHE", str(tmp_path / "cache"))
-    run("go", "build", "-o", "names", PROGRAMS / "names.go")
-    sonde("record", "--", "./names")
-    assert ["main.mix", "main.(*summer).work"] in read_chains("sonde.data")
-    run("strip", "names")
-    sonde("record", "--", "./names")
-    assert ["main.(*summer).work"] in read_chains("sonde.data")

@@ -11,7 +11,7 @@ from collections import Counter
 
 import pytest
 from recording import assert_stacks, callers, ordinary_user, record, with_leaf
-from support import (IS_ROOT, PROGRAMS, compile_program, need, read_samples, run, sonde,
+from support import (IS_ROOT, compile_program, read_samples, run, sonde,
                      sonde_json)
 
 NO_TABLES = "-fno-asynchronous-unwind-tables"
@@ -200,16 +200,6 @@ def test_code_without_tables_has_its_true_callers(caller_flags):
     for sample in with_leaf(read_samples("sonde.data"), "leaf"):
         assert callers(sample)[:4] == ["leaf", "called_back", "in_bare", "plugin_entry"]
         assert "main" in callers(sample) and sample["stop"] == "root"
-
-
-@pytest.mark.parametrize("flags", ["", "-s -w"])
-def test_go(flags, tmp_path_factory):
-    need("go")
-    cache = tmp_path_factory.getbasetemp() / "go"
-    run("go", "build", f"-ldflags={flags}", "-o", "app", PROGRAMS / "goroutines.go",
-        env={**os.environ, "GOCACHE": str(cache), "CGO_ENABLED": "0"})
-    samples = with_leaf(record("./app"), "main.leaf")
-    assert_stacks(samples, ["main.leaf", "main.middle", "main.main.func1"])
 
 
 def test_frame_pointer_chains():

@@ -58,8 +58,7 @@ static const struct symbols *all_symbols(struct binary *binary)
             symbols_add_image(&binary->symbols, binary->image);
         if (debug)
             symbols_add_image(&binary->symbols, debug);
-        else if (binary->image && !binary->image->has_symtab)
-            go_table_add_symbols(binary_go_table(binary), &binary->symbols);
+        go_table_replace_symbols(binary_go_table(binary), &binary->symbols);
         symbols_finish(&binary->symbols);
         once_end(&binary->symbols_once);
     }

@@ -2,6 +2,7 @@
 
 #include "binary/debug_search.h"
 #include "binary/debug_split.h"
+#include "binary/go_sources.h"
 #include "binary/symbol_match.h"
 #include "dwarf/debug_lines.h"
 #include "dwarf/debug_names.h"
@@ -37,7 +38,8 @@ struct covering_unit {
 
 struct debug_info {
     struct binary *binary;
-    struct debug_file file, supplement;
+    struct go_sources go;
+    struct debug_file file, supplement; /* without an image where there is only Go's table */
     struct split_units split;
     VECTOR(struct covering_unit) units;
     /* Those in .debug_aranges, and the rest: clang lists none of its units there. */
@@ -97,10 +99,14 @@ struct debug_info *debug_info_create(struct binary *binary)
     struct image *image = binary_image(binary);
     if (!image || !image_has_section(image, ".debug_info"))
         image = binary_debug_image(binary);
-    if (!image || !image_has_section(image, ".debug_info"))
+    bool has_dwarf = image && image_has_section(image, ".debug_info");
+    if (!has_dwarf && !binary_go_table(binary)->function_count)
         return NULL;
     struct debug_info *info = NEW(struct debug_info);
     info->binary = binary;
+    info->go.table = binary_go_table(binary);
+    if (!has_dwarf)
+        return info;
     info->file.image = image;
     info->supplement.image = debug_search_supplement(&binary->search, image);
     info->file.supplement = info->supplement.image ? &info->supplement : NULL;
@@ -126,6 +132,7 @@ void debug_info_destroy(struct debug_info *info)
     for (struct map_entry *entry; (entry = map_next(&info->file_tables, &position));)
         line_table_deinit(map_entry_pointer(entry));
     map_deinit(&info->file_tables);
+    go_sources_deinit(&info->go);
     debug_names_deinit(&info->names);
     arena_deinit(&info->arena);
     vector_free(&info->units);
@@ -315,6 +322,8 @@ static struct unit_index *index_unit(struct debug_info *info, uint64_t offset)
 
 static struct unit_index *unit_at(struct debug_info *info, uint64_t address)
 {
+    if (!info->file.image)
+        return NULL;
     const struct range *range = range_index_find(&info->listed, address);
     if (!range && !info->has_unlisted)
         read_unlisted_units(info);
@@ -361,8 +370,11 @@ const char *debug_info_declaring_file(struct debug_info *info,
 
 bool debug_info_lacks_unit(struct debug_info *info, uint64_t address)
 {
+    struct go_function function;
+    if (go_table_find(info->go.table, address, &function))
+        return false;
     const struct unit_index *index = unit_at(info, address);
-    return index && index->lacks_split_unit;
+    return index ? index->lacks_split_unit : !info->file.image;
 }
 
 static void need_lines(struct unit_index *index)
@@ -415,6 +427,8 @@ void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
                      source_frame_list *out)
 {
     out->count = 0;
+    if (go_sources_find(&info->go, address, with_lines, out))
+        return;
     struct unit_index *index = unit_at(info, address);
     if (!index)
         return;

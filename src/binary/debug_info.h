@@ -3,32 +3,11 @@
 #pragma once
 
 #include "binary/binary.h"
-
-struct debug_unit;
-
-/** A function of the source. It lives as long as the debug information, as do all strings here. */
-struct source_function {
-    const char *name;        /* mangled, or "" */
-    const char *source_name; /* with its scopes, where demangling does not give that; or NULL */
-    const struct debug_unit *unit; /* with `file`, for debug_info_declaring_file(); or NULL */
-    uint32_t file, line;
-    bool is_internal;   /* by its linkage, so other files may have functions of this name */
-    bool is_overloaded; /* so may its own file, unless the name is mangled */
-    bool is_fortran;
-    bool may_be_folded; /* in other languages, the symbols of one address are mere aliases */
-};
-
-struct source_frame {
-    const struct source_function *function; /* or NULL */
-    const char *file;                       /* or NULL */
-    uint32_t line;                          /* or 0 */
-};
-
-typedef VECTOR(struct source_frame) source_frame_list;
+#include "binary/source_frame.h"
 
 struct debug_info;
 
-/** NULL where no DWARF is at hand for @p binary, which must outlive it. */
+/** NULL where neither DWARF nor Go's table is at hand for @p binary, which must outlive it. */
 struct debug_info *debug_info_create(struct binary *binary);
 void debug_info_destroy(struct debug_info *info);
 DEFINE_OWNED(debug_info)
@@ -49,7 +28,7 @@ const struct symbol *debug_info_own_symbol(struct debug_info *info,
 /** The path of the file that declares @p function, or NULL. It is slower than the rest. */
 const char *debug_info_declaring_file(struct debug_info *info,
                                       const struct source_function *function);
-/** Whether the unit at @p address was split off into a file that is not at hand. */
+/** Whether the unit at @p address is not at hand: it was split off, or is C in stripped Go. */
 bool debug_info_lacks_unit(struct debug_info *info, uint64_t address);
 
 struct source_position {

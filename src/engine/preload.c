@@ -1,6 +1,7 @@
 #include "engine/preload.h"
 
 #include "elf/image.h"
+#include "os/launch.h"
 #include "unwind/arch.h"
 
 #include <limits.h>
@@ -47,20 +48,6 @@ char *preload_sanitizer_options(void)
     return extended_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
 }
 
-static char *find_program(const char *command)
-{
-    if (strchr(command, '/'))
-        return string_copy(command);
-    OWNED_MEMORY char *search = string_copy(getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
-    for (char *rest = search, *directory; (directory = strsep(&rest, ":"));) {
-        OWNED_MEMORY char *path = string_format("%s/%s", *directory ? directory : ".", command);
-        struct stat status;
-        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
-            return MOVE(path);
-    }
-    return NULL;
-}
-
 /* The loader that the program names, or NULL. */
 static const char *loader_of(const struct image *image)
 {
@@ -82,7 +69,7 @@ static bool gains_privilege(const char *path)
 
 struct error *preload_check_command(const char *command)
 {
-    OWNED_MEMORY char *path = find_program(command);
+    OWNED_MEMORY char *path = launch_find_program(command);
     OWNED(image) struct image *image = NULL, *own = NULL;
     if (!path || error_discard(image_open(path, &image)))
         return NULL; /* A script, or a failure that exec will name. */

@@ -5,6 +5,7 @@
 #include "perf/event_fit.h"
 #include "perf/ring.h"
 #include "profile/profile.h"
+#include "runtime/go_targets.h"
 #include "unwind/arch_table.h"
 
 #include <errno.h>
@@ -343,6 +344,17 @@ struct error *sampling_plan_polled(const struct record_settings *settings,
     return NULL;
 }
 
+/* The chain costs every sample, so other programs go without. See unwind/go_chain.h. */
+static void ask_for_chains_of_go(const struct record_settings *settings, struct event_list *events)
+{
+    if (settings->call_graph != CALL_GRAPH_COPY || settings->no_runtimes ||
+        settings->source.no_user_frames ||
+        !go_is_among_targets(&settings->targets, settings->command))
+        return;
+    vector_each (event, events)
+        event->attr.exclude_callchain_user = false;
+}
+
 struct error *sampling_plan(const struct record_settings *settings, struct sampling *sampling)
 {
     vector_each (request, &settings->events)
@@ -355,5 +367,6 @@ struct error *sampling_plan(const struct record_settings *settings, struct sampl
         TRY(add_twins(sampling));
     if (settings->off_cpu)
         TRY(add_off_cpu(settings, sampling));
+    ask_for_chains_of_go(settings, &sampling->events);
     return add_tracking(settings, sampling);
 }

@@ -12,6 +12,7 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -289,4 +290,18 @@ void launch_destroy(struct launch *launch)
     map_deinit(&launch->strangers);
     free(launch->name);
     free(launch);
+}
+
+char *launch_find_program(const char *command)
+{
+    if (strchr(command, '/'))
+        return string_copy(command);
+    OWNED_MEMORY char *search = string_copy(getenv("PATH") ? getenv("PATH") : "/bin:/usr/bin");
+    for (char *rest = search, *directory; (directory = strsep(&rest, ":"));) {
+        OWNED_MEMORY char *path = string_format("%s/%s", *directory ? directory : ".", command);
+        struct stat status;
+        if (stat(path, &status) == 0 && S_ISREG(status.st_mode) && access(path, X_OK) == 0)
+            return MOVE(path);
+    }
+    return NULL;
 }

@@ -34,5 +34,7 @@ void launch_signal_group(struct launch *launch, int number);
 void launch_destroy(struct launch *launch);
 DEFINE_OWNED(launch)
 
+/** The file that @p command names, by the search of PATH if it has no slash; or NULL. */
+char *launch_find_program(const char *command);
 /** Raise Sonde's soft limit on descriptors to the hard one. Commands keep the original. */
 void launch_raise_own_descriptor_limit(void);

@@ -23,13 +23,28 @@ struct managed_process {
     struct reader_state readers[RUNTIME_COUNT];
 };
 
+/* Go has no reader: all that it needs is in its binary. */
+static void note_unknown_go(struct profile *profile, struct binary *binary)
+{
+    if (!image_has_section(binary->image, ".go.buildinfo") ||
+        binary_go_table(binary)->function_count)
+        return;
+    OWNED_MEMORY char *text = string_format(
+        "%s is in Go, but its function table is not one of Go 1.18 to 1.26: stacks and names come "
+        "from its DWARF and symbols alone",
+        binary->path);
+    profile_add_note(profile, "runtime", text);
+}
+
 void managed_stacks_note_binary(struct managed_stacks *stacks, struct process *process,
                                 struct binary *binary)
 {
     uint32_t *runtimes = vector_at(&stacks->runtimes_by_binary, binary->id);
-    if (!*runtimes && binary->kind == BINARY_FILE && binary_image(binary))
+    if (!*runtimes && binary->kind == BINARY_FILE && binary_image(binary)) {
+        note_unknown_go(stacks->profile, binary);
         for (const struct runtime_reader *const *reader = runtime_readers; *reader; reader++)
             *runtimes |= (uint32_t)(*reader)->is_in(binary) << (*reader)->id;
+    }
     *runtimes |= EXAMINED;
     process->runtime_ids |= *runtimes & ~EXAMINED;
 }

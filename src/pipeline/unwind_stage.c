@@ -131,11 +131,13 @@ bool unwind_stage_begin(const struct unwind_stage *stage, struct raw_sample *raw
         raw->user.stop = STOP_NO_USER_STACK;
         return false;
     }
-    if (chain.user.size && !record->parts[PART_STACK].size) {
+    bool has_registers = call_graph == CALL_GRAPH_COPY && record->parts[PART_REGISTERS].size;
+    if (chain.user.size && !has_registers && !record->parts[PART_STACK].size) {
         raw->user.stop = follow_chain(stage, raw, chain.user);
         return false;
     }
-    if (call_graph == CALL_GRAPH_COPY && record->parts[PART_REGISTERS].size) {
+    if (has_registers) {
+        input->chain = chain.user;
         if (prepare_copy(stage, raw, input))
             return true;
     } else if (call_graph == CALL_GRAPH_NONE) {

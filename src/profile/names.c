@@ -206,7 +206,8 @@ static struct debug_info *ask_files(struct names *names, struct name_lookup *loo
         lookup->address = address;
     }
     ask_symbols(names, lookup, file->binary, address);
-    if ((file->hides_dwarf && !lookup->is_in_file) || !needs_dwarf(names, lookup))
+    bool is_go = binary_go_table(file->binary)->function_count;
+    if ((file->hides_dwarf && !lookup->is_in_file) || !(is_go || needs_dwarf(names, lookup)))
         return NULL;
     struct debug_info *dwarf = module_files_dwarf(&names->files, file->binary);
     if (dwarf) {
@@ -370,7 +371,8 @@ static struct location locate_frame(struct names *names, const struct name_looku
     const char *text = profile_text(names->profile, symbol);
     if (symbol && frame->function)
         add_declaration(&origin, linkage_of(names, symbol), dwarf, frame->function);
-    size_t length = lookup->path && !is_inlined ? symbol_length_without_cold(text) : 0;
+    bool is_go = frame->function && frame->function->is_go;
+    size_t length = lookup->path && !is_inlined && !is_go ? symbol_length_without_cold(text) : 0;
     if (length && text[length]) {
         location.part = readable_name(names, symbol);
         symbol = strings_intern_sized(&names->profile->strings, text, length);

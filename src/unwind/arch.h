@@ -4,6 +4,7 @@
 #include "unwind/state.h"
 
 struct binary;
+struct code_range;
 struct site;
 struct tables;
 struct unwind_input;
@@ -33,10 +34,15 @@ struct arch {
                                 struct cfi_row *row);
     /** Without a link register: the row of a Go function that has moved sp by @p frame_size. */
     void (*describe_go)(int32_t frame_size, struct cfi_row *row);
+    /** Optional: a row from the instructions of a Go @p function whose frame sizes do not do. */
+    bool (*derive_go)(struct tables *tables, const struct code_range *function, uint64_t address,
+                      bool is_call, struct cfi_row *row);
     /** For any other code without tables: step to the caller if there is proof of one. */
     bool (*step_without_tables)(struct walk *walk, const struct site *site);
     /** Whether a call instruction ends at the ELF address @p address. */
     bool (*follows_call)(const struct image *image, uint64_t address);
+    /** Optional: the target of a direct call that ends there, or 0. */
+    uint64_t (*direct_call_target)(const struct image *image, uint64_t address);
     /** Whether @p code, at the ELF address @p address, may begin with a move. Any offset will do.
      */
     bool (*decode_move)(struct span code, uint64_t address, struct register_move *move);

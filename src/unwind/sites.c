@@ -1,5 +1,6 @@
 #include "unwind/sites.h"
 
+#include "unwind/go_rows.h"
 #include "unwind/tables.h"
 
 enum { FIRST_SLOT_COUNT = 4096, TABLE_GROWTH = 4, LARGEST_SHORT_FRAME = 1 << 28 };
@@ -13,52 +14,6 @@ static struct tables *tables_of(struct sites *sites, struct binary *binary)
     return tables;
 }
 
-/* Go keeps the link register at the bottom of a frame. */
-static void describe_go_with_link_register(const struct arch *arch, int32_t frame_size,
-                                           struct cfi_row *row)
-{
-    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = arch->sp, .offset = frame_size},
-                            .return_register = arch->lr};
-    if (frame_size)
-        row->registers[arch->lr] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -frame_size};
-}
-
-/* A signal handler fakes a call to these: it pushes the link register, and puts the pc into it. */
-static void describe_injected_call(const struct arch *arch, const char *name, struct cfi_row *row)
-{
-    if (strcmp(name, "runtime.asyncPreempt") != 0 && strcmp(name, "runtime.sigpanic") != 0)
-        return;
-    int32_t pushed = arch->word_size == 8 ? 16 : 4;
-    row->registers[arch->pc] =
-        row->cfa.offset
-            ? (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -row->cfa.offset - pushed}
-            : (struct cfi_rule){.how = CFI_IN_REGISTER, .base = arch->lr};
-    row->registers[arch->lr] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -pushed};
-    row->cfa.offset += pushed;
-    row->return_register = arch->pc;
-    row->is_signal_frame = true;
-}
-
-static bool decode_go(const struct arch *arch, struct site *site,
-                      const struct go_function *function, struct cfi_row *row)
-{
-    int32_t frame_size = 0;
-    site->stop = function->switches_stacks ? STOP_STACK_SWITCH : STOP_NO_UNWIND_INFO;
-    if (function->switches_stacks ||
-        !go_table_frame_size(binary_go_table(site->binary), function, site->address, &frame_size))
-        return false;
-    if (arch->lr) {
-        describe_go_with_link_register(arch, frame_size, row);
-        describe_injected_call(arch, function->name, row);
-    } else {
-        arch->describe_go(frame_size, row);
-    }
-    if (function->is_outermost)
-        row->registers[row->return_register].how = CFI_UNDEFINED;
-    row->function = function->start;
-    return true;
-}
-
 /* NULL, with the site's `stop` set, where its binary has nothing for this CPU. */
 static struct tables *tables_of_site(struct sites *sites, const struct arch *arch,
                                      struct site *site)
@@ -70,16 +25,10 @@ static struct tables *tables_of_site(struct sites *sites, const struct arch *arc
     return NULL;
 }
 
-/* On failure, sets the site's `stop`. */
-static bool decode_row(struct tables *tables, const struct arch *arch, struct site *site,
-                       struct cfi_row *row)
+static bool decode_row_by_tables(struct tables *tables, const struct arch *arch, struct site *site,
+                                 struct cfi_row *row)
 {
     struct binary *binary = site->binary;
-    /* Go's own table comes first: its DWARF knows neither outermost frames nor stack switches. */
-    struct go_function function;
-    if (go_table_find(binary_go_table(binary), site->address, &function))
-        return decode_go(arch, site, &function, row);
-
     enum cfi_result result = arch->find_row
                                  ? arch->find_row(tables, site->address, site->is_call, row)
                                  : tables_find_row(tables, site->address, row);
@@ -90,16 +39,38 @@ static bool decode_row(struct tables *tables, const struct arch *arch, struct si
            tables_derive_row(tables, site->address, site->is_call, row);
 }
 
-/* Go's runtime makes up return addresses, to preempt goroutines and to end them. */
+static bool decode_go_row(struct tables *tables, const struct arch *arch, const struct go_site *go,
+                          struct site *site, struct cfi_row *row)
+{
+    site->is_signal_return = go->returns_to_start;
+    site->is_proved_call = go_is_made_up_caller(&go->function);
+    site->stop = go_switches_stacks(&go->function) ? STOP_STACK_SWITCH : STOP_NO_UNWIND_INFO;
+    bool has_row = go_find_row(tables, arch, go, row);
+    row->function = go->function.start;
+    return has_row;
+}
+
+/* On failure, sets the site's `stop`. */
+static bool decode_row(struct tables *tables, const struct arch *arch, struct site *site,
+                       struct cfi_row *row)
+{
+    struct go_site go;
+    if (go_site_at(site->binary, site->address, site->is_call, &go))
+        return decode_go_row(tables, arch, &go, site, row);
+    if (!decode_row_by_tables(tables, arch, site, row))
+        return false;
+    site->is_signal_return = row->is_signal_frame;
+    return true;
+}
+
 bool sites_could_be_caller(struct sites *sites, const struct arch *arch, site_id id)
 {
     struct site *site = sites_get(sites, id);
     if (!site->is_call || atomic_load_explicit(&site->is_proved_call, memory_order_relaxed))
         return true;
     const struct image *image = binary_image(site->binary);
-    bool is_proved = site->is_signal_return || !image ||
-                     arch->follows_call(image, site->address + 1) ||
-                     binary_go_table(site->binary)->function_count;
+    bool is_proved =
+        site->is_signal_return || !image || arch->follows_call(image, site->address + 1);
     atomic_store_explicit(&site->is_proved_call, is_proved, memory_order_relaxed);
     return is_proved;
 }
@@ -170,7 +141,6 @@ static struct short_rule find_rule(struct sites *sites, const struct arch *arch,
         return (struct short_rule){.kind = SHORT_NONE};
     if (row.is_derived)
         keep_row(sites, site, &row);
-    site->is_signal_return = row.is_signal_frame;
     struct short_rule rule = shorten(arch, &row, site->is_call);
     if (rule.kind < SHORT_ROOT && tables_eh_frame_covers(tables, site->address))
         cached_rules_add(&tables->cached_rules, site->address, site->is_call,

@@ -39,9 +39,10 @@ struct site {
     atomic_bool is_proved_call;
     atomic_uchar stack_switch; /* kept by other_stack_is_entered() */
     bool is_call;
-    bool is_signal_return; /* the kernel put its address on the stack, and no call did */
+    bool is_signal_return; /* the kernel or Go put its address on the stack, and no call did */
     bool has_row;
-    uint8_t stop; /* without a row: why not */
+    uint8_t
+        stop; /* without a row: why not. With one, STOP_STACK_SWITCH if it may lead off the stack */
 };
 
 /* Each block is twice as large as the one before, so that no site ever moves. */

@@ -12,6 +12,7 @@ struct unwind_input {
     struct registers registers; /* the pc and the stack pointer must be known */
     struct stack_copy stack;
     struct stack_copy code; /* the instructions around the pc, in generated code; may be empty */
+    struct span chain;      /* the kernel's, by frame pointers, from the pc on; may be empty */
     bool is_copy_short;     /* the kernel stopped it at a page that it could not read */
 };
 

@@ -1,6 +1,7 @@
 #include "unwind/walk.h"
 
 #include "unwind/expression.h"
+#include "unwind/go_chain.h"
 #include "unwind/other_stack.h"
 
 /* With the registers of AMX or SVE it is about 14 KB. */
@@ -205,9 +206,12 @@ bool walk_step(struct walk *walk, struct unwound *out)
         return fail(walk, STOP_ROOT);
 
     const struct cfi_row *row = sites_row(walk->sites, arch, id);
+    const struct site *site = sites_get(walk->sites, id);
+    if (site->stop == STOP_STACK_SWITCH)
+        return (row && walk_by_derived_row(walk, row)) ||
+               fail(walk, go_chain_follow(walk->sites, walk->input, out));
     if (row)
         return row->is_derived ? walk_by_derived_row(walk, row) : walk_by_row(walk, row);
-    const struct site *site = sites_get(walk->sites, id);
     /* A row that was there is gone if the file has been overwritten. */
     walk->stop = site->has_row ? STOP_NO_BINARY : site->stop;
     return walk->stop == STOP_NO_UNWIND_INFO && arch->step_without_tables(walk, site);

@@ -60,5 +60,10 @@ __asm__(".pushsection .gopclntab, \"a\"\n"
         "2: .byte 0, 2, 8, 48, 120, 47, 100, 0\n"
         "3: .long 0, 16, 400, 0\n"
         ".long 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0\n"
+        "4: .long 0, 0, 0, 0\n .popsection\n"
+        ".pushsection .noptrdata, \"aw\"\n .balign 8\n"
+        ".quad 0b, 1b, 10, 10, 0b, 1, 1, 1b, 10, 10, 2b, 8, 8, 3b, 60, 60, 3b, 2, 2, 0\n"
+        ".quad _ZN5space4leafIiEEjT_, _ZN5space4leafIiEEjT_ + 400, _ZN5space4leafIiEEjT_\n"
+        ".fill 17, 8, 0\n .quad 4b\n"
         ".popsection");
 #endif

@@ -17,12 +17,22 @@ static bool is_indirect_call(uint32_t word)
     return (word & 0xfeff0000) == 0xd63f0000;
 }
 
+static uint32_t instruction_before(const struct image *image, uint64_t address)
+{
+    return address % 4 ? 0 : code_at(image, address - 4, 4);
+}
+
+static uint64_t direct_call_target(const struct image *image, uint64_t address)
+{
+    uint32_t word = instruction_before(image, address);
+    uint64_t target = address - 4 + 4 * signed_bits(word, 25, 0);
+    return word >> 26 == 0x25 && image_code_segment(image, target) ? target : 0;
+}
+
 static bool follows_call(const struct image *image, uint64_t address)
 {
-    uint32_t word = address % 4 ? 0 : code_at(image, address - 4, 4);
-    return is_indirect_call(word) ||
-           (word >> 26 == 0x25 &&
-            image_code_segment(image, address - 4 + 4 * signed_bits(word, 25, 0)));
+    return is_indirect_call(instruction_before(image, address)) ||
+           direct_call_target(image, address);
 }
 
 /* glibc's __startcontext: perhaps a nop or bti; mov x0, x19; cbnz or cbz x0 */
@@ -61,6 +71,13 @@ static enum cfi_result find_row(struct tables *tables, uint64_t address, bool is
         return CFI_FOUND;
     }
     return infer_row(&arch_aarch64, &decoder_aarch64, tables, address, is_call, row);
+}
+
+static bool derive_go(struct tables *tables, const struct code_range *function, uint64_t address,
+                      bool is_call, struct cfi_row *row)
+{
+    return infer_row_within(&arch_aarch64, &decoder_aarch64, tables, *function, address, is_call,
+                            row);
 }
 
 static bool is_new_thread(const struct unwind_input *input)
@@ -206,8 +223,10 @@ const struct arch arch_aarch64 = {
     .perf_registers = perf_registers,
     .perf_register_count = ARRAY_COUNT(perf_registers),
     .find_row = find_row,
+    .derive_go = derive_go,
     .step_without_tables = step_without_tables,
     .follows_call = follows_call,
+    .direct_call_target = direct_call_target,
     .decode_move = moves_decode_aarch64,
     .ends_coroutine = ends_coroutine,
     .is_new_thread = is_new_thread,

@@ -11,6 +11,7 @@ struct code {
     const struct decoder *decoder;
     struct tables *tables;
     const struct image *image;
+    struct code_range bounds; /* a path that leaves them is lost */
 };
 
 /* Visits each instruction that can be reached, once. Paths that cross a call come last. */
@@ -82,7 +83,9 @@ static enum flow_kind search_next(struct search *search)
             continue;
         map_set(&search->visited, key, 1);
         struct flow flow = {.kind = FLOW_LOST};
-        if (image_code_segment(search->code->image, path->position))
+        if (path->position >= search->code->bounds.start &&
+            path->position < search->code->bounds.end &&
+            image_code_segment(search->code->image, path->position))
             flow = search->code->decoder->step(search->code->image, path);
         if (flow.kind == FLOW_CALL || flow.kind == FLOW_RETURN || flow.kind == FLOW_INDIRECT) {
             search->is_closed = false;
@@ -117,11 +120,13 @@ static bool row_by_leaving(const struct search *search, enum flow_kind kind, str
     return has_left && effects_row_before_return(effects, row);
 }
 
-static bool row_by_epilogue(const struct code *code, uint64_t after_call, struct cfi_row *row)
+static bool row_by_epilogue(const struct code *code, uint64_t position, bool is_after_call,
+                            struct cfi_row *row)
 {
-    SCOPED(search) struct search search = search_from(code, after_call);
-    search.has_path = false;
-    cross_call(&search);
+    SCOPED(search) struct search search = search_from(code, position);
+    search.has_path = !is_after_call;
+    if (is_after_call)
+        cross_call(&search);
     for (enum flow_kind kind; (kind = search_next(&search));) {
         if (kind == FLOW_CALL)
             cross_call(&search);
@@ -215,7 +220,7 @@ static bool row_at_call(const struct code *code, uint64_t after_call, struct cfi
         describe_root(code->arch, row);
         return true;
     }
-    if (!row_by_epilogue(code, after_call, &by_epilogue))
+    if (!row_by_epilogue(code, after_call, true, &by_epilogue))
         return has_prologue;
     /* Either can be misled: by data that looks like a push, or by a call that never returns. */
     if (has_prologue && row->cfa.base == by_epilogue.cfa.base)
@@ -281,8 +286,11 @@ enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder
                           struct tables *tables, uint64_t address, bool is_call,
                           struct cfi_row *row)
 {
-    struct code code = {
-        .arch = arch, .decoder = decoder, .tables = tables, .image = tables->binary->image};
+    struct code code = {.arch = arch,
+                        .decoder = decoder,
+                        .tables = tables,
+                        .image = tables->binary->image,
+                        .bounds = {.end = UINT64_MAX}};
     enum cfi_result result = tables_find_row(tables, address, row);
     bool is_found = result == CFI_FOUND;
     if (is_found &&
@@ -304,4 +312,17 @@ enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder
     inferred.function = is_found ? row->function : 0;
     *row = inferred;
     return CFI_FOUND;
+}
+
+bool infer_row_within(const struct arch *arch, const struct decoder *decoder, struct tables *tables,
+                      struct code_range function, uint64_t address, bool is_call,
+                      struct cfi_row *row)
+{
+    struct code code = {.arch = arch,
+                        .decoder = decoder,
+                        .tables = tables,
+                        .image = tables->binary->image,
+                        .bounds = function};
+    uint64_t position = decoder->locate(code.image, address, is_call);
+    return position && row_by_epilogue(&code, position, is_call, row);
 }

@@ -12,3 +12,7 @@
 enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder,
                           struct tables *tables, uint64_t address, bool is_call,
                           struct cfi_row *row);
+/** A row from the way out of @p function alone, on which calls are taken to return. */
+bool infer_row_within(const struct arch *arch, const struct decoder *decoder, struct tables *tables,
+                      struct code_range function, uint64_t address, bool is_call,
+                      struct cfi_row *row);

@@ -5,6 +5,7 @@
 #include "unwind/arch/x86_64_derive.h"
 #include "unwind/arch/x86_64_generated.h"
 #include "unwind/other_stack.h"
+#include "unwind/tables.h"
 #include "unwind/walk.h"
 
 #include <dwarf.h>
@@ -416,6 +417,12 @@ static bool find_lost_cfa(const struct walk *walk, const struct cfi_rule *rule, 
     return false;
 }
 
+static bool derive_go(struct tables *tables, const struct code_range *function, uint64_t address,
+                      bool is_call, struct cfi_row *row)
+{
+    return x86_derive_go_row(&tables->x86_code, *function, address, is_call, row);
+}
+
 /* In the order of the kernel's enum perf_event_x86_regs. Flags and segments are left out. */
 static const int8_t perf_registers[] = {RAX, RBX,    RCX,    RDX,    RSI,    RDI,    RBP,    RSP,
                                         RIP, -1,     -1,     -1,     -1,     -1,     -1,     -1,
@@ -432,8 +439,10 @@ const struct arch arch_x86_64 = {
     .perf_register_count = ARRAY_COUNT(perf_registers),
     .describe = describe,
     .describe_go = describe_frame,
+    .derive_go = derive_go,
     .step_without_tables = step_without_tables,
     .follows_call = follows_call,
+    .direct_call_target = direct_call_target,
     .decode_move = moves_decode_x86_64,
     .ends_coroutine = ends_coroutine,
     .find_lost_cfa = find_lost_cfa,

@@ -236,6 +236,23 @@ static bool breaks_convention(struct binary *binary, uint64_t address)
            x86_is_after_clone(binary->image, address);
 }
 
+static bool describe_frame(struct x86_code *code, const struct x86_frame *frame,
+                           struct cfi_row *row)
+{
+    struct x86_value cfa = frame->cfa;
+    if (!is_in_sample(cfa) || (cfa.origin == RSP && !cfa.loads && cfa.offsets[0] < 8))
+        return false;
+    *row = (struct cfi_row){.return_register = RIP, .is_derived = true};
+    row->cfa = cfa.loads ? expression_rule(code, CFI_IS_EXPRESSION, cfa)
+                         : (struct cfi_rule){.how = CFI_IN_REGISTER,
+                                             .base = cfa.origin,
+                                             .offset = cfa.offsets[0]};
+    for (unsigned number = 0; number < RIP; number++)
+        row->registers[number] = register_rule(code, frame, number);
+    row->registers[RIP] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -8};
+    return true;
+}
+
 bool x86_derive_row(struct x86_code *code, struct code_range gap, uint64_t address, bool is_call,
                     struct cfi_row *row)
 {
@@ -243,16 +260,32 @@ bool x86_derive_row(struct x86_code *code, struct code_range gap, uint64_t addre
         return false;
     struct x86_scope scope = scope_of(code, gap);
     struct x86_frame frame;
-    if (!find_frame(code, &scope, address, is_call, &frame) || !is_in_sample(frame.cfa) ||
-        (frame.cfa.origin == RSP && !frame.cfa.loads && frame.cfa.offsets[0] < 8))
+    return find_frame(code, &scope, address, is_call, &frame) && describe_frame(code, &frame, row);
+}
+
+/* The return address is popped before the system call, as the child will overwrite its slot. */
+static bool describe_vfork(const struct image *image, uint64_t address, struct cfi_row *row)
+{
+    static const char code[] = "\x41\x5c\x0f\x05\x41\x54"; /* pop %r12; syscall; push %r12 */
+    if (!span_starts_with(image_bytes_at(image, address - 2), code, sizeof code - 1) &&
+        !span_starts_with(image_bytes_at(image, address - 4), code, sizeof code - 1))
         return false;
-    *row = (struct cfi_row){.return_register = RIP, .is_derived = true};
-    row->cfa = frame.cfa.loads ? expression_rule(code, CFI_IS_EXPRESSION, frame.cfa)
-                               : (struct cfi_rule){.how = CFI_IN_REGISTER,
-                                                   .base = frame.cfa.origin,
-                                                   .offset = frame.cfa.offsets[0]};
-    for (unsigned number = 0; number < RIP; number++)
-        row->registers[number] = register_rule(code, &frame, number);
-    row->registers[RIP] = (struct cfi_rule){.how = CFI_AT_OFFSET, .offset = -8};
+    *row = (struct cfi_row){.cfa = {.how = CFI_IN_REGISTER, .base = RSP}, .return_register = RIP};
+    row->registers[RIP] = (struct cfi_rule){.how = CFI_IN_REGISTER, .base = R12};
     return true;
+}
+
+bool x86_derive_go_row(struct x86_code *code, struct code_range function, uint64_t address,
+                       bool is_call, struct cfi_row *row)
+{
+    if (!is_call && describe_vfork(code->callees.binary->image, address, row))
+        return true;
+    struct x86_scope scope = scope_of(code, function);
+    struct x86_frame frame;
+    if (x86_frame_by_returns(&scope, address + is_call, is_call, &frame) <= X86_PAST_CALLS &&
+        describe_frame(code, &frame, row))
+        return true;
+    /* A callee in Go preserves no register but the stack pointer. */
+    return x86_frame_by_entry(&scope, function.start, address + is_call, is_call, &frame) &&
+           (!is_call || frame.cfa.origin == RSP) && describe_frame(code, &frame, row);
 }
