@@ -182,7 +182,7 @@ def test_an_interrupt_spares_a_real_program():
     (["--cgroup", "x", "-p", "1"], 2, "--cgroup and -p exclude each other"),
     (["-p", "2147483647"], 1, "there is no process 2147483647"),
     (["-t", "0"], 1, "there is no thread 0"),
-    (["-p", "x"], 2, "not a list of numbers"),
+    (["-p", "1,,2"], 2, "not a list of numbers"),
     (["--cgroup", "/no/such/group"], 1, "there is no cgroup /no/such/group"),
     (["-p", os.getpid(), "-C", "8000"], 1, "there is no CPU 8000"),
     (["-C", "3-1"], 2, "not a list of CPUs"),

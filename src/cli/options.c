@@ -42,10 +42,14 @@ struct error *option_id_list(const char *text, void *target)
 {
     OWNED_MEMORY char *copy = string_copy(text);
     for (char *rest = copy, *item; (item = strsep(&rest, ","));) {
-        uint64_t id;
-        if (!text_to_uint(item, &id) || id > INT32_MAX)
-            return error_usage("'%s' is not a list of numbers such as 12,34", text);
-        vector_push((option_ids *)target, id);
+        /* As pgrep and pidof print them. */
+        char *position, *word = strtok_r(item, " \t\r\n", &position);
+        do {
+            uint64_t id;
+            if (!word || !text_to_uint(word, &id) || id > INT32_MAX)
+                return error_usage("'%s' is not a list of numbers such as 12,34", text);
+            vector_push((option_ids *)target, id);
+        } while ((word = strtok_r(NULL, " \t\r\n", &position)));
     }
     return NULL;
 }

@@ -51,7 +51,7 @@ option_parser option_flag_off;  /* bool, cleared */
 option_parser option_text;      /* const char * */
 option_parser option_text_once; /* the same, for a filter: a second one would undo the first */
 option_parser option_text_each; /* option_texts: one more each time that it is given */
-option_parser option_id_list;   /* option_ids: numbers with commas between them */
+option_parser option_id_list;   /* option_ids: numbers with commas or blanks between them */
 option_parser option_number;    /* uint64_t */
 option_parser option_positive;  /* uint64_t, not 0 */
 option_parser option_percent;   /* double, from 0 to 100 */

@@ -4,13 +4,16 @@
 #include "cli/options.h"
 #include "os/targets.h"
 
-option_parser option_cpus; /* struct cpus, added to */
+option_parser option_processes; /* struct targets: pids and names */
+option_parser option_cpus;      /* struct cpus, added to */
 
 /* clang-format off */
 /** Rows for a table whose settings hold a struct targets at @p at. --pid belongs to the scope. */
 #define TARGET_OPTIONS(at)                                                                         \
-    {"process", 'p', "PID,...", option_id_list, (at) + offsetof(struct targets, pids),             \
-     "running processes, with all their threads"},                                                 \
+    {"process", 'p', "PID,...", option_processes, (at),                                            \
+     "running processes, by pid or name, with all their threads"},                                 \
+    {"descendants", 0, NULL, option_flag, (at) + offsetof(struct targets, with_descendants),       \
+     "with -p: also their children that run already"},                                             \
     {"tid", 't', "TID,...", option_id_list, (at) + offsetof(struct targets, tids),                 \
      "running threads"},                                                                           \
     {"all-cpus", 'a', NULL, option_flag, (at) + offsetof(struct targets, all),                     \

@@ -140,7 +140,7 @@ static void put_pair(struct pprof_writer *writer, unsigned field, const char *fi
 }
 
 /* Ids are text, as pprof would add up numbers and draw them as sizes. */
-static void put_labels(struct pprof_writer *writer, const struct thread *owner)
+static void put_labels(struct pprof_writer *writer, const struct owner *owner)
 {
     const struct {
         const char *key;

@@ -4,8 +4,6 @@
 #include "import/perf_files.h"
 #include "unwind/arch.h"
 
-enum { KERNEL_COMM_LENGTH = 15 };
-
 /* `perf record --off-cpu` writes its totals with times beyond this, to have them sorted last. */
 #define NOT_A_TIME (UINT64_MAX << 32)
 

@@ -8,6 +8,8 @@
 
 #include "base/buffer.h"
 
+enum { KERNEL_COMM_LENGTH = 15 }; /* a longer name is cut */
+
 typedef VECTOR(int32_t) id_list;
 
 struct proc_status {

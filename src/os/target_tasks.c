@@ -14,7 +14,7 @@ struct member {
 struct target_tasks {
     VECTOR(struct member) members;
     uint64_t start_ticks;
-    bool is_command;
+    bool is_command, has_earlier_descendants;
 };
 
 /* A process outlives its first thread, which stays as a zombie. */
@@ -45,6 +45,7 @@ struct error *target_tasks_create(const struct targets *targets, int32_t command
     OWNED(target_tasks) struct target_tasks *tasks = NEW(struct target_tasks);
     tasks->start_ticks = clock_ns(CLOCK_BOOTTIME) / (NS_PER_SECOND / sysconf(_SC_CLK_TCK));
     tasks->is_command = targets_are_command(targets);
+    tasks->has_earlier_descendants = targets->with_descendants;
     vector_each (pid, &targets->pids)
         TRY(add_member(tasks, *pid, false));
     vector_each (tid, &targets->tids)
@@ -99,7 +100,9 @@ static void add_descendants(const struct target_tasks *tasks, thread_list *out)
             /* No stranger's `stat` is read, as that can hang. */
             struct proc_stat stat;
             if (map_get(&family, process->pid) || !map_get(&family, process->parent_pid) ||
-                !proc_read_stat(process->pid, &stat) || stat.start_ticks < tasks->start_ticks)
+                process->pid == getpid() ||
+                (!tasks->has_earlier_descendants &&
+                 (!proc_read_stat(process->pid, &stat) || stat.start_ticks < tasks->start_ticks)))
                 continue;
             map_set(&family, process->pid, true);
             add_threads(process->pid, 0, out);
@@ -119,7 +122,7 @@ void target_tasks_list(const struct target_tasks *tasks, bool with_descendants, 
         if (!member->tid || with_descendants)
             add_threads(member->pid, member->tid ? tasks->start_ticks : 0, out);
     }
-    if (with_descendants)
+    if (with_descendants || tasks->has_earlier_descendants)
         add_descendants(tasks, out);
 }
 

@@ -3,11 +3,13 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "os/proc.h"
+#include "os/task_usage.h"
 
 #include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <mntent.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/vfs.h>
 
@@ -15,6 +17,52 @@ void targets_deinit(struct targets *targets)
 {
     vector_free(&targets->pids);
     vector_free(&targets->tids);
+    vector_each (name, &targets->names)
+        free(*name);
+    vector_free(&targets->names);
+}
+
+/* By its name or its file's. No stranger's command line is read, as that can hang. */
+static bool is_called(int32_t pid, const char *name)
+{
+    OWNED_MEMORY char *comm = proc_read_comm(pid, pid), *link = string_format("/proc/%d/exe", pid);
+    if (comm && strncmp(comm, name, KERNEL_COMM_LENGTH) == 0)
+        return true;
+    char path[PATH_MAX] = "";
+    return readlink(link, path, sizeof path - 1) > 0 &&
+           (strcmp(path, name) == 0 || strcmp(text_file_name(path), name) == 0);
+}
+
+static bool is_running(int32_t pid)
+{
+    struct proc_status status;
+    return proc_read_status(pid, pid, &status) && (status.state != 'Z' || status.thread_count > 1);
+}
+
+/* Other users' namesakes would only make the attaching fail, unless there is no other. */
+static struct error *add_named(const char *name, const id_list *all, id_list *out)
+{
+    OWNED_VECTOR id_list own = {0}, foreign = {0};
+    vector_each (pid, all) {
+        if (*pid == getpid() || !is_called(*pid, name) || !is_running(*pid))
+            continue;
+        id_list *list = kill(*pid, 0) == 0 ? &own : &foreign;
+        vector_push(list, *pid);
+    }
+    const id_list *found = own.count ? &own : &foreign;
+    vector_each (pid, found)
+        vector_push(out, *pid);
+    return found->count ? NULL : error_new("there is no process called '%s'", name);
+}
+
+struct error *targets_find_named(struct targets *targets)
+{
+    OWNED_VECTOR id_list all = {0};
+    if (targets->names.count)
+        proc_list_ids("/proc", &all);
+    vector_each (name, &targets->names)
+        TRY(add_named(*name, &all, &targets->pids));
+    return NULL;
 }
 
 struct error *targets_check_cpus(const struct targets *targets)
@@ -110,6 +158,8 @@ void targets_list_processes(const struct targets *targets, id_list *out)
 {
     add_processes_of(&targets->pids, out);
     add_processes_of(&targets->tids, out);
+    if (targets->with_descendants)
+        task_usage_add_descendants(out);
     OWNED_MEMORY char *cgroup = targets->cgroup ? find_cgroup(targets->cgroup) : NULL;
     if (cgroup)
         list_members(cgroup, out);

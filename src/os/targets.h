@@ -8,10 +8,12 @@
 /** With no pids, tids, cgroup, CPUs or `all`, the target is the command that Sonde launches. */
 struct targets {
     id_list pids, tids;
+    VECTOR(char *) names; /* of processes, until targets_find_named() */
     bool all;
     const char *cgroup;
     struct cpus cpus; /* empty for all */
     bool no_inherit;
+    bool with_descendants; /* those of the tasks that run already */
 };
 
 void targets_deinit(struct targets *targets);
@@ -19,7 +21,7 @@ void targets_deinit(struct targets *targets);
 /** Processes or threads that already run. */
 static inline bool targets_are_tasks(const struct targets *targets)
 {
-    return targets->pids.count || targets->tids.count;
+    return targets->pids.count || targets->tids.count || targets->names.count;
 }
 
 /** Whatever runs on some CPUs, or a cgroup's share of that. */
@@ -35,6 +37,8 @@ static inline bool targets_are_command(const struct targets *targets)
     return !targets_are_tasks(targets) && !targets_are_cpus(targets);
 }
 
+/** Add the pids of the processes that have one of the names. Each name must have one. */
+MUST_CHECK struct error *targets_find_named(struct targets *targets);
 /** Refuse chosen CPUs that do not exist, or that are all offline. */
 MUST_CHECK struct error *targets_check_cpus(const struct targets *targets);
 /** Open a cgroup's directory: by its path, or by its name as /proc/PID/cgroup gives it. */

@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "os/proc.h"
 
-enum { KERNEL_COMM_LENGTH = 15, EXEC_TRIES = 5, EXEC_PAUSE_US = 200 };
+enum { EXEC_TRIES = 5, EXEC_PAUSE_US = 200 };
 
 void admission_init(struct admission *admission, const struct admission_settings *settings)
 {
@@ -53,7 +53,8 @@ char *admission_cmdline_text(const struct process *process)
 {
     const uint8_t *words = process->cmdline.items;
     size_t size = process->cmdline.count;
-    while (size && !words[size - 1])
+    /* Some programs pad a new title with spaces. */
+    while (size && (!words[size - 1] || words[size - 1] == ' '))
         size--;
     char *text = memory_new(size + 1, 1);
     for (size_t at = 0; at < size; at++)

@@ -16,6 +16,7 @@ struct admission {
     struct admission_settings settings;
     struct proc_gate gate; /* for all that reads a process's memory map or command line */
     struct map additional;
+    uint64_t next_title_ns; /* see title_refresh() */
 };
 
 void admission_init(struct admission *admission, const struct admission_settings *settings);

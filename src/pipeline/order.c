@@ -4,6 +4,7 @@
 #include "os/time_namespace.h"
 #include "perf/lease.h"
 #include "pipeline/moved_text.h"
+#include "pipeline/titles.h"
 #include "pipeline/word_size.h"
 
 /* With more deferred mappings than this, a parent's are opened once for all of its children. */
@@ -55,11 +56,27 @@ static void emit_mapping(struct order *order, int32_t pid, const struct mapping 
 static void announce(struct order *order, struct process *process)
 {
     OWNED_MEMORY char *cmdline = admission_cmdline_text(process);
+    struct proc_status status = {0};
+    if (order->live && !process->is_in_exec)
+        proc_read_status(process->pid, process->pid, &status);
     process->is_announced = true;
     emit_change(order,
                 (struct change){.kind = CHANGE_EXEC,
                                 .pid = process->pid,
+                                .parent_pid = status.parent_pid,
                                 .cmdline = profile_intern(order->profile, cmdline)},
+                NULL);
+}
+
+static void follow_title(struct order *order, struct process *process)
+{
+    if (!title_refresh(&order->live->admission, process, order->now_ns))
+        return;
+    OWNED_MEMORY char *title = admission_cmdline_text(process);
+    emit_change(order,
+                (struct change){.kind = CHANGE_TITLE,
+                                .pid = process->pid,
+                                .cmdline = profile_intern(order->profile, title)},
                 NULL);
 }
 
@@ -164,6 +181,8 @@ static bool wants_stack(struct order *order, struct task *task, const struct rec
         if (!live_processes_admit(order->live, task, refusal))
             return false;
         open_binaries(order, task);
+        if (UNLIKELY(title_is_due(task->process, order->now_ns)))
+            follow_title(order, task->process);
         if (UNLIKELY(moved_text_is_due(task->process, order->now_ns)))
             restore_moved_text(order, task);
     }

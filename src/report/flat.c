@@ -27,7 +27,9 @@ unsigned flat_split(const struct flat_settings *settings)
 {
     return (flat_has_key(settings, KEY_THREAD) ? SPLIT_PID | SPLIT_TID | SPLIT_COMM : 0) |
            (flat_has_key(settings, KEY_PROCESS) ? SPLIT_PID | SPLIT_PROCESS_NAME : 0) |
-           (flat_has_key(settings, KEY_COMM) ? SPLIT_COMM : 0);
+           (flat_has_key(settings, KEY_COMM) ? SPLIT_COMM : 0) |
+           (flat_has_key(settings, KEY_CMDLINE) ? SPLIT_CMDLINE : 0) |
+           (flat_has_key(settings, KEY_FIELD) ? SPLIT_FIELDS : 0);
 }
 
 static void count(struct builder *builder, size_t entry, struct row_key key, bool is_leaf)
@@ -67,9 +69,9 @@ static int compare_ties(const struct flat_row *a, const struct flat_row *b)
     int order = strcmp(a->label, b->label);
     if (!order)
         order = COMPARE(a->module, b->module);
-    return order ? order
-                 : COMPARE(a->owner.tid + (int64_t)a->owner.pid,
-                           b->owner.tid + (int64_t)b->owner.pid);
+    if (!order)
+        order = COMPARE(a->owner.tid + (int64_t)a->owner.pid, b->owner.tid + (int64_t)b->owner.pid);
+    return order ?: memcmp(&a->owner, &b->owner, sizeof a->owner);
 }
 
 static int compare_by_total(const void *left, const void *right)

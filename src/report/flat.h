@@ -5,11 +5,21 @@
 #include "profile/names.h"
 #include "report/tally.h"
 
-enum flat_key { KEY_SYMBOL, KEY_MODULE, KEY_THREAD, KEY_PROCESS, KEY_COMM, KEY_COUNT };
+enum flat_key {
+    KEY_SYMBOL,
+    KEY_MODULE,
+    KEY_THREAD,
+    KEY_PROCESS,
+    KEY_COMM,
+    KEY_CMDLINE,
+    KEY_FIELD, /* plus its index in `field_names` */
+    KEY_COUNT = KEY_FIELD + MAX_SPLIT_FIELDS
+};
 
 struct flat_settings {
     enum flat_key keys[KEY_COUNT];
     size_t key_count;
+    const char *field_names[MAX_SPLIT_FIELDS];
     bool by_total;     /* the order; otherwise by self */
     uint64_t max_rows; /* 0 for all */
     double min_percent;
@@ -18,7 +28,7 @@ struct flat_settings {
 struct flat_row {
     routine_id routine; /* 0 unless split by symbol */
     string_id module;   /* 0 unless split by symbol or module */
-    struct thread owner;
+    struct owner owner;
     struct weight self, total; /* a recursive function counts once in a sample's total */
     const char *label;         /* of the routine, or "" */
 };

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "profile/fields.h"
 #include "profile/marker.h"
 #include "runtime/runtimes.h"
 
@@ -101,7 +102,7 @@ static void set_json_fields(const struct profile *profile, const struct sample *
         fields = fields ? fields : json_array();
         json_array_append_new(
             fields, json_pack("{so ss so}", "name", json_text(profile_text(profile, field->name)),
-                              "unit", unit_name(field->unit), "value", json_count(field->value)));
+                              "unit", unit_name(field->unit), "value", field_json(profile, field)));
     }
     if (fields)
         json_object_set_new(head, "fields", fields);
@@ -134,6 +135,24 @@ static void put_json_head(struct script *script, const struct sample *sample,
     buffer_put_text(&script->text, ", \"frames\": [");
 }
 
+/* Where perf prints a tracepoint's. Other events have none there, and parsers expect none. */
+static void put_text_fields(const struct profile *profile, const struct sample *sample,
+                            struct buffer *out)
+{
+    if (!sample->field_count || event_unit(&profile->events.items[sample->event]) != UNIT_COUNT)
+        return;
+    SCOPED(buffer) struct buffer text = {0};
+    for (const struct sample_field *field = sample->fields;
+         field < sample->fields + sample->field_count; field++) {
+        if (!field->name)
+            continue;
+        buffer_put_format(&text, "%s%s=", text.count ? " " : "",
+                          profile_text(profile, field->name));
+        field_put_value(profile, field, &text);
+    }
+    text_put_clean(out, buffer_text(&text), TEXT_FOR_TERMINAL);
+}
+
 static void put_text_head(struct script *script, const struct sample *sample,
                           const struct thread *thread)
 {
@@ -152,6 +171,7 @@ static void put_text_head(struct script *script, const struct sample *sample,
     text_put_clean(out, profile_text(profile, profile->events.items[sample->event].name),
                    TEXT_FOR_TERMINAL);
     buffer_put_text(out, ": ");
+    put_text_fields(profile, sample, out);
 }
 
 /* Without call graphs, perf gives a sample one line, and names no inlined function in it. */

@@ -1,17 +1,41 @@
 #include "report/tally.h"
 
 #include "base/text.h"
+#include "profile/fields.h"
 
 #include <linux/perf_event.h>
+
+static void split_further(struct tally *tally, const struct sample *sample, struct owner *owner)
+{
+    if (tally->split & (SPLIT_CMDLINE | SPLIT_TREE_PROCESS)) {
+        const struct process_title *title = process_tree_title(&tally->processes, sample);
+        owner->cmdline = tally->split & SPLIT_CMDLINE ? title->text : 0;
+        owner->process = tally->split & SPLIT_TREE_PROCESS ? title->process : 0;
+    }
+    for (size_t i = 0; tally->split & SPLIT_FIELDS && i < MAX_SPLIT_FIELDS && tally->field_names[i];
+         i++) {
+        const struct sample_field *field =
+            field_find(tally->profile, sample, tally->field_names[i]);
+        owner->fields[i] = field ? row_set_intern(&tally->field_values, *field) + 1 : 0;
+    }
+}
+
+const struct sample_field *tally_field(const struct tally *tally, const struct owner *owner,
+                                       size_t index)
+{
+    return owner->fields[index] ? &tally->field_values.items[owner->fields[index] - 1] : NULL;
+}
 
 void tally_add(struct tally *tally, const struct sample *sample)
 {
     const struct thread *thread = &tally->profile->threads.items[sample->thread];
     unsigned split = tally->split;
-    struct thread owner = {.pid = split & SPLIT_PID ? thread->pid : 0,
-                           .tid = split & SPLIT_TID ? thread->tid : 0,
-                           .comm = split & SPLIT_COMM ? thread->comm : 0,
-                           .process_name = split & SPLIT_PROCESS_NAME ? thread->process_name : 0};
+    struct owner owner = {.pid = split & SPLIT_PID ? thread->pid : 0,
+                          .tid = split & SPLIT_TID ? thread->tid : 0,
+                          .comm = split & SPLIT_COMM ? thread->comm : 0,
+                          .process_name = split & SPLIT_PROCESS_NAME ? thread->process_name : 0};
+    if (UNLIKELY(split >= SPLIT_CMDLINE))
+        split_further(tally, sample, &owner);
     struct tally_key key = {.stack = sample->stack,
                             .owner = row_set_intern(&tally->owners, owner),
                             .event = sample->event,
@@ -25,9 +49,17 @@ static void add_from_sink(void *tally, const struct sample *sample)
     tally_add(tally, sample);
 }
 
+static void add_change(void *tally, const struct change *change)
+{
+    process_tree_add_change(&((struct tally *)tally)->processes, change);
+}
+
 struct sink tally_sink(struct tally *tally)
 {
-    return (struct sink){.context = tally, .sample = add_from_sink};
+    tally->processes.profile = tally->profile;
+    bool needs_changes = tally->split & (SPLIT_CMDLINE | SPLIT_TREE_PROCESS);
+    return (struct sink){
+        .context = tally, .sample = add_from_sink, .change = needs_changes ? add_change : NULL};
 }
 
 void tally_deinit(struct tally *tally)
@@ -35,6 +67,8 @@ void tally_deinit(struct tally *tally)
     row_set_free(&tally->keys);
     vector_free(&tally->weights);
     row_set_free(&tally->owners);
+    row_set_free(&tally->field_values);
+    process_tree_deinit(&tally->processes);
 }
 
 /* cpu_core/cycles/ and cpu_atom/cycles/ are both cycles. Only hardware has such twins. */

@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "profile/profile.h"
+#include "report/process_tree.h"
 
 /** Shares go by `period`, as samples taken at a frequency differ in what they stand for. */
 struct weight {
@@ -36,19 +36,43 @@ struct tally_key {
     uint32_t stop;
 };
 
-/** The fields of a thread that are kept apart. The others are 0. */
-enum tally_split { SPLIT_PID = 1, SPLIT_TID = 2, SPLIT_COMM = 4, SPLIT_PROCESS_NAME = 8 };
+enum { MAX_SPLIT_FIELDS = 4 };
 
-/** Set the first two fields, and leave the rest zero. */
+/** Whose a sample is. What the tally is not split by is 0. */
+struct owner {
+    int32_t pid, tid;
+    string_id comm, process_name, cmdline;
+    uint32_t process;                  /* in the tally's tree */
+    uint32_t fields[MAX_SPLIT_FIELDS]; /* rows of the tally's `field_values`, plus one */
+};
+
+enum tally_split {
+    SPLIT_PID = 1,
+    SPLIT_TID = 2,
+    SPLIT_COMM = 4,
+    SPLIT_PROCESS_NAME = 8,
+    /* These two need the changes, which tally_sink() takes. */
+    SPLIT_CMDLINE = 16,
+    SPLIT_TREE_PROCESS = 32,
+    SPLIT_FIELDS = 64,
+};
+
+/** Set the first two fields, and with SPLIT_FIELDS the third. Leave the rest zero. */
 struct tally {
     const struct profile *profile;
     unsigned split;
+    const char *const *field_names; /* MAX_SPLIT_FIELDS, or fewer and NULL */
+    ROW_SET(struct sample_field) field_values;
+    struct process_tree processes;
     ROW_SET(struct tally_key) keys;
     VECTOR(struct weight) weights; /* by key */
-    ROW_SET(struct thread) owners;
+    ROW_SET(struct owner) owners;
 };
 
 void tally_add(struct tally *tally, const struct sample *sample);
+/** The value of split field number @p index, or NULL where the samples have none. */
+const struct sample_field *tally_field(const struct tally *tally, const struct owner *owner,
+                                       size_t index);
 struct sink tally_sink(struct tally *tally);
 void tally_deinit(struct tally *tally);
 

@@ -2,6 +2,7 @@
 
 #include "base/sort.h"
 #include "base/text.h"
+#include "profile/fields.h"
 #include "report/filter.h"
 
 struct step {
@@ -214,11 +215,17 @@ uint32_t tree_next(const struct tree *tree, uint32_t node, bool skips_children, 
     return tree->nodes.items[node].next_sibling;
 }
 
-static void put_owner(const struct tally *tally, const struct thread *owner, struct buffer *out)
+static void put_owner(const struct tally *tally, const struct owner *owner, struct buffer *out)
 {
-    const char *name =
-        profile_text(tally->profile, owner->comm ? owner->comm : owner->process_name);
-    text_put_clean(out, *name ? name : "[unknown]", TEXT_FOR_TERMINAL);
+    SCOPED(buffer) struct buffer name = {0};
+    buffer_put_text(&name, profile_text(tally->profile, owner->cmdline ?: owner->comm ?: owner->process_name));
+    for (size_t i = 0; i < MAX_SPLIT_FIELDS; i++) {
+        if (!owner->fields[i])
+            continue;
+        buffer_put_format(&name, "%s%s=", name.count ? " " : "", tally->field_names[i]);
+        field_put_value(tally->profile, tally_field(tally, owner, i), &name);
+    }
+    text_put_clean(out, name.count ? buffer_text(&name) : "[unknown]", TEXT_FOR_TERMINAL);
     if (!(tally->split & SPLIT_PID))
         return;
     OWNED_MEMORY char *ids = tally->split & SPLIT_TID

@@ -162,9 +162,9 @@ static char *children_remedy(const struct comparison *comparison)
     if (targets->no_inherit)
         buffer_put_format(&text, "record without --no-inherit%s", children->count ? ", and " : "");
     if (children->count > MAX_LISTED_CHILDREN) {
-        buffer_put_text(&text, "name the children with -p too, or record their --cgroup");
+        buffer_put_text(&text, "attach to the children too: add --descendants");
     } else if (children->count) {
-        buffer_put_text(&text, "attach to the children too: add -p ");
+        buffer_put_text(&text, "attach to the children too: add --descendants, or -p ");
         vector_each (pid, children)
             buffer_put_format(&text, "%s%d", pid == children->items ? "" : ",", *pid);
     }

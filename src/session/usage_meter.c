@@ -110,7 +110,7 @@ static void start_attached(struct usage_meter *meter)
     }
     OWNED_VECTOR id_list tree = list_tree(meter);
     meter->total.earlier_children.count = 0;
-    for (size_t i = meter->pids.count; i < tree.count; i++)
+    for (size_t i = meter->pids.count; i < tree.count && !meter->targets->with_descendants; i++)
         vector_push(&meter->total.earlier_children, tree.items[i]);
     look_at_threads(meter, &tree);
     meter->schedule.run_ns = meter->schedule.runnable_ns = 0;

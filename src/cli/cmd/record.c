@@ -211,6 +211,7 @@ static struct error *run_record(struct call *call)
     if (strcmp(command->output, "-") == 0)
         settings->command_output_fd = STDERR_FILENO;
     file_guard_add_command(settings->command);
+    TRY(targets_find_named(&settings->targets));
     SCOPED(config_plan) struct config_plan plan = {0};
     if (command->config.path)
         TRY(config_load(&command->config, settings, &plan));

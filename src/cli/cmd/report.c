@@ -12,6 +12,7 @@
 
 #define MIN_TREE_PERCENT 0.5
 #define MIN_CAUSE_PERCENT 5
+#define FIELD_PREFIX "field:"
 
 enum { TERMINAL_ROWS = 40 };
 
@@ -23,17 +24,57 @@ struct report_options {
     bool unused; /* for the flags with which perf does what Sonde always does */
 };
 
-static const char *const sort_keys[] = {"symbol", "module", "thread", "process", "comm",
-                                        "sym",    "dso",    "tid",    "pid",     "overhead"};
+static const struct {
+    const char *name;
+    enum flat_key key;
+} sort_keys[] = {{"symbol", KEY_SYMBOL},   {"module", KEY_MODULE}, {"thread", KEY_THREAD},
+                 {"process", KEY_PROCESS}, {"comm", KEY_COMM},     {"cmdline", KEY_CMDLINE},
+                 {"sym", KEY_SYMBOL},      {"dso", KEY_MODULE},    {"tid", KEY_THREAD},
+                 {"pid", KEY_PROCESS},     {"overhead", KEY_COUNT}};
+
+/* Whether the samples have such a field shows only when they are read. */
+static struct error *add_field_key(struct flat_settings *flat, const char *name)
+{
+    size_t index = 0;
+    while (index < MAX_SPLIT_FIELDS && flat->field_names[index])
+        index++;
+    if (index == MAX_SPLIT_FIELDS)
+        return error_usage("rows can go by %d fields at most", MAX_SPLIT_FIELDS);
+    flat->field_names[index] = string_copy(name);
+    flat->keys[flat->key_count++] = KEY_FIELD + index;
+    return NULL;
+}
 
 static struct error *add_sort_key(struct flat_settings *flat, const char *name)
 {
     size_t index;
-    TRY(option_choose(name, CHOICES(sort_keys), &index));
-    if (strcmp(name, "overhead") == 0)
+    if (text_starts_with(name, FIELD_PREFIX))
+        return add_field_key(flat, name + strlen(FIELD_PREFIX));
+    if (error_discard(option_choose(name, CHOICES(sort_keys), &index)))
+        return add_field_key(flat, name);
+    if (sort_keys[index].key == KEY_COUNT)
         flat->by_total = false;
-    else if (!flat_has_key(flat, index % KEY_COUNT))
-        flat->keys[flat->key_count++] = index % KEY_COUNT;
+    else if (!flat_has_key(flat, sort_keys[index].key))
+        flat->keys[flat->key_count++] = sort_keys[index].key;
+    return NULL;
+}
+
+static struct error *check_field_keys(const struct tally *tally, const struct error *failure)
+{
+    for (size_t i = 0; i < MAX_SPLIT_FIELDS && tally->field_names[i]; i++) {
+        bool is_there = false;
+        vector_each (owner, &tally->owners)
+            is_there |= owner->fields[i] != 0;
+        if (is_there)
+            continue;
+        size_t index;
+        OWNED(error)
+        struct error *unknown = option_choose(tally->field_names[i], CHOICES(sort_keys), &index);
+        return error_usage("--sort: %s%sno sample has a field '%s'%s%s",
+                           unknown ? unknown->message : "", unknown ? ", and " : "",
+                           tally->field_names[i], failure ? ": " : "",
+                           failure ? failure->message : "");
+    }
     return NULL;
 }
 
@@ -56,7 +97,8 @@ static struct error *parse_callers(const char *text, void *target)
 
 static const struct option_spec specs[] = {
     {"sort", 's', "KEY,...", parse_sort, AT(flat),
-     "rows by symbol, module, thread, process or comm (module,symbol)", CHOICES(sort_keys)},
+     "rows by symbol, module, thread, process, comm, cmdline or a field (module,symbol)",
+     CHOICES(sort_keys)},
     {"children", 0, NULL, option_flag, AT(flat.by_total), "order rows by total, not by self"},
     {"no-children", 0, NULL, option_flag_off, AT(flat.by_total)},
     {"tree", 'g', NULL, option_flag, AT(is_tree),
@@ -159,7 +201,10 @@ static void report_options_init(void *settings)
 
 static void report_options_deinit(void *settings)
 {
-    reading_deinit(&((struct report_options *)settings)->reading);
+    struct report_options *options = settings;
+    reading_deinit(&options->reading);
+    for (size_t i = 0; i < MAX_SPLIT_FIELDS; i++)
+        free((char *)options->flat.field_names[i]);
 }
 
 static struct error *check_report(struct call *call)
@@ -186,9 +231,12 @@ static struct error *run_report(struct call *call)
         return browser_show_report(reading, options->with_arguments);
 
     SCOPED(tally)
-    struct tally tally = {.profile = &reading->profile, .split = flat_split(&options->flat)};
+    struct tally tally = {.profile = &reading->profile,
+                          .split = flat_split(&options->flat),
+                          .field_names = options->flat.field_names};
     struct sink sink = tally_sink(&tally);
-    TRY(reading_run(reading, &sink));
+    OWNED(error) struct error *failure = reading_run(reading, &sink);
+    TRY(check_field_keys(&tally, failure) ?: MOVE(failure));
     SCOPED(measures)
     struct measures measures = tally_measures(&tally, reading_joins_time(reading));
     if (!options->json)

@@ -217,6 +217,7 @@ static struct error *count(struct counting *counting, int *status)
 static struct error *run_stat(struct call *call)
 {
     struct stat_command *command = call->settings;
+    TRY(targets_find_named(&command->settings.targets));
     SCOPED(stat_plan) struct stat_plan plan = {0};
     TRY(stat_plan_init(&plan, &command->settings));
 

@@ -278,6 +278,7 @@ static struct error *run_top(struct call *call)
 {
     struct top_options *options = call->settings;
     options->is_plain |= !isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO);
+    TRY(targets_find_named(&options->record.targets));
 
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));

@@ -4,12 +4,28 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/view/trust.h"
+#include "profile/fields.h"
 
 #include <inttypes.h>
 
 enum { WIDEST_COLUMN = 40, DEEPEST_INDENT = 60 };
 
-static const char *const titles[KEY_COUNT] = {"Symbol", "Module", "Thread", "Process", "Command"};
+static const char *const titles[KEY_FIELD] = {"Symbol",  "Module",  "Thread",
+                                              "Process", "Command", "Command line"};
+
+static const char *title_of(const struct flat_settings *settings, enum flat_key key)
+{
+    return key < KEY_FIELD ? titles[key] : settings->field_names[key - KEY_FIELD];
+}
+
+static char *field_text(const struct tally *tally, const struct flat_row *row, size_t index)
+{
+    const struct sample_field *field = tally_field(tally, &row->owner, index);
+    SCOPED(buffer) struct buffer text = {0};
+    if (field)
+        field_put_value(tally->profile, field, &text);
+    return string_copy(field ? buffer_text(&text) : "-");
+}
 
 static const char *module_name(const struct profile *profile, string_id path)
 {
@@ -21,8 +37,9 @@ static const char *module_name(const struct profile *profile, string_id path)
     return slash ? slash + 1 : text;
 }
 
-static char *cell_text(const struct profile *profile, const struct flat_row *row, enum flat_key key)
+static char *cell_text(const struct tally *tally, const struct flat_row *row, enum flat_key key)
 {
+    const struct profile *profile = tally->profile;
     switch (key) {
     case KEY_SYMBOL:
         return string_copy(row->label);
@@ -33,8 +50,12 @@ static char *cell_text(const struct profile *profile, const struct flat_row *row
     case KEY_PROCESS:
         return string_format("%d %s", row->owner.pid,
                              profile_text(profile, row->owner.process_name));
-    default:
+    case KEY_COMM:
         return string_copy(profile_text(profile, row->owner.comm));
+    case KEY_CMDLINE:
+        return string_copy(profile_text(profile, row->owner.cmdline));
+    default:
+        return field_text(tally, row, key - KEY_FIELD);
     }
 }
 
@@ -44,21 +65,21 @@ void report_print_table(const struct tally *tally, const struct measure *measure
     OWNED_VECTOR flat_rows rows = flat_build(tally, measure, names, settings);
     int widths[KEY_COUNT] = {0};
     for (size_t i = 0; i + 1 < settings->key_count; i++) {
-        widths[i] = strlen(titles[settings->keys[i]]);
+        widths[i] = strlen(title_of(settings, settings->keys[i]));
         vector_each (row, &rows) {
-            OWNED_MEMORY char *text = cell_text(tally->profile, row, settings->keys[i]);
+            OWNED_MEMORY char *text = cell_text(tally, row, settings->keys[i]);
             widths[i] = MAX(widths[i], (int)MIN(strlen(text), WIDEST_COLUMN));
         }
     }
     printf("%7s %7s %8s", "Self", "Total", "Samples");
     for (size_t i = 0; i < settings->key_count; i++)
-        printf("  %-*s", widths[i], titles[settings->keys[i]]);
+        printf("  %-*s", widths[i], title_of(settings, settings->keys[i]));
     putchar('\n');
     vector_each (row, &rows) {
         printf("%6.2f%% %6.2f%% %8" PRIu64, weight_percent(row->self, measure->total),
                weight_percent(row->total, measure->total), row->self.samples);
         for (size_t i = 0; i < settings->key_count; i++) {
-            OWNED_MEMORY char *text = cell_text(tally->profile, row, settings->keys[i]);
+            OWNED_MEMORY char *text = cell_text(tally, row, settings->keys[i]);
             fputs("  ", stdout);
             print_clean(text, widths[i], stdout);
         }
@@ -91,6 +112,15 @@ static json_t *row_json(const struct tally *tally, const struct measure *measure
     if (row->owner.process_name)
         json_object_set_new(json, "process",
                             json_text(profile_text(profile, row->owner.process_name)));
+    if (row->owner.cmdline)
+        json_object_set_new(json, "cmdline", json_text(profile_text(profile, row->owner.cmdline)));
+    json_t *fields = tally->split & SPLIT_FIELDS ? json_object() : NULL;
+    for (size_t i = 0; i < MAX_SPLIT_FIELDS; i++)
+        if (row->owner.fields[i])
+            json_object_set_new(fields, tally->field_names[i],
+                                field_json(profile, tally_field(tally, &row->owner, i)));
+    if (fields)
+        json_object_set_new(json, "fields", fields);
     return json;
 }
 

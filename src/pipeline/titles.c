@@ -1,0 +1,31 @@
+#include "pipeline/titles.h"
+
+#include "base/clock.h"
+
+/* The pause doubles while a title stays the same. */
+#define SHORTEST_PAUSE_NS (20 * NS_PER_MS)
+#define LONGEST_PAUSE_NS (640 * NS_PER_MS)
+/* Between any two reads but a process's first. It bounds the cost of many busy processes. */
+#define READ_GAP_NS (5 * NS_PER_MS)
+
+bool title_refresh(struct admission *admission, struct process *process, uint64_t now_ns)
+{
+    if (admission->settings.skips_cmdlines) {
+        process->title_due_ns = UINT64_MAX;
+        return false;
+    }
+    if (process->title_due_ns && now_ns < admission->next_title_ns)
+        return false;
+    admission->next_title_ns = now_ns + READ_GAP_NS;
+    OWNED_MEMORY char *before = admission_cmdline_text(process);
+    admission_read_cmdline(admission, process);
+    OWNED_MEMORY char *after = admission_cmdline_text(process);
+    /* A scope has just read it, to judge the process, and told nobody. */
+    bool has_changed =
+        strcmp(before, after) != 0 || (admission->settings.scope && !process->title_due_ns);
+    process->title_pause_ns = has_changed || !process->title_pause_ns
+                                  ? SHORTEST_PAUSE_NS
+                                  : MIN(2 * process->title_pause_ns, LONGEST_PAUSE_NS);
+    process->title_due_ns = now_ns + process->title_pause_ns;
+    return has_changed;
+}
