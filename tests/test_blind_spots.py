@@ -275,9 +275,11 @@ def test_java():
     need("javac")
     Path("A.java").write_text(JAVA)
     run("javac", "-J-XX:TieredStopAtLevel=1", "A.java")
-    remedy, said = remedy_of("unnamed_code", "Java", "java", "A")
-    assert "remedy: run java with -XX:+PreserveFramePointer" in said
-    assert_cured("unnamed_code", "java", *re.findall(r"-XX:\+\w+", remedy), "A")
+    said, found = record("--no-runtimes", "java", "A")
+    remedy = found["unnamed_code"]["remedy"]
+    assert "Java" in found["unnamed_code"]["meaning"] and "needs no flag" in remedy
+    assert "or run java with -XX:+PreserveFramePointer" in said
+    assert_cured("unnamed_code", "--no-runtimes", "java", *re.findall(r"-XX:\+\w+", remedy), "A")
     stops = sonde_json("info")["stops"]
     assert stops["root"] > 0.8 * sum(stops.values())
 

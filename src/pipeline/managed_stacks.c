@@ -4,6 +4,7 @@
 #include "base/file.h"
 #include "perf/lease.h"
 #include "runtime/readers.h"
+#include "unwind/arch_table.h"
 
 #include <errno.h>
 
@@ -105,19 +106,36 @@ static void create_state(struct managed_stacks *stacks, struct process *process,
         note_refusal(stacks, id, refusal->message);
 }
 
-/* Returns how many of the process's runtimes can be read, and lists those. */
-static size_t find_readers(struct managed_stacks *stacks, struct process *process,
-                           const struct arch *arch, struct reader_state *out[RUNTIME_COUNT])
+static struct reader_state *state_of(struct process *process, const struct runtime_reader *reader)
 {
     if (!process->runtimes) {
         process->runtimes = &NEW(struct managed_process)->base;
         process->runtimes->destroy = destroy_states;
     }
+    struct reader_state *known =
+        &((struct managed_process *)process->runtimes)->readers[reader->id];
+    known->reader = reader;
+    return known;
+}
+
+void managed_stacks_meet(struct managed_stacks *stacks, struct process *process)
+{
+    const struct arch *arch = arch_of_process(stacks->kernel_machine, process->word_size == 4);
+    for (const struct runtime_reader *const *reader = runtime_readers; arch && *reader; reader++) {
+        struct reader_state *known = state_of(process, *reader);
+        if ((*reader)->starts_early && process->runtime_ids >> (*reader)->id & 1 &&
+            !known->tried_ns)
+            create_state(stacks, process, arch, known);
+    }
+}
+
+/* Returns how many of the process's runtimes can be read, and lists those. */
+static size_t find_readers(struct managed_stacks *stacks, struct process *process,
+                           const struct arch *arch, struct reader_state *out[RUNTIME_COUNT])
+{
     size_t count = 0;
     for (const struct runtime_reader *const *reader = runtime_readers; *reader; reader++) {
-        struct reader_state *known =
-            &((struct managed_process *)process->runtimes)->readers[(*reader)->id];
-        known->reader = *reader;
+        struct reader_state *known = state_of(process, *reader);
         /* Samples from before the last try would find the same memory. */
         if (process->runtime_ids >> (*reader)->id & 1 && !known->state && !known->was_refused &&
             known->tried_ns <= process->memory->memory.sample_ns)

@@ -20,6 +20,8 @@ struct managed_stacks {
 
 void managed_stacks_note_binary(struct managed_stacks *stacks, struct process *process,
                                 struct binary *binary);
+/** Start the readers that want it before the first sample. The process must have its memory. */
+void managed_stacks_meet(struct managed_stacks *stacks, struct process *process);
 /**
  * For a sample that wants a stack, of a process that has runtimes and its memory. One that gets no
  * mixed frames is left to the unwind stage.

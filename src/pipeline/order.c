@@ -195,13 +195,13 @@ static bool wants_stack(struct order *order, struct task *task, const struct rec
     return record->in_kernel || !record->sample.omits_user_frames;
 }
 
-static void prepare_memory(struct order *order, struct process *process,
-                           const struct record *record)
+static void prepare_memory(struct order *order, const struct task *task, uint64_t monotonic_time_ns)
 {
+    struct process *process = task->process;
     if (!process->memory)
         process->memory = live_memory_create(&order->live->admission.gate, process->pid);
-    process->memory->tid = record->tid;
-    process->memory->memory.sample_ns = own_time(order, record->time_ns, CLOCK_MONOTONIC);
+    process->memory->tid = task->tid;
+    process->memory->memory.sample_ns = monotonic_time_ns;
 }
 
 static void add_sample(struct order *order, const struct record *record)
@@ -240,7 +240,7 @@ static void add_sample(struct order *order, const struct record *record)
     if (LIKELY(!process->has_generated_code && !process->runtime_ids))
         return;
     if (order->live)
-        prepare_memory(order, process, record);
+        prepare_memory(order, task, own_time(order, record->time_ns, CLOCK_MONOTONIC));
     if (process->has_generated_code)
         generated_code_attach(&order->generated_code, process, raw);
     if (process->runtime_ids)
@@ -384,8 +384,13 @@ void order_add(struct order *order, const struct record *record)
 void order_meet(struct order *order, int32_t pid, bool is_sure_to_be_sampled)
 {
     struct task *task = live_processes_meet(order->live, pid);
-    if (task && is_sure_to_be_sampled && !has_scope(order))
-        open_binaries(order, task);
+    if (!task || !is_sure_to_be_sampled || has_scope(order))
+        return;
+    open_binaries(order, task);
+    if (task->process->runtime_ids) {
+        prepare_memory(order, task, monotonic_ns());
+        managed_stacks_meet(&order->managed_stacks, task->process);
+    }
 }
 
 void order_describe_again(struct order *order, bool with_cmdlines)

@@ -34,6 +34,8 @@ struct runtime_reader {
      */
     void *(*create)(const struct runtime_process *process, struct error **refusal);
     void (*destroy)(void *state);
+    /** Also try create() when Sonde attaches to a process, before there is a sample. */
+    bool starts_early;
     /** Optional: called for each frame, from the leaf. A sample may be walked twice. */
     enum runtime_step (*step)(void *state, struct mixed_walk *mixed);
     /** Optional: when the walk has its stop. It may change the frames in any way, and the stop. */

@@ -45,12 +45,17 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
             .programs = "java",
             .interpreter_symbols = "Interpreter",
             .interpreter_remedy =
-                "only compiled methods have names: let java warm up, or run it with "
-                "-Xcomp",
-            .names_remedy = "run java 17 or later with -XX:+UnlockDiagnosticVMOptions "
-                            "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer; if it outlives the "
-                            "recording, run 'jcmd PID Compiler.perfmap' before that ends",
-            .stacks_remedy = "run java with -XX:+PreserveFramePointer",
+                "let 'sonde record' read the JVM, which needs no flag; a perf map "
+                "names only compiled methods",
+            .names_remedy =
+                "let 'sonde record' read the JVM, which needs no flag; where it cannot, "
+                "run java 17 or later with -XX:+UnlockDiagnosticVMOptions "
+                "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer",
+            .stacks_remedy = "let 'sonde record' read the JVM, or run java with "
+                             "-XX:+PreserveFramePointer",
+            .doubt_remedy =
+                "record for longer: they are of code that was first met just as the JVM "
+                "freed some, or as it exited",
         },
     [RUNTIME_RUBY] =
         {

@@ -1,5 +1,5 @@
 /* The A64 instructions that steer control, or that can move a frame or a return address. */
-#include "unwind/arch/decoder.h"
+#include "unwind/arch/aarch64_decoder.h"
 
 enum { X8 = 8, X16 = 16, X17, LR = 30, SP, ZERO = SP };
 enum { LONGEST_PROLOGUE = 32 * 4 };
@@ -128,11 +128,8 @@ static enum flow_kind jump_through_register(const struct image *image, struct pa
     return FLOW_RETURN;
 }
 
-static struct flow step(const struct image *image, struct path *path)
+struct flow aarch64_apply(struct effects *effects, uint32_t word, uint64_t here)
 {
-    uint64_t here = path->position;
-    uint32_t word = code_at(image, here, 4);
-    path->position += 4;
     if ((word & 0x7c000000) == 0x14000000) /* b, bl */
         return (struct flow){.kind = word >> 31 ? FLOW_CALL : FLOW_JUMP,
                              .target = here + 4 * signed_bits(word, 25, 0)};
@@ -141,19 +138,29 @@ static struct flow step(const struct image *image, struct path *path)
     if ((word & 0x7e000000) == 0x36000000) /* tbz */
         return (struct flow){.kind = FLOW_BRANCH, .target = here + 4 * signed_bits(word, 18, 5)};
     if ((word & 0xfe000000) == 0xd6000000)
-        return (struct flow){.kind = jump_through_register(image, path, word)};
+        return (struct flow){.kind = FLOW_INDIRECT};
     if ((word & 0xffe0001f) == 0xd4000001)
         return (struct flow){.kind = FLOW_SYSTEM_CALL};
     if (word >> 24 == 0xd4 || !bits(word, 28, 26)) /* brk, udf, or data */
         return (struct flow){.kind = FLOW_LOST};
 
     if ((word & 0x3a000000) == 0x28000000)
-        transfer_pair(&path->effects, word);
+        transfer_pair(effects, word);
     else if ((word & 0x3a000000) == 0x38000000)
-        transfer_one(&path->effects, word);
+        transfer_one(effects, word);
     else
-        compute(&path->effects, word);
+        compute(effects, word);
     return (struct flow){.kind = FLOW_NEXT};
+}
+
+static struct flow step(const struct image *image, struct path *path)
+{
+    uint32_t word = code_at(image, path->position, 4);
+    struct flow flow = aarch64_apply(&path->effects, word, path->position);
+    path->position += 4;
+    if (flow.kind == FLOW_INDIRECT)
+        flow.kind = jump_through_register(image, path, word);
+    return flow;
 }
 
 static bool saves_link_register(uint32_t word)

@@ -1,0 +1,104 @@
+#include "runtime/jvm_freeing.h"
+
+#include "base/clock.h"
+#include "elf/exports.h"
+
+enum { FIRST_WITHOUT_SWEEPER = 20, MAX_PERF_ENTRIES = 4096, MAX_HISTORY = 4096 };
+
+/* One of the counters that jstat shows. There are none under -XX:-UsePerfData. */
+static uint64_t find_perf_counter(const struct jvm_layout *layout, const char *wanted)
+{
+    uint64_t prologue = jvm_read(layout, 0, JVM_PERF_PROLOGUE);
+    uint64_t count = jvm_read(layout, prologue, JVM_PERF_ENTRY_COUNT);
+    uint64_t entry = jvm_read_position(layout, prologue, JVM_PERF_FIRST_ENTRY);
+    for (uint64_t i = 0; i < MIN(count, MAX_PERF_ENTRIES); i++) {
+        char name[64];
+        if (process_memory_string(layout->memory,
+                                  jvm_read_position(layout, entry, JVM_PERF_ENTRY_NAME), name,
+                                  sizeof name) &&
+            strcmp(name, wanted) == 0)
+            return jvm_read_position(layout, entry, JVM_PERF_ENTRY_DATA);
+        entry = jvm_read_position(layout, entry, JVM_PERF_ENTRY_LENGTH);
+    }
+    return 0;
+}
+
+/* Any collection may have done what a missing counter would have counted. */
+static void set_counter(struct jvm_freeing *freeing, enum jvm_counter counter, uint64_t address)
+{
+    freeing->addresses[counter] = address ? address : freeing->addresses[JVM_GC_COUNT];
+    freeing->sizes[counter] = address ? 8 : freeing->sizes[JVM_GC_COUNT];
+}
+
+void jvm_freeing_init(struct jvm_freeing *freeing, const struct runtime_process *process,
+                      const struct jvm_layout *layout)
+{
+    *freeing = (struct jvm_freeing){.memory.source = process->memory->source,
+                                    .has_sweeper = layout->version < FIRST_WITHOUT_SWEEPER};
+    freeing->addresses[JVM_GC_COUNT] =
+        jvm_read(layout, 0, JVM_JAVA_HEAP) + jvm_value(layout, JVM_COLLECTIONS);
+    freeing->sizes[JVM_GC_COUNT] = layout->entries[JVM_COLLECTIONS].size;
+    set_counter(freeing, JVM_CLASS_UNLOADS, find_perf_counter(layout, "java.cls.unloadedClasses"));
+    uint64_t cycles = image_find_symbol(binary_image(process->binary),
+                                        freeing->has_sweeper ? "_ZN14NMethodSweeper11_traversalsE"
+                                                             : "_ZN9CodeCache9_gc_epochE");
+    set_counter(freeing, JVM_CODE_CYCLES, cycles ? cycles + process->load_bias : 0);
+
+    /* Counters that still have their first values have had them all along. */
+    struct jvm_counts first = {.values[JVM_CODE_CYCLES] = cycles && !freeing->has_sweeper ? 2 : 0};
+    vector_push(&freeing->history, first);
+    jvm_freeing_update(freeing, monotonic_ns());
+}
+
+void jvm_freeing_deinit(struct jvm_freeing *freeing)
+{
+    process_memory_deinit(&freeing->memory);
+    vector_free(&freeing->history);
+}
+
+static const struct jvm_counts *latest(const struct jvm_freeing *freeing)
+{
+    return &freeing->history.items[freeing->history.count - 1];
+}
+
+void jvm_freeing_update(struct jvm_freeing *freeing, uint64_t time_ns)
+{
+    struct jvm_counts counts = {0};
+    freeing->memory.sample_ns = time_ns;
+    for (enum jvm_counter counter = 0; counter < JVM_COUNTER_COUNT; counter++)
+        if (!process_memory_read(&freeing->memory, freeing->addresses[counter],
+                                 &counts.values[counter], freeing->sizes[counter]))
+            return;
+    if (memcmp(counts.values, latest(freeing)->values, sizeof counts.values) == 0)
+        return;
+    counts.seen_ns = monotonic_ns();
+    if (freeing->history.count == MAX_HISTORY) {
+        /* The first entry stays, for samples that are older than all the others. */
+        struct jvm_counts *items = freeing->history.items;
+        memmove(items + 1, items + MAX_HISTORY / 2 + 1, (MAX_HISTORY / 2 - 1) * sizeof *items);
+        freeing->history.count = MAX_HISTORY / 2;
+    }
+    vector_push(&freeing->history, counts);
+}
+
+/* At most how far a counter has moved since @p time_ns. */
+static uint64_t growth(const struct jvm_freeing *freeing, enum jvm_counter counter,
+                       uint64_t time_ns)
+{
+    size_t seen_before = vector_rank(&freeing->history, seen_ns, time_ns);
+    return latest(freeing)->values[counter] -
+           freeing->history.items[seen_before - 1].values[counter];
+}
+
+bool jvm_freeing_kept_classes(const struct jvm_freeing *freeing, uint64_t time_ns)
+{
+    return !growth(freeing, JVM_CLASS_UNLOADS, time_ns);
+}
+
+bool jvm_freeing_kept_code(const struct jvm_freeing *freeing, uint64_t time_ns)
+{
+    uint64_t cycles = growth(freeing, JVM_CODE_CYCLES, time_ns);
+    /* The sweeper frees code two traversals after it was on a stack, or one after unloading. */
+    return !cycles ||
+           (cycles == 1 && freeing->has_sweeper && jvm_freeing_kept_classes(freeing, time_ns));
+}
