@@ -41,7 +41,7 @@ def test_exported_symbols_are_pinned():
     guarded = ("prctl syscall sigaltstack sigaction signal __sysv_signal signalfd sigwait "
                "sigwaitinfo sigtimedwait sigpending sigsuspend ppoll __ppoll_chk pselect "
                "epoll_pwait makecontext bsd_signal ssignal sysv_signal sigset sigignore "
-               "siginterrupt").split()
+               "siginterrupt pthread_create").split()
     assert symbols("-D", "--defined-only", SHARED) == \
         {*guarded, *(f"sonde_reach_{name}@@SONDE_REACH_1" for name in names)}
     assert {name.split("_")[0] for name in symbols("-g", "--defined-only", STATIC)} == {"sonde"}

@@ -23,3 +23,16 @@ def test_samples_lie_between_the_start_and_the_end(options, command, seconds):
     samples = read_samples("sonde.data")
     assert samples and all(start_ns <= sample["time_ns"] <= end_ns for sample in samples)
     assert 1e8 < sum(sample["period"] for sample in samples) < 2 * (end_ns - start_ns) < 1e11
+
+
+@pytest.mark.parametrize("seconds", [1000, -5])
+def test_a_target_in_another_namespace_has_the_times_of_this_one(seconds):
+    unshare = ["unshare", "-Tf", f"--monotonic={seconds}"]
+    if run(*unshare, "true", status=None).returncode:
+        pytest.skip("a time namespace without a user namespace takes root")
+    now = "import time; print(time.monotonic_ns())"
+    script = f"{now}\n{BUSY[2]}\n{now}"
+    done = run(SONDE, "record", "--engine", "signal", "--", *unshare, *BUSY[:2], script)
+    begun_ns, ended_ns = (int(word) - seconds * 10**9 for word in done.stdout.split())
+    times = {sample["time_ns"] for sample in read_samples("sonde.data")}
+    assert len({time_ns for time_ns in times if begun_ns < time_ns < ended_ns}) > 20

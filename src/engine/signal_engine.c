@@ -242,7 +242,8 @@ static struct error *create_channel(struct signal_engine *engine,
     channel->interval_ns = interval_ns(settings);
     channel->tick_ns = tick_ns();
     channel->slot_count = count;
-    channel->clock = settings->clock;
+    channel->clock = engine->reader.clock = settings->clock;
+    engine->reader.start_ns = clock_ns(settings->clock);
     uint64_t stack_bytes = settings->stack_bytes ? settings->stack_bytes : LARGEST_STACK_COPY;
     if (settings->call_graph != CALL_GRAPH_NONE)
         channel->stack_bytes = MIN(stack_bytes, SAMPLER_PAYLOAD_BYTES);

@@ -1,5 +1,6 @@
 #include "engine/signal_reader.h"
 
+#include "base/clock.h"
 #include "base/sort.h"
 #include "os/proc.h"
 
@@ -21,6 +22,11 @@ struct sampled_thread {
 
 struct ready_slot {
     uint64_t order, slot;
+};
+
+/* One moment, by the recording's clock and by the real time. */
+struct instant {
+    uint64_t time_ns, realtime_ns;
 };
 
 /* One message on its way. */
@@ -192,10 +198,43 @@ static void push_sample(struct delivery *delivery, const struct sampler_message 
     queue_push(reader->queue, &record);
 }
 
-static void deliver(struct signal_reader *reader, const struct sampler_message *message)
+/* Of three tries the quickest, as the thread can be preempted between two clocks. */
+static struct instant read_instant(clockid_t clock)
+{
+    struct instant best = {0};
+    uint64_t least_ns = UINT64_MAX;
+    for (int i = 0; i < 3; i++) {
+        uint64_t before_ns = clock_ns(clock);
+        struct instant now = {.realtime_ns = clock_ns(CLOCK_REALTIME)};
+        now.time_ns = clock_ns(clock);
+        if (now.time_ns - before_ns < least_ns) {
+            least_ns = now.time_ns - before_ns;
+            best = now;
+        }
+    }
+    return best;
+}
+
+/*
+ * A writer in another time namespace is dated by the real time. That can be set or faked, so it
+ * counts only if it puts the message after the start and before now.
+ */
+static uint64_t time_of(const struct signal_reader *reader, const struct sampler_message *message,
+                        struct instant now)
+{
+    uint64_t stamped_ns = message->time_ns, age_ns = now.realtime_ns - message->realtime_ns;
+    uint64_t dated_ns = now.time_ns - age_ns;
+    bool disagree = MAX(dated_ns, stamped_ns) - MIN(dated_ns, stamped_ns) > NS_PER_MS;
+    if (disagree && age_ns <= now.time_ns - reader->start_ns)
+        return dated_ns;
+    return MAX(MIN(stamped_ns, now.time_ns), reader->start_ns);
+}
+
+static void deliver(struct signal_reader *reader, const struct sampler_message *message,
+                    struct instant now)
 {
     /* A writer can be preempted between reading the clock and taking its number. */
-    uint64_t time_ns = message->time_ns;
+    uint64_t time_ns = time_of(reader, message, now);
     reader->last_time_ns = MAX(reader->last_time_ns, time_ns);
     struct delivery delivery = {.reader = reader,
                                 .common = {.time_ns = reader->last_time_ns,
@@ -247,8 +286,9 @@ size_t signal_reader_drain(struct signal_reader *reader)
             vector_push(&ready, (struct ready_slot){.order = order, .slot = i});
     }
     sort_by_leading_key(ready.items, ready.count, sizeof *ready.items);
+    struct instant now = read_instant(reader->clock);
     vector_each (item, &ready) {
-        deliver(reader, &channel->slots[item->slot]);
+        deliver(reader, &channel->slots[item->slot], now);
         atomic_store(&channel->states[item->slot], SLOT_FREE);
     }
     unsigned lost = atomic_load(&channel->lost_samples);

@@ -5,6 +5,8 @@
 #include "engine/queue.h"
 #include "inprocess/sampler_channel.h"
 
+#include <time.h>
+
 /** Set the first fields, and leave the rest zero. One thread uses it at a time. */
 struct signal_reader {
     struct sampler_channel *channel;
@@ -12,6 +14,8 @@ struct signal_reader {
     struct queue *queue;
     uint32_t event;
     enum call_graph call_graph;
+    clockid_t clock;
+    uint64_t start_ns; /* by that clock, before any message */
 
     struct map processes_by_pid, threads_by_tid;
     uint64_t last_time_ns, sampled_ns;

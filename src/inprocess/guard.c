@@ -17,6 +17,19 @@ int guard_signal(void)
     return hooks ? hooks->signal() : 0;
 }
 
+void guard_watch_handler(struct sigaction *action)
+{
+    const struct guard_hooks *hooks = library;
+    if (hooks && hooks->watch_handler)
+        hooks->watch_handler(action);
+}
+
+sighandler_t guard_original_handler(sighandler_t handler)
+{
+    const struct guard_hooks *hooks = library;
+    return hooks && hooks->original_handler ? hooks->original_handler(handler) : handler;
+}
+
 void guard_notify(enum guard_event event)
 {
     const struct guard_hooks *hooks = library;

@@ -24,7 +24,8 @@ static bool is_ours(int number)
 
 INTERPOSE(sighandler_t, bsd_signal, int number, sighandler_t handler)
 {
-    return is_ours(number) ? signal(number, handler) : next_bsd_signal()(number, handler);
+    return is_ours(number) ? signal(number, handler)
+                           : guard_original_handler(next_bsd_signal()(number, handler));
 }
 
 INTERPOSE(int, sigignore, int number)
@@ -45,7 +46,7 @@ INTERPOSE(int, siginterrupt, int number, int interrupts)
 INTERPOSE(sighandler_t, sigset, int number, sighandler_t handler)
 {
     if (!is_ours(number))
-        return next_sigset()(number, handler);
+        return guard_original_handler(next_sigset()(number, handler));
     bool holds = handler == SIG_HOLD;
     struct sigaction action = {.sa_handler = handler}, former;
     sigset_t only, mask;
@@ -63,11 +64,13 @@ DEFINE_NEXT(sysv_signal)
 
 INTERPOSE(sighandler_t, ssignal, int number, sighandler_t handler)
 {
-    return is_ours(number) ? signal(number, handler) : next_ssignal()(number, handler);
+    return is_ours(number) ? signal(number, handler)
+                           : guard_original_handler(next_ssignal()(number, handler));
 }
 
 INTERPOSE(sighandler_t, sysv_signal, int number, sighandler_t handler)
 {
-    return is_ours(number) ? __sysv_signal(number, handler) : next_sysv_signal()(number, handler);
+    return is_ours(number) ? __sysv_signal(number, handler)
+                           : guard_original_handler(next_sysv_signal()(number, handler));
 }
 #endif

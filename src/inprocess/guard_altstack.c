@@ -1,6 +1,7 @@
 #include "inprocess/guard_altstack.h"
 
 #include "inprocess/guard.h"
+#include "inprocess/guard_own_stack.h"
 #include "inprocess/interpose.h"
 
 #include <errno.h>
@@ -11,7 +12,7 @@
 /* With AMX, the kernel's frame for each signal takes 11 KB. */
 enum { MIN_SHARED_STACK_BYTES = 64 << 10 };
 
-static atomic_bool has_small_stack, has_blocking_handler;
+static atomic_bool has_small_stack;
 static atomic_uchar added_signals[NSIG]; /* what was added to each action's mask, or 0 */
 
 DEFINE_NEXT(sigaction)
@@ -37,26 +38,22 @@ int guard_sigaction(int number, const struct sigaction *action, struct sigaction
 {
     struct sigaction copy;
     int added = action ? signal_to_add(action) : 0;
-    bool blocks = action && blocks_samples(action);
-    if (added) {
+    if (action)
         copy = *action;
+    if (added)
         sigaddset(&copy.sa_mask, added);
-    }
-    int result = next_sigaction()(number, added ? &copy : action, former);
+    if (action && blocks_samples(&copy))
+        guard_watch_handler(&copy);
+    int result = next_sigaction()(number, action ? &copy : NULL, former);
     if (result < 0)
         return result;
+    if (former)
+        former->sa_handler = guard_original_handler(former->sa_handler);
     if (former && added_signals[number])
         sigdelset(&former->sa_mask, added_signals[number]);
     if (action)
         added_signals[number] = added;
-    if (added || blocks)
-        has_blocking_handler = true;
     return result;
-}
-
-bool guard_has_blocking_handler(void)
-{
-    return has_blocking_handler;
 }
 
 static void guard_present_handlers(void)
@@ -68,14 +65,25 @@ static void guard_present_handlers(void)
             guard_sigaction(number, &action, NULL);
 }
 
-INTERPOSE(int, sigaltstack, const stack_t *stack, stack_t *former)
+int guard_sigaltstack(const stack_t *stack, stack_t *former)
 {
-    if (guard_signal() && stack && !(stack->ss_flags & SS_DISABLE)) {
+    bool sets_one = stack && !(stack->ss_flags & SS_DISABLE);
+    if (sets_one)
+        own_stack_yield();
+    if (sets_one && guard_signal()) {
         int saved_errno = errno;
         if (stack->ss_size < MIN_SHARED_STACK_BYTES && !atomic_exchange(&has_small_stack, true))
             guard_present_handlers();
         guard_notify(GUARD_BEFORE_ALTSTACK);
         errno = saved_errno;
     }
-    return next_sigaltstack()(stack, former);
+    int result = next_sigaltstack()(stack, former);
+    if (result == 0 && former && own_stack_is(former))
+        *former = (stack_t){.ss_flags = SS_DISABLE};
+    return result;
+}
+
+INTERPOSE(int, sigaltstack, const stack_t *stack, stack_t *former)
+{
+    return guard_sigaltstack(stack, former);
 }

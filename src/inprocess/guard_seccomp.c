@@ -1,6 +1,7 @@
 #include "inprocess/guard_seccomp.h"
 
 #include "inprocess/guard.h"
+#include "inprocess/guard_altstack.h"
 #include "inprocess/interpose.h"
 #include "inprocess/seccomp_count.h"
 #include "inprocess/seccomp_filter.h"
@@ -92,6 +93,8 @@ INTERPOSE(int, prctl, int option, long a, long b, long c, long d)
 
 INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f)
 {
+    if (number == SYS_sigaltstack)
+        return guard_sigaltstack((const stack_t *)a, (stack_t *)b);
     enum request request = number == SYS_seccomp ? request_of_seccomp(a, b, c)
                            : number == SYS_prctl ? request_of_prctl(a, b, c)
                                                  : REQUEST_OTHER;

@@ -4,12 +4,15 @@
  */
 #include "inprocess/guard.h"
 #include "inprocess/guard_altstack.h"
+#include "inprocess/guard_own_stack.h"
 #include "inprocess/interpose.h"
 #include "inprocess/reach.h"
 #include "sonde/reach.h"
 
 #include <poll.h>
+#include <pthread.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <unistd.h>
@@ -17,6 +20,8 @@
 /* What _FORTIFY_SOURCE makes of ppoll(). */
 int __ppoll_chk(struct pollfd *, nfds_t, const struct timespec *, const sigset_t *, size_t);
 
+DEFINE_NEXT(pthread_create)
+DEFINE_NEXT(sigaction)
 DEFINE_NEXT(signal)
 DEFINE_NEXT(__sysv_signal)
 DEFINE_NEXT(sigpending)
@@ -25,6 +30,8 @@ DEFINE_NEXT(ppoll)
 DEFINE_NEXT(__ppoll_chk)
 DEFINE_NEXT(pselect)
 DEFINE_NEXT(epoll_pwait)
+
+static _Atomic bool is_on_own_stacks;
 
 static bool is_sampling(void)
 {
@@ -52,6 +59,16 @@ static void before_signalfd(void)
     stop_because("reads the sampling signal from a signalfd");
 }
 
+static void before_altstack(void)
+{
+    struct sigaction action;
+    if (!is_on_own_stacks || own_stack_action_flag() ||
+        next_sigaction()(guard_signal(), NULL, &action) < 0 || !sonde_is_sampling_action(&action))
+        return;
+    action.sa_flags &= ~SA_ONSTACK;
+    next_sigaction()(guard_signal(), &action, NULL);
+}
+
 static void before_small_stack(void)
 {
     stop_because("makes a coroutine whose stack is too small for a signal");
@@ -63,13 +80,58 @@ __attribute__((constructor)) static void set_hooks(void)
         .signal = sonde_sampling_signal,
         .handlers = {[GUARD_BEFORE_SANDBOX] = before_sandbox,
                      [GUARD_BEFORE_SIGNALFD] = before_signalfd,
+                     [GUARD_BEFORE_ALTSTACK] = before_altstack,
                      [GUARD_BEFORE_SMALL_STACK] = before_small_stack}};
     guard_set_hooks(&hooks);
 }
 
+/* The library's own call comes here only if the program's calls of sigaltstack() are seen too. */
+static int set_sampling_action(int number, struct sigaction action, struct sigaction *former)
+{
+    own_stack_begin_thread();
+    is_on_own_stacks = !(action.sa_flags & SA_ONSTACK);
+    action.sa_flags |= own_stack_action_flag();
+    return next_sigaction()(number, &action, former);
+}
+
+struct thread_start {
+    void *(*run)(void *);
+    void *argument;
+};
+
+__attribute__((noinline)) static struct thread_start begin_thread(struct thread_start *allocated)
+{
+    struct thread_start start = *allocated;
+    free(allocated);
+    own_stack_begin_thread();
+    return start;
+}
+
+/* It ends in a tail call, and so appears in no stack. */
+static void *run_thread(void *allocated)
+{
+    struct thread_start start = begin_thread(allocated);
+    return start.run(start.argument);
+}
+
+INTERPOSE(int, pthread_create, pthread_t *out, const pthread_attr_t *attributes,
+          void *(*run)(void *), void *argument)
+{
+    struct thread_start *start = guard_signal() ? malloc(sizeof *start) : NULL;
+    if (!start)
+        return next_pthread_create()(out, attributes, run, argument);
+    *start = (struct thread_start){.run = run, .argument = argument};
+    int code = next_pthread_create()(out, attributes, run_thread, start);
+    if (code)
+        free(start);
+    return code;
+}
+
 INTERPOSE(int, sigaction, int number, const struct sigaction *action, struct sigaction *former)
 {
-    if (action && number == guard_signal() && !sonde_is_sampling_action(action))
+    if (action && sonde_is_sampling_action(action))
+        return set_sampling_action(number, *action, former);
+    if (action && number == guard_signal())
         stop_because(NULL);
     return guard_sigaction(number, action, former);
 }

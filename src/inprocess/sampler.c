@@ -1,10 +1,11 @@
 /* Joins a process and each of its threads to the channel, and takes the samples. */
 #include "inprocess/guard.h"
-#include "inprocess/guard_altstack.h"
+#include "inprocess/guard_own_stack.h"
 #include "inprocess/guard_seccomp.h"
 #include "inprocess/interpose.h"
 #include "inprocess/machine.h"
 #include "inprocess/sampler_exec.h"
+#include "inprocess/sampler_handlers.h"
 #include "inprocess/sampler_mappings.h"
 #include "inprocess/sampler_mask.h"
 #include "inprocess/sampler_signals.h"
@@ -33,7 +34,6 @@ static pthread_key_t exit_key;
 static __thread __attribute__((tls_model("initial-exec"))) struct {
     pid_t tid;
     uintptr_t stack_low, stack_high;
-    uint64_t user_ns; /* at the last sample that looked */
     bool was_held_back;
 } thread;
 
@@ -133,17 +133,10 @@ static bool is_fresh(const ucontext_t *context)
     return (uintptr_t)context - (uintptr_t)__builtin_frame_address(0) < HANDLER_STACK_REACH;
 }
 
-/*
- * A sample that a handler kept waiting arrives in the code which that handler interrupted. One that
- * waited for a long system call is as late, but is in the right place: no user time has passed.
- */
-static bool was_held_back(uint64_t period_ns)
+/* A long system call or missed ticks make a sample as late, but leave it in the right place. */
+static bool was_held_back(uint64_t period_ns, const ucontext_t *context)
 {
-    if (!guard_has_blocking_handler())
-        return false;
-    uint64_t former_ns = thread.user_ns, longest_ns = channel->interval_ns + channel->tick_ns;
-    thread.user_ns = sonde_thread_user_ns();
-    return period_ns > longest_ns && thread.user_ns > former_ns + longest_ns;
+    return sampler_follows_handler(context) && period_ns > channel->interval_ns + channel->tick_ns;
 }
 
 static void take_sample(const siginfo_t *info, const ucontext_t *context)
@@ -152,7 +145,7 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context)
         return;
     /* Intervals that end between two ticks come as one signal. */
     uint64_t period_ns = channel->interval_ns * (1 + (uint64_t)info->si_overrun);
-    if (was_held_back(period_ns)) {
+    if (was_held_back(period_ns, context)) {
         if (!thread.was_held_back)
             sampler_count_unsampled(UNSAMPLED_IN_HANDLER);
         thread.was_held_back = true;
@@ -186,7 +179,6 @@ static void begin_process(void)
     sampler_writer_begin_process(channel);
     sampler_writer_begin_thread();
     thread.tid = current_tid();
-    thread.user_ns = 0;
     thread.was_held_back = false;
     if (!sampler_timers_begin_process(channel->interval_ns))
         sampler_count_unsampled(UNSAMPLED_NO_TIMER);
@@ -202,7 +194,7 @@ static void follow_fork(void)
         return;
     int saved_errno = errno;
     sampler_forget_handlers();
-    sampler_forget_mappings();
+    sampler_inherit_mappings();
     if (channel->only_pid || atomic_load(&channel->is_closed)) {
         sampler_timers_forget();
         sampler_release_signal();
@@ -282,6 +274,7 @@ __attribute__((noinline)) static struct thread_start begin_thread(struct thread_
         pthread_attr_destroy(&attributes);
     }
     pthread_setspecific(exit_key, &thread);
+    own_stack_begin_thread();
     sampler_writer_begin_thread();
     thread.tid = current_tid();
     if (!sampler_timers_begin_thread())

@@ -50,6 +50,7 @@ struct sampler_message {
     uint32_t outer_size;  /* how much of SAMPLER_OUTER_STACK has gone before, for this sample */
     uint64_t incarnation; /* differs after each fork and exec */
     uint64_t time_ns, period_ns, pc;
+    uint64_t realtime_ns; /* the one clock that no time namespace shifts */
     char comm[16];
     uint64_t register_mask, registers[SAMPLER_MAX_REGISTERS]; /* as perf events give them */
     uint8_t payload[SAMPLER_PAYLOAD_BYTES];

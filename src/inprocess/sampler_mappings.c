@@ -19,7 +19,7 @@
 
 enum { MAX_RANGES = 4096, TEXT_BYTES = 4 * PATH_MAX, PATIENCE = 200 };
 
-static atomic_bool is_stale = true, is_being_read;
+static atomic_bool is_stale = true, is_being_read, is_inherited;
 static atomic_uint unloads;
 
 /* Rising. A pc outside them all shows that code was mapped, by a JIT compiler or a loader. */
@@ -27,6 +27,13 @@ static struct {
     atomic_uintptr_t start, end;
 } ranges[MAX_RANGES];
 static atomic_size_t range_count;
+
+/* The last listing, if it took one message. A child sends it as its own, with no system call. */
+static struct {
+    bool is_whole;
+    uint32_t size;
+    uint8_t bytes[SAMPLER_PAYLOAD_BYTES];
+} kept;
 
 struct listing {
     struct sampler_message *message;
@@ -87,10 +94,11 @@ EXPORTED int dlclose(void *handle)
     return result;
 }
 
-void sampler_forget_mappings(void)
+void sampler_inherit_mappings(void)
 {
-    atomic_store(&is_stale, true);
-    atomic_store(&is_being_read, false);
+    if (atomic_exchange(&is_being_read, false) || !kept.is_whole)
+        atomic_store(&is_stale, true);
+    atomic_store(&is_inherited, true);
 }
 
 static bool is_known(uintptr_t pc)
@@ -194,9 +202,24 @@ static bool send_mappings(void)
         remember_range(&listing, 0, UINTPTR_MAX);
     }
     atomic_store(&range_count, listing.count);
-    if (listing.message)
-        sampler_publish(listing.message);
-    return listing.message != NULL;
+    if (!listing.message)
+        return false;
+    kept.is_whole = listing.message->kind == SAMPLER_MAPPINGS;
+    kept.size = listing.message->payload_size;
+    memcpy(kept.bytes, listing.message->payload, kept.size);
+    sampler_publish(listing.message);
+    return true;
+}
+
+static bool send_kept_mappings(void)
+{
+    struct sampler_message *message = sampler_claim(SAMPLER_MAPPINGS);
+    if (!message)
+        return false;
+    message->payload_size = kept.size;
+    memcpy(message->payload, kept.bytes, kept.size);
+    sampler_publish(message);
+    return true;
 }
 
 static bool is_current(uintptr_t pc)
@@ -206,7 +229,7 @@ static bool is_current(uintptr_t pc)
 
 bool sampler_update_mappings(uintptr_t pc)
 {
-    if (is_current(pc) && !atomic_load(&is_being_read))
+    if (is_current(pc) && !atomic_load(&is_inherited) && !atomic_load(&is_being_read))
         return true;
     /* The reader is another thread, as the handler blocks all signals. */
     for (int tries = 0; atomic_exchange(&is_being_read, true); tries++) {
@@ -218,7 +241,10 @@ bool sampler_update_mappings(uintptr_t pc)
     if (!is_sent) {
         atomic_store(&is_stale, false);
         is_sent = send_mappings();
+    } else if (atomic_load(&is_inherited)) {
+        is_sent = send_kept_mappings();
     }
+    atomic_store(&is_inherited, false);
     if (!is_sent)
         atomic_store(&is_stale, true);
     atomic_store(&is_being_read, false);

@@ -12,4 +12,4 @@ bool sampler_update_mappings(uintptr_t pc);
  */
 void sampler_follow_loader(void);
 /** In a forked child. */
-void sampler_forget_mappings(void);
+void sampler_inherit_mappings(void);

@@ -2,7 +2,9 @@
 
 #include "inprocess/guard.h"
 #include "inprocess/guard_altstack.h"
+#include "inprocess/guard_own_stack.h"
 #include "inprocess/interpose.h"
+#include "inprocess/sampler_handlers.h"
 #include "inprocess/sampler_mask.h"
 #include "inprocess/sampler_timers.h"
 #include "inprocess/sampler_writer.h"
@@ -25,7 +27,7 @@ DEFINE_NEXT(__sysv_signal)
 static void pass_to_program(int number, siginfo_t *info, ucontext_t *context)
 {
     struct sigaction action = program_action;
-    if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN)
+    if (!action_has_handler(&action))
         return;
     if (action.sa_flags & SA_RESETHAND)
         program_action.sa_handler = SIG_DFL;
@@ -56,10 +58,17 @@ static void handle_signal(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
+/* The program's own handler is called from ours, and so decides on the stack. */
+static int flags_beside(const struct sigaction *action)
+{
+    return sampling_action_flags(action) |
+           (action_has_handler(action) ? 0 : own_stack_action_flag());
+}
+
 static void install_handler(void)
 {
     struct sigaction ours = {.sa_sigaction = handle_signal,
-                             .sa_flags = sampling_action_flags(&program_action)};
+                             .sa_flags = flags_beside(&program_action)};
     /* No other handler may jump out of ours while it holds a slot. */
     sigfillset(&ours.sa_mask);
     next_sigaction()(DEFAULT_SAMPLING_SIGNAL, &ours, NULL);
@@ -120,6 +129,8 @@ static void before_altstack(void)
 {
     has_altstack = true;
     check_altstack();
+    if (is_claimed)
+        install_handler();
 }
 
 static void after_rename(void)
@@ -136,8 +147,11 @@ void sampler_claim_signal(sampler_handler *handler)
                      [GUARD_BEFORE_SIGNALFD] = sampler_mask_pause_if_blocked,
                      [GUARD_BEFORE_ALTSTACK] = before_altstack,
                      [GUARD_BEFORE_SMALL_STACK] = before_small_stack,
-                     [GUARD_AFTER_RENAME] = after_rename}};
+                     [GUARD_AFTER_RENAME] = after_rename},
+        .watch_handler = sampler_watch_handler,
+        .original_handler = sampler_original_handler};
     guard_set_hooks(&hooks);
+    own_stack_begin_thread();
     take_sample = handler;
     next_sigaction()(DEFAULT_SAMPLING_SIGNAL, NULL, &program_action);
     is_claimed = true;
@@ -171,7 +185,7 @@ static struct sigaction replace_action(struct sigaction action)
     struct sigaction former = program_action;
     program_action = action;
     check_altstack();
-    if (is_claimed && sampling_action_flags(&action) != sampling_action_flags(&former))
+    if (is_claimed && flags_beside(&action) != flags_beside(&former))
         install_handler();
     return former;
 }
@@ -189,7 +203,7 @@ INTERPOSE(int, sigaction, int number, const struct sigaction *action, struct sig
 INTERPOSE(sighandler_t, signal, int number, sighandler_t handler)
 {
     if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_is_active())
-        return next_signal()(number, handler);
+        return guard_original_handler(next_signal()(number, handler));
     return replace_action((struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART})
         .sa_handler;
 }
@@ -197,7 +211,7 @@ INTERPOSE(sighandler_t, signal, int number, sighandler_t handler)
 INTERPOSE(sighandler_t, __sysv_signal, int number, sighandler_t handler)
 {
     if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_is_active())
-        return next___sysv_signal()(number, handler);
+        return guard_original_handler(next___sysv_signal()(number, handler));
     return replace_action((struct sigaction){.sa_handler = handler, .sa_flags = SA_RESETHAND})
         .sa_handler;
 }

@@ -99,6 +99,7 @@ void sampler_publish(struct sampler_message *message)
         sampler_note_own_name();
     memcpy(message->comm, thread.name, sizeof message->comm);
     message->time_ns = read_clock_ns(channel->clock);
+    message->realtime_ns = read_clock_ns(CLOCK_REALTIME);
     message->sequence = atomic_fetch_add(&channel->sequence, 1);
     atomic_store(&channel->states[message - channel->slots], SLOT_READY);
 }

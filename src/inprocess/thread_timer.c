@@ -6,20 +6,15 @@
 #define sigev_notify_thread_id _sigev_un._tid
 #endif
 
-enum { USER_TIME = 1, SCHEDULER_TIME = 2, PER_THREAD = 4 };
+enum { SCHEDULER_TIME = 2, PER_THREAD = 4 };
 
 /* Its address marks our timers' signals. */
 static char signature;
 
 /* The kernel's encoding, which pthread_getcpuclockid() gives only for a pthread_t. */
-static clockid_t cpu_clock_of(pid_t tid, unsigned kind)
+static clockid_t cpu_clock_of(pid_t tid)
 {
-    return (clockid_t)(~(unsigned)tid << 3 | PER_THREAD | kind);
-}
-
-uint64_t sonde_thread_user_ns(void)
-{
-    return read_clock_ns(cpu_clock_of(0, USER_TIME));
+    return (clockid_t)(~(unsigned)tid << 3 | PER_THREAD | SCHEDULER_TIME);
 }
 
 int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_t *out)
@@ -28,7 +23,7 @@ int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_
                              .sigev_signo = signal,
                              .sigev_value.sival_ptr = &signature};
     event.sigev_notify_thread_id = tid;
-    if (timer_create(cpu_clock_of(tid, SCHEDULER_TIME), &event, out) < 0)
+    if (timer_create(cpu_clock_of(tid), &event, out) < 0)
         return errno;
     /* A random phase gives a short thread its fair chance, and each run other places to land. */
     uint64_t random = read_clock_ns(CLOCK_MONOTONIC) * UINT64_C(0x9e3779b97f4a7c15) >> 16;

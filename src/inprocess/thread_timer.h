@@ -16,10 +16,13 @@
 
 /** Start a timer for the thread @p tid of this process. 0, or an errno value. */
 int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_t *out);
-/** The calling thread's time in user space, as the ticks count it. A system call. */
-uint64_t sonde_thread_user_ns(void);
 /** Whether one of these timers sent a signal. Async-signal-safe. */
 bool sonde_thread_timer_sent(const siginfo_t *info);
+
+static inline bool action_has_handler(const struct sigaction *action)
+{
+    return action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN;
+}
 
 /**
  * A program's alternate stack may be too small for a signal, or long gone. So samples go there only
@@ -27,8 +30,8 @@ bool sonde_thread_timer_sent(const siginfo_t *info);
  */
 static inline int sampling_action_flags(const struct sigaction *on_sigurg)
 {
-    bool has_handler = on_sigurg->sa_handler != SIG_DFL && on_sigurg->sa_handler != SIG_IGN;
-    return SA_SIGINFO | SA_RESTART | (has_handler ? on_sigurg->sa_flags & SA_ONSTACK : 0);
+    return SA_SIGINFO | SA_RESTART |
+           (action_has_handler(on_sigurg) ? on_sigurg->sa_flags & SA_ONSTACK : 0);
 }
 
 static inline pid_t current_tid(void)

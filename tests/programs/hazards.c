@@ -145,6 +145,93 @@ static void small_coroutine(void)
     swapcontext(&caller, &coroutine);
 }
 
+#ifdef __x86_64__
+/* It has no room for a signal, and a guard page below it. */
+static void *work_on_tiny_stack(void *unused)
+{
+    size_t page = getpagesize();
+    char *memory = mmap(NULL, 2 * page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mprotect(memory + page, page, PROT_READ | PROT_WRITE);
+    /* Long enough for libsonde-reach to find a new thread. */
+    for (struct shift rest = shift_of(4 * WORK_MS); shift_lasts(&rest);)
+        __asm__ volatile("xchg %%rsp, %%rbx; call *%1; xchg %%rsp, %%rbx"
+                         :
+                         : "b"(memory + page + 64), "r"(work_quietly)
+                         : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "memory");
+    return unused;
+}
+
+static void switches_stacks_by_hand(void)
+{
+    rounds = 1000000;
+    work_on_tiny_stack(NULL);
+    pthread_t thread;
+    pthread_create(&thread, NULL, work_on_tiny_stack, NULL);
+    pthread_join(thread, NULL);
+}
+#endif
+
+static void *expect_no_altstack(void *unused)
+{
+    stack_t stack;
+    assert(sigaltstack(NULL, &stack) == 0 && stack.ss_flags == SS_DISABLE && !stack.ss_sp);
+    return unused;
+}
+
+static int count_mappings(void)
+{
+    FILE *maps = fopen("/proc/self/maps", "r");
+    int count = 0;
+    for (int next; (next = getc(maps)) != EOF;)
+        count += next == '\n';
+    fclose(maps);
+    return count;
+}
+
+static void sees_no_altstack(void)
+{
+    expect_no_altstack(NULL);
+    int before = count_mappings();
+    for (int i = 0; i < 100; i++) {
+        pthread_t thread;
+        pthread_create(&thread, NULL, expect_no_altstack, NULL);
+        pthread_join(thread, NULL);
+    }
+    assert(count_mappings() < before + 50);
+    work(WORK_MS);
+}
+
+static void stale_altstack_by_number(void)
+{
+    assert(syscall(SYS_sigaltstack, &(stack_t){.ss_sp = (void *)4096, .ss_size = 1 << 16}, 0) == 0);
+    work(WORK_MS);
+}
+
+static volatile sig_atomic_t calls;
+
+static void count_call(int number)
+{
+    calls += number == SIGUSR1;
+}
+
+/* A brief handler that blocks samples, and system calls that make them late. */
+static void keeps_its_handlers(void)
+{
+    struct sigaction action = {.sa_handler = count_call}, seen;
+    sigfillset(&action.sa_mask);
+    sigaction(SIGUSR1, &action, NULL);
+    assert(sigaction(SIGUSR1, NULL, &seen) == 0 && seen.sa_handler == count_call);
+    assert(signal(SIGUSR1, SIG_IGN) == count_call);
+    sigaction(SIGUSR1, &action, NULL);
+    raise(SIGUSR1);
+    assert(calls == 1);
+    work(WORK_MS);
+    enum { SIZE = 64 << 20 };
+    for (int i = 0; i < 3; i++)
+        munmap(mmap(NULL, SIZE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0),
+               SIZE);
+}
+
 #pragma GCC diagnostic ignored "-Wdeprecated-declarations"
 sighandler_t bsd_signal(int, sighandler_t);
 
@@ -241,9 +328,8 @@ static void works(void)
 }
 
 #ifdef __x86_64__
-static void filter_without_libc(void)
+static void sandbox_without_libc(void)
 {
-    calibrate();
     struct sock_fprog *filter =
         FILTER(ON(exit_group, SECCOMP_RET_ALLOW), ON(rt_sigreturn, SECCOMP_RET_ALLOW),
                ON(clock_gettime, SECCOMP_RET_ALLOW), RETURN(SECCOMP_RET_KILL_PROCESS));
@@ -254,6 +340,23 @@ static void filter_without_libc(void)
                      : "rcx", "r11", "memory");
     assert(result == 0);
     work_quietly();
+}
+
+static void filter_without_libc(void)
+{
+    calibrate();
+    sandbox_without_libc();
+}
+
+static void filter_without_libc_in_child(void)
+{
+    calibrate();
+    if (fork() == 0) {
+        sandbox_without_libc();
+        _exit(0);
+    }
+    int status;
+    assert(wait(&status) > 0 && status == 0);
 }
 #endif
 
@@ -376,6 +479,9 @@ int main(int argc, char **argv)
     HAZARD(only_on_altstack)
     HAZARD(only_in_blocking_handler)
     HAZARD(small_coroutine)
+    HAZARD(sees_no_altstack)
+    HAZARD(stale_altstack_by_number)
+    HAZARD(keeps_its_handlers)
     HAZARD(resets_in_old_ways)
     HAZARD(filter_at_once)
     HAZARD(filter_by_prctl)
@@ -385,6 +491,8 @@ int main(int argc, char **argv)
     HAZARD(harmless_filter_then_exec)
 #ifdef __x86_64__
     HAZARD(filter_without_libc)
+    HAZARD(filter_without_libc_in_child)
+    HAZARD(switches_stacks_by_hand)
 #endif
     HAZARD(waits_for_signals)
     HAZARD(reads_signalfd)
