@@ -266,9 +266,12 @@ def test_python_with_a_perf_map():
     assert "-XX:" not in assert_cured("interpreter", found[0], "-X", "perf", "-Sc", PYTHON)
 
 
-def test_node():
-    remedy, _ = remedy_of("unnamed_code", "Node", "node", "-e", NODE)
-    assert_cured("unnamed_code", "node", *re.findall(r"--\S+", remedy), "-e", NODE)
+def test_node_that_is_not_read():
+    need("node")
+    spot = record("--no-runtimes", "node", "-e", NODE)[1]["unnamed_code"]
+    assert "Node" in spot["meaning"]
+    flags = re.findall(r"--\S+", spot["remedy"])
+    assert_cured("unnamed_code", "--no-runtimes", "node", *flags, "-e", NODE)
 
 
 def test_java():
@@ -326,7 +329,7 @@ def test_luajit():
 
 def test_each_process_gets_the_remedy_of_its_own_runtime():
     need("luajit", "node")
-    sonde("record", "sh", "-c", f"luajit -e '{LUA}'; node -e '{NODE}'")
+    sonde("record", "--no-runtimes", "sh", "-c", f"luajit -e '{LUA}'; node -e '{NODE}'")
     meanings = [spot["meaning"] for spot in sonde_json("info")["blind"]
                 if spot["kind"] == "unnamed_code"]
     assert all(any(title in text for text in meanings) for title in ("LuaJIT", "Node"))

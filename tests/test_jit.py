@@ -244,7 +244,7 @@ def assert_node_is_named(samples):
 @pytest.mark.parametrize("option", ["--perf-basic-prof", "--perf-prof"])
 def test_node(option):
     need("node")
-    pid = sonde("record", "--", "node", option, "-e", SCRIPT).stdout.strip()
+    pid = sonde("record", "--no-runtimes", "node", option, "-e", SCRIPT).stdout.strip()
     for path in f"/tmp/perf-{pid}.map", f"jit-{pid}.dump":
         Path(path).unlink(missing_ok=True)
     assert_node_is_named(read_samples("sonde.data", "--no-inline"))

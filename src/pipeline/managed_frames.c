@@ -27,8 +27,8 @@ static frame_id name_without_flags(struct managed_frames *frames, struct symboli
                                    const struct mixed_frame *frame,
                                    const struct code_context *context)
 {
-    if (!frame->runtime || (!frame->function && frame->site &&
-                            symbolizer_names_generated_site(symbolizer, frame->site, context)))
+    if (!frame->runtime ||
+        (frame->site && symbolizer_names_generated_site(symbolizer, frame->site, context)))
         return symbolizer_site(symbolizer, frame->site, context);
     uint64_t key = map_key(frame->function, frame->function ? frame->line : frame->runtime);
     frame_id id = map_get(&frames->by_function, key);

@@ -26,6 +26,13 @@ void mixed_walk_add(struct mixed_walk *mixed, enum runtime_id runtime, managed_f
     vector_push(mixed->frames, frame);
 }
 
+void mixed_walk_add_stub(struct mixed_walk *mixed, enum runtime_id runtime,
+                         managed_function_id function)
+{
+    mixed_walk_add(mixed, runtime, 0, 0, 0);
+    mixed->frames->items[mixed->frames->count - 1].function = function;
+}
+
 void mixed_walk_add_native(struct mixed_walk *mixed, enum frame_flag flags)
 {
     mixed_walk_add(mixed, RUNTIME_UNKNOWN, 0, 0, flags);

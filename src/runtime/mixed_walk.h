@@ -7,7 +7,7 @@
 
 struct mixed_frame {
     uint64_t sp;                  /* its caller's is where it ends */
-    site_id site;                 /* of a native frame, or of an unnamed one; otherwise 0 */
+    site_id site;                 /* of a native or unnamed frame, or a stub; otherwise 0 */
     managed_function_id function; /* 0 in a native frame, and where the name is in doubt */
     uint32_t line;                /* or 0 */
     uint8_t runtime;              /* enum runtime_id; RUNTIME_UNKNOWN in a native frame */
@@ -30,5 +30,8 @@ struct mixed_walk {
  */
 void mixed_walk_add(struct mixed_walk *mixed, enum runtime_id runtime, managed_function_id function,
                     uint32_t line, enum frame_flag flags);
+/** The same for code that has only the name of its kind, to which those files are preferred. */
+void mixed_walk_add_stub(struct mixed_walk *mixed, enum runtime_id runtime,
+                         managed_function_id function);
 /** Add the native frame at the walk's pc, for code whose caller only the runtime can find. */
 void mixed_walk_add_native(struct mixed_walk *mixed, enum frame_flag flags);

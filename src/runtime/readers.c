@@ -1,8 +1,10 @@
 #include "runtime/readers.h"
 
 #include "runtime/jvm_reader.h"
+#include "runtime/v8_reader.h"
 
 const struct runtime_reader *const runtime_readers[] = {
     &jvm_reader,
+    &v8_reader,
     NULL,
 };

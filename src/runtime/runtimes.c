@@ -3,6 +3,10 @@
 #include <fnmatch.h>
 #include <string.h>
 
+#define UNREAD_NODE_REMEDY                                                                         \
+    "let Sonde read Node 18, 20, 22 or 24, as a recording with stack copies does by default; or "  \
+    "run node with --perf-basic-prof --interpreted-frames-native-stack"
+
 enum { MAX_PATTERN_BYTES = 64 };
 
 static const struct runtime runtimes[RUNTIME_COUNT] = {
@@ -33,9 +37,8 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
             .symbols = "Builtins_* _ZN2v88internal*",
             .interpreter_symbols = "Builtins_*Handler Builtins_Interpreter*",
             .script_symbols = "JS:~* Interpreted*:*",
-            .interpreter_remedy =
-                "run node with --perf-basic-prof --interpreted-frames-native-stack",
-            .names_remedy = "run node with --perf-basic-prof --interpreted-frames-native-stack",
+            .interpreter_remedy = UNREAD_NODE_REMEDY,
+            .names_remedy = UNREAD_NODE_REMEDY,
         },
     [RUNTIME_JVM] =
         {

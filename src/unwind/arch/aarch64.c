@@ -1,4 +1,6 @@
 /* aarch64: its registers, signal frames and threads, and the frame records of generated code. */
+#include "unwind/arch/aarch64.h"
+
 #include "base/text.h"
 #include "unwind/arch/frame_state.h"
 #include "unwind/arch/infer.h"
@@ -111,11 +113,7 @@ static bool keeps_frame_record(const struct site *site, const struct cfi_row *ro
     return false;
 }
 
-/*
- * A frame record does not give the stack pointer. A caller with tables needs it, and has it only
- * if it keeps a record too. For others, @p lowest_sp will do.
- */
-static bool return_by_record(struct walk *walk, uint64_t pc, uint64_t fp, uint64_t lowest_sp)
+bool aarch64_return_by_record(struct walk *walk, uint64_t pc, uint64_t fp, uint64_t lowest_sp)
 {
     const struct mapping *mapping = maps_find(walk->input->maps, pc - 1);
     if (!mapping)
@@ -175,7 +173,7 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
     if (!registers_get(&walk->registers, FP, &fp) || state == FRAME_MOVING)
         return false;
     if (state == FRAME_ABSENT)
-        return return_by_record(walk, lr & walk->address_mask, fp, sp);
+        return aarch64_return_by_record(walk, lr & walk->address_mask, fp, sp);
     if (fp < sp || fp % 8)
         return false;
     if (!walk_read(walk, fp, &saved_fp) || !walk_read(walk, fp + 8, &pc)) {
@@ -188,12 +186,12 @@ static bool step_without_tables(struct walk *walk, const struct site *site)
     if (state != FRAME_BUILT && (lr &= walk->address_mask) != pc) {
         const struct mapping *mapping = maps_find(walk->input->maps, lr - 1);
         if (mapping && binary_image(mapping->binary) && !binary_image(site->binary))
-            return return_by_record(walk, lr, fp, sp);
+            return aarch64_return_by_record(walk, lr, fp, sp);
         /* Generated callers cannot be told from the code itself. */
         if (mapping && state == FRAME_UNKNOWN)
             return false;
     }
-    return return_by_record(walk, pc, saved_fp, fp + 16);
+    return aarch64_return_by_record(walk, pc, saved_fp, fp + 16);
 }
 
 /*

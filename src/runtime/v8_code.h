@@ -1,0 +1,61 @@
+/* The machine code that one isolate has generated, by the addresses of its instructions. */
+#pragma once
+
+#include "runtime/v8_functions.h"
+#include "runtime/v8_returns.h"
+
+enum v8_code_kind {
+    V8_CODE_OTHER, /* a wrapper, or a copy of the interpreter's trampoline */
+    V8_CODE_REGEXP,
+    V8_CODE_BASELINE,  /* Sparkplug's */
+    V8_CODE_OPTIMISED, /* Maglev's or TurboFan's */
+};
+
+struct v8_inlining {
+    struct v8_function function;
+    struct v8_source_position call;
+};
+
+enum { V8_CODE_COOKIE_BYTES = 96 };
+
+struct v8_code {
+    uint64_t start; /* of its instructions */
+    uint32_t size;
+    enum v8_code_kind kind;
+    uint64_t found_ns, checked_ns;
+    uint8_t cookie[V8_CODE_COOKIE_BYTES]; /* the first bytes of its object */
+    v8_return_list returns;
+
+    /* Of baseline code. */
+    uint64_t bytecode;
+    v8_baseline_position_list bytecode_offsets;
+
+    /* Of optimised code. */
+    struct v8_function function;
+    v8_position_list positions;
+    VECTOR(struct v8_inlining) inlinings;
+    uint32_t deopt_exit_start; /* the code from there on has no positions */
+};
+
+struct v8_code_entry {
+    uint64_t start;
+    struct v8_code *code;
+};
+
+/** Set the first two fields, and leave the rest zero. */
+struct v8_codes {
+    const struct arch *arch;
+    struct v8_functions *functions;
+
+    VECTOR(struct v8_code_entry) sorted;
+    uint64_t map;              /* of the objects that hold instructions; 0 until one is met */
+    struct map searched_pages; /* when each was last searched in vain */
+    size_t kept_bytes;
+};
+
+/**
+ * The code that holds @p address, as it was at some time after @p sample_ns; or if none does any
+ * more, the last that did; or NULL. Valid until the next call.
+ */
+const struct v8_code *v8_codes_find(struct v8_codes *codes, uint64_t address, uint64_t sample_ns);
+void v8_codes_forget(struct v8_codes *codes);

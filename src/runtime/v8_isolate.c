@@ -1,0 +1,181 @@
+#include "runtime/v8_isolate.h"
+
+#include "base/clock.h"
+
+enum { MAX_KEPT_BYTES = 64 << 20, MAX_KEPT_SCRIPTS = 1 << 14, MAX_INLINING_DEPTH = 64 };
+
+struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct arch *arch,
+                                     struct managed_functions *names)
+{
+    struct v8_isolate *isolate = NEW(struct v8_isolate);
+    isolate->scripts.heap = heap;
+    isolate->functions =
+        (struct v8_functions){.heap = heap, .scripts = &isolate->scripts, .names = names};
+    isolate->codes = (struct v8_codes){.arch = arch, .functions = &isolate->functions};
+    isolate->last_trusted_script = INT32_MAX;
+    return isolate;
+}
+
+static void forget_addresses(struct v8_isolate *isolate)
+{
+    v8_codes_forget(&isolate->codes);
+    v8_functions_forget(&isolate->functions);
+}
+
+void v8_isolate_destroy(struct v8_isolate *isolate)
+{
+    forget_addresses(isolate);
+    v8_scripts_forget(&isolate->scripts);
+    free(isolate);
+}
+
+/*
+ * Where a program makes and drops scripts of one shape, each can get the very addresses of the one
+ * before, and then every check of objects agrees on the wrong one. That takes a script's death
+ * between the sample and the read. So if any has died since the last census, which came before the
+ * sample, only the scripts of that census are trusted.
+ */
+void v8_isolate_catch_up(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns)
+{
+    struct v8_scripts *scripts = &isolate->scripts;
+    if (isolate->census_ns > sample_ns)
+        return;
+    struct v8_census before = scripts->census;
+    uint64_t now_ns = monotonic_ns();
+    bool was_taken = v8_scripts_take_census(scripts, root_register);
+    bool has_met_deaths = isolate->has_met_deaths;
+    if (was_taken) {
+        struct v8_census now = scripts->census;
+        isolate->census_ns = now_ns;
+        /* At first there is nothing to compare with, but such a program has mostly dead ones. */
+        isolate->has_met_deaths =
+            before.last_id ? now.dead_count != before.dead_count : now.dead_count > now.last_id / 2;
+        isolate->last_trusted_script = isolate->has_met_deaths ? before.last_id : now.last_id;
+    }
+    /* What is learnt just after a death may be of the dead, whose memory is not yet reused. */
+    bool has_too_many = scripts->by_id.count > MAX_KEPT_SCRIPTS;
+    if ((was_taken && (has_met_deaths || isolate->has_met_deaths)) || has_too_many ||
+        isolate->functions.kept_bytes + isolate->codes.kept_bytes > MAX_KEPT_BYTES)
+        forget_addresses(isolate);
+    if (has_too_many)
+        v8_scripts_forget(scripts);
+}
+
+static void add_unnamed(struct mixed_walk *mixed)
+{
+    mixed_walk_add(mixed, RUNTIME_V8, 0, 0, 0);
+}
+
+static bool is_trusted(const struct v8_isolate *isolate, const struct v8_function *function)
+{
+    return function->id && function->script->id <= isolate->last_trusted_script;
+}
+
+static void add_function(const struct v8_isolate *isolate, struct mixed_walk *mixed,
+                         const struct v8_function *function, int32_t script_offset,
+                         enum frame_flag flags)
+{
+    if (is_trusted(isolate, function))
+        mixed_walk_add(mixed, RUNTIME_V8, function->id, v8_function_line(function, script_offset),
+                       flags);
+    else
+        mixed_walk_add(mixed, RUNTIME_V8, 0, 0, flags);
+}
+
+static void add_by_bytecode(struct v8_isolate *isolate, struct mixed_walk *mixed, uint64_t address,
+                            uint64_t closure, int32_t offset)
+{
+    const struct v8_bytecode *bytecode =
+        v8_functions_find_bytecode(&isolate->functions, address, closure, mixed->time_ns);
+    if (bytecode)
+        add_function(isolate, mixed, &bytecode->function,
+                     v8_positions_find(&bytecode->positions, offset).script_offset, 0);
+    else
+        add_unnamed(mixed);
+}
+
+void v8_isolate_add_interpreted(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                                const struct v8_frame *frame)
+{
+    /* The interpreter counts from the tagged pointer, and saves its place only when it calls. */
+    int32_t first = isolate->scripts.heap->layout->version.bytecode_data - 1;
+    add_by_bytecode(isolate, mixed, frame->bytecode, frame->closure,
+                    v8_smi(frame->bytecode_offset) - first);
+}
+
+/* An optimised frame may hold any old word in place of bytecode, so the closure must agree. */
+void v8_isolate_add_without_code(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                                 const struct v8_frame *frame)
+{
+    const struct v8_bytecode *bytecode = v8_functions_find_bytecode(
+        &isolate->functions, frame->bytecode, frame->closure, mixed->time_ns);
+    if (bytecode &&
+        bytecode->function.shared == v8_closure_shared(isolate->scripts.heap, frame->closure))
+        add_function(isolate, mixed, &bytecode->function, V8_NO_POSITION, 0);
+    else
+        add_unnamed(mixed);
+}
+
+/* Code that was there before the sample and still is needs no other witness. */
+static bool is_witnessed(const struct v8_isolate *isolate, const struct v8_frame *frame,
+                         const struct v8_code *code, uint64_t shared, uint64_t sample_ns)
+{
+    return code->found_ns <= sample_ns ||
+           v8_closure_shared(isolate->scripts.heap, frame->closure) == shared;
+}
+
+static void add_baseline(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                         const struct v8_frame *frame, const struct v8_code *code, uint32_t offset)
+{
+    if (frame->bytecode == code->bytecode) {
+        add_by_bytecode(isolate, mixed, code->bytecode, frame->closure,
+                        v8_baseline_positions_find(&code->bytecode_offsets, offset));
+    } else if (frame->bytecode) {
+        /* One of the two has moved since. The frame's is of the sample's instant. */
+        add_by_bytecode(isolate, mixed, frame->bytecode, frame->closure, V8_NO_POSITION);
+    } else {
+        const struct v8_bytecode *bytecode = v8_functions_find_bytecode(
+            &isolate->functions, code->bytecode, frame->closure, mixed->time_ns);
+        if (bytecode &&
+            is_witnessed(isolate, frame, code, bytecode->function.shared, mixed->time_ns))
+            add_function(isolate, mixed, &bytecode->function, V8_NO_POSITION, 0);
+        else
+            add_unnamed(mixed);
+    }
+}
+
+static void add_optimised(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                          const struct v8_frame *frame, const struct v8_code *code, uint32_t offset)
+{
+    if (!is_trusted(isolate, &code->function) ||
+        !is_witnessed(isolate, frame, code, code->function.shared, mixed->time_ns)) {
+        add_unnamed(mixed);
+        return;
+    }
+    /* Once its code is invalid, a frame is made to return to one of the exits. */
+    struct v8_source_position position = {V8_NO_POSITION, V8_NOT_INLINED};
+    if (offset + !mixed->walk.is_interrupted < code->deopt_exit_start)
+        position = v8_positions_find(&code->positions, (int32_t)offset);
+    for (int depth = 0; position.inlining != V8_NOT_INLINED; depth++) {
+        if ((size_t)position.inlining >= code->inlinings.count || depth == MAX_INLINING_DEPTH) {
+            position.script_offset = V8_NO_POSITION;
+            break;
+        }
+        const struct v8_inlining *inlining = &code->inlinings.items[position.inlining];
+        add_function(isolate, mixed, &inlining->function, position.script_offset, FRAME_INLINED);
+        position = inlining->call;
+    }
+    add_function(isolate, mixed, &code->function, position.script_offset, 0);
+}
+
+void v8_isolate_add_compiled(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                             const struct v8_frame *frame, const struct v8_code *code)
+{
+    const struct walk *walk = &mixed->walk;
+    uint32_t offset =
+        walk->registers.values[walk->input->arch->pc] - !walk->is_interrupted - code->start;
+    if (code->kind == V8_CODE_BASELINE)
+        add_baseline(isolate, mixed, frame, code, offset);
+    else
+        add_optimised(isolate, mixed, frame, code, offset);
+}

@@ -1,0 +1,35 @@
+/* One isolate, which in Node is one thread: gives names to its JavaScript frames. */
+#pragma once
+
+#include "runtime/mixed_walk.h"
+#include "runtime/v8_code.h"
+
+struct v8_isolate {
+    struct v8_scripts scripts;
+    struct v8_functions functions;
+    struct v8_codes codes;
+
+    uint64_t census_ns;
+    int32_t last_trusted_script; /* later ones may have taken the place of what a sample ran */
+    bool has_met_deaths;         /* in the latest census */
+};
+
+/** What a frame says of itself. A word that it does not hold yet, or any more, is 0. */
+struct v8_frame {
+    uint64_t closure;
+    uint64_t bytecode, bytecode_offset; /* in an optimised frame these are any words */
+};
+
+struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct arch *arch,
+                                     struct managed_functions *names);
+void v8_isolate_destroy(struct v8_isolate *isolate);
+/** Before any other use for a sample. @p root_register may be 0 where it is not known. */
+void v8_isolate_catch_up(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns);
+
+/* Each adds one frame, which is unnamed on doubt, and first any that were inlined into it. */
+void v8_isolate_add_interpreted(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                                const struct v8_frame *frame);
+void v8_isolate_add_without_code(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                                 const struct v8_frame *frame);
+void v8_isolate_add_compiled(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                             const struct v8_frame *frame, const struct v8_code *code);
