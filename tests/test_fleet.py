@@ -177,7 +177,7 @@ def test_credentials_in_a_url_are_refused_unseen(server, recordings, ending):
     (["push", "--to", "clickhouse://127.0.0.1:1/db", "-l", "a b=c", "file"], 2, "KEY=VALUE"),
     (["push", "--to", "clickhouse://127.0.0.1:1/db", "/bin/sh"], 1, "not a Sonde recording"),
     (["report", "clickhouse://127.0.0.1:1/db?since=soon"], 2, "'soon' is not an age"),
-    (["report", "--since", "1h", "file"], 2, "clickhouse://"),
+    (["report", "--label", "a=b", "file"], 2, "clickhouse://"),
 ])
 def test_mistakes_get_one_line(arguments, status, cause):
     lines = sonde(*arguments, status=status).stderr.splitlines()

@@ -1,15 +1,17 @@
 #include "cli/reading.h"
 
-#include "base/clock.h"
 #include "base/file_guard.h"
+#include "base/sort.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/time_options.h"
 #include "import/input.h"
+#include "import/marker_file.h"
 #include "profile/parity.h"
 #include "profile/shaper.h"
+#include "report/span_filter.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <sys/stat.h>
 
 #define AT(field) offsetof(struct reading, field)
@@ -18,6 +20,7 @@ struct sample_relay {
     struct reading *reading;
     struct shaper shaper;
     struct filter filter;
+    struct span_filter spans;
     struct sink sink;
     struct buffer is_accepted; /* by stack */
     uint64_t shift_ns;         /* of the input that is being passed on */
@@ -62,39 +65,6 @@ static struct error *parse_modules(const char *text, void *reading)
     return NULL;
 }
 
-static bool parse_moment(const char *text, uint64_t *ns)
-{
-    double seconds = 0;
-    if (*text && (!text_to_double(text, &seconds) || seconds > 1e10))
-        return false;
-    *ns = round(seconds * NS_PER_SECOND);
-    return true;
-}
-
-static struct error *add_window(const char *text, bool includes_end, window_list *windows)
-{
-    OWNED_MEMORY char *start = string_copy(text);
-    char *end = start;
-    strsep(&end, ",");
-    struct time_window window = {
-        .has_start = *start, .has_end = end && *end, .includes_end = includes_end};
-    if (!end || !parse_moment(start, &window.start_ns) || !parse_moment(end, &window.end_ns) ||
-        (window.has_end && window.end_ns <= window.start_ns))
-        return error_usage("'%s' is not a range of seconds such as 1.5,3 or 1.5, or ,3", text);
-    vector_push(windows, window);
-    return NULL;
-}
-
-static struct error *parse_time(const char *text, void *windows)
-{
-    return add_window(text, true, windows);
-}
-
-static struct error *parse_elapsed(const char *text, void *windows)
-{
-    return add_window(text, false, windows);
-}
-
 const struct option_spec reading_input_options[] = {
     {"input", 'i', "FILE", option_text_each, AT(inputs),
      "what to read (" DEFAULT_RECORDING "); several make one profile"},
@@ -127,14 +97,18 @@ const struct option_spec reading_options[] = {
     {"symbol", 'S', "GLOB", option_text_each, AT(filter_settings.symbols),
      "only stacks through this function"},
     {"symbols", 0, "GLOB", option_text_each, AT(filter_settings.symbols)},
-    {"time", 0, "START,END", parse_time, AT(filter_settings.times.by_clock),
-     "only these seconds, as `script` shows them"},
-    {"elapsed", 0, "START,END", parse_elapsed, AT(filter_settings.times.elapsed),
+    {"time", 0, "START,END", option_time_range, AT(filter_settings.times.by_clock),
+     "only these seconds, as `script` shows them, or these UTC times"},
+    {"elapsed", 0, "START,END", option_elapsed_range, AT(filter_settings.times.elapsed),
      "only these seconds after the first sample"},
-    {"since", 0, "TIME", option_text_once, AT(fleet_filter.since),
-     "of a fleet: from this age or UTC time on"},
-    {"until", 0, "TIME", option_text_once, AT(fleet_filter.until),
-     "of a fleet: up to this age or UTC time"},
+    {"markers", 0, "FILE", option_text_each, AT(marker_files),
+     "spans, one a line: START_NS END_NS TID NAME"},
+    {"in-span", 0, "NAME", option_text_each, AT(filter_settings.spans),
+     "only what a thread did within such a span"},
+    {"slower-than", 0, "TIME", option_seconds, AT(filter_settings.slower_than_ns),
+     "with --in-span: only those that took longer"},
+    {"since", 0, "TIME", option_text_once, AT(fleet_filter.since), "from this age or UTC time on"},
+    {"until", 0, "TIME", option_text_once, AT(fleet_filter.until), "up to this age or UTC time"},
     {"label", 0, "KEY=VALUE", option_text_each, AT(fleet_filter.labels),
      "of a fleet: only what has this label, or host=NAME"},
     {0},
@@ -153,6 +127,7 @@ void reading_init(struct reading *reading, const struct operands *operands)
             file_guard_add_input(&status);
     memory_prefer_speed();
     profile_init(&reading->profile);
+    reading->profile.wants_spans = reading->filter_settings.spans.count;
     reading->names = names_create(&reading->profile, &reading->name_settings);
 }
 
@@ -180,6 +155,14 @@ static void relay_sample(void *context, const struct sample *sample)
         relay->sink.sample(relay->sink.context, &shown);
 }
 
+static void relay_sample_in_span(void *context, const struct sample *sample)
+{
+    struct sample_relay *relay = context;
+    if (!span_filter_pass(&relay->spans, &relay->reading->profile, sample,
+                          &(struct sink){.context = relay, .sample = relay_sample}))
+        relay->reading->unfiltered_samples++;
+}
+
 static void relay_change(void *context, const struct change *change)
 {
     const struct sample_relay *relay = context;
@@ -200,6 +183,7 @@ static void relay_deinit(struct sample_relay *relay)
 {
     shaper_deinit(&relay->shaper);
     filter_deinit(&relay->filter);
+    span_filter_deinit(&relay->spans);
     buffer_deinit(&relay->is_accepted);
 }
 
@@ -244,11 +228,13 @@ static void intake_deinit(struct intake *intake)
 static struct error *read_input(struct reading *reading, const char *input, const struct sink *sink)
 {
     const struct fleet_filter *fleet = &reading->fleet_filter;
+    reading->filter_settings.times.by_wall_clock = (struct time_range_option){0};
     if (server_is_url(input))
         return clickhouse_read(input, fleet, &reading->profile, sink);
-    if (fleet->since || fleet->until || fleet->labels.count)
-        return error_usage(
-            "--since, --until and --label are for a clickhouse:// input, and %s is a file", input);
+    if (fleet->labels.count)
+        return error_usage("--label is for a clickhouse:// input, and %s is a file", input);
+    TRY(time_range_by_wall_clock(fleet->since, fleet->until,
+                                 &reading->filter_settings.times.by_wall_clock));
     return input_read(input, &reading->name_settings, &reading->profile, sink);
 }
 
@@ -295,11 +281,39 @@ static struct sink add_buffer(struct reading *reading)
     return sample_buffer_sink(&reading->loaded.items[reading->loaded.count - 1]);
 }
 
+/* A marker file goes by the clock of the first input. */
+static struct error *read_markers(struct reading *reading)
+{
+    if (reading->filter_settings.slower_than_ns && !reading->filter_settings.spans.count)
+        return error_usage("--slower-than needs --in-span");
+    vector_each (path, &reading->marker_files)
+        TRY(marker_file_read(*path, &reading->profile));
+    return NULL;
+}
+
+static struct error *end_input(struct intake *intake, const char *input)
+{
+    struct reading *reading = intake->reading;
+    struct profile *profile = &reading->profile;
+    size_t kept =
+        reading->input_spans.count ? reading->input_spans.items[reading->input_spans.count - 1] : 0;
+    for (size_t at = kept; at < profile->spans.count; at++)
+        if (time_filter_touches(&intake->times, &profile->spans.items[at]))
+            profile->spans.items[kept++] = profile->spans.items[at];
+    profile->spans.count = kept;
+    vector_push(&reading->input_spans, kept);
+    return intake->times.lacks_wall_clock
+               ? error_new("%s does not say when it was recorded, so it takes no wall-clock time",
+                           input)
+               : NULL;
+}
+
 /* Without a @p sink, each input goes to a buffer of its own. */
 static struct error *read_inputs(struct reading *reading, const struct sink *sink,
                                  bool surveys_modules)
 {
     TRY(check_named_files(&reading->name_settings));
+    TRY(read_markers(reading));
     bool has_several = reading->inputs.count > 1;
     SCOPED(intake)
     struct intake intake = {.reading = reading,
@@ -316,7 +330,7 @@ static struct error *read_inputs(struct reading *reading, const struct sink *sin
                                             .profile = &reading->profile};
         overlap_begin_input(&intake.overlap);
         module_usage_begin_input(&reading->usage);
-        TRY(read_input(reading, *input, &entry));
+        TRY(read_input(reading, *input, &entry) ?: end_input(&intake, *input));
         /* The next one must not be judged by this one's host or clock. */
         if (has_several)
             input_properties_take(
@@ -356,9 +370,39 @@ struct error *reading_load_alike(struct reading *const *readings, size_t count)
     return NULL;
 }
 
+static void filter_spans(struct reading *reading, const struct sample_relay *relay)
+{
+    struct profile *profile = &reading->profile;
+    SCOPED(map) struct map threads = {0};
+    for (thread_id id = 1; id < profile->threads.count && profile->spans.count; id++)
+        map_set(&threads, (uint32_t)profile->threads.items[id].tid, id);
+    size_t kept = 0, input = 0;
+    for (size_t at = 0; at < profile->spans.count; at++) {
+        struct time_span span = profile->spans.items[at];
+        while (input + 1 < reading->input_spans.count && at >= reading->input_spans.items[input])
+            input++;
+        struct thread thread = profile->threads.items[map_get(&threads, (uint32_t)span.tid)];
+        thread.tid = span.tid;
+        thread.pid = span.pid = span.pid < 0 && thread.pid ? thread.pid : span.pid;
+        if (!filter_accepts_thread(&relay->filter, &thread) ||
+            !span_filter_holds(&relay->spans, &span))
+            continue;
+        if (input < reading->input_properties.count)
+            span.start_ns += reading->input_properties.items[input].shift_ns;
+        profile->spans.items[kept++] = span;
+    }
+    profile->spans.count = kept;
+    if (kept)
+        sort_by_leading_key(profile->spans.items, kept, sizeof *profile->spans.items);
+}
+
 struct error *reading_run(struct reading *reading, const struct sink *sink)
 {
     bool has_several = reading->inputs.count > 1;
+    reading->profile.wants_spans |= sink->needs_spans;
+    /* A span is written when it has ended, which is after its samples. */
+    if (reading->filter_settings.spans.count && !reading->loaded.count)
+        TRY(reading_load_alike(&reading, 1));
     /* That filter names frames, which takes all builds, as a shared clock takes all clocks. */
     if (has_several && !reading->loaded.count &&
         (reading->filter_settings.symbols.count || sink->needs_one_clock))
@@ -375,8 +419,9 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
                    .names = reading->names},
         .sink = sink->needs_all_frames ? sample_buffer_sink(&held) : *sink,
     };
+    TRY(span_filter_init(&relay.spans, &reading->filter_settings, &reading->profile));
     struct sink filtered = {.context = &relay,
-                            .sample = relay_sample,
+                            .sample = relay.spans.is_set ? relay_sample_in_span : relay_sample,
                             .change = sink->change ? relay_change : NULL,
                             .loss = sink->loss ? relay_loss : NULL};
     OWNED(error) struct error *error = NULL;
@@ -392,10 +437,11 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
         struct surveyed_profile survey = survey_of(reading);
         parity_apply(&survey, 1);
     }
+    filter_spans(reading, &relay);
     if (has_several)
         join_input_times(reading, sink->needs_one_clock);
     if (reading->summary.samples != reading->unfiltered_samples || relay.shaper.hides_any ||
-        time_filter_is_set(&reading->filter_settings.times))
+        relay.spans.is_set || time_filter_is_set(&reading->filter_settings.times))
         names_show_only(reading->names, buffer_span(&relay.is_accepted));
     sample_buffer_drain(&held, sink);
     return MOVE(error);
@@ -447,6 +493,8 @@ void reading_deinit(struct reading *reading)
         free((char *)*text);
     vector_free(&reading->owned_texts);
     vector_free(&reading->inputs);
+    vector_free(&reading->marker_files);
+    vector_free(&reading->input_spans);
     vector_free(&reading->fleet_filter.labels);
     filter_settings_deinit(&reading->filter_settings);
     module_usage_deinit(&reading->usage);

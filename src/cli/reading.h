@@ -13,7 +13,7 @@
 #define DEFAULT_RECORDING "sonde.data"
 
 struct reading {
-    option_texts inputs;
+    option_texts inputs, marker_files;
     struct name_settings name_settings;
     struct filter_settings filter_settings;
     struct fleet_filter fleet_filter;
@@ -29,6 +29,7 @@ struct reading {
     VECTOR(struct input_properties) input_properties; /* by input, where there are several */
     VECTOR(struct sample_buffer) loaded;              /* by input; empty unless they were loaded */
     VECTOR(struct time_range) input_times;            /* of `summary`, by input and its own clock */
+    VECTOR(size_t) input_spans;     /* by input: where its spans end among the profile's */
     const struct reading *previous; /* one that is compared with it, and warns before it */
 };
 
@@ -42,7 +43,10 @@ void reading_init(struct reading *reading, const struct operands *operands);
  * and finish them in this order.
  */
 MUST_CHECK struct error *reading_load_alike(struct reading *const *readings, size_t count);
-/** Read all inputs as one profile, and pass the samples that the filter takes to @p sink. */
+/**
+ * Read all inputs as one profile, and pass the samples that the filter takes to @p sink. The
+ * profile is left with the spans that it takes, by their starts.
+ */
 MUST_CHECK struct error *reading_run(struct reading *reading, const struct sink *sink);
 /** Whether the user chose several events, whose times are then added up. */
 bool reading_joins_time(const struct reading *reading);

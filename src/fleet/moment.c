@@ -1,7 +1,9 @@
 #include "fleet/moment.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
+#include <ctype.h>
 #include <time.h>
 
 static bool parse_age(const char *text, uint64_t *unix_seconds)
@@ -17,19 +19,32 @@ static bool parse_age(const char *text, uint64_t *unix_seconds)
     return unit;
 }
 
-static bool parse_date(const char *text, uint64_t *unix_seconds)
+static const char *skip_fraction(const char *text, uint64_t *ns)
+{
+    *ns = 0;
+    if (*text != '.')
+        return text;
+    for (uint64_t worth = NS_PER_SECOND; isdigit((unsigned char)*++text);)
+        *ns += (worth /= 10) * (*text - '0');
+    return text;
+}
+
+bool moment_parse_date(const char *text, uint64_t *unix_ns)
 {
     static const char *const forms[] = {"%Y-%m-%dT%H:%M:%S", "%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M",
                                         "%Y-%m-%d %H:%M", "%Y-%m-%d"};
     for (size_t i = 0; i < ARRAY_COUNT(forms); i++) {
         struct tm fields = {0};
         const char *rest = strptime(text, forms[i], &fields);
+        uint64_t fraction_ns = 0;
+        if (rest && text_ends_with(forms[i], "%S"))
+            rest = skip_fraction(rest, &fraction_ns);
         if (rest && *rest)
             rest = strptime(rest, "%z", &fields);
         if (rest && !*rest) {
             long offset = fields.tm_gmtoff;
-            time_t moment = timegm(&fields) - offset;
-            *unix_seconds = MAX(moment, 0);
+            int64_t moment = timegm(&fields) - offset;
+            *unix_ns = MIN(MAX(moment, 0), UINT32_MAX) * NS_PER_SECOND + fraction_ns;
             return true;
         }
     }
@@ -38,8 +53,9 @@ static bool parse_date(const char *text, uint64_t *unix_seconds)
 
 struct error *moment_parse(const char *text, uint64_t *unix_seconds)
 {
-    if (!parse_age(text, unix_seconds) && !parse_date(text, unix_seconds) &&
-        !text_to_uint(text, unix_seconds))
+    if (moment_parse_date(text, unix_seconds))
+        *unix_seconds /= NS_PER_SECOND;
+    else if (!parse_age(text, unix_seconds) && !text_to_uint(text, unix_seconds))
         return error_usage(
             "'%s' is not an age such as 15m, a UTC time such as 2026-01-31T12:00, or Unix seconds",
             text);

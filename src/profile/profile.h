@@ -230,6 +230,7 @@ struct sink {
     void (*change)(void *context, const struct change *change);
     void (*loss)(void *context, const struct loss *loss);
     bool needs_one_clock; /* it compares times, which several inputs may take from several clocks */
+    bool needs_spans;     /* its owner looks at the profile's, once all is read */
     bool needs_all_frames; /* it labels frames as they come, and a later one may be a namesake */
 };
 

@@ -35,3 +35,18 @@ struct amount_text unit_format(enum unit unit, double amount)
         snprintf(out.text, sizeof out.text, "%.0f", amount);
     return out;
 }
+
+struct amount_text duration_format(double ns)
+{
+    static const char *const symbols[] = {"ns", "us", "ms", "s"};
+    size_t power = 0;
+    for (; ns >= 999.5 && power + 1 < ARRAY_COUNT(symbols); power++)
+        ns /= 1000;
+    struct amount_text out;
+    snprintf(out.text, sizeof out.text, "%.*f %s",
+             !power || ns >= 99.95 ? 0
+             : ns >= 9.995         ? 1
+                                   : 2,
+             ns, symbols[power]);
+    return out;
+}

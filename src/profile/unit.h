@@ -20,3 +20,5 @@ struct amount_text {
 const char *unit_name(enum unit unit);
 /** As people read it: "1234", "0.250 s" or "1.5 MiB". */
 struct amount_text unit_format(enum unit unit, double amount);
+/** A time in the unit that suits it: "850 ns", "12.4 us", "3.21 ms" or "1.50 s". */
+struct amount_text duration_format(double ns);

@@ -15,6 +15,7 @@ void filter_settings_deinit(struct filter_settings *settings)
     vector_free(&settings->pids);
     vector_free(&settings->tids);
     vector_free(&settings->cpus);
+    vector_free(&settings->spans);
     vector_free(&settings->times.by_clock);
     vector_free(&settings->times.elapsed);
 }
@@ -96,7 +97,7 @@ static bool is_listed(const int32_t *ids, size_t count, int32_t id)
         *verdict_ == ACCEPTED;                                                                     \
     })
 
-static bool accepts_thread(const struct filter *filter, const struct thread *thread)
+bool filter_accepts_thread(const struct filter *filter, const struct thread *thread)
 {
     const struct filter_settings *settings = filter->settings;
     return is_listed(settings->pids.items, settings->pids.count, thread->pid) &&
@@ -159,7 +160,7 @@ bool filter_accepts(struct filter *filter, const struct sample *sample)
                                 profile_text(profile, profile->events.items[sample->event].name))))
         return false;
     return REMEMBERED(&filter->by_thread, sample->thread,
-                      accepts_thread(filter, &profile->threads.items[sample->thread])) &&
+                      filter_accepts_thread(filter, &profile->threads.items[sample->thread])) &&
            (!settings->modules.count || accepts_leaf(filter, sample->stack)) &&
            (!settings->symbols.count || accepts_stack(filter, sample->stack));
 }

@@ -13,6 +13,8 @@ struct filter_settings {
     pattern_list symbols; /* anywhere in the stack */
     VECTOR(int32_t) pids, tids, cpus;
     struct time_filter_settings times; /* for a struct time_filter, which samples pass first */
+    pattern_list spans;                /* for a struct span_filter, which they pass next */
+    uint64_t slower_than_ns;
 };
 
 void filter_settings_deinit(struct filter_settings *settings);
@@ -26,6 +28,7 @@ struct filter {
 };
 
 bool filter_accepts(struct filter *filter, const struct sample *sample);
+bool filter_accepts_thread(const struct filter *filter, const struct thread *thread);
 void filter_deinit(struct filter *filter);
 
 /** Whether @p text is @p pattern, or matches it as a shell glob. */

@@ -1,114 +1,80 @@
 #include "report/time_filter.h"
 
-static const struct time_window all_time = {.end_ns = UINT64_MAX, .includes_end = true};
+#include "base/clock.h"
 
-static uint64_t add_saturating(uint64_t a, uint64_t b)
+#define DAY_NS (86400 * NS_PER_SECOND)
+
+/* Within the day that begins an hour before the recording. */
+static uint64_t wall_time_of_day(uint64_t start_wall_ns, uint64_t time_ns)
 {
-    return a + MIN(b, UINT64_MAX - a);
+    uint64_t earliest_ns = start_wall_ns - MIN(start_wall_ns, DAY_NS / 24);
+    uint64_t wall_ns = earliest_ns - earliest_ns % DAY_NS + time_ns;
+    return wall_ns < earliest_ns ? wall_ns + DAY_NS : wall_ns;
 }
 
-/* A row that adds up several waits does not say when each was. */
-static struct time_window window_of(const struct profile *profile, const struct sample *sample)
+static uint64_t place(struct time_filter *filter, struct moment moment, uint64_t first_ns)
 {
-    uint32_t flags = profile->events.items[sample->event].flags;
-    uint64_t time_ns = sample->time_ns;
-    uint64_t length_ns =
-        (flags & EVENT_OFF_CPU) && time_ns && !sample->repeats ? sample->period : 0;
-    if (flags & EVENT_STAMPED_AT_START)
-        return (struct time_window){.start_ns = time_ns,
-                                    .end_ns = add_saturating(time_ns, length_ns)};
-    return (struct time_window){.start_ns = time_ns - MIN(length_ns, time_ns), .end_ns = time_ns};
+    if (moment.base == TIME_BY_CLOCK || moment.base == TIME_ELAPSED)
+        return add_saturating(moment.base == TIME_ELAPSED ? first_ns : 0, moment.ns);
+    uint64_t start_ns = profile_number(filter->profile, "start_ns", 0);
+    uint64_t start_wall_ns = profile_number(filter->profile, "start_wall_ns", 0);
+    /* The samples may be stamped by the wall clock. */
+    if (moment.base == TIME_UNIX_SECONDS && first_ns >= moment.ns / 2)
+        return moment.ns;
+    filter->lacks_wall_clock |= !start_wall_ns;
+    uint64_t wall_ns =
+        moment.base == TIME_OF_DAY ? wall_time_of_day(start_wall_ns, moment.ns) : moment.ns;
+    return wall_ns >= start_wall_ns ? add_saturating(start_ns, wall_ns - start_wall_ns)
+                                    : start_ns - MIN(start_ns, start_wall_ns - wall_ns);
 }
 
-static struct time_window placed(const window_list *list, size_t index, uint64_t origin_ns)
+static struct time_window placed(struct time_filter *filter, const struct time_range_option *given,
+                                 uint64_t first_ns)
 {
-    struct time_window window = all_time;
-    if (!list->count)
-        return window;
-    const struct time_window *given = &list->items[index];
-    if (given->has_start)
-        window.start_ns = add_saturating(origin_ns, given->start_ns);
-    if (given->has_end) {
-        window.end_ns = add_saturating(origin_ns, given->end_ns);
-        window.includes_end = given->includes_end;
-    }
-    return window;
+    bool has_end = given->end.base;
+    return (struct time_window){
+        .start_ns = given->start.base ? place(filter, given->start, first_ns) : 0,
+        .end_ns = has_end ? place(filter, given->end, first_ns) : UINT64_MAX,
+        .includes_end = !has_end || given->end.base != TIME_ELAPSED};
 }
 
-static bool ends_before(struct time_window a, struct time_window b)
+static void narrow(struct time_filter *filter, const struct time_range_option *ranges, size_t count,
+                   uint64_t first_ns)
 {
-    return a.end_ns != b.end_ns ? a.end_ns < b.end_ns : a.includes_end < b.includes_end;
+    if (!count)
+        return;
+    OWNED_VECTOR window_list before = filter->windows;
+    filter->windows = (window_list){0};
+    for (size_t i = 0; i < count; i++)
+        vector_each (window, &before)
+            windows_add_overlap(&filter->windows, *window, placed(filter, &ranges[i], first_ns));
 }
 
-static bool holds(struct time_window window, uint64_t time_ns)
-{
-    return time_ns >= window.start_ns &&
-           (time_ns < window.end_ns || (time_ns == window.end_ns && window.includes_end));
-}
-
-static int compare_starts(const void *left, const void *right)
-{
-    const struct time_window *a = left, *b = right;
-    return COMPARE(a->start_ns, b->start_ns);
-}
-
-/* What is in two windows must count once. */
-static void join_overlapping(window_list *windows)
-{
-    vector_sort(windows, compare_starts);
-    size_t kept = 0;
-    vector_each (window, windows) {
-        struct time_window *last = kept ? &windows->items[kept - 1] : NULL;
-        if (!last || window->start_ns > last->end_ns) {
-            windows->items[kept++] = *window;
-        } else if (ends_before(*last, *window)) {
-            last->end_ns = window->end_ns;
-            last->includes_end = window->includes_end;
-        }
-    }
-    windows->count = kept;
-}
-
-static void place_windows(struct time_filter *filter, uint64_t origin_ns)
+static void place_windows(struct time_filter *filter, uint64_t first_ns)
 {
     const struct time_filter_settings *settings = filter->settings;
-    for (size_t i = 0; i < MAX(settings->by_clock.count, 1); i++) {
-        for (size_t j = 0; j < MAX(settings->elapsed.count, 1); j++) {
-            struct time_window a = placed(&settings->by_clock, i, 0);
-            struct time_window b = placed(&settings->elapsed, j, origin_ns);
-            struct time_window both = ends_before(a, b) ? a : b;
-            both.start_ns = MAX(a.start_ns, b.start_ns);
-            if (holds(both, both.start_ns))
-                vector_push(&filter->windows, both);
-        }
-    }
-    join_overlapping(&filter->windows);
+    vector_push(&filter->windows, (struct time_window){.end_ns = UINT64_MAX, .includes_end = true});
+    narrow(filter, settings->by_clock.items, settings->by_clock.count, first_ns);
+    narrow(filter, settings->elapsed.items, settings->elapsed.count, first_ns);
+    narrow(filter, &settings->by_wall_clock, 1, first_ns);
+    windows_join(&filter->windows);
     filter->has_begun = true;
 }
 
 bool time_filter_pass(struct time_filter *filter, const struct sample *sample,
                       const struct sink *sink)
 {
-    struct time_window own = window_of(filter->profile, sample);
     if (UNLIKELY(!filter->has_begun))
-        place_windows(filter, own.start_ns);
-    bool has_passed = false;
-    vector_each (window, &filter->windows) {
-        if (own.start_ns == own.end_ns && holds(*window, own.start_ns)) {
-            sink->sample(sink->context, sample);
-            return true;
-        }
-        uint64_t start_ns = MAX(own.start_ns, window->start_ns);
-        uint64_t end_ns = MIN(own.end_ns, window->end_ns);
-        if (start_ns >= end_ns)
-            continue;
-        struct sample part = *sample;
-        part.period = end_ns - start_ns;
-        part.time_ns = sample->time_ns == own.start_ns ? start_ns : end_ns;
-        sink->sample(sink->context, &part);
-        has_passed = true;
-    }
-    return has_passed;
+        place_windows(filter, window_of(filter->profile, sample).start_ns);
+    return windows_pass(&filter->windows, filter->profile, sample, sink);
+}
+
+bool time_filter_touches(struct time_filter *filter, const struct time_span *span)
+{
+    if (!filter->has_begun)
+        place_windows(filter, span->start_ns);
+    return windows_touch(&filter->windows, span->start_ns,
+                         add_saturating(span->start_ns, span->duration_ns));
 }
 
 void time_filter_deinit(struct time_filter *filter)

@@ -1,0 +1,172 @@
+#include "base/clock.h"
+#include "base/json.h"
+#include "base/sort.h"
+#include "cli/cli.h"
+#include "cli/command.h"
+#include "cli/reading.h"
+#include "cli/view/trust.h"
+
+#include <inttypes.h>
+
+struct spans_command {
+    struct reading reading;
+    uint64_t slowest;
+    bool json;
+};
+
+struct span_kind {
+    const char *name;
+    VECTOR(uint64_t) durations; /* the shortest first */
+    uint64_t total_ns;
+};
+
+struct span_kinds {
+    struct span_kind *items;
+    size_t count, capacity;
+};
+
+static const struct {
+    const char *title, *key;
+    unsigned per_mille;
+} percentiles[] = {{"Min", "min_ns", 0},   {"Median", "median_ns", 500}, {"p90", "p90_ns", 900},
+                   {"p99", "p99_ns", 990}, {"p99.9", "p999_ns", 999},    {"Max", "max_ns", 1000}};
+
+#define AT(field) offsetof(struct spans_command, field)
+
+static const struct option_spec specs[] = {
+    {"slowest", 0, "N", option_positive, AT(slowest), "also list the N longest spans"},
+    {"json", 0, NULL, option_flag, AT(json), "print one JSON object"},
+    {0},
+};
+
+static void span_kinds_deinit(struct span_kinds *kinds)
+{
+    vector_each (kind, kinds)
+        vector_free(&kind->durations);
+    vector_free(kinds);
+}
+
+static int compare_totals(const void *left, const void *right)
+{
+    const struct span_kind *a = left, *b = right;
+    return COMPARE(b->total_ns, a->total_ns) ?: strcmp(a->name, b->name);
+}
+
+static struct span_kinds gather_kinds(const struct profile *profile)
+{
+    struct span_kinds kinds = {0};
+    SCOPED(map) struct map by_name = {0};
+    vector_each (span, &profile->spans) {
+        if (!map_get(&by_name, span->name))
+            map_set(&by_name, span->name, kinds.count + 1);
+        struct span_kind *kind = vector_at(&kinds, map_get(&by_name, span->name) - 1);
+        kind->name = profile_text(profile, span->name);
+        kind->total_ns = add_saturating(kind->total_ns, span->duration_ns);
+        vector_push(&kind->durations, span->duration_ns);
+    }
+    vector_each (kind, &kinds)
+        sort_by_leading_key(kind->durations.items, kind->durations.count, sizeof(uint64_t));
+    vector_sort(&kinds, compare_totals);
+    return kinds;
+}
+
+/* By nearest rank, so it is the time of a real span. */
+static uint64_t percentile(const struct span_kind *kind, unsigned per_mille)
+{
+    uint64_t rank = ((uint64_t)kind->durations.count * per_mille + 999) / 1000;
+    return kind->durations.items[MAX(rank, 1) - 1];
+}
+
+static int compare_durations(const void *left, const void *right)
+{
+    const struct time_span *a = left, *b = right;
+    return COMPARE(b->duration_ns, a->duration_ns) ?: COMPARE(a->start_ns, b->start_ns);
+}
+
+static void print_json(const struct span_kinds *kinds, const struct profile *profile)
+{
+    json_t *rows = json_array(), *result = json_pack("{so}", "rows", rows);
+    vector_each (kind, kinds) {
+        json_t *row =
+            json_pack("{so so so}", "name", json_text(kind->name), "count",
+                      json_count(kind->durations.count), "total_ns", json_count(kind->total_ns));
+        for (size_t i = 0; i < ARRAY_COUNT(percentiles); i++)
+            json_object_set_new(row, percentiles[i].key,
+                                json_count(percentile(kind, percentiles[i].per_mille)));
+        json_array_append_new(rows, row);
+    }
+    json_t *slowest = profile->spans.count ? json_array() : NULL;
+    vector_each (span, &profile->spans)
+        json_array_append_new(
+            slowest,
+            json_pack("{so so so so si}", "name", json_text(profile_text(profile, span->name)),
+                      "start_ns", json_count(span->start_ns), "duration_ns",
+                      json_count(span->duration_ns), "pid",
+                      span->pid < 0 ? json_null() : json_integer(span->pid), "tid", span->tid));
+    if (slowest)
+        json_object_set_new(result, "slowest", slowest);
+    json_write_line(result, stdout);
+}
+
+static void print_text(const struct span_kinds *kinds, const struct profile *profile)
+{
+    printf("%9s %9s", "Count", "Total");
+    for (size_t i = 0; i < ARRAY_COUNT(percentiles); i++)
+        printf(" %9s", percentiles[i].title);
+    puts("  Name");
+    vector_each (kind, kinds) {
+        printf("%9zu %9s", kind->durations.count, duration_format(kind->total_ns).text);
+        for (size_t i = 0; i < ARRAY_COUNT(percentiles); i++)
+            printf(" %9s", duration_format(percentile(kind, percentiles[i].per_mille)).text);
+        fputs("  ", stdout);
+        print_clean(kind->name, 0, stdout);
+        putchar('\n');
+    }
+    if (profile->spans.count)
+        printf("\n%9s %17s %9s  Name\n", "Took", "Start", "Thread");
+    vector_each (span, &profile->spans) {
+        printf("%9s %10" PRIu64 ".%06" PRIu64 " %9d  ", duration_format(span->duration_ns).text,
+               span->start_ns / NS_PER_SECOND, span->start_ns % NS_PER_SECOND / 1000, span->tid);
+        print_clean(profile_text(profile, span->name), 0, stdout);
+        putchar('\n');
+    }
+}
+
+static struct error *run_spans(struct call *call)
+{
+    struct spans_command *command = call->settings;
+    struct reading *reading = &command->reading;
+    struct profile *profile = &reading->profile;
+    reading->name_settings.no_lines = true;
+    reading_init(reading, &call->operands);
+    TRY(reading_run(reading, &(struct sink){.needs_spans = true}));
+    SCOPED(span_kinds) struct span_kinds kinds = gather_kinds(profile);
+    if (command->slowest)
+        vector_sort(&profile->spans, compare_durations);
+    profile->spans.count = MIN(profile->spans.count, command->slowest);
+    if (command->json)
+        print_json(&kinds, profile);
+    else
+        print_text(&kinds, profile);
+    TRY(reading_finish(reading));
+    if (!kinds.count)
+        cli_say("there are no spans to show; they come from 'record --span FUNCTION' and --markers "
+                "FILE");
+    return NULL;
+}
+
+static void spans_command_deinit(void *settings)
+{
+    reading_deinit(&((struct spans_command *)settings)->reading);
+}
+
+COMMAND({
+    .name = "spans",
+    .summary = "show how long each kind of span took",
+    .synopsis = "spans [OPTIONS] [FILE...]",
+    .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
+    .max_operands = ANY_OPERANDS,
+    .settings_size = sizeof(struct spans_command),
+    .deinit = spans_command_deinit,
+    .run = run_spans,
+});
