@@ -4,6 +4,7 @@ import os
 import platform
 import sys
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -171,6 +172,23 @@ def test_prologues_and_epilogues_keep_their_caller(framer, kind):
     samples = record(framer, kind)
     Path(f"/tmp/perf-{samples[0]['pid']}.map").unlink(missing_ok=True)
     assert_stacks(with_leaf(samples, "inner"), ["inner", "outer", "main"])
+
+
+def test_prologues_and_epilogues_on_i386(tmp_path):
+    program = compile_program(tmp_path / "framer", "-static", "jit_frames.c",
+                              compiler="i686-linux-gnu-gcc")
+    try:
+        run(program, "dump")
+    except OSError:
+        pytest.skip("this machine does not run i386 programs")
+    samples = with_leaf(record(program, "dump", options=["-F", 4000]), "inner")
+    outcomes = {(*takewhile("main".__ne__, callers(sample)), sample["stop"]) for sample in samples}
+    assert outcomes == {("inner", "outer", "root"), ("inner", "inner", "outer", "root"),
+                        ("inner", "no_unwind_info")}
+    # The piece comes last, and its caller is always found.
+    addresses = [int(sample["frames"][0]["address"], 16) for sample in samples]
+    assert {tuple(callers(sample)[:2]) for sample, address in zip(samples, addresses)
+            if address >= max(addresses) - 1} == {("inner", "inner")}
 
 
 def test_tables_and_lines_of_a_jitdump(framer):

@@ -25,6 +25,18 @@ enum { PAGE = 4096, LOAD = 0, DEBUG_INFO = 2, UNWINDING_INFO = 4 };
 #define TABLED "sub $24,%rsp; call *%rsi; add $24,%rsp; ret;"
 #define COMMON_RULES "1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1"
 #define RULES "0x44, 0x0e, 32, 0x46, 0x0e, 8"
+#elif defined(__i386__)
+#define MACHINE 3
+#define LOOP "mov %ecx,%eax; 1: dec %eax; jnz 1b;"
+/* It also calls a piece of itself that is all prologue and epilogue. */
+#define INNER                                                                                      \
+    LOOP "push %ebp;" LOOP "mov %esp,%ebp; second_line:" LOOP                                      \
+         "mov %ecx,%eax; 2: call 3f; dec %eax; jnz 2b; pop %ebp;" LOOP                             \
+         "ret; 3: push %ebp; mov %esp,%ebp; pop %ebp; ret;"
+#define FRAMED "push %ebp; mov %esp,%ebp; mov 8(%ebp),%ecx; call *12(%ebp); pop %ebp; ret;"
+#define TABLED ""
+#define COMMON_RULES "0"
+#define RULES "0"
 #else
 #define MACHINE 183
 #define LOOP "mov x9,x0; 1: subs x9,x9,#1; b.ne 1b;"
@@ -135,7 +147,7 @@ int main(int count, char **words)
         write_file(has_tables || strcmp(words[1], "dump") == 0, has_tables);
     printf("%d\n", getpid());
     fflush(count > 2 ? stdout : NULL);
-    void (*outer)(long, void *) = (void *)placed(has_tables ? tabled : framed);
+    void (*outer)(long, void *) = (void *)(uintptr_t)placed(has_tables ? tabled : framed);
     double end = thread_seconds() + 0.1;
     while (is_late ? !poll(&(struct pollfd){.events = POLLIN}, 1, 0) : thread_seconds() < end)
         outer(200000, memory);

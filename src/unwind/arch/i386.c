@@ -206,22 +206,59 @@ static bool is_new_thread(const struct unwind_input *input)
     return image && frame_size_after_clone(image, values[EIP] + mapping->bias) >= 0;
 }
 
-/* Generated code is taken to keep frame pointers. */
-static bool step_without_tables(struct walk *walk, const struct site *site)
+static bool could_be_return_address(const struct walk *walk, uint64_t pc)
 {
-    uint64_t ebp, saved_ebp, pc;
-    if (binary_image(site->binary) || !registers_get(&walk->registers, EBP, &ebp) ||
-        ebp < walk->registers.values[ESP] || ebp % 4 || !walk_read(walk, ebp, &saved_ebp) ||
-        !walk_read(walk, ebp + 4, &pc))
-        return false;
     const struct mapping *mapping = maps_find(walk->input->maps, pc - 1);
     const struct image *image = mapping ? binary_image(mapping->binary) : NULL;
-    if (!mapping || (image && !follows_call(image, pc + mapping->bias)))
+    return image ? follows_call(image, pc + mapping->bias) : mapping != NULL;
+}
+
+static bool return_through(struct walk *walk, uint64_t slot, uint64_t ebp)
+{
+    uint64_t pc;
+    if (!walk_read(walk, slot, &pc) || !could_be_return_address(walk, pc))
         return false;
     walk->registers.known = 0;
-    registers_set(&walk->registers, EBP, saved_ebp);
-    walk_return(walk, pc, ebp + 8);
+    registers_set(&walk->registers, EBP, ebp);
+    walk_return(walk, pc, slot + 4);
     return true;
+}
+
+#define IS_NEXT(walk, literal)                                                                     \
+    span_starts_with(span_from((walk)->input->code.bytes,                                          \
+                               (walk)->registers.values[EIP] - (walk)->input->code.start),         \
+                     literal, sizeof(literal) - 1)
+
+/* While ebp is the caller's, the return address lies between it and esp. */
+static bool has_own_frame(const struct walk *walk, uint64_t ebp)
+{
+    /* leave, or mov %ebp,%esp */
+    if (IS_NEXT(walk, "\xc9") || IS_NEXT(walk, "\x89\xec") || IS_NEXT(walk, "\x8b\xe5"))
+        return true;
+    for (uint64_t slot = walk->registers.values[ESP], word; slot < ebp; slot += 4)
+        if (!walk_read(walk, slot, &word) || could_be_return_address(walk, word))
+            return false;
+    return true;
+}
+
+/* Generated code is taken to keep frame pointers, but for its prologues and epilogues. */
+static bool step_without_tables(struct walk *walk, const struct site *site)
+{
+    uint64_t esp = walk->registers.values[ESP], ebp, saved_ebp;
+    if (binary_image(site->binary) || !registers_get(&walk->registers, EBP, &ebp))
+        return false;
+    if (walk->is_interrupted) {
+        /* ret, or push %ebp; mov %esp,%ebp */
+        if (IS_NEXT(walk, "\xc3") || IS_NEXT(walk, "\xc2") || IS_NEXT(walk, "\x55\x89\xe5") ||
+            IS_NEXT(walk, "\x55\x8b\xec"))
+            return return_through(walk, esp, ebp);
+        if ((IS_NEXT(walk, "\x89\xe5") || IS_NEXT(walk, "\x8b\xec")) &&
+            walk_read(walk, esp, &saved_ebp) && saved_ebp == ebp)
+            return return_through(walk, esp + 4, ebp);
+    }
+    return ebp >= esp && ebp % 4 == 0 && walk_read(walk, ebp, &saved_ebp) &&
+           (!walk->is_interrupted || has_own_frame(walk, ebp)) &&
+           return_through(walk, ebp + 4, saved_ebp);
 }
 
 /* In glibc's makecontext: lea (%esp,%ebx,4),%esp */
