@@ -75,11 +75,12 @@ def test_folded_stacks_read_back(recorded, root):
 
 @pytest.mark.parametrize("frames", [[], ["main"]])
 def test_folded_stacks_with_markers_give_the_names_back(frames):
-    names = ["#1", " a", "a ", "a", "[cut]", "\\#1", "\\a"]
+    names = ["#1", " a", "a ", "a", "[cut]", "\\#1", "\\a", "", "[unknown]", "a;b", "a:b", ";",
+             "a\\x3bb", "\\x3b", "\\;", "x3b", "\\x5c;", "\\x5c#"]
     made_up.write("in", [*(made_up.sample(0, frames, comm=name) for name in names),
                          made_up.sample(1, ["f"], comm="[too_deep]", stop="copy_ended")])
     assert refold("in")["stops"] == {"unknown": len(names), "copy_ended": 1}
-    assert comms("out") == Counter([*names, "[too_deep]"])
+    assert comms("out") == Counter([*(name or None for name in names), "[too_deep]"])
 
 
 @pytest.mark.parametrize("name", ["", "end\n", " a\nb "])

@@ -10,13 +10,17 @@ struct folded {
     struct tally tally;
 };
 
-static void escape_first_frame(struct buffer *line)
+/* The label of a thread or a function without a name is left bare, and a namesake of it is not. */
+static void escape_first_frame(const struct tally *tally, struct node_key key, struct buffer *line)
 {
-    if (!folded_needs_escape(buffer_span(line)))
+    if (key.kind != NODE_OWNER && key.kind != NODE_ROUTINE)
         return;
-    vector_push(line, 0);
-    memmove(line->items + 1, line->items, line->count - 1);
-    line->items[0] = '\\';
+    const struct owner *owner = key.kind == NODE_OWNER ? &tally->owners.items[key.value] : NULL;
+    OWNED_MEMORY char *label = string_copy(buffer_text(line));
+    if (strcmp(label, FOLDED_NO_NAME) == 0 && !(owner && (owner->comm || owner->process_name)))
+        return;
+    line->count = 0;
+    folded_put_escaped(line, (struct span){(const uint8_t *)label, strlen(label)});
 }
 
 /* Lines are built in place: a node's line begins with that of its parent. */
@@ -28,12 +32,11 @@ static void write_tree(struct folded *folded, const struct tree *tree, bool by_p
     for (uint32_t node = 0; (node = tree_next(tree, node, false, &depth));) {
         size_t start = line.count = *vector_at(&lengths, depth - 1);
         tree_put_label(tree, node, &folded->tally, folded->context->names, &line);
+        if (!start)
+            escape_first_frame(&folded->tally, tree->keys.items[node], &line);
         for (uint8_t *at = line.items + start;
              (at = memchr(at, ';', line.items + line.count - at));)
             *at = ':';
-        enum node_kind kind = tree->keys.items[node].kind;
-        if (!start && (kind == NODE_OWNER || kind == NODE_ROUTINE))
-            escape_first_frame(&line);
         struct weight self = tree->nodes.items[node].self;
         if (self.samples) {
             fwrite(line.items, 1, line.count, out);

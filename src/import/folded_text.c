@@ -172,10 +172,12 @@ static frame_id intern_frame(struct profile *profile, struct span name)
     return row_set_intern(&profile->frames, frame);
 }
 
-static struct span take_frame(struct cursor *frames, bool is_first)
+/* The first frame of a line can have escapes, and is then put in @p unescaped. */
+static struct span take_frame(struct cursor *frames, bool is_first, struct buffer *unescaped)
 {
     struct span name = take_until(frames, ';');
-    return is_first && folded_is_escaped(name) ? span_from(name, 1) : trimmed(name);
+    return is_first && folded_put_unescaped(unescaped, name) ? buffer_span(unescaped)
+                                                             : trimmed(name);
 }
 
 /* False if it is too deep. */
@@ -183,15 +185,18 @@ static bool read_stack(struct profile *profile, struct span stack, bool has_owne
                        struct sample *sample)
 {
     struct cursor frames = cursor_over(stack);
+    SCOPED(buffer) struct buffer unescaped = {0};
     if (has_owner) {
-        string_id comm = intern_span(profile, take_frame(&frames, true));
+        string_id comm = intern_span(profile, take_frame(&frames, true, &unescaped));
+        if (!unescaped.count && strcmp(profile_text(profile, comm), FOLDED_NO_NAME) == 0)
+            comm = 0;
         sample->thread = row_set_intern(
             &profile->threads,
             (struct thread){.pid = -1, .tid = -1, .comm = comm, .process_name = comm});
     }
     sample->stop = take_markers(&frames);
     for (size_t depth = 0; frames.left && depth < MAX_FRAMES; depth++) {
-        struct span name = take_frame(&frames, frames.at == stack.bytes);
+        struct span name = take_frame(&frames, frames.at == stack.bytes, &unescaped);
         if (!name.size)
             continue;
         struct stack node = {.caller = sample->stack, .frame = intern_frame(profile, name)};
