@@ -29,6 +29,24 @@ MANGLED = {
     "_Z3useIlQsr2nsE5SmallIT_EEvS0_": "void use<long>(long)",
     "_Z4testIiTnNSt9enable_ifIXsr3std7is_sameIT_iEE5valueEiE4typeELi0EEvS1_":
         "void test<int, 0>(int)",
+    "_ZN3app5twiceIiQrQT__XplfL0p_fL0p_EEES1_S1_": "int app::twice<int>(int)",
+    "_ZN3app3mulIiQrQT_S1__XmlfL0p_fL0p0_NRSt7same_asIS1_EQgtstS1_Li1EEEEDaS1_":
+        "auto app::mul<int>(int)",
+    "_ZN3app3BoxIiEFeqERKS1_S3_":
+        "app::Box<int>::operator==(app::Box<int> const&, app::Box<int> const&)",
+    "_ZN3app3BoxIiEFplIiQsr3stdE14convertible_toITL0__T_EEES1_S1_S4_":
+        "app::Box<int> app::Box<int>::operator+<int>(app::Box<int>, int)",
+    "_ZNH3Box3getERKS_": "Box::get(Box const&)",
+    "_Z4manyITtTyE3BoxEvv": "void many<Box>()",
+    "_Z4sizeIiEDk8integralT_": "auto size<int>(int)",
+    "_Z4nextIiEu7__decayIT_EPS1_": "int __decay next<int>(int __decay*)",
+    "_ZN3BoxC2B3tagIiEET_": "Box::Box<int>(int)",
+    "_ZN3BoxC2B3tagIiEET_c": "Box::Box<int>(int, char)",
+    "_DTi16_D1a1C1fMFZi": "thunk to a.C.f()",
+    "_D3app4keepFNkMPvZi": "app.keep(scope return void*)",
+    "_Dmain": "D main",
+    "_ada_tools__convert": "tools.convert",
+    "tools__convert": "tools__convert",
     "_Z7QuickTkv": "QuickTk()",
     "_Dispatch": "_Dispatch",
     "__CRYPTO_MOD_exp": "__CRYPTO_MOD_exp",

@@ -7,45 +7,16 @@
 
 #include "base/buffer.h"
 #include "base/text.h"
+#include "elf/cxx_tokens.h"
 
 #include <ctype.h>
 
-#define DIGITS "0123456789"
 #define MARKER_NAME "`"
 #define MARKER "L_Z1" MARKER_NAME "E"
 
-/* The first is libiberty's own limit. */
-enum { MAX_LENGTH = 1024, MAX_FILLERS = 128, MAX_TRIALS = 256, MAX_VISITS = 100 * 1000 };
+enum { MAX_FILLERS = 128, MAX_TRIALS = 512, MAX_VISITS = 100 * 1000 };
+enum { MAX_FRIEND_TRIALS = 4 };
 enum { OPTIONS = DMGL_PARAMS | DMGL_ANSI };
-
-/* Enough to step over identifiers, in which any letters can occur. A slip fails the parse. */
-static size_t token_length(const char *at)
-{
-    if (isdigit((unsigned char)*at)) {
-        size_t digits = strspn(at, DIGITS);
-        return digits + strnlen(at + digits, MIN(strtoul(at, NULL, 10), MAX_LENGTH));
-    }
-    size_t number = strspn(at + 1, *at == 'S' ? DIGITS "ABCDEFGHIJKLMNOPQRSTUVWXYZ" : DIGITS);
-    if (strchr("STA", *at) && at[1 + number] == '_')
-        return 2 + number;
-    if (*at == 'L' && islower((unsigned char)at[1]))
-        return 2 + strspn(at + 2, DIGITS "abcdefn");
-    return strchr("CD", *at) && number ? 2 : 1;
-}
-
-/* A parameter of an outer template, TL0__ or TL0_1_. Only constraints have them. */
-static size_t outer_parameter_length(const char *at)
-{
-    if (!text_starts_with(at, "TL"))
-        return 0;
-    size_t length = 2;
-    for (int part = 0; part < 2; part++) {
-        length += strspn(at + length, DIGITS);
-        if (at[length++] != '_')
-            return 0;
-    }
-    return length;
-}
 
 static bool parses(const char *mangled)
 {
@@ -57,9 +28,10 @@ static bool parses(const char *mangled)
 
 struct rewriter {
     const char *start, *at;
+    const char *friend_mark; /* an F to leave out, or NULL */
     struct buffer text;
     size_t trials;
-    bool has_failed;
+    bool is_in_constraint, has_failed;
 };
 
 /* Whether @p argument, with @p ending, is a template argument. The filler is to refer back to. */
@@ -80,7 +52,7 @@ static void copy_token(struct rewriter *rewriter, struct buffer *out);
 static void take_identifiers(struct rewriter *rewriter, struct buffer *out, size_t max_count)
 {
     for (; max_count && isdigit((unsigned char)*rewriter->at); max_count--) {
-        size_t digits = strspn(rewriter->at, DIGITS), length = token_length(rewriter->at);
+        size_t digits = strspn(rewriter->at, CXX_DIGITS), length = cxx_token_length(rewriter->at);
         buffer_put_format(out, "%s%.*s", out->count ? "::" : "", (int)(length - digits),
                           rewriter->at + digits);
         rewriter->at += length;
@@ -116,34 +88,115 @@ static void take_qualified_name(struct rewriter *rewriter, struct buffer *out)
     rewriter->has_failed = true;
 }
 
+/* Copy tokens to @p argument until one of @p followers, or the end, is next and it is whole. */
+static void take_argument(struct rewriter *rewriter, struct buffer *argument, const char *ending,
+                          const char *followers)
+{
+    while (*rewriter->at && !rewriter->has_failed) {
+        copy_token(rewriter, argument);
+        if ((followers ? strchr(followers, *rewriter->at) != NULL : *rewriter->at != 'I') &&
+            is_argument(rewriter, buffer_text(argument), ending))
+            return;
+    }
+    rewriter->has_failed = true;
+}
+
+static void put_argument(struct rewriter *rewriter, struct buffer *out, const char *opening,
+                         const char *ending, const char *followers)
+{
+    SCOPED(buffer) struct buffer argument = {0};
+    buffer_put_text(&argument, opening);
+    take_argument(rewriter, &argument, ending, followers);
+    buffer_put_format(out, "%s%s", buffer_text(&argument), ending);
+}
+
+/* "requires (T a) { ... }" becomes sizeof... of its parts, which adds nothing to refer back to. */
+static void take_requirements(struct rewriter *rewriter, struct buffer *out)
+{
+    static const char next[] = "XTQNRE";
+    bool has_parameters = rewriter->at[1] == 'Q';
+    rewriter->at += strlen("rq");
+    buffer_put_text(out, "sP");
+    if (has_parameters)
+        put_argument(rewriter, out, "J", "E", "_");
+    while (*rewriter->at && !rewriter->has_failed) {
+        char kind = *rewriter->at++;
+        if (kind == 'E')
+            break;
+        if (kind == 'X' || kind == 'Q')
+            put_argument(rewriter, out, "X", "E", next);
+        else if (kind == 'T')
+            put_argument(rewriter, out, "", "", next);
+        else if (kind == 'R')
+            put_argument(rewriter, out, "L_Z", "E", next);
+        else
+            rewriter->has_failed |= kind != 'N' && kind != '_';
+    }
+    buffer_put_text(out, "E");
+}
+
+/* A trait such as __decay(T), "u7__decayIT_E", becomes a vendor's qualifier, numbered alike. */
+static bool take_type_trait(struct rewriter *rewriter, struct buffer *out)
+{
+    const char *name = rewriter->at + 1;
+    if (*rewriter->at != 'u' || !isdigit((unsigned char)*name) ||
+        !text_starts_with(name + strspn(name, CXX_DIGITS), "__") ||
+        name[cxx_token_length(name)] != 'I')
+        return false;
+    buffer_put_format(out, "U%.*s", (int)cxx_token_length(name), name);
+    rewriter->at = name + cxx_token_length(name) + 1;
+    put_argument(rewriter, out, "", "", "E");
+    rewriter->at += *rewriter->at == 'E';
+    return true;
+}
+
 static void copy_token(struct rewriter *rewriter, struct buffer *out)
 {
+    if (rewriter->is_in_constraint &&
+        (text_starts_with(rewriter->at, "rq") || text_starts_with(rewriter->at, "rQ"))) {
+        take_requirements(rewriter, out);
+        return;
+    }
+    if (rewriter->is_in_constraint && cxx_outer_argument_length(rewriter->at)) {
+        buffer_put_text(out, "fp_");
+        rewriter->at += cxx_outer_argument_length(rewriter->at);
+        return;
+    }
+    if (take_type_trait(rewriter, out))
+        return;
     if (text_starts_with(rewriter->at, "sr") && !strchr("NTSD", rewriter->at[2])) {
         take_qualified_name(rewriter, out);
         return;
     }
-    size_t outer = outer_parameter_length(rewriter->at),
-           length = outer ?: token_length(rewriter->at);
+    size_t outer = cxx_outer_parameter_length(rewriter->at),
+           length = outer ?: cxx_token_length(rewriter->at);
     buffer_put(out, outer ? "T_" : rewriter->at, outer ? 2 : length);
     rewriter->at += length;
 }
 
-/* Take a concept's name, or with @p is_clause an expression. Only the parser knows where it ends.
- */
-static bool take_constraint(struct rewriter *rewriter, bool is_clause)
+/* Take a concept's name, or an expression. Only the parser knows where it ends. */
+static void take_constraint(struct rewriter *rewriter, bool is_clause)
 {
-    SCOPED(buffer) struct buffer argument = {0};
-    buffer_put_text(&argument, is_clause ? "X" : "L_Z");
-    while (*rewriter->at && !rewriter->has_failed) {
-        copy_token(rewriter, &argument);
-        if (is_clause ? *rewriter->at != 'E' && *rewriter->at : *rewriter->at == 'I')
-            continue;
-        if (!is_argument(rewriter, buffer_text(&argument), "E"))
-            continue;
-        buffer_put_format(&rewriter->text, MARKER "%sE", buffer_text(&argument));
-        return true;
+    buffer_put_text(&rewriter->text, MARKER);
+    rewriter->is_in_constraint = true;
+    put_argument(rewriter, &rewriter->text, is_clause ? "X" : "L_Z", "E", is_clause ? "E" : NULL);
+    rewriter->is_in_constraint = false;
+}
+
+/* A lambda's own template parameters are no arguments. libiberty reads all but constrained ones. */
+static void take_lambda_head(struct rewriter *rewriter)
+{
+    buffer_put_text(&rewriter->text, "Ul");
+    for (rewriter->at += strlen("Ul"); *rewriter->at == 'T';) {
+        const char *at = rewriter->at;
+        size_t concept = at[1] == 'k' ? cxx_plain_concept_length(at + 2) : 0;
+        if (!concept && !(at[1] && strchr("ypn", at[1])))
+            return;
+        buffer_put(&rewriter->text, concept ? "Ty" : at, 2);
+        rewriter->at += 2 + concept;
+        if (at[1] == 'n')
+            put_argument(rewriter, &rewriter->text, "", "", NULL);
     }
-    return false;
 }
 
 /* False if a constraint is beyond the parser. */
@@ -158,16 +211,27 @@ static bool rewrite(struct rewriter *rewriter)
                 return true;
             }
             rewriter->at++;
-            if (!take_constraint(rewriter, true))
-                return false;
+            take_constraint(rewriter, true);
+        } else if (at == rewriter->friend_mark) {
+            rewriter->at++;
+        } else if (text_starts_with(at, "UlT")) {
+            take_lambda_head(rewriter);
+        } else if (text_starts_with(at, "NH")) { /* a member with an explicit `this` */
+            buffer_put_text(&rewriter->text, "N");
+            rewriter->at += 2;
+        } else if (text_starts_with(at, "Dk") && cxx_plain_concept_length(at + 2)) {
+            buffer_put_text(&rewriter->text, "Da");
+            rewriter->at += 2 + cxx_plain_concept_length(at + 2);
+        } else if (cxx_template_declaration_length(at)) {
+            rewriter->at += cxx_template_declaration_length(at);
         } else if (*at == 'T' && at[1] && strchr("knyp", at[1])) {
             rewriter->at += 2;
             buffer_put_text(&rewriter->text, at[1] == 'n' ? MARKER : "");
-            if (at[1] == 'k' && !take_constraint(rewriter, false))
-                return false;
+            if (at[1] == 'k')
+                take_constraint(rewriter, false);
         } else {
             /* Outside a constraint, the parameter would be shown as another. */
-            rewriter->has_failed |= outer_parameter_length(at);
+            rewriter->has_failed |= cxx_outer_parameter_length(at);
             copy_token(rewriter, &rewriter->text);
         }
     }
@@ -225,18 +289,33 @@ static void unlink_constraints(struct demangle_component *root)
     }
 }
 
-bool cxx_tree_init(struct cxx_tree *tree, const char *mangled)
+static bool parse_rewritten(struct cxx_tree *tree, const char *mangled, const char *friend_mark)
 {
+    cxx_tree_deinit(tree);
     *tree = (struct cxx_tree){0};
-    if (!text_starts_with(mangled, "_Z") || strlen(mangled) > MAX_LENGTH)
-        return false;
-    struct rewriter rewriter = {.start = mangled, .at = mangled};
+    struct rewriter rewriter = {.start = mangled, .at = mangled, .friend_mark = friend_mark};
     bool is_rewritten = rewrite(&rewriter);
     tree->text = buffer_text(&rewriter.text);
     if (is_rewritten && strcmp(tree->text, mangled) != 0)
         tree->root = cplus_demangle_v3_components(tree->text, OPTIONS, &tree->memory);
     unlink_constraints(tree->root);
     return tree->root;
+}
+
+bool cxx_tree_init(struct cxx_tree *tree, const char *mangled)
+{
+    *tree = (struct cxx_tree){0};
+    if (!text_starts_with(mangled, "_Z") || strlen(mangled) > CXX_MAX_LENGTH)
+        return false;
+    if (parse_rewritten(tree, mangled, NULL))
+        return true;
+    /* A constrained friend has an F before its name. So has a function's type, which needs it. */
+    size_t trials = 0;
+    for (const char *at = mangled; *at && trials < MAX_FRIEND_TRIALS; at += cxx_token_length(at))
+        if (*at == 'F' && isalnum((unsigned char)at[1]) && ++trials &&
+            parse_rewritten(tree, mangled, at))
+            return true;
+    return false;
 }
 
 bool cxx_tree_left_constraint(const char *printed)

@@ -3,6 +3,7 @@
 #include "base/buffer.h"
 #include "base/text.h"
 #include "elf/cxx_constraints.h"
+#include "elf/cxx_tokens.h"
 #include "elf/symbol_name.h"
 
 #include <ctype.h>
@@ -113,8 +114,19 @@ static char *demangle_d(const char *name)
         references += *at == 'Q';
     if (references > MAX_D_REFERENCES || strlen(name) > MAX_D_LENGTH)
         return NULL;
-    OWNED_MEMORY char *text = dlang_demangle(name, DMGL_PARAMS | DMGL_ANSI);
-    return text && strlen(text) <= MAX_NAME_LENGTH ? MOVE(text) : NULL;
+    /* GDC's thunks are _DTi, an offset, and the function's name. */
+    bool is_thunk = text_starts_with(name, "_DTi");
+    OWNED_MEMORY char *own = string_copy(is_thunk ? name + 4 + strspn(name + 4, CXX_DIGITS) : name);
+    OWNED_MEMORY char *text = dlang_demangle(own, DMGL_PARAMS | DMGL_ANSI);
+    if (!text && strstr(own, "NkM")) {
+        /* libiberty knows a parameter's "return scope" only as "scope return". */
+        for (char *at = own; (at = strstr(at, "NkM")); at += 3)
+            at[0] = 'M', at[1] = 'N', at[2] = 'k';
+        text = dlang_demangle(own, DMGL_PARAMS | DMGL_ANSI);
+    }
+    if (!text || strlen(text) > MAX_NAME_LENGTH)
+        return NULL;
+    return is_thunk ? string_format("thunk to %s", text) : MOVE(text);
 }
 
 /* gfortran writes the module and the procedure in lower case. A submodule follows a dot. */
@@ -129,8 +141,17 @@ static char *demangle_fortran(const char *name)
     return *procedure ? string_format("%.*s::%s", (int)length - 1, module, procedure) : NULL;
 }
 
+/* GNAT marks only a library-level subprogram. Its other names could be C's. */
+static char *demangle_ada(const char *name)
+{
+    OWNED_MEMORY char *text = ada_demangle(name, 0);
+    return *text && *text != '<' ? MOVE(text) : NULL;
+}
+
 static char *demangle_whole(const char *name)
 {
+    if (text_starts_with(name, "_ada_"))
+        return demangle_ada(name);
     if (name[1] == '_')
         return demangle_fortran(name);
     if (name[1] == 'D')
@@ -157,6 +178,8 @@ char *demangle(const char *name)
     OWNED_MEMORY char *mangled = string_copy(name);
     mangled[version - name] = 0;
     symbol_remove_hashes(mangled);
+    if (mangled[1] == 'Z' && strchr(mangled, 'B'))
+        cxx_untag_constructors(mangled);
     OWNED_MEMORY char *text = demangle_with_suffix(mangled);
     return text && *version ? string_format("%s%s", text, version) : MOVE(text);
 }

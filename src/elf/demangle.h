@@ -1,7 +1,7 @@
 #pragma once
 
 /**
- * The readable form of a name of C++, Rust, D or a Fortran module, which the caller frees; NULL for
- * any other name.
+ * The readable form of a name of C++, Rust, D, Ada or a Fortran module, which the caller frees;
+ * NULL for any other name.
  */
 char *demangle(const char *name);
