@@ -226,6 +226,11 @@ struct error *remote_run(struct parsed_call *parsed)
                                .makes_recording = parsed->command->remote->makes_recording,
                                .job = {.command = parsed->command->name, .app = parsed->remote.app},
                                .output.fd = -1};
+    if (call.host.local_option)
+        return error_usage(
+            "%s and --remote exclude each other: the recorder must be within reach of "
+            "its pipes and signals, so run Sonde on the target",
+            call.host.local_option);
     if (parsed->remote.app)
         TRY(target_app(call.host.targets));
     TRY(parsed_call_check(parsed));

@@ -10,7 +10,8 @@ struct targets;
 struct host_side {
     const char *output, *config_path;
     struct readiness readiness;
-    struct targets *targets; /* which --app stands for */
+    struct targets *targets;  /* which --app stands for */
+    const char *local_option; /* one that was given, and needs Sonde to be on the target itself */
     bool is_quiet, appends;
     bool needs_no_target; /* the answer is the same on every machine */
 };

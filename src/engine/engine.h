@@ -28,6 +28,9 @@ struct engine {
     void (*destroy)(struct engine *engine);
     /** Start sampling, just before the command is released. May be NULL. */
     struct error *(*start)(struct engine *engine);
+    /** Spare the targets the cost of samples that would be dropped. May be NULL, and precede
+     * `start`. */
+    void (*pause)(struct engine *engine, bool is_paused);
     bool allows_watchpoints;        /* perf events can be opened on its targets */
     atomic_bool have_targets_ended; /* a record in the queue follows the change */
 };

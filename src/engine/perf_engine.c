@@ -38,6 +38,11 @@ static void stop(struct engine *engine)
     drainer_stop(drainer_of(engine));
 }
 
+static void set_paused(struct engine *engine, bool is_paused)
+{
+    event_set_pause(drainer_of(engine)->set, is_paused);
+}
+
 static void destroy(struct engine *base)
 {
     struct perf_engine *engine = (struct perf_engine *)base;
@@ -135,6 +140,7 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
                                                       .command_pid = command_pid,
                                                       .per_cpu = true,
                                                       .starts_later = true,
+                                                      .starts_paused = drainer->settings->delay_ns,
                                                       .context = engine,
                                                       .opened = connect_late,
                                                       .closing = count_lost,
@@ -201,6 +207,7 @@ static struct error *open_engine(const struct engine_context *context, struct en
     OWNED(engine) struct engine *base = &engine->engine;
     base->start = start;
     base->stop = stop;
+    base->pause = set_paused;
     base->destroy = destroy;
     /* A proof rests on the order of times, and the wall clock can be set back. */
     base->allows_watchpoints =

@@ -365,6 +365,8 @@ struct error *sampling_plan(const struct record_settings *settings, struct sampl
     /* Whoever sizes the ring has a budget, which a second one would break. */
     if (!settings->ring_pages)
         TRY(add_twins(sampling));
+    vector_each (event, &sampling->events)
+        event->is_pausable = true;
     if (settings->off_cpu)
         TRY(add_off_cpu(settings, sampling));
     ask_for_chains_of_go(settings, &sampling->events);

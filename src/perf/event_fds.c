@@ -27,7 +27,8 @@ static struct error *open_one(struct event_set *set, const struct event_spec *sp
 {
     struct perf_event_attr attr = spec->attr;
     attr.disabled = leader_fd < 0;
-    attr.enable_on_exec = target.waits_for_exec && leader_fd < 0;
+    attr.enable_on_exec =
+        target.waits_for_exec && leader_fd < 0 && !(set->is_paused && spec->is_pausable);
     attr.inherit = target.tid >= 0 && !set->settings.targets->no_inherit;
     int fd = set->cgroup_fd < 0
                  ? event_open(&attr, target.tid, target.cpu, leader_fd, 0)
@@ -88,9 +89,11 @@ void event_fds_enable(struct event_set *set, size_t first)
     /* Twice: a thread that is born during the call can inherit the old state, and be passed over.
      */
     for (int pass = 0; pass < 2; pass++)
-        for (size_t at = first; at < set->open.count; at++)
-            if (!set->settings.events->items[set->open.items[at].event].is_follower)
+        for (size_t at = first; at < set->open.count; at++) {
+            const struct event_spec *spec = &set->settings.events->items[set->open.items[at].event];
+            if (!spec->is_follower && !(set->is_paused && spec->is_pausable))
                 ioctl(set->open.items[at].fd, PERF_EVENT_IOC_ENABLE, 0);
+        }
 }
 
 void event_fds_close(struct event_set *set, size_t first)

@@ -4,6 +4,8 @@
 #include "os/targets.h"
 #include "perf/event.h"
 
+#include <pthread.h>
+
 struct open_event {
     int fd;
     uint32_t event;   /* its index in the list */
@@ -25,6 +27,7 @@ struct event_set_settings {
     int32_t command_pid; /* a launched command that has not called exec yet, or 0 */
     bool per_cpu;        /* never open on "any CPU": rings and --per-cpu need that */
     bool starts_later;   /* at event_set_enable() */
+    bool starts_paused;
 
     void *context;
     /** Called for each descriptor before it counts. May be NULL. */
@@ -49,7 +52,8 @@ struct event_set {
     struct target_tasks *tasks;
     struct hotplug *hotplug;
     int cgroup_fd, timer_fd;
-    bool is_enabled;
+    bool is_enabled, is_paused;
+    pthread_mutex_t lock; /* between a refresh and a pause */
 };
 
 /** A thread or a CPU or both, on which all events of a set are opened. */

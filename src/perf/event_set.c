@@ -27,7 +27,11 @@ static struct error *start_timer(struct event_set *set)
 struct error *event_set_create(const struct event_set_settings *settings, struct event_set **out)
 {
     OWNED(event_set) struct event_set *set = NEW(struct event_set);
-    *set = (struct event_set){.settings = *settings, .cgroup_fd = -1, .timer_fd = -1};
+    *set = (struct event_set){.settings = *settings,
+                              .cgroup_fd = -1,
+                              .timer_fd = -1,
+                              .is_paused = settings->starts_paused,
+                              .lock = PTHREAD_MUTEX_INITIALIZER};
     const struct targets *targets = settings->targets;
     if (!targets_are_cpus(targets))
         TRY(target_tasks_create(targets, settings->command_pid, &set->tasks));
@@ -65,7 +69,23 @@ struct error *event_set_refresh(struct event_set *set)
 {
     uint64_t ticks;
     bool is_due = read(set->timer_fd, &ticks, sizeof ticks) > 0;
-    return is_due && set->is_enabled ? hotplug_refresh(set) : NULL;
+    pthread_mutex_lock(&set->lock);
+    struct error *error = is_due && set->is_enabled ? hotplug_refresh(set) : NULL;
+    pthread_mutex_unlock(&set->lock);
+    return error;
+}
+
+void event_set_pause(struct event_set *set, bool is_paused)
+{
+    pthread_mutex_lock(&set->lock);
+    set->is_paused = is_paused;
+    if (set->is_enabled && !is_paused)
+        event_fds_enable(set, 0);
+    vector_each (event, &set->open)
+        if (is_paused && set->settings.events->items[event->event].is_pausable &&
+            !set->settings.events->items[event->event].is_follower)
+            ioctl(event->fd, PERF_EVENT_IOC_DISABLE, 0);
+    pthread_mutex_unlock(&set->lock);
 }
 
 bool event_set_has_ended(struct event_set *set)

@@ -24,6 +24,8 @@ MUST_CHECK struct error *event_set_refresh(struct event_set *set);
  * each refresh. Never true of a command or of CPUs.
  */
 bool event_set_has_ended(struct event_set *set);
+/** Stop or start again the events that are pausable. Any thread. */
+void event_set_pause(struct event_set *set, bool is_paused);
 /** Stop counting, which ends any gap. The descriptors can still be read. */
 void event_set_disable(struct event_set *set);
 void event_set_destroy(struct event_set *set);

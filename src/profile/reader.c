@@ -354,15 +354,10 @@ static struct error *read_header(struct cursor *cursor, const char *path)
     return NULL;
 }
 
-struct error *recording_read(const struct mapped_file *file, const char *path,
-                             struct profile *profile, const struct sink *sink)
-{
-    return recording_read_following(file, path, profile, sink, (struct hint_follower){0});
-}
-
-struct error *recording_read_following(const struct mapped_file *file, const char *path,
-                                       struct profile *profile, const struct sink *sink,
-                                       struct hint_follower follower)
+/* @p file is NULL unless it holds the bytes, whose pages can then be given back. */
+static struct error *read_all(struct span bytes, const struct mapped_file *file, const char *path,
+                              struct profile *profile, const struct sink *sink,
+                              struct hint_follower follower)
 {
     SCOPED(reader)
     struct reader reader = {.profile = profile,
@@ -370,8 +365,8 @@ struct error *recording_read_following(const struct mapped_file *file, const cha
                             .decompressor = memory_checked(ZSTD_createDCtx()),
                             .ended = true,
                             .follower = follower,
-                            .file = file->span};
-    for (struct cursor cursor = cursor_over(file->span); cursor.left;) {
+                            .file = bytes};
+    for (struct cursor cursor = cursor_over(bytes); cursor.left;) {
         struct span rest = {cursor.at, cursor.left};
         /* Recordings may be joined with cat, a killed recorder's too. No chunk starts like one. */
         if (recording_recognise(rest)) {
@@ -383,14 +378,33 @@ struct error *recording_read_following(const struct mapped_file *file, const cha
         const char *fault = read_chunk(&reader, &cursor);
         if (fault && !is_all_zeros(rest) && !profile->damage)
             profile->damage = string_format("%s is damaged at offset %zu: %s", path,
-                                            file->span.size - rest.size, fault);
+                                            bytes.size - rest.size, fault);
         if (fault) {
             profile->interrupted |= is_all_zeros(rest);
             break;
         }
-        if (rest.size >> 20 != cursor.left >> 20)
-            mapped_file_release(file, span_slice(file->span, 0, file->span.size - cursor.left));
+        if (file && rest.size >> 20 != cursor.left >> 20)
+            mapped_file_release(file, span_slice(bytes, 0, bytes.size - cursor.left));
     }
     profile->interrupted |= !reader.ended;
     return NULL;
+}
+
+struct error *recording_read(const struct mapped_file *file, const char *path,
+                             struct profile *profile, const struct sink *sink)
+{
+    return recording_read_following(file, path, profile, sink, (struct hint_follower){0});
+}
+
+struct error *recording_read_following(const struct mapped_file *file, const char *path,
+                                       struct profile *profile, const struct sink *sink,
+                                       struct hint_follower follower)
+{
+    return read_all(file->span, file, path, profile, sink, follower);
+}
+
+struct error *recording_read_bytes(struct span bytes, struct profile *profile,
+                                   const struct sink *sink, struct hint_follower follower)
+{
+    return read_all(bytes, NULL, "what is kept in memory", profile, sink, follower);
 }

@@ -21,3 +21,7 @@ MUST_CHECK struct error *recording_read(const struct mapped_file *file, const ch
 MUST_CHECK struct error *recording_read_following(const struct mapped_file *file, const char *path,
                                                   struct profile *profile, const struct sink *sink,
                                                   struct hint_follower follower);
+/** The same for whole segments that are in memory. */
+MUST_CHECK struct error *recording_read_bytes(struct span bytes, struct profile *profile,
+                                              const struct sink *sink,
+                                              struct hint_follower follower);

@@ -1,6 +1,8 @@
 #include "session/output.h"
 
 #include "base/buffer.h"
+#include "base/clock.h"
+#include "base/file.h"
 #include "base/file_guard.h"
 #include "base/output_path.h"
 #include "os/stream.h"
@@ -190,6 +192,49 @@ struct error *output_write(struct output *output, struct span bytes, uint64_t de
     }
     TRY(stream_write_until(output->fd, "the recording", &bytes, deadline_ns));
     buffer_put(&output->backlog, bytes.bytes, bytes.size);
+    return NULL;
+}
+
+static struct error *write_draft(struct draft_name *draft, const char *beside, struct span bytes,
+                                 int *fd)
+{
+    *fd = draft_create(draft, beside, 0600);
+    return *fd >= 0 && fd_write_all(*fd, bytes) ? NULL
+                                                : error_errno("cannot write beside %s", beside);
+}
+
+struct error *output_replace(struct output *output, struct span bytes)
+{
+    __attribute__((cleanup(draft_remove))) struct draft_name draft = {0};
+    OWNED_FD int fd = -1;
+    TRY(write_draft(&draft, output->path, bytes, &fd));
+    lock_byte(fd, IN_USE_BYTE, F_RDLCK);
+    /* The user may have moved it away, and something else may have the name by now. */
+    if (is_named(output->fd, output->path) ? rename(draft.path, output->path) < 0
+                                           : !rename_without_replacing(draft.path, output->path))
+        return error_errno("cannot write %s", output->path);
+    draft_release(&draft);
+    close(output->fd);
+    output->fd = fd_move(&fd);
+    return NULL;
+}
+
+struct error *output_save_dated(const struct output *output, struct span bytes, char **path)
+{
+    __attribute__((cleanup(draft_remove))) struct draft_name draft = {0};
+    OWNED_FD int fd = -1;
+    TRY(write_draft(&draft, output->path, bytes, &fd));
+    uint64_t now = clock_ns(CLOCK_REALTIME);
+    struct tm fields;
+    char date[32];
+    strftime(date, sizeof date, "%Y%m%dT%H%M%S", gmtime_r(&(time_t){now / NS_PER_SECOND}, &fields));
+    OWNED_MEMORY char *name =
+        string_format("%s.%s.%03dZ", output->path, date, (int)(now / NS_PER_MS % 1000));
+    *path = rename_without_replacing(draft.path, name) ? MOVE(name)
+                                                       : rename_to_numbered(draft.path, name);
+    if (!*path)
+        return error_errno("cannot write %s", name);
+    draft_release(&draft);
     return NULL;
 }
 

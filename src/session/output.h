@@ -31,6 +31,11 @@ MUST_CHECK struct error *output_commit(struct output *output);
 /** What a stream has no room for at @p deadline_ns is kept, and goes first the next time. */
 MUST_CHECK struct error *output_write(struct output *output, struct span bytes,
                                       uint64_t deadline_ns);
+/** Put a file with just @p bytes in the place of a committed one, in one step. */
+MUST_CHECK struct error *output_replace(struct output *output, struct span bytes);
+/** Write @p bytes to a new file beside it, named by the time. The caller frees @p path. */
+MUST_CHECK struct error *output_save_dated(const struct output *output, struct span bytes,
+                                           char **path);
 /** Close it. If it was never committed it is removed. */
 void output_deinit(struct output *output);
 

@@ -6,19 +6,24 @@
 #include "pipeline/late_names.h"
 #include "pipeline/pipeline.h"
 #include "profile/writer.h"
+#include "session/pauses.h"
 #include "session/run_facts.h"
 #include "session/source.h"
 #include "session/usage_facts.h"
 
 #include <inttypes.h>
 #include <malloc.h>
+#include <poll.h>
 #include <sys/epoll.h>
 
 /* With their waits in a ring, a killed recorder loses less than a second. */
 #define FLUSH_PERIOD_NS (700 * NS_PER_MS)
 
+/* Longer than an engine leaves a sample in its ring. */
+#define SNAPSHOT_LAG_NS (150 * NS_PER_MS)
+
 /* These bound the memory of a long recording. */
-enum { SEGMENT_STACKS = 1 << 20, SEGMENT_THREADS = 1 << 16 };
+enum { SEGMENT_STACKS = 1 << 20, SEGMENT_THREADS = 1 << 16, SEGMENT_SPANS = 1 << 20 };
 
 struct lasting_note {
     char *kind, *text;
@@ -40,6 +45,9 @@ struct session {
     struct output output;
     struct writer *writer;
     struct sink writer_sink;
+    struct flight_recorder flight_recorder;
+    struct snapshot_facts snapshot;
+    struct pauses pauses;
     struct late_names late_names;
     struct buffer resolved_names; /* those of them that this segment has got */
     /* Those of several sources wait here, to be put in time order. */
@@ -53,7 +61,7 @@ struct session {
     bool owns_launch; /* once the source that launched it has ended */
 
     int epoll;
-    uint64_t flush_ns, deadline_ns, clear_ns;
+    uint64_t flush_ns, deadline_ns, clear_ns, resume_ns;
     enum session_end end;
     bool has_write_failed;
 };
@@ -73,7 +81,7 @@ static void hold_sample(struct session *session, const struct sample *sample)
         vector_push(&session->fields, sample->fields[i]);
 }
 
-static void take_sample(void *context, const struct sample *sample)
+static void keep_sample(void *context, const struct sample *sample)
 {
     struct session *session = context;
     summary_add(&session->summary, &session->profile, sample);
@@ -82,6 +90,13 @@ static void take_sample(void *context, const struct sample *sample)
     else
         PASS(session->writer_sink, sample, sample);
     PASS(session->settings.watcher, sample, sample);
+}
+
+static void take_sample(void *context, const struct sample *sample)
+{
+    struct session *session = context;
+    pauses_pass(&session->pauses, &session->profile, sample,
+                &(struct sink){.context = session, .sample = keep_sample});
 }
 
 static void take_change(void *context, const struct change *change)
@@ -129,7 +144,10 @@ static struct error *watch(struct session *session, int fd)
 static struct error *put_bytes(void *context, struct span bytes)
 {
     struct session *session = context;
-    return output_write(&session->output, bytes, session->deadline_ns);
+    if (!session->flight_recorder.keep_ns)
+        return output_write(&session->output, bytes, session->deadline_ns);
+    flight_recorder_add(&session->flight_recorder, bytes);
+    return NULL;
 }
 
 static void create_writer(struct session *session)
@@ -197,6 +215,9 @@ struct error *session_create(const struct session_settings *settings, struct ses
     profile_init(profile);
     if (settings->output) {
         TRY(output_init(&session->output, settings->output));
+        session->flight_recorder.keep_ns = settings->record->keep_last_ns;
+        if (settings->record->keep_last_ns && !session->output.path)
+            return error_usage("--keep-last writes files, and %s is a stream", settings->output);
         create_writer(session);
     }
     run_facts_describe(profile, settings->record, MAX(settings->source_count, 1));
@@ -236,18 +257,36 @@ static struct error *write_pending(struct session *session, bool is_last)
                       session->output.path ? session->output.path : session->settings.output);
 }
 
+static void add_lasting_notes(struct session *session)
+{
+    vector_each (note, &session->notes)
+        profile_add_note(&session->profile, note->kind, note->text);
+}
+
+static void begin_segment(struct session *session)
+{
+    bool stands_alone = session->flight_recorder.keep_ns;
+    session->earlier_code = session_hidden_code(session);
+    writer_begin_segment(session->writer);
+    restart_profile(session, stands_alone);
+    if (!stands_alone)
+        return;
+    flight_recorder_end_segment(&session->flight_recorder);
+    add_lasting_notes(session);
+}
+
 static struct error *flush(struct session *session)
 {
     session->flush_ns = monotonic_ns() + FLUSH_PERIOD_NS;
     code_registry_trim(session->settings.registry);
-    bool ends_segment = session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
-                                            session->profile.threads.count > SEGMENT_THREADS);
+    bool ends_segment =
+        session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
+                            session->profile.threads.count > SEGMENT_THREADS ||
+                            session->profile.spans.count > SEGMENT_SPANS ||
+                            flight_recorder_wants_segment(&session->flight_recorder));
     TRY(write_pending(session, false));
-    if (ends_segment) {
-        session->earlier_code = session_hidden_code(session);
-        writer_begin_segment(session->writer);
-        restart_profile(session, false);
-    }
+    if (ends_segment)
+        begin_segment(session);
     return NULL;
 }
 
@@ -267,6 +306,7 @@ static bool measures_usage(const struct session *session)
 {
     const struct source_settings *source = &session->settings.record->source;
     return session->writer && session->settings.source_count <= 1 && session->sources.count &&
+           !session->settings.record->may_pause && !session->flight_recorder.keep_ns &&
            !source->is_always_on && !source->poll_period_ms && !cpus_count(&source->cpus);
 }
 
@@ -275,8 +315,22 @@ static void stop_meter(struct session *session)
     usage_meter_stop(&session->meter, session->launch && launch_has_ended(session->launch));
 }
 
+void session_pause(struct session *session, bool is_paused)
+{
+    uint64_t now_ns = run_facts_now(&session->profile, session->settings.record->clock);
+    session->resume_ns = UINT64_MAX;
+    pauses_set(&session->pauses, is_paused, now_ns);
+    vector_each (source, &session->sources)
+        if (source->engine->pause)
+            source->engine->pause(source->engine, is_paused);
+}
+
 static struct error *start_run(struct session *session)
 {
+    uint64_t delay_ns = session->settings.record->delay_ns;
+    if (delay_ns || session->pauses.is_paused)
+        session_pause(session, true);
+    session->resume_ns = delay_ns ? add_saturating(monotonic_ns(), delay_ns) : UINT64_MAX;
     if (session->launch)
         take_change(session,
                     &(struct change){.time_ns = run_facts_now(&session->profile,
@@ -309,7 +363,8 @@ struct error *session_start(struct session *session)
     TRY(flush(session));
     TRY(start_run(session));
     uint64_t duration_ns = session->settings.record->duration_ns;
-    session->deadline_ns = duration_ns ? monotonic_ns() + duration_ns : UINT64_MAX;
+    uint64_t start_ns = session->resume_ns < UINT64_MAX ? session->resume_ns : monotonic_ns();
+    session->deadline_ns = duration_ns ? start_ns + duration_ns : UINT64_MAX;
     plan_clearing(session);
     return output_commit(&session->output);
 }
@@ -353,7 +408,8 @@ int session_fd(const struct session *session)
 
 int session_timeout_ms(const struct session *session)
 {
-    uint64_t due_ns = MIN(MIN(session->flush_ns, session->deadline_ns), session->clear_ns);
+    uint64_t due_ns = MIN(MIN(session->flush_ns, session->deadline_ns),
+                          MIN(session->clear_ns, session->resume_ns));
     return milliseconds_until(MIN(due_ns, usage_meter_due_ns(&session->meter)));
 }
 
@@ -405,6 +461,8 @@ struct error *session_step(struct session *session)
         have_targets_ended |= source->engine->have_targets_ended;
     }
     uint64_t now = monotonic_ns();
+    if (now >= session->resume_ns)
+        session_pause(session, false);
     if (session->launch && launch_has_ended(session->launch))
         session->end = SESSION_COMMAND_ENDED;
     else if (have_targets_ended)
@@ -416,6 +474,35 @@ struct error *session_step(struct session *session)
     if (session->end == SESSION_GOES_ON)
         usage_meter_step(&session->meter);
     return now >= session->flush_ns ? flush(session) : NULL;
+}
+
+static struct error *write_kept(struct session *session, uint64_t end_ns, char **dated_path)
+{
+    SCOPED(buffer) struct buffer bytes = {0};
+    TRY(flight_recorder_cut(&session->flight_recorder, end_ns, &bytes, &session->snapshot));
+    struct error *error = output_replace(&session->output, buffer_span(&bytes));
+    return error || !dated_path
+               ? error
+               : output_save_dated(&session->output, buffer_span(&bytes), dated_path);
+}
+
+struct error *session_snapshot(struct session *session, char **path)
+{
+    uint64_t end_ns = run_facts_now(&session->profile, session->settings.record->clock);
+    for (uint64_t due_ns = monotonic_ns() + SNAPSHOT_LAG_NS; monotonic_ns() < due_ns;) {
+        /* Not the session's descriptor, which stays readable once the command has ended. */
+        poll(NULL, 0, SNAPSHOT_LAG_NS / NS_PER_MS / 10);
+        consume_sources(session);
+    }
+    TRY(write_pending(session, true));
+    struct error *error = write_kept(session, end_ns, path);
+    begin_segment(session);
+    return error;
+}
+
+const struct snapshot_facts *session_snapshot_facts(const struct session *session)
+{
+    return &session->snapshot;
 }
 
 void session_forget(struct session *session)
@@ -446,8 +533,7 @@ struct error *session_rotate(struct session *session, const char *path)
     run_facts_forget_times(&session->profile);
     restart_profile(session, true);
     run_facts_set_start(&session->profile, clock);
-    vector_each (note, &session->notes)
-        profile_add_note(&session->profile, note->kind, note->text);
+    add_lasting_notes(session);
     map_deinit(&session->summary.cuts);
     strings_deinit(&session->summary.modules);
     session->summary.modules = (struct strings){0};
@@ -502,7 +588,11 @@ struct error *session_finish(struct session *session, struct stop_request reques
     if (measures_usage(session))
         usage_facts_describe(&session->profile, &session->summary, session->settings.record,
                              &session->meter.total);
+    uint64_t end_ns = profile_number(&session->profile, "end_ns", 0);
+    pauses_describe(&session->pauses, &session->profile, end_ns);
     struct error *error = write_pending(session, true);
+    if (!error && session->flight_recorder.keep_ns)
+        error = write_kept(session, end_ns, NULL);
     bool has_backlog = session->output.backlog.count;
     if (!has_backlog)
         fd_cleanup(&session->output.fd);
@@ -530,6 +620,8 @@ void session_destroy(struct session *session)
     vector_free(&session->notes);
     writer_destroy(session->writer);
     late_names_deinit(&session->late_names);
+    flight_recorder_deinit(&session->flight_recorder);
+    pauses_deinit(&session->pauses);
     output_deinit(&session->output);
     buffer_deinit(&session->resolved_names);
     usage_meter_deinit(&session->meter);

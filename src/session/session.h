@@ -8,6 +8,7 @@
 #include "os/signals.h"
 #include "pipeline/code_registry.h"
 #include "runtime/hidden_code.h"
+#include "session/flight_recorder.h"
 #include "session/output.h"
 
 struct session_settings {
@@ -42,6 +43,15 @@ int session_fd(const struct session *session);
 int session_timeout_ms(const struct session *session);
 MUST_CHECK struct error *session_step(struct session *session);
 enum session_end session_end(const struct session *session);
+/** No sample of a pause is kept. It ends a --delay too. The settings must have `may_pause`. */
+void session_pause(struct session *session, bool is_paused);
+/**
+ * Under `keep_last_ns`: write what is kept to a new file, whose @p path the caller frees, and to
+ * the output. After a failure the session can go on.
+ */
+MUST_CHECK struct error *session_snapshot(struct session *session, char **path);
+/** Of the last one, which for a finished session is its output. */
+const struct snapshot_facts *session_snapshot_facts(const struct session *session);
 /** Without an output, this bounds memory: the profile starts afresh, and only event ids hold. */
 void session_forget(struct session *session);
 /** Finish the file, and go on in a new one that stands alone. No sample falls between them. */

@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/config_options.h"
+#include "cli/control_channel.h"
 #include "cli/readiness.h"
 #include "cli/reading.h"
 #include "cli/record_options.h"
@@ -25,6 +26,7 @@ struct record_command {
     const char *output;
     struct readiness readiness;
     struct config_options config;
+    struct control_channel control;
     uint64_t runs; /* 0 unless given */
     bool is_quiet;
     int snapshot_signals; /* -1 unless SIGUSR2 asks for something */
@@ -35,6 +37,21 @@ struct progress {
     uint64_t start_ns, due_ns;
 };
 
+static struct error *parse_delay(const char *text, void *target)
+{
+    *(uint64_t *)target = strcmp(text, "-1") == 0 ? UINT64_MAX : 0;
+    return strcmp(text, "-1") == 0 || strcmp(text, "0") == 0 ? NULL : option_seconds(text, target);
+}
+
+/* As perf's -D, which takes milliseconds. */
+static struct error *parse_delay_ms(const char *text, void *target)
+{
+    uint64_t ms;
+    OWNED_MEMORY char *time =
+        string_format("%s%s", text, text_to_uint(text, &ms) && ms ? "ms" : "");
+    return parse_delay(time, target);
+}
+
 #define AT(field) offsetof(struct record_command, field)
 
 static const struct option_spec specs[] = {
@@ -42,6 +59,13 @@ static const struct option_spec specs[] = {
      "where to write (" DEFAULT_RECORDING "); %p, %h and %q{VARIABLE} are expanded",
      .role = OPTION_HOST_ONLY},
     {"repeat", 0, "N", option_positive, AT(runs), "run the command N times, into one recording"},
+    {"delay", 0, "TIME", parse_delay, AT(record.delay_ns),
+     "begin to sample after this long; -1 waits for --control"},
+    {"", 'D', "MS", parse_delay_ms, AT(record.delay_ns)},
+    {"control", 0, "CHANNEL", option_control_channel, AT(control),
+     "take enable, disable, snapshot and stop from fifo:PATH[,ACK] or fd:N[,ACK]"},
+    {"keep-last", 0, "TIME", option_seconds, AT(record.keep_last_ns),
+     "keep only so much, in memory; SIGUSR2 writes it"},
     {"quiet", 'q', NULL, option_flag, AT(is_quiet), "no progress and no summary"},
     {0},
 };
@@ -60,6 +84,7 @@ static void record_command_deinit(void *settings)
     struct record_command *command = settings;
     record_settings_deinit(&command->record);
     fd_cleanup(&command->snapshot_signals);
+    control_channel_deinit(&command->control);
 }
 
 static struct error *check_record(struct call *call)
@@ -68,6 +93,11 @@ static struct error *check_record(struct call *call)
     struct record_settings *record = &command->record;
     if (command->runs && !call->operands.count)
         return error_usage("--repeat needs a command to run");
+    if (record->delay_ns == UINT64_MAX && !command->control.is_open)
+        return error_usage("--delay -1 needs --control, or sampling would never begin");
+    if (record->keep_last_ns && command->runs)
+        return error_usage("--keep-last and --repeat exclude each other");
+    record->may_pause = record->delay_ns || command->control.is_open;
     TRY(config_check_options(&command->config, record));
     if (!command->config.path)
         return record_settings_check(record, &call->operands);
@@ -83,6 +113,9 @@ static void find_host_side(void *settings, struct host_side *out)
                               .readiness = command->readiness,
                               .targets = &command->record.targets,
                               .is_quiet = command->is_quiet,
+                              .local_option = command->control.is_open       ? "--control"
+                                              : command->record.keep_last_ns ? "--keep-last"
+                                                                             : NULL,
                               .needs_no_target = command->config.only_checks};
 }
 
@@ -124,6 +157,15 @@ static void say_new_notes(struct session *session, size_t *said)
                 text_plural(timed - MAX_TIMED_NOTES));
 }
 
+static void print_kept(const struct session *session, const char *path)
+{
+    const struct snapshot_facts *facts = session_snapshot_facts(session);
+    OWNED_MEMORY char *size = size_text(facts->bytes);
+    cli_say("%" PRIu64 " sample%s of the last %.1f s in %s (%s), %" PRIu64 " lost", facts->samples,
+            text_plural(facts->samples), (double)facts->duration_ns / NS_PER_SECOND, path, size,
+            facts->lost);
+}
+
 static void print_summary(struct session *session, const char *output)
 {
     const struct summary *summary = session_summary(session);
@@ -147,13 +189,39 @@ static bool takes_snapshots(const struct record_command *command)
 }
 
 /* What SIGUSR2 asks for. */
-static struct error *take_snapshot(struct session *session)
+static struct error *take_snapshot(struct session *session, const struct record_command *command)
 {
-    return session_step(session);
+    if (!command->record.keep_last_ns)
+        return NULL;
+    /* The next one may find room, so the recording goes on. */
+    OWNED_MEMORY char *path = NULL;
+    OWNED(error) struct error *error = session_snapshot(session, &path);
+    if (error)
+        cli_say("%s", error->message);
+    else if (!command->is_quiet)
+        print_kept(session, path);
+    return NULL;
+}
+
+static struct error *obey_control(struct session *session, struct record_command *command,
+                                  bool *stops)
+{
+    control_channel_read(&command->control);
+    for (enum control_command next; (next = control_channel_next(&command->control));) {
+        if (next == CONTROL_ENABLE || next == CONTROL_DISABLE)
+            session_pause(session, next == CONTROL_DISABLE);
+        else if (next == CONTROL_SNAPSHOT && takes_snapshots(command))
+            TRY(take_snapshot(session, command));
+        else if (next == CONTROL_SNAPSHOT)
+            cli_say("--control: a snapshot needs --keep-last");
+        *stops |= next == CONTROL_STOP;
+        control_channel_acknowledge(&command->control);
+    }
+    return NULL;
 }
 
 static struct error *run_session(struct session *session, struct code_registry *registry,
-                                 int signals, const struct record_command *command, int *status)
+                                 int signals, struct record_command *command, int *status)
 {
     size_t notes_said = 1;
     say_new_notes(session, &notes_said);
@@ -167,17 +235,23 @@ static struct error *run_session(struct session *session, struct code_registry *
     progress.due_ns = progress.start_ns + PROGRESS_PERIOD_NS;
     struct stop_request request = {0};
     uint64_t run = 1;
+    bool was_told_to_stop = false;
     OWNED(error) struct error *failure = NULL;
-    while (!failure && !request.signal && session_end(session) == SESSION_GOES_ON) {
+    while (!failure && !request.signal && !was_told_to_stop &&
+           session_end(session) == SESSION_GOES_ON) {
         int timeout_ms = session_timeout_ms(session);
         if (progress.is_wanted)
             timeout_ms = MIN(timeout_ms, milliseconds_until(progress.due_ns));
-        struct pollfd polled[] = {
-            {session_fd(session), POLLIN}, {signals, POLLIN}, {command->snapshot_signals, POLLIN}};
+        struct pollfd polled[] = {{session_fd(session), POLLIN},
+                                  {signals, POLLIN},
+                                  {command->snapshot_signals, POLLIN},
+                                  {control_channel_fd(&command->control), POLLIN}};
         poll(polled, ARRAY_COUNT(polled), timeout_ms);
         failure = session_step(session);
         if (!failure && polled[2].revents && signals_take(command->snapshot_signals).signal)
-            failure = take_snapshot(session);
+            failure = take_snapshot(session, command);
+        if (!failure && polled[3].revents)
+            failure = obey_control(session, command, &was_told_to_stop);
         if (session_wants_clearing(session))
             sessions_clear(&session, 1, registry);
         /* After the step: Ctrl-C ends the command too, which is then not its own doing. */
@@ -194,7 +268,9 @@ static struct error *run_session(struct session *session, struct code_registry *
     say_new_notes(session, &notes_said);
     if (run < command->runs)
         cli_say("stopped in run %" PRIu64 " of %" PRIu64, run, command->runs);
-    if (!command->is_quiet)
+    if (!command->is_quiet && command->record.keep_last_ns)
+        print_kept(session, output->path);
+    else if (!command->is_quiet)
         print_summary(session, output->path ?: command->output);
     if (session_end(session) == SESSION_COMMAND_ENDED && !request.signal)
         *status = session_command_status(session);
