@@ -111,7 +111,7 @@ static void parse_sample(const struct perf_event_attr *attr, struct cursor *body
     if (type & PERF_SAMPLE_CALLCHAIN)
         parse_chain(body, out);
     if (type & PERF_SAMPLE_RAW)
-        cursor_take(body, cursor_u32(body));
+        out->parts[PART_RAW] = cursor_take(body, cursor_u32(body));
     if (type & PERF_SAMPLE_BRANCH_STACK)
         skip_branches(attr, body);
     parse_user_state(attr, body, out);

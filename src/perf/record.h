@@ -36,8 +36,18 @@ enum record_part {
     PART_CHAIN,     /* 64-bit addresses and PERF_CONTEXT markers */
     PART_REGISTERS, /* 64 bits for each bit of `register_mask`; without one, the pc and sp */
     PART_COUNTERS,  /* as PERF_SAMPLE_READ lays them out */
+    PART_RAW,       /* as PERF_SAMPLE_RAW gives it */
+    PART_WAIT,      /* a struct wait_record */
     PART_STACK,     /* the valid bytes from the stack pointer up */
     PART_COUNT
+};
+
+/** What the recorder knows of a wait. With a `woken_tid`, the sample is only its waker's stack. */
+struct wait_record {
+    uint64_t length_ns, runnable_ns; /* as in struct wait */
+    uint64_t waker_sample_ns;        /* the time of that sample, or 0 */
+    int32_t woken_tid, waker_pid, waker_tid;
+    char waker_comm[16];
 };
 
 struct record {

@@ -59,7 +59,7 @@ const struct table format_tables[CHUNK_TYPE_COUNT] = {
         PLAIN(sample_row, counters[6]), PLAIN(sample_row, counters[7])),
     [CHUNK_FIELDS] = TABLE(field_row, DELTA(field_row, sample), ID(field_row, field.name, STRINGS),
                            PLAIN(field_row, field.unit), PLAIN(field_row, field.value),
-                           ID(field_row, text, STRINGS)),
+                           ID(field_row, text, STRINGS), ID(field_row, stack, STACKS)),
     [CHUNK_SPANS] =
         TABLE(time_span, DELTA(time_span, start_ns), PLAIN(time_span, duration_ns),
               DELTA(time_span, pid), DELTA(time_span, tid), ID(time_span, name, STRINGS)),

@@ -57,6 +57,7 @@ struct field_row {
     struct sample_field field;
     uint32_t sample; /* its row in that chunk, from 0 */
     string_id text;  /* in place of the value, for UNIT_TEXT */
+    stack_id stack;  /* likewise, for UNIT_STACK */
 };
 
 enum coding {

@@ -24,7 +24,8 @@ enum event_flag {
     EVENT_FOLLOWER = 16,
     EVENT_STAMPED_AT_START = 32, /* a sample's time is the start of its period, and not the end */
     EVENT_COUNTS_BYTES = 64,
-    EVENT_UNNAMED = 128, /* its source does not say what was counted, so its name tells nothing */
+    EVENT_UNNAMED = 128,   /* its source does not say what was counted, so its name tells nothing */
+    EVENT_PREEMPTED = 256, /* with EVENT_OFF_CPU: the thread was runnable all that time */
 };
 
 struct event {
@@ -114,7 +115,7 @@ enum { SAMPLE_MAX_COUNTERS = 8, SAMPLE_MAX_FIELDS = 64 };
 
 /** A value that only some samples have. */
 struct sample_field {
-    uint64_t value; /* of text, a string_id */
+    uint64_t value; /* of text, a string_id; of a stack, a stack_id */
     string_id name; /* 0 for a counter: how much a follower grew since the last sample */
     union {
         uint32_t unit;     /* enum unit, of a field with a name */

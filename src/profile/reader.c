@@ -93,8 +93,10 @@ static const char *add_field(struct reader *reader, struct field_row row)
         return "samples have more fields than the limit of 64 each";
     if (row.field.unit == UNIT_TEXT)
         row.field.value = row.text;
+    if (row.field.unit == UNIT_STACK)
+        row.field.value = row.stack;
     /* One of a later version's types cannot be shown. */
-    if (row.field.name && row.field.unit <= UNIT_TEXT)
+    if (row.field.name && row.field.unit <= UNIT_STACK)
         vector_push(&reader->fields, row);
     return NULL;
 }

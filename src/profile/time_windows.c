@@ -1,12 +1,13 @@
 #include "profile/time_windows.h"
 
+#include "profile/wait.h"
+
 /* A row that adds up several waits does not say when each was. */
 struct time_window window_of(const struct profile *profile, const struct sample *sample)
 {
     uint32_t flags = profile->events.items[sample->event].flags;
     uint64_t time_ns = sample->time_ns;
-    uint64_t length_ns =
-        (flags & EVENT_OFF_CPU) && time_ns && !sample->repeats ? sample->period : 0;
+    uint64_t length_ns = time_ns && sample_is_one_wait(profile, sample) ? sample->period : 0;
     if (flags & EVENT_STAMPED_AT_START)
         return (struct time_window){.start_ns = time_ns,
                                     .end_ns = add_saturating(time_ns, length_ns)};

@@ -9,7 +9,8 @@ const char *unit_name(enum unit unit)
 {
     static const char *const names[] = {
         [UNIT_COUNT] = "count",   [UNIT_NANOSECONDS] = "nanoseconds", [UNIT_BYTES] = "bytes",
-        [UNIT_SIGNED] = "signed", [UNIT_ADDRESS] = "address",         [UNIT_TEXT] = "text"};
+        [UNIT_SIGNED] = "signed", [UNIT_ADDRESS] = "address",         [UNIT_TEXT] = "text",
+        [UNIT_STACK] = "stack"};
     return names[unit];
 }
 

@@ -10,6 +10,7 @@ enum unit {
     UNIT_SIGNED,
     UNIT_ADDRESS,
     UNIT_TEXT,
+    UNIT_STACK,
 };
 
 struct amount_text {

@@ -237,6 +237,9 @@ static struct field_row row_of_field(struct sample_field field, uint32_t sample)
     if (field.unit == UNIT_TEXT) {
         row.text = field.value;
         row.field.value = 0;
+    } else if (field.unit == UNIT_STACK) {
+        row.stack = field.value;
+        row.field.value = 0;
     }
     return row;
 }
