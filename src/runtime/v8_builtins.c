@@ -21,7 +21,7 @@ static struct v8_builtin describe(const struct runtime_process *process, struct 
     struct span code =
         span_slice(image_bytes_at(image, symbol->address), 0, MIN(symbol->size, MAX_BUILTIN_BYTES));
     v8_returns_derive(process->arch, code, is_jumped_to ? V8_ENTRY_IN_FRAME : V8_ENTRY_BUILTIN,
-                      &builtin.returns);
+                      &builtin.returns, NULL);
     return builtin;
 }
 

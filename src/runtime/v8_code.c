@@ -1,8 +1,16 @@
 #include "runtime/v8_code.h"
 
 #include "base/clock.h"
+#include "runtime/v8_maglev.h"
 
-enum { STREAM_CODE = 8, WRAPPER_SHARED = 8, CODE_KIND_MASK = 15, OBJECT_ALIGNMENT = 16 };
+enum {
+    STREAM_CODE = 8,
+    STREAM_RELOCATIONS = 16,
+    WRAPPER_SHARED = 8,
+    CODE_KIND_MASK = 15,
+    OBJECT_ALIGNMENT = 16
+};
+enum { DEOPT_EXIT_BYTES = 4 };
 enum { MAX_CODE_BYTES = 4 << 20, MAX_INLININGS = 1024, INLINING_POSITION_BYTES = 16 };
 
 static void code_destroy(struct v8_code *code)
@@ -11,6 +19,7 @@ static void code_destroy(struct v8_code *code)
     vector_free(&code->bytecode_offsets);
     vector_free(&code->positions);
     vector_free(&code->inlinings);
+    vector_free(&code->exit_origins);
     free(code);
 }
 
@@ -55,6 +64,17 @@ static void read_inlinings(struct v8_functions *functions, uint64_t deopt, struc
     }
 }
 
+/* After the exits' start come two counts, and then three fields for each, the last being a pc. */
+static void read_exit_origins(const struct v8_heap *heap, uint64_t deopt, struct v8_code *code)
+{
+    uint64_t end =
+        V8_ARRAY_DATA + (uint64_t)v8_smi(v8_field(heap, deopt, V8_ARRAY_LENGTH)) * V8_WORD;
+    for (uint64_t at = heap->layout->version.deopt_exit_start + 5 * V8_WORD;
+         at < end && code->exit_origins.count < code->size / DEOPT_EXIT_BYTES;
+         at += (uint64_t)3 * V8_WORD)
+        vector_push(&code->exit_origins, v8_smi(v8_field(heap, deopt, at)));
+}
+
 static void read_optimised(struct v8_functions *functions, uint64_t object, struct v8_code *code)
 {
     const struct v8_heap *heap = functions->heap;
@@ -69,9 +89,35 @@ static void read_optimised(struct v8_functions *functions, uint64_t object, stru
     code->function = v8_function_read(functions, shared);
     code->deopt_exit_start = v8_smi(v8_field(heap, deopt, version->deopt_exit_start));
     read_inlinings(functions, deopt, code);
+    read_exit_origins(heap, deopt, code);
     SCOPED(buffer) struct buffer table = {0};
     if (read_byte_array(heap, object, version->code_positions, &table))
         v8_positions_decode(buffer_span(&table), &code->positions);
+}
+
+static void read_maglev(const struct v8_heap *heap, uint64_t holder, const v8_branch_list *branches,
+                        struct v8_code *code)
+{
+    SCOPED(buffer) struct buffer relocations = {0};
+    OWNED_VECTOR v8_source_position_list calls = {0};
+    OWNED_VECTOR v8_deopt_point_list points = {0};
+    uint32_t first_exit = code->deopt_exit_start;
+    read_byte_array(heap, holder, STREAM_RELOCATIONS, &relocations);
+    vector_each (inlining, &code->inlinings)
+        vector_push(&calls, inlining->call);
+    v8_maglev_calls(heap, code->start + code->size, &points);
+    /* Its deoptimization data has each exit's own address where TurboFan's has the origin. */
+    code->exit_origins.count = 0;
+    vector_each (call, &points)
+        if (call->exit < code->size / DEOPT_EXIT_BYTES)
+            *vector_at(&code->exit_origins, call->exit) = (int32_t)call->end;
+    vector_each (branch, branches)
+        if (branch->target >= first_exit)
+            vector_push(&points,
+                        (struct v8_deopt_point){branch->end,
+                                                (branch->target - first_exit) / DEOPT_EXIT_BYTES});
+    if (!code->positions.count)
+        v8_maglev_positions(buffer_span(&relocations), &calls, &points, &code->positions);
 }
 
 /* Up to V8 10, a Code holds its instructions. Later an InstructionStream does, and points to it. */
@@ -111,7 +157,7 @@ static enum v8_code_kind kind_of(const struct v8_heap *heap, uint64_t object)
     const struct v8_version *version = &heap->layout->version;
     unsigned kind = v8_number(heap, object, version->code_flags, 1) & CODE_KIND_MASK;
     if (kind >= version->baseline_kind)
-        return kind == version->baseline_kind ? V8_CODE_BASELINE : V8_CODE_OPTIMISED;
+        return MIN(V8_CODE_BASELINE + kind - version->baseline_kind, V8_CODE_TURBOFAN);
     return kind == version->regexp_kind ? V8_CODE_REGEXP : V8_CODE_OTHER;
 }
 
@@ -129,14 +175,17 @@ static struct v8_code *code_read(struct v8_codes *codes, uint64_t address)
     if (!process_memory_read(heap->memory, code.start, instructions, code.size) ||
         !process_memory_read(heap->memory, holder - 1, code.cookie, sizeof code.cookie))
         return NULL;
+    OWNED_VECTOR v8_branch_list branches = {0};
     v8_returns_derive(codes->arch, (struct span){instructions, code.size},
                       code.kind >= V8_CODE_BASELINE ? V8_ENTRY_JAVASCRIPT : V8_ENTRY_BUILTIN,
-                      &code.returns);
+                      &code.returns, &branches);
     if (code.kind == V8_CODE_BASELINE)
         read_baseline(heap, object, &code);
-    else if (code.kind == V8_CODE_OPTIMISED)
+    if (code.kind > V8_CODE_BASELINE)
         read_optimised(codes->functions, object, &code);
-    code.found_ns = code.checked_ns = monotonic_ns();
+    if (code.kind == V8_CODE_MAGLEV && code.function.id)
+        read_maglev(heap, holder, &branches, &code);
+    code.found_ns = monotonic_ns();
     codes->kept_bytes += sizeof code + code.size;
     return memory_copy(&code, sizeof code);
 }
@@ -169,8 +218,8 @@ static void insert(struct v8_codes *codes, struct v8_code *code)
 /* One that could not be read in full, as in the midst of a collection, is tried again. */
 static bool is_complete(const struct v8_code *code)
 {
-    return code->kind == V8_CODE_OPTIMISED ? code->function.id
-                                           : code->kind != V8_CODE_BASELINE || code->bytecode;
+    return code->kind > V8_CODE_BASELINE ? code->function.id
+                                         : code->kind != V8_CODE_BASELINE || code->bytecode;
 }
 
 const struct v8_code *v8_codes_find(struct v8_codes *codes, uint64_t address, uint64_t sample_ns)
@@ -181,19 +230,34 @@ const struct v8_code *v8_codes_find(struct v8_codes *codes, uint64_t address, ui
         known = NULL;
     if (known && known->checked_ns > sample_ns)
         return known;
+    uint64_t checked_ns = codes->functions->heap->memory->sample_ns;
     if (known && is_complete(known) && is_unchanged(codes->functions->heap, known)) {
-        known->checked_ns = monotonic_ns();
+        known->checked_ns = checked_ns;
         return known;
     }
     uint64_t page = address / MEMORY_PAGE_BYTES;
     if (map_get(&codes->searched_pages, page) > sample_ns)
         return known;
     struct v8_code *read = code_read(codes, address);
-    if (read)
-        insert(codes, read);
-    else
-        map_set(&codes->searched_pages, page, monotonic_ns());
-    return read ? read : known;
+    if (!read) {
+        map_set(&codes->searched_pages, page, checked_ns);
+        return known;
+    }
+    read->checked_ns = checked_ns;
+    insert(codes, read);
+    return read;
+}
+
+struct v8_source_position v8_code_position(const struct v8_code *code, uint32_t offset,
+                                           bool is_interrupted)
+{
+    if (offset < code->deopt_exit_start)
+        return v8_positions_find(&code->positions, (int32_t)(offset - !is_interrupted));
+    /* Once its code is invalid, a frame is made to return to the exit that stands for its call. */
+    uint32_t exit = (offset - code->deopt_exit_start) / DEOPT_EXIT_BYTES;
+    int32_t call_end = exit < code->exit_origins.count ? code->exit_origins.items[exit] : -1;
+    return call_end > 0 ? v8_positions_find(&code->positions, call_end - 1)
+                        : (struct v8_source_position){V8_NO_POSITION, V8_NOT_INLINED};
 }
 
 void v8_codes_forget(struct v8_codes *codes)

@@ -7,8 +7,9 @@
 enum v8_code_kind {
     V8_CODE_OTHER, /* a wrapper, or a copy of the interpreter's trampoline */
     V8_CODE_REGEXP,
-    V8_CODE_BASELINE,  /* Sparkplug's */
-    V8_CODE_OPTIMISED, /* Maglev's or TurboFan's */
+    V8_CODE_BASELINE, /* Sparkplug's */
+    V8_CODE_MAGLEV,
+    V8_CODE_TURBOFAN,
 };
 
 struct v8_inlining {
@@ -34,7 +35,8 @@ struct v8_code {
     struct v8_function function;
     v8_position_list positions;
     VECTOR(struct v8_inlining) inlinings;
-    uint32_t deopt_exit_start; /* the code from there on has no positions */
+    uint32_t deopt_exit_start;    /* the code from there on has no positions */
+    VECTOR(int32_t) exit_origins; /* the return address that each exit replaces, if above 0 */
 };
 
 struct v8_code_entry {
@@ -59,3 +61,7 @@ struct v8_codes {
  */
 const struct v8_code *v8_codes_find(struct v8_codes *codes, uint64_t address, uint64_t sample_ns);
 void v8_codes_forget(struct v8_codes *codes);
+
+/** For optimised code, at the offset of an interrupted instruction or else of a return address. */
+struct v8_source_position v8_code_position(const struct v8_code *code, uint32_t offset,
+                                           bool is_interrupted);

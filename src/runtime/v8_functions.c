@@ -70,6 +70,7 @@ struct v8_function v8_function_read(struct v8_functions *functions, uint64_t sha
     function.script = symbol ? v8_scripts_find(functions->scripts, script) : NULL;
     if (!function.script)
         return function;
+    functions->has_read = true;
     function.first_line = v8_script_line(function.script, MAX(facts.start, 0));
     struct managed_function_name name = {.runtime = RUNTIME_V8,
                                          .symbol = symbol,
@@ -173,8 +174,9 @@ const struct v8_bytecode *v8_functions_find_bytecode(struct v8_functions *functi
     struct v8_bytecode *known = map_get_pointer(&functions->bytecodes, address);
     if (known && known->checked_ns > sample_ns)
         return known;
+    uint64_t checked_ns = heap->memory->sample_ns;
     if (known && is_unchanged(heap, known, address)) {
-        known->checked_ns = monotonic_ns();
+        known->checked_ns = checked_ns;
         return known;
     }
     /* It has moved since the sample, or the process is gone, and nothing has taken its place. */
@@ -188,7 +190,7 @@ const struct v8_bytecode *v8_functions_find_bytecode(struct v8_functions *functi
     bytecode_destroy(known);
     map_set_pointer(&functions->bytecodes, address, read);
     if (read)
-        read->checked_ns = monotonic_ns();
+        read->checked_ns = checked_ns;
     return read;
 }
 

@@ -32,6 +32,7 @@ struct v8_functions {
     struct map owners;    /* the SharedFunctionInfo of all bytecode, at the last survey */
     uint64_t surveyed_ns, next_survey_ns;
     size_t kept_bytes;
+    bool has_read; /* a function, since its user last cleared this */
 };
 
 struct v8_function v8_function_read(struct v8_functions *functions, uint64_t shared);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-enum { MAX_KEPT_BYTES = 64 << 20, MAX_KEPT_SCRIPTS = 1 << 14, MAX_INLINING_DEPTH = 64 };
+enum { MAX_KEPT_BYTES = 64 << 20, MAX_KEPT_SCRIPTS = 1 << 14 };
 
 struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct arch *arch,
                                      struct managed_functions *names)
@@ -25,7 +25,7 @@ static void forget_addresses(struct v8_isolate *isolate)
 void v8_isolate_destroy(struct v8_isolate *isolate)
 {
     forget_addresses(isolate);
-    v8_scripts_forget(&isolate->scripts);
+    v8_scripts_deinit(&isolate->scripts);
     free(isolate);
 }
 
@@ -35,30 +35,56 @@ void v8_isolate_destroy(struct v8_isolate *isolate)
  * between the sample and the read. So if any has died since the last census, which came before the
  * sample, only the scripts of that census are trusted.
  */
-void v8_isolate_catch_up(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns)
+static void take_census(struct v8_isolate *isolate, uint64_t root_register)
 {
     struct v8_scripts *scripts = &isolate->scripts;
-    if (isolate->census_ns > sample_ns)
+    struct process_memory *memory = scripts->heap->memory;
+    struct v8_census before = isolate->census;
+    if (!scripts->list_slot && !root_register)
         return;
-    struct v8_census before = scripts->census;
-    uint64_t now_ns = monotonic_ns();
-    bool was_taken = v8_scripts_take_census(scripts, root_register);
-    bool has_met_deaths = isolate->has_met_deaths;
-    if (was_taken) {
-        struct v8_census now = scripts->census;
-        isolate->census_ns = now_ns;
-        /* At first there is nothing to compare with, but such a program has mostly dead ones. */
-        isolate->has_met_deaths =
-            before.last_id ? now.dead_count != before.dead_count : now.dead_count > now.last_id / 2;
-        isolate->last_trusted_script = isolate->has_met_deaths ? before.last_id : now.last_id;
+    process_memory_refresh(memory);
+    isolate->census_ns = memory->sample_ns;
+    if (!v8_scripts_take_census(scripts, root_register))
+        return;
+    isolate->census = scripts->census;
+    isolate->last_trusted_script = isolate->census.last_id;
+    if (!before.last_id) { /* with nothing to compare, such a program is told by its latest */
+        isolate->last_trusted_script = v8_scripts_last_before_deaths(scripts);
+    } else if (isolate->census.dead_count != before.dead_count) {
+        isolate->last_trusted_script = before.last_id;
+        forget_addresses(isolate);
     }
-    /* What is learnt just after a death may be of the dead, whose memory is not yet reused. */
-    bool has_too_many = scripts->by_id.count > MAX_KEPT_SCRIPTS;
-    if ((was_taken && (has_met_deaths || isolate->has_met_deaths)) || has_too_many ||
-        isolate->functions.kept_bytes + isolate->codes.kept_bytes > MAX_KEPT_BYTES)
+}
+
+void v8_isolate_begin_sample(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns)
+{
+    if (isolate->census_ns <= sample_ns)
+        take_census(isolate, root_register);
+    /* So one check of an object serves all the samples before the census. */
+    struct process_memory *memory = isolate->scripts.heap->memory;
+    memory->sample_ns = MAX(memory->sample_ns, isolate->census_ns);
+    bool has_too_many = isolate->scripts.by_id.count > MAX_KEPT_SCRIPTS;
+    if (has_too_many || isolate->functions.kept_bytes + isolate->codes.kept_bytes > MAX_KEPT_BYTES)
         forget_addresses(isolate);
     if (has_too_many)
-        v8_scripts_forget(scripts);
+        v8_scripts_forget(&isolate->scripts);
+    isolate->functions.has_read = false;
+}
+
+/* A script can also die after the census, while its functions are being read. */
+void v8_isolate_end_sample(struct v8_isolate *isolate, struct mixed_walk *mixed)
+{
+    struct v8_scripts *scripts = &isolate->scripts;
+    int32_t dead_count = scripts->census.dead_count;
+    if (!isolate->functions.has_read || !scripts->list_slot)
+        return;
+    process_memory_refresh(scripts->heap->memory);
+    if (!v8_scripts_take_census(scripts, 0) || scripts->census.dead_count == dead_count)
+        return;
+    forget_addresses(isolate);
+    vector_each (frame, mixed->frames)
+        if (frame->runtime == RUNTIME_V8 && !frame->site)
+            frame->function = frame->line = 0;
 }
 
 static void add_unnamed(struct mixed_walk *mixed)
@@ -152,12 +178,10 @@ static void add_optimised(struct v8_isolate *isolate, struct mixed_walk *mixed,
         add_unnamed(mixed);
         return;
     }
-    /* Once its code is invalid, a frame is made to return to one of the exits. */
-    struct v8_source_position position = {V8_NO_POSITION, V8_NOT_INLINED};
-    if (offset + !mixed->walk.is_interrupted < code->deopt_exit_start)
-        position = v8_positions_find(&code->positions, (int32_t)offset);
+    struct v8_source_position position =
+        v8_code_position(code, offset + !mixed->walk.is_interrupted, mixed->walk.is_interrupted);
     for (int depth = 0; position.inlining != V8_NOT_INLINED; depth++) {
-        if ((size_t)position.inlining >= code->inlinings.count || depth == MAX_INLINING_DEPTH) {
+        if ((size_t)position.inlining >= code->inlinings.count || depth == V8_MAX_INLINING_DEPTH) {
             position.script_offset = V8_NO_POSITION;
             break;
         }

@@ -9,9 +9,9 @@ struct v8_isolate {
     struct v8_functions functions;
     struct v8_codes codes;
 
+    struct v8_census census; /* the first that was taken after the sample */
     uint64_t census_ns;
     int32_t last_trusted_script; /* later ones may have taken the place of what a sample ran */
-    bool has_met_deaths;         /* in the latest census */
 };
 
 /** What a frame says of itself. A word that it does not hold yet, or any more, is 0. */
@@ -23,8 +23,11 @@ struct v8_frame {
 struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct arch *arch,
                                      struct managed_functions *names);
 void v8_isolate_destroy(struct v8_isolate *isolate);
-/** Before any other use for a sample. @p root_register may be 0 where it is not known. */
-void v8_isolate_catch_up(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns);
+/** @p root_register is 0 where it is not known. */
+void v8_isolate_begin_sample(struct v8_isolate *isolate, uint64_t root_register,
+                             uint64_t sample_ns);
+/** It takes back the names that have come into doubt. */
+void v8_isolate_end_sample(struct v8_isolate *isolate, struct mixed_walk *mixed);
 
 /* Each adds one frame, which is unnamed on doubt, and first any that were inlined into it. */
 void v8_isolate_add_interpreted(struct v8_isolate *isolate, struct mixed_walk *mixed,

@@ -106,6 +106,7 @@ static const struct v8_version versions[] = {
         .deopt_shared = 72,
         .deopt_inlinings = 80,
         .deopt_exit_start = 88,
+        .safepoint_count = 4,
         .regexp_kind = 3,
         .baseline_kind = 10,
         .bytecode_count = 208,

@@ -40,7 +40,8 @@ struct v8_version {
     uint8_t code_positions, code_flags, code_size;
     uint8_t stream_instructions; /* in an InstructionStream or, before there were any, in a Code */
     uint8_t deopt_literals, deopt_shared, deopt_inlinings, deopt_exit_start;
-    uint8_t regexp_kind, baseline_kind; /* optimised code has those above the latter */
+    uint8_t safepoint_count;            /* in the table of Maglev's code */
+    uint8_t regexp_kind, baseline_kind; /* Maglev and TurboFan follow the latter */
     uint8_t bytecode_count;
 };
 

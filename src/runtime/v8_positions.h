@@ -3,7 +3,7 @@
 
 #include "runtime/v8_layout.h"
 
-enum { V8_NOT_INLINED = -1, V8_NO_POSITION = -1 };
+enum { V8_NOT_INLINED = -1, V8_NO_POSITION = -1, V8_MAX_INLINING_DEPTH = 64 };
 
 struct v8_source_position {
     int32_t script_offset; /* or V8_NO_POSITION */

@@ -30,7 +30,9 @@ struct v8_reader {
     struct v8_builtins builtins;
     struct map isolates; /* by tid */
     managed_function_id regexp, wasm;
-    bool callee_built_frame; /* for the frame that is next */
+
+    struct v8_isolate *isolate; /* of the sample in hand, once it has met one of its frames */
+    bool callee_built_frame;    /* for the frame that is next */
 };
 
 static uint64_t register_value(const struct walk *walk, unsigned number)
@@ -74,6 +76,8 @@ static void destroy_isolates(struct v8_reader *reader)
 
 static struct v8_isolate *find_isolate(struct v8_reader *reader, const struct mixed_walk *mixed)
 {
+    if (reader->isolate)
+        return reader->isolate;
     struct v8_isolate *isolate = map_get_pointer(&reader->isolates, (uint32_t)mixed->tid);
     if (!isolate) {
         if (reader->isolates.count == MAX_ISOLATES) /* most of those workers will have ended */
@@ -82,9 +86,9 @@ static struct v8_isolate *find_isolate(struct v8_reader *reader, const struct mi
             v8_isolate_create(&reader->heap, reader->process->arch, reader->process->functions);
         map_set_pointer(&reader->isolates, (uint32_t)mixed->tid, isolate);
     }
-    v8_isolate_catch_up(isolate, register_value(&mixed->walk, reader->numbers.root),
-                        mixed->time_ns);
-    return isolate;
+    v8_isolate_begin_sample(isolate, register_value(&mixed->walk, reader->numbers.root),
+                            mixed->time_ns);
+    return reader->isolate = isolate;
 }
 
 static enum runtime_step end(struct walk *walk, enum stop stop)
@@ -252,7 +256,7 @@ static enum runtime_step step(void *state, struct mixed_walk *mixed)
 {
     struct v8_reader *reader = state;
     const struct walk *walk = &mixed->walk;
-    bool has_frame = reader->callee_built_frame && mixed->frames->count;
+    bool has_frame = reader->callee_built_frame;
     reader->callee_built_frame = false;
     uint64_t address = walk->registers.values[walk->input->arch->pc] - !walk->is_interrupted;
     const struct mapping *mapping = maps_find(walk->input->maps, address);
@@ -267,6 +271,14 @@ static enum runtime_step step(void *state, struct mixed_walk *mixed)
     const struct v8_builtin *builtin = v8_builtins_find(&reader->builtins, address + mapping->bias);
     return builtin ? step_builtin(reader, mixed, builtin, address + mapping->bias)
                    : RUNTIME_STEP_NATIVE;
+}
+
+static void finish(void *state, struct mixed_walk *mixed)
+{
+    struct v8_reader *reader = state;
+    if (reader->isolate)
+        v8_isolate_end_sample(MOVE(reader->isolate), mixed);
+    reader->callee_built_frame = false;
 }
 
 static bool is_in(struct binary *binary)
@@ -304,5 +316,9 @@ static void destroy(void *state)
     free(reader);
 }
 
-const struct runtime_reader v8_reader = {
-    .id = RUNTIME_V8, .is_in = is_in, .create = create, .destroy = destroy, .step = step};
+const struct runtime_reader v8_reader = {.id = RUNTIME_V8,
+                                         .is_in = is_in,
+                                         .create = create,
+                                         .destroy = destroy,
+                                         .step = step,
+                                         .finish = finish};

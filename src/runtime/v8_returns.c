@@ -49,7 +49,11 @@ static void x86_follow_on_stack(const struct x86_instruction *next, struct v8_re
         move_to(where, V8_RETURN_IN_REGISTER, next->reg, 0);
         return;
     }
-    if (x86_sets(next, RSP, RSP))
+    /* A tail call that passes more arguments than it got puts a copy on top of them. */
+    if (next->operation == X86_PUSH && next->reg == X86_NO_REGISTER && next->base == RSP &&
+        next->offset == depth)
+        depth = 0;
+    else if (x86_sets(next, RSP, RSP))
         depth -= next->offset;
     else if (x86_writes(next, RSP) || next->operation == X86_LEAVE)
         depth = -1;
@@ -150,6 +154,7 @@ struct search {
     struct span code;
     enum v8_entry entry;
     struct v8_return *by_byte;
+    v8_branch_list *met;
     /*
      * Paths that may tell less of where they lead go last: one that has lost the return address,
      * and one after a call, which may never return and be followed by other code.
@@ -173,6 +178,8 @@ static void follow_path(struct search *search, struct v8_return_range path)
         if (step.branches && step.target < search->code.size)
             vector_push(is_lost ? &search->doubtful : &search->branches,
                         (struct v8_return_range){step.target, path.where});
+        if (step.branches && step.target < search->code.size && search->met)
+            vector_push(search->met, (struct v8_branch){path.start, step.target});
         if (!step.goes_on)
             return;
         if (step.calls && search->entry == V8_ENTRY_JAVASCRIPT) {
@@ -201,11 +208,12 @@ static bool is_same(const struct v8_return *one, const struct v8_return *other)
 }
 
 void v8_returns_derive(const struct arch *arch, struct span code, enum v8_entry entry,
-                       v8_return_list *out)
+                       v8_return_list *out, v8_branch_list *branches)
 {
     const struct v8_return in_frame = {.place = V8_RETURN_IN_FRAME};
     OWNED_MEMORY struct v8_return *by_byte = memory_new(code.size + 1, sizeof *by_byte);
-    struct search search = {.arch = arch, .code = code, .entry = entry, .by_byte = by_byte};
+    struct search search = {
+        .arch = arch, .code = code, .entry = entry, .by_byte = by_byte, .met = branches};
     follow_paths(&search, (struct v8_return_range){0, entry == V8_ENTRY_IN_FRAME ? in_frame
                                                                                  : at_entry(arch)});
     for (uint32_t offset = 0; offset < code.size; offset++) {

@@ -30,14 +30,21 @@ struct v8_return_range {
 
 typedef VECTOR(struct v8_return_range) v8_return_list;
 
+struct v8_branch {
+    uint32_t end, target; /* offsets in the code */
+};
+
+typedef VECTOR(struct v8_branch) v8_branch_list;
+
 enum v8_entry {
     V8_ENTRY_BUILTIN,
     V8_ENTRY_IN_FRAME,   /* a builtin that is jumped to from code that still has its frame */
     V8_ENTRY_JAVASCRIPT, /* has a frame wherever it calls, and wherever it is entered otherwise */
 };
 
+/** @p branches may be NULL, or else gets all that the paths have met. */
 void v8_returns_derive(const struct arch *arch, struct span code, enum v8_entry entry,
-                       v8_return_list *out);
+                       v8_return_list *out, v8_branch_list *branches);
 /** Before the instruction that holds @p offset has run. */
 struct v8_return v8_returns_find(const v8_return_list *returns, uint32_t offset);
 /** For an interrupted instruction of code whose entry is not known, by those that follow it. */

@@ -6,6 +6,7 @@
 
 enum { SCRIPT_SOURCE = 8, SCRIPT_NAME = 16, SCRIPT_LINE_OFFSET = 24, SCRIPT_ID = 64 };
 enum { SCRIPT_INFOS = 88, LIST_LENGTH = 16, LIST_DATA = 24 };
+enum { MAX_RECENT_SCRIPTS = 256 };
 enum { ROOT_WORDS = 2048, MAX_SEARCHES = 8, MAX_LISTED = 1 << 20, MAX_SOURCE_UNITS = 128 << 20 };
 
 static int32_t script_id(const struct v8_heap *heap, uint64_t object)
@@ -36,49 +37,64 @@ static bool read_list(const struct v8_heap *heap, uint64_t slot, v8_object_list 
                            out);
 }
 
-static bool count_list(const struct v8_heap *heap, uint64_t slot, struct v8_census *out)
+static bool count_list(struct v8_scripts *scripts, uint64_t slot)
 {
     OWNED_VECTOR v8_object_list list = {0};
     uint64_t last = 0;
     int32_t live_count = 0, after_last = 0;
-    read_list(heap, slot, &list);
+    read_list(scripts->heap, slot, &list);
     vector_each (script, &list) {
         bool is_live = v8_is_pointer(*script);
         last = is_live ? *script : last;
         after_last = is_live ? 0 : after_last + 1;
         live_count += is_live;
     }
-    int32_t id = script_id(heap, last);
+    int32_t id = script_id(scripts->heap, last);
     if (id <= 0 || id > INT32_MAX - after_last)
         return false;
-    *out =
+    scripts->census =
         (struct v8_census){.last_id = id + after_last, .dead_count = id + after_last - live_count};
+    vector_free(&scripts->listed);
+    scripts->listed = list;
+    list.items = NULL;
     return true;
 }
 
 bool v8_scripts_take_census(struct v8_scripts *scripts, uint64_t root_register)
 {
     if (scripts->list_slot)
-        return count_list(scripts->heap, scripts->list_slot, &scripts->census);
+        return count_list(scripts, scripts->list_slot);
     if (!root_register || scripts->searches >= MAX_SEARCHES)
         return false;
     scripts->searches++;
     /* No metadata numbers the roots, but only one of them is a weak list of scripts. */
     for (uint64_t i = 0; i < ROOT_WORDS && !scripts->list_slot; i++)
-        if (count_list(scripts->heap, root_register + i * V8_WORD, &scripts->census))
+        if (count_list(scripts, root_register + i * V8_WORD))
             scripts->list_slot = root_register + i * V8_WORD;
     return scripts->list_slot;
+}
+
+int32_t v8_scripts_last_before_deaths(const struct v8_scripts *scripts)
+{
+    int32_t last_id = scripts->census.last_id, result = last_id, live_count = 0;
+    for (size_t i = scripts->listed.count; i-- && live_count < MAX_RECENT_SCRIPTS;) {
+        int32_t id = script_id(scripts->heap, scripts->listed.items[i]);
+        if (id <= 0 || id > last_id)
+            continue;
+        if (last_id - id - live_count >= live_count)
+            result = id;
+        live_count++;
+    }
+    return result;
 }
 
 void v8_scripts_list_functions(const struct v8_scripts *scripts, v8_object_list *out)
 {
     const struct v8_heap *heap = scripts->heap;
-    OWNED_VECTOR v8_object_list list = {0};
     OWNED_VECTOR v8_object_list infos = {0};
-    read_list(heap, scripts->list_slot, &list);
     size_t total = 0;
-    for (size_t i = 0; i < list.count && total < MAX_LISTED; i++, total += infos.count) {
-        uint64_t array = v8_typed_field(heap, list.items[i], SCRIPT_INFOS, V8_ARRAY);
+    for (size_t i = 0; i < scripts->listed.count && total < MAX_LISTED; i++, total += infos.count) {
+        uint64_t array = v8_typed_field(heap, scripts->listed.items[i], SCRIPT_INFOS, V8_ARRAY);
         read_references(heap, array - 1 + V8_ARRAY_DATA,
                         v8_smi(v8_field(heap, array, V8_ARRAY_LENGTH)), &infos);
         vector_each (info, &infos)
@@ -150,7 +166,8 @@ static struct v8_script *script_read(const struct v8_heap *heap, uint64_t object
     script->has_lines = read_lines(heap, source, script);
     /* Both strings may be young, and a scavenge may have moved them while they were read. */
     process_memory_refresh(heap->memory);
-    if (!script->name || v8_field(heap, object, name_field) != name ||
+    if (!script->name || (v8_is_pointer(source) && !v8_type_of(heap, source)) ||
+        v8_field(heap, object, name_field) != name ||
         v8_field(heap, object, SCRIPT_SOURCE) != source) {
         script_destroy(script);
         return NULL;
@@ -159,10 +176,19 @@ static struct v8_script *script_read(const struct v8_heap *heap, uint64_t object
     return script;
 }
 
+static bool is_listed(const struct v8_scripts *scripts, uint64_t object)
+{
+    for (size_t i = scripts->listed.count; i--;)
+        if (scripts->listed.items[i] == object)
+            return true;
+    return false;
+}
+
 const struct v8_script *v8_scripts_find(struct v8_scripts *scripts, uint64_t object)
 {
     int32_t id = script_id(scripts->heap, object);
-    if (id < 0)
+    /* The objects of a dead script are reused one by one, and meanwhile seem to hang together. */
+    if (id < 0 || (scripts->list_slot && !is_listed(scripts, object)))
         return NULL;
     struct v8_script *script = map_get_pointer(&scripts->by_id, id);
     if (!script && (script = script_read(scripts->heap, object, id)))
@@ -176,6 +202,12 @@ void v8_scripts_forget(struct v8_scripts *scripts)
     for (struct map_entry *entry; (entry = map_next(&scripts->by_id, &position));)
         script_destroy(map_entry_pointer(entry));
     map_deinit(&scripts->by_id);
+}
+
+void v8_scripts_deinit(struct v8_scripts *scripts)
+{
+    v8_scripts_forget(scripts);
+    vector_free(&scripts->listed);
 }
 
 uint32_t v8_script_line(const struct v8_script *script, uint32_t position)

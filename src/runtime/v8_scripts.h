@@ -25,16 +25,20 @@ struct v8_scripts {
     int searches;       /* for that */
     struct v8_census {
         int32_t last_id, dead_count;
-    } census; /* the latest; zero before the first */
+    } census;              /* the latest; zero before the first */
+    v8_object_list listed; /* by that census */
 };
 
 /** Count the scripts anew, if that can be done. @p root_register is 0 where it is not known. */
 bool v8_scripts_take_census(struct v8_scripts *scripts, uint64_t root_register);
+/** The id after which at least half of the scripts have died, or else the census's last. */
+int32_t v8_scripts_last_before_deaths(const struct v8_scripts *scripts);
 /** Add the SharedFunctionInfos of all live scripts to @p out, among a few other objects. */
 void v8_scripts_list_functions(const struct v8_scripts *scripts, v8_object_list *out);
-/** The script that @p object is, or NULL. Valid until v8_scripts_forget(). */
+/** The script that @p object is, if it lives; or NULL. Valid until v8_scripts_forget(). */
 const struct v8_script *v8_scripts_find(struct v8_scripts *scripts, uint64_t object);
 void v8_scripts_forget(struct v8_scripts *scripts);
+void v8_scripts_deinit(struct v8_scripts *scripts);
 
 /** From 1, or 0 where the source could not be read. */
 uint32_t v8_script_line(const struct v8_script *script, uint32_t position);

@@ -1,0 +1,13 @@
+"use strict";
+
+/** Call `round` for an amount of this process's CPU time. */
+exports.repeat = function repeat(seconds, round) {
+  const start = process.cpuUsage();
+  for (let used = 0; used < seconds * 1e6;) {
+    round();
+    const { user, system } = process.cpuUsage(start);
+    used = user + system;
+  }
+  // Frames are named from the process, so it stays a while for a recorder that is behind.
+  setTimeout(() => {}, 400);
+};
