@@ -44,7 +44,7 @@ def test_script_json_has_the_fixed_keys_in_time_order(samples):
     assert set(samples[0]) == {"time_ns", "event", "period", "cpu", "pid", "tid", "comm", "stop",
                                "frames"}
     assert set(samples[0]["frames"][0]) == {"symbol", "module", "address", "kernel", "inlined",
-                                            "file", "line"}
+                                            "file", "line", "runtime"}
     for tid in {sample["tid"] for sample in samples}:
         times = [sample["time_ns"] for sample in samples if sample["tid"] == tid]
         assert times == sorted(times)
