@@ -107,8 +107,9 @@ def test_children_that_ran_before_the_attachment(costs):
             found = record_attached("-p", parent.pid, worker=child)
             assert list(found) == ["children"]
             assert "children that were not included" in sonde_json("info")["why_empty"]
-            more = found["children"]["remedy"].split("add ")[1].split()
-            assert "children" not in record_attached("-p", parent.pid, *more, worker=child)
+            for more in found["children"]["remedy"].split("add ")[1].split(", or "):
+                cured = record_attached("-p", parent.pid, *more.split(), worker=child)
+                assert "children" not in cured
         finally:
             os.kill(child, signal.SIGKILL)
     assert "compute" in symbols()

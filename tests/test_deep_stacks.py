@@ -8,7 +8,7 @@ import pytest
 import guest
 from perf_files import perf_record
 from recording import callers, ordinary_user, record
-from support import IS_ROOT, compile_program, need, read_samples, run, sonde_json
+from support import BUILD, IS_ROOT, compile_program, need, read_samples, run, sonde_json
 
 needs_ebpf = pytest.mark.skipif(not IS_ROOT, reason="eBPF needs root")
 needs_watchpoints = pytest.mark.skipif(platform.machine() != "x86_64",
@@ -106,6 +106,14 @@ def test_a_thread_that_a_debugger_traces_gets_no_watchpoint(programs):
         run("./sonde", "record", "--", "strace", "-e", "none", "./turns", "return", 1, 400_000,
             **as_user)
         assert stops(read_samples(directory / "sonde.data")) == {"copy_ended"}
+
+
+def test_an_ordinary_user_is_sent_to_the_signal_engine(programs):
+    with ordinary_user(programs / "turns", BUILD / "libsonde-sampler.so") as (directory, as_user):
+        command = "./turns", "return", 100, 1000
+        assert "--engine signal" in run("./sonde", "record", *command, **as_user).stderr
+        run("./sonde", "record", "--engine", "signal", *command, **as_user)
+        assert stops(read_samples(directory / "sonde.data")) == {"root"}
 
 
 @pytest.mark.parametrize("way", ["frame", "thread", "fork"])

@@ -174,7 +174,7 @@ static void note_what_was_missed(struct signal_engine *engine)
             (double)missed_ns / NS_PER_SECOND, (double)used_ns / NS_PER_SECOND,
             has_cause ? ""
                       : ": the signal engine misses static programs, programs run as another user "
-                        "or in a seccomp sandbox, and the start and end of a process");
+                        "or in a seccomp sandbox, and the start and end of each thread");
         profile_add_note(engine->profile, "unsampled", text);
     } else if (used_ns && !engine->reader.was_joined) {
         profile_add_note(engine->profile, "unsampled",

@@ -41,6 +41,10 @@ static const char *remedy_for_stop(const struct profile *profile, enum stop stop
     bool was_privileged = profile_number(profile, "privileged", false);
     if (stop == STOP_COPY_ENDED && was_privileged)
         return "leave out --no-join if it was given; else use frame pointers and --call-graph fp";
+    if (stop == STOP_COPY_ENDED && is_own &&
+        strcmp(profile_property(profile, "engine"), "perf") == 0)
+        return "record as root, or a command with --engine signal, without --no-join; or use frame "
+               "pointers and --call-graph fp";
     if (stop == STOP_NOT_CAUGHT && profile_number(profile, "kernel_allowed", false))
         return "begin to record before the thread blocks; if samples were lost, raise -m";
     if (stop == STOP_NO_BINARY && is_own)
