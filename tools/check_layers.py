@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Iterator
 
 LAYERS = ["base", "cache", "elf", "dwarf", "binary", "unwind", "os", "perf", "process", "profile",
-          "runtime", "pipeline", "engine", "session", "stat", "config", "import", "report",
+          "runtime", "pipeline", "probe", "engine", "session", "stat", "config", "import", "report",
           "export", "fleet", "reach", "remote", "symfs", "daemon", "cli"]
 # Code that runs inside other programs includes nothing of Sonde's. Any layer may read the
 # headers in which it declares what it shares.

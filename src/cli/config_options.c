@@ -57,6 +57,7 @@ static const char *replaced_option(const struct record_settings *settings)
         {settings->ring_pages, "-m"},
         {settings->call_graph != (enum call_graph)NOT_GIVEN, "--call-graph"},
         {settings->clock != NOT_GIVEN, "--clockid"},
+        {settings->spans.count, "--span"},
         {settings->off_cpu, "--off-cpu"},
         {settings->engine == ENGINE_SIGNAL, "--engine signal"},
         {cpus_count(&settings->targets.cpus), "-C"},

@@ -201,6 +201,8 @@ struct error *record_settings_check(struct record_settings *settings,
                                  "target: -p, -t, -a or --cgroup");
     if (settings->off_cpu && cpus_count(&settings->targets.cpus))
         return error_usage("--off-cpu and -C exclude each other: a thread can wake on any CPU");
+    if (settings->spans.count && cpus_count(&settings->targets.cpus))
+        return error_usage("--span and -C exclude each other: a call can end on any CPU");
     return check_scope(&settings->scope);
 }
 

@@ -41,7 +41,8 @@ struct error *drainer_connect(struct drainer *drainer, const struct open_event *
     if (ioctl(event->fd, PERF_EVENT_IOC_ID, &id) < 0)
         return error_errno("cannot read an event's id");
     map_set(&drainer->indexes_by_id, id, event->event + 1);
-    if (drainer->bpf_stacks && drainer->sampling->roles.items[event->event] == ROLE_SAMPLED)
+    if (drainer->bpf_stacks && drainer->sampling->roles.items[event->event] == ROLE_SAMPLED &&
+        !drainer->sampling->events.items[event->event].is_probe)
         bpf_stacks_attach(drainer->bpf_stacks, event->fd);
     return rings_attach(drainer->rings, event->fd, event->cpu, ring_use_of(drainer, event->event));
 }
@@ -106,6 +107,8 @@ static void take_record(void *context, struct span raw, uint64_t position, enum 
     }
     record.event = drainer->profile_events[index];
     drainer->last_time_ns = record.time_ns;
+    if (drainer->probes && !probe_watch_take(drainer->probes, &record, index))
+        return;
     if (drainer->off_cpu && concerns_off_cpu(&record, drainer->sampling->roles.items[index])) {
         off_cpu_take(drainer->off_cpu, &record);
         if (use != RING_FOR_TRACKING)
@@ -151,6 +154,8 @@ static void drain(struct drainer *drainer)
 static void follow_targets(struct drainer *drainer)
 {
     OWNED(error) struct error *error = event_set_refresh(drainer->set);
+    if (!error && drainer->probes)
+        error = event_set_refresh(probe_watch_set(drainer->probes));
     if (error)
         push_note(drainer, (struct record){.cpu = -1, .note.kind = "hotplug"}, error->message);
     /* What happened in a gap went unseen. It touches records that wait, and processes born in them.
@@ -282,6 +287,8 @@ struct error *drainer_start(struct drainer *drainer)
     drainer->stop_fd = stop_fd;
     drainer->followers.is_per_thread = !targets_are_cpus(&drainer->settings->targets);
     event_set_enable(drainer->set);
+    if (drainer->probes)
+        probe_watch_start(drainer->probes);
     for (size_t index = 0; index < drainer->sampling->roles.count; index++)
         if (drainer->sampling->roles.items[index] == ROLE_SWITCHES)
             start_off_cpu(drainer, drainer->profile_events[index]);
@@ -306,6 +313,9 @@ static void push_unreported_losses(struct drainer *drainer)
 {
     vector_each (event, &drainer->set->open)
         drainer_count_lost(drainer, event);
+    if (drainer->probes)
+        vector_each (event, &probe_watch_set(drainer->probes)->open)
+            drainer_count_lost(drainer, event);
     for (enum ring_use use = 0; use < RING_USE_COUNT; use++)
         if (drainer->counted_lost[use] > drainer->reported_lost[use])
             queue_push(drainer->queue, &(struct record){.kind = unreported_loss_kind(drainer, use),
@@ -337,8 +347,12 @@ void drainer_stop(struct drainer *drainer)
     if (drainer->off_cpu)
         read_last_stacks(drainer);
     uint64_t end_ns = perf_clock_ns(drainer->settings->clock);
+    if (drainer->probes)
+        event_set_disable(probe_watch_set(drainer->probes));
     event_set_disable(drainer->set);
     drain(drainer);
+    if (drainer->probes)
+        probe_watch_finish(drainer->probes);
     if (drainer->off_cpu)
         off_cpu_flush(drainer->off_cpu, MAX(end_ns, drainer->last_time_ns), true);
     push_unreported_losses(drainer);

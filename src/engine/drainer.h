@@ -6,6 +6,7 @@
 #include "engine/followers.h"
 #include "engine/full_copies.h"
 #include "engine/off_cpu.h"
+#include "engine/probe_watch.h"
 #include "engine/sampling.h"
 #include "perf/event_set.h"
 #include "perf/rings.h"
@@ -24,6 +25,7 @@ struct drainer {
     struct event_set *set;
     struct rings *rings;
     struct bpf_stacks *bpf_stacks; /* or NULL */
+    struct probe_watch *probes;    /* or NULL */
     atomic_bool *have_targets_ended;
 
     struct map indexes_by_id; /* plus one */

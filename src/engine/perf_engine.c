@@ -1,6 +1,7 @@
 /* The engine that samples through perf events. */
 #include "engine/drainer.h"
 #include "engine/engine.h"
+#include "os/time_namespace.h"
 #include "profile/perf_event.h"
 
 #include <time.h>
@@ -40,7 +41,10 @@ static void stop(struct engine *engine)
 
 static void set_paused(struct engine *engine, bool is_paused)
 {
-    event_set_pause(drainer_of(engine)->set, is_paused);
+    struct drainer *drainer = drainer_of(engine);
+    event_set_pause(drainer->set, is_paused);
+    if (drainer->probes)
+        probe_watch_pause(drainer->probes, is_paused, perf_clock_ns(drainer->settings->clock));
 }
 
 static void destroy(struct engine *base)
@@ -48,6 +52,7 @@ static void destroy(struct engine *base)
     struct perf_engine *engine = (struct perf_engine *)base;
     drainer_deinit(&engine->drainer);
     launch_destroy(base->launch);
+    probe_watch_destroy(engine->drainer.probes);
     event_set_destroy(engine->drainer.set);
     rings_destroy(engine->drainer.rings);
     bpf_stacks_destroy(engine->drainer.bpf_stacks);
@@ -64,12 +69,21 @@ static size_t power_of_two_above(size_t size)
     return power;
 }
 
+static bool has_probes(const struct sampling *sampling)
+{
+    vector_each (event, &sampling->events)
+        if (event->is_probe)
+            return true;
+    return false;
+}
+
 static struct error *create_rings(struct drainer *drainer)
 {
     const struct record_settings *settings = drainer->settings;
     struct cpus cpus = {0};
     vector_each (event, &drainer->set->open)
-        if (drainer->sampling->roles.items[event->event] == ROLE_SAMPLED)
+        if (drainer->sampling->roles.items[event->event] == ROLE_SAMPLED ||
+            has_probes(drainer->sampling))
             cpus_add(&cpus, event->cpu);
     if (!cpus_count(&cpus))
         return error_new("none of the events counts on the chosen CPUs");
@@ -152,6 +166,8 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
     TRY(create_rings(drainer));
     vector_each (event, &drainer->set->open)
         TRY(drainer_connect(drainer, event));
+    if (has_probes(&engine->sampling))
+        TRY(probe_watch_create(&engine->sampling, drainer->set, drainer->queue, &drainer->probes));
     /* Before /proc is read, so that no change falls between that and the first record. */
     event_set_enable_early(drainer->set, engine->sampling.events.count - 1);
     return NULL;
@@ -160,9 +176,13 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
 static event_id add_event(struct profile *profile, const struct event_spec *spec,
                           enum event_role role, uint32_t position)
 {
-    if (role == ROLE_BLOCKING || role == ROLE_FULL_COPY || role == ROLE_TRACKING)
+    if (role == ROLE_BLOCKING || role == ROLE_FULL_COPY || role == ROLE_TRACKING ||
+        role == ROLE_TIMING)
         return 0;
     struct event event = event_from_attr(profile, spec->name, &spec->attr, position);
+    /* The places of one probe are one event. Its first config is an address in Sonde. */
+    if (spec->is_probe)
+        event.config = event.config1 = event.config2 = event.position = 0;
     if (role == ROLE_FOLLOWER)
         event.flags |= EVENT_FOLLOWER;
     if (role == ROLE_SWITCHES)

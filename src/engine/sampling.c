@@ -1,6 +1,7 @@
 #include "engine/sampling.h"
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "engine/full_copies.h"
 #include "perf/event_fit.h"
 #include "perf/ring.h"
@@ -18,6 +19,7 @@ void sampling_deinit(struct sampling *sampling)
     event_list_deinit(&sampling->events);
     vector_free(&sampling->roles);
     map_deinit(&sampling->twins);
+    probes_deinit(&sampling->probes);
     vector_each (notice, &sampling->notices)
         free(*notice);
     vector_free(&sampling->notices);
@@ -216,11 +218,84 @@ static struct error *add_named(const struct record_settings *settings, struct sa
     return rest ? add_parsed(settings, sampling, rest, false) : NULL;
 }
 
+static struct error *add_sampled_probe(const struct record_settings *settings,
+                                       struct sampling *sampling, const char *name)
+{
+    size_t first = sampling->events.count;
+    TRY(probes_add_event(&sampling->probes, name, &sampling->events));
+    for (size_t at = first; at < sampling->events.count; at++) {
+        struct perf_event_attr *attr = &sampling->events.items[at].attr;
+        attr->sample_period = MAX(settings->period, 1);
+        TRY(ask_for_samples(settings, attr));
+        vector_push(&sampling->roles, ROLE_SAMPLED);
+    }
+    return error_wrap(probes_fit(&sampling->events, first), "-e %s", name);
+}
+
+/* Where the item of a list of events ends. Groups and a function's parameters have commas too. */
+static size_t item_length(const char *names)
+{
+    size_t length = 0;
+    for (int depth = 0; names[length] && (depth > 0 || names[length] != ','); length++)
+        depth += (strchr("{(", names[length]) != NULL) - (strchr("})", names[length]) != NULL);
+    return length;
+}
+
+/* A probe is looked for in the targets, of which the parser of events knows nothing. */
+static struct error *add_with_probes(const struct record_settings *settings,
+                                     struct sampling *sampling, const char *names)
+{
+    OWNED_MEMORY char *copy = string_copy(names);
+    char *others = copy;
+    for (char *item = copy, *next; item; item = next) {
+        char *end = item + item_length(item);
+        next = *end ? end + 1 : NULL;
+        if (!text_starts_with(item, UPROBE_PREFIX) && !text_starts_with(item, USDT_PREFIX))
+            continue;
+        *end = 0;
+        if (item > others) {
+            item[-1] = 0;
+            TRY(add_named(settings, sampling, others));
+        }
+        TRY(add_sampled_probe(settings, sampling, item));
+        others = next;
+    }
+    return others ? add_named(settings, sampling, others) : NULL;
+}
+
+static struct error *add_span(const struct record_settings *settings, struct sampling *sampling,
+                              const char *function)
+{
+    size_t first = sampling->events.count;
+    TRY(probes_add_span(&sampling->probes, function, &sampling->events));
+    for (size_t at = first; at < sampling->events.count; at++) {
+        struct perf_event_attr *attr = &sampling->events.items[at].attr;
+        ask_for_records(settings, attr);
+        call_timer_ask(attr);
+        attr->sample_period = 1;
+        vector_push(&sampling->roles, ROLE_TIMING);
+    }
+    return probes_fit(&sampling->events, first);
+}
+
+static struct error *add_spans(const struct record_settings *settings, struct sampling *sampling)
+{
+    vector_each (function, &settings->spans)
+        TRY(error_wrap(add_span(settings, sampling, *function), "--span %s", *function));
+    const struct probed_file *library = sampling->probes.library;
+    if (library && !targets_are_cpus(&settings->targets) && !settings->targets.no_inherit)
+        vector_push(&sampling->notices,
+                    string_format("the probes slow every process that uses %s, though only the "
+                                  "targets are recorded; --no-inherit confines them",
+                                  library->binary->path));
+    return NULL;
+}
+
 static struct error *add_requested(const struct record_settings *settings,
                                    struct sampling *sampling, const struct event_request *request)
 {
     size_t first = sampling->events.count;
-    TRY(add_named(settings, sampling, request->names));
+    TRY(add_with_probes(settings, sampling, request->names));
     if (!request->filter)
         return NULL;
     return error_wrap(event_list_filter(&sampling->events, first, request->filter), "--filter");
@@ -231,7 +306,8 @@ static struct error *add_default(const struct record_settings *settings, struct 
 {
     if (!settings->off_cpu && !error_discard(add_named(settings, sampling, "cycles")))
         return NULL;
-    sampling_deinit(sampling);
+    event_list_deinit(&sampling->events);
+    sampling->roles.count = 0;
     return add_named(settings, sampling, "cpu-clock");
 }
 
@@ -357,6 +433,8 @@ static void ask_for_chains_of_go(const struct record_settings *settings, struct 
 
 struct error *sampling_plan(const struct record_settings *settings, struct sampling *sampling)
 {
+    sampling->probes.files =
+        (struct probed_files){.targets = &settings->targets, .command = settings->command};
     vector_each (request, &settings->events)
         TRY(add_requested(settings, sampling, request));
     apply_source(&settings->source, &sampling->events);
@@ -365,6 +443,7 @@ struct error *sampling_plan(const struct record_settings *settings, struct sampl
     /* Whoever sizes the ring has a budget, which a second one would break. */
     if (!settings->ring_pages)
         TRY(add_twins(sampling));
+    TRY(add_spans(settings, sampling));
     vector_each (event, &sampling->events)
         event->is_pausable = true;
     if (settings->off_cpu)

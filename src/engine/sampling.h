@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "engine/settings.h"
 #include "perf/event.h"
+#include "probe/probes.h"
 
 #define OFF_CPU_NAME "off-cpu"
 
@@ -13,6 +14,7 @@ enum event_role {
     ROLE_BLOCKING,  /* a sample each time that a thread leaves its CPU */
     ROLE_SWITCHES,  /* a record each time that one leaves or enters a CPU */
     ROLE_FULL_COPY, /* the twin of a sampled event: see engine/full_copies.h */
+    ROLE_TIMING,    /* a probe at which a call begins or ends */
     ROLE_TRACKING,  /* records of processes and their mappings; the last event */
 };
 
@@ -21,6 +23,7 @@ struct sampling {
     struct event_list events; /* fitted */
     VECTOR(enum event_role) roles;
     struct map twins; /* from the index of a ROLE_FULL_COPY to its event's, and back; plus one */
+    struct probes probes;
     VECTOR(char *) notices; /* what had to be given up */
 };
 

@@ -53,6 +53,8 @@ const char *signal_engine_lacks(const struct record_settings *settings)
         return "attach to a running process";
     if (targets_are_cpus(&settings->targets) || !settings->command)
         return "watch CPUs or cgroups, only a command";
+    if (settings->spans.count)
+        return "time calls";
     if (settings->off_cpu)
         return "sample time off the CPU";
     return asks_only_for_cpu_time(settings) ? NULL : "sample any event but cpu-clock";

@@ -7,6 +7,8 @@
 #include <linux/perf_event.h>
 
 #define EVENT_MODIFIERS "ukhIGHpPDe"
+#define UPROBE_PREFIX "uprobe:"
+#define USDT_PREFIX "usdt:"
 
 struct event_spec {
     char *name; /* as shown: with ":u" where event_fit() had to leave the kernel out */
@@ -17,6 +19,7 @@ struct event_spec {
     bool has_modifiers;     /* the user chose user or kernel, so neither is given up silently */
     bool wants_max_precise; /* `:P`: event_fit() lowers the precision until it opens */
     bool is_whole_cpus;     /* its PMU counts for a socket or a device, never for a process */
+    bool is_probe;          /* of the uprobe PMU: only a set that `takes_probes` opens it */
     bool is_pausable;       /* see event_set_pause() */
     bool is_optional;       /* a CPU that refuses it does without its group */
     double scale;           /* what a count is worth in `unit`, or 0 for a plain count */

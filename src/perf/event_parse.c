@@ -216,6 +216,9 @@ static struct error *parse_after_name(struct parser *parser, const char *head,
     TRY(add_named(parser, head, events));
     if (events->count)
         return NULL;
+    if (strcmp(head, "uprobe") == 0 || strcmp(head, "usdt") == 0)
+        return error_usage(
+            "%s: events are sampled by 'sonde record' and 'sonde top', outside any group", head);
     if (strcmp(head, "mem") == 0)
         return error_usage("Sonde has no breakpoint events (mem:); record them with perf, whose "
                            "perf.data it reads");

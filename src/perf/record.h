@@ -17,6 +17,7 @@ enum record_kind {
     RECORD_SWITCH,
     RECORD_GAP,  /* mappings may have changed unseen: those of `pid`, or with 0 anyone's */
     RECORD_NOTE, /* for the reader, from the recorder */
+    RECORD_SPAN, /* a call that ended at its time; PART_TEXT is its name */
     RECORD_LOST,
     RECORD_LOST_IN_HARDWARE,
     RECORD_LOST_IN_QUEUE,
@@ -100,6 +101,9 @@ struct record {
             const char *kind; /* a constant */
             uint64_t end_ns;
         } note;
+        struct {
+            uint64_t start_ns;
+        } span;
     };
     struct span parts[PART_COUNT]; /* borrowed from the source */
     struct lease *lease; /* NULL, or what holds the bytes of PART_STACK, wherever they are by now */

@@ -326,7 +326,7 @@ static void add_note(struct profile *profile, const struct record *record)
 
 void order_add(struct order *order, const struct record *record)
 {
-    if (record->time_ns && record->kind != RECORD_NOTE)
+    if (record->time_ns && record->kind != RECORD_NOTE && record->kind != RECORD_SPAN)
         order->now_ns = record->time_ns;
     switch (record->kind) {
     case RECORD_SAMPLE:
@@ -371,6 +371,16 @@ void order_add(struct order *order, const struct record *record)
         break;
     case RECORD_UNKNOWN:
         add_loss(order, record, LOSS_UNKNOWN_RECORD, 1);
+        break;
+    case RECORD_SPAN:
+        vector_push(
+            &order->profile->spans,
+            (struct time_span){.start_ns = record->span.start_ns,
+                               .duration_ns =
+                                   record->time_ns - MIN(record->span.start_ns, record->time_ns),
+                               .pid = record->pid,
+                               .tid = record->tid,
+                               .name = profile_intern(order->profile, record_text(record))});
         break;
     case RECORD_NOTE:
         add_note(order->profile, record);

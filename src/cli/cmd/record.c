@@ -59,6 +59,8 @@ static const struct option_spec specs[] = {
      "where to write (" DEFAULT_RECORDING "); %p, %h and %q{VARIABLE} are expanded",
      .role = OPTION_HOST_ONLY},
     {"repeat", 0, "N", option_positive, AT(runs), "run the command N times, into one recording"},
+    {"span", 0, "FUNCTION", option_text_each, AT(record.spans),
+     "time each call of it, or of FILE:FUNCTION; this takes root"},
     {"delay", 0, "TIME", parse_delay, AT(record.delay_ns),
      "begin to sample after this long; -1 waits for --control"},
     {"", 'D', "MS", parse_delay_ms, AT(record.delay_ns)},
