@@ -136,14 +136,17 @@ public class Mixed {
             handle.invokeExact(); // calls callBack
     }
 
+    /** The first subclass of Step deoptimizes the callers, whose frames stay until this returns. */
+    static void linger() throws Exception {
+        Class.forName("Mixed$OtherStep");
+        while (goesOn()) // calls goesOn
+            right(); // calls right
+    }
+
     static class Step {
         void take(boolean isLast) throws Exception {
-            if (!isLast)
-                return;
-            // The first subclass deoptimizes the callers, which stay on the stack until this returns.
-            Class.forName("Mixed$OtherStep");
-            while (goesOn()) // calls goesOn
-                right(); // calls right
+            if (isLast)
+                linger(); // calls linger
         }
     }
 
@@ -158,8 +161,8 @@ public class Mixed {
 
     static void deoptimized() throws Exception {
         Step step = new Step(); // calls <init>
-        for (int round = 1; round <= 2000; round++)
-            stride(step, round == 2000); // calls stride
+        for (int round = 1; round <= 500; round++)
+            stride(step, round == 500); // calls stride
     }
 
     static void parking() {
@@ -176,15 +179,14 @@ public class Mixed {
             nest(depth - 1); // calls nest
     }
 
-    /** As the main thread only waits here, this counts rounds of 2 ms. */
+    /** The main thread only waits, so this counts spins. Half come before the first yield. */
     static void virtual(long milliseconds) throws Exception {
         Runnable task = new Runnable() { // calls <init>
             public void run() {
-                for (long i = 0; i < milliseconds / 4; i++) {
+                for (long i = 0; i < milliseconds * 5; i++)
+                    right(); // calls right
+                for (long i = 0; i < milliseconds / 4; i++)
                     nest(40); // calls nest
-                    for (int j = 0; j < 20; j++)
-                        right(); // calls right
-                }
             }
         };
         ((Thread) Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, task)).join();
