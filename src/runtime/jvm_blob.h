@@ -71,6 +71,12 @@ static inline bool jvm_blob_is_method(const struct jvm_blob *blob)
     return blob->kind == JVM_NMETHOD || blob->kind == JVM_NATIVE_WRAPPER;
 }
 
+/** Without this proof, other code may have been at its address at @p time_ns. Stubs stay. */
+static inline bool jvm_blob_was_there(const struct jvm_blob *blob, uint64_t time_ns)
+{
+    return blob->seen_ns <= time_ns || !jvm_blob_is_method(blob);
+}
+
 /** The first point with a scope at or after @p pc; or else the last one; or NULL. */
 const struct jvm_point *jvm_blob_find_point(const struct jvm_blob *blob, uint64_t pc);
 

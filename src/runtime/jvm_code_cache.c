@@ -145,8 +145,7 @@ struct jvm_blob *jvm_code_cache_find(struct jvm_code_cache *cache, uint64_t addr
     struct jvm_blob *blob = rank ? cache->blobs.items[rank - 1].blob : NULL;
     if (!blob || address - blob->address >= blob->size || !is_still_there(cache, blob))
         blob = learn(cache, address, time_ns);
-    if (!blob || (blob->seen_ns > time_ns && jvm_blob_is_method(blob)))
-        return NULL;
-    blob->alive_ns = time_ns;
+    if (blob && jvm_blob_was_there(blob, time_ns))
+        blob->alive_ns = time_ns;
     return blob;
 }

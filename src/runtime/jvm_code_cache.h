@@ -24,6 +24,6 @@ void jvm_code_cache_init(struct jvm_code_cache *cache, struct jvm_methods *metho
 void jvm_code_cache_deinit(struct jvm_code_cache *cache);
 
 bool jvm_code_cache_holds(const struct jvm_code_cache *cache, uint64_t address);
-/** NULL without proof that the blob was there at @p time_ns. It is valid until the next call. */
+/** NULL, or a blob that is valid until the next call. See jvm_blob_was_there(). */
 struct jvm_blob *jvm_code_cache_find(struct jvm_code_cache *cache, uint64_t address,
                                      uint64_t time_ns);

@@ -25,6 +25,7 @@ struct java_walk {
     struct jvm *jvm;
     struct mixed_walk *mixed;
     enum callee callee;
+    size_t sure_count; /* of the frames up to the first whose code is in doubt; or 0 */
     bool
         has_sp; /* otherwise the walk's is only a lower bound, as after an adapter has aligned it */
 };
@@ -166,13 +167,22 @@ static bool step_interpreted(struct java_walk *java, struct jvm_blob *blob)
     return go_to_caller(java, &rule, CALLEE_JAVA);
 }
 
+/* Code in doubt lends no name. Its frame's size counts if it leads through to the Java's caller. */
+static void add_compiled(struct java_walk *java, const struct jvm_blob *blob, uint32_t line)
+{
+    bool was_there = jvm_blob_was_there(blob, java->mixed->time_ns);
+    add(java, was_there ? blob->function : 0, was_there ? line : 0, 0);
+    if (!was_there && !java->sure_count)
+        java->sure_count = java->mixed->frames->count;
+}
+
 /* Between safepoints, the next one stands in for the pc, as it does in the VM's own profilers. */
 static void add_scopes(struct java_walk *java, const struct jvm_blob *blob, uint64_t pc,
                        bool with_inlined)
 {
     const struct jvm_point *point = jvm_blob_find_point(blob, pc);
-    if (!point || pc < blob->frame_complete) {
-        add(java, blob->function, blob->first_line, 0);
+    if (!point || pc < blob->frame_complete || !jvm_blob_was_there(blob, java->mixed->time_ns)) {
+        add_compiled(java, blob, blob->first_line);
         return;
     }
     for (uint32_t id = point->scope; id; id = blob->scopes.items[id - 1].caller) {
@@ -218,7 +228,7 @@ static bool step_native_wrapper(struct java_walk *java, struct jvm_blob *blob)
     struct jvm_rule rule = jvm_rule_at(target, blob, current_pc(java), is_interrupted);
     if (!is_interrupted && !rule.follows_call)
         return end(java, STOP_NO_UNWIND_INFO);
-    add(java, blob->function, 0, 0);
+    add_compiled(java, blob, 0);
     return go_to_caller(java, &rule, CALLEE_JAVA);
 }
 
@@ -288,8 +298,13 @@ static enum runtime_step step(void *state, struct mixed_walk *mixed)
     if (!jvm_code_cache_holds(&java.jvm->code, current_pc(&java)))
         return RUNTIME_STEP_NATIVE;
     do {
-        if (!step_blob(&java))
-            return RUNTIME_STEP_ENDED;
+        if (step_blob(&java))
+            continue;
+        if (java.sure_count && mixed->walk.stop != STOP_STACK_SWITCH) {
+            mixed->frames->count = java.sure_count;
+            mixed->walk.stop = STOP_NO_UNWIND_INFO;
+        }
+        return RUNTIME_STEP_ENDED;
     } while (jvm_code_cache_holds(&java.jvm->code, current_pc(&java)));
     return RUNTIME_STEP_STEPPED;
 }

@@ -91,7 +91,9 @@ static struct jvm_rule with_interpreter_frame(const struct follower *follower,
 
 static void offer(struct follower *follower, enum proof proof, struct jvm_rule rule)
 {
-    if (proof > follower->proof && rule.pc.is_known) {
+    /* A way out that takes its stack from the thread, as a yield does, skips frames. */
+    if (proof > follower->proof && rule.pc.is_known &&
+        rule.pc.base != follower->target->cpu->thread_register) {
         follower->best = rule;
         follower->proof = proof;
     }
@@ -118,13 +120,17 @@ static void jump_indirectly(struct follower *follower, const struct jvm_path *pa
     const struct jvm_target *target = follower->target;
     struct jvm_rule rule = without_frame(follower, path);
     struct jvm_term thrower = get(follower, path, target->cpu->thrower_register);
-    bool is_throwing = flow.through && is_same(thrower, load(follower, path, target->arch->sp, -8));
-    if (is_throwing || (follower->blob->kind == JVM_INTERPRETER && flow.through)) {
+    bool is_interpreter = follower->blob->kind == JVM_INTERPRETER;
+    /* On the way to a handler, the return address is popped: in the interpreter, before the
+     * exception. */
+    bool is_throwing = flow.through && is_same(thrower, load(follower, path, target->arch->sp,
+                                                             is_interpreter ? -16 : -8));
+    if (is_throwing || (is_interpreter && flow.through)) {
         /* The interpreter returns through a register, and dispatches through a table. */
         rule.pc = is_throwing ? thrower : get(follower, path, flow.through - 1);
         rule.sp = get(follower, path, target->arch->sp);
         offer(follower, INDIRECT_JUMP, rule);
-    } else if (follower->blob->kind == JVM_INTERPRETER) {
+    } else if (is_interpreter) {
         offer(follower, CERTAIN, with_interpreter_frame(follower, path));
     } else if (follower->blob->kind == JVM_ADAPTERS) {
         rule.sp = get(follower, path, target->cpu->sender_sp_register(target->version));
