@@ -55,7 +55,8 @@ static size_t walk_from(void *state, const struct runtime_process *process,
                         const struct unwind_input *input, bool is_interrupted)
 {
     OWNED_VECTOR mixed_frame_list frames = {0};
-    struct mixed_walk mixed = {.walk = walk_begin(NULL, input), .time_ns = process->memory->sample_ns, .frames = &frames};
+    struct mixed_walk mixed = {
+        .walk = walk_begin(NULL, input), .time_ns = process->memory->sample_ns, .frames = &frames};
     mixed.walk.is_interrupted = is_interrupted;
     jvm_reader.step(state, &mixed);
     size_t count = 0;
@@ -105,11 +106,12 @@ static size_t walk_all(struct span changes)
 static void load(void)
 {
     SCOPED(mapped_file) struct mapped_file library = {0};
-    REQUIRE(!mapped_file_open(&saved.file, "jvm.pages") && !mapped_file_open(&library, "libjvm.so"));
+    REQUIRE(!mapped_file_open(&saved.file, "jvm.pages") &&
+            !mapped_file_open(&library, "libjvm.so"));
     saved.store = binary_store_create(&(struct binary_store_settings){0});
     saved.library =
-        binary_store_adopt(saved.store, "libjvm.so", BINARY_FILE, image_from_bytes(library.bytes));
-    struct cursor file = cursor_over(saved.file.bytes);
+        binary_store_adopt(saved.store, "libjvm.so", BINARY_FILE, image_from_bytes(library.span));
+    struct cursor file = cursor_over(saved.file.span);
     saved.load_bias = cursor_u64(&file);
     saved.sp = cursor_u64(&file);
     while (file.left) {

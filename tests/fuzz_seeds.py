@@ -12,6 +12,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import fuzz_jvm
 import fuzz_profiles
 from configs import source
 from support import PROGRAMS, ROOT, run
@@ -164,6 +165,7 @@ def make(directory):
         "jit": jit_files(),
         "expression": [bytes.fromhex(code) for code in BYTE_CODES],
         "unwind": unwound,
+        "jvm": fuzz_jvm.seeds(files),
         "elf": elf_files(files),
         "daemon": [json.dumps({"version": 1, **request}) + "\n" for request in REQUESTS],
     }

@@ -10,12 +10,12 @@ import made_up
 from support import BUILD, ROOT, need, run, sonde
 
 RUNS = {"recording": 600, "perf": 1200, "folded": 400, "config": 2000, "reach": 1000, "jit": 3000,
-        "expression": 10000, "unwind": 1000, "elf": 1000, "daemon": 2000}
+        "expression": 10000, "unwind": 1000, "elf": 1000, "daemon": 2000, "jvm": 60}
 
 
 @pytest.fixture(scope="module")
 def seeds(tmp_path_factory):
-    need("gcc", "clang", "ld.lld", "llvm-dwp", "llvm-objcopy", "llvm-readelf")
+    need("gcc", "clang", "ld.lld", "llvm-dwp", "llvm-objcopy", "llvm-readelf", "javac")
     return fuzz_seeds.make(tmp_path_factory.mktemp("fuzz") / "seeds")
 
 

@@ -61,7 +61,8 @@ void summary_add(struct summary *summary, const struct profile *profile,
     string_id module = strings_intern(&summary->modules,
                                       profile_text(profile, profile_module(profile, blamed)->path));
     *vector_at(&summary->are_generated, module) =
-        module_is_generated(profile_module(profile, blamed));
+        module_is_generated(profile_module(profile, blamed)) ||
+        module_runtime(profile_module(profile, blamed));
     if (sample->stop == STOP_NO_UNWIND_INFO)
         samples_at(summary, blamed, sample)->cut += count;
     uint64_t key = map_key(sample->stop, module);
