@@ -66,7 +66,7 @@ def agreement(ours: Counter[str], theirs: Counter[str]) -> Iterator[Figure]:
 
 
 def compare(jdk: Path, scratch: Path) -> Iterator[Figure]:
-    javac, *arguments = javac_command(jdk, scratch / "large", r"java\.base/java/util/.*\.java")
+    javac, *arguments = javac_command(jdk, scratch / "large", r"java\.base/java/util/\w+\.java")
     (scratch / "java.jfc").write_text(JFR_SETTINGS)
     jfr = f"-J-XX:StartFlightRecording=filename={scratch}/a.jfr,settings={scratch}/java.jfc"
     measure([SONDE, "record", "-F", "999", "-o", scratch / "a.data", "--", javac, jfr, *arguments])

@@ -128,14 +128,17 @@ static struct jvm_blob *learn(struct jvm_code_cache *cache, uint64_t address, ui
     return blob;
 }
 
-/* Once the process is gone, what it last showed must do. */
+/* The counters mostly save a read. Once the process is gone, what it last showed must do. */
 static bool is_still_there(const struct jvm_code_cache *cache, const struct jvm_blob *blob)
 {
     const struct jvm_layout *layout = cache->methods->layout;
-    return jvm_blob_is_current(blob, layout) ||
-           (layout->memory->error &&
-            (!jvm_blob_is_method(blob) ||
-             jvm_freeing_kept_code(cache->methods->freeing, blob->alive_ns)));
+    const struct jvm_freeing *freeing = cache->methods->freeing;
+    bool is_method = jvm_blob_is_method(blob);
+    bool was_kept =
+        !is_method || (blob->alive_ns && jvm_freeing_kept_code(freeing, blob->alive_ns));
+    if (was_kept && is_method && !freeing->misses_sweeps)
+        return true;
+    return jvm_blob_is_current(blob, layout) || (layout->memory->error && was_kept);
 }
 
 struct jvm_blob *jvm_code_cache_find(struct jvm_code_cache *cache, uint64_t address,

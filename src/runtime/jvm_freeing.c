@@ -44,6 +44,8 @@ void jvm_freeing_init(struct jvm_freeing *freeing, const struct runtime_process 
                                                              : "_ZN9CodeCache9_gc_epochE");
     set_counter(freeing, JVM_CODE_CYCLES, cycles ? cycles + process->load_bias : 0);
 
+    freeing->misses_sweeps = freeing->has_sweeper && !cycles;
+
     /* Counters that still have their first values have had them all along. */
     struct jvm_counts first = {.values[JVM_CODE_CYCLES] = cycles && !freeing->has_sweeper ? 2 : 0};
     vector_push(&freeing->history, first);

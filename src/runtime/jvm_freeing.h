@@ -22,6 +22,7 @@ struct jvm_counts {
 struct jvm_freeing {
     struct process_memory memory; /* its own pages, which are read anew at other times */
     bool has_sweeper;
+    bool misses_sweeps; /* in a stripped library, only collections are counted */
     uint64_t addresses[JVM_COUNTER_COUNT];
     uint8_t sizes[JVM_COUNTER_COUNT];
     /* Each change that was seen, oldest first. */
