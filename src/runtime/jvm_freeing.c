@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "elf/exports.h"
 
-enum { FIRST_WITHOUT_SWEEPER = 20, MAX_PERF_ENTRIES = 4096, MAX_HISTORY = 4096 };
+enum { FIRST_WITHOUT_SWEEPER = 20, FIRST_EPOCH = 2, MAX_PERF_ENTRIES = 4096, MAX_HISTORY = 4096 };
 
 /* One of the counters that jstat shows. There are none under -XX:-UsePerfData. */
 static uint64_t find_perf_counter(const struct jvm_layout *layout, const char *wanted)
@@ -24,10 +24,12 @@ static uint64_t find_perf_counter(const struct jvm_layout *layout, const char *w
 }
 
 /* Any collection may have done what a missing counter would have counted. */
-static void set_counter(struct jvm_freeing *freeing, enum jvm_counter counter, uint64_t address)
+static void set_counter(struct jvm_freeing *freeing, const struct jvm_layout *layout,
+                        enum jvm_counter counter, uint64_t address)
 {
-    freeing->addresses[counter] = address ? address : freeing->addresses[JVM_GC_COUNT];
-    freeing->sizes[counter] = address ? 8 : freeing->sizes[JVM_GC_COUNT];
+    uint64_t collections = jvm_read(layout, 0, JVM_JAVA_HEAP) + jvm_value(layout, JVM_COLLECTIONS);
+    freeing->addresses[counter] = address ? address : collections;
+    freeing->sizes[counter] = address ? 8 : layout->entries[JVM_COLLECTIONS].size;
 }
 
 void jvm_freeing_init(struct jvm_freeing *freeing, const struct runtime_process *process,
@@ -35,19 +37,18 @@ void jvm_freeing_init(struct jvm_freeing *freeing, const struct runtime_process 
 {
     *freeing = (struct jvm_freeing){.memory.source = process->memory->source,
                                     .has_sweeper = layout->version < FIRST_WITHOUT_SWEEPER};
-    freeing->addresses[JVM_GC_COUNT] =
-        jvm_read(layout, 0, JVM_JAVA_HEAP) + jvm_value(layout, JVM_COLLECTIONS);
-    freeing->sizes[JVM_GC_COUNT] = layout->entries[JVM_COLLECTIONS].size;
-    set_counter(freeing, JVM_CLASS_UNLOADS, find_perf_counter(layout, "java.cls.unloadedClasses"));
+    set_counter(freeing, layout, JVM_CLASS_UNLOADS,
+                find_perf_counter(layout, "java.cls.unloadedClasses"));
     uint64_t cycles = image_find_symbol(binary_image(process->binary),
                                         freeing->has_sweeper ? "_ZN14NMethodSweeper11_traversalsE"
                                                              : "_ZN9CodeCache9_gc_epochE");
-    set_counter(freeing, JVM_CODE_CYCLES, cycles ? cycles + process->load_bias : 0);
+    set_counter(freeing, layout, JVM_CODE_CYCLES, cycles ? cycles + process->load_bias : 0);
 
     freeing->misses_sweeps = freeing->has_sweeper && !cycles;
 
     /* Counters that still have their first values have had them all along. */
-    struct jvm_counts first = {.values[JVM_CODE_CYCLES] = cycles && !freeing->has_sweeper ? 2 : 0};
+    struct jvm_counts first = {.values[JVM_CODE_CYCLES] =
+                                   cycles && !freeing->has_sweeper ? FIRST_EPOCH : 0};
     vector_push(&freeing->history, first);
     jvm_freeing_update(freeing, monotonic_ns());
 }

@@ -10,7 +10,6 @@
 enum jvm_counter {
     JVM_CLASS_UNLOADS,
     JVM_CODE_CYCLES, /* traversals of the sweeper; or from version 20, the epoch of marking */
-    JVM_GC_COUNT,
     JVM_COUNTER_COUNT
 };
 
