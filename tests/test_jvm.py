@@ -211,6 +211,7 @@ def test_an_ordinary_user_attaches(jvm):
         samples = read_samples(folder / "sonde.data")
     assert_rooted(samples)
     assert_switching(samples)
+    assert all("Mixed.main" in names(sample) for sample in within(samples, "Java_Mixed_spinLeft"))
 
 
 def test_code_that_was_replaced_lends_no_name(jvm):
