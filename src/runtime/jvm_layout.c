@@ -227,7 +227,11 @@ bool jvm_layout_read(const struct runtime_process *process, struct jvm_layout *o
     if (!out->version)
         return false;
     enum jvm_name missing = find_missing(out);
-    if (out->version < OLDEST_VERSION || out->version > NEWEST_VERSION)
+    /* Java 8 and older, which have one code heap, number their HotSpot otherwise. */
+    if (!jvm_has(out, JVM_CODE_HEAPS))
+        *refusal = error_new("its HotSpot is older than Java 9, and Sonde knows %d to %d",
+                             OLDEST_VERSION, NEWEST_VERSION);
+    else if (out->version < OLDEST_VERSION || out->version > NEWEST_VERSION)
         *refusal = error_new("its HotSpot is version %u, and Sonde knows %d to %d", out->version,
                              OLDEST_VERSION, NEWEST_VERSION);
     else if (missing != JVM_NAME_COUNT)
