@@ -106,6 +106,8 @@ static void take_record(void *context, struct span raw, uint64_t position, enum 
         return;
     }
     record.event = drainer->profile_events[index];
+    if (record.kind == RECORD_SAMPLE)
+        record.sample.format = events[index].format;
     drainer->last_time_ns = record.time_ns;
     if (drainer->probes && !probe_watch_take(drainer->probes, &record, index))
         return;

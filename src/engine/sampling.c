@@ -5,6 +5,7 @@
 #include "engine/full_copies.h"
 #include "perf/event_fit.h"
 #include "perf/ring.h"
+#include "perf/tracefs.h"
 #include "profile/profile.h"
 #include "runtime/go_targets.h"
 #include "unwind/arch_table.h"
@@ -12,7 +13,11 @@
 #include <errno.h>
 #include <time.h>
 
-enum { MAX_FAULTS_PER_SECOND = 400 * 1000, USUAL_SAMPLE_BYTES = 256 /* but for its copy */ };
+enum {
+    MAX_FAULTS_PER_SECOND = 400 * 1000,
+    MAX_PROBE_HITS_PER_SECOND = 500 * 1000,
+    USUAL_SAMPLE_BYTES = 256 /* but for its copy */
+};
 
 void sampling_deinit(struct sampling *sampling)
 {
@@ -57,8 +62,9 @@ uint64_t sampling_peak_bytes(const struct sampling *sampling)
     uint64_t bytes = 0;
     for (size_t index = 0; index < sampling->roles.count; index++) {
         const struct perf_event_attr *attr = &sampling->events.items[index].attr;
-        if (sampling->roles.items[index] == ROLE_SAMPLED)
-            bytes += MIN(peak_rate(attr), NS_PER_SECOND) *
+        bool is_probe = sampling->events.items[index].is_probe;
+        if (sampling->roles.items[index] == ROLE_SAMPLED || is_probe)
+            bytes += (is_probe ? MAX_PROBE_HITS_PER_SECOND : MIN(peak_rate(attr), NS_PER_SECOND)) *
                      (USUAL_SAMPLE_BYTES + attr->sample_stack_user);
     }
     return bytes;
@@ -131,6 +137,22 @@ static struct error *fit_sampled(const struct record_settings *settings, struct 
                      event->name);
 }
 
+/* Last, as most tracepoints give their fields only with privilege. */
+static void ask_for_fields(struct sampling *sampling, struct event_spec *event)
+{
+    struct event_spec asking = *event;
+    asking.attr.sample_type |= PERF_SAMPLE_RAW;
+    asking.has_modifiers = true;
+    if (!error_discard(event_fit(&asking))) {
+        event->attr = asking.attr;
+        event->format = tracefs_read_format(event->name);
+    } else {
+        vector_push(
+            &sampling->notices,
+            string_format("the samples of %s have no fields; for those, run as root", event->name));
+    }
+}
+
 /* False if this kernel cannot, as before Linux 6.12 where the events are inherited. */
 static bool let_leader_read_group(const struct record_settings *settings, struct event_spec *leader)
 {
@@ -161,6 +183,9 @@ static struct error *fit_new(const struct record_settings *settings, struct samp
             continue;
         }
         TRY(fit_sampled(settings, event));
+        if (event->attr.type == PERF_TYPE_TRACEPOINT && !settings->source.is_always_on &&
+            !settings->source.only_counts)
+            ask_for_fields(sampling, event);
         vector_push(&sampling->roles, ROLE_SAMPLED);
         if (event->is_follower || !only_leaders_sample)
             continue;

@@ -41,6 +41,10 @@ static string_id listed_name(const struct perf_header *header, const struct perf
 static string_id name_of(const struct perf_header *header, const struct perf_attr *event)
 {
     string_id name = event->name ? event->name : listed_name(header, &event->attr);
+    const struct trace_format *format =
+        tracing_data_find(&header->tracing_data, event->attr.config);
+    if (!name && format && event->attr.type == PERF_TYPE_TRACEPOINT)
+        return profile_intern(header->profile, format->name);
     OWNED_MEMORY char *generic = name ? NULL : generic_name(&event->attr, header->is_simpleperf);
     return name ? name : profile_intern(header->profile, generic);
 }

@@ -85,7 +85,10 @@ static void join_chains(struct perf_feed *feed, struct record *sample, struct sp
 static void complete_sample(struct perf_feed *feed, const struct held_record *held,
                             struct record *sample)
 {
+    const struct perf_event_attr *attr = &feed->header->attrs.items[held->stored.attr].attr;
     feed->has_samples = true;
+    if (attr->type == PERF_TYPE_TRACEPOINT)
+        sample->sample.format = tracing_data_find(&feed->header->tracing_data, attr->config);
     if (held->user_chain.size)
         join_chains(feed, sample, held->user_chain);
     if (sample->parts[PART_COUNTERS].size) {

@@ -123,6 +123,9 @@ static void read_feature(struct perf_header *header, uint64_t feature, struct cu
     if (!cursor->left)
         return;
     switch (feature) {
+    case FEATURE_TRACING_DATA:
+        tracing_data_add(&header->tracing_data, cursor_take(cursor, cursor->left));
+        break;
     case FEATURE_BUILD_ID:
         while (cursor->left)
             read_build_id(header, cursor);
@@ -267,6 +270,10 @@ const char *perf_header_add_record(struct perf_header *header, const struct raw_
     } else if (record->type == TOOL_BUILD_ID) {
         body = cursor_over(record->bytes);
         read_build_id(header, &body);
+    } else if (record->type == TOOL_TRACING_DATA || record->type == SIMPLEPERF_TRACING_DATA) {
+        /* Each has its size first. */
+        tracing_data_add(&header->tracing_data,
+                         record->payload.size ? record->payload : span_from(record->bytes, 8 + 4));
     } else if (record->type == TOOL_FEATURE) {
         read_feature(header, cursor_u64(&body), &body);
     } else if (record->type == TOOL_EVENT_UPDATE && cursor_u64(&body) == EVENT_UPDATE_NAME) {
@@ -288,6 +295,7 @@ void perf_header_deinit(struct perf_header *header)
     vector_free(&header->attrs);
     map_deinit(&header->indexes_by_id);
     map_deinit(&header->names_by_config);
+    tracing_data_deinit(&header->tracing_data);
     strings_deinit(&header->paths);
     vector_free(&header->build_ids);
 }

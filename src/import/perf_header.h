@@ -4,6 +4,7 @@
 #include "base/build_id.h"
 #include "import/perf_stream.h"
 #include "import/perf_types.h"
+#include "import/tracing_data.h"
 #include "profile/profile.h"
 
 #include <linux/perf_event.h>
@@ -22,6 +23,7 @@ struct perf_header {
     VECTOR(struct perf_attr) attrs;
     struct map indexes_by_id;   /* plus one */
     struct map names_by_config; /* all that perf 3.4 says of names */
+    struct tracing_data tracing_data;
     struct span data;
     struct span features[PERF_FEATURE_BITS]; /* of a file; empty where there is none */
     bool is_open_ended; /* a pipe, or a cut file: its data may end within a record */

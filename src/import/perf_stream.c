@@ -28,6 +28,7 @@ static bool frame_record(struct perf_stream *stream, struct span bytes, struct r
         return fail(stream, "a record is shorter than its header");
     if (size > MAX_RECORD_BYTES)
         return fail(stream, "a record is above the limit of 64 MiB");
+    out->payload = (struct span){0};
     out->bytes = span_slice(bytes, 0, size);
     return out->bytes.size;
 }
@@ -56,7 +57,8 @@ static bool next_in_file(struct perf_stream *stream, struct raw_record *out)
         stream->is_cut = !stream->damage;
         return false;
     }
-    stream->position += out->bytes.size + payload_size(out);
+    out->payload = span_slice(rest, out->bytes.size, payload_size(out));
+    stream->position += out->bytes.size + out->payload.size;
     out->is_transient = false;
     return true;
 }

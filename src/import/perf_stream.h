@@ -5,8 +5,9 @@
 
 struct raw_record {
     uint32_t type;
-    struct span bytes; /* with the header */
-    bool is_transient; /* the bytes are not the file's, and last until the next record is read */
+    struct span payload; /* what follows it in the file, and is not counted in its size */
+    struct span bytes;   /* with the header */
+    bool is_transient;   /* the bytes are not the file's, and last until the next record is read */
 };
 
 /** Set the first two fields, and leave the rest zero. */

@@ -1,6 +1,7 @@
 #include "perf/event.h"
 
 #include "base/text.h"
+#include "perf/trace_format.h"
 
 #include <sys/syscall.h>
 
@@ -25,6 +26,7 @@ void event_list_deinit(struct event_list *list)
         free(event->name);
         free(event->cpus);
         free(event->filter);
+        trace_format_destroy(event->format);
     }
     vector_free(list);
 }

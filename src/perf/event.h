@@ -14,6 +14,7 @@ struct event_spec {
     char *name; /* as shown: with ":u" where event_fit() had to leave the kernel out */
     struct perf_event_attr attr; /* what the name says: type, configs, exclusions and precision */
     struct cpus *cpus;           /* where its PMU counts, or NULL for everywhere */
+    struct trace_format *format; /* of a tracepoint whose fields are wanted, or NULL */
     char *filter;                /* of a tracepoint, or NULL */
     bool is_follower;            /* in the group of the last event that is not one */
     bool has_modifiers;     /* the user chose user or kernel, so neither is given up silently */

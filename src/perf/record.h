@@ -61,8 +61,9 @@ struct record {
     union {
         struct {
             uint64_t ip, period, register_mask;
-            uint64_t cookie;    /* not 0 where the user chain follows in a record of its own */
-            uint32_t copy_size; /* the room for PART_STACK, valid or not */
+            uint64_t cookie; /* not 0 where the user chain follows in a record of its own */
+            const struct trace_format *format; /* of PART_RAW, or NULL; it outlives the record */
+            uint32_t copy_size;                /* the room for PART_STACK, valid or not */
             enum call_graph call_graph;
             bool is_32_bit;            /* the ABI of `register_mask`; see word_size_of_sample() */
             bool was_shortened;        /* the stack copy, under overload */

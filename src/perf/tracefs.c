@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "perf/trace_format.h"
 
 #include <errno.h>
 #include <glob.h>
@@ -73,4 +74,16 @@ void tracefs_match(const char *root, const char *group, const char *name, struct
     for (size_t i = 0; i < found.gl_pathc; i++)
         add_tracepoint(found.gl_pathv[i], list);
     globfree(&found);
+}
+
+struct trace_format *tracefs_read_format(const char *name)
+{
+    OWNED_MEMORY char *root = NULL, *copy = string_copy(name);
+    char *rest = copy;
+    const char *group = strsep(&rest, ":"), *event = strsep(&rest, ":");
+    if (!event || error_discard(tracefs_find(&root)))
+        return NULL;
+    OWNED_MEMORY char *path = string_format("%s/events/%s/%s/format", root, group, event);
+    SCOPED(buffer) struct buffer text = {0};
+    return error_discard(file_read(path, &text)) ? NULL : trace_format_create(buffer_span(&text));
 }

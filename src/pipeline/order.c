@@ -5,6 +5,7 @@
 #include "perf/lease.h"
 #include "pipeline/moved_text.h"
 #include "pipeline/titles.h"
+#include "pipeline/trace_fields.h"
 #include "pipeline/word_size.h"
 
 /* With more deferred mappings than this, a parent's are opened once for all of its children. */
@@ -222,6 +223,12 @@ static void add_sample(struct order *order, const struct record *record)
         uint64_t counters[SAMPLE_MAX_COUNTERS] = {0};
         memcpy(counters, growth.bytes, growth.size);
         raw->sample.field_count = fields_from_counters(counters, raw->fields);
+        raw->sample.fields = raw->fields;
+    }
+    if (UNLIKELY(record->sample.format)) {
+        raw->sample.field_count +=
+            trace_fields_decode(order->profile, record->sample.format, record->parts[PART_RAW],
+                                raw->fields + raw->sample.field_count);
         raw->sample.fields = raw->fields;
     }
     if (!has_stack) {

@@ -11,8 +11,8 @@ enum { BATCH_SAMPLES = UNWIND_MAX_TOGETHER, BATCH_CHANGES = 256 };
 /** A sample with all that its stack depends on, which later records cannot change. */
 struct raw_sample {
     /* By the order stage. */
-    struct sample sample;                            /* but for its stack */
-    struct sample_field fields[SAMPLE_MAX_COUNTERS]; /* those of `sample` */
+    struct sample sample;                                                /* but for its stack */
+    struct sample_field fields[SAMPLE_MAX_COUNTERS + SAMPLE_MAX_FIELDS]; /* those of `sample` */
     bool wants_stack;     /* otherwise `sample` has its stop, and the rest is unused */
     struct record record; /* its parts are in `parts`, but for the stack copy */
     struct buffer parts;

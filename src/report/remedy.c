@@ -57,6 +57,9 @@ static const char *remedy_for_stop(const struct profile *profile, enum stop stop
 char *remedy_for_cut(const struct profile *profile, const struct hidden_code *code,
                      const struct cut *cut)
 {
+    if (strcmp(cut->module, "[uprobes]") == 0)
+        return string_copy(
+            "this is the cost of probes: choose a function that is called less often");
     if (cut->stop == STOP_NO_UNWIND_INFO && cut->is_generated)
         return remedy_for_generated(code);
     if (cut->stop == STOP_OVERLOAD)

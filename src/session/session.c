@@ -23,7 +23,12 @@
 #define SNAPSHOT_LAG_NS (150 * NS_PER_MS)
 
 /* These bound the memory of a long recording. */
-enum { SEGMENT_STACKS = 1 << 20, SEGMENT_THREADS = 1 << 16, SEGMENT_SPANS = 1 << 20 };
+enum {
+    SEGMENT_STACKS = 1 << 20,
+    SEGMENT_THREADS = 1 << 16,
+    SEGMENT_SPANS = 1 << 20,
+    SEGMENT_STRINGS = 1 << 20
+};
 
 struct lasting_note {
     char *kind, *text;
@@ -283,6 +288,7 @@ static struct error *flush(struct session *session)
         session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
                             session->profile.threads.count > SEGMENT_THREADS ||
                             session->profile.spans.count > SEGMENT_SPANS ||
+                            strings_count(&session->profile.strings) > SEGMENT_STRINGS ||
                             flight_recorder_wants_segment(&session->flight_recorder));
     TRY(write_pending(session, false));
     if (ends_segment)

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "export/kernel_addresses.h"
 
+#include <linux/perf_event.h>
+
 void private_facts_add_change(void *facts, const struct change *change)
 {
     if (change->cmdline)
@@ -28,6 +30,14 @@ static bool has_kernel_addresses(const struct profile *profile)
 {
     for (frame_id id = 1; id < profile->frames.count; id++)
         if (frame_may_reveal_kernel(profile, id) && profile_address(profile, id))
+            return true;
+    return false;
+}
+
+static bool has_tracepoints(const struct profile *profile)
+{
+    vector_each (event, &profile->events)
+        if (event->type == PERF_TYPE_TRACEPOINT)
             return true;
     return false;
 }
@@ -75,6 +85,9 @@ void private_facts_print(const struct private_facts *facts, const struct profile
     printf("  %-15s%s\n", "Functions",
            has_kernel_addresses(profile) ? "their names, and the kernel's run-time addresses"
                                          : "their names");
+    if (has_tracepoints(profile))
+        printf("  %-15s%s\n", "Fields",
+               "those of tracepoints, such as file names and kernel addresses");
 }
 
 void private_facts_deinit(struct private_facts *facts)
