@@ -1,5 +1,5 @@
-# The eBPF program that copies deep stacks, embedded as a light skeleton: the kernel relocates it,
-# and only libbpf's headers are needed. Without the tools, Sonde is built without it.
+# The eBPF programs, embedded as light skeletons: the kernel relocates them, and only libbpf's
+# headers are needed. Without the tools, Sonde is built without them.
 find_program(BPF_CLANG clang NO_CMAKE_FIND_ROOT_PATH)
 find_program(BPFTOOL bpftool PATHS /usr/sbin /sbin NO_CMAKE_FIND_ROOT_PATH)
 find_path(BPF_HEADERS bpf/skel_internal.h PATHS /usr/include NO_CMAKE_FIND_ROOT_PATH)
@@ -17,14 +17,17 @@ set(bpf_build ${PROJECT_BINARY_DIR}/bpf)
 file(MAKE_DIRECTORY ${bpf_build})
 file(CREATE_LINK ${BPF_HEADERS}/bpf ${bpf_build}/bpf SYMBOLIC)
 list(TRANSFORM CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES PREPEND -idirafter OUTPUT_VARIABLE bpf_includes)
-add_custom_command(
-  OUTPUT ${bpf_build}/stack_copy.skel.h
-  COMMAND ${BPF_CLANG} -target bpf -O2 -g -Wall -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -I.
-          ${bpf_includes} -c ${bpf_source}/stack_copy.bpf.c -o stack_copy.o
-  COMMAND ${BPFTOOL} gen skeleton --use-loader stack_copy.o name stack_copy_bpf > stack_copy.skel.h
-  DEPENDS ${bpf_source}/stack_copy.bpf.c ${bpf_source}/stack_copy.h
-  WORKING_DIRECTORY ${bpf_build}
-  VERBATIM)
-target_sources(sonde_core PRIVATE ${bpf_build}/stack_copy.skel.h)
+foreach(name stack_copy waits)
+  add_custom_command(
+    OUTPUT ${bpf_build}/${name}.skel.h
+    COMMAND ${BPF_CLANG} -target bpf -O2 -g -Wall -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -I.
+            ${bpf_includes} -c ${bpf_source}/${name}.bpf.c -o ${name}.o
+    COMMAND ${BPFTOOL} gen skeleton --use-loader ${name}.o name ${name}_bpf > ${name}.skel.h
+    DEPENDS ${bpf_source}/${name}.bpf.c ${bpf_source}/${name}.h ${bpf_source}/task.bpf.h
+    WORKING_DIRECTORY ${bpf_build}
+    VERBATIM)
+  target_sources(sonde_core PRIVATE ${bpf_build}/${name}.skel.h)
+endforeach()
 target_include_directories(sonde_core SYSTEM PRIVATE ${bpf_build})
-set_property(SOURCE src/engine/bpf_stacks.c APPEND PROPERTY COMPILE_DEFINITIONS SONDE_BPF)
+set_property(SOURCE src/engine/bpf_stacks.c src/engine/bpf_waits.c APPEND
+             PROPERTY COMPILE_DEFINITIONS SONDE_BPF)

@@ -157,13 +157,15 @@ def test_perf_data_gives_each_word_size_its_own_vdso(waits, waits_32, options):
     assert not any(narrow)
 
 
-def test_no_wait_gets_the_stack_of_another():
+@pytest.mark.parametrize("threshold", ["0", "10ms"])
+def test_no_wait_gets_the_stack_of_another(threshold):
     program = compile_program("turns", "turns.c")
     with ordinary_user(program) as (directory, options):
-        done = run("./sonde", "record", "--off-cpu", "./turns", **options)
+        done = run("./sonde", "record", "--off-cpu", "--off-cpu-threshold", threshold, "./turns",
+                   **options)
         samples = select(read_samples(directory / "sonde.data", "--no-inline"), "off-cpu")
     *turns, (blocked,) = [line.split() for line in done.stdout.splitlines()]
-    assert len(samples) >= int(blocked)
+    assert len(samples) >= (int(blocked) if threshold == "0" else 1)
     for wait in samples:
         named = {"nap", "doze"} & set(callers(wait))
         assert named <= {name for name, start, end in turns

@@ -22,8 +22,9 @@ struct sample_relay {
     struct filter filter;
     struct span_filter spans;
     struct sink sink;
-    struct buffer is_accepted; /* by stack */
-    uint64_t shift_ns;         /* of the input that is being passed on */
+    VECTOR(struct sample_field) fields; /* of the sample in hand */
+    struct buffer is_accepted;          /* by stack */
+    uint64_t shift_ns;                  /* of the input that is being passed on */
 };
 
 /* What comes from the inputs passes here first. */
@@ -137,6 +138,21 @@ static uint64_t shifted(const struct sample_relay *relay, uint64_t time_ns)
     return time_ns ? time_ns + relay->shift_ns : 0;
 }
 
+/* A field can hold a stack too. */
+static void shape_fields(struct sample_relay *relay, struct sample *sample)
+{
+    relay->fields.count = 0;
+    for (size_t i = 0; i < sample->field_count; i++) {
+        struct sample_field field = sample->fields[i];
+        if (field.name && field.unit == UNIT_STACK) {
+            field.value = shaper_shape(&relay->shaper, field.value);
+            *vector_at(&relay->is_accepted, field.value) = true;
+        }
+        vector_push(&relay->fields, field);
+    }
+    sample->fields = relay->fields.items;
+}
+
 static void relay_sample(void *context, const struct sample *sample)
 {
     struct sample_relay *relay = context;
@@ -151,6 +167,8 @@ static void relay_sample(void *context, const struct sample *sample)
     summary_add(&relay->reading->summary, &relay->reading->profile, &shown);
     shown.stack = shaped;
     *vector_at(&relay->is_accepted, shaped) = true;
+    if (UNLIKELY(shown.field_count))
+        shape_fields(relay, &shown);
     if (relay->sink.sample)
         relay->sink.sample(relay->sink.context, &shown);
 }
@@ -185,6 +203,7 @@ static void relay_deinit(struct sample_relay *relay)
     filter_deinit(&relay->filter);
     span_filter_deinit(&relay->spans);
     buffer_deinit(&relay->is_accepted);
+    vector_free(&relay->fields);
 }
 
 static void intake_sample(void *context, const struct sample *sample)

@@ -126,6 +126,11 @@ static struct error *parse_shard(const char *text, void *target)
     return option_number(text, &scope->shard_chosen);
 }
 
+static struct error *parse_long_wait(const char *text, void *target)
+{
+    return option_seconds(strcmp(text, "0") == 0 ? "1ns" : text, target);
+}
+
 #define AT(field) offsetof(struct record_settings, field)
 
 const struct option_spec record_options[] = {
@@ -133,6 +138,8 @@ const struct option_spec record_options[] = {
     {"filter", 0, "EXPRESSION", parse_filter, 0, "for the tracepoints of the last -e"},
     {"tp-filter", 0, "EXPRESSION", parse_filter, 0},
     {"off-cpu", 0, NULL, option_flag, AT(off_cpu), "also the time for which threads are blocked"},
+    {"off-cpu-threshold", 0, "TIME", parse_long_wait, AT(long_wait_ns),
+     "keep all waits so long (10ms), and sample the rest; 0 keeps all"},
     {"trace-offcpu", 0, NULL, option_flag, AT(off_cpu)},
     {"freq", 'F', "HZ", parse_frequency, AT(frequency),
      "samples a second for each running thread (999)"},
@@ -199,6 +206,8 @@ struct error *record_settings_check(struct record_settings *settings,
                                ? "--pid only chooses who gets a stack: attach with -p, or add -a"
                                : "name a command to record, as in 'sonde record -- ./app', or a "
                                  "target: -p, -t, -a or --cgroup");
+    if (settings->long_wait_ns && !settings->off_cpu)
+        return error_usage("--off-cpu-threshold needs --off-cpu");
     if (settings->off_cpu && cpus_count(&settings->targets.cpus))
         return error_usage("--off-cpu and -C exclude each other: a thread can wake on any CPU");
     if (settings->spans.count && cpus_count(&settings->targets.cpus))

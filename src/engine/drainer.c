@@ -11,8 +11,6 @@
 
 enum {
     READ_PERIOD_MS = 100,
-    /* A wait that the kernel gives no stack for has one only if a read falls within it. */
-    OFF_CPU_READ_PERIOD_MS = 10,
     /* Large batches are cheaper to unwind: each wakeup finds the caches cold. */
     ALWAYS_ON_PUBLISH_PERIOD_MS = 200,
     /* Far more than it takes from stamping a record to showing it in a ring. */
@@ -44,6 +42,8 @@ struct error *drainer_connect(struct drainer *drainer, const struct open_event *
     if (drainer->bpf_stacks && drainer->sampling->roles.items[event->event] == ROLE_SAMPLED &&
         !drainer->sampling->events.items[event->event].is_probe)
         bpf_stacks_attach(drainer->bpf_stacks, event->fd);
+    if (drainer->off_cpu)
+        off_cpu_source_connect(drainer->off_cpu, event, drainer->rings);
     return rings_attach(drainer->rings, event->fd, event->cpu, ring_use_of(drainer, event->event));
 }
 
@@ -81,12 +81,18 @@ void drainer_note_gap(struct drainer *drainer, const struct cpu_gap *gap)
               text);
 }
 
-static bool concerns_off_cpu(const struct record *record, enum event_role role)
+/* False for a record that goes no further. @p index is that of its event in the sampling's. */
+static bool parse_record(struct drainer *drainer, struct span raw, struct record *record,
+                         size_t *index)
 {
-    if (record->kind == RECORD_SAMPLE)
-        return role == ROLE_BLOCKING;
-    return record->kind == RECORD_SWITCH || record->kind == RECORD_FORK ||
-           record->kind == RECORD_EXIT || (record->kind == RECORD_COMM && record->comm.is_exec);
+    const struct event_spec *events = drainer->sampling->events.items;
+    uint64_t id = record_event_id(&events[0].attr, raw);
+    *index = map_get(&drainer->indexes_by_id, id);
+    if (!(*index)--)
+        return drainer->off_cpu &&
+               off_cpu_source_take_own(drainer->off_cpu, id, raw, record, index);
+    return record_parse(&events[*index].attr, raw, record) && record->kind != RECORD_IGNORED &&
+           (!drainer->off_cpu || off_cpu_source_take(drainer->off_cpu, record, *index));
 }
 
 static void take_record(void *context, struct span raw, uint64_t position, enum ring_use use,
@@ -94,10 +100,12 @@ static void take_record(void *context, struct span raw, uint64_t position, enum 
 {
     struct drainer *drainer = context;
     const struct event_spec *events = drainer->sampling->events.items;
-    size_t index = map_get(&drainer->indexes_by_id, record_event_id(&events[0].attr, raw));
     struct record record;
-    if (!index-- || !record_parse(&events[index].attr, raw, &record) ||
-        record.kind == RECORD_IGNORED)
+    size_t index;
+    record.time_ns = drainer->last_time_ns;
+    bool goes_on = parse_record(drainer, raw, &record, &index);
+    drainer->last_time_ns = record.time_ns;
+    if (!goes_on)
         return;
     const struct map *twins = &drainer->sampling->twins;
     if (use == RING_FOR_FULL_COPIES) {
@@ -108,14 +116,8 @@ static void take_record(void *context, struct span raw, uint64_t position, enum 
     record.event = drainer->profile_events[index];
     if (record.kind == RECORD_SAMPLE)
         record.sample.format = events[index].format;
-    drainer->last_time_ns = record.time_ns;
     if (drainer->probes && !probe_watch_take(drainer->probes, &record, index))
         return;
-    if (drainer->off_cpu && concerns_off_cpu(&record, drainer->sampling->roles.items[index])) {
-        off_cpu_take(drainer->off_cpu, &record);
-        if (use != RING_FOR_TRACKING)
-            return;
-    }
     if (drainer->bpf_stacks && record.parts[PART_REGISTERS].size)
         bpf_stacks_extend(drainer->bpf_stacks, &record, position);
     if (twins->count && record.kind == RECORD_SAMPLE && map_get(twins, index))
@@ -141,7 +143,7 @@ static void take_overflow(void *context, uint64_t time_ns, enum ring_use use)
         queue_push(drainer->queue,
                    &(struct record){.kind = RECORD_LOST_TRACKING, .time_ns = time_ns});
     else
-        off_cpu_distrust(drainer->off_cpu, time_ns);
+        off_cpu_distrust(drainer->off_cpu->off_cpu, time_ns);
 }
 
 static void drain(struct drainer *drainer)
@@ -169,7 +171,7 @@ static void follow_targets(struct drainer *drainer)
                       INEXACT_ATTACH_NOTE);
         queue_push(drainer->queue, &(struct record){.kind = RECORD_GAP});
         if (drainer->off_cpu)
-            off_cpu_distrust(drainer->off_cpu, drainer->last_time_ns);
+            off_cpu_distrust(drainer->off_cpu->off_cpu, drainer->last_time_ns);
         drain(drainer);
         queue_push(drainer->queue, &(struct record){.kind = RECORD_GAP});
     }
@@ -200,10 +202,11 @@ static void ask_for_prompt_wakeups(void)
 static int drain_with_off_cpu(struct drainer *drainer)
 {
     uint64_t known_ns = perf_clock_ns(drainer->settings->clock) - RECORD_DELAY_NS;
-    off_cpu_collect_stacks(drainer->off_cpu);
+    struct off_cpu *off_cpu = drainer->off_cpu->off_cpu;
+    stack_probes_collect(off_cpu_probes(off_cpu));
     drain(drainer);
-    off_cpu_flush(drainer->off_cpu, MAX(known_ns, drainer->last_time_ns), false);
-    return off_cpu_request_stacks(drainer->off_cpu) ? 0 : OFF_CPU_READ_PERIOD_MS;
+    off_cpu_flush(off_cpu, MAX(known_ns, drainer->last_time_ns), false);
+    return off_cpu_source_follow(drainer->off_cpu);
 }
 
 /* A config's period also drives the set's timer. A moment more lets one wakeup serve both. */
@@ -248,39 +251,6 @@ static void *keep_draining(void *context)
     return NULL;
 }
 
-/* Only threads whose waking is sure to be reported. Of a whole machine, most sleep for ever. */
-static void presume_targets_blocked(struct drainer *drainer)
-{
-    const struct targets *targets = &drainer->settings->targets;
-    uint64_t now = perf_clock_ns(drainer->settings->clock);
-    if (targets_are_tasks(targets))
-        vector_each (event, &drainer->set->open)
-            off_cpu_presume(drainer->off_cpu, event->pid, event->tid, now);
-    if (!targets->cgroup && (!targets->pids.count || targets->no_inherit))
-        return;
-    OWNED_VECTOR id_list pids = {0};
-    targets_list_processes(&(struct targets){.pids = targets->pids, .cgroup = targets->cgroup},
-                           &pids);
-    vector_each (pid, &pids) {
-        OWNED_VECTOR id_list tids = {0};
-        proc_list_threads(*pid, &tids);
-        vector_each (tid, &tids)
-            off_cpu_presume(drainer->off_cpu, *pid, *tid, now);
-    }
-}
-
-static void start_off_cpu(struct drainer *drainer, event_id event)
-{
-    const struct record_settings *settings = drainer->settings;
-    drainer->off_cpu = off_cpu_create(&(struct off_cpu_settings){
-        .queue = drainer->queue,
-        .event = event,
-        .clock = settings->clock,
-        .stack_bytes =
-            settings->call_graph == CALL_GRAPH_NONE ? 0 : sampling_stack_bytes(settings)});
-    presume_targets_blocked(drainer);
-}
-
 struct error *drainer_start(struct drainer *drainer)
 {
     OWNED_FD int stop_fd = eventfd(0, EFD_CLOEXEC);
@@ -291,9 +261,10 @@ struct error *drainer_start(struct drainer *drainer)
     event_set_enable(drainer->set);
     if (drainer->probes)
         probe_watch_start(drainer->probes);
-    for (size_t index = 0; index < drainer->sampling->roles.count; index++)
-        if (drainer->sampling->roles.items[index] == ROLE_SWITCHES)
-            start_off_cpu(drainer, drainer->profile_events[index]);
+    if (drainer->off_cpu)
+        off_cpu_source_start(
+            drainer->off_cpu, drainer->set, drainer->queue,
+            drainer->profile_events[sampling_find(drainer->sampling, ROLE_SWITCHES)]);
     errno = pthread_create(&drainer->thread, NULL, keep_draining, drainer);
     if (errno)
         return error_errno("no memory for a thread to read the rings, or too many processes");
@@ -330,9 +301,11 @@ static void push_unreported_losses(struct drainer *drainer)
 /* The events stay on meanwhile: only they can show that a thread stayed blocked during its read. */
 static void read_last_stacks(struct drainer *drainer)
 {
-    while (off_cpu_request_stacks(drainer->off_cpu))
+    struct stack_probes *probes = off_cpu_probes(drainer->off_cpu->off_cpu);
+    drain(drainer);
+    while (stack_probes_request(probes, true))
         continue;
-    while (off_cpu_collect_stacks(drainer->off_cpu)) {
+    while (stack_probes_collect(probes)) {
         drain(drainer);
         poll(NULL, 0, 1);
     }
@@ -352,11 +325,13 @@ void drainer_stop(struct drainer *drainer)
     if (drainer->probes)
         event_set_disable(probe_watch_set(drainer->probes));
     event_set_disable(drainer->set);
+    if (drainer->off_cpu)
+        off_cpu_source_stop(drainer->off_cpu);
     drain(drainer);
     if (drainer->probes)
         probe_watch_finish(drainer->probes);
     if (drainer->off_cpu)
-        off_cpu_flush(drainer->off_cpu, MAX(end_ns, drainer->last_time_ns), true);
+        off_cpu_flush(drainer->off_cpu->off_cpu, MAX(end_ns, drainer->last_time_ns), true);
     push_unreported_losses(drainer);
     queue_publish(drainer->queue, true);
 }
@@ -367,5 +342,4 @@ void drainer_deinit(struct drainer *drainer)
     map_deinit(&drainer->indexes_by_id);
     followers_deinit(&drainer->followers);
     full_copies_deinit(&drainer->full_copies);
-    off_cpu_destroy(MOVE(drainer->off_cpu));
 }

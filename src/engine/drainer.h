@@ -5,7 +5,7 @@
 #include "engine/bpf_stacks.h"
 #include "engine/followers.h"
 #include "engine/full_copies.h"
-#include "engine/off_cpu.h"
+#include "engine/off_cpu_source.h"
 #include "engine/probe_watch.h"
 #include "engine/sampling.h"
 #include "perf/event_set.h"
@@ -24,14 +24,14 @@ struct drainer {
     struct queue *queue;
     struct event_set *set;
     struct rings *rings;
-    struct bpf_stacks *bpf_stacks; /* or NULL */
-    struct probe_watch *probes;    /* or NULL */
+    struct bpf_stacks *bpf_stacks;  /* or NULL */
+    struct off_cpu_source *off_cpu; /* or NULL */
+    struct probe_watch *probes;     /* or NULL */
     atomic_bool *have_targets_ended;
 
     struct map indexes_by_id; /* plus one */
     struct followers followers;
     struct full_copies full_copies;
-    struct off_cpu *off_cpu;
     uint64_t reported_lost[RING_USE_COUNT], counted_lost[RING_USE_COUNT], last_time_ns;
     uint64_t publish_ns;
     bool had_gap, is_running;

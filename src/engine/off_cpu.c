@@ -1,49 +1,41 @@
 #include "engine/off_cpu.h"
 
 #include "base/clock.h"
-#include "engine/stack_reader.h"
-#include "os/proc.h"
 #include "os/time_namespace.h"
 
 /* A long wait is passed on in slices, so that a killed recorder loses little of it. */
 #define SLICE_NS NS_PER_SECOND
+/* Owed time that no wait has claimed for so long is passed on without a stack. */
+#define OWED_FOR_NS (2 * NS_PER_SECOND)
+/* Of the waits that can have no stack, a thread has one sample in this time at most. */
+#define STACKLESS_PERIOD_NS (2 * NS_PER_MS)
+#define PROBE_PERIOD_NS (5 * NS_PER_MS)
+/* Where the stack comes with a wait's end, only slices and the recording's end need a probe. */
+#define RARE_PROBE_PERIOD_NS (100 * NS_PER_MS)
 
-/* Between two batches the rings are drained. */
-enum { THREADS_PER_BATCH = 64 };
-
-enum sleep_state { AWAKE, BLOCKED, PRESUMED_BLOCKED, EXITING };
-
-struct sleeper {
-    int32_t pid, tid, cpu;
-    enum sleep_state state;
-    uint64_t blocked_ns; /* the start of its wait */
-    uint64_t since_ns;   /* its time before this is passed on */
-    bool has_stack, is_listed, is_being_read;
-    uint64_t read_ns; /* a stack that was read by this time belongs to no wait that ended before */
-    struct record sample; /* its parts are in `bytes` */
-    struct buffer bytes;
-};
+/* A sample of a shared clock makes up for this part of its thread's error, within this factor. */
+enum { CLOCK_CORRECTION = 4 };
 
 struct off_cpu {
     struct off_cpu_settings settings;
     struct map sleepers;
-    id_list without_stack;
-    struct stack_reader *reader;
+    struct stack_probes probes;
     uint64_t next_slice_ns;
 };
 
 struct off_cpu *off_cpu_create(const struct off_cpu_settings *settings)
 {
     struct off_cpu *off_cpu = NEW(struct off_cpu);
+    bool is_late = settings->choice == CHOICE_LATE;
     off_cpu->settings = *settings;
-    off_cpu->reader = stack_reader_create(settings->clock, settings->stack_bytes);
+    stack_probes_init(&off_cpu->probes,
+                      &(struct stack_probes_settings){.sleepers = &off_cpu->sleepers,
+                                                      .clock = settings->clock,
+                                                      .stack_bytes = settings->stack_bytes,
+                                                      .period_ns = is_late ? RARE_PROBE_PERIOD_NS
+                                                                           : PROBE_PERIOD_NS,
+                                                      .probes_short_waits = !is_late});
     return off_cpu;
-}
-
-static void sleeper_destroy(struct sleeper *sleeper)
-{
-    buffer_deinit(&sleeper->bytes);
-    free(sleeper);
 }
 
 void off_cpu_destroy(struct off_cpu *off_cpu)
@@ -54,9 +46,13 @@ void off_cpu_destroy(struct off_cpu *off_cpu)
     for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));)
         sleeper_destroy(map_entry_pointer(entry));
     map_deinit(&off_cpu->sleepers);
-    vector_free(&off_cpu->without_stack);
-    stack_reader_destroy(off_cpu->reader);
+    stack_probes_deinit(&off_cpu->probes);
     free(off_cpu);
+}
+
+struct stack_probes *off_cpu_probes(struct off_cpu *off_cpu)
+{
+    return &off_cpu->probes;
 }
 
 static struct sleeper *sleeper_of(struct off_cpu *off_cpu, int32_t pid, int32_t tid)
@@ -71,77 +67,185 @@ static struct sleeper *sleeper_of(struct off_cpu *off_cpu, int32_t pid, int32_t 
     return sleeper;
 }
 
-static void keep_stack(struct sleeper *sleeper, const struct record *sample, uint64_t read_ns)
+static bool is_runnable(const struct sleeper *sleeper)
 {
-    sleeper->sample = *sample;
-    sleeper->has_stack = true;
-    sleeper->read_ns = read_ns;
-    sleeper->bytes.count = 0;
-    for (size_t part = 0; part < PART_COUNT; part++)
-        buffer_put(&sleeper->bytes, sample->parts[part].bytes, sample->parts[part].size);
-    for (size_t part = 0, at = 0; part < PART_COUNT; at += sample->parts[part++].size)
-        sleeper->sample.parts[part] =
-            span_slice(buffer_span(&sleeper->bytes), at, sample->parts[part].size);
+    return sleeper->state == PREEMPTED || sleeper->state == NEWBORN;
 }
 
-static void pass_on(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t end_ns)
+static void push_sample(const struct off_cpu *off_cpu, struct record sample,
+                        const struct wait_record *wait)
 {
-    if (end_ns <= sleeper->since_ns)
-        return;
-    struct record sample = {.kind = RECORD_SAMPLE,
-                            .pid = sleeper->pid,
-                            .tid = sleeper->tid,
-                            .sample.was_not_caught = true};
-    if (sleeper->has_stack && sleeper->read_ns <= end_ns)
-        sample = sleeper->sample;
-    else if (off_cpu->settings.stack_bytes)
-        sample.sample.call_graph = CALL_GRAPH_COPY;
-    sample.event = off_cpu->settings.event;
-    sample.cpu = sleeper->cpu;
-    sample.time_ns = end_ns;
-    sample.sample.period = end_ns - sleeper->since_ns;
-    sleeper->since_ns = end_ns;
+    sample.parts[PART_WAIT] = (struct span){(const uint8_t *)wait, sizeof *wait};
     queue_push(off_cpu->settings.queue, &sample);
 }
 
-static void list_if_without_stack(struct off_cpu *off_cpu, struct sleeper *sleeper)
+/* Where a thread was preempted, only the kernel can tell. */
+static struct record sample_without_stack(const struct off_cpu *off_cpu,
+                                          const struct sleeper *sleeper, bool is_preempted)
 {
-    if (sleeper->has_stack || sleeper->is_listed)
-        return;
-    sleeper->is_listed = true;
-    vector_push(&off_cpu->without_stack, sleeper->tid);
+    bool is_wanted = off_cpu->settings.stack_bytes && !is_preempted;
+    return (struct record){.kind = RECORD_SAMPLE,
+                           .pid = sleeper->pid,
+                           .tid = sleeper->tid,
+                           .sample = {.was_not_caught = true,
+                                      .call_graph = is_wanted ? CALL_GRAPH_COPY : CALL_GRAPH_NONE}};
 }
 
-static void fall_asleep(struct off_cpu *off_cpu, struct sleeper *sleeper, enum sleep_state state,
-                        uint64_t time_ns)
+static struct record stamp(const struct off_cpu *off_cpu, const struct sleeper *sleeper,
+                           struct record sample, bool is_preempted, uint64_t time_ns)
 {
+    sample.event =
+        is_preempted ? off_cpu->settings.preempted_event : off_cpu->settings.blocked_event;
+    sample.cpu = sleeper->cpu;
+    sample.time_ns = time_ns;
+    return sample;
+}
+
+/* Its wait until @p end_ns, which stands for @p others_ns too. */
+static void pass_on(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t end_ns,
+                    uint64_t others_ns)
+{
+    struct wait_record wait = sleeper->ending.record;
+    wait.length_ns = end_ns - MIN(end_ns, sleeper->since_ns);
+    wait.runnable_ns = MIN(wait.runnable_ns, end_ns - MIN(end_ns, sleeper->start_ns));
+    if (!wait.length_ns && !others_ns)
+        return;
+    bool is_preempted = is_runnable(sleeper);
+    struct record sample = sleeper_has_stack(sleeper, end_ns)
+                               ? sleeper->sample
+                               : sample_without_stack(off_cpu, sleeper, is_preempted);
+    sample.sample.period = wait.length_ns + others_ns;
+    sleeper->since_ns = end_ns;
+    push_sample(off_cpu, stamp(off_cpu, sleeper, sample, is_preempted, end_ns), &wait);
+}
+
+static void pass_on_owed(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t time_ns,
+                         uint64_t older_than_ns)
+{
+    for (int is_preempted = 0; is_preempted < 2; is_preempted++) {
+        struct record sample = sample_without_stack(off_cpu, sleeper, is_preempted);
+        sample.sample.period = owed_time_take_older(
+            is_preempted ? &sleeper->owed_preempted : &sleeper->owed_blocked, older_than_ns);
+        if (sample.sample.period)
+            push_sample(off_cpu, stamp(off_cpu, sleeper, sample, is_preempted, time_ns),
+                        &(struct wait_record){0});
+    }
+}
+
+static void end_wait(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t end_ns)
+{
+    const struct off_cpu_settings *settings = &off_cpu->settings;
+    owed_time *owed = is_runnable(sleeper) ? &sleeper->owed_preempted : &sleeper->owed_blocked;
+    uint64_t length_ns = end_ns - MIN(end_ns, sleeper->start_ns);
+    bool is_late = settings->choice == CHOICE_LATE, is_caught = sleeper_has_stack(sleeper, end_ns);
+    bool is_stackless =
+        settings->choice == CHOICE_NONE && (is_runnable(sleeper) || !settings->stack_bytes);
+    if (is_stackless && end_ns >= sleeper->stackless_ns + STACKLESS_PERIOD_NS) {
+        sleeper->stackless_ns = end_ns;
+        is_caught = true;
+    }
+    uint64_t class_ns = is_late || is_stackless ? 0 : length_ns;
+    /* Under overload the programs pass over long waits too, and a later one stands for them. */
+    bool is_long = is_late ? !is_caught && length_ns >= MAX(settings->long_ns, RARE_PROBE_PERIOD_NS)
+                           : length_ns >= settings->long_ns;
+    if (is_long || sleeper->since_ns != sleeper->start_ns)
+        pass_on(off_cpu, sleeper, end_ns, 0);
+    else if (is_caught)
+        pass_on(off_cpu, sleeper, end_ns,
+                owed_time_claim(owed, class_ns, is_late ? sleeper->ending.share : 1, end_ns));
+    else
+        owed_time_add(owed, class_ns, length_ns, end_ns);
+    sleeper_wake(sleeper, end_ns);
+}
+
+/* The stack that was to follow is lost. The wait's own time is past, as later records are out. */
+static void give_up_on_stack(struct sleeper *sleeper)
+{
+    uint64_t end_ns = sleeper->arrived_ns;
+    owed_time_add(is_runnable(sleeper) ? &sleeper->owed_preempted : &sleeper->owed_blocked, 0,
+                  end_ns - MIN(end_ns, sleeper->since_ns), end_ns);
+    sleeper_wake(sleeper, end_ns);
+}
+
+static void begin_wait(struct off_cpu *off_cpu, struct sleeper *sleeper, enum sleep_state state,
+                       uint64_t time_ns)
+{
+    /* The kernel's sample of a thread that leaves its CPU comes just before the switch. */
+    bool was_sampled = sleeper->state == AWAKE && (state == BLOCKED || state == PREEMPTED);
+    sleeper->has_stack &= sleeper->read_end_ns ? sleeper->read_start_ns >= time_ns : was_sampled;
     sleeper->state = state;
-    sleeper->blocked_ns = sleeper->since_ns = time_ns;
-    /* What was read from it belongs to no wait that is only now reported. */
-    sleeper->has_stack &= state == BLOCKED && !sleeper->read_ns;
-    list_if_without_stack(off_cpu, sleeper);
+    sleeper->start_ns = sleeper->since_ns = time_ns;
+    sleeper->arrived_ns = sleeper->running_ns = 0;
+    sleeper->ending = (struct wait_ending){0};
+    if (state == PRESUMED_BLOCKED ||
+        (state == BLOCKED && (!sleeper->has_stack || sleeper->read_end_ns)))
+        stack_probes_add(&off_cpu->probes, sleeper);
 }
 
 void off_cpu_presume(struct off_cpu *off_cpu, int32_t pid, int32_t tid, uint64_t time_ns)
 {
-    fall_asleep(off_cpu, sleeper_of(off_cpu, pid, tid), PRESUMED_BLOCKED, time_ns);
+    begin_wait(off_cpu, sleeper_of(off_cpu, pid, tid), PRESUMED_BLOCKED, time_ns);
+}
+
+static void count_running_time(struct sleeper *sleeper, uint64_t time_ns)
+{
+    if (!sleeper->running_ns || time_ns < sleeper->running_ns)
+        return;
+    sleeper->unsampled_ns += (int64_t)(time_ns - sleeper->running_ns);
+    sleeper->running_ns = time_ns;
 }
 
 static void take_switch(struct off_cpu *off_cpu, struct sleeper *sleeper,
                         const struct record *record)
 {
-    bool is_out = record->context_switch.is_out;
-    if (sleeper->state == EXITING)
-        return;
-    if (is_out && !record->context_switch.is_preempted) {
+    if (record->context_switch.is_out) {
+        count_running_time(sleeper, record->time_ns);
         sleeper->cpu = record->cpu;
-        fall_asleep(off_cpu, sleeper, BLOCKED, record->time_ns);
+        begin_wait(off_cpu, sleeper, record->context_switch.is_preempted ? PREEMPTED : BLOCKED,
+                   record->time_ns);
         return;
     }
-    if (!is_out && sleeper->state != AWAKE)
-        pass_on(off_cpu, sleeper, record->time_ns);
+    sleeper->running_ns = record->time_ns;
+    if (sleeper->state == AWAKE)
+        sleeper_wake(sleeper, record->time_ns);
+    else if (sleeper->ending.stack_follows)
+        sleeper->arrived_ns = record->time_ns;
+    else
+        end_wait(off_cpu, sleeper, record->time_ns);
+}
+
+void off_cpu_take_last_stack(struct off_cpu *off_cpu, const struct record *sample)
+{
+    struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, sample->tid);
+    if (!sleeper || !sleeper->arrived_ns)
+        return;
+    sleeper_keep_sample(sleeper, sample);
+    sleeper->running_ns = sample->time_ns;
+    if (sleeper->ending.record.runnable_ns)
+        sleeper->ending.record.runnable_ns += sample->time_ns - sleeper->arrived_ns;
+    end_wait(off_cpu, sleeper, sample->time_ns);
+}
+
+/* Whatever was presumed, it has been running. */
+static void take_first_stack(struct sleeper *sleeper, const struct record *sample)
+{
     sleeper->state = AWAKE;
-    sleeper->has_stack = false;
+    sleeper_keep_sample(sleeper, sample);
+}
+
+static void take_life_event(struct off_cpu *off_cpu, struct sleeper *sleeper,
+                            const struct record *record)
+{
+    sleeper_wake(sleeper, UINT64_MAX);
+    buffer_deinit(&sleeper->bytes);
+    pass_on_owed(off_cpu, sleeper, record->time_ns, UINT64_MAX);
+    if (record->kind == RECORD_FORK) {
+        sleeper->unsampled_ns = 0;
+        begin_wait(off_cpu, sleeper, NEWBORN, record->time_ns);
+    } else if (record->kind == RECORD_EXIT) {
+        sleeper->state = EXITING;
+        sleeper->since_ns = record->time_ns;
+    }
 }
 
 void off_cpu_take(struct off_cpu *off_cpu, const struct record *record)
@@ -150,16 +254,72 @@ void off_cpu_take(struct off_cpu *off_cpu, const struct record *record)
     if (record->tid <= 0)
         return;
     struct sleeper *sleeper = sleeper_of(off_cpu, record->pid, record->tid);
-    if (record->kind == RECORD_SAMPLE) {
-        keep_stack(sleeper, record, 0);
-    } else if (record->kind == RECORD_SWITCH) {
+    if (sleeper->arrived_ns)
+        give_up_on_stack(sleeper);
+    if (record->kind != RECORD_SAMPLE && record->kind != RECORD_SWITCH)
+        take_life_event(off_cpu, sleeper, record);
+    else if (sleeper->state == EXITING)
+        return;
+    else if (record->kind == RECORD_SAMPLE)
+        take_first_stack(sleeper, record);
+    else
         take_switch(off_cpu, sleeper, record);
-    } else {
-        sleeper->state = record->kind == RECORD_EXIT ? EXITING : AWAKE;
-        sleeper->since_ns = record->time_ns;
-        sleeper->has_stack = false;
-        buffer_deinit(&sleeper->bytes);
+}
+
+void off_cpu_take_waker(struct off_cpu *off_cpu, const struct record *sample, int32_t tid)
+{
+    struct sleeper *woken = map_get_pointer(&off_cpu->sleepers, tid);
+    if (!woken || sample->tid <= 0)
+        return;
+    woken->ending.record.waker_sample_ns = sample->time_ns;
+    struct record waker = *sample;
+    waker.event = off_cpu->settings.blocked_event;
+    push_sample(off_cpu, waker, &(struct wait_record){.woken_tid = tid});
+}
+
+void off_cpu_take_end(struct off_cpu *off_cpu, const struct wait_message *message)
+{
+    struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, message->tid);
+    if (!sleeper)
+        return;
+    struct wait_ending *ending = &sleeper->ending;
+    ending->stack_follows = message->stack_follows;
+    ending->share = message->owed_ns ? (double)message->others_ns / (double)message->owed_ns : 0;
+    ending->record.runnable_ns = message->runnable_ns;
+    ending->record.waker_pid = message->waker.pid;
+    ending->record.waker_tid = message->waker.tid;
+    memcpy(ending->record.waker_comm, message->waker.comm, sizeof message->waker.comm - 1);
+}
+
+uint64_t off_cpu_weigh_clock(struct off_cpu *off_cpu, const struct record *sample,
+                             uint64_t usual_ns)
+{
+    struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, sample->tid);
+    if (!sleeper || !sleeper->running_ns)
+        return usual_ns;
+    count_running_time(sleeper, sample->time_ns);
+    int64_t usual = (int64_t)usual_ns;
+    int64_t period = usual + (sleeper->unsampled_ns - usual) / CLOCK_CORRECTION;
+    period = MIN(period, usual * CLOCK_CORRECTION);
+    period = MAX(period, usual / CLOCK_CORRECTION);
+    sleeper->unsampled_ns -= period;
+    return period;
+}
+
+void off_cpu_start_clock(struct off_cpu *off_cpu, uint64_t time_ns)
+{
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));) {
+        struct sleeper *sleeper = map_entry_pointer(entry);
+        count_running_time(sleeper, time_ns);
+        sleeper->unsampled_ns = 0;
     }
+}
+
+/* Whether its wait is sure, and goes on. */
+static bool is_waiting(const struct sleeper *sleeper)
+{
+    return (sleeper->state == BLOCKED || sleeper->state == PREEMPTED) && !sleeper->arrived_ns;
 }
 
 void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns)
@@ -168,73 +328,11 @@ void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns)
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));) {
         struct sleeper *sleeper = map_entry_pointer(entry);
-        if (sleeper->state == BLOCKED)
-            pass_on(off_cpu, sleeper, time_ns);
+        if (is_waiting(sleeper))
+            pass_on(off_cpu, sleeper, time_ns, 0);
         if (sleeper->state != EXITING)
-            fall_asleep(off_cpu, sleeper, PRESUMED_BLOCKED, now);
+            begin_wait(off_cpu, sleeper, PRESUMED_BLOCKED, now);
     }
-}
-
-/* As /proc spells it. */
-static char state_of(const struct sleeper *sleeper)
-{
-    struct proc_status status;
-    return proc_read_status(sleeper->pid, sleeper->tid, &status) ? status.state : (char)'X';
-}
-
-bool off_cpu_request_stacks(struct off_cpu *off_cpu)
-{
-    id_list *tids = &off_cpu->without_stack;
-    for (size_t checked = 0; tids->count && checked < THREADS_PER_BATCH;) {
-        struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, tids->items[--tids->count]);
-        if (!sleeper)
-            continue;
-        sleeper->is_listed = false;
-        if (sleeper->state == PRESUMED_BLOCKED) {
-            sleeper->state = strchr("RZX", state_of(sleeper)) ? AWAKE : BLOCKED;
-            checked++;
-        }
-        if (sleeper->state == BLOCKED && !sleeper->has_stack && !sleeper->is_being_read &&
-            off_cpu->settings.stack_bytes) {
-            sleeper->is_being_read = true;
-            stack_reader_request(off_cpu->reader, sleeper->pid, sleeper->tid);
-        }
-    }
-    stack_reader_dispatch(off_cpu->reader);
-    return tids->count;
-}
-
-/* Whether the wait outlasted the read shows only when it ends, in pass_on(). */
-static void take_read(void *context, const struct stack_read *read)
-{
-    struct off_cpu *off_cpu = context;
-    struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, read->tid);
-    if (!sleeper)
-        return;
-    sleeper->is_being_read = false;
-    if (sleeper->state != BLOCKED || sleeper->has_stack)
-        return;
-    if (read->pid != sleeper->pid || read->start_ns < sleeper->blocked_ns) {
-        list_if_without_stack(off_cpu, sleeper);
-        return;
-    }
-    if (!read->stack.count)
-        return;
-    struct record sample = {
-        .kind = RECORD_SAMPLE,
-        .pid = read->pid,
-        .tid = read->tid,
-        .sample = {.ip = read->pc, .call_graph = CALL_GRAPH_COPY, .was_not_caught = true}};
-    uint64_t pc_and_sp[] = {read->pc, read->sp};
-    sample.parts[PART_REGISTERS] = (struct span){(const uint8_t *)pc_and_sp, sizeof pc_and_sp};
-    sample.parts[PART_STACK] = buffer_span(&read->stack);
-    keep_stack(sleeper, &sample, read->end_ns);
-}
-
-bool off_cpu_collect_stacks(struct off_cpu *off_cpu)
-{
-    stack_reader_dispatch(off_cpu->reader);
-    return stack_reader_collect(off_cpu->reader, take_read, off_cpu);
 }
 
 void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
@@ -246,11 +344,15 @@ void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));) {
         struct sleeper *sleeper = map_entry_pointer(entry);
-        bool is_long = sleeper->since_ns + SLICE_NS <= time_ns && sleeper->read_ns <= time_ns;
-        if (sleeper->state == BLOCKED && (is_last || is_long))
-            pass_on(off_cpu, sleeper, time_ns);
+        bool is_long = sleeper->since_ns + SLICE_NS <= time_ns && sleeper->read_end_ns <= time_ns;
+        if (sleeper->arrived_ns && (is_last || sleeper->arrived_ns + SLICE_NS <= time_ns))
+            give_up_on_stack(sleeper);
+        if (is_waiting(sleeper) && (is_last || is_long))
+            pass_on(off_cpu, sleeper, time_ns, 0);
+        pass_on_owed(off_cpu, sleeper, time_ns,
+                     is_last ? UINT64_MAX : time_ns - MIN(time_ns, OWED_FOR_NS));
         /* Its last switch, which is no wait, can come long after its exit record. */
-        if (sleeper->state == EXITING && is_long && strchr("ZX", state_of(sleeper)))
+        if (sleeper->state == EXITING && is_long && strchr("ZX", sleeper_read_state(sleeper)))
             vector_push(&gone, sleeper->tid);
     }
     vector_each (tid, &gone) {

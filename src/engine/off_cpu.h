@@ -1,34 +1,55 @@
 /*
- * Turns context switches into samples of blocked time. A thread's stack is kept from when it
- * blocks, and passed on when it runs again, with the time between as the period. Where the kernel
- * gave no stack, one is read from the thread while it sleeps. None of this waits for a thread.
+ * Turns context switches into samples of time off the CPU. The switches give each thread's exact
+ * time, and the waits that have a stack stand for those that have none. None of this waits for a
+ * thread. Records must come in time order.
  */
 #pragma once
 
+#include "engine/bpf/waits.h"
 #include "engine/queue.h"
+#include "engine/stack_probes.h"
 #include "profile/profile.h"
+
+/** Which waits the kernel gives a stack for. */
+enum wait_choice {
+    CHOICE_NONE,
+    CHOICE_EARLY, /* some or all, before their length is known */
+    CHOICE_LATE,  /* all long ones, and short ones that say for how much they stand */
+};
 
 struct off_cpu_settings {
     struct queue *queue;
-    event_id event;
+    event_id blocked_event, preempted_event;
     int clock;
     size_t stack_bytes; /* 0 if no stacks are wanted */
+    uint64_t long_ns;   /* such a wait stands for itself alone */
+    enum wait_choice choice;
 };
 
 struct off_cpu;
 
 struct off_cpu *off_cpu_create(const struct off_cpu_settings *settings);
 void off_cpu_destroy(struct off_cpu *off_cpu);
+struct stack_probes *off_cpu_probes(struct off_cpu *off_cpu);
 
 /** A thread whose switches are reported from @p time_ns on, and which may be blocked already. */
 void off_cpu_presume(struct off_cpu *off_cpu, int32_t pid, int32_t tid, uint64_t time_ns);
-/** Take a sample of a thread that leaves its CPU, a switch, a fork or an exit, in time order. */
+/** Take a sample of a thread that leaves its CPU, a switch, a fork, an exec or an exit. */
 void off_cpu_take(struct off_cpu *off_cpu, const struct record *record);
+/** Take the sample of a thread that wakes @p tid. */
+void off_cpu_take_waker(struct off_cpu *off_cpu, const struct record *sample, int32_t tid);
+void off_cpu_take_end(struct off_cpu *off_cpu, const struct wait_message *message);
+/** Take the sample of a thread that is back on a CPU, which such a message has announced. */
+void off_cpu_take_last_stack(struct off_cpu *off_cpu, const struct record *sample);
+/**
+ * The period for a @p sample of a clock that runs whether its thread does or not. It is near
+ * @p usual_ns, and keeps the thread's total near the time for which it has run.
+ */
+uint64_t off_cpu_weigh_clock(struct off_cpu *off_cpu, const struct record *sample,
+                             uint64_t usual_ns);
+/** Such a clock starts at @p time_ns. */
+void off_cpu_start_clock(struct off_cpu *off_cpu, uint64_t time_ns);
 /** Switches after @p time_ns may be lost. Their time is dropped, never guessed. */
 void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns);
-/** Ask for the stacks of some blocked threads that lack one. True if more are waiting. */
-bool off_cpu_request_stacks(struct off_cpu *off_cpu);
-/** Take the stacks that have been read since. True if more can be expected. */
-bool off_cpu_collect_stacks(struct off_cpu *off_cpu);
-/** Pass on the time of threads that are still blocked. No record before @p time_ns is to come. */
+/** Pass on the time of threads that still wait. No record before @p time_ns is to come. */
 void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last);

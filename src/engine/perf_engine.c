@@ -14,6 +14,9 @@ enum {
     /* On a busy machine the reader can wait for a few ticks before it runs. */
     RING_MS = 10,
     ALL_RINGS_BYTES = 256 << 20,
+    /* The first is what a common limit on locked memory leaves beside the other two rings. */
+    UNPRIVILEGED_SWITCH_BYTES = 128 * 1024,
+    SWITCH_BYTES = 1 << 20,
 };
 
 struct perf_engine {
@@ -54,6 +57,7 @@ static void destroy(struct engine *base)
     launch_destroy(base->launch);
     probe_watch_destroy(engine->drainer.probes);
     event_set_destroy(engine->drainer.set);
+    off_cpu_source_destroy(engine->drainer.off_cpu);
     rings_destroy(engine->drainer.rings);
     bpf_stacks_destroy(engine->drainer.bpf_stacks);
     sampling_deinit(&engine->sampling);
@@ -93,8 +97,10 @@ static struct error *create_rings(struct drainer *drainer)
     struct rings_settings wanted = {.min_sample_bytes = power_of_two_above(copy_bytes + 4096),
                                     .clock = settings->clock,
                                     .wake_for_tracking = !targets_are_cpus(&settings->targets),
-                                    .has_switches = settings->off_cpu,
                                     .has_full_copies = drainer->sampling->twins.count};
+    if (settings->off_cpu)
+        wanted.switch_bytes =
+            drainer->off_cpu->choice == CHOICE_NONE ? UNPRIVILEGED_SWITCH_BYTES : SWITCH_BYTES;
     wanted.sample_bytes = MAX(power_of_two_above(copy_bytes * RING_SAMPLES), MIN_RING_BYTES);
     uint64_t burst_bytes = sampling_peak_bytes(drainer->sampling) / 1000 * RING_MS;
     while (wanted.sample_bytes < MIN(burst_bytes, MAX_RING_BYTES))
@@ -173,11 +179,29 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
     return NULL;
 }
 
+/* The first of two. */
+static event_id add_off_cpu_events(struct profile *profile, uint32_t position)
+{
+    struct event blocked = {.config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+                            .period = 1,
+                            .name = profile_intern(profile, OFF_CPU_NAME),
+                            .type = PERF_TYPE_SOFTWARE,
+                            .flags = EVENT_OFF_CPU | EVENT_COUNTS_TIME,
+                            .position = position};
+    struct event preempted = blocked;
+    preempted.name = profile_intern(profile, PREEMPTED_NAME);
+    preempted.flags |= EVENT_PREEMPTED;
+    event_id id = row_set_intern(&profile->events, blocked);
+    (void)row_set_intern(&profile->events, preempted);
+    return id;
+}
+
 static event_id add_event(struct profile *profile, const struct event_spec *spec,
                           enum event_role role, uint32_t position)
 {
-    if (role == ROLE_BLOCKING || role == ROLE_FULL_COPY || role == ROLE_TRACKING ||
-        role == ROLE_TIMING)
+    if (role == ROLE_SWITCHES)
+        return add_off_cpu_events(profile, position);
+    if (role != ROLE_SAMPLED && role != ROLE_FOLLOWER)
         return 0;
     struct event event = event_from_attr(profile, spec->name, &spec->attr, position);
     /* The places of one probe are one event. Its first config is an address in Sonde. */
@@ -185,13 +209,6 @@ static event_id add_event(struct profile *profile, const struct event_spec *spec
         event.config = event.config1 = event.config2 = event.position = 0;
     if (role == ROLE_FOLLOWER)
         event.flags |= EVENT_FOLLOWER;
-    if (role == ROLE_SWITCHES)
-        event = (struct event){.config = PERF_COUNT_SW_CONTEXT_SWITCHES,
-                               .period = 1,
-                               .name = profile_intern(profile, OFF_CPU_NAME),
-                               .type = PERF_TYPE_SOFTWARE,
-                               .flags = EVENT_OFF_CPU | EVENT_COUNTS_TIME,
-                               .position = position};
     return row_set_intern(&profile->events, event);
 }
 
@@ -242,6 +259,8 @@ static struct error *open_engine(const struct engine_context *context, struct en
     TRY(sampling_plan(settings, &engine->sampling));
     int32_t command_pid;
     TRY(engine_launch(base, context, &command_pid));
+    if (settings->off_cpu)
+        engine->drainer.off_cpu = off_cpu_source_create(settings, &engine->sampling);
     TRY(open_events(engine, command_pid));
     describe(engine, context);
     *out = MOVE(base);

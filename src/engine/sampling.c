@@ -385,19 +385,56 @@ static struct perf_event_attr dummy_event(const struct record_settings *settings
     return attr;
 }
 
+bool sampling_takes_every_wait(const struct record_settings *settings)
+{
+    return settings->long_wait_ns == 1;
+}
+
+static struct error *add_blocking(const struct record_settings *settings, struct sampling *sampling)
+{
+    /* Primes, so that a loop with a few waits in it has each of them sampled. */
+    static const uint64_t periods[BLOCKING_EVENTS] = {1, 17, 211};
+    for (size_t i = 0; i < (sampling_takes_every_wait(settings) ? 1 : BLOCKING_EVENTS); i++) {
+        struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE,
+                                       .config = PERF_COUNT_SW_CONTEXT_SWITCHES,
+                                       .sample_period = periods[i]};
+        TRY(ask_for_samples(settings, &attr));
+        TRY(add_own(sampling, OFF_CPU_NAME, attr, ROLE_BLOCKING));
+    }
+    return NULL;
+}
+
+size_t sampling_find(const struct sampling *sampling, enum event_role role)
+{
+    size_t index = 0;
+    while (index < sampling->roles.count && sampling->roles.items[index] != role)
+        index++;
+    return index;
+}
+
+/* The kernel gathers a sample's chain before it asks the filter, so there must be none. */
+void sampling_filter_switches(struct sampling *sampling)
+{
+    size_t index = sampling_find(sampling, ROLE_BLOCKING);
+    struct perf_event_attr *attr = &sampling->events.items[index].attr;
+    attr->sample_type = RING_SAMPLE_FIELDS;
+    attr->sample_regs_user = attr->sample_stack_user = 0;
+    sampling->roles.items[index] = ROLE_FILTERED;
+    while (sampling->roles.items[++index] == ROLE_BLOCKING)
+        event_confine(&sampling->events.items[index], &(struct cpus){0});
+}
+
 /* A switch happens in the kernel, so its sample takes privilege. Its record takes none. */
 static struct error *add_off_cpu(const struct record_settings *settings, struct sampling *sampling)
 {
-    struct perf_event_attr blocking = {
-        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CONTEXT_SWITCHES, .sample_period = 1};
-    TRY(ask_for_samples(settings, &blocking));
-    OWNED(error) struct error *refusal = add_own(sampling, OFF_CPU_NAME, blocking, ROLE_BLOCKING);
+    OWNED(error) struct error *refusal = add_blocking(settings, sampling);
     if (refusal && refusal->code != EACCES && refusal->code != EPERM)
         return MOVE(refusal);
     if (refusal)
         vector_push(&sampling->notices,
-                    string_copy("all blocked time is counted, but brief waits have no stack; for "
-                                "those, set kernel.perf_event_paranoid to 1, or run as root"));
+                    string_copy("all blocked time is counted, but brief waits are only probed and "
+                                "none has a waker; for more, set kernel.perf_event_paranoid to 1, "
+                                "or run as root"));
     struct perf_event_attr switches = dummy_event(settings);
     switches.context_switch = true;
     return add_own(sampling, "the event that tracks context switches", switches, ROLE_SWITCHES);

@@ -7,11 +7,16 @@
 #include "probe/probes.h"
 
 #define OFF_CPU_NAME "off-cpu"
+#define PREEMPTED_NAME "preempted"
+
+/* Each samples fewer switches than the one before: see engine/switch_flood.h. */
+enum { BLOCKING_EVENTS = 3 };
 
 enum event_role {
     ROLE_SAMPLED,
     ROLE_FOLLOWER,  /* read with each sample of its leader */
-    ROLE_BLOCKING,  /* a sample each time that a thread leaves its CPU */
+    ROLE_BLOCKING,  /* a sample as a thread leaves its CPU */
+    ROLE_FILTERED,  /* in place of those: eBPF sees each such switch, and there is no sample */
     ROLE_SWITCHES,  /* a record each time that one leaves or enters a CPU */
     ROLE_FULL_COPY, /* the twin of a sampled event: see engine/full_copies.h */
     ROLE_TIMING,    /* a probe at which a call begins or ends */
@@ -32,6 +37,11 @@ MUST_CHECK struct error *sampling_plan(const struct record_settings *settings,
 /** Events that only count. They have no roles. */
 MUST_CHECK struct error *sampling_plan_polled(const struct record_settings *settings,
                                               struct sampling *sampling);
+/** Turn the events of ROLE_BLOCKING into one of ROLE_FILTERED. */
+void sampling_filter_switches(struct sampling *sampling);
+/** The index of the first event of a @p role, or else the number of events. */
+size_t sampling_find(const struct sampling *sampling, enum event_role role);
+bool sampling_takes_every_wait(const struct record_settings *settings);
 void sampling_deinit(struct sampling *sampling);
 /** The bytes that its samples can bring in a second, on one CPU; 0 if that is unknown. */
 uint64_t sampling_peak_bytes(const struct sampling *sampling);

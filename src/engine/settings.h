@@ -47,6 +47,7 @@ struct record_settings {
     uint64_t duration_ns;  /* 0 for no limit */
     uint64_t keep_last_ns; /* 0 to keep all */
     uint64_t delay_ns;     /* before sampling begins; UINT64_MAX until it is resumed */
+    uint64_t long_wait_ns; /* all waits of this length have a stack; 1 takes every wait */
     bool may_pause;
     int clock; /* no default */
 

@@ -3,6 +3,7 @@
 #include "base/sort.h"
 #include "export/command_line.h"
 #include "export/html_facts.h"
+#include "profile/time_windows.h"
 #include "report/call_paths.h"
 #include "runtime/runtimes.h"
 
@@ -99,17 +100,11 @@ static uint64_t cost_of(const struct html_data *data, uint32_t measure, struct w
                : measure_cost(&data->measures.items[measure], weight);
 }
 
-/* `perf record --off-cpu` adds up waits, and stamps the sums with the end of all time. */
-static bool has_time(const struct logged_sample *sample)
-{
-    return sample->time_ns && sample->time_ns >> 32 != UINT32_MAX;
-}
-
 static struct interval interval_of(const struct html_data *data, const struct logged_sample *sample)
 {
     const struct event *event = &data->context->profile->events.items[sample->event];
     uint64_t time_ns = sample->time_ns, period = sample->weight.period;
-    if (!has_time(sample))
+    if (!sample_has_time(sample->time_ns))
         return (struct interval){.start_ns = 0, .end_ns = UINT64_MAX};
     if (!(event->flags & EVENT_OFF_CPU))
         return (struct interval){.start_ns = time_ns, .end_ns = time_ns};
@@ -150,7 +145,7 @@ struct html_data *html_data_create(const struct export_context *context,
         const struct logged_sample *sample = &log->samples.items[i];
         data->slots[i].lane = lane_of(data, sample);
         data->slots[i].leaf = call_paths_leaf(&data->paths, sample->stack, sample->stop);
-        if (!has_time(sample))
+        if (!sample_has_time(sample->time_ns))
             continue;
         struct interval interval = interval_of(data, sample);
         data->start_ns = MIN(data->start_ns, interval.start_ns);
@@ -361,10 +356,10 @@ static json_t *measures_json(const struct encoder *encoder)
         const struct measure *measure = &data->measures.items[i];
         bool has_periods = data->context->weight != WEIGHT_SAMPLES && measure->total.period;
         json_array_append_new(
-            list, json_pack("{so ss sb sb so}", "name", html_facts_text(measure->name), "unit",
+            list, json_pack("{so ss sb sb sb so}", "name", html_facts_text(measure->name), "unit",
                             unit_name(has_periods ? measure->unit : UNIT_COUNT), "isOffCpu",
-                            measure->has_off_cpu, "isUnnamed", measure->is_unnamed, "quantum",
-                            json_count(quantum_of(encoder, i))));
+                            measure->has_off_cpu, "isPreempted", measure->is_preempted, "isUnnamed",
+                            measure->is_unnamed, "quantum", json_count(quantum_of(encoder, i))));
     }
     return list;
 }

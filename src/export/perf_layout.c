@@ -89,12 +89,16 @@ static void put_build_ids(const struct profile *profile, struct buffer *out)
 static char *event_name(const struct profile *profile, const struct event *event)
 {
     if (event->flags & EVENT_OFF_CPU)
-        return string_copy(PERF_OFF_CPU_NAME);
+        return string_copy(event->flags & EVENT_PREEMPTED ? PERF_PREEMPTED_NAME
+                                                          : PERF_OFF_CPU_NAME);
     const char *name = profile_text(profile, event->name);
-    return string_format(
-        "%s%s",
-        strcmp(name, PERF_OFF_CPU_NAME) == 0 || strcmp(name, "offcpu-time") == 0 ? "event_" : "",
-        name);
+    return string_format("%s%s",
+                         strcmp(name, PERF_OFF_CPU_NAME) == 0 ||
+                                 strcmp(name, PERF_PREEMPTED_NAME) == 0 ||
+                                 strcmp(name, "offcpu-time") == 0
+                             ? "event_"
+                             : "",
+                         name);
 }
 
 static void put_event_names(const struct perf_layout *layout, struct buffer *out)

@@ -206,9 +206,9 @@ static bool is_reserved(const char *name)
 /* Servers file a profile by these names, and refuse most punctuation in them. */
 static char *type_name(const struct measure *measure, bool is_first)
 {
-    if (measure->has_off_cpu)
+    if (measure->has_off_cpu && !measure->is_preempted)
         return string_copy(measure->has_on_cpu ? "wall" : "off_cpu");
-    if (is_first && measure->unit == UNIT_NANOSECONDS)
+    if (is_first && measure->unit == UNIT_NANOSECONDS && measure->has_on_cpu)
         return string_copy("cpu");
     if (measure->is_unnamed)
         return string_copy("weight");

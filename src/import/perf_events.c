@@ -79,6 +79,8 @@ void perf_events_add(struct perf_events *events, const struct perf_header *heade
         struct event event = event_from_attr(profile, name, &added->attr, position);
         if (is_off_cpu(events, &added->attr, name))
             event.flags |= EVENT_OFF_CPU | EVENT_COUNTS_TIME;
+        if (strcmp(name, PERF_PREEMPTED_NAME) == 0)
+            event.flags |= EVENT_OFF_CPU | EVENT_PREEMPTED | EVENT_COUNTS_TIME;
         /* simpleperf's sample of a wait is the switch with which it begins. */
         if (events->has_off_cpu && (event.flags & EVENT_OFF_CPU))
             event.flags |= EVENT_STAMPED_AT_START;

@@ -2,8 +2,9 @@
 #pragma once
 
 #define PERF_MAGIC "PERFILE2"
-/* The name by which Sonde knows time off the CPU in its own export. */
+/* The names by which Sonde knows time off the CPU in its own export. */
 #define PERF_OFF_CPU_NAME "off-cpu"
+#define PERF_PREEMPTED_NAME "preempted"
 
 enum { PERF_FILE_HEADER_SIZE = 104, PERF_PIPE_HEADER_SIZE = 16, PERF_FEATURE_BITS = 256 };
 enum { PERF_BUILD_ID_SIZE = 20, PERF_BUILD_ID_HAS_SIZE = 1 << 15 };

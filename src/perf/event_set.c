@@ -75,6 +75,18 @@ struct error *event_set_refresh(struct event_set *set)
     return error;
 }
 
+void event_set_switch(struct event_set *set, uint32_t event, bool is_on)
+{
+    pthread_mutex_lock(&set->lock);
+    is_on &= !(set->is_paused && set->settings.events->items[event].is_pausable);
+    /* Twice, as in event_fds_enable(). */
+    for (int pass = 0; pass < 2; pass++)
+        vector_each (open, &set->open)
+            if (open->event == event)
+                ioctl(open->fd, is_on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE, 0);
+    pthread_mutex_unlock(&set->lock);
+}
+
 void event_set_pause(struct event_set *set, bool is_paused)
 {
     pthread_mutex_lock(&set->lock);

@@ -9,7 +9,6 @@
 
 enum {
     TRACKING_BYTES = 256 * 1024,
-    SWITCH_BYTES = 128 * 1024, /* what a common limit leaves beside the other two */
     MIN_TRACKING_BYTES = 64 * 1024,
     LARGEST_TRACKING_RECORD = PATH_MAX + 256,
     /* A smaller ring has no room to spare for the time until its next drain. */
@@ -46,7 +45,7 @@ static bool add_ring(struct rings *rings, int cpu, enum ring_use use, size_t siz
     if (use == RING_FOR_TRACKING)
         size = MAX(MIN(size / 2, TRACKING_BYTES), MIN_TRACKING_BYTES);
     if (use == RING_FOR_SWITCHES)
-        size = MAX(MIN(size / 2, SWITCH_BYTES), MIN_TRACKING_BYTES);
+        size = MAX(MIN(size / 2, settings->switch_bytes), MIN_TRACKING_BYTES);
     size_t wake_bytes = use == RING_FOR_TRACKING && settings->wake_for_tracking ? 1 : size / 4;
     struct used_ring added = {.use = use};
     if (!ring_init(&added.ring, cpu, size, wake_bytes, settings->clock))
@@ -64,7 +63,7 @@ static void remove_all(struct rings *rings)
 
 static bool is_wanted(const struct rings_settings *settings, enum ring_use use)
 {
-    return (use != RING_FOR_SWITCHES || settings->has_switches) &&
+    return (use != RING_FOR_SWITCHES || settings->switch_bytes) &&
            (use != RING_FOR_FULL_COPIES || settings->has_full_copies);
 }
 
@@ -89,7 +88,7 @@ static struct error *ring_error(const struct rings *rings)
         return error_errno("cannot make a ring");
     return obstacle_locked_memory((1 + rings->settings.has_full_copies) *
                                       rings->settings.sample_bytes +
-                                  (1 + rings->settings.has_switches) * MIN_TRACKING_BYTES);
+                                  (rings->settings.switch_bytes ? 2 : 1) * MIN_TRACKING_BYTES);
 }
 
 struct error *rings_create(const struct cpus *cpus, const struct rings_settings *settings,

@@ -20,9 +20,9 @@ enum ring_use {
 struct rings_settings {
     size_t sample_bytes; /* for each CPU, a power of two; less is taken if it cannot be locked */
     size_t min_sample_bytes;
+    size_t switch_bytes; /* the most for a third ring, of context switches; or 0 */
     int clock;
     bool wake_for_tracking; /* at once, to open binaries that may soon be deleted */
-    bool has_switches;      /* a third ring, for records of context switches */
     bool has_full_copies;   /* another of `sample_bytes`, for records that may be lost */
 };
 

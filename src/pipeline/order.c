@@ -231,6 +231,9 @@ static void add_sample(struct order *order, const struct record *record)
                                 raw->fields + raw->sample.field_count);
         raw->sample.fields = raw->fields;
     }
+    raw->is_wait = record->parts[PART_WAIT].size;
+    if (raw->is_wait)
+        memcpy(&raw->wait, record->parts[PART_WAIT].bytes, sizeof raw->wait);
     if (!has_stack) {
         lease_return(record->lease);
         return;

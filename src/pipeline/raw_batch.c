@@ -4,7 +4,7 @@ struct raw_sample *raw_batch_add_sample(struct raw_batch *batch, const struct sa
 {
     struct raw_sample *raw = &batch->samples[batch->sample_count++];
     raw->sample = *sample;
-    raw->wants_stack = false;
+    raw->wants_stack = raw->is_wait = false;
     return raw;
 }
 

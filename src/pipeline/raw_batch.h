@@ -13,6 +13,8 @@ struct raw_sample {
     /* By the order stage. */
     struct sample sample;                                                /* but for its stack */
     struct sample_field fields[SAMPLE_MAX_COUNTERS + SAMPLE_MAX_FIELDS]; /* those of `sample` */
+    bool is_wait;                                                        /* or a waker's sample */
+    struct wait_record wait;
     bool wants_stack;     /* otherwise `sample` has its stop, and the rest is unused */
     struct record record; /* its parts are in `parts`, but for the stack copy */
     struct buffer parts;

@@ -5,6 +5,7 @@ void resolver_deinit(struct resolver *resolver)
     symbolizer_deinit(&resolver->symbolizer);
     managed_frames_deinit(&resolver->managed);
     stack_interner_deinit(&resolver->interner);
+    wakers_deinit(&resolver->wakers);
     vector_free(&resolver->frames);
 }
 
@@ -79,6 +80,9 @@ static void resolve_samples(struct resolver *resolver, struct raw_batch *batch, 
         struct raw_sample *raw = &batch->samples[*next];
         if (raw->wants_stack)
             resolve_stack(resolver, raw);
+        if (raw->is_wait &&
+            !wakers_finish_sample(&resolver->wakers, resolver->symbolizer.profile, raw))
+            continue;
         if (resolver->sink.sample)
             resolver->sink.sample(resolver->sink.context, &raw->sample);
     }

@@ -5,6 +5,7 @@
 #include "pipeline/raw_batch.h"
 #include "pipeline/stack_interner.h"
 #include "pipeline/symbolizer.h"
+#include "pipeline/wakers.h"
 
 /** Set the sink and what the symbolizer asks for, and leave the rest zero. */
 struct resolver {
@@ -13,6 +14,7 @@ struct resolver {
 
     struct managed_frames managed;
     struct stack_interner interner;
+    struct wakers wakers;
     VECTOR(frame_id) frames; /* of one sample, leaf first */
 };
 

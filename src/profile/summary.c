@@ -51,6 +51,11 @@ void summary_add(struct summary *summary, const struct profile *profile,
     total->period += sample->period;
     if (!(profile->events.items[sample->event].flags & EVENT_OFF_CPU))
         add_leaf(summary, profile, sample);
+    if ((profile->events.items[sample->event].flags & (EVENT_OFF_CPU | EVENT_PREEMPTED)) ==
+        EVENT_OFF_CPU) {
+        summary->blocked_ns += sample->period;
+        summary->uncaught_ns += sample->stop == STOP_NOT_CAUGHT ? sample->period : 0;
+    }
     if (sample->thread && sample->thread != summary->last_thread)
         map_set(&summary->pids, (uint32_t)profile->threads.items[sample->thread].pid, true);
     summary->last_thread = sample->thread;

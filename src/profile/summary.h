@@ -28,6 +28,7 @@ struct frame_samples {
 struct summary {
     uint64_t samples, first_ns, last_ns;
     uint64_t stops[STOP_COUNT];
+    uint64_t blocked_ns, uncaught_ns; /* the latter is its part whose stacks were not caught */
     VECTOR(struct event_total) by_event;
     VECTOR(struct frame_samples) by_frame;
     thread_id last_thread;

@@ -15,6 +15,12 @@ static inline uint64_t add_saturating(uint64_t a, uint64_t b)
     return a + MIN(b, UINT64_MAX - a);
 }
 
+/** `perf record --off-cpu` adds up waits, and stamps the sums with the end of all time. */
+static inline bool sample_has_time(uint64_t time_ns)
+{
+    return time_ns && time_ns >> 32 != UINT32_MAX;
+}
+
 /** The time that a wait lasted, or the instant of any other sample. */
 struct time_window window_of(const struct profile *profile, const struct sample *sample);
 /** Append what @p a and @p b share, if anything. */

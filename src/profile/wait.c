@@ -49,6 +49,13 @@ uint32_t wait_to_fields(struct profile *profile, const struct wait *wait, uint64
     return count;
 }
 
+json_t *waker_json(const struct profile *profile, const struct waker *waker)
+{
+    return waker->tid ? json_pack("{si si so}", "pid", waker->pid, "tid", waker->tid, "comm",
+                                  json_text(profile_text(profile, waker->comm)))
+                      : json_null();
+}
+
 bool sample_is_one_wait(const struct profile *profile, const struct sample *sample)
 {
     return (profile->events.items[sample->event].flags & EVENT_OFF_CPU) && !sample->repeats &&

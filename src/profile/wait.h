@@ -1,6 +1,7 @@
 /* What a sample of time off the CPU says beside its stack. It is kept in the sample's fields. */
 #pragma once
 
+#include "base/json.h"
 #include "profile/profile.h"
 
 enum { WAIT_MAX_FIELDS = 6 };
@@ -21,6 +22,8 @@ struct wait wait_of(const struct profile *profile, const struct sample *sample);
 /** The fields of a sample of this @p period. Returns their number. */
 uint32_t wait_to_fields(struct profile *profile, const struct wait *wait, uint64_t period,
                         struct sample_field out[WAIT_MAX_FIELDS]);
+/** Its ids and name, or null. */
+json_t *waker_json(const struct profile *profile, const struct waker *waker);
 /** Whether its period is one stretch of time off the CPU, and no sum of several. */
 bool sample_is_one_wait(const struct profile *profile, const struct sample *sample);
 /** @p stack without its innermost frames in the scheduler, which all waits share. */

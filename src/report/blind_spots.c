@@ -1,11 +1,14 @@
 #include "report/blind_spots.h"
 
 #include "profile/target_usage.h"
+#include "report/remedy.h"
 
 #include <math.h>
 
 /* A share that rests on fewer samples is chance. */
-enum { MIN_PERCENT = 5, MIN_SAMPLES = 5 };
+enum { MIN_PERCENT = 5, MIN_SAMPLES = 5, MIN_UNCAUGHT_NS = 20 * 1000 * 1000 };
+
+#define UNKNOWN_WAITS "unknown_waits"
 
 /* Takes ownership of @p meaning. */
 static void add(struct blind_spots *spots, const char *kind, double share, char *meaning,
@@ -94,9 +97,22 @@ static void add_code(struct blind_spots *spots, const struct hidden_code *code, 
         "read it with --kallsyms or --vmlinux, or record where 'sonde doctor' finds their names");
 }
 
+static void add_waits(struct blind_spots *spots, const struct profile *profile,
+                      const struct summary *summary)
+{
+    if (summary->uncaught_ns >= MIN_UNCAUGHT_NS)
+        add(spots, UNKNOWN_WAITS, 100.0 * summary->uncaught_ns / MAX(summary->blocked_ns, 1),
+            string_copy("blocked time of which it is not known where the program waited"),
+            remedy_for_uncaught_waits(profile));
+}
+
+/* Every share of blocked time is in doubt by what is unknown of it, so that comes first. */
 static int compare_spots(const void *left, const void *right)
 {
     const struct blind_spot *a = left, *b = right;
+    int order = COMPARE(!strcmp(b->kind, UNKNOWN_WAITS), !strcmp(a->kind, UNKNOWN_WAITS));
+    if (order)
+        return order;
     return a->share != b->share ? COMPARE(b->share, a->share) : strcmp(a->meaning, b->meaning);
 }
 
@@ -112,6 +128,7 @@ struct blind_spots blind_spots_find(const struct profile *profile, const struct 
                          : 1;
     if (code->samples)
         add_code(&spots, code, 100 * sampled / code->samples, profile->has_symfs);
+    add_waits(&spots, profile, summary);
     vector_sort(&spots, compare_spots);
     return spots;
 }

@@ -1,5 +1,7 @@
 #include "report/flat.h"
 
+#include "profile/wait.h"
+
 struct row_key {
     routine_id routine;
     string_id module;
@@ -114,9 +116,12 @@ flat_rows flat_build(const struct tally *tally, const struct measure *measure, s
         const struct tally_key *key = &tally->keys.items[entry];
         if (!measure_has(measure, key->event))
             continue;
-        count_frame(&builder, entry, stacks[key->stack].frame, true);
-        for (stack_id id = stacks[key->stack].caller;
-             id && (builder.by_symbol || builder.by_module); id = stacks[id].caller)
+        stack_id leaf = tally->profile->events.items[key->event].flags & EVENT_OFF_CPU
+                            ? wait_skip_scheduler(tally->profile, key->stack)
+                            : key->stack;
+        count_frame(&builder, entry, stacks[leaf].frame, true);
+        for (stack_id id = stacks[leaf].caller; id && (builder.by_symbol || builder.by_module);
+             id = stacks[id].caller)
             count_frame(&builder, entry, stacks[id].frame, false);
     }
     vector_each (row, &builder.rows)

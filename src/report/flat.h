@@ -20,6 +20,7 @@ struct flat_settings {
     enum flat_key keys[KEY_COUNT];
     size_t key_count;
     const char *field_names[MAX_SPLIT_FIELDS];
+    bool has_default_keys;
     bool by_total;     /* the order; otherwise by self */
     uint64_t max_rows; /* 0 for all */
     double min_percent;

@@ -45,8 +45,8 @@ static const char *remedy_for_stop(const struct profile *profile, enum stop stop
         strcmp(profile_property(profile, "engine"), "perf") == 0)
         return "record as root, or a command with --engine signal, without --no-join; or use frame "
                "pointers and --call-graph fp";
-    if (stop == STOP_NOT_CAUGHT && profile_number(profile, "kernel_allowed", false))
-        return "begin to record before the thread blocks; if samples were lost, raise -m";
+    if (stop == STOP_NOT_CAUGHT)
+        return remedy_for_uncaught_waits(profile);
     if (stop == STOP_NO_BINARY && is_own)
         return "keep it readable while it runs";
     if (stop == STOP_NO_BINARY && profile->has_symfs)
@@ -77,4 +77,11 @@ char *remedy_explain_loss(const struct profile *profile, enum loss_cause cause)
                                                               [LOSS_THROTTLE] = "; "};
     return string_format("%s%s%s", loss_explanation(cause, profile->losses[cause]),
                          before_rate[cause] ?: "", before_rate[cause] ? sample_less(profile) : "");
+}
+
+const char *remedy_for_uncaught_waits(const struct profile *profile)
+{
+    return profile_number(profile, "kernel_allowed", false)
+               ? "record for longer, and from before threads block; if samples were lost, raise -m"
+               : stop_remedy(STOP_NOT_CAUGHT);
 }

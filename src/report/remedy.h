@@ -8,3 +8,4 @@ char *remedy_for_cut(const struct profile *profile, const struct hidden_code *co
                      const struct cut *cut);
 /** What was lost, why, and the remedy: it follows the count. The caller frees it. */
 char *remedy_explain_loss(const struct profile *profile, enum loss_cause cause);
+const char *remedy_for_uncaught_waits(const struct profile *profile);

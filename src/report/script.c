@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "profile/fields.h"
 #include "profile/marker.h"
+#include "profile/wait.h"
 #include "runtime/runtimes.h"
 
 #include <inttypes.h>
@@ -108,6 +109,15 @@ static void set_json_fields(const struct profile *profile, const struct sample *
         json_object_set_new(head, "fields", fields);
 }
 
+static void set_json_wait(const struct profile *profile, const struct sample *sample, json_t *head)
+{
+    struct wait wait = wait_of(profile, sample);
+    uint64_t runnable_ns = MIN(wait.runnable_ns, wait.length_ns);
+    json_object_set_new(head, "waker", waker_json(profile, &wait.waker));
+    json_object_set_new(head, "runnable_ns", runnable_ns ? json_count(runnable_ns) : json_null());
+    json_object_set_new(head, "wait_ns", wait.length_ns ? json_count(wait.length_ns) : json_null());
+}
+
 static void put_json_head(struct script *script, const struct sample *sample,
                           const struct thread *thread)
 {
@@ -129,7 +139,10 @@ static void put_json_head(struct script *script, const struct sample *sample,
                                                   "value", json_count(sample_counter(sample, i))));
     if (counters)
         json_object_set_new(head, "counters", counters);
-    set_json_fields(profile, sample, head);
+    if (profile->events.items[sample->event].flags & EVENT_OFF_CPU)
+        set_json_wait(profile, sample, head);
+    else
+        set_json_fields(profile, sample, head);
     json_put(head, &script->text);
     script->text.count--; /* The closing brace: the frames come first. */
     buffer_put_text(&script->text, ", \"frames\": [");
@@ -193,6 +206,15 @@ static void put_frames(struct script *script, stack_id leaf)
             text = span_from(text, strlen(", "));
         buffer_put(&script->text, text.bytes, text.size);
     }
+}
+
+json_t *script_frames_json(struct script *script, stack_id stack)
+{
+    script->text.count = 0;
+    buffer_put_text(&script->text, "[");
+    put_frames(script, stack);
+    buffer_put_text(&script->text, "]");
+    return json_loadb((const char *)script->text.items, script->text.count, 0, NULL);
 }
 
 void script_write(struct script *script, const struct sample *sample)

@@ -1,6 +1,7 @@
 /* Every sample, as `perf script` lays it out or as one JSON object a line. */
 #pragma once
 
+#include "base/json.h"
 #include "profile/names.h"
 
 #include <stdio.h>
@@ -21,4 +22,6 @@ struct script {
 };
 
 void script_write(struct script *script, const struct sample *sample);
+/** The frames of @p stack, for a script that is set to JSON. */
+json_t *script_frames_json(struct script *script, stack_id stack);
 void script_deinit(struct script *script);

@@ -100,6 +100,7 @@ static struct measure *measure_for(struct measures *measures, struct measure alo
             measure->name = string_format("%s + %s", old, alone.name);
             measure->has_on_cpu |= alone.has_on_cpu;
             measure->has_off_cpu |= alone.has_off_cpu;
+            measure->is_preempted &= alone.is_preempted;
             return measure;
         }
     }
@@ -123,6 +124,7 @@ struct measures tally_measures(const struct tally *tally, bool joins_time)
                                 .unit = event_unit(event),
                                 .has_on_cpu = !(event->flags & EVENT_OFF_CPU),
                                 .has_off_cpu = (event->flags & EVENT_OFF_CPU) != 0,
+                                .is_preempted = (event->flags & EVENT_PREEMPTED) != 0,
                                 .is_unnamed = (event->flags & EVENT_UNNAMED) != 0};
         struct measure *measure = measure_for(&measures, alone, joins_time);
         vector_push(&measure->events, id);

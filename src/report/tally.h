@@ -83,8 +83,14 @@ struct measure {
     struct weight total;
     enum unit unit;
     bool has_on_cpu, has_off_cpu; /* both, where clocks are joined */
+    bool is_preempted;            /* it is nothing but preempted time */
     bool is_unnamed;              /* as EVENT_UNNAMED */
 };
+
+static inline bool measure_is_blocked_time(const struct measure *measure)
+{
+    return measure->has_off_cpu && !measure->has_on_cpu && !measure->is_preempted;
+}
 
 struct measures {
     struct measure *items;

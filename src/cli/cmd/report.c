@@ -6,6 +6,7 @@
 #include "cli/reading.h"
 #include "cli/view/report_print.h"
 #include "cli/view/trust.h"
+#include "cli/view/wait_print.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -158,6 +159,7 @@ static void apply_defaults(struct report_options *options)
     if (!flat->key_count)
         *flat = (struct flat_settings){.keys = {KEY_MODULE, KEY_SYMBOL},
                                        .key_count = 2,
+                                       .has_default_keys = true,
                                        .by_total = flat->by_total,
                                        .max_rows = flat->max_rows,
                                        .min_percent = flat->min_percent};
@@ -189,6 +191,9 @@ static void print_text(const struct reading *reading, const struct tally *tally,
         if (options->is_tree)
             report_print_tree(tally, measure, reading->names, &options->tree,
                               options->flat.min_percent);
+        else if (measure_is_blocked_time(measure) && options->flat.has_default_keys &&
+                 !options->flat.by_total)
+            wait_print_sites(tally, measure, reading->names, &options->flat);
         else
             report_print_table(tally, measure, reading->names, &options->flat);
     }

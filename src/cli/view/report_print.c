@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/view/trust.h"
+#include "cli/view/wait_print.h"
 #include "profile/fields.h"
 
 #include <inttypes.h>
@@ -155,7 +156,12 @@ void report_print_json(const struct tally *tally, const struct measures *measure
     json_t *rows = json_array();
     vector_each (row, &ranked)
         json_array_append_new(rows, row->json);
-    json_write_line(json_pack("{so}", "rows", rows), stdout);
+    json_t *report = json_pack("{so}", "rows", rows);
+    vector_each (measure, measures)
+        if (measure_is_blocked_time(measure))
+            json_object_set_new(report, "wait_sites",
+                                wait_sites_json(tally, measure, names, settings));
+    json_write_line(report, stdout);
 }
 
 static bool is_slight(const struct tree *tree, uint32_t node, const struct measure *measure,

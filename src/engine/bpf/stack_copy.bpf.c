@@ -4,34 +4,9 @@
  */
 #include "stack_copy.h"
 
-#include <linux/bpf.h>
-#include <stdbool.h>
+#include "task.bpf.h"
 
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-
-/* The kernel lends bpf_probe_read_user() only to a program whose licence is compatible with it. */
-char licence[] SEC("license") = "Dual MIT/GPL";
-
-/* The kernel finds these fields by name as it loads the program. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct pt_regs {
-    unsigned long sp;
-};
-struct mm_struct {
-    unsigned long start_stack;
-};
-struct thread_struct {
-    unsigned long fsbase; /* x86-64 */
-    struct {
-        unsigned long tp_value; /* aarch64 */
-    } uw;
-};
-struct task_struct {
-    struct mm_struct *mm;
-    int pid, tgid;
-    struct thread_struct thread;
-};
 struct perf_buffer {
     struct {
     } head;
@@ -76,19 +51,6 @@ struct copy {
     const void *unreadable_page;
     bool has_hole;
 };
-
-/* glibc, musl and bionic keep a thread's control block just above its stack. 0 if unknown. */
-static __always_inline __u64 find_stack_end(struct task_struct *task)
-{
-    if (task->pid == task->tgid)
-        return task->mm->start_stack;
-    if (bpf_core_field_exists(task->thread.uw.tp_value))
-        return task->thread.uw.tp_value;
-    /* Such a block points to itself. Go's thread pointer is somewhere among its heap and stacks. */
-    __u64 block = task->thread.fsbase, self;
-    bpf_probe_read_user(&self, sizeof self, (void *)block);
-    return self == block ? block : 0;
-}
 
 static long probe_page(__u32 index, struct copy *copy)
 {
@@ -136,7 +98,7 @@ SEC("perf_event")
 int sonde_stack(void *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
-    __u64 sp = ((struct pt_regs *)bpf_task_pt_regs(task))->sp;
+    __u64 sp = find_stack_pointer(task);
     __u64 size = find_stack_end(task) - sp;
     const struct stack_copy_settings *settings = bpf_map_lookup_elem(&settings_map, &(__u32){0});
     if (!settings || !size || size > STACK_COPY_MAX_BYTES)

@@ -1,0 +1,35 @@
+/*
+ * The eBPF programs that choose which waits get a stack, and find their wakers. They write to the
+ * perf rings. All of it hangs on descriptors, so nothing outlives Sonde, however it ends.
+ */
+#pragma once
+
+#include "engine/bpf/waits.h"
+#include "perf/record.h"
+#include "perf/rings.h"
+
+struct bpf_waits_settings {
+    struct perf_event_attr samples; /* what a sample with a stack holds */
+    uint64_t sample_cost_ns, long_ns;
+    bool inherits;
+};
+
+struct bpf_waits;
+
+/** NULL if this user, kernel or build has no eBPF for it. */
+struct bpf_waits *bpf_waits_create(const struct bpf_waits_settings *settings);
+void bpf_waits_destroy(struct bpf_waits *waits);
+
+/** Whether waits are chosen as they end, so that every long one has its stack. */
+bool bpf_waits_chooses_late(const struct bpf_waits *waits);
+/** Put the filter on an event for the targets' context switches, before that is inherited. */
+void bpf_waits_attach(const struct bpf_waits *waits, int event_fd);
+/** A target that may not leave its CPU for a long time, or else is blocked already. */
+void bpf_waits_add_thread(const struct bpf_waits *waits, int32_t tid, bool may_be_blocked);
+/** Give each online CPU its outputs. Call it again now and then, for CPUs that come. */
+void bpf_waits_cover_cpus(struct bpf_waits *waits, struct rings *rings);
+/** Sample the targets by a clock on each CPU, at the rate of @p clock. NULL stops that. */
+bool bpf_waits_set_clock(struct bpf_waits *waits, const struct perf_event_attr *clock);
+/** False unless @p raw comes from the programs. A @p record that is no sample has no message. */
+bool bpf_waits_parse(const struct bpf_waits *waits, uint64_t id, struct span raw,
+                     struct record *record, struct wait_message *message);

@@ -1,0 +1,191 @@
+#include "engine/off_cpu_source.h"
+
+#include "base/clock.h"
+#include "os/time_namespace.h"
+
+#define DEFAULT_LONG_WAIT_NS (10 * NS_PER_MS)
+#define COVER_PERIOD_NS (NS_PER_SECOND / 2)
+
+/* A CPU takes a stack of a wait or a waker for each two samples of its running time. */
+enum { PERIODS_PER_STACK = 2 };
+/* With more switches than that for each such period, they cost more than the samples. */
+enum { CALM_SWITCHES_PER_PERIOD = 2 };
+
+static uint64_t long_wait_ns(const struct record_settings *settings)
+{
+    return settings->long_wait_ns ?: DEFAULT_LONG_WAIT_NS;
+}
+
+/* That of the first event, if it has one in time. */
+static uint64_t period_ns(const struct perf_event_attr *attr)
+{
+    if (attr->freq)
+        return NS_PER_SECOND / MIN(attr->sample_freq, NS_PER_SECOND);
+    return event_counts_time(attr) ? attr->sample_period : NS_PER_SECOND / DEFAULT_FREQUENCY;
+}
+
+static struct bpf_waits *load_programs(const struct record_settings *settings,
+                                       const struct sampling *sampling, size_t index)
+{
+    uint64_t cost_ns = PERIODS_PER_STACK * period_ns(&sampling->events.items[0].attr);
+    return bpf_waits_create(&(struct bpf_waits_settings){
+        .samples = sampling->events.items[index].attr,
+        .sample_cost_ns = sampling_takes_every_wait(settings) ? 0 : MIN(cost_ns, NS_PER_SECOND),
+        .long_ns = long_wait_ns(settings),
+        .inherits = !settings->targets.no_inherit});
+}
+
+struct off_cpu_source *off_cpu_source_create(const struct record_settings *settings,
+                                             struct sampling *sampling)
+{
+    struct off_cpu_source *source = NEW(struct off_cpu_source);
+    *source = (struct off_cpu_source){.settings = settings, .sampling = sampling};
+    size_t index = sampling_find(sampling, ROLE_BLOCKING);
+    if (index == sampling->events.count)
+        return source;
+    source->bpf = load_programs(settings, sampling, index);
+    if (source->bpf)
+        sampling_filter_switches(sampling);
+    source->choice =
+        source->bpf && bpf_waits_chooses_late(source->bpf) ? CHOICE_LATE : CHOICE_EARLY;
+    return source;
+}
+
+void off_cpu_source_destroy(struct off_cpu_source *source)
+{
+    if (!source)
+        return;
+    off_cpu_destroy(source->off_cpu);
+    bpf_waits_destroy(source->bpf);
+    free(source);
+}
+
+void off_cpu_source_connect(struct off_cpu_source *source, const struct open_event *event,
+                            struct rings *rings)
+{
+    if (source->bpf && !source->rings)
+        bpf_waits_cover_cpus(source->bpf, rings);
+    source->rings = rings;
+    if (source->sampling->roles.items[event->event] == ROLE_FILTERED)
+        bpf_waits_attach(source->bpf, event->fd);
+}
+
+static void presume(struct off_cpu_source *source, int32_t pid, int32_t tid, uint64_t time_ns)
+{
+    off_cpu_presume(source->off_cpu, pid, tid, time_ns);
+    if (source->bpf)
+        bpf_waits_add_thread(source->bpf, tid, !targets_are_command(&source->settings->targets));
+}
+
+/* Only threads whose waking is sure to be reported. Of a whole machine, most sleep for ever. */
+static void presume_targets_blocked(struct off_cpu_source *source, const struct event_set *set)
+{
+    const struct targets *targets = &source->settings->targets;
+    uint64_t now = perf_clock_ns(source->settings->clock);
+    int32_t last_tid = 0;
+    vector_each (event, &set->open) {
+        if (event->tid > 0 && event->tid != last_tid)
+            presume(source, event->pid, event->tid, now);
+        last_tid = event->tid;
+    }
+    if (!targets->cgroup && (!targets->pids.count || targets->no_inherit))
+        return;
+    OWNED_VECTOR id_list pids = {0};
+    targets_list_processes(&(struct targets){.pids = targets->pids, .cgroup = targets->cgroup},
+                           &pids);
+    vector_each (pid, &pids) {
+        OWNED_VECTOR id_list tids = {0};
+        proc_list_threads(*pid, &tids);
+        vector_each (tid, &tids)
+            presume(source, *pid, *tid, now);
+    }
+}
+
+void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, struct queue *queue,
+                          event_id event)
+{
+    const struct record_settings *settings = source->settings;
+    source->off_cpu = off_cpu_create(&(struct off_cpu_settings){
+        .queue = queue,
+        .blocked_event = event,
+        .preempted_event = event + 1,
+        .clock = settings->clock,
+        .stack_bytes = settings->call_graph == CALL_GRAPH_NONE || settings->source.no_user_frames
+                           ? 0
+                           : sampling_stack_bytes(settings),
+        .long_ns = long_wait_ns(settings),
+        .choice = source->choice});
+    uint64_t periods = NS_PER_SECOND / MAX(period_ns(&source->sampling->events.items[0].attr), 1);
+    switch_flood_init(&source->flood, &(struct switch_flood_settings){
+                                          .sampling = source->sampling,
+                                          .set = set,
+                                          .bpf = source->bpf,
+                                          .calm_rate = CALM_SWITCHES_PER_PERIOD * MAX(periods, 1) *
+                                                       sysconf(_SC_NPROCESSORS_ONLN),
+                                          .clock = settings->clock});
+    presume_targets_blocked(source, set);
+}
+
+void off_cpu_source_stop(struct off_cpu_source *source)
+{
+    switch_flood_stop(&source->flood);
+}
+
+bool off_cpu_source_take(struct off_cpu_source *source, const struct record *record, size_t index)
+{
+    enum event_role role = source->sampling->roles.items[index];
+    if (record->kind == RECORD_SAMPLE) {
+        bool is_admitted = switch_flood_admits(&source->flood, index, record->time_ns);
+        if (role == ROLE_BLOCKING)
+            off_cpu_take(source->off_cpu, record);
+        return is_admitted && role != ROLE_BLOCKING && role != ROLE_FILTERED;
+    }
+    if (record->kind == RECORD_SWITCH || record->kind == RECORD_FORK ||
+        record->kind == RECORD_EXIT || (record->kind == RECORD_COMM && record->comm.is_exec))
+        off_cpu_take(source->off_cpu, record);
+    if (record->kind == RECORD_SWITCH)
+        source->flood.switches += record->context_switch.is_out && record->tid > 0;
+    return record->kind != RECORD_SWITCH;
+}
+
+bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct span raw,
+                             struct record *record, size_t *index)
+{
+    struct wait_message message;
+    if (!source->bpf || !bpf_waits_parse(source->bpf, id, raw, record, &message))
+        return false;
+    *index = source->flood.events[0];
+    if (record->kind != RECORD_SAMPLE)
+        return record->kind == RECORD_LOST;
+    switch ((enum wait_message_kind)message.kind) {
+    case MESSAGE_FIRST_STACK:
+        off_cpu_take(source->off_cpu, record);
+        break;
+    case MESSAGE_LAST_STACK:
+        off_cpu_take_last_stack(source->off_cpu, record);
+        break;
+    case MESSAGE_WAKER_STACK:
+        off_cpu_take_waker(source->off_cpu, record, message.tid);
+        break;
+    case MESSAGE_END:
+        off_cpu_take_end(source->off_cpu, &message);
+        break;
+    case MESSAGE_CLOCK:
+        record->sample.period = off_cpu_weigh_clock(
+            source->off_cpu, record, period_ns(&source->sampling->events.items[*index].attr));
+        return record->time_ns > source->flood.changed_ns || !source->flood.level;
+    }
+    return false;
+}
+
+int off_cpu_source_follow(struct off_cpu_source *source)
+{
+    if (switch_flood_update(&source->flood))
+        off_cpu_start_clock(source->off_cpu, source->flood.changed_ns);
+    if (source->bpf && monotonic_ns() >= source->cover_ns) {
+        source->cover_ns = monotonic_ns() + COVER_PERIOD_NS;
+        bpf_waits_cover_cpus(source->bpf, source->rings);
+    }
+    struct stack_probes *probes = off_cpu_probes(source->off_cpu);
+    return stack_probes_request(probes, false) ? 0 : (int)(probes->settings.period_ns / NS_PER_MS);
+}

@@ -1,0 +1,42 @@
+/* All that a drainer needs for time off the CPU: the kernel's side, and what follows its records.
+ */
+#pragma once
+
+#include "engine/off_cpu.h"
+#include "engine/switch_flood.h"
+
+struct off_cpu_source {
+    const struct record_settings *settings;
+    const struct sampling *sampling;
+    struct bpf_waits *bpf; /* or NULL */
+    enum wait_choice choice;
+    struct rings *rings;
+    struct off_cpu *off_cpu; /* once it has started */
+    struct switch_flood flood;
+    uint64_t cover_ns;
+};
+
+/** Load the eBPF programs if that can be done, and fit the plan's events to them. */
+struct off_cpu_source *off_cpu_source_create(const struct record_settings *settings,
+                                             struct sampling *sampling);
+void off_cpu_source_destroy(struct off_cpu_source *source);
+
+/** For each descriptor of the set, before it counts. */
+void off_cpu_source_connect(struct off_cpu_source *source, const struct open_event *event,
+                            struct rings *rings);
+/** Just after the @p set is enabled. The event after @p event is that of preempted time. */
+void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, struct queue *queue,
+                          event_id event);
+/** Just after the set is disabled. */
+void off_cpu_source_stop(struct off_cpu_source *source);
+
+/** See a @p record of the plan's event at @p index. False if nothing else is to have it. */
+bool off_cpu_source_take(struct off_cpu_source *source, const struct record *record, size_t index);
+/**
+ * Take a record of an event that is not the plan's. True if it is one for the drainer all the same,
+ * which is then in @p record, and counts for the plan's event at @p index.
+ */
+bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct span raw,
+                             struct record *record, size_t *index);
+/** After each drain. Returns the milliseconds within which the next one is due. */
+int off_cpu_source_follow(struct off_cpu_source *source);

@@ -1,0 +1,14 @@
+/* Gives each wait its fields, and holds a waker's stack until the wait that it ended comes. */
+#pragma once
+
+#include "pipeline/raw_batch.h"
+
+/** Zero is empty. */
+struct wakers {
+    struct map by_woken_tid; /* the low half of the sample's time, and its stack */
+};
+
+/** For a resolved sample that has a wait record. False if it is a waker's, which goes no further.
+ */
+bool wakers_finish_sample(struct wakers *wakers, struct profile *profile, struct raw_sample *raw);
+void wakers_deinit(struct wakers *wakers);
