@@ -81,19 +81,27 @@ struct table {
     const struct runtime_process *process;
     const char *name;
     uint64_t first_row, stride;
+    bool has_failed; /* a read did, which may be for the moment only */
 };
 
 struct field_types {
     char names[JVM_NAME_COUNT][MAX_NAME_BYTES];
 };
 
-static uint64_t read_export(const struct table *table, const char *infix, const char *suffix)
+static uint64_t table_read(struct table *table, uint64_t address, size_t size)
+{
+    uint64_t number = 0;
+    table->has_failed |= !process_memory_read(table->process->memory, address, &number, size);
+    return number;
+}
+
+static uint64_t read_export(struct table *table, const char *infix, const char *suffix)
 {
     char name[MAX_NAME_BYTES];
     snprintf(name, sizeof name, "gHotSpotVM%s%s%s", table->name, infix, suffix);
     const struct runtime_process *process = table->process;
     uint64_t address = image_find_export(binary_image(process->binary), name);
-    return address ? process_memory_number(process->memory, address + process->load_bias, 8) : 0;
+    return address ? table_read(table, address + process->load_bias, 8) : 0;
 }
 
 static struct table table_open(const struct runtime_process *process, const char *name)
@@ -105,21 +113,22 @@ static struct table table_open(const struct runtime_process *process, const char
 }
 
 /* Where the first row has that column. */
-static uint64_t table_column(const struct table *table, const char *column)
+static uint64_t table_column(struct table *table, const char *column)
 {
     return table->first_row + read_export(table, "Entry", column);
 }
 
-static uint64_t table_number(const struct table *table, uint64_t column, size_t row, size_t size)
+static uint64_t table_number(struct table *table, uint64_t column, size_t row, size_t size)
 {
-    return process_memory_number(table->process->memory, column + row * table->stride, size);
+    return table_read(table, column + row * table->stride, size);
 }
 
 /* False at the end of the table. A text that is absent or too long is empty. */
-static bool table_text(const struct table *table, uint64_t column, size_t row,
-                       char out[MAX_NAME_BYTES])
+static bool table_text(struct table *table, uint64_t column, size_t row, char out[MAX_NAME_BYTES])
 {
     uint64_t text = row < MAX_ROWS ? table_number(table, column, row, 8) : 0;
+    if (text)
+        table_read(table, text, 1);
     if (!process_memory_string(table->process->memory, text, out, MAX_NAME_BYTES))
         *out = 0;
     return text;
@@ -135,7 +144,7 @@ static enum jvm_name name_spelled(const char *text)
     return name;
 }
 
-static void read_fields(const struct runtime_process *process, struct jvm_layout *layout,
+static bool read_fields(const struct runtime_process *process, struct jvm_layout *layout,
                         struct field_types *types)
 {
     struct table table = table_open(process, "Struct");
@@ -155,9 +164,10 @@ static void read_fields(const struct runtime_process *process, struct jvm_layout
             .value = table_number(&table, values, row, 8), .size = 8, .is_present = true};
         table_text(&table, table_column(&table, "TypeStringOffset"), row, types->names[name]);
     }
+    return !table.has_failed;
 }
 
-static void read_types(const struct runtime_process *process, struct jvm_layout *layout,
+static bool read_types(const struct runtime_process *process, struct jvm_layout *layout,
                        const struct field_types *types)
 {
     struct table table = table_open(process, "Type");
@@ -177,9 +187,10 @@ static void read_types(const struct runtime_process *process, struct jvm_layout 
             layout->entries[name].is_signed = !table_number(&table, unsigned_flags, row, 4);
         }
     }
+    return !table.has_failed;
 }
 
-static void read_constants(const struct runtime_process *process, struct jvm_layout *layout)
+static bool read_constants(const struct runtime_process *process, struct jvm_layout *layout)
 {
     struct table table = table_open(process, "IntConstant");
     uint64_t names = table_column(&table, "NameOffset");
@@ -191,6 +202,7 @@ static void read_constants(const struct runtime_process *process, struct jvm_lay
             layout->entries[name] = (struct jvm_entry){
                 .value = table_number(&table, values, row, 4), .is_present = true};
     }
+    return !table.has_failed;
 }
 
 /* Of the places where versions keep one thing, a VM must have one in full. */
@@ -219,9 +231,9 @@ bool jvm_layout_read(const struct runtime_process *process, struct jvm_layout *o
 {
     OWNED_MEMORY struct field_types *types = NEW(struct field_types);
     *out = (struct jvm_layout){.memory = process->memory};
-    read_fields(process, out, types);
-    read_types(process, out, types);
-    read_constants(process, out);
+    if (!read_fields(process, out, types) || !read_types(process, out, types) ||
+        !read_constants(process, out))
+        return false;
     /* The library's constructors fill the tables, and the VM sets its version after them. */
     out->version = jvm_read(out, 0, JVM_VERSION);
     if (!out->version)

@@ -155,8 +155,11 @@ static bool step_interpreted(struct java_walk *java, struct jvm_blob *blob)
         add(java, blob->function, 0, FRAME_INTERPRETER);
         return go_to_caller(java, &rule, CALLEE_JAVA);
     }
-    if (!evaluate(java, rule.method, &address))
+    if (!evaluate(java, rule.method, &address)) {
+        if (java->mixed->walk.is_interrupted)
+            add(java, 0, 0, 0);
         return false;
+    }
     const struct jvm_method *method = jvm_methods_find(&jvm->methods, address, time_ns);
     if (!method || !jvm_method_was_there(method, time_ns))
         add(java, 0, 0, 0);
