@@ -84,6 +84,8 @@ static void create_state(struct managed_stacks *stacks, struct process *process,
     struct process_memory *memory = &process->memory->memory;
     OWNED(error) struct error *refusal = NULL;
     known->tried_ns = monotonic_ns();
+    /* A page from the last try could make this one fail, and with it all samples that wait. */
+    process_memory_refresh(memory);
     maps_each (mapping, &process->maps) {
         if (known->state || refusal ||
             !(*vector_at(&stacks->runtimes_by_binary, mapping->binary->id) >> id & 1))
@@ -208,6 +210,8 @@ void managed_stacks_unwind(struct managed_stacks *stacks, struct process *proces
     struct unwind_input input;
     if (!unwind_stage_begin(&stage, raw, &input))
         return;
+    /* A refresh moves the memory's own copy of it. */
+    uint64_t time_ns = process->memory->memory.sample_ns;
     struct active_readers readers;
     readers.count = find_readers(stacks, process, input.arch, readers.items);
     if (!readers.count)
@@ -216,7 +220,7 @@ void managed_stacks_unwind(struct managed_stacks *stacks, struct process *proces
         walk_sample(stacks, &readers,
                     (struct mixed_walk){.walk = walk_begin(stage.sites, &input),
                                         .tid = raw->record.tid,
-                                        .time_ns = process->memory->memory.sample_ns,
+                                        .time_ns = time_ns,
                                         .frames = &raw->mixed},
                     &raw->user);
     while (unwind_stage_follow_lease(raw, &input));
