@@ -56,8 +56,10 @@ static void walk_in(const struct arch *arch, struct binary *binary, const struct
     uint8_t stack[STACK_BYTES];
     for (size_t at = 0; at < sizeof stack; at += arch->word_size)
         memcpy(stack + at, &(uint64_t){random_word(&returns, &seed)}, arch->word_size);
-    struct unwind_input input = {
-        .arch = arch, .maps = &maps, .stack = {.start = STACK, .bytes = {stack, sizeof stack}}};
+    struct unwind_input input = {.arch = arch,
+                                 .maps = &maps,
+                                 .stack = {.start = STACK, .bytes = {stack, sizeof stack}},
+                                 .chain = {stack, sizeof stack}};
     for (size_t walk = 0; walk < WALKS; walk++) {
         for (unsigned number = 0; number < CFI_REGISTERS; number++)
             registers_set(&input.registers, number, random_word(&returns, &seed));

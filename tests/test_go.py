@@ -16,6 +16,7 @@ from recording import ordinary_user
 from runtime_support import prefixes
 from support import (IS_ROOT, PROGRAMS, SONDE, TIMEOUT, need, read_samples, run, sonde,
                      sonde_json, user_symbols)
+from symbol_support import probe
 
 SOURCES = PROGRAMS / "go_scenes"
 # Compiling the runtime takes longer than all these tests, so its result is kept between runs.
@@ -173,6 +174,12 @@ def test_names_are_those_of_pprof(go, samples):
         else {"main.total[...]"})
 
 
+def test_diff_takes_no_name_for_a_suffix_of_gccs(plain, samples):
+    data = plain.with_name("all_scenes.data")
+    rows = sonde_json("diff", data, data)["rows"]
+    assert "main.(*summer).cold" in {row["symbol"] for row in rows}
+
+
 @pytest.mark.parametrize("options", [[], ["--no-inline"]])
 def test_a_stripped_program_reads_the_same(plain, samples, options):
     """One recording, read with the program's DWARF and symtab, and then without."""
@@ -186,6 +193,17 @@ def test_a_stripped_program_reads_the_same(plain, samples, options):
     whole = read()
     run("strip", program)
     assert read() == whole
+
+
+def test_the_table_agrees_with_llvms_reading_of_dwarf(go):
+    need("llvm-symbolizer")
+    program = go.build("with_id", "-ldflags=-B 0x0123456789abcdef")
+    addresses = probe.draw_addresses(program, 1000)
+    ours = probe.ask_sonde(SONDE, probe.write_probe(Path("probe.data"), program, addresses))
+    theirs = [[(name.removesuffix(".abi0"), *place) for name, *place in frames]
+              for frames in probe.ask_llvm(program, addresses)]
+    wrong = [pair for pair in zip(ours, theirs) if pair[0] != pair[1]]
+    assert len(wrong) <= 20 and max(map(len, ours)) >= 3, wrong[:3]
 
 
 @pytest.mark.parametrize("link", ["strip", "no-sections", *LINKS])

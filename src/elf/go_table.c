@@ -2,7 +2,7 @@
 
 #include "elf/go_module.h"
 
-enum { FLAG_TOP_FRAME = 1, FLAG_SP_WRITE = 2, INDEX_ENTRY_SIZE = 8 };
+enum { FLAG_TOP_FRAME = 1, FLAG_SP_WRITE = 2, FLAG_ASSEMBLY = 4, INDEX_ENTRY_SIZE = 8 };
 enum { PCDATA_INLINE_INDEX = 2, FUNCDATA_INLINE_TREE = 3, MAX_INLINE_DEPTH = 256 };
 
 static uint32_t u32_at(struct span bytes, uint64_t offset)
@@ -60,6 +60,7 @@ static bool read_function(const struct go_table *table, uint64_t index, struct g
     cursor_take(&record, table->is_since_1_20 ? 5 : 1);
     uint8_t flags = cursor_u8(&record);
     out->is_top_frame = flags & FLAG_TOP_FRAME;
+    out->is_assembly = flags & FLAG_ASSEMBLY;
     out->writes_sp = flags & FLAG_SP_WRITE;
     cursor_u8(&record);
     uint8_t funcdata_count = cursor_u8(&record);

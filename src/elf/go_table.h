@@ -19,7 +19,8 @@ struct go_function {
     uint32_t first_file; /* of its unit */
     struct span inline_tree;
     bool is_top_frame; /* Go's own stack traces end here */
-    bool writes_sp;    /* in a way that its frame sizes do not tell */
+    bool is_assembly;
+    bool writes_sp; /* in a way that its frame sizes do not tell */
 };
 
 /** One function's place in the source. */

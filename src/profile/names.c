@@ -290,6 +290,7 @@ static void add_declaration(struct origin *origin, enum linkage linkage, struct 
         return;
     origin->is_from_dwarf = true;
     origin->is_by_address = false;
+    origin->is_go = source->is_go;
     if (!is_internal) {
         origin->file = 0;
         return;
@@ -371,8 +372,8 @@ static struct location locate_frame(struct names *names, const struct name_looku
     const char *text = profile_text(names->profile, symbol);
     if (symbol && frame->function)
         add_declaration(&origin, linkage_of(names, symbol), dwarf, frame->function);
-    bool is_go = frame->function && frame->function->is_go;
-    size_t length = lookup->path && !is_inlined && !is_go ? symbol_length_without_cold(text) : 0;
+    size_t length =
+        lookup->path && !is_inlined && !origin.is_go ? symbol_length_without_cold(text) : 0;
     if (length && text[length]) {
         location.part = readable_name(names, symbol);
         symbol = strings_intern_sized(&names->profile->strings, text, length);

@@ -24,6 +24,7 @@ struct origin {
     uint8_t runtime;             /* enum runtime_id, of a managed function */
     bool is_from_dwarf;          /* or from that runtime */
     bool is_by_address;          /* it has namesakes, from which nothing else tells it apart */
+    bool is_go;                  /* so no part of its name is a compiler's suffix */
 
     /* These give `file`, which is read only when it is needed. */
     struct debug_info *dwarf;

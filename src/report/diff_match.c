@@ -80,9 +80,10 @@ void diff_builds_add(struct diff_builds *builds, const struct profile *profile, 
         const struct routine *routine = names_routine(names, id);
         const char *name = routine->name ? names_plain_label(names, id) : "";
         const struct origin *origin = names_origin(names, id);
+        size_t length = origin->is_go ? strlen(name) : stable_length(name);
         vector_push(&builds->functions,
                     (struct diff_function){
-                        .symbol = strings_intern_sized(&builds->texts, name, stable_length(name)),
+                        .symbol = strings_intern_sized(&builds->texts, name, length),
                         .id = builds->functions.count,
                         .profile = builds->profiles.count,
                         .module = alias_of(builds, names, routine->module),

@@ -17,9 +17,14 @@ bool go_leaves_goroutine(const struct go_function *function)
     return is_named(function, "runtime.mcall") || is_named(function, "runtime.morestack");
 }
 
-/* The signal handler is marked as a top frame too, but the kernel's frame leads on from it. */
+/*
+ * A program's entry code is not marked as a top frame. The signal handler is, but the kernel's
+ * frame leads on from it.
+ */
 static bool is_outermost(const struct go_function *function)
 {
+    if (text_starts_with(function->name, "_rt0_"))
+        return !strstr(function->name, "_lib");
     return function->is_top_frame && !is_named(function, "runtime.sigtramp");
 }
 
@@ -30,10 +35,16 @@ bool go_switches_stacks(const struct go_function *function)
            !is_named(function, "runtime.cgocallback");
 }
 
-/* These save registers as C does, and the link register is not at the bottom of their frames. */
-static bool has_frame_of_c(const struct go_function *function)
+/*
+ * Assembly need not keep the link register at the bottom of its frame. Where C calls Go, its
+ * registers are saved, and its frames may need them.
+ */
+static bool has_frame_of_its_own(const struct arch *arch, const struct go_function *function)
 {
-    return is_named(function, "crosscall2") || is_named(function, "runtime.callCgoSigaction");
+    if (!arch->lr)
+        return is_named(function, "crosscall2");
+    return function->is_assembly && !is_outermost(function) && !function->writes_sp &&
+           !go_is_injected(function) && !go_is_made_up_caller(function);
 }
 
 bool go_is_made_up_caller(const struct go_function *function)
@@ -111,7 +122,8 @@ bool go_find_row(struct tables *tables, const struct arch *arch, const struct go
     if (go_switches_stacks(function))
         return find_by_instructions(tables, arch, site, row);
     /* Around vfork the return address is in a register, and the frame's size is negative. */
-    return (has_frame_of_c(function) && find_by_instructions(tables, arch, site, row)) ||
+    return (has_frame_of_its_own(arch, function) &&
+            find_by_instructions(tables, arch, site, row)) ||
            find_by_frame_size(binary_go_table(tables->binary), arch, function,
                               site->address + site->returns_to_start, row) ||
            find_by_instructions(tables, arch, site, row);

@@ -47,6 +47,8 @@ static bool decode_go_row(struct tables *tables, const struct arch *arch, const 
     site->stop = go_switches_stacks(&go->function) ? STOP_STACK_SWITCH : STOP_NO_UNWIND_INFO;
     bool has_row = go_find_row(tables, arch, go, row);
     row->function = go->function.start;
+    /* Only the complete path knows what to do where it leads off the stack. */
+    row->is_derived = has_row && (row->is_derived || site->stop == STOP_STACK_SWITCH);
     return has_row;
 }
 

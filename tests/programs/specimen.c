@@ -52,18 +52,24 @@ void _start(void)
 }
 
 #ifdef GO_TABLE
-/* As Go 1.20 lays it out, for one function that stands for all the code above. */
+/* As Go 1.20 lays it out, for two functions that stand for all the code above. */
+#define TEXT "_ZN5space4leafIiEEjT_"
 __asm__(".pushsection .gopclntab, \"a\"\n"
         "0: .long 0xfffffff1\n .byte 0, 0, 1, 8\n"
-        ".quad 1, 0, _ZN5space4leafIiEEjT_, 1f - 0b, 0, 0, 2f - 0b, 3f - 0b\n"
-        "1: .asciz \"main.main\"\n"
-        "2: .byte 0, 2, 8, 48, 120, 47, 100, 0\n"
-        "3: .long 0, 16, 400, 0\n"
-        ".long 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0\n"
-        "4: .long 0, 0, 0, 0\n .popsection\n"
+        ".quad 2, 1, 0, 1f - 0b, 5f - 0b, 6f - 0b, 2f - 0b, 3f - 0b\n"
+        "1: .asciz \"main.main\", \"main.mix\", \"runtime.systemstack\"\n"
+        "5: .long 0\n"
+        "6: .asciz \"main.go\"\n"
+        /* Frame sizes at 1, files at 8, lines at 12, and inlined calls at 17. */
+        "2: .byte 0, 2, 8, 48, 120, 47, 100, 0, 2, 200, 1, 0, 20, 90, 3, 110, 0, 0, 20, 2, 90, 0\n"
+        "3: .long 0, 24, 200, 96, 400, 0\n"
+        ".long 0, 0, 0, 0, 1, 8, 12, 3, 0, 7, 0x04000000, 0, 0, 17, -1, -1, -1, 0\n"
+        ".long 200, 19, 0, 0, 1, 8, 12, 0, 0, 7, 0x0600\n"
+        "4: .long 0, 10, 4, 3\n"
+        ".popsection\n"
         ".pushsection .noptrdata, \"aw\"\n .balign 8\n"
-        ".quad 0b, 1b, 10, 10, 0b, 1, 1, 1b, 10, 10, 2b, 8, 8, 3b, 60, 60, 3b, 2, 2, 0\n"
-        ".quad _ZN5space4leafIiEEjT_, _ZN5space4leafIiEEjT_ + 400, _ZN5space4leafIiEEjT_\n"
+        ".quad 0b, 1b, 39, 39, 5b, 1, 1, 6b, 8, 8, 2b, 22, 22, 3b, 140, 140, 3b, 3, 3, 0\n"
+        ".quad " TEXT ", " TEXT " + 400, " TEXT "\n"
         ".fill 17, 8, 0\n .quad 4b\n"
         ".popsection");
 #endif
