@@ -114,16 +114,14 @@ static struct jvm_blob *learn(struct jvm_code_cache *cache, uint64_t address, ui
     if (!blob)
         return NULL;
     jvm_freeing_update(freeing, monotonic_ns());
-    if (jvm_freeing_kept_code(freeing, time_ns)) {
-        blob->seen_ns = time_ns;
-    } else {
+    if (!jvm_freeing_kept_code(freeing, time_ns)) {
         /* If it is newer than the sample, some of the pages that were read may be older than it. */
         jvm_blob_destroy(blob);
         process_memory_refresh(cache->methods->layout->memory);
-        if (!(blob = read_blob_around(cache, address, monotonic_ns())))
+        if (!(blob = read_blob_around(cache, address, time_ns)))
             return NULL;
-        blob->seen_ns = monotonic_ns();
     }
+    blob->seen_ns = monotonic_ns();
     remember(cache, blob);
     return blob;
 }
@@ -148,7 +146,11 @@ struct jvm_blob *jvm_code_cache_find(struct jvm_code_cache *cache, uint64_t addr
     struct jvm_blob *blob = rank ? cache->blobs.items[rank - 1].blob : NULL;
     if (!blob || address - blob->address >= blob->size || !is_still_there(cache, blob))
         blob = learn(cache, address, time_ns);
-    if (blob && jvm_blob_was_there(blob, time_ns))
-        blob->alive_ns = time_ns;
+    if (!blob)
+        return NULL;
+    if (blob->seen_ns > time_ns && jvm_freeing_kept_code(cache->methods->freeing, time_ns))
+        blob->seen_ns = time_ns;
+    if (jvm_blob_was_there(blob, time_ns))
+        blob->alive_ns = MAX(blob->alive_ns, time_ns);
     return blob;
 }

@@ -145,8 +145,11 @@ const struct jvm_method *jvm_methods_find(struct jvm_methods *methods, uint64_t 
                                           uint64_t time_ns)
 {
     struct jvm_method *known = map_get_pointer(&methods->by_address, address);
-    if (known && known->alive_ns && jvm_freeing_kept_classes(methods->freeing, known->alive_ns))
+    if (known && known->alive_ns && jvm_freeing_kept_classes(methods->freeing, known->alive_ns)) {
+        if (known->seen_ns > time_ns && jvm_freeing_kept_classes(methods->freeing, time_ns))
+            known->seen_ns = time_ns;
         return known;
+    }
     struct jvm_method *method = address % 8 ? NULL : read_method(methods, address);
     if (!method)
         return NULL;

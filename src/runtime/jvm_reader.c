@@ -111,7 +111,9 @@ static bool go_to_caller(struct java_walk *java, const struct jvm_rule *rule, en
     bool has_fp = evaluate(java, rule->fp, &fp), has_sp = evaluate(java, rule->sp, &sp);
     if (!evaluate(java, rule->pc, &pc))
         return false;
-    if (has_sp && (sp < old_sp || (sp == old_sp && java->has_sp && !walk->is_interrupted)))
+    /* On aarch64, an interpreted callee's frame can lie within the spare room of its caller's. */
+    has_sp = has_sp && (sp > old_sp || (sp == old_sp && (walk->is_interrupted || !java->has_sp)));
+    if (!has_sp && !walk->is_interrupted && !(has_fp && fp > walk->registers.values[arch->fp]))
         return end(java, STOP_NO_UNWIND_INFO);
     pc &= walk->address_mask;
     /* Only stubs return to native code, and only they preserve registers. */

@@ -16,7 +16,7 @@ struct follower {
     struct map targets; /* of branches: each is followed once */
     struct jvm_rule best;
     enum proof proof;
-    bool has_moved_sp;
+    bool is_interrupted, has_moved_sp;
 };
 
 static void follower_deinit(struct follower *follower)
@@ -91,6 +91,9 @@ static struct jvm_rule with_interpreter_frame(const struct follower *follower,
 
 static void offer(struct follower *follower, enum proof proof, struct jvm_rule rule)
 {
+    /* Across a call, a return address is in memory. What a callee hands back is a handler's. */
+    if (!follower->is_interrupted && !rule.pc.loads)
+        return;
     /* A way out that takes its stack from the thread, as a yield does, skips frames. */
     if (proof > follower->proof && rule.pc.is_known &&
         rule.pc.base != follower->target->cpu->thread_register) {
@@ -174,7 +177,10 @@ static struct jvm_rule derive(const struct jvm_target *target, const struct jvm_
                               uint64_t pc, bool is_interrupted)
 {
     SCOPED(follower)
-    struct follower follower = {.target = target, .blob = blob, .search.code = blob->code};
+    struct follower follower = {.target = target,
+                                .blob = blob,
+                                .search.code = blob->code,
+                                .is_interrupted = is_interrupted};
     vector_push(&follower.waiting, target->cpu->begin(&follower.search, pc));
     for (int budget = MAX_INSTRUCTIONS; follower.waiting.count && follower.proof != CERTAIN;) {
         struct jvm_path path = follower.waiting.items[--follower.waiting.count];
