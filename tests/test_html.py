@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from made_up import HOSTILE, MS, hostile, mixed, sample, write
-from support import ROOT, SANITIZED, WORKLOADS, compile_program, need, sonde, sonde_json
+from support import (ROOT, SANITIZED, WORKLOADS, compile_program, need, read_samples, sonde,
+                     sonde_json)
 
 pytest.importorskip("selenium", reason="python3-selenium is not installed")
 sys.path.append(str(ROOT / "bench"))
@@ -333,3 +334,17 @@ def test_inlined_frames_are_told_apart(show):
     assert inlined[0] == "middle" and inlined[-1].startswith("inlined · /")
     page.find("#search").send_keys(Keys.ESCAPE)
     assert sum(page.pixel(0.5, 1)) > sum(page.pixel(0.5, 0)) + 20, "it is paler"
+
+
+def test_spans_have_a_lane_that_leads_to_the_longest(show):
+    lines = [sample(ms, ["main", "slow" if 300 <= ms < 400 else "fast"]) for ms in range(1000)]
+    lines += [sample(ms, ["main", "other"], tid=101) for ms in range(1000)]
+    first = read_samples(write("a", lines))[0]["time_ns"]
+    Path("m").write_text("".join(f"{first + start * MS} {first + end * MS} 100 <b>get\n"
+                                 for start, end in [(302, 398), (600, 620), (700, 701)]))
+    page = show("a", "--markers", "m")
+    assert page.texts("#span-lanes button span") == ["<b>get", "3", "96.0 ms"]
+    page.find("#span-lanes button").click()
+    assert set(page.table()) == {"main", "slow"}
+    page.find("#span-lanes button").click()
+    assert set(page.table()) == {"main", "fast"}

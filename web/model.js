@@ -15,7 +15,7 @@
  * @typedef {{samples: number, properties: Record<string, string>, trust: Trust,
  *   markerMeanings: Record<string, string>, measures: Measure[], threads: Thread[],
  *   lanes: Lane[], modules: string[], runtimes: string[], nodeCount: number, binCount: number,
- *   binNs: number, durationNs: number, elidedSamples: number}} Facts
+ *   binNs: number, durationNs: number, elidedSamples: number, spanKinds: SpanKind[]}} Facts
  * @typedef {{name: string, measures: number[], unit: Unit}} View what is added up
  */
 

@@ -22,6 +22,7 @@ class Timeline {
   constructor(app) {
     this.app = app;
     this.brush = byId("brush");
+    this.spans = new SpanLanes(app);
     /** Busiest first. @type {Track[]} */
     this.tracks = [];
     /** @type {TrackRow[]} */
@@ -198,6 +199,7 @@ class Timeline {
     const width = this.brush.clientWidth;
     if (width <= 0 || !this.shown.length) return;
     this.drawTicks(width);
+    this.spans.draw(width);
     const layers = this.layers();
     const binsInColumn = this.binsInColumn(width);
     const all = this.shown.map(({ track }) => this.columnsOf(track, layers, binsInColumn));

@@ -1,7 +1,6 @@
 #include "cli/reading.h"
 
 #include "base/file_guard.h"
-#include "base/sort.h"
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/time_options.h"
@@ -9,6 +8,7 @@
 #include "import/marker_file.h"
 #include "profile/parity.h"
 #include "profile/shaper.h"
+#include "report/parallel_waits.h"
 #include "report/span_filter.h"
 
 #include <inttypes.h>
@@ -18,6 +18,7 @@
 
 struct sample_relay {
     struct reading *reading;
+    struct parallel_waits parallel_waits;
     struct shaper shaper;
     struct filter filter;
     struct span_filter spans;
@@ -80,7 +81,7 @@ const struct option_spec reading_options[] = {
     {"no-inline", 0, NULL, option_flag, AT(name_settings.no_inline), "leave out inlined frames"},
     {"inline", 0, NULL, option_flag_off, AT(name_settings.no_inline)},
     {"native", 0, NULL, option_flag, AT(shows_interpreters),
-     "show an interpreter's own frames beside its language's"},
+     "show the own frames of an interpreter, and of OpenMP's or MPI's waits"},
     {"no-demangle", 0, NULL, option_flag, AT(name_settings.no_demangle),
      "show names as the linker sees them"},
     {"jobs", 0, "N", option_positive, AT(name_settings.jobs),
@@ -158,12 +159,16 @@ static void relay_sample(void *context, const struct sample *sample)
     struct sample_relay *relay = context;
     relay->reading->unfiltered_samples++;
     struct sample shown = *sample;
-    stack_id shaped = shown.stack = shaper_shape(&relay->shaper, sample->stack);
+    bool is_blocked = relay->reading->profile.events.items[sample->event].flags & EVENT_OFF_CPU;
+    stack_id whole = relay->reading->shows_interpreters || relay->reading->keeps_addresses
+                         ? sample->stack
+                         : parallel_waits_shape(&relay->parallel_waits, sample->stack, is_blocked);
+    stack_id shaped = shown.stack = shaper_shape(&relay->shaper, whole);
     if (!filter_accepts(&relay->filter, &shown))
         return;
     shown.time_ns = shifted(relay, sample->time_ns);
     /* How far to trust a stack does not depend on what is shown of it. */
-    shown.stack = sample->stack;
+    shown.stack = whole;
     summary_add(&relay->reading->summary, &relay->reading->profile, &shown);
     shown.stack = shaped;
     *vector_at(&relay->is_accepted, shaped) = true;
@@ -199,6 +204,7 @@ static void relay_loss(void *context, const struct loss *loss)
 
 static void relay_deinit(struct sample_relay *relay)
 {
+    parallel_waits_deinit(&relay->parallel_waits);
     shaper_deinit(&relay->shaper);
     filter_deinit(&relay->filter);
     span_filter_deinit(&relay->spans);
@@ -389,6 +395,13 @@ struct error *reading_load_alike(struct reading *const *readings, size_t count)
     return NULL;
 }
 
+/* One that holds another comes before it. */
+static int compare_spans(const void *left, const void *right)
+{
+    const struct time_span *a = left, *b = right;
+    return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(b->duration_ns, a->duration_ns) ?: COMPARE(a->tid, b->tid) ?: COMPARE(a->name, b->name);
+}
+
 static void filter_spans(struct reading *reading, const struct sample_relay *relay)
 {
     struct profile *profile = &reading->profile;
@@ -411,8 +424,7 @@ static void filter_spans(struct reading *reading, const struct sample_relay *rel
         profile->spans.items[kept++] = span;
     }
     profile->spans.count = kept;
-    if (kept)
-        sort_by_leading_key(profile->spans.items, kept, sizeof *profile->spans.items);
+    vector_sort(&profile->spans, compare_spans);
 }
 
 struct error *reading_run(struct reading *reading, const struct sink *sink)
@@ -430,6 +442,7 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
     SCOPED(relay)
     struct sample_relay relay = {
         .reading = reading,
+        .parallel_waits = {.profile = &reading->profile, .names = reading->names},
         .shaper = {.profile = &reading->profile,
                    .hidden_flags = (reading->shows_interpreters ? 0 : FRAME_INTERPRETER) |
                                    (reading->name_settings.no_inline ? FRAME_INLINED : 0)},
@@ -460,7 +473,8 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
     if (has_several)
         join_input_times(reading, sink->needs_one_clock);
     if (reading->summary.samples != reading->unfiltered_samples || relay.shaper.hides_any ||
-        relay.spans.is_set || time_filter_is_set(&reading->filter_settings.times))
+        relay.parallel_waits.has_runtime || relay.spans.is_set ||
+        time_filter_is_set(&reading->filter_settings.times))
         names_show_only(reading->names, buffer_span(&relay.is_accepted));
     sample_buffer_drain(&held, sink);
     return MOVE(error);

@@ -18,6 +18,7 @@ struct reading {
     struct filter_settings filter_settings;
     struct fleet_filter fleet_filter;
     bool shows_interpreters;
+    bool keeps_addresses; /* no frame is put in the place of real ones */
     option_texts owned_texts;
 
     struct profile profile;

@@ -185,9 +185,7 @@ static void put_tables(struct buffer *out, const struct thread_tables *tables)
     begin_table(out, "nativeSymbols", 0);
     put_constants(out, "address functionSize libIndex name", "", 0);
     buffer_put_text(out, "}");
-    begin_table(out, "markers", 0);
-    put_constants(out, "category data name phase startTime endTime", "", 0);
-    buffer_put_text(out, "},\"stringArray\":[\"\"");
+    buffer_put_text(out, ",\"stringArray\":[\"\"");
     vector_each (text, &tables->strings.texts) {
         buffer_put_text(out, ",");
         json_put(json_text(*text), out);
@@ -230,6 +228,30 @@ static void put_samples(struct buffer *out, const struct tracks *tracks, const s
     buffer_put_text(out, "]}");
 }
 
+/* Spans are markers that last for a time. The type puts them on the thread's track too. */
+static void put_markers(struct buffer *out, const struct tracks *tracks, const struct track *track,
+                        struct strings *strings)
+{
+    OWNED_VECTOR column names = {0};
+    vector_each (span, &track->spans)
+        vector_push(&names,
+                    strings_intern(strings, profile_text(tracks->context->profile, (*span)->name)));
+    begin_table(out, "markers", names.count);
+    put_column(out, "name", &names, NULL);
+    put_constants(out, "category phase", "1", names.count); /* CATEGORY_USER, and an interval */
+    put_constants(out, "data", "{\"type\":\"Span\"}", names.count);
+    for (int is_end = 0; is_end < 2; is_end++) {
+        buffer_put_format(out, ",\"%s\":[", is_end ? "endTime" : "startTime");
+        vector_each (span, &track->spans) {
+            buffer_put_text(out, span == track->spans.items ? "" : ",");
+            put_milliseconds(out, (*span)->start_ns - tracks->first_ns +
+                                      (is_end ? (*span)->duration_ns : 0));
+        }
+        buffer_put_text(out, "]");
+    }
+    buffer_put_text(out, "}");
+}
+
 /* The profiler tells threads apart by tid, so a thread's later tracks get a suffix. */
 static json_t *thread_head(const struct tracks *tracks, const struct track *track)
 {
@@ -256,6 +278,7 @@ static void put_thread(struct buffer *out, struct tracks *tracks, const struct t
     json_put(thread_head(tracks, track), out);
     out->count--; /* The closing brace: the tables come first. */
     put_samples(out, tracks, track, &tables.sample_stack);
+    put_markers(out, tracks, track, &tables.strings);
     put_tables(out, &tables);
     buffer_put_text(out, "}");
 }
@@ -279,7 +302,7 @@ static json_t *trust_section(const struct profile *profile)
 
 static double interval_ms(const struct tracks *tracks)
 {
-    if (!tracks->measures.count)
+    if (!tracks->measures.count || !tracks->measures.items[0].events.count)
         return 1;
     const struct measure *measure = &tracks->measures.items[0];
     const struct event *event = &tracks->context->profile->events.items[measure->events.items[0]];
@@ -294,16 +317,18 @@ static json_t *meta(const struct tracks *tracks)
 {
     const struct profile *profile = tracks->context->profile;
     const char *command = export_command_line(tracks->context);
-    return json_pack(
-        "{si si sf sf si si so ss s[ooo] s[] sb sb sb sb sb so}", "version", GECKO_VERSION,
-        "preprocessedProfileVersion", PROCESSED_VERSION, "interval", interval_ms(tracks),
-        "startTime", (double)caveats_wall_ns(profile, tracks->first_ns) / NS_PER_MS, "processType",
-        0, "stackwalk", 1, "product", json_text(command && *command ? command : "Sonde"),
-        "importedFrom", "Sonde", "categories", category("Other", "grey"),
-        category("User", "yellow"), category("Kernel", "orange"), "markerSchema", "symbolicated",
-        true, "symbolicationNotSupported", true, "usesOnlyOneStackType", true,
-        "doesNotUseFrameImplementation", true, "sourceCodeIsNotOnSearchfox", true, "extra",
-        trust_section(profile));
+    return json_pack("{si si sf sf si si so ss s[ooo] s[{ss s[sss] s[]}] sb sb sb sb sb so}",
+                     "version", GECKO_VERSION, "preprocessedProfileVersion", PROCESSED_VERSION,
+                     "interval", interval_ms(tracks), "startTime",
+                     (double)caveats_wall_ns(profile, tracks->first_ns) / NS_PER_MS, "processType",
+                     0, "stackwalk", 1, "product",
+                     json_text(command && *command ? command : "Sonde"), "importedFrom", "Sonde",
+                     "categories", category("Other", "grey"), category("User", "yellow"),
+                     category("Kernel", "orange"), "markerSchema", "name", "Span", "display",
+                     "marker-chart", "marker-table", "timeline-overview", "data", "symbolicated",
+                     true, "symbolicationNotSupported", true, "usesOnlyOneStackType", true,
+                     "doesNotUseFrameImplementation", true, "sourceCodeIsNotOnSearchfox", true,
+                     "extra", trust_section(profile));
 }
 
 static void write_firefox(struct tracks *tracks, FILE *out)
@@ -323,5 +348,7 @@ static void write_firefox(struct tracks *tracks, FILE *out)
 
 struct exporter *firefox_create(const struct export_context *context)
 {
-    return tracks_exporter_create(context, write_firefox);
+    struct exporter *exporter = tracks_exporter_create(context, write_firefox);
+    exporter->sink.needs_spans = true;
+    return exporter;
 }

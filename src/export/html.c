@@ -120,11 +120,13 @@ static void destroy(struct exporter *exporter)
 struct exporter *html_create(const struct export_context *context)
 {
     struct html *html = NEW(struct html);
-    *html = (struct html){
-        .exporter = {.sink = {.context = html, .sample = add_sample, .needs_one_clock = true},
-                     .write = write_html,
-                     .destroy = destroy},
-        .context = context,
-        .log = {.by_event = {.profile = context->profile}}};
+    *html = (struct html){.exporter = {.sink = {.context = html,
+                                                .sample = add_sample,
+                                                .needs_one_clock = true,
+                                                .needs_spans = true},
+                                       .write = write_html,
+                                       .destroy = destroy},
+                          .context = context,
+                          .log = {.by_event = {.profile = context->profile}}};
     return &html->exporter;
 }

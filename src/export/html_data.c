@@ -3,6 +3,7 @@
 #include "base/sort.h"
 #include "export/command_line.h"
 #include "export/html_facts.h"
+#include "export/html_spans.h"
 #include "profile/time_windows.h"
 #include "report/call_paths.h"
 #include "runtime/runtimes.h"
@@ -396,6 +397,7 @@ static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
                          bin_of(encoder, data->end_ns) + 1, "binNs", json_count(encoder->bin_ns),
                          "durationNs", json_count(data->end_ns - data->start_ns), "elidedSamples",
                          json_count(data->elided_samples)));
+    json_object_set_new(facts, "spanKinds", html_spans(profile, data->start_ns));
     return facts;
 }
 

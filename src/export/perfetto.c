@@ -1,4 +1,5 @@
 /* A Perfetto trace of PerfSample packets, as its own profiler writes them: a sequence an event. */
+#include "export/perfetto_spans.h"
 #include "export/perfetto_stacks.h"
 #include "export/protobuf.h"
 #include "export/tools.h"
@@ -321,6 +322,7 @@ static struct error *write_perfetto(struct exporter *exporter, FILE *out)
     vector_each (sequence, &perfetto->by_event)
         if (sequence->packets.count)
             fwrite(sequence->packets.items, 1, sequence->packets.count, out);
+    perfetto_spans_write(profile, clock, profile->events.count + 1, out);
     return NULL;
 }
 
@@ -348,7 +350,8 @@ struct exporter *perfetto_create(const struct export_context *context)
                                                         .sample = add_sample,
                                                         .change = add_change,
                                                         .loss = add_loss,
-                                                        .needs_one_clock = true},
+                                                        .needs_one_clock = true,
+                                                        .needs_spans = true},
                                                .write = write_perfetto,
                                                .destroy = destroy},
                                   .context = context};

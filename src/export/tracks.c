@@ -19,17 +19,18 @@ struct track_key {
 
 static void tracks_deinit(struct tracks *tracks)
 {
-    vector_each (track, &tracks->all)
+    vector_each (track, &tracks->all) {
         vector_free(&track->samples);
+        vector_free(&track->spans);
+    }
     vector_free(&tracks->all);
     measures_deinit(&tracks->measures);
     call_paths_deinit(&tracks->paths);
 }
 
-static struct thread owner_of(const struct export_context *context, thread_id id)
+static struct thread owner_of(const struct export_context *context, struct thread thread)
 {
-    struct thread thread = context->profile->threads.items[id];
-    if (!id || !context->split || thread.pid < 0)
+    if (!context->split || thread.pid < 0)
         return (struct thread){.pid = -1, .tid = -1};
     if (context->split & SPLIT_PROCESS_NAME)
         return (struct thread){.pid = thread.pid,
@@ -55,7 +56,10 @@ static void fill_tracks(struct tracks *tracks, const struct sample_log *log)
             *vector_at(&measure_by_event, *event) = measure - tracks->measures.items;
     ROW_SET(struct track_key) keys = {0};
     vector_each (sample, &log->samples) {
-        struct thread owner = owner_of(tracks->context, sample->thread);
+        struct thread owner =
+            owner_of(tracks->context, sample->thread
+                                          ? tracks->context->profile->threads.items[sample->thread]
+                                          : (struct thread){.pid = -1});
         struct track_key key = {.measure = *vector_at(&measure_by_event, sample->event),
                                 .pid = owner.pid,
                                 .tid = owner.tid};
@@ -67,6 +71,33 @@ static void fill_tracks(struct tracks *tracks, const struct sample_log *log)
     }
     row_set_free(&keys);
     vector_sort(&tracks->all, compare_tracks);
+}
+
+/* A thread may have spans and no sample, and gets a row for them. */
+static void add_spans(struct tracks *tracks)
+{
+    const struct export_context *context = tracks->context;
+    SCOPED(map) struct map rows = {0};
+    for (size_t row = tracks->all.count; row > 0; row--)
+        map_set(
+            &rows,
+            map_key(tracks->all.items[row - 1].thread.pid, tracks->all.items[row - 1].thread.tid),
+            row);
+    vector_each (span, &context->profile->spans) {
+        struct thread owner =
+            owner_of(context, (struct thread){.pid = span->pid > 0 ? span->pid : span->tid,
+                                              .tid = span->tid});
+        if (!map_get(&rows, map_key(owner.pid, owner.tid))) {
+            if (!tracks->measures.count)
+                vector_push(&tracks->measures, (struct measure){.name = string_copy("spans")});
+            vector_push(&tracks->all,
+                        (struct track){.measure = tracks->measures.items, .thread = owner});
+            map_set(&rows, map_key(owner.pid, owner.tid), tracks->all.count);
+        }
+        vector_push(&tracks->all.items[map_get(&rows, map_key(owner.pid, owner.tid)) - 1].spans,
+                    span);
+        tracks->first_ns = MIN(tracks->first_ns ?: UINT64_MAX, span->start_ns);
+    }
 }
 
 static struct error *write_tracks(struct exporter *exporter, FILE *out)
@@ -81,6 +112,8 @@ static struct error *write_tracks(struct exporter *exporter, FILE *out)
                             .first_ns = log->samples.count ? log->samples.items[0].time_ns : 0};
     call_paths_init(&tracks.paths, context->profile, context->names);
     fill_tracks(&tracks, log);
+    if (exporter->sink.needs_spans)
+        add_spans(&tracks);
     own->write(&tracks, out);
     return NULL;
 }

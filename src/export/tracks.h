@@ -10,6 +10,7 @@ struct track {
     struct thread thread; /* under its last names; ids that rows do not tell apart are -1 */
     struct weight weight;
     VECTOR(const struct logged_sample *) samples; /* in order of time */
+    VECTOR(const struct time_span *) spans; /* of its threads, unless an earlier row has them */
 };
 
 struct tracks {

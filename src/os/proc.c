@@ -152,6 +152,13 @@ bool proc_read_cmdline(int32_t pid, int32_t tid, struct buffer *out)
     return out->count;
 }
 
+bool proc_read_environment(int32_t pid, int32_t tid, struct buffer *out)
+{
+    OWNED_MEMORY char *path = string_format("/proc/%d/task/%d/environ", pid, tid);
+    out->count = 0;
+    return !error_discard(file_read(path, out)) && out->count;
+}
+
 bool proc_read_blocked_registers(int32_t pid, int32_t tid, uint64_t *sp, uint64_t *pc)
 {
     /* The two come last, after the call and its arguments. Otherwise it says "running". */

@@ -44,6 +44,8 @@ bool proc_read_run_time(int32_t pid, int32_t tid, uint64_t *ns);
 char *proc_read_comm(int32_t pid, int32_t tid);
 /** Replace @p out with the start of the command line, whose words end in NUL. False if empty. */
 bool proc_read_cmdline(int32_t pid, int32_t tid, struct buffer *out);
+/** The same for all of its first environment. */
+bool proc_read_environment(int32_t pid, int32_t tid, struct buffer *out);
 /** Where a blocked thread left user space. It takes the right to trace it, but does not stop it. */
 bool proc_read_blocked_registers(int32_t pid, int32_t tid, uint64_t *sp, uint64_t *pc);
 /** Replace @p out with up to @p size bytes of memory, by the same right. False if there are none.

@@ -7,6 +7,7 @@
 #include "pipeline/titles.h"
 #include "pipeline/trace_fields.h"
 #include "pipeline/word_size.h"
+#include "profile/parallel.h"
 
 /* With more deferred mappings than this, a parent's are opened once for all of its children. */
 enum { MAX_INHERITED_DEFERRED_MAPS = 256 };
@@ -116,6 +117,8 @@ static void open_mapping(void *context, const struct record *record)
         managed_stacks_note_binary(&order->managed_stacks, process, binary);
     if (order->live)
         moved_text_note_mapping(process, &mapping, !record->time_ns);
+    if (order->live)
+        title_note_mapping(&order->live->admission, process, query.path);
     maps_insert(&process->maps, mapping);
     process->lacks_vdso |= binary->kind == BINARY_VDSO && (!binary->image || !query.word_size);
     emit_mapping(order, record->pid, &mapping);
@@ -161,6 +164,11 @@ static thread_id thread_of(struct order *order, struct task *task)
     thread.comm = profile_intern(profile, !*task->comm && !task->tid ? "swapper" : task->comm);
     thread.process_name =
         *task->process->name ? profile_intern(profile, task->process->name) : thread.comm;
+    if (task->process->rank) {
+        OWNED_MEMORY char *name =
+            parallel_name_rank(profile_text(profile, thread.process_name), task->process->rank - 1);
+        thread.process_name = profile_intern(profile, name);
+    }
     task->profile_thread = row_set_intern(&profile->threads, thread);
     return task->profile_thread;
 }

@@ -1,6 +1,7 @@
 #include "pipeline/titles.h"
 
 #include "base/clock.h"
+#include "profile/parallel.h"
 
 /* The pause doubles while a title stays the same. */
 #define SHORTEST_PAUSE_NS (20 * NS_PER_MS)
@@ -28,4 +29,14 @@ bool title_refresh(struct admission *admission, struct process *process, uint64_
                                   : MIN(2 * process->title_pause_ns, LONGEST_PAUSE_NS);
     process->title_due_ns = now_ns + process->title_pause_ns;
     return has_changed;
+}
+
+void title_note_mapping(struct admission *admission, struct process *process, const char *path)
+{
+    SCOPED(buffer) struct buffer environment = {0};
+    if (process->rank || parallel_runtime_of(path) != PARALLEL_MPI ||
+        !proc_gate_environment(&admission->gate, process->pid, process->pid, &environment))
+        return;
+    process->rank = parallel_rank_in(buffer_span(&environment)) + 1;
+    process->renamings++;
 }

@@ -1,4 +1,4 @@
-/* Command lines that processes rewrite, as servers do. The kernel does not report that. */
+/* What the kernel does not report of a process: a command line that it rewrites, and its rank. */
 #pragma once
 
 #include "pipeline/admission.h"
@@ -11,3 +11,5 @@ static inline bool title_is_due(const struct process *process, uint64_t now_ns)
 
 /** Read the command line again, unless too many were just read. True if it has changed. */
 bool title_refresh(struct admission *admission, struct process *process, uint64_t now_ns);
+/** For a process that has mapped @p path: if that is an MPI library, read the rank. */
+void title_note_mapping(struct admission *admission, struct process *process, const char *path);

@@ -108,6 +108,12 @@ bool proc_gate_cmdline(struct proc_gate *gate, int32_t pid, int32_t tid, struct 
         gate, (struct proc_read){.pid = pid, .tid = tid, .read = proc_read_cmdline}, out);
 }
 
+bool proc_gate_environment(struct proc_gate *gate, int32_t pid, int32_t tid, struct buffer *out)
+{
+    return read_within_limit(
+        gate, (struct proc_read){.pid = pid, .tid = tid, .read = proc_read_environment}, out);
+}
+
 void proc_gate_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
                     void (*each)(void *context, const struct record *map), void *context)
 {

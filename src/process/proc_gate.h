@@ -21,6 +21,8 @@ void proc_gate_collect(struct proc_gate *gate);
 bool proc_gate_is_stuck(struct proc_gate *gate, int32_t pid);
 /** As proc_read_cmdline(). */
 bool proc_gate_cmdline(struct proc_gate *gate, int32_t pid, int32_t tid, struct buffer *out);
+/** As proc_read_environment(). */
+bool proc_gate_environment(struct proc_gate *gate, int32_t pid, int32_t tid, struct buffer *out);
 /** As proc_read_maps(). */
 void proc_gate_maps(struct proc_gate *gate, int32_t pid, int32_t tid,
                     void (*each)(void *context, const struct record *map), void *context);

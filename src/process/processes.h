@@ -52,6 +52,7 @@ struct process {
     enum scope_verdict verdict; /* cleared when the name changes */
     struct live_memory *memory; /* NULL until it is needed */
     struct process_runtimes *runtimes; /* likewise */
+    uint32_t rank;                     /* in an MPI job, plus one; or 0 */
     uint64_t title_due_ns, title_pause_ns;
 };
 

@@ -11,5 +11,6 @@ struct name_settings {
     bool no_download; /* ask no debuginfod server, as while recording */
     /* Labels are kept beyond the profile, so they tell all namesakes in a binary apart. */
     bool has_fixed_labels;
-    uint64_t jobs; /* threads that unwind stack copies; 0 for as many as the load needs */
+    uint64_t jobs;        /* threads that unwind stack copies; 0 for as many as the load needs */
+    bool compares_builds; /* so a label must not depend on a line, which an edit moves */
 };

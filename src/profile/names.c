@@ -5,6 +5,7 @@
 #include "elf/demangle.h"
 #include "elf/symbol_name.h"
 #include "profile/module_files.h"
+#include "profile/parallel.h"
 
 #include <fnmatch.h>
 
@@ -24,8 +25,9 @@ struct names {
     VECTOR(string_id) readable_by_symbol;
     VECTOR(uint8_t) linkage_by_symbol;
     VECTOR(struct label) labels;
-    frame_id shown_frames;      /* those below have had their chance to clash */
-    struct buffer shown_stacks; /* empty for all */
+    VECTOR(const char *) region_positions; /* by routine; NULL until known */
+    frame_id shown_frames;                 /* those below have had their chance to clash */
+    struct buffer shown_stacks;            /* empty for all */
     struct module_files files;
     source_frame_list source_frames;
     struct map strings_by_address; /* of the debug information's, which do not move */
@@ -56,6 +58,7 @@ void names_destroy(struct names *names)
     vector_free(&names->readable_by_symbol);
     vector_free(&names->linkage_by_symbol);
     vector_free(&names->labels);
+    vector_free(&names->region_positions);
     buffer_deinit(&names->shown_stacks);
     module_files_deinit(&names->files);
     vector_free(&names->source_frames);
@@ -523,12 +526,44 @@ routine_id names_complete(struct names *names)
     return names->routines.entries.count;
 }
 
+static const char *find_region_position(struct names *names, routine_id id)
+{
+    for (frame_id frame = 1; frame < names->by_frame.count; frame++) {
+        const struct locations *known = names->by_frame.items[frame];
+        if (!known || known->items[known->count - 1].routine != id || !known->function_start)
+            continue;
+        const struct locations *start =
+            names_at(names, profile_function(names->profile, frame)->module, known->function_start);
+        struct location outermost = start->items[start->count - 1];
+        if (!outermost.line)
+            break;
+        OWNED_MEMORY char *file = text_clean(
+            text_file_name(profile_text(names->profile, outermost.file)), TEXT_FOR_TERMINAL);
+        OWNED_MEMORY char *text = string_format("%s:%u", file, outermost.line);
+        return arena_string(&names->arena, text, strlen(text));
+    }
+    return "";
+}
+
+/* A compiler only numbers its OpenMP regions. Each begins at the line of its directive. */
+static const char *region_position(struct names *names, routine_id id)
+{
+    if (!*vector_at(&names->region_positions, id)) {
+        bool is_region =
+            !names->settings.compares_builds &&
+            parallel_is_region(profile_text(names->profile, names_routine(names, id)->name));
+        names->region_positions.items[id] = is_region ? find_region_position(names, id) : "";
+    }
+    return names->region_positions.items[id];
+}
+
 const char *names_qualifier(struct names *names, routine_id id)
 {
     if (names->settings.has_fixed_labels)
         return routines_fixed_qualifier(&names->routines, id);
     names_complete(names);
-    return routines_qualifier(&names->routines, id);
+    return *region_position(names, id) ? region_position(names, id)
+                                       : routines_qualifier(&names->routines, id);
 }
 
 const char *names_label(struct names *names, routine_id id)
@@ -554,7 +589,8 @@ bool names_is_synonym(struct names *names, routine_id id, const char *text)
 
 bool names_fits_qualifier(struct names *names, routine_id id, const char *text)
 {
-    return routines_fits_qualifier(&names->routines, id, text);
+    return routines_fits_qualifier(&names->routines, id, text) ||
+           (*text && strcmp(region_position(names, id), text) == 0);
 }
 
 const char *names_module_alias(const struct names *names, string_id path)

@@ -144,6 +144,7 @@ static struct error *run_annotate(struct call *call)
         command->pattern = symbols->items[--symbols->count];
     command->max_functions = command->max_functions ?: command->pattern ? USUAL_FUNCTIONS : 1;
     command->objdump.no_demangle = reading->name_settings.no_demangle;
+    reading->keeps_addresses = true;
     reading_init(reading, NULL);
 
     SCOPED(tally) struct tally tally = {.profile = &reading->profile};

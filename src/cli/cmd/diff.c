@@ -140,7 +140,9 @@ static void prepare_input(struct input *input, const struct reading *shared)
 {
     struct reading *reading = &input->reading;
     reading->name_settings = shared->name_settings;
-    reading->name_settings.no_lines = true;
+    reading->name_settings.no_lines = reading->name_settings.compares_builds = true;
+    vector_each (path, &shared->marker_files)
+        vector_push(&reading->marker_files, *path);
     reading->filter_settings = shared->filter_settings;
     reading->fleet_filter = shared->fleet_filter;
     vector_push(&reading->inputs, input->path);

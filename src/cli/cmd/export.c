@@ -148,6 +148,7 @@ static struct error *run_export(struct call *call)
     struct export_options *options = call->settings;
     struct reading *reading = &options->reading;
     reading->name_settings.no_lines = options->format->has_no_lines;
+    reading->keeps_addresses = options->format->create == perf_export_create;
     reading_init(reading, &call->operands);
     if (!repeats_perf_export(options))
         TRY(cli_check_output(options->output));

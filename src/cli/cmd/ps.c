@@ -4,6 +4,7 @@
 #include "cli/reading.h"
 #include "cli/view/trust.h"
 #include "os/proc.h"
+#include "profile/parallel.h"
 #include "report/tally.h"
 
 enum { DEEPEST_INDENT = 30 };
@@ -54,7 +55,8 @@ static void add_costs(struct ps_table *table, const struct tally *tally)
         const struct owner *owner = &tally->owners.items[key->owner];
         struct ps_row *row = &table->rows.items[owner->process];
         row->samples += tally->weights.items[i].samples;
-        row->name = owner->process_name;
+        if (parallel_rank_of(profile_text(tally->profile, row->name)) < 0)
+            row->name = owner->process_name;
         if (measure_has(table->measure, key->event))
             weight_add(&row->self, tally->weights.items[i]);
     }
@@ -150,6 +152,9 @@ static void print_text(const struct ps_table *table)
                percent_of(table, row->self), width,
                measure ? unit_format(measure->unit, row->self.period).text : "",
                table->tree->processes.items[*id].pid, 2 * (int)MIN(row->depth, DEEPEST_INDENT), "");
+        int32_t rank = parallel_rank_of(profile_text(table->tree->profile, row->name));
+        if (rank >= 0)
+            printf("[rank %d] ", rank);
         print_clean(cmdline_of(table, *id), 0, stdout);
         putchar('\n');
     }

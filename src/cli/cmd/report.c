@@ -5,6 +5,7 @@
 #include "cli/command.h"
 #include "cli/reading.h"
 #include "cli/view/report_print.h"
+#include "cli/view/spread_print.h"
 #include "cli/view/trust.h"
 #include "cli/view/wait_print.h"
 
@@ -21,6 +22,7 @@ struct report_options {
     struct reading reading;
     struct flat_settings flat;
     struct tree_settings tree;
+    enum spread_across across;
     bool is_tree, json, shows_all, opens, with_arguments;
     bool unused; /* for the flags with which perf does what Sonde always does */
 };
@@ -94,12 +96,24 @@ static struct error *parse_callers(const char *text, void *target)
     return option_text_once(text, &tree->focus);
 }
 
+static const char *const across_names[] = {"thread", "process", "rank"};
+
+static struct error *parse_across(const char *text, void *target)
+{
+    size_t index;
+    TRY(option_choose(text, CHOICES(across_names), &index));
+    *(enum spread_across *)target = ACROSS_THREADS + index;
+    return NULL;
+}
+
 #define AT(field) offsetof(struct report_options, field)
 
 static const struct option_spec specs[] = {
     {"sort", 's', "KEY,...", parse_sort, AT(flat),
      "rows by symbol, module, thread, process, comm, cmdline or a field (module,symbol)",
      CHOICES(sort_keys)},
+    {"across", 0, "WHAT", parse_across, AT(across),
+     "each function's least, mean and most in a thread, process or rank", CHOICES(across_names)},
     {"children", 0, NULL, option_flag, AT(flat.by_total), "order rows by total, not by self"},
     {"no-children", 0, NULL, option_flag_off, AT(flat.by_total)},
     {"tree", 'g', NULL, option_flag, AT(is_tree),
@@ -188,7 +202,11 @@ static void print_text(const struct reading *reading, const struct tally *tally,
             printf(": %s", unit_format(measure->unit, measure->total.period).text);
         printf(" in %" PRIu64 " sample%s\n", measure->total.samples,
                text_plural(measure->total.samples));
-        if (options->is_tree)
+        if (!options->across)
+            spread_print_hint(tally, measure);
+        if (options->across)
+            spread_print_table(tally, measure, reading->names, options->across, &options->flat);
+        else if (options->is_tree)
             report_print_tree(tally, measure, reading->names, &options->tree,
                               options->flat.min_percent);
         else if (measure_is_blocked_time(measure) && options->flat.has_default_keys &&
@@ -220,7 +238,10 @@ static struct error *check_report(struct call *call)
     if (options->with_arguments && !options->opens)
         return error_usage("--with-arguments needs --open");
     take_graph_mode(options, &call->operands);
+    bool has_keys = options->flat.key_count;
     apply_defaults(options);
+    if (options->across && (has_keys || options->is_tree || options->opens))
+        return error_usage("--across excludes --sort, trees and --open");
     if (options->is_tree && options->flat.max_rows)
         return error_usage("a tree is limited by --percent-limit, not by --limit");
     return NULL;
@@ -237,7 +258,8 @@ static struct error *run_report(struct call *call)
 
     SCOPED(tally)
     struct tally tally = {.profile = &reading->profile,
-                          .split = flat_split(&options->flat),
+                          .split = options->across ? spread_split(options->across)
+                                                   : flat_split(&options->flat),
                           .field_names = options->flat.field_names};
     struct sink sink = tally_sink(&tally);
     OWNED(error) struct error *failure = reading_run(reading, &sink);
@@ -246,6 +268,8 @@ static struct error *run_report(struct call *call)
     struct measures measures = tally_measures(&tally, reading_joins_time(reading));
     if (!options->json)
         print_text(reading, &tally, &measures, options);
+    else if (options->across)
+        spread_print_json(&tally, &measures, reading->names, options->across, &options->flat);
     else if (options->is_tree)
         report_print_tree_json(&tally, &measures, reading->names, &options->tree,
                                options->flat.min_percent);

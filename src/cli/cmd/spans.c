@@ -1,10 +1,10 @@
 #include "base/clock.h"
 #include "base/json.h"
-#include "base/sort.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/reading.h"
 #include "cli/view/trust.h"
+#include "report/span_kinds.h"
 
 #include <inttypes.h>
 
@@ -12,17 +12,6 @@ struct spans_command {
     struct reading reading;
     uint64_t slowest;
     bool json;
-};
-
-struct span_kind {
-    const char *name;
-    VECTOR(uint64_t) durations; /* the shortest first */
-    uint64_t total_ns;
-};
-
-struct span_kinds {
-    struct span_kind *items;
-    size_t count, capacity;
 };
 
 static const struct {
@@ -39,44 +28,6 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-static void span_kinds_deinit(struct span_kinds *kinds)
-{
-    vector_each (kind, kinds)
-        vector_free(&kind->durations);
-    vector_free(kinds);
-}
-
-static int compare_totals(const void *left, const void *right)
-{
-    const struct span_kind *a = left, *b = right;
-    return COMPARE(b->total_ns, a->total_ns) ?: strcmp(a->name, b->name);
-}
-
-static struct span_kinds gather_kinds(const struct profile *profile)
-{
-    struct span_kinds kinds = {0};
-    SCOPED(map) struct map by_name = {0};
-    vector_each (span, &profile->spans) {
-        if (!map_get(&by_name, span->name))
-            map_set(&by_name, span->name, kinds.count + 1);
-        struct span_kind *kind = vector_at(&kinds, map_get(&by_name, span->name) - 1);
-        kind->name = profile_text(profile, span->name);
-        kind->total_ns = add_saturating(kind->total_ns, span->duration_ns);
-        vector_push(&kind->durations, span->duration_ns);
-    }
-    vector_each (kind, &kinds)
-        sort_by_leading_key(kind->durations.items, kind->durations.count, sizeof(uint64_t));
-    vector_sort(&kinds, compare_totals);
-    return kinds;
-}
-
-/* By nearest rank, so it is the time of a real span. */
-static uint64_t percentile(const struct span_kind *kind, unsigned per_mille)
-{
-    uint64_t rank = ((uint64_t)kind->durations.count * per_mille + 999) / 1000;
-    return kind->durations.items[MAX(rank, 1) - 1];
-}
-
 static int compare_durations(const void *left, const void *right)
 {
     const struct time_span *a = left, *b = right;
@@ -89,10 +40,10 @@ static void print_json(const struct span_kinds *kinds, const struct profile *pro
     vector_each (kind, kinds) {
         json_t *row =
             json_pack("{so so so}", "name", json_text(kind->name), "count",
-                      json_count(kind->durations.count), "total_ns", json_count(kind->total_ns));
+                      json_count(kind->spans.count), "total_ns", json_count(kind->total_ns));
         for (size_t i = 0; i < ARRAY_COUNT(percentiles); i++)
             json_object_set_new(row, percentiles[i].key,
-                                json_count(percentile(kind, percentiles[i].per_mille)));
+                                json_count(span_kind_percentile(kind, percentiles[i].per_mille)));
         json_array_append_new(rows, row);
     }
     json_t *slowest = profile->spans.count ? json_array() : NULL;
@@ -115,9 +66,10 @@ static void print_text(const struct span_kinds *kinds, const struct profile *pro
         printf(" %9s", percentiles[i].title);
     puts("  Name");
     vector_each (kind, kinds) {
-        printf("%9zu %9s", kind->durations.count, duration_format(kind->total_ns).text);
+        printf("%9zu %9s", kind->spans.count, duration_format(kind->total_ns).text);
         for (size_t i = 0; i < ARRAY_COUNT(percentiles); i++)
-            printf(" %9s", duration_format(percentile(kind, percentiles[i].per_mille)).text);
+            printf(" %9s",
+                   duration_format(span_kind_percentile(kind, percentiles[i].per_mille)).text);
         fputs("  ", stdout);
         print_clean(kind->name, 0, stdout);
         putchar('\n');
@@ -140,7 +92,7 @@ static struct error *run_spans(struct call *call)
     reading->name_settings.no_lines = true;
     reading_init(reading, &call->operands);
     TRY(reading_run(reading, &(struct sink){.needs_spans = true}));
-    SCOPED(span_kinds) struct span_kinds kinds = gather_kinds(profile);
+    SCOPED(span_kinds) struct span_kinds kinds = span_kinds_of(profile);
     if (command->slowest)
         vector_sort(&profile->spans, compare_durations);
     profile->spans.count = MIN(profile->spans.count, command->slowest);
