@@ -34,6 +34,9 @@ install(TARGETS sonde-reach)
 
 # The signal engine's half in the command. It is private to this build of Sonde.
 file(GLOB sampler_sources CONFIGURE_DEPENDS src/inprocess/sampler*.c)
-add_inprocess_library(sonde-sampler SHARED ${sampler_sources} ${guard_sources})
+# Sonde needs these as much as the sampler.
+set(python_sources src/inprocess/python_objects.c src/inprocess/python_programs.c)
+target_sources(sonde_core PRIVATE ${python_sources})
+add_inprocess_library(sonde-sampler SHARED ${sampler_sources} ${guard_sources} ${python_sources})
 target_link_libraries(sonde-sampler PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS sonde-sampler DESTINATION ${CMAKE_INSTALL_LIBDIR}/sonde)

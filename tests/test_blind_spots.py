@@ -231,7 +231,7 @@ JAVA = "class A { static int fibonacci(int n) { return n < 2 ? n : fibonacci(n -
 
 def remedy_of(kind, title, *command):
     """Only Java is given Java's flags."""
-    need(command[0])
+    need(next(word for word in command if not word.startswith("-")))
     said, found = record(*command)
     assert title in found[kind]["meaning"] and ("-XX:" in said) == (title == "Java")
     return found[kind]["remedy"], said
@@ -251,11 +251,10 @@ def need_module(*probe):
         pytest.skip(f"'{' '.join(probe)}' fails: see tools/packages/runtimes.txt")
 
 
-def test_python():
-    Path("a.py").write_text(PYTHON)
-    remedy, _ = remedy_of("interpreter", "Python", "/usr/bin/python3", "-S", "a.py")
-    assert "-m cProfile" in remedy and "-X perf" in remedy
-    assert "fibonacci" in run("/usr/bin/python3", "-S", "-m", "cProfile", "a.py").stdout
+def test_python_that_is_not_read():
+    command = ["/usr/bin/python3", "-Sc", PYTHON]
+    assert "by default" in remedy_of("interpreter", "Python", "--no-runtimes", *command)[0]
+    assert_cured("interpreter", *command)
 
 
 def test_python_with_a_perf_map():
@@ -263,8 +262,9 @@ def test_python_with_a_perf_map():
              for path in glob.glob(f"{folder}/python3.1[2-9]") if "shims" not in path]
     if not found:
         pytest.skip("there is no Python 3.12 or later")
-    remedy_of("interpreter", "Python", found[0], "-Sc", PYTHON)
-    assert "-XX:" not in assert_cured("interpreter", found[0], "-X", "perf", "-Sc", PYTHON)
+    remedy_of("interpreter", "Python", "--no-runtimes", found[0], "-Sc", PYTHON)
+    said = assert_cured("interpreter", "--no-runtimes", found[0], "-X", "perf", "-Sc", PYTHON)
+    assert "-XX:" not in said
 
 
 def test_node_that_is_not_read():

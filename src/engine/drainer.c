@@ -11,6 +11,8 @@
 
 enum {
     READ_PERIOD_MS = 100,
+    /* Each batch is one look at what Python's threads are running. */
+    PYTHON_READ_PERIOD_MS = 10,
     /* Large batches are cheaper to unwind: each wakeup finds the caches cold. */
     ALWAYS_ON_PUBLISH_PERIOD_MS = 200,
     /* Far more than it takes from stamping a record to showing it in a ring. */
@@ -118,8 +120,12 @@ static void take_record(void *context, struct span raw, uint64_t position, enum 
         record.sample.format = events[index].format;
     if (drainer->probes && !probe_watch_take(drainer->probes, &record, index))
         return;
+    bool is_replaced =
+        drainer->python_capture && python_capture_replaces(drainer->python_capture, &record);
     if (drainer->bpf_stacks && record.parts[PART_REGISTERS].size)
         bpf_stacks_extend(drainer->bpf_stacks, &record, position);
+    if (is_replaced)
+        return;
     if (twins->count && record.kind == RECORD_SAMPLE && map_get(twins, index))
         full_copies_extend(&drainer->full_copies, index, &record);
     if (record.parts[PART_COUNTERS].size) {
@@ -150,9 +156,13 @@ static void drain(struct drainer *drainer)
 {
     if (drainer->bpf_stacks)
         bpf_stacks_refresh(drainer->bpf_stacks);
+    if (drainer->python_capture)
+        python_capture_begin_drain(drainer->python_capture, drainer->profile_events[0]);
     rings_drain(drainer->rings, &(struct rings_reader){.context = drainer,
                                                        .record = take_record,
                                                        .overflow = take_overflow});
+    if (drainer->python_capture)
+        python_capture_end_drain(drainer->python_capture);
 }
 
 static void follow_targets(struct drainer *drainer)
@@ -213,7 +223,9 @@ static int drain_with_off_cpu(struct drainer *drainer)
 static int read_period_ms(const struct drainer *drainer)
 {
     uint64_t ms = drainer->settings->source.read_period_ms;
-    return ms ? (int)MIN(ms + 1, INT32_MAX) : READ_PERIOD_MS;
+    return ms                      ? (int)MIN(ms + 1, INT32_MAX)
+           : drainer->reads_python ? PYTHON_READ_PERIOD_MS
+                                   : READ_PERIOD_MS;
 }
 
 static void publish(struct drainer *drainer)

@@ -7,6 +7,7 @@
 #include "engine/full_copies.h"
 #include "engine/off_cpu_source.h"
 #include "engine/probe_watch.h"
+#include "engine/python_capture.h"
 #include "engine/sampling.h"
 #include "perf/event_set.h"
 #include "perf/rings.h"
@@ -24,9 +25,11 @@ struct drainer {
     struct queue *queue;
     struct event_set *set;
     struct rings *rings;
-    struct bpf_stacks *bpf_stacks;  /* or NULL */
-    struct off_cpu_source *off_cpu; /* or NULL */
-    struct probe_watch *probes;     /* or NULL */
+    struct bpf_stacks *bpf_stacks;         /* or NULL */
+    struct off_cpu_source *off_cpu;        /* or NULL */
+    struct probe_watch *probes;            /* or NULL */
+    struct python_capture *python_capture; /* or NULL */
+    bool reads_python;                     /* from outside, and the more often the better */
     atomic_bool *have_targets_ended;
 
     struct map indexes_by_id; /* plus one */

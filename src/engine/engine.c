@@ -4,7 +4,7 @@ struct error *engine_launch(struct engine *engine, const struct engine_context *
                             int32_t *pid)
 {
     const struct record_settings *settings = context->settings;
-    if (settings->command && !context->launch)
+    if (settings->command && !context->launch && !engine->launch)
         TRY(launch_create(&(struct launch_settings){.argv = settings->command,
                                                     .output_fd = settings->command_output_fd},
                           &engine->launch));

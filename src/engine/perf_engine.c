@@ -1,6 +1,8 @@
 /* The engine that samples through perf events. */
 #include "engine/drainer.h"
 #include "engine/engine.h"
+#include "engine/preload.h"
+#include "engine/python_command.h"
 #include "os/time_namespace.h"
 #include "profile/perf_event.h"
 
@@ -21,6 +23,7 @@ enum {
 
 struct perf_engine {
     struct engine engine;
+    struct profile *profile;
     struct sampling sampling;
     VECTOR(event_id) profile_events;
     struct targets targets; /* those of the settings, on all CPUs */
@@ -40,12 +43,19 @@ static struct error *start(struct engine *engine)
 static void stop(struct engine *engine)
 {
     drainer_stop(drainer_of(engine));
+    const char *suspicion = drainer_of(engine)->python_capture
+                                ? preload_suspicion(launch_status(engine->launch))
+                                : NULL;
+    if (suspicion)
+        profile_add_note(((struct perf_engine *)engine)->profile, "engine", suspicion);
 }
 
 static void set_paused(struct engine *engine, bool is_paused)
 {
     struct drainer *drainer = drainer_of(engine);
     event_set_pause(drainer->set, is_paused);
+    if (drainer->python_capture)
+        python_capture_pause(drainer->python_capture, is_paused);
     if (drainer->probes)
         probe_watch_pause(drainer->probes, is_paused, perf_clock_ns(drainer->settings->clock));
 }
@@ -60,6 +70,7 @@ static void destroy(struct engine *base)
     off_cpu_source_destroy(engine->drainer.off_cpu);
     rings_destroy(engine->drainer.rings);
     bpf_stacks_destroy(engine->drainer.bpf_stacks);
+    python_capture_destroy(engine->drainer.python_capture);
     sampling_deinit(&engine->sampling);
     vector_free(&engine->profile_events);
     free(engine);
@@ -242,6 +253,7 @@ static struct error *open_engine(const struct engine_context *context, struct en
     const struct record_settings *settings = context->settings;
     struct perf_engine *engine = NEW(struct perf_engine);
     OWNED(engine) struct engine *base = &engine->engine;
+    engine->profile = context->profile;
     base->start = start;
     base->stop = stop;
     base->pause = set_paused;
@@ -256,7 +268,16 @@ static struct error *open_engine(const struct engine_context *context, struct en
                                        .have_targets_ended = &base->have_targets_ended};
 
     launch_raise_own_descriptor_limit();
+    struct python_capture *capture =
+        context->launch ? NULL : python_capture_create(settings, context->queue);
+    engine->drainer.python_capture = capture;
+    engine->drainer.reads_python = !capture && !settings->no_runtimes &&
+                                   settings->call_graph == CALL_GRAPH_COPY &&
+                                   python_is_among_targets(&settings->targets, settings->command);
+    engine->sampling.needs_clock = capture;
     TRY(sampling_plan(settings, &engine->sampling));
+    if (capture)
+        TRY(python_capture_launch(capture, &engine->sampling.events.items[0].attr, &base->launch));
     int32_t command_pid;
     TRY(engine_launch(base, context, &command_pid));
     if (settings->off_cpu)

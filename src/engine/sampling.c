@@ -41,6 +41,15 @@ bool sampling_completes_stacks(const struct record_settings *settings)
            !settings->source.no_user_frames && !settings->source.is_always_on;
 }
 
+bool sampling_is_of_cpu_time(const struct record_settings *settings)
+{
+    static const char *const names[] = {"cpu-clock", "cpu-clock:u", "task-clock", "task-clock:u"};
+    for (size_t i = 0; settings->events.count == 1 && i < ARRAY_COUNT(names); i++)
+        if (strcmp(settings->events.items[0].names, names[i]) == 0)
+            return true;
+    return !settings->events.count;
+}
+
 static bool counts_faults(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE && (attr->config == PERF_COUNT_SW_PAGE_FAULTS ||
@@ -329,7 +338,8 @@ static struct error *add_requested(const struct record_settings *settings,
 /* Blocked time can only be added to another time. */
 static struct error *add_default(const struct record_settings *settings, struct sampling *sampling)
 {
-    if (!settings->off_cpu && !error_discard(add_named(settings, sampling, "cycles")))
+    if (!settings->off_cpu && !sampling->needs_clock &&
+        !error_discard(add_named(settings, sampling, "cycles")))
         return NULL;
     event_list_deinit(&sampling->events);
     sampling->roles.count = 0;

@@ -30,6 +30,7 @@ struct sampling {
     struct map twins; /* from the index of a ROLE_FULL_COPY to its event's, and back; plus one */
     struct probes probes;
     VECTOR(char *) notices; /* what had to be given up */
+    bool needs_clock;       /* set beforehand: the default event must count time */
 };
 
 MUST_CHECK struct error *sampling_plan(const struct record_settings *settings,
@@ -47,5 +48,7 @@ void sampling_deinit(struct sampling *sampling);
 uint64_t sampling_peak_bytes(const struct sampling *sampling);
 /** How many bytes of a user stack a sample holds at most. */
 size_t sampling_stack_bytes(const struct record_settings *settings);
+/** Whether the events are the default, or one clock of CPU time. */
+bool sampling_is_of_cpu_time(const struct record_settings *settings);
 /** Whether to fetch the rest of a stack that has more. */
 bool sampling_completes_stacks(const struct record_settings *settings);

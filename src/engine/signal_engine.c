@@ -4,18 +4,14 @@
 #include "engine/preload.h"
 #include "engine/sampling.h"
 #include "engine/signal_reader.h"
-#include "inprocess/seccomp_count.h"
 #include "profile/perf_event.h"
 
 #include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sys/eventfd.h>
-#include <sys/mman.h>
 #include <sys/resource.h>
-#include <sys/stat.h>
 
 #define SHORTEST_INTERVAL_NS (NS_PER_MS / 10)
 #define SWEEP_PERIOD_NS NS_PER_SECOND
@@ -24,28 +20,17 @@
 /* In each note that gives a cause, and in no other. */
 #define NOT_SAMPLED " not sampled"
 
-enum { SLOTS_PER_CPU = 128, DEFAULT_MIN_SLOTS = 1024, MIN_SLOTS = 8 };
 enum { READ_PERIOD_MS = 20, BUSY_READ_PERIOD_MS = 2 };
 
 struct signal_engine {
     struct engine engine;
     struct profile *profile;
     struct signal_reader reader;
-    size_t channel_size;
     uint64_t earlier_children_ns;
-    int channel_fd, stop_fd;
+    int stop_fd;
     pthread_t thread;
     bool is_running;
 };
-
-static bool asks_only_for_cpu_time(const struct record_settings *settings)
-{
-    static const char *const names[] = {"cpu-clock", "cpu-clock:u", "task-clock", "task-clock:u"};
-    for (size_t i = 0; settings->events.count == 1 && i < ARRAY_COUNT(names); i++)
-        if (strcmp(settings->events.items[0].names, names[i]) == 0)
-            return true;
-    return !settings->events.count;
-}
 
 const char *signal_engine_lacks(const struct record_settings *settings)
 {
@@ -57,7 +42,7 @@ const char *signal_engine_lacks(const struct record_settings *settings)
         return "time calls";
     if (settings->off_cpu)
         return "sample time off the CPU";
-    return asks_only_for_cpu_time(settings) ? NULL : "sample any event but cpu-clock";
+    return sampling_is_of_cpu_time(settings) ? NULL : "sample any event but cpu-clock";
 }
 
 static uint64_t interval_ns(const struct record_settings *settings)
@@ -91,7 +76,7 @@ static void *keep_draining(void *context)
     uint64_t sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS;
     int pause_ms = READ_PERIOD_MS;
     while (poll(&(struct pollfd){engine->stop_fd, POLLIN}, 1, pause_ms) <= 0) {
-        bool is_busy = signal_reader_drain(&engine->reader) > engine->reader.slot_count / 16;
+        bool is_busy = signal_reader_drain(&engine->reader) > engine->reader.link.slot_count / 16;
         pause_ms = is_busy ? BUSY_READ_PERIOD_MS : READ_PERIOD_MS;
         if (monotonic_ns() >= sweep_ns) {
             signal_reader_sweep(&engine->reader);
@@ -140,7 +125,7 @@ static bool note_causes(struct signal_engine *engine)
             .reason = " after asking for SIGURG on a sigaltstack, where a sample could be fatal"}};
     bool has_any = false;
     for (size_t i = 0; i < ARRAY_COUNT(causes); i++) {
-        unsigned count = atomic_load(&engine->reader.channel->unsampled[i]);
+        unsigned count = atomic_load(&engine->reader.link.channel->unsampled[i]);
         if (!count)
             continue;
         OWNED_MEMORY char *text =
@@ -187,7 +172,7 @@ static void note_what_was_missed(struct signal_engine *engine)
 
 static void stop_thread(struct signal_engine *engine)
 {
-    atomic_store(&engine->reader.channel->is_closed, true);
+    atomic_store(&engine->reader.link.channel->is_closed, true);
     eventfd_write(engine->stop_fd, 1);
     pthread_join(engine->thread, NULL);
     engine->is_running = false;
@@ -211,73 +196,26 @@ static void destroy(struct engine *base)
     if (engine->is_running)
         stop_thread(engine);
     launch_destroy(base->launch);
-    if (engine->reader.channel)
-        munmap(engine->reader.channel, engine->channel_size);
     signal_reader_deinit(&engine->reader);
-    fd_cleanup(&engine->channel_fd);
     fd_cleanup(&engine->stop_fd);
     free(engine);
 }
 
-static size_t slot_count(const struct record_settings *settings)
-{
-    uint64_t cpus = sysconf(_SC_NPROCESSORS_ONLN);
-    uint64_t ring_bytes = settings->ring_pages * sysconf(_SC_PAGESIZE);
-    uint64_t count = ring_bytes ? MAX(cpus * (ring_bytes / SAMPLER_PAYLOAD_BYTES), MIN_SLOTS)
-                                : MAX(cpus * SLOTS_PER_CPU, DEFAULT_MIN_SLOTS);
-    return MIN(count, SAMPLER_MAX_SLOTS);
-}
-
-static struct error *create_channel(struct signal_engine *engine,
-                                    const struct record_settings *settings)
-{
-    size_t count = slot_count(settings);
-    engine->channel_size = sizeof(struct sampler_channel) + count * sizeof(struct sampler_message);
-    int fd = engine->channel_fd = memfd_create("sonde-sampler", MFD_CLOEXEC | MFD_ALLOW_SEALING);
-    struct sampler_channel *channel = MAP_FAILED;
-    if (fd >= 0 && ftruncate(fd, engine->channel_size) == 0 &&
-        fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW) == 0)
-        channel = mmap(NULL, engine->channel_size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    if (channel == MAP_FAILED)
-        return error_errno("cannot make memory to share with the command");
-    memcpy(channel->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC);
-    channel->interval_ns = interval_ns(settings);
-    channel->tick_ns = tick_ns();
-    channel->slot_count = count;
-    channel->clock = engine->reader.clock = settings->clock;
-    engine->reader.start_ns = clock_ns(settings->clock);
-    uint64_t stack_bytes = settings->stack_bytes ? settings->stack_bytes : LARGEST_STACK_COPY;
-    if (settings->call_graph != CALL_GRAPH_NONE)
-        channel->stack_bytes = MIN(stack_bytes, SAMPLER_PAYLOAD_BYTES);
-    if (sampling_completes_stacks(settings))
-        channel->max_stack_bytes = SAMPLER_MAX_STACK_BYTES;
-    engine->reader.channel = channel;
-    engine->reader.slot_count = count;
-    engine->reader.call_graph = channel->stack_bytes ? CALL_GRAPH_COPY : CALL_GRAPH_NONE;
-    return NULL;
-}
-
-/* Through /proc, so that the command inherits no descriptor, and may close all that it has. */
 static struct error *launch_with_sampler(struct signal_engine *engine,
                                          const struct record_settings *settings,
                                          const char *preload)
 {
-    struct stat status;
-    if (fstat(engine->channel_fd, &status) < 0)
-        return error_errno("cannot make memory to share with the command");
     OWNED_MEMORY char *sanitizer = preload_sanitizer_options();
     OWNED_MEMORY char *libraries = string_format("LD_PRELOAD=%s", preload);
     OWNED_MEMORY char *options = string_format("ASAN_OPTIONS=%s", sanitizer);
-    OWNED_MEMORY char *channel = string_format(
-        SAMPLER_VARIABLE "=" SECCOMP_COUNT_FORMAT ":%llu:/proc/%d/fd/%d", seccomp_count_filters(),
-        (unsigned long long)status.st_ino, getpid(), engine->channel_fd);
+    OWNED_MEMORY char *channel = sampler_link_setting(&engine->reader.link, SAMPLER_VARIABLE);
     TRY(launch_create(
         &(struct launch_settings){.argv = settings->command,
                                   .environment = (char *[]){libraries, options, channel, NULL},
                                   .output_fd = settings->command_output_fd},
         &engine->engine.launch));
     if (settings->targets.no_inherit)
-        engine->reader.channel->only_pid = launch_pid(engine->engine.launch);
+        engine->reader.link.channel->only_pid = launch_pid(engine->engine.launch);
     return NULL;
 }
 
@@ -307,12 +245,15 @@ struct error *signal_engine_open(const struct engine_context *context, struct en
                                      .profile = context->profile,
                                      .reader.queue = context->queue,
                                      .earlier_children_ns = ended_children_ns(),
-                                     .channel_fd = -1,
                                      .stop_fd = eventfd(0, EFD_CLOEXEC)};
     OWNED(engine) struct engine *base = &engine->engine;
     if (engine->stop_fd < 0)
         return error_errno("cannot start to read samples");
-    TRY(create_channel(engine, settings));
+    TRY(sampler_link_open(&engine->reader.link, settings));
+    engine->reader.link.channel->interval_ns = interval_ns(settings);
+    engine->reader.link.channel->tick_ns = tick_ns();
+    engine->reader.clock = settings->clock;
+    engine->reader.start_ns = clock_ns(settings->clock);
     TRY(launch_with_sampler(engine, settings, preload));
     describe(engine, settings);
     errno = pthread_create(&engine->thread, NULL, keep_draining, engine);

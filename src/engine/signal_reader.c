@@ -1,7 +1,6 @@
 #include "engine/signal_reader.h"
 
 #include "base/clock.h"
-#include "base/sort.h"
 #include "os/proc.h"
 
 #include <errno.h>
@@ -18,10 +17,6 @@ struct sampled_thread {
     int32_t pid;
     char comm[16];
     struct buffer stack; /* the outer parts that have come for its next sample */
-};
-
-struct ready_slot {
-    uint64_t order, slot;
 };
 
 /* One moment, by the recording's clock and by the real time. */
@@ -155,45 +150,12 @@ static void push_gap(struct delivery *delivery)
     queue_push(delivery->reader->queue, &record);
 }
 
-static void add_outer_stack(struct buffer *stack, uint32_t offset, struct span part)
-{
-    if (!offset)
-        stack->count = 0;
-    if (offset == stack->count && offset < SAMPLER_MAX_STACK_BYTES)
-        buffer_put(stack, part.bytes, part.size);
-}
-
-static struct span whole_stack(struct buffer *outer, uint32_t outer_size, struct span top)
-{
-    if (!outer_size || outer_size != outer->count)
-        return top;
-    vector_reserve(outer, top.size + outer_size);
-    memmove(outer->items + top.size, outer->items, outer_size);
-    memcpy(outer->items, top.bytes, top.size);
-    outer->count = 0;
-    return (struct span){outer->items, top.size + outer_size};
-}
-
-static void push_sample(struct delivery *delivery, const struct sampler_message *message,
-                        struct span stack)
+static void push_sample(struct delivery *delivery, const struct sampler_message *message)
 {
     struct signal_reader *reader = delivery->reader;
     struct record record = delivery->common;
-    record.kind = RECORD_SAMPLE;
     record.event = reader->event;
-    record.sample.ip = message->pc;
-    record.sample.period = message->period_ns;
-    record.sample.call_graph = reader->call_graph;
-    record.sample.is_32_bit = sizeof(void *) == 4;
-    record.sample.register_mask =
-        message->register_mask & ((UINT64_C(1) << SAMPLER_MAX_REGISTERS) - 1);
-    if (reader->call_graph == CALL_GRAPH_COPY) {
-        size_t count = __builtin_popcountll(record.sample.register_mask);
-        record.parts[PART_REGISTERS] =
-            (struct span){(const uint8_t *)message->registers, count * 8};
-        record.parts[PART_STACK] =
-            whole_stack(&delivery->thread->stack, message->outer_size, stack);
-    }
+    sampler_link_fill_sample(&reader->link, message, &delivery->thread->stack, &record);
     reader->sampled_ns += record.sample.period;
     queue_push(reader->queue, &record);
 }
@@ -245,8 +207,6 @@ static void deliver(struct signal_reader *reader, const struct sampler_message *
         return;
     reader->was_joined = true;
     introduce(&delivery, message);
-    struct span payload = span_slice((struct span){message->payload, sizeof message->payload}, 0,
-                                     message->payload_size);
     uint32_t kind = message->kind;
     if (kind == SAMPLER_MAPPINGS || kind == SAMPLER_MAPPINGS_HIDDEN) {
         map_deinit(&delivery.process->former_mappings);
@@ -254,13 +214,13 @@ static void deliver(struct signal_reader *reader, const struct sampler_message *
         delivery.process->mappings = (struct map){0};
     }
     if (kind == SAMPLER_SAMPLE)
-        push_sample(&delivery, message, payload);
+        push_sample(&delivery, message);
     else if (kind == SAMPLER_OUTER_STACK)
-        add_outer_stack(&delivery.thread->stack, message->outer_size, payload);
+        sampler_message_add_outer_stack(message, &delivery.thread->stack);
     else if (kind == SAMPLER_MAPPINGS_HIDDEN)
         push_gap(&delivery);
     else if (kind == SAMPLER_MAPPINGS || kind == SAMPLER_MORE_MAPPINGS)
-        push_mappings(&delivery, payload);
+        push_mappings(&delivery, sampler_message_payload(message));
 }
 
 static void push_loss(struct signal_reader *reader, uint64_t count)
@@ -274,26 +234,14 @@ static void push_loss(struct signal_reader *reader, uint64_t count)
 
 size_t signal_reader_drain(struct signal_reader *reader)
 {
-    struct sampler_channel *channel = reader->channel;
-    /* What a message depends on was ready before the message took its number. */
-    uint32_t horizon = atomic_load(&channel->sequence);
-    OWNED_VECTOR VECTOR(struct ready_slot) ready = {0};
-    for (size_t i = 0; i < reader->slot_count; i++) {
-        if (atomic_load(&channel->states[i]) != SLOT_READY)
-            continue;
-        uint32_t order = channel->slots[i].sequence - horizon;
-        if (order > INT32_MAX)
-            vector_push(&ready, (struct ready_slot){.order = order, .slot = i});
-    }
-    sort_by_leading_key(ready.items, ready.count, sizeof *ready.items);
+    OWNED_VECTOR ready_slots ready = {0};
+    sampler_link_list_ready(&reader->link, &ready);
     struct instant now = read_instant(reader->clock);
     vector_each (item, &ready) {
-        deliver(reader, &channel->slots[item->slot], now);
-        atomic_store(&channel->states[item->slot], SLOT_FREE);
+        deliver(reader, &reader->link.channel->slots[item->slot], now);
+        sampler_link_free_slot(&reader->link, item->slot);
     }
-    unsigned lost = atomic_load(&channel->lost_samples);
-    push_loss(reader, lost - reader->reported_lost);
-    reader->reported_lost = lost;
+    push_loss(reader, sampler_link_take_losses(&reader->link));
     return ready.count;
 }
 
@@ -326,11 +274,11 @@ void signal_reader_sweep(struct signal_reader *reader)
                                                        .cpu = -1});
         remove_thread(reader, *tid);
     }
-    for (size_t i = 0; i < reader->slot_count; i++) {
-        int writer = atomic_load(&reader->channel->states[i]);
+    for (size_t i = 0; i < reader->link.slot_count; i++) {
+        int writer = atomic_load(&reader->link.channel->states[i]);
         if (writer > 0 && has_ended(writer))
-            push_loss(reader, atomic_compare_exchange_strong(&reader->channel->states[i], &writer,
-                                                             SLOT_FREE));
+            push_loss(reader, atomic_compare_exchange_strong(&reader->link.channel->states[i],
+                                                             &writer, SLOT_FREE));
     }
 }
 
@@ -341,4 +289,5 @@ void signal_reader_deinit(struct signal_reader *reader)
         remove_thread(reader, *tid);
     map_deinit(&reader->threads_by_tid);
     map_deinit(&reader->processes_by_pid);
+    sampler_link_deinit(&reader->link);
 }

@@ -3,23 +3,20 @@
 
 #include "base/map.h"
 #include "engine/queue.h"
-#include "inprocess/sampler_channel.h"
+#include "engine/sampler_link.h"
 
 #include <time.h>
 
 /** Set the first fields, and leave the rest zero. One thread uses it at a time. */
 struct signal_reader {
-    struct sampler_channel *channel;
-    size_t slot_count;
+    struct sampler_link link;
     struct queue *queue;
     uint32_t event;
-    enum call_graph call_graph;
     clockid_t clock;
     uint64_t start_ns; /* by that clock, before any message */
 
     struct map processes_by_pid, threads_by_tid;
     uint64_t last_time_ns, sampled_ns;
-    unsigned reported_lost;
     bool was_joined; /* by any process */
 };
 

@@ -8,6 +8,7 @@
 #include "inprocess/sampler_handlers.h"
 #include "inprocess/sampler_mappings.h"
 #include "inprocess/sampler_mask.h"
+#include "inprocess/sampler_python.h"
 #include "inprocess/sampler_signals.h"
 #include "inprocess/sampler_timers.h"
 #include "inprocess/sampler_writer.h"
@@ -141,10 +142,12 @@ static bool was_held_back(uint64_t period_ns, const ucontext_t *context)
 
 static void take_sample(const siginfo_t *info, const ucontext_t *context)
 {
-    if (atomic_load_explicit(&channel->is_closed, memory_order_relaxed))
+    if (atomic_load_explicit(&channel->is_closed, memory_order_relaxed) ||
+        atomic_load_explicit(&channel->is_paused, memory_order_relaxed))
         return;
     /* Intervals that end between two ticks come as one signal. */
-    uint64_t period_ns = channel->interval_ns * (1 + (uint64_t)info->si_overrun);
+    uint64_t period_ns =
+        channel->interval_ns * (1 + (info->si_code == SI_TIMER ? (uint64_t)info->si_overrun : 0));
     if (was_held_back(period_ns, context)) {
         if (!thread.was_held_back)
             sampler_count_unsampled(UNSAMPLED_IN_HANDLER);
@@ -152,8 +155,9 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context)
         return;
     }
     uintptr_t pc = CONTEXT_PC(context);
-    struct sampler_message *message =
-        sampler_update_mappings(pc) ? sampler_claim(SAMPLER_SAMPLE) : NULL;
+    struct sampler_message *message = channel->is_beside_perf || sampler_update_mappings(pc)
+                                          ? sampler_claim(SAMPLER_SAMPLE)
+                                          : NULL;
     if (!message) {
         atomic_fetch_add(&channel->lost_samples, 1);
         return;
@@ -164,6 +168,8 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context)
     if (is_fresh(context))
         message->payload_size =
             copy_stack(message->payload, CONTEXT_SP(context), channel->stack_bytes);
+    message->python_size =
+        message->payload_size ? sampler_python_capture(message->python, sizeof message->python) : 0;
     message->outer_size = send_outer_stack(CONTEXT_SP(context), message->payload_size);
     sampler_publish(message);
 }
@@ -174,18 +180,31 @@ static void end_thread(void *unused)
     sampler_timers_end_thread();
 }
 
+static void announce(void)
+{
+    struct sampler_message *message = sampler_claim(SAMPLER_STARTED);
+    if (message)
+        sampler_publish(message);
+}
+
+static bool may_join(const struct sampler_channel *found)
+{
+    return !found->is_closed && (!found->only_pid || found->only_pid == getpid()) &&
+           (!found->is_beside_perf || found->namespaces == sampler_own_namespaces());
+}
+
 static void begin_process(void)
 {
     sampler_writer_begin_process(channel);
     sampler_writer_begin_thread();
     thread.tid = current_tid();
     thread.was_held_back = false;
-    if (!sampler_timers_begin_process(channel->interval_ns))
+    bool has_timer = sampler_timers_begin_process(channel->interval_ns, channel->is_beside_perf);
+    if (!has_timer)
         sampler_count_unsampled(UNSAMPLED_NO_TIMER);
     sampler_mask_begin_thread(sampler_mask_get());
-    struct sampler_message *message = sampler_claim(SAMPLER_STARTED);
-    if (message)
-        sampler_publish(message);
+    if (has_timer || !channel->is_beside_perf)
+        announce();
 }
 
 static void follow_fork(void)
@@ -195,7 +214,8 @@ static void follow_fork(void)
     int saved_errno = errno;
     sampler_forget_handlers();
     sampler_inherit_mappings();
-    if (channel->only_pid || atomic_load(&channel->is_closed)) {
+    sampler_python_forget();
+    if (!may_join(channel)) {
         sampler_timers_forget();
         sampler_release_signal();
     } else {
@@ -222,8 +242,7 @@ static struct sampler_channel *map_channel(const char *name)
     if (found == MAP_FAILED)
         return NULL;
     madvise(found, status.st_size, MADV_DONTDUMP);
-    if (memcmp(found->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC) == 0 && !found->is_closed &&
-        (!found->only_pid || found->only_pid == getpid()))
+    if (memcmp(found->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC) == 0 && may_join(found))
         return found;
     munmap(found, status.st_size);
     return NULL;
@@ -232,13 +251,20 @@ static struct sampler_channel *map_channel(const char *name)
 static void attach(void)
 {
     int saved_errno = errno;
-    char *name = getenv(SAMPLER_VARIABLE), *file = name ? strchr(name, ':') : NULL;
+    char *name = getenv(SAMPLER_VARIABLE);
+    bool is_for_python = !name;
+    if (is_for_python && (name = sampler_hide_from_environment()) && !sampler_python_find())
+        name = NULL;
+    char *file = name ? strchr(name, ':') : NULL;
     if (file && !guard_has_seen_hazard() && guard_trusts_filters(name) &&
         pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1))) {
         /* These bytes lie above the first frame of the main thread. */
         thread.stack_high = getauxval(AT_RANDOM);
         thread.stack_low = thread.stack_high - MAIN_STACK_REACH;
-        sampler_prepare_exec(name);
+        if (!is_for_python)
+            sampler_prepare_exec(name);
+        if (!is_for_python && channel->reads_python)
+            sampler_python_find();
         sampler_claim_signal(take_sample);
         pthread_atfork(NULL, NULL, follow_fork);
         begin_process();
@@ -279,6 +305,8 @@ __attribute__((noinline)) static struct thread_start begin_thread(struct thread_
     thread.tid = current_tid();
     if (!sampler_timers_begin_thread())
         sampler_count_unsampled(UNSAMPLED_NO_TIMER);
+    else if (channel->is_beside_perf)
+        announce();
     sampler_mask_begin_thread(start.mask);
     return start;
 }

@@ -6,17 +6,23 @@
 #pragma once
 
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 
 #define SAMPLER_LIBRARY "libsonde-sampler.so"
 /* FILTERS:INODE:PATH: the number of harmless seccomp filters, and the channel's file. */
 #define SAMPLER_VARIABLE "SONDE_SAMPLER"
+/* The same from the perf engine, for which only Python is sampled. */
+#define PYTHON_SAMPLER_VARIABLE "SONDE_PYTHON_SAMPLER"
 #define SAMPLER_MAGIC "sonde sampler " SONDE_VERSION
 
 enum { SAMPLER_MAX_SLOTS = 8192, SAMPLER_PAYLOAD_BYTES = 65536, SAMPLER_MAX_REGISTERS = 33 };
 
 enum { SAMPLER_MAX_STACK_BYTES = 1 << 20, SAMPLER_MAX_BUILD_ID = 32 };
+
+enum { SAMPLER_PYTHON_BYTES = 60 << 10 };
 
 /* While a slot is being filled, its state is the writer's tid. */
 enum { SLOT_FREE = 0, SLOT_READY = -1 };
@@ -46,7 +52,7 @@ struct sampler_message {
     uint32_t sequence; /* in the order of publishing; it wraps around */
     int32_t pid, tid, cpu;
     int32_t parent_pid; /* of a fork; 0 once it has called exec */
-    uint32_t payload_size;
+    uint32_t payload_size, python_size;
     uint32_t outer_size;  /* how much of SAMPLER_OUTER_STACK has gone before, for this sample */
     uint64_t incarnation; /* differs after each fork and exec */
     uint64_t time_ns, period_ns, pc;
@@ -54,6 +60,7 @@ struct sampler_message {
     char comm[16];
     uint64_t register_mask, registers[SAMPLER_MAX_REGISTERS]; /* as perf events give them */
     uint8_t payload[SAMPLER_PAYLOAD_BYTES];
+    uint64_t python[SAMPLER_PYTHON_BYTES / 8]; /* of a sample: a struct python_chain */
 };
 
 /** Of code. Its path follows, with a NUL, and then padding to a multiple of 8 bytes. */
@@ -71,9 +78,21 @@ struct sampler_channel {
     uint32_t max_stack_bytes; /* a deeper stack has only its top copied */
     int32_t clock;
     int32_t only_pid; /* where children are not to be sampled; or 0 */
-    atomic_int is_closed;
+    bool reads_python;
+    bool is_beside_perf; /* which has the mappings, and knows threads by the ids of `namespaces` */
+    uint64_t namespaces;
+    atomic_int is_closed, is_paused;
     atomic_uint sequence;
     atomic_uint lost_samples, unsampled[UNSAMPLED_CAUSE_COUNT];
     atomic_int states[SAMPLER_MAX_SLOTS];
     struct sampler_message slots[];
 };
+
+/** Those that decide what a process takes for its id and for the time, as one number. */
+static inline uint64_t sampler_own_namespaces(void)
+{
+    struct stat pid = {0}, time = {0};
+    stat("/proc/self/ns/pid", &pid);
+    stat("/proc/self/ns/time", &time);
+    return (uint64_t)pid.st_ino << 32 | (uint32_t)time.st_ino;
+}

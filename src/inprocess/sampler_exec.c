@@ -4,11 +4,14 @@
  */
 #include "inprocess/sampler_exec.h"
 
+#include "inprocess/guard.h"
 #include "inprocess/interpose.h"
+#include "inprocess/python_programs.h"
 #include "inprocess/sampler_channel.h"
 #include "inprocess/sampler_signals.h"
 
 #include <alloca.h>
+#include <errno.h>
 #include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
@@ -22,18 +25,69 @@ enum { MAX_SCRATCH_BYTES = 32768 };
 
 static char channel_setting[128];
 static const char *library_path;
+static bool is_for_python;
 
 DEFINE_NEXT(execve)
 DEFINE_NEXT(execvpe)
 DEFINE_NEXT(posix_spawn)
 DEFINE_NEXT(posix_spawnp)
 
-void sampler_prepare_exec(const char *channel_name)
+static bool has_prefix(const char *text, const char *prefix)
+{
+    return strncmp(text, prefix, strlen(prefix)) == 0;
+}
+
+static void prepare(const char *variable, const char *channel_name)
 {
     Dl_info info;
-    snprintf(channel_setting, sizeof channel_setting, SAMPLER_VARIABLE "=%s", channel_name);
+    snprintf(channel_setting, sizeof channel_setting, "%s=%s", variable, channel_name);
     if (dladdr(channel_setting, &info))
         library_path = info.dli_fname;
+}
+
+void sampler_prepare_exec(const char *channel_name)
+{
+    prepare(SAMPLER_VARIABLE, channel_name);
+}
+
+/* The library is the last of its list. True if it was the only one. */
+static bool remove_library(char *setting)
+{
+    char *list = setting + strlen(PRELOAD), *colon = strrchr(list, ':');
+    if (!library_path || strcmp(colon ? colon + 1 : list, library_path) != 0)
+        return false;
+    if (colon)
+        memset(colon, 0, strlen(colon));
+    return !colon;
+}
+
+/* By hand, as a shell has functions of its own in place of unsetenv(). */
+char *sampler_hide_from_environment(void)
+{
+    static const char prefix[] = PYTHON_SAMPLER_VARIABLE "=";
+    char **kept = environ, **at = environ;
+    while (at && *at && !has_prefix(*at, prefix))
+        at++;
+    if (!at || !*at)
+        return NULL;
+    prepare(PYTHON_SAMPLER_VARIABLE, *at + strlen(prefix));
+    is_for_python = true;
+    for (at = environ; *at; at++)
+        if (!has_prefix(*at, prefix) && !(has_prefix(*at, PRELOAD) && remove_library(*at)))
+            *kept++ = *at;
+    while (kept < at)
+        *kept++ = NULL;
+    return channel_setting + strlen(prefix);
+}
+
+/* Where the loader cannot read the library, it complains on the program's standard error. */
+static bool is_wanted_by(enum python_program judge(const char *), const char *program)
+{
+    int saved_errno = errno;
+    bool is_wanted = !guard_has_seen_hazard() && judge(program) != PYTHON_PROGRAM_OTHER &&
+                     getuid() == geteuid() && access(library_path, R_OK) == 0;
+    errno = saved_errno;
+    return is_wanted;
 }
 
 struct survey {
@@ -44,18 +98,15 @@ struct survey {
     size_t scratch_size; /* 0 where the environment stays as it is */
 };
 
-static bool has_prefix(const char *text, const char *prefix)
-{
-    return strncmp(text, prefix, strlen(prefix)) == 0;
-}
-
-static struct survey survey_of(char *const *settings)
+static struct survey survey_of(char *const *settings, enum python_program judge(const char *),
+                               const char *program)
 {
     struct survey survey = {settings};
-    if (!library_path)
+    if (!library_path || (is_for_python && !is_wanted_by(judge, program)))
         return survey;
     for (; settings && settings[survey.count]; survey.count++) {
-        survey.has_channel |= has_prefix(settings[survey.count], SAMPLER_VARIABLE "=");
+        survey.has_channel |= has_prefix(settings[survey.count], SAMPLER_VARIABLE "=") ||
+                              has_prefix(settings[survey.count], PYTHON_SAMPLER_VARIABLE "=");
         if (has_prefix(settings[survey.count], PRELOAD))
             survey.preload = settings[survey.count] + strlen(PRELOAD);
     }
@@ -87,9 +138,9 @@ static char *const *complete(const struct survey *survey, char **scratch)
     return scratch;
 }
 
-#define COMPLETED(environment)                                                                     \
+#define COMPLETED(environment, judge, program)                                                     \
     ({                                                                                             \
-        struct survey survey_ = survey_of(environment);                                            \
+        struct survey survey_ = survey_of(environment, judge, program);                            \
         survey_.scratch_size ? complete(&survey_, alloca(survey_.scratch_size)) : (environment);   \
     })
 
@@ -103,25 +154,25 @@ static char *const *complete(const struct survey *survey, char **scratch)
 EXPORTED int execve(const char *path, char *const argv[], char *const environment[])
 {
     HAND_OVER_SIGNAL();
-    return next_execve()(path, argv, COMPLETED(environment));
+    return next_execve()(path, argv, COMPLETED(environment, python_program_at, path));
 }
 
 EXPORTED int execv(const char *path, char *const argv[])
 {
     HAND_OVER_SIGNAL();
-    return next_execve()(path, argv, COMPLETED(environ));
+    return next_execve()(path, argv, COMPLETED(environ, python_program_at, path));
 }
 
 EXPORTED int execvpe(const char *name, char *const argv[], char *const environment[])
 {
     HAND_OVER_SIGNAL();
-    return next_execvpe()(name, argv, COMPLETED(environment));
+    return next_execvpe()(name, argv, COMPLETED(environment, python_program_named, name));
 }
 
 EXPORTED int execvp(const char *name, char *const argv[])
 {
     HAND_OVER_SIGNAL();
-    return next_execvpe()(name, argv, COMPLETED(environ));
+    return next_execvpe()(name, argv, COMPLETED(environ, python_program_named, name));
 }
 
 EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,
@@ -129,7 +180,8 @@ EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_ac
                          char *const environment[])
 {
     HAND_OVER_SIGNAL();
-    return next_posix_spawn()(pid, path, actions, attributes, argv, COMPLETED(environment));
+    return next_posix_spawn()(pid, path, actions, attributes, argv,
+                              COMPLETED(environment, python_program_at, path));
 }
 
 EXPORTED int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_actions_t *actions,
@@ -137,7 +189,8 @@ EXPORTED int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_a
                           char *const environment[])
 {
     HAND_OVER_SIGNAL();
-    return next_posix_spawnp()(pid, name, actions, attributes, argv, COMPLETED(environment));
+    return next_posix_spawnp()(pid, name, actions, attributes, argv,
+                               COMPLETED(environment, python_program_named, name));
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -1,5 +1,6 @@
 #include "inprocess/sampler_timers.h"
 
+#include "inprocess/sampler_event.h"
 #include "inprocess/thread_timer.h"
 
 #include <pthread.h>
@@ -9,24 +10,40 @@
 /* Not in thread-local storage, which can vanish with a thread that skips its destructors. */
 struct timer_node {
     timer_t timer;
+    void *_Atomic event; /* in its place; NULL while it is paused */
     struct timer_node *next, **link;
 };
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct timer_node *timers, first_node;
 static uint64_t period_ns;
+static bool uses_events;
 static atomic_bool is_stopped;
 
 /* Any other model may allocate on first use, which a handler must not. */
 static __thread __attribute__((tls_model("initial-exec"))) struct timer_node *own;
 
+static bool create_timer(struct timer_node *node)
+{
+    if (uses_events)
+        return (node->event = sampler_event_start(period_ns)) != NULL;
+    return sonde_thread_timer_start(current_tid(), DEFAULT_SAMPLING_SIGNAL, period_ns,
+                                    &node->timer) == 0;
+}
+
+static void delete_timer(struct timer_node *node)
+{
+    if (uses_events)
+        sampler_event_stop(atomic_exchange(&node->event, NULL));
+    else
+        timer_delete(node->timer);
+}
+
 static bool start(struct timer_node *node)
 {
     own = NULL;
     pthread_mutex_lock(&lock);
-    if (node && !is_stopped &&
-        sonde_thread_timer_start(current_tid(), DEFAULT_SAMPLING_SIGNAL, period_ns, &node->timer) ==
-            0) {
+    if (node && !is_stopped && create_timer(node)) {
         node->next = timers;
         node->link = &timers;
         if (timers)
@@ -37,11 +54,12 @@ static bool start(struct timer_node *node)
     return own;
 }
 
-bool sampler_timers_begin_process(uint64_t interval_ns)
+bool sampler_timers_begin_process(uint64_t interval_ns, bool are_perf_events)
 {
     pthread_mutex_init(&lock, NULL);
     timers = NULL;
     period_ns = interval_ns;
+    uses_events = are_perf_events;
     return start(&first_node);
 }
 
@@ -62,7 +80,7 @@ void sampler_timers_end_thread(void)
         return;
     pthread_mutex_lock(&lock);
     if (!is_stopped) {
-        timer_delete(node->timer);
+        delete_timer(node);
         *node->link = node->next;
         if (node->next)
             node->next->link = node->link;
@@ -75,7 +93,12 @@ void sampler_timers_end_thread(void)
 void sampler_timer_set_running(bool is_running)
 {
     struct timespec period = timespec_from_ns(is_running ? period_ns : 0);
-    if (own && !is_stopped)
+    if (!own || is_stopped)
+        return;
+    if (uses_events)
+        sampler_event_stop(
+            atomic_exchange(&own->event, is_running ? sampler_event_start(period_ns) : NULL));
+    else
         timer_settime(own->timer, 0,
                       &(struct itimerspec){.it_interval = period, .it_value = period}, NULL);
 }
@@ -85,7 +108,7 @@ void sampler_timers_stop(void)
     pthread_mutex_lock(&lock);
     is_stopped = true;
     for (; timers; timers = timers->next)
-        timer_delete(timers->timer);
+        delete_timer(timers);
     pthread_mutex_unlock(&lock);
 }
 

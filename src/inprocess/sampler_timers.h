@@ -5,7 +5,7 @@
 #include <stdint.h>
 
 /** For the first thread, and again in each forked child. False if it gets no timer. */
-bool sampler_timers_begin_process(uint64_t interval_ns);
+bool sampler_timers_begin_process(uint64_t interval_ns, bool are_perf_events);
 bool sampler_timers_begin_thread(void);
 void sampler_timers_end_thread(void);
 /** Of the calling thread. Async-signal-safe. */

@@ -65,7 +65,7 @@ bool sampler_is_active(void)
 
 bool sampler_knows_thread(void)
 {
-    return thread.tid && !channel->is_closed && sampler_is_active();
+    return thread.tid && !channel->is_closed && !channel->is_beside_perf && sampler_is_active();
 }
 
 struct sampler_message *sampler_claim(enum sampler_message_kind kind)

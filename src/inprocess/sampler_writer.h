@@ -18,7 +18,7 @@ void sampler_count_unsampled(enum unsampled_cause cause);
 
 /** False in a process that is not sampled, and in a child of vfork(), which shares our memory. */
 bool sampler_is_active(void);
-/** Whether the calling thread may send messages, and they are still read. */
+/** Whether the calling thread may send its mappings, and they are wanted. */
 bool sampler_knows_thread(void);
 /** A slot to fill, or NULL. Outer stacks leave half to samples, and samples some to the rest. */
 struct sampler_message *sampler_claim(enum sampler_message_kind kind);

@@ -10,6 +10,8 @@ enum { SCHEDULER_TIME = 2, PER_THREAD = 4 };
 
 /* Its address marks our timers' signals. */
 static char signature;
+/* Plus one. Any other model may allocate on first use, which a handler must not. */
+static __thread __attribute__((tls_model("initial-exec"))) int event_fd;
 
 /* The kernel's encoding, which pthread_getcpuclockid() gives only for a pthread_t. */
 static clockid_t cpu_clock_of(pid_t tid)
@@ -36,7 +38,13 @@ int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_
     return code;
 }
 
+void sonde_thread_timer_expect_fd(int fd)
+{
+    event_fd = fd + 1;
+}
+
 bool sonde_thread_timer_sent(const siginfo_t *info)
 {
-    return info->si_code == SI_TIMER && info->si_value.sival_ptr == &signature;
+    return (info->si_code == SI_TIMER && info->si_value.sival_ptr == &signature) ||
+           (info->si_code == POLL_IN && info->si_fd + 1 == event_fd);
 }

@@ -16,6 +16,8 @@
 
 /** Start a timer for the thread @p tid of this process. 0, or an errno value. */
 int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_t *out);
+/** The calling thread's timer is a perf event, whose signals bear the number @p fd. */
+void sonde_thread_timer_expect_fd(int fd);
 /** Whether one of these timers sent a signal. Async-signal-safe. */
 bool sonde_thread_timer_sent(const siginfo_t *info);
 

@@ -221,6 +221,8 @@ void managed_stacks_unwind(struct managed_stacks *stacks, struct process *proces
                     (struct mixed_walk){.walk = walk_begin(stage.sites, &input),
                                         .tid = raw->record.tid,
                                         .time_ns = time_ns,
+                                        .captured = raw->record.parts[PART_CAPTURED],
+                                        .is_in_kernel = raw->record.in_kernel,
                                         .frames = &raw->mixed},
                     &raw->user);
     while (unwind_stage_follow_lease(raw, &input));

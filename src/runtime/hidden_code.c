@@ -23,6 +23,7 @@ struct survey {
     struct map runtimes_by_pid;
     enum runtime_id only_runtime;      /* of the only process */
     bool names_scripts[RUNTIME_COUNT]; /* its interpreted functions have frames of their own */
+    bool was_read[RUNTIME_COUNT];      /* its samples without a script's frame are its own work */
 };
 
 static void survey_deinit(struct survey *survey)
@@ -61,6 +62,8 @@ static void judge_function(struct survey *survey, const struct function *functio
     const struct profile *profile = survey->profile;
     const struct module *module = &profile->modules.items[function->module];
     struct module_verdict *verdict = &survey->modules.items[function->module];
+    if (module_runtime(module) < RUNTIME_COUNT)
+        survey->was_read[module_runtime(module)] = true;
     if (!function->symbol || verdict->runtime || module->kind == BINARY_KERNEL ||
         module_runtime(module))
         return;
@@ -163,7 +166,7 @@ static uint64_t *add_frame(struct survey *survey, struct hidden_code *code, fram
         return *symbol ? NULL : &code->by_runtime[runtime->names_remedy ? id : 0].unnamed;
     }
     if (verdict->runtime && interprets(verdict, symbol)) {
-        if (!survey->names_scripts[verdict->runtime])
+        if (!survey->names_scripts[verdict->runtime] && !survey->was_read[verdict->runtime])
             code->by_runtime[verdict->runtime].interpreted += counts->leaf - counts->called;
         return NULL;
     }

@@ -22,6 +22,8 @@ struct mixed_walk {
     int32_t tid;
     uint64_t time_ns;         /* of the sample, by the monotonic clock */
     mixed_frame_list *frames; /* so far, leaf first */
+    struct span captured;     /* its PART_CAPTURED */
+    bool is_in_kernel;
 };
 
 /**

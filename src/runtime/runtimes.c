@@ -23,10 +23,12 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
             .programs = "python python[23]*",
             .symbols = "_Py[A-Z]* _Py_* PyEval_* PyObject_*",
             .script_symbols = "py::*",
-            .interpreter_remedy = "run Python 3.12 or later with -X perf; with an older one, use "
-                                  "'python3 -m cProfile'",
-            .stacks_remedy = "-X perf keeps callers only in a Python that was built with "
-                             "-fno-omit-frame-pointer",
+            .interpreter_remedy = "let Sonde read CPython 3.9 to 3.14, as a recording with stack "
+                                  "copies does by default; or run 3.12 or later with -X perf",
+            .doubt_remedy = "launch it from Sonde, with the default event: its samples in user "
+                            "space are then exact",
+            .stacks_remedy = "let Sonde read it; otherwise -X perf keeps callers only in a Python "
+                             "that was built with -fno-omit-frame-pointer",
         },
     [RUNTIME_V8] =
         {

@@ -1,0 +1,215 @@
+#include "engine/python_capture.h"
+
+#include "base/clock.h"
+#include "engine/preload.h"
+#include "engine/python_command.h"
+#include "engine/sampler_link.h"
+#include "os/time_namespace.h"
+
+/* At a higher rate the signals would be much of what is measured. */
+#define SHORTEST_INTERVAL_NS (NS_PER_MS / 10)
+
+/* After so many of a thread's samples with none from its sampler, that is taken to have stopped. */
+enum { MAX_UNANSWERED = 16 };
+/* In step, the kernel's samples would fall on the delivery of the signal always or never. */
+enum { DRIFT_DIVISOR = 256 };
+
+struct captured_thread {
+    unsigned unanswered;
+    struct buffer outer_stack;
+};
+
+struct python_capture {
+    const struct record_settings *settings;
+    struct queue *queue;
+    struct sampler_link link;
+    char *preload;
+    struct map threads_by_tid; /* those whose sampler runs */
+    uint64_t clock_bias, last_time_ns;
+
+    /* Of the drain in hand. */
+    uint32_t event;
+    uint64_t start_ns;
+    ready_slots ready;
+    size_t next_ready;
+    bool has_listed;
+};
+
+static bool samples_only_the_command(const struct record_settings *settings)
+{
+    const struct targets *targets = &settings->targets;
+    return settings->command && !targets_are_tasks(targets) && !targets_are_cpus(targets) &&
+           !targets->no_inherit && !settings->source.members.count;
+}
+
+static bool is_rate_modest(const struct record_settings *settings)
+{
+    return settings->frequency <= NS_PER_SECOND / SHORTEST_INTERVAL_NS &&
+           (!settings->period ||
+            (settings->events.count && settings->period >= SHORTEST_INTERVAL_NS));
+}
+
+struct python_capture *python_capture_create(const struct record_settings *settings,
+                                             struct queue *queue)
+{
+    OWNED_MEMORY char *preload = NULL;
+    struct sampler_link link;
+    /* A real-time kernel sends the signal from a thread, by when ours may be in a system call. */
+    if (settings->no_runtimes || settings->call_graph != CALL_GRAPH_COPY ||
+        !samples_only_the_command(settings) || !sampling_is_of_cpu_time(settings) ||
+        !is_rate_modest(settings) || !python_command_is_likely(settings->command) ||
+        access("/sys/kernel/realtime", F_OK) == 0 ||
+        error_discard(preload_value(SAMPLER_LIBRARY, &preload)) ||
+        error_discard(sampler_link_open(&link, settings)))
+        return NULL;
+    struct python_capture *capture = NEW(struct python_capture);
+    *capture = (struct python_capture){
+        .settings = settings, .queue = queue, .link = link, .preload = MOVE(preload)};
+    return capture;
+}
+
+struct error *python_capture_launch(struct python_capture *capture,
+                                    const struct perf_event_attr *attr, struct launch **out)
+{
+    const struct record_settings *settings = capture->settings;
+    struct sampler_channel *channel = capture->link.channel;
+    uint64_t interval_ns = attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
+    channel->interval_ns = interval_ns + (attr->exclude_kernel ? 0 : interval_ns / DRIFT_DIVISOR);
+    channel->is_beside_perf = true;
+    /* The sampler's clock is that of Sonde's time namespace, and the kernel's is outside any. */
+    capture->clock_bias =
+        -time_namespace_record_bias(settings->clock, perf_clock_ns(settings->clock));
+    channel->namespaces = sampler_own_namespaces();
+    OWNED_MEMORY char *libraries = string_format("LD_PRELOAD=%s", capture->preload);
+    OWNED_MEMORY char *link = sampler_link_setting(&capture->link, PYTHON_SAMPLER_VARIABLE);
+    return launch_create(&(struct launch_settings){.argv = settings->command,
+                                                   .environment = (char *[]){libraries, link, NULL},
+                                                   .output_fd = settings->command_output_fd},
+                         out);
+}
+
+void python_capture_pause(struct python_capture *capture, bool is_paused)
+{
+    atomic_store(&capture->link.channel->is_paused, is_paused);
+}
+
+static void forget_thread(struct python_capture *capture, int32_t tid)
+{
+    OWNED_MEMORY struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, tid);
+    if (thread)
+        buffer_deinit(&thread->outer_stack);
+    map_set(&capture->threads_by_tid, tid, 0);
+}
+
+void python_capture_destroy(struct python_capture *capture)
+{
+    if (!capture)
+        return;
+    atomic_store(&capture->link.channel->is_closed, true);
+    sampler_link_deinit(&capture->link);
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&capture->threads_by_tid, &position));) {
+        OWNED_MEMORY struct captured_thread *thread = map_entry_pointer(entry);
+        buffer_deinit(&thread->outer_stack);
+    }
+    map_deinit(&capture->threads_by_tid);
+    vector_free(&capture->ready);
+    free(capture->preload);
+    free(capture);
+}
+
+static void push_loss(struct python_capture *capture, uint64_t count)
+{
+    if (count)
+        queue_push(capture->queue, &(struct record){.kind = RECORD_LOST,
+                                                    .time_ns = capture->last_time_ns,
+                                                    .cpu = -1,
+                                                    .lost.count = count});
+}
+
+static void deliver(struct python_capture *capture, const struct sampler_message *message,
+                    uint64_t time_ns)
+{
+    /* A writer can be preempted between reading the clock and publishing. */
+    capture->last_time_ns = MAX(capture->last_time_ns, time_ns);
+    struct record record = {.event = capture->event,
+                            .time_ns = capture->last_time_ns,
+                            .pid = message->pid,
+                            .tid = message->tid,
+                            .cpu = message->cpu};
+    if (record.pid <= 0 || record.tid <= 0)
+        return;
+    struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record.tid);
+    if (!thread)
+        map_set_pointer(&capture->threads_by_tid, record.tid, thread = NEW(struct captured_thread));
+    thread->unanswered = 0;
+    uint32_t kind = message->kind;
+    if (kind == SAMPLER_OUTER_STACK)
+        sampler_message_add_outer_stack(message, &thread->outer_stack);
+    if (kind != SAMPLER_SAMPLE)
+        return;
+    sampler_link_fill_sample(&capture->link, message, &thread->outer_stack, &record);
+    queue_push(capture->queue, &record);
+}
+
+/* The list is made once the rings have been polled, so it has all that went before their records.
+ */
+static void deliver_until(struct python_capture *capture, uint64_t until_ns)
+{
+    if (!capture->has_listed)
+        sampler_link_list_ready(&capture->link, &capture->ready);
+    capture->has_listed = true;
+    for (; capture->next_ready < capture->ready.count; capture->next_ready++) {
+        size_t slot = capture->ready.items[capture->next_ready].slot;
+        const struct sampler_message *message = &capture->link.channel->slots[slot];
+        uint64_t time_ns = message->time_ns + capture->clock_bias;
+        /* One from the future would hold up all others. */
+        if (time_ns > until_ns && time_ns <= perf_clock_ns(capture->settings->clock))
+            break;
+        deliver(capture, message, MIN(time_ns, until_ns));
+        sampler_link_free_slot(&capture->link, slot);
+    }
+}
+
+void python_capture_begin_drain(struct python_capture *capture, uint32_t event)
+{
+    capture->event = event;
+    capture->has_listed = false;
+    capture->next_ready = 0;
+    capture->start_ns = perf_clock_ns(capture->settings->clock);
+}
+
+/* A thread that was killed in the handler holds a slot. */
+static void take_back_slots(struct python_capture *capture, int32_t tid)
+{
+    for (size_t i = 0; i < capture->link.slot_count; i++)
+        if (atomic_load_explicit(&capture->link.channel->states[i], memory_order_relaxed) == tid)
+            sampler_link_free_slot(&capture->link, i);
+}
+
+bool python_capture_replaces(struct python_capture *capture, const struct record *record)
+{
+    deliver_until(capture, record->time_ns);
+    capture->last_time_ns = MAX(capture->last_time_ns, record->time_ns);
+    struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record->tid);
+    if (!thread)
+        return false;
+    if (record->kind == RECORD_EXIT || (record->kind == RECORD_COMM && record->comm.is_exec)) {
+        take_back_slots(capture, record->tid);
+        forget_thread(capture, record->tid);
+    }
+    if (record->kind != RECORD_SAMPLE || record->event != capture->event || record->in_kernel)
+        return false;
+    if (thread->unanswered++ < MAX_UNANSWERED)
+        return true;
+    push_loss(capture, MAX_UNANSWERED);
+    forget_thread(capture, record->tid);
+    return false;
+}
+
+/* A later sample may stand in code whose mapping is still in a ring. */
+void python_capture_end_drain(struct python_capture *capture)
+{
+    deliver_until(capture, capture->start_ns);
+    push_loss(capture, sampler_link_take_losses(&capture->link));
+}

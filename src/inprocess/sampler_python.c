@@ -1,0 +1,105 @@
+#include "inprocess/sampler_python.h"
+
+#include "inprocess/python_objects.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+enum { PAGE_BYTES = 4096, KNOWN_PAGES = 32, DESCRIBED_CODES = 4096, MAX_FRAMES = 1100 };
+
+static struct python_process python;
+/* It only looks up a thread-specific value, with or without the GIL. */
+static void *(*this_thread_state)(void);
+/* Of each code that was sent, the cookie and what of the address does not choose the place. */
+static _Atomic uint64_t described[DESCRIBED_CODES];
+
+/* Those that were found readable during this sample. */
+struct known_pages {
+    uintptr_t numbers[KNOWN_PAGES];
+};
+
+/* The kernel reads the new mask before it looks at the request, which is none that it knows. */
+static bool is_readable(struct known_pages *known, uintptr_t page)
+{
+    if (page && known->numbers[page % KNOWN_PAGES] == page)
+        return true;
+    if (!page || syscall(SYS_rt_sigprocmask, -1L, page * PAGE_BYTES, NULL, 8L) == 0 ||
+        errno != EINVAL)
+        return false;
+    known->numbers[page % KNOWN_PAGES] = page;
+    return true;
+}
+
+/* A frame can be half linked, so any pointer can be wild. A sanitizer would object to memcpy(). */
+static bool read_own_memory(void *context, uint64_t address, void *out, size_t size)
+{
+    typedef uint64_t __attribute__((aligned(1), may_alias)) word;
+    if (address + size < address)
+        return false;
+    for (uint64_t page = address / PAGE_BYTES; page * PAGE_BYTES < address + size; page++)
+        if (!is_readable(context, page))
+            return false;
+    const volatile uint8_t *from = (const void *)(uintptr_t)address;
+    size_t at = 0;
+    for (; at + sizeof(word) <= size; at += sizeof(word))
+        *(word *)((uint8_t *)out + at) = *(const volatile word *)(from + at);
+    for (; at < size; at++)
+        ((uint8_t *)out)[at] = from[at];
+    return true;
+}
+
+bool sampler_python_find(void)
+{
+    const char *(*get_version)(void) = (const char *(*)(void))dlsym(RTLD_DEFAULT, "Py_GetVersion");
+    const char *type = get_version ? dlsym(RTLD_DEFAULT, "PyCode_Type") : NULL;
+    const struct python_layout *layout = NULL;
+    if (type && sizeof(void *) == 8 && !dlsym(RTLD_DEFAULT, "_Py_DecRefShared")) {
+        char *rest;
+        unsigned major = strtoul(get_version(), &rest, 10);
+        layout = python_layout_of(major, *rest ? strtoul(rest + 1, NULL, 10) : 0);
+    }
+    if (layout &&
+        *(const long *)(const void *)(type + PYTHON_BASIC_SIZE_OFFSET) == layout->code.size) {
+        python = (struct python_process){layout, (uintptr_t)type, NULL, read_own_memory,
+                                         read_own_memory};
+        this_thread_state = (void *(*)(void))dlsym(RTLD_DEFAULT, "PyGILState_GetThisThreadState");
+    }
+    dlerror(); /* The program is not to find ours. */
+    return this_thread_state;
+}
+
+void sampler_python_forget(void)
+{
+    for (size_t i = 0; this_thread_state && i < DESCRIBED_CODES; i++)
+        atomic_store_explicit(&described[i], 0, memory_order_relaxed);
+}
+
+size_t sampler_python_capture(void *out, size_t room)
+{
+    uintptr_t thread = this_thread_state ? (uintptr_t)this_thread_state() : 0;
+    if (!thread)
+        return 0;
+    struct known_pages known = {0};
+    struct python_process process = python;
+    process.context = &known;
+    struct python_chain *chain = out;
+    size_t fitting = (room - sizeof *chain) / sizeof *chain->frames;
+    python_read_chain(&process, thread, chain, fitting < MAX_FRAMES ? fitting : MAX_FRAMES);
+    size_t size = sizeof *chain + chain->count * sizeof *chain->frames;
+    /* Code may be freed, and the process gone, before Sonde could read it. */
+    for (const struct python_frame *at = chain->frames; at < chain->frames + chain->count; at++) {
+        _Atomic uint64_t *place = &described[at->code / 16 % DESCRIBED_CODES];
+        uint64_t mark = at->code / 16 / DESCRIBED_CODES << 32 | at->cookie;
+        struct python_description *description = (void *)((uint8_t *)out + size);
+        if (atomic_load_explicit(place, memory_order_relaxed) == mark ||
+            !python_describe_code(&process, at->code, description, room - size))
+            continue;
+        size += description->size;
+        atomic_store_explicit(place, mark, memory_order_relaxed);
+    }
+    return size;
+}
