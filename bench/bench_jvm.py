@@ -43,7 +43,7 @@ def leaves_by_sonde(samples: list[Any]) -> Counter[str]:
     """As JFR, only where the thread is in a Java method, and not in a stub, the VM or JNI."""
     leaves: Counter[str] = Counter()
     for sample in samples:
-        frames = sample["frames"]
+        frames = [frame for frame in sample["frames"] if not frame["kernel"]]
         if frames and frames[0]["runtime"] and frames[0]["line"]:
             leaves[next(frame["symbol"] for frame in frames
                         if not is_hidden(frame["symbol"] or ""))] += 1
