@@ -25,7 +25,7 @@ def assert_is_one_to_three(across):
 
 def share_left_in(library):
     found = sonde_json("report", "--sort", "module", "-S", "main")["rows"]
-    return (sum(row["self"] for row in found if library in (row["module"] or ""))
+    return (sum(row["self"] for row in found if f"/{library}.so" in (row["module"] or ""))
             / sum(row["self"] for row in found))
 
 

@@ -38,32 +38,32 @@ def share_of(symbol, *options):
 def assert_slow_calls_show_the_rare_path(name, *options):
     """Preemption can make a usual request as slow, but adds no CPU time to it."""
     assert share_of("rare_path") < 0.1
-    assert share_of("rare_path", *options, "--in-span", name, "--slower-than", "19ms") > 0.5
+    assert share_of("rare_path", *options, "--in-span", name, "--slower-than", "190ms") > 0.8
 
 
 @needs_uprobes
 def test_every_call_of_a_thread_and_a_child_is_timed(server):
     sonde("record", "--span", "handle", "--off-cpu", "-F", 8000, "--call-graph", "dwarf,2048",
-          server, "serve", 2000)
+          server, "serve", 1000)
     row = kinds()["handle"]
-    assert row["count"] == 4000 and row["median_ns"] < NAP_NS <= row["max_ns"]
+    assert row["count"] == 2000 and row["median_ns"] < NAP_NS <= row["max_ns"]
     assert_slow_calls_show_the_rare_path("handle")
     waits = read_samples("sonde.data", "-e", "off-cpu", "--in-span", "handle")
-    assert sum(wait["period"] for wait in waits if "rare_path" in callers(wait)) > 15 * NAP_NS
+    assert sum(wait["period"] for wait in waits if "rare_path" in callers(wait)) > 80 * NAP_NS
     assert sum(wait["period"] for wait in waits) <= row["total_ns"]
 
 
 def test_a_marker_file_needs_no_privilege(server):
     with ordinary_user(server) as (directory, options):
         run("./sonde", "record", "-F", 8000, "--call-graph", "dwarf,2048", "./requests", "serve",
-            2000, "markers", **options)
+            1000, "markers", **options)
         for name in "sonde.data", "markers":
             Path(name).write_bytes((directory / name).read_bytes())
         refusal = run("./sonde", "record", "--span", "handle", "./requests", "shapes", status=1,
                       **options).stderr
     assert "takes root" in refusal and "--markers" in refusal
     assert {name: row["count"] for name, row in kinds("--markers", "markers").items()} == {
-        "GET /usual": 3980, "GET /rare": 20}
+        "GET /usual": 1990, "GET /rare": 10}
     assert_slow_calls_show_the_rare_path("GET /*", "--markers", "markers")
 
 
@@ -126,16 +126,22 @@ def test_go_moves_stacks_and_goroutines_under_a_timed_function():
     assert row["count"] == 400 and row["min_ns"] >= NAP_NS
 
 
+def assert_arguments_are_fields(samples):
+    assert sorted([field["value"] for field in sample["fields"]] for sample in samples
+                  if sample["event"] == "usdt:shop:done") == sorted(
+        [[number, -number, -7] for number in range(200)] * 2)
+
+
 @needs_uprobes
-def test_samples_at_a_function_and_at_a_static_probe(server):
-    sonde("record", "--call-graph", "dwarf,2048", "-e",
+@pytest.mark.parametrize("stacks", ["dwarf,8192", "fp"])
+def test_samples_at_a_function_and_at_a_static_probe(server, stacks):
+    sonde("record", "--call-graph", stacks, "-e",
           f"usdt:shop:done,page-faults,uprobe:{server}:rare_path", server, "serve", 200)
     samples = [sample for sample in read_samples("sonde.data") if sample["event"] != "page-faults"]
-    assert {sample["stop"] for sample in samples} == {"root"}
+    assert stacks == "fp" or {sample["stop"] for sample in samples} == {"root"}
     assert Counter((sample["event"], callers(sample)[0]) for sample in samples) == {
         ("usdt:shop:done", "serve"): 400, (f"uprobe:{server}:rare_path", "rare_path"): 2}
-    assert sorted(field["value"] for sample in samples for field in sample.get("fields", [])
-                  if field["name"] == "arg1") == sorted([*range(200)] * 2)
+    assert_arguments_are_fields(samples)
 
 
 class Waiting:
@@ -204,8 +210,10 @@ def test_calls_are_timed_on_aarch64():
         Path("sys", name).write_bytes((sdt / name).read_bytes())
     program = guest.compile_for("aarch64", "requests", "-I", Path.cwd(), PROGRAMS / "requests.c")
     spans = " ".join(f"--span {name}" for name in SHAPES)
-    done = guest.run(f"sonde record {spans} -o /out/a ./requests shapes", arch="aarch64",
-                     files=[program], cpus=1)
+    done = guest.run(f"sonde record {spans} -o /out/a ./requests shapes && sonde record -q "
+                     "--call-graph fp -e usdt:shop:done -o /out/b ./requests serve 200",
+                     arch="aarch64", files=[program], cpus=1)
+    assert_arguments_are_fields(read_samples(done.out / "b"))
     assert_shapes_are_timed(done.out / "a", done.stdout + done.stderr)
 
 

@@ -26,6 +26,7 @@ usdt_sites usdt_list(struct image *image)
         site.semaphore += site.semaphore ? shift : 0;
         site.provider = cursor_string(&body);
         site.name = cursor_string(&body);
+        site.arguments = cursor_string(&body);
         if (type == NOTE_STAPSDT && span_starts_with(owner, "stapsdt", sizeof "stapsdt") &&
             !body.failed)
             vector_push(&sites, site);

@@ -6,6 +6,7 @@
 /** One place of a probe. Its strings are the image's. */
 struct usdt_site {
     const char *provider, *name;
+    const char *arguments; /* as in "-4@%edi 8@16(%rsp)" */
     uint64_t address;
     uint64_t semaphore; /* the address of a counter that tells the program of a tracer, or 0 */
 };

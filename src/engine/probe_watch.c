@@ -10,6 +10,7 @@ struct probe_watch {
     bool sees_others;
     struct map tids; /* of the targets, where it does */
     struct call_timer timer;
+    struct buffer arguments;
     _Atomic uint64_t paused_ns; /* when the last pause began */
 };
 
@@ -43,6 +44,7 @@ void probe_watch_destroy(struct probe_watch *watch)
         return;
     event_set_destroy(watch->set);
     map_deinit(&watch->tids);
+    buffer_deinit(&watch->arguments);
     call_timer_deinit(&watch->timer);
     free(watch);
 }
@@ -89,7 +91,7 @@ static void follow_targets(struct probe_watch *watch, const struct record *recor
         call_timer_forget(&watch->timer, -1);
 }
 
-bool probe_watch_take(struct probe_watch *watch, const struct record *record, size_t index)
+bool probe_watch_take(struct probe_watch *watch, struct record *record, size_t index)
 {
     const struct sampling *sampling = watch->sampling;
     if (record->kind != RECORD_SAMPLE)
@@ -98,6 +100,10 @@ bool probe_watch_take(struct probe_watch *watch, const struct record *record, si
         return true;
     if (watch->sees_others && !map_get(&watch->tids, record->tid))
         return false;
+    if (sampling->events.items[index].format) {
+        usdt_arguments_read(&sampling->probes.arguments.items[index], record, &watch->arguments);
+        record->parts[PART_RAW] = buffer_span(&watch->arguments);
+    }
     if (sampling->roles.items[index] != ROLE_TIMING)
         return true;
     call_timer_take(&watch->timer, &sampling->probes.timing.items[index], record, watch->paused_ns);

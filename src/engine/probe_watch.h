@@ -23,7 +23,8 @@ struct event_set *probe_watch_set(const struct probe_watch *watch);
 void probe_watch_start(struct probe_watch *watch);
 /** Any thread. */
 void probe_watch_pause(struct probe_watch *watch, bool is_paused, uint64_t now_ns);
-/** Show it each record, with the index of its event. False if nothing more is to come of it. */
-bool probe_watch_take(struct probe_watch *watch, const struct record *record, size_t index);
+/** Show it each record, with the index of its event. It adds a probe's arguments, which last until
+ * the next. False if nothing more is to come of it. */
+bool probe_watch_take(struct probe_watch *watch, struct record *record, size_t index);
 /** After the last record. */
 void probe_watch_finish(struct probe_watch *watch);

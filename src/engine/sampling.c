@@ -261,6 +261,11 @@ static struct error *add_sampled_probe(const struct record_settings *settings,
         struct perf_event_attr *attr = &sampling->events.items[at].attr;
         attr->sample_period = MAX(settings->period, 1);
         TRY(ask_for_samples(settings, attr));
+        if (sampling->events.items[at].format && sampling->events.items[at].format->fields.count) {
+            attr->sample_type |= PERF_SAMPLE_REGS_USER;
+            attr->sample_regs_user =
+                arch_of_process(arch_native_machine(), false)->perf_register_mask;
+        }
         vector_push(&sampling->roles, ROLE_SAMPLED);
     }
     return error_wrap(probes_fit(&sampling->events, first), "-e %s", name);

@@ -79,10 +79,12 @@ static struct error *add_sites(struct probes *probes, const probed_file_list *fi
                 continue;
             }
             TRY(add_probe(probes, *file, site->address, name, events));
+            struct event_spec *event = &events->items[events->count - 1];
+            event->format = usdt_arguments_parse(site->arguments, image->machine,
+                                                 vector_at(&probes->arguments, events->count - 1));
             /* The kernel counts the semaphore up, and down again when the descriptor is closed. */
             if (site->semaphore)
-                events->items[events->count - 1].attr.config =
-                    file_offset_of(image, site->semaphore) << SEMAPHORE_SHIFT;
+                event->attr.config = file_offset_of(image, site->semaphore) << SEMAPHORE_SHIFT;
         }
     }
     return NULL;
@@ -181,4 +183,7 @@ void probes_deinit(struct probes *probes)
     probed_files_deinit(&probes->files);
     vector_free(&probes->span_names);
     vector_free(&probes->timing);
+    vector_each (arguments, &probes->arguments)
+        vector_free(arguments);
+    vector_free(&probes->arguments);
 }

@@ -7,12 +7,14 @@
 #include "perf/event.h"
 #include "probe/call_timer.h"
 #include "probe/probed_files.h"
+#include "probe/usdt_arguments.h"
 
 /** Set the first two fields of `files`, and leave the rest zero. It must outlive its events. */
 struct probes {
     struct probed_files files;
     VECTOR(const char *) span_names;
     VECTOR(struct timing_probe) timing; /* by the index of its event */
+    VECTOR(usdt_arguments) arguments;   /* likewise, for those that have a format */
     const struct probed_file *library;  /* one that has a probe, or NULL */
 };
 

@@ -19,7 +19,7 @@
 
 #define WHOLE __attribute__((noipa))
 
-enum { SLOW_EVERY = 200, WORK = 40000, NAP_US = 20000 };
+enum { SLOW_EVERY = 200, WORK = 300000, NAP_US = 20000, LONG_NAP_US = 200000 };
 
 volatile unsigned short shop_done_semaphore __attribute__((section(".probes")));
 static volatile long sink;
@@ -48,7 +48,7 @@ WHOLE void usual_path(void)
 WHOLE void rare_path(void)
 {
     count_to(4 * WORK);
-    usleep(NAP_US);
+    usleep(LONG_NAP_US);
     STAY();
 }
 
@@ -70,7 +70,7 @@ static void *serve(void *unused)
             fprintf(markers, "%ld %ld %d GET /%s\n", start, now_ns(), gettid(),
                     number % SLOW_EVERY == SLOW_EVERY - 1 ? "rare" : "usual");
         if (shop_done_semaphore)
-            STAP_PROBE1(shop, done, number);
+            STAP_PROBE3(shop, done, number, (short)-number, -7);
     }
     return unused;
 }
