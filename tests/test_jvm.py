@@ -47,8 +47,8 @@ def classes():
         folder.chmod(0o755)
         run(DEBIAN / "bin" / "javac", "-J-XX:TieredStopAtLevel=1", "-J-XX:+UseSerialGC", "-source",
             11, "-target", 11, "-d", folder, PROGRAMS / "Mixed.java")
-        compile_program(folder / "libmixed.so", "-shared", "-fPIC", f"-I{DEBIAN}/include",
-                        f"-I{DEBIAN}/include/linux", "mixed_jni.c")
+        compile_program(folder / "libmixed.so", "-shared", "-fPIC", "-fno-ipa-icf",
+                        "-fno-optimize-sibling-calls", "mixed_jni.c")
         yield folder
 
 
@@ -60,7 +60,7 @@ def jvm(request, classes):
 
 @pytest.fixture(scope="module")
 def compiled(jvm, tmp_path_factory):
-    """The last phase keeps the process there until all the others have been read."""
+    """The last phase keeps the process there while the others are read."""
     return jvm.record(
         "switching=150 calls=300 inlining=400 intrinsics=200 exceptions=150 upcalls=60 "
         "deoptimized=150 sleeping=500", *PROMPT_COMPILERS, "-XX:CompileCommand=quiet",

@@ -1,8 +1,11 @@
 /* The native methods of Mixed.java. */
-#include <jni.h>
+#include <stdint.h>
 #include <time.h>
 
-static jlong cpu_nanos(void)
+/* Places in JNIEnv's table, by the JNI specification, so that this needs no JDK's headers. */
+enum { GET_STATIC_METHOD_ID = 113, CALL_STATIC_VOID_METHOD = 141 };
+
+static int64_t cpu_nanos(void)
 {
     struct timespec now;
     clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
@@ -11,29 +14,29 @@ static jlong cpu_nanos(void)
 
 static inline __attribute__((always_inline)) void spin_for_100_microseconds(void)
 {
-    for (jlong end = cpu_nanos() + 100000; cpu_nanos() < end;)
+    for (int64_t end = cpu_nanos() + 100000; cpu_nanos() < end;)
         for (volatile int i = 0; i < 5000; i++) {
         }
 }
 
-JNIEXPORT jlong Java_Mixed_cpuNanos(JNIEnv *env, jclass type)
+int64_t Java_Mixed_cpuNanos(void ***env, void *type)
 {
     return cpu_nanos();
 }
 
-JNIEXPORT __attribute__((no_icf)) void Java_Mixed_spinLeft(JNIEnv *env, jclass type)
+void Java_Mixed_spinLeft(void ***env, void *type)
 {
     spin_for_100_microseconds();
 }
 
-JNIEXPORT __attribute__((no_icf)) void Java_Mixed_spinRight(JNIEnv *env, jclass type)
+void Java_Mixed_spinRight(void ***env, void *type)
 {
     spin_for_100_microseconds();
 }
 
-JNIEXPORT void Java_Mixed_callBack(JNIEnv *env, jclass type)
+void Java_Mixed_callBack(void ***env, void *type)
 {
-    (*env)->CallStaticVoidMethod(env, type,
-                                 (*env)->GetStaticMethodID(env, type, "calledBack", "()V"));
-    (*env)->ExceptionCheck(env);
+    void *(*find)(void *, void *, const char *, const char *) = (*env)[GET_STATIC_METHOD_ID];
+    void (*call)(void *, void *, void *, ...) = (*env)[CALL_STATIC_VOID_METHOD];
+    call(env, type, find(env, type, "calledBack", "()V"));
 }
