@@ -5,6 +5,9 @@
 #include "binary/store.h"
 #include "elf/apk.h"
 #include "elf/demangle.h"
+#include "elf/usdt.h"
+#include "probe/call_points.h"
+#include "probe/usdt_arguments.h"
 
 enum { MAX_CODE = 1024, STEP = 23, MAX_NAMES = 16 };
 
@@ -30,6 +33,22 @@ static void name_address(struct binary *binary, struct debug_info *info, uint64_
             fuzz_count_accepted();
 }
 
+static void place_probes(struct binary *binary)
+{
+    const struct symbols *symbols = binary_symbols(binary);
+    OWNED_VECTOR call_point_list points = {0};
+    for (size_t i = 0; i < MIN(symbols->sorted.count, MAX_NAMES); i++)
+        if (!error_discard(call_points_add(binary, &symbols->sorted.items[i], &points)))
+            vector_each (point, &points)
+                REQUIRE(image_code_segment(binary->image, point->address));
+    OWNED_VECTOR usdt_sites sites = usdt_list(binary->image);
+    vector_each (site, &sites) {
+        OWNED_VECTOR usdt_arguments arguments = {0};
+        trace_format_destroy(
+            usdt_arguments_parse(site->arguments, binary->image->machine, &arguments));
+    }
+}
+
 /* It takes @p image. */
 static void name_code(struct image *image, enum binary_kind kind)
 {
@@ -41,6 +60,7 @@ static void name_code(struct image *image, enum binary_kind kind)
     const struct symbols *symbols = binary_symbols(binary);
     for (size_t i = 0; i < MIN(symbols->sorted.count, MAX_NAMES); i++)
         free(demangle(symbols->sorted.items[i].name));
+    place_probes(binary);
     OWNED(debug_info) struct debug_info *info = debug_info_create(binary);
     size_t left = MAX_CODE;
     vector_each (segment, &image->segments)

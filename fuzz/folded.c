@@ -1,7 +1,8 @@
-/* Folded stacks. */
+/* Folded stacks, and marker files. */
 #include "fuzz.h"
 
 #include "import/folded_text.h"
+#include "import/marker_file.h"
 
 static void ignore_sample(void *context __attribute__((unused)),
                           const struct sample *sample __attribute__((unused)))
@@ -16,6 +17,8 @@ static void run(struct span input)
     if (folded_text_recognise(input))
         error_discard(folded_text_read(input, "input", &profile,
                                        &(struct sink){.context = NULL, .sample = ignore_sample}));
+    OWNED_MEMORY char *markers = fuzz_save("markers", input);
+    error_discard(marker_file_read(markers, &profile));
     fuzz_read_profile(input, input.size);
 }
 

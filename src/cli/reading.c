@@ -395,36 +395,17 @@ struct error *reading_load_alike(struct reading *const *readings, size_t count)
     return NULL;
 }
 
-/* One that holds another comes before it. */
-static int compare_spans(const void *left, const void *right)
-{
-    const struct time_span *a = left, *b = right;
-    return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(b->duration_ns, a->duration_ns) ?: COMPARE(a->tid, b->tid) ?: COMPARE(a->name, b->name);
-}
-
+/* Each input's go by its own clock until they have been chosen. */
 static void filter_spans(struct reading *reading, const struct sample_relay *relay)
 {
-    struct profile *profile = &reading->profile;
-    SCOPED(map) struct map threads = {0};
-    for (thread_id id = 1; id < profile->threads.count && profile->spans.count; id++)
-        map_set(&threads, (uint32_t)profile->threads.items[id].tid, id);
-    size_t kept = 0, input = 0;
-    for (size_t at = 0; at < profile->spans.count; at++) {
-        struct time_span span = profile->spans.items[at];
-        while (input + 1 < reading->input_spans.count && at >= reading->input_spans.items[input])
-            input++;
-        struct thread thread = profile->threads.items[map_get(&threads, (uint32_t)span.tid)];
-        thread.tid = span.tid;
-        thread.pid = span.pid = span.pid < 0 && thread.pid ? thread.pid : span.pid;
-        if (!filter_accepts_thread(&relay->filter, &thread) ||
-            !span_filter_holds(&relay->spans, &span))
-            continue;
-        if (input < reading->input_properties.count)
-            span.start_ns += reading->input_properties.items[input].shift_ns;
-        profile->spans.items[kept++] = span;
-    }
-    profile->spans.count = kept;
-    vector_sort(&profile->spans, compare_spans);
+    OWNED_VECTOR span_inputs inputs = {0};
+    for (size_t i = 0; i < reading->input_spans.count; i++)
+        vector_push(&inputs, (struct span_input){
+                                 .end = reading->input_spans.items[i],
+                                 .shift_ns = i < reading->input_properties.count
+                                                 ? reading->input_properties.items[i].shift_ns
+                                                 : 0});
+    span_filter_keep(&relay->spans, &relay->filter, &inputs, &reading->profile);
 }
 
 struct error *reading_run(struct reading *reading, const struct sink *sink)

@@ -9,6 +9,17 @@
 /* Between any two reads but a process's first. It bounds the cost of many busy processes. */
 #define READ_GAP_NS (5 * NS_PER_MS)
 
+enum { RESTLESS_CHANGES = 3 };
+
+/* A title is read later than its sample, when a server is mostly back to "idle". */
+static bool shows_other_work(const struct process *process)
+{
+    struct proc_status status;
+    return process->title_changes >= RESTLESS_CHANGES &&
+           proc_read_status(process->pid, process->pid, &status) && status.thread_count == 1 &&
+           status.state != 'R';
+}
+
 bool title_refresh(struct admission *admission, struct process *process, uint64_t now_ns)
 {
     if (admission->settings.skips_cmdlines) {
@@ -18,6 +29,10 @@ bool title_refresh(struct admission *admission, struct process *process, uint64_
     if (process->title_due_ns && now_ns < admission->next_title_ns)
         return false;
     admission->next_title_ns = now_ns + READ_GAP_NS;
+    if (shows_other_work(process)) {
+        process->title_due_ns = now_ns + SHORTEST_PAUSE_NS;
+        return false;
+    }
     OWNED_MEMORY char *before = admission_cmdline_text(process);
     admission_read_cmdline(admission, process);
     OWNED_MEMORY char *after = admission_cmdline_text(process);
@@ -28,6 +43,7 @@ bool title_refresh(struct admission *admission, struct process *process, uint64_
                                   ? SHORTEST_PAUSE_NS
                                   : MIN(2 * process->title_pause_ns, LONGEST_PAUSE_NS);
     process->title_due_ns = now_ns + process->title_pause_ns;
+    process->title_changes += has_changed;
     return has_changed;
 }
 

@@ -178,7 +178,10 @@ struct error *probed_files_named(struct probed_files *files, const char *name,
     OWNED_MEMORY char *program = launch_find_program(name);
     const char *path = access(name, F_OK) == 0 || !program ? name : program;
     if (access(path, R_OK) < 0)
-        return error_errno("cannot open %s", name);
+        return strchr(name, '/') ? error_errno("cannot open %s", name)
+                                 : error_new("the target has no file called %s; give the path of "
+                                             "one that it loads later",
+                                             name);
     add_once(out, open_path(files, path));
     return out->count ? NULL : error_new("%s is no program or library", name);
 }

@@ -53,7 +53,7 @@ struct process {
     struct live_memory *memory; /* NULL until it is needed */
     struct process_runtimes *runtimes; /* likewise */
     uint32_t rank;                     /* in an MPI job, plus one; or 0 */
-    uint64_t title_due_ns, title_pause_ns;
+    uint64_t title_due_ns, title_pause_ns, title_changes;
 };
 
 struct task {

@@ -90,12 +90,42 @@ bool span_filter_pass(const struct span_filter *filter, const struct profile *pr
     return windows && windows_pass(windows, profile, sample, sink);
 }
 
-bool span_filter_holds(const struct span_filter *filter, const struct time_span *span)
+static bool holds(const struct span_filter *filter, const struct time_span *span)
 {
     const window_list *windows = windows_of(filter, span->tid);
     size_t rank = windows ? vector_rank(windows, start_ns, span->start_ns) : 0;
     return !filter->is_set || (rank && add_saturating(span->start_ns, span->duration_ns) <=
                                            windows->items[rank - 1].end_ns);
+}
+
+/* One that holds another comes before it. */
+static int compare_spans(const void *left, const void *right)
+{
+    const struct time_span *a = left, *b = right;
+    return COMPARE(a->start_ns, b->start_ns) ?: COMPARE(b->duration_ns, a->duration_ns) ?: COMPARE(a->tid, b->tid) ?: COMPARE(a->name, b->name);
+}
+
+void span_filter_keep(const struct span_filter *filter, const struct filter *threads,
+                      const span_inputs *inputs, struct profile *profile)
+{
+    SCOPED(map) struct map by_tid = {0};
+    for (thread_id id = 1; id < profile->threads.count && profile->spans.count; id++)
+        map_set(&by_tid, (uint32_t)profile->threads.items[id].tid, id);
+    size_t kept = 0, at = 0;
+    vector_each (input, inputs) {
+        for (; at < input->end; at++) {
+            struct time_span span = profile->spans.items[at];
+            struct thread thread = profile->threads.items[map_get(&by_tid, (uint32_t)span.tid)];
+            thread.tid = span.tid;
+            thread.pid = span.pid = span.pid < 0 && thread.pid ? thread.pid : span.pid;
+            if (!filter_accepts_thread(threads, &thread) || !holds(filter, &span))
+                continue;
+            span.start_ns += input->shift_ns;
+            profile->spans.items[kept++] = span;
+        }
+    }
+    profile->spans.count = kept;
+    vector_sort(&profile->spans, compare_spans);
 }
 
 void span_filter_deinit(struct span_filter *filter)
