@@ -38,6 +38,7 @@ const struct option_spec session_request_options[] = {
     {"name", 0, "NAME", option_text, AT(name), "the session's name, which starts its files' names"},
     {"process", 'p', "PID,...", option_id_list, AT(pids), "these processes, not the whole machine"},
     {"cgroup", 'G', "PATH", option_text_once, AT(cgroup), "this cgroup, not the whole machine"},
+    {"off-cpu", 0, NULL, option_flag, AT(off_cpu), "also the time for which threads are blocked"},
     {"shard", 0, "K", parse_shard, AT(shard_after), "the shard (drawn at random)"},
     {"duration", 0, "SECONDS", option_seconds, AT(duration_ns), "in place of the config's"},
     {"rotate", 0, "SECONDS", option_seconds, AT(rotation_ns),
@@ -49,7 +50,7 @@ const struct option_spec session_request_options[] = {
 bool session_request_has_details(const struct session_request *request)
 {
     return request->cgroup || request->pids.count || request->duration_ns || request->rotation_ns ||
-           request->rotation_bytes || request->shard_after;
+           request->rotation_bytes || request->shard_after || request->off_cpu;
 }
 
 static void set_seconds(json_t *request, const char *key, uint64_t ns)
@@ -88,6 +89,8 @@ struct error *session_request_make(const struct session_request *request, json_t
     *out = json_pack("{ss ss so so}", "command", "start", "name", request->name, "config",
                      json_text(buffer_text(&text)), "config_name", json_text(file));
     set_target(*out, request);
+    if (request->off_cpu)
+        json_object_set_new(*out, "off_cpu", json_true());
     if (request->shard_after)
         json_object_set_new(*out, "shard", json_count(request->shard_after - 1));
     set_seconds(*out, "duration_seconds", request->duration_ns);

@@ -8,6 +8,7 @@ struct session_request {
     const char *name, *config_path, *cgroup;
     option_ids pids;
     uint64_t duration_ns, rotation_ns, rotation_bytes;
+    bool off_cpu;
     uint64_t shard_after; /* the chosen shard plus one, or 0 */
 };
 

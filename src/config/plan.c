@@ -166,12 +166,26 @@ static struct error *add_source(struct config_plan *plan, const struct perf_sour
     return choose_cpus(source, &settings->source.cpus);
 }
 
+/* Waits get the stacks and the scope of the first source that has stacks, or else that samples. */
+static struct error *add_off_cpu(struct config_plan *plan)
+{
+    struct record_settings *chosen = NULL;
+    vector_each (settings, &plan->sources)
+        if (!settings->source.poll_period_ms &&
+            (!chosen || (chosen->source.only_counts && !settings->source.only_counts)))
+            chosen = settings;
+    if (!chosen)
+        return error_usage("--off-cpu needs a source that samples, and these only poll");
+    chosen->off_cpu = true;
+    return NULL;
+}
+
 struct error *config_plan_make(struct config_plan *plan, const struct record_settings *given)
 {
     TRY(config_plan_override(plan, given));
     vector_each (source, &plan->config.sources)
         TRY(error_wrap(add_source(plan, source, given), "source %zu", number_of(plan, source)));
-    return NULL;
+    return given->off_cpu ? add_off_cpu(plan) : NULL;
 }
 
 void config_plan_deinit(struct config_plan *plan)

@@ -42,16 +42,18 @@ static struct error *read_request(struct job *job)
 {
     const char *name, *config, *config_name = "config";
     json_t *ignored, *pids = NULL, *shard = NULL, *duration = NULL, *seconds = NULL, *bytes = NULL;
+    int off_cpu = false;
     json_error_t fault;
     if (json_unpack_ex(job->request, &fault, JSON_STRICT,
-                       "{s?o so ss ss s?s s?s s?o s?o s?o s?o s?o}", "version", &ignored, "command",
-                       &ignored, "name", &name, "config", &config, "config_name", &config_name,
-                       "cgroup", &job->given.targets.cgroup, "pids", &pids, "shard", &shard,
-                       "duration_seconds", &duration, "rotate_seconds", &seconds, "rotate_bytes",
-                       &bytes) < 0)
+                       "{s?o so ss ss s?s s?s s?o s?o s?o s?o s?o s?b}", "version", &ignored,
+                       "command", &ignored, "name", &name, "config", &config, "config_name",
+                       &config_name, "cgroup", &job->given.targets.cgroup, "pids", &pids, "shard",
+                       &shard, "duration_seconds", &duration, "rotate_seconds", &seconds,
+                       "rotate_bytes", &bytes, "off_cpu", &off_cpu) < 0)
         return error_usage("the request is malformed: %s", fault.text);
     TRY(spool_check_name(name));
     job->name = string_copy(name);
+    job->given.off_cpu = off_cpu;
     if (job->given.targets.cgroup && !*job->given.targets.cgroup)
         return error_usage("the cgroup is empty");
     TRY(read_pids(pids, &job->given.targets));

@@ -221,6 +221,15 @@ const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, si
     return tables && decode_row(tables, arch, &again, &row) ? keep_row(sites, site, &row) : NULL;
 }
 
+uint32_t sites_frame_size(struct sites *sites, site_id id)
+{
+    struct site *site = sites_get(sites, id);
+    if (!site->frame_size && binary_image(site->binary))
+        site->frame_size = 1 + tables_frame_size(tables_of(sites, site->binary), site->function,
+                                                 site->address, site->is_call);
+    return MAX(site->frame_size, 1) - 1;
+}
+
 uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t address)
 {
     return tables_gap_start(tables_of(sites, binary), address);

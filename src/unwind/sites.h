@@ -36,6 +36,7 @@ struct site {
     uint64_t address;  /* the binary's own; within the call instruction if `is_call` */
     uint64_t function; /* where the unwind tables say that its function starts, or 0 */
     const struct cfi_row *_Atomic row; /* kept once the complete path has needed it */
+    _Atomic uint32_t frame_size;       /* kept by sites_frame_size(), plus one */
     atomic_bool is_proved_call;
     atomic_uchar stack_switch; /* kept by other_stack_is_entered() */
     bool is_call;
@@ -70,6 +71,8 @@ const struct site_slot *sites_add(struct sites *sites, const struct arch *arch,
 const struct cfi_row *sites_row(struct sites *sites, const struct arch *arch, site_id id);
 /** False for a site that is taken for a call where there is none. It reads the code. */
 bool sites_could_be_caller(struct sites *sites, const struct arch *arch, site_id id);
+/** How far the CFA is above the stack pointer, by the instructions alone; or 0. */
+uint32_t sites_frame_size(struct sites *sites, site_id id);
 /** Where the stretch of code without tables around @p address begins. */
 uint64_t sites_gap_start(struct sites *sites, struct binary *binary, uint64_t address);
 

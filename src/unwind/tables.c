@@ -94,6 +94,15 @@ bool tables_derive_row(struct tables *tables, uint64_t address, bool is_call, st
            x86_derive_row(&tables->x86_code, tables_gap(tables, address), address, is_call, row);
 }
 
+uint32_t tables_frame_size(struct tables *tables, uint64_t start, uint64_t address, bool is_call)
+{
+    if (tables->binary->image->machine != EM_X86_64 || !start)
+        return 0;
+    struct code_range function = {.start = start, .end = tables_function_end(tables, start)};
+    return address < function.end ? x86_frame_size(&tables->x86_code, function, address, is_call)
+                                  : 0;
+}
+
 uint64_t tables_derive_function_start(struct tables *tables, uint64_t address)
 {
     if (tables->binary->image->machine != EM_X86_64 || binary_find_name(tables->binary, address))

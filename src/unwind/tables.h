@@ -27,6 +27,8 @@ bool tables_eh_frame_covers(const struct tables *tables, uint64_t address);
 uint64_t tables_gap_start(struct tables *tables, uint64_t address);
 /** A row from the instructions alone, for x86-64 code that no table covers. */
 bool tables_derive_row(struct tables *tables, uint64_t address, bool is_call, struct cfi_row *row);
+/** As x86_frame_size(), in the function that starts at @p start. 0 for any other CPU. */
+uint32_t tables_frame_size(struct tables *tables, uint64_t start, uint64_t address, bool is_call);
 /** Where the function around @p address starts, if neither a table nor a name says; or 0. */
 uint64_t tables_derive_function_start(struct tables *tables, uint64_t address);
 /** Where the function at @p start ends, by its table or else by its instructions; or 0. */

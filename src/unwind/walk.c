@@ -174,6 +174,20 @@ static bool walk_by_derived_row(struct walk *walk, const struct cfi_row *row)
     return fail(walk, is_last ? STOP_STACK_SWITCH : STOP_NO_UNWIND_INFO);
 }
 
+/* /proc shows no frame pointer, and until a callee has saved it neither does the stack. */
+static bool recover_cfa_register(struct walk *walk, const struct cfi_row *row, site_id id)
+{
+    uint64_t known;
+    if (row->cfa.how != CFI_IN_REGISTER || registers_get(&walk->registers, row->cfa.base, &known) ||
+        row->cfa.base != walk->input->arch->fp)
+        return false;
+    uint32_t size = sites_frame_size(walk->sites, id);
+    if (size)
+        registers_set(&walk->registers, row->cfa.base,
+                      walk->registers.values[walk->input->arch->sp] + size - row->cfa.offset);
+    return size;
+}
+
 static bool is_at_unreadable_word(const struct walk *walk)
 {
     const struct arch *arch = walk->input->arch;
@@ -211,7 +225,9 @@ bool walk_step(struct walk *walk, struct unwound *out)
         return (row && walk_by_derived_row(walk, row)) ||
                fail(walk, go_chain_follow(walk->sites, walk->input, out));
     if (row)
-        return row->is_derived ? walk_by_derived_row(walk, row) : walk_by_row(walk, row);
+        return recover_cfa_register(walk, row, id) || row->is_derived
+                   ? walk_by_derived_row(walk, row)
+                   : walk_by_row(walk, row);
     /* A row that was there is gone if the file has been overwritten. */
     walk->stop = site->has_row ? STOP_NO_BINARY : site->stop;
     return walk->stop == STOP_NO_UNWIND_INFO && arch->step_without_tables(walk, site);

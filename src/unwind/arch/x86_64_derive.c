@@ -289,3 +289,26 @@ bool x86_derive_go_row(struct x86_code *code, struct code_range function, uint64
     return x86_frame_by_entry(&scope, function.start, address + is_call, is_call, &frame) &&
            (!is_call || frame.cfa.origin == RSP) && describe_frame(code, &frame, row);
 }
+
+/* By alloca() or to align it, which the search may not meet on its first way to a site. */
+static bool computes_stack_pointer(const struct image *image, struct code_range function)
+{
+    struct x86_instruction next;
+    for (uint64_t at = function.start; at < function.end; at += next.length)
+        if (!x86_decode_at(image, at, &next) || (next.clobbered >> RSP & 1))
+            return true;
+    return false;
+}
+
+uint32_t x86_frame_size(struct x86_code *code, struct code_range function, uint64_t address,
+                        bool is_call)
+{
+    if (function.end - function.start > MAX_FUNCTION_SIZE ||
+        computes_stack_pointer(code->callees.binary->image, function))
+        return 0;
+    struct x86_scope scope = scope_of(code, function);
+    struct x86_frame frame;
+    return x86_frame_by_entry(&scope, function.start, address + is_call, is_call, &frame)
+               ? frame.size
+               : 0;
+}

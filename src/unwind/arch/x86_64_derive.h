@@ -30,6 +30,9 @@ bool x86_derive_row(struct x86_code *code, struct code_range gap, uint64_t addre
 /** The same in Go's assembly, which may switch stacks. It has no row where the old one is lost. */
 bool x86_derive_go_row(struct x86_code *code, struct code_range function, uint64_t address,
                        bool is_call, struct cfi_row *row);
+/** How far the CFA is above the stack pointer at a site, if that is always the same; or 0. */
+uint32_t x86_frame_size(struct x86_code *code, struct code_range function, uint64_t address,
+                        bool is_call);
 /** Where the function that holds @p address starts, or 0. */
 uint64_t x86_function_start(struct x86_code *code, struct code_range gap, uint64_t address);
 /** Where the function that starts at @p start ends, without the padding after it. */

@@ -62,6 +62,8 @@ static void add_frame(struct search *search, const struct x86_frame *frame)
     if (!search->has_frame)
         search->frame = *frame;
     search->has_frame = true;
+    if (search->frame.size != frame->size)
+        search->frame.size = 0;
     search->is_contradicted |= !x86_value_equals(search->frame.cfa, frame->cfa);
     for (unsigned number = 0; number < RIP; number++)
         if (!x86_value_equals(search->frame.registers[number], frame->registers[number]))
@@ -155,6 +157,9 @@ static void reach_goal(struct search *search, const struct x86_state *state)
         return;
     for (unsigned number = 0; number < RIP; number++)
         frame.registers[number] = register_since_entry(search, state, frame.cfa, number);
+    int64_t depth;
+    if (x86_value_distance(sp, state->registers[RSP], &depth) && depth >= 0 && depth < INT32_MAX)
+        frame.size = depth + 8;
     add_frame(search, &frame);
 }
 

@@ -13,6 +13,7 @@ struct x86_scope {
 /** The caller's stack pointer and registers, in terms of the registers at one instruction. */
 struct x86_frame {
     struct x86_value cfa, registers[RIP];
+    uint32_t size; /* by the entry: how far the CFA is above the stack pointer, or 0 */
 };
 
 /** What the way to the returns had to assume, from the best to the worst. */
