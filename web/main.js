@@ -45,16 +45,20 @@ class App {
     const buttons = (views.length > 1 ? views : []).map((view) => {
       const button = element("button", "", view.name);
       button.ariaPressed = String(view === this.view);
-      button.addEventListener("click", () => {
-        for (const other of buttons) other.ariaPressed = String(other === button);
-        this.view = view;
-        this.timeline.rebuild();
-        this.timeline.draw();
-        this.reselect();
-      });
+      button.addEventListener("click", () => this.setView(view));
       return button;
     });
     byId("views").append(...buttons);
+  }
+
+  /** @param {View} view */
+  setView(view) {
+    this.view = view;
+    [...byId("views").children].forEach((button, i) =>
+      (button.ariaPressed = String(this.model.views[i] === view)));
+    this.timeline.rebuild();
+    this.timeline.draw();
+    this.reselect();
   }
 
   listen() {

@@ -3,8 +3,8 @@
 
 /**
  * @typedef {"count" | "nanoseconds" | "bytes"} Unit
- * @typedef {{name: string, unit: Unit, isOffCpu: boolean, isUnnamed: boolean,
- *   quantum: number}} Measure whose costs are stored as multiples of the quantum
+ * @typedef {{name: string, unit: Unit, isOffCpu: boolean, isPreempted: boolean,
+ *   isUnnamed: boolean, quantum: number}} Measure whose costs are stored as multiples of the quantum
  * @typedef {{pid: number, tid: number, name: string, process: string}} Thread
  * @typedef {{measure: number, thread: number, first: number, end: number}} Lane
  * @typedef {{stop: string, meaning: string, remedy: string, module: string, samples: number}} Cut
@@ -15,7 +15,8 @@
  * @typedef {{samples: number, properties: Record<string, string>, trust: Trust,
  *   markerMeanings: Record<string, string>, measures: Measure[], threads: Thread[],
  *   lanes: Lane[], modules: string[], runtimes: string[], nodeCount: number, binCount: number,
- *   binNs: number, durationNs: number, elidedSamples: number, spanKinds: SpanKind[]}} Facts
+ *   binNs: number, durationNs: number, elidedSamples: number, spanKinds: SpanKind[],
+ *   waits: Wait[]}} Facts
  * @typedef {{name: string, measures: number[], unit: Unit}} View what is added up
  */
 
@@ -127,12 +128,13 @@ class Model {
   /** @returns {View[]} */
   listViews() {
     const { measures } = this.facts;
-    const views = measures.map(({ name, unit, isOffCpu }, id) =>
-      ({ name: isOffCpu ? "off-cpu" : name, unit, measures: [id] }));
+    const views = measures.map(({ name, unit, isOffCpu, isPreempted }, id) =>
+      ({ name: isOffCpu && !isPreempted ? "off-cpu" : name, unit, measures: [id] }));
     const on = measures.findIndex(({ unit, isOffCpu }) => unit === "nanoseconds" && !isOffCpu);
-    const off = measures.findIndex(({ unit, isOffCpu }) => unit === "nanoseconds" && isOffCpu);
-    if (on >= 0 && off >= 0)
-      views.push({ name: "on + off CPU", unit: "nanoseconds", measures: [on, off] });
+    const off = [false, true].map((wanted) => measures.findIndex(({ unit, isOffCpu, isPreempted }) =>
+      unit === "nanoseconds" && isOffCpu && isPreempted === wanted)).filter((id) => id >= 0);
+    if (on >= 0 && off.length)
+      views.push({ name: "on + off CPU", unit: "nanoseconds", measures: [on, ...off] });
     return views.length ? views : [{ name: "no event", unit: "count", measures: [] }];
   }
 

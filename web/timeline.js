@@ -23,6 +23,7 @@ class Timeline {
     this.app = app;
     this.brush = byId("brush");
     this.spans = new SpanLanes(app);
+    this.states = new ThreadStates(app);
     /** Busiest first. @type {Track[]} */
     this.tracks = [];
     /** @type {TrackRow[]} */
@@ -44,7 +45,9 @@ class Timeline {
       if (this.dragStart !== null) app.setRange(this.dragged(this.dragStart, event.offsetX));
     });
     this.brush.addEventListener("pointerup", (event) => {
-      if (this.dragStart !== null) app.setRange(this.dragged(this.dragStart, event.offsetX));
+      if (this.dragStart === null) return;
+      app.setRange(this.dragged(this.dragStart, event.offsetX));
+      if (!app.range) this.states.pick(event);
     });
     this.brush.addEventListener("lostpointercapture", () => (this.dragStart = null));
   }
@@ -91,7 +94,9 @@ class Timeline {
         track.samples += cells.samples[cell];
       }
     }
-    this.tracks = tracks.filter((track) => track.samples).sort((a, b) => b.cost - a.cost);
+    // A thread that only waits has its states to show.
+    this.tracks = tracks.filter((track) => track.samples || this.states.isShown)
+      .sort((a, b) => b.cost - a.cost);
     this.shown = [];
     byId("lanes").replaceChildren();
     byId("timeline").hidden = !facts.durationNs && this.tracks.length < 2;
@@ -210,8 +215,10 @@ class Timeline {
     const heights = this.shown.map(({ canvas }) => canvas.parentElement?.clientHeight ?? 0);
     this.shown.forEach(({ canvas }, i) => {
       freshContext(canvas, width, heights[i] - 4);
-      paintColumns(canvas, all[i], binsInColumn / facts.binCount, full, colours);
+      paintColumns(canvas, all[i], binsInColumn / facts.binCount, full, colours,
+        this.states.isShown ? (STRIP_HEIGHT + 1) * devicePixelRatio : 0);
     });
+    this.states.draw(this.shown, width);
   }
 }
 
@@ -228,11 +235,12 @@ function columnSums(columns) {
  * @param {number} step a column's part of the width
  * @param {number} full the cost that fills the height
  * @param {string[]} colours by layer
+ * @param {number} inset the pixels at the bottom that are left free
  */
-function paintColumns(canvas, columns, step, full, colours) {
+function paintColumns(canvas, columns, step, full, colours, inset) {
   const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
   context.resetTransform();
-  const { width, height } = canvas;
+  const [width, height] = [canvas.width, canvas.height - inset];
   const sums = columnSums(columns);
   const tops = sums.map(() => height);
   colours.forEach((colour, layer) => {

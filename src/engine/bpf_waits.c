@@ -133,6 +133,7 @@ struct bpf_waits *bpf_waits_create(const struct bpf_waits_settings *settings)
     waits->shared = (struct wait_settings){
         .sample_cost_ns = settings->sample_cost_ns,
         .long_ns = settings->long_ns,
+        .long_cost_ns = settings->long_cost_ns,
         .pid_namespace = namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_ino,
         .inherits = settings->inherits,
         .newborn.is_target = true};
@@ -177,6 +178,14 @@ void bpf_waits_add_thread(const struct bpf_waits *waits, int32_t tid, bool may_b
                                  .site = 1,
                                  .is_target = true};
     use_map(BPF_MAP_UPDATE_ELEM, waits->threads_fd, tid, &thread, BPF_NOEXIST);
+}
+
+void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns)
+{
+    if (waits->shared.sample_cost_ns == sample_cost_ns)
+        return;
+    waits->shared.sample_cost_ns = sample_cost_ns;
+    use_map(BPF_MAP_UPDATE_ELEM, waits->settings_fd, 0, &waits->shared, 0);
 }
 
 static void open_output(struct bpf_waits *waits, struct rings *rings, int cpu,

@@ -9,8 +9,8 @@
 #include "perf/rings.h"
 
 struct bpf_waits_settings {
-    struct perf_event_attr samples; /* what a sample with a stack holds */
-    uint64_t sample_cost_ns, long_ns;
+    struct perf_event_attr samples;                 /* what a sample with a stack holds */
+    uint64_t sample_cost_ns, long_ns, long_cost_ns; /* as in struct wait_settings */
     bool inherits;
 };
 
@@ -26,6 +26,7 @@ bool bpf_waits_chooses_late(const struct bpf_waits *waits);
 void bpf_waits_attach(const struct bpf_waits *waits, int event_fd);
 /** A target that may not leave its CPU for a long time, or else is blocked already. */
 void bpf_waits_add_thread(const struct bpf_waits *waits, int32_t tid, bool may_be_blocked);
+void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns);
 /** Give each online CPU its outputs. Call it again now and then, for CPUs that come. */
 void bpf_waits_cover_cpus(struct bpf_waits *waits, struct rings *rings);
 /** Sample the targets by a clock on each CPU, at the rate of @p clock. NULL stops that. */

@@ -1,6 +1,5 @@
 #include "engine/off_cpu.h"
 
-#include "base/clock.h"
 #include "os/time_namespace.h"
 
 /* A long wait is passed on in slices, so that a killed recorder loses little of it. */
@@ -72,6 +71,11 @@ static bool is_runnable(const struct sleeper *sleeper)
     return sleeper->state == PREEMPTED || sleeper->state == NEWBORN;
 }
 
+static owed_time *owed_of(struct sleeper *sleeper)
+{
+    return is_runnable(sleeper) ? &sleeper->owed_preempted : &sleeper->owed_blocked;
+}
+
 static void push_sample(const struct off_cpu *off_cpu, struct record sample,
                         const struct wait_record *wait)
 {
@@ -132,29 +136,53 @@ static void pass_on_owed(struct off_cpu *off_cpu, struct sleeper *sleeper, uint6
     }
 }
 
+/* Whether a wait that has no stack is worth a sample all the same, or else is owed. */
+static bool stands_alone(const struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t end_ns)
+{
+    const struct off_cpu_settings *settings = &off_cpu->settings;
+    uint64_t length_ns = end_ns - sleeper->start_ns;
+    if (length_ns < settings->long_ns)
+        return false;
+    if (settings->long_ns < DEFAULT_LONG_WAIT_NS || length_ns >= RARE_PROBE_PERIOD_NS)
+        return true;
+    /* Under overload the programs pass over long waits too, and a later one stands for them. */
+    if (settings->choice == CHOICE_LATE)
+        return false;
+    /* So does the next that a probe meets, where such waits are common. */
+    return sleeper->ending.record.waker_tid ||
+           !owed_time_was_claimed(owed_of(sleeper), length_ns, end_ns - MIN(end_ns, SLICE_NS));
+}
+
+/* Those that can have no stack are thinned out by time. */
+static bool takes_stackless_sample(struct sleeper *sleeper, uint64_t end_ns)
+{
+    if (end_ns < sleeper->stackless_ns + STACKLESS_PERIOD_NS)
+        return false;
+    sleeper->stackless_ns = end_ns;
+    return true;
+}
+
 static void end_wait(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t end_ns)
 {
     const struct off_cpu_settings *settings = &off_cpu->settings;
-    owed_time *owed = is_runnable(sleeper) ? &sleeper->owed_preempted : &sleeper->owed_blocked;
-    uint64_t length_ns = end_ns - MIN(end_ns, sleeper->start_ns);
-    bool is_late = settings->choice == CHOICE_LATE, is_caught = sleeper_has_stack(sleeper, end_ns);
+    end_ns = MAX(end_ns, sleeper->start_ns);
+    uint64_t length_ns = end_ns - sleeper->start_ns;
+    bool is_late = settings->choice == CHOICE_LATE;
     bool is_stackless =
         settings->choice == CHOICE_NONE && (is_runnable(sleeper) || !settings->stack_bytes);
-    if (is_stackless && end_ns >= sleeper->stackless_ns + STACKLESS_PERIOD_NS) {
-        sleeper->stackless_ns = end_ns;
-        is_caught = true;
-    }
+    bool is_sample = is_stackless
+                         ? length_ns < settings->long_ns && takes_stackless_sample(sleeper, end_ns)
+                         : sleeper_has_stack(sleeper, end_ns);
     uint64_t class_ns = is_late || is_stackless ? 0 : length_ns;
-    /* Under overload the programs pass over long waits too, and a later one stands for them. */
-    bool is_long = is_late ? !is_caught && length_ns >= MAX(settings->long_ns, RARE_PROBE_PERIOD_NS)
-                           : length_ns >= settings->long_ns;
-    if (is_long || sleeper->since_ns != sleeper->start_ns)
+    double share = is_late ? sleeper->ending.share : 1;
+    if (sleeper->since_ns != sleeper->start_ns ||
+        (!is_sample && stands_alone(off_cpu, sleeper, end_ns)))
         pass_on(off_cpu, sleeper, end_ns, 0);
-    else if (is_caught)
+    else if (is_sample)
         pass_on(off_cpu, sleeper, end_ns,
-                owed_time_claim(owed, class_ns, is_late ? sleeper->ending.share : 1, end_ns));
+                owed_time_claim(owed_of(sleeper), class_ns, share, end_ns));
     else
-        owed_time_add(owed, class_ns, length_ns, end_ns);
+        owed_time_add(owed_of(sleeper), class_ns, length_ns, end_ns);
     sleeper_wake(sleeper, end_ns);
 }
 
@@ -162,8 +190,7 @@ static void end_wait(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t 
 static void give_up_on_stack(struct sleeper *sleeper)
 {
     uint64_t end_ns = sleeper->arrived_ns;
-    owed_time_add(is_runnable(sleeper) ? &sleeper->owed_preempted : &sleeper->owed_blocked, 0,
-                  end_ns - MIN(end_ns, sleeper->since_ns), end_ns);
+    owed_time_add(owed_of(sleeper), 0, end_ns - MIN(end_ns, sleeper->since_ns), end_ns);
     sleeper_wake(sleeper, end_ns);
 }
 

@@ -5,10 +5,13 @@
  */
 #pragma once
 
+#include "base/clock.h"
 #include "engine/bpf/waits.h"
 #include "engine/queue.h"
 #include "engine/stack_probes.h"
 #include "profile/profile.h"
+
+#define DEFAULT_LONG_WAIT_NS (10 * NS_PER_MS)
 
 /** Which waits the kernel gives a stack for. */
 enum wait_choice {

@@ -3,11 +3,10 @@
 #include "base/clock.h"
 #include "os/time_namespace.h"
 
-#define DEFAULT_LONG_WAIT_NS (10 * NS_PER_MS)
 #define COVER_PERIOD_NS (NS_PER_SECOND / 2)
 
-/* A CPU takes a stack of a wait or a waker for each two samples of its running time. */
-enum { PERIODS_PER_STACK = 2 };
+/* The budget of a CPU for the stacks of waits and wakers, by that for its running time. */
+enum { PERIODS_PER_STACK = 2, PERIODS_PER_STACK_IN_FLOOD = 8, LONG_WAITS_PER_PERIOD = 4 };
 /* With more switches than that for each such period, they cost more than the samples. */
 enum { CALM_SWITCHES_PER_PERIOD = 2 };
 
@@ -24,15 +23,22 @@ static uint64_t period_ns(const struct perf_event_attr *attr)
     return event_counts_time(attr) ? attr->sample_period : NS_PER_SECOND / DEFAULT_FREQUENCY;
 }
 
-static struct bpf_waits *load_programs(const struct record_settings *settings,
-                                       const struct sampling *sampling, size_t index)
+/* 0 where all are affordable. */
+static uint64_t budget_period_ns(const struct off_cpu_source *source)
 {
-    uint64_t cost_ns = PERIODS_PER_STACK * period_ns(&sampling->events.items[0].attr);
+    return sampling_takes_every_wait(source->settings)
+               ? 0
+               : MIN(period_ns(&source->sampling->events.items[0].attr), NS_PER_SECOND);
+}
+
+static struct bpf_waits *load_programs(const struct off_cpu_source *source, size_t index)
+{
     return bpf_waits_create(&(struct bpf_waits_settings){
-        .samples = sampling->events.items[index].attr,
-        .sample_cost_ns = sampling_takes_every_wait(settings) ? 0 : MIN(cost_ns, NS_PER_SECOND),
-        .long_ns = long_wait_ns(settings),
-        .inherits = !settings->targets.no_inherit});
+        .samples = source->sampling->events.items[index].attr,
+        .sample_cost_ns = budget_period_ns(source) * PERIODS_PER_STACK,
+        .long_ns = long_wait_ns(source->settings),
+        .long_cost_ns = budget_period_ns(source) / LONG_WAITS_PER_PERIOD,
+        .inherits = !source->settings->targets.no_inherit});
 }
 
 struct off_cpu_source *off_cpu_source_create(const struct record_settings *settings,
@@ -43,7 +49,7 @@ struct off_cpu_source *off_cpu_source_create(const struct record_settings *setti
     size_t index = sampling_find(sampling, ROLE_BLOCKING);
     if (index == sampling->events.count)
         return source;
-    source->bpf = load_programs(settings, sampling, index);
+    source->bpf = load_programs(source, index);
     if (source->bpf)
         sampling_filter_switches(sampling);
     source->choice =
@@ -182,6 +188,10 @@ int off_cpu_source_follow(struct off_cpu_source *source)
 {
     if (switch_flood_update(&source->flood))
         off_cpu_start_clock(source->off_cpu, source->flood.changed_ns);
+    if (source->bpf)
+        bpf_waits_set_cost(source->bpf, budget_period_ns(source) * (source->flood.level
+                                                                        ? PERIODS_PER_STACK_IN_FLOOD
+                                                                        : PERIODS_PER_STACK));
     if (source->bpf && monotonic_ns() >= source->cover_ns) {
         source->cover_ns = monotonic_ns() + COVER_PERIOD_NS;
         bpf_waits_cover_cpus(source->bpf, source->rings);

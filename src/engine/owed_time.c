@@ -21,13 +21,16 @@ void owed_time_add(owed_time *owed, uint64_t length_ns, uint64_t ns, uint64_t no
 
 uint64_t owed_time_claim(owed_time *owed, uint64_t length_ns, double share, uint64_t now)
 {
-    if (!owed->count)
-        return 0;
     struct owed_class *class = class_of(owed, length_ns);
     uint64_t ns = share < 1 ? (uint64_t)(share * (double)class->ns) : class->ns;
     class->ns -= ns;
-    class->since_ns = now;
+    class->since_ns = class->claimed_ns = now;
     return ns;
+}
+
+bool owed_time_was_claimed(owed_time *owed, uint64_t length_ns, uint64_t time_ns)
+{
+    return class_of(owed, length_ns)->claimed_ns > time_ns;
 }
 
 uint64_t owed_time_take_older(owed_time *owed, uint64_t time_ns)

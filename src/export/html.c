@@ -30,6 +30,7 @@ struct html {
     struct exporter exporter;
     const struct export_context *context;
     struct sample_log log;
+    struct wait_log waits;
     struct summary summary;
 };
 
@@ -73,7 +74,8 @@ static void pack(const struct buffer *plain, struct buffer *packed)
 static void pack_to_fit(const struct html *html, struct buffer *packed)
 {
     OWNED(html_data)
-    struct html_data *data = html_data_create(html->context, &html->log, &html->summary);
+    struct html_data *data =
+        html_data_create(html->context, &html->log, &html->waits, &html->summary);
     for (size_t i = 0; i < ARRAY_COUNT(details); i++) {
         SCOPED(buffer) struct buffer plain = {0};
         html_data_encode(data, &details[i], &plain);
@@ -89,6 +91,7 @@ static void pack_to_fit(const struct html *html, struct buffer *packed)
 static struct error *write_html(struct exporter *exporter, FILE *out)
 {
     SCOPED(buffer) struct buffer packed = {0};
+    wait_log_finish(&((struct html *)exporter)->waits);
     pack_to_fit((struct html *)exporter, &packed);
     fputs("<!doctype html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n", out);
     write_policy(out);
@@ -106,6 +109,7 @@ static void add_sample(void *context, const struct sample *sample)
 {
     struct html *html = context;
     sample_log_add(&html->log, sample);
+    wait_log_add(&html->waits, sample);
     summary_add(&html->summary, html->context->profile, sample);
 }
 
@@ -113,6 +117,7 @@ static void destroy(struct exporter *exporter)
 {
     struct html *html = (struct html *)exporter;
     sample_log_deinit(&html->log);
+    wait_log_deinit(&html->waits);
     summary_deinit(&html->summary);
     free(html);
 }
@@ -127,6 +132,7 @@ struct exporter *html_create(const struct export_context *context)
                                        .write = write_html,
                                        .destroy = destroy},
                           .context = context,
+                          .waits = {.profile = context->profile},
                           .log = {.by_event = {.profile = context->profile}}};
     return &html->exporter;
 }

@@ -4,6 +4,7 @@
 #include "export/command_line.h"
 #include "export/html_facts.h"
 #include "export/html_spans.h"
+#include "export/html_waits.h"
 #include "profile/time_windows.h"
 #include "report/call_paths.h"
 #include "runtime/runtimes.h"
@@ -45,6 +46,7 @@ struct sample_slot {
 struct html_data {
     const struct export_context *context;
     const struct sample_log *log;
+    const struct wait_log *waits;
     const struct summary *summary;
     struct measures measures;
     struct call_paths paths;
@@ -132,11 +134,13 @@ static uint32_t lane_of(struct html_data *data, const struct logged_sample *samp
 }
 
 struct html_data *html_data_create(const struct export_context *context,
-                                   const struct sample_log *log, const struct summary *summary)
+                                   const struct sample_log *log, const struct wait_log *waits,
+                                   const struct summary *summary)
 {
     struct html_data *data = NEW(struct html_data);
     *data = (struct html_data){.context = context,
                                .log = log,
+                               .waits = waits,
                                .summary = summary,
                                .measures = tally_measures(&log->by_event, false)};
     call_paths_init(&data->paths, context->profile, context->names);
@@ -398,6 +402,8 @@ static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
                          "durationNs", json_count(data->end_ns - data->start_ns), "elidedSamples",
                          json_count(data->elided_samples)));
     json_object_set_new(facts, "spanKinds", html_spans(profile, data->start_ns));
+    json_object_set_new(facts, "waits",
+                        html_waits(data->waits, data->context->names, data->start_ns));
     return facts;
 }
 

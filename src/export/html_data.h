@@ -17,6 +17,7 @@
 #include "export/export.h"
 #include "profile/summary.h"
 #include "report/sample_log.h"
+#include "report/wait_log.h"
 
 /** How much the page is told. The self cost of a function holds at every detail. */
 struct html_detail {
@@ -29,7 +30,8 @@ struct html_data;
 
 /** Name every stack. The arguments must outlive the data. */
 struct html_data *html_data_create(const struct export_context *context,
-                                   const struct sample_log *log, const struct summary *summary);
+                                   const struct sample_log *log, const struct wait_log *waits,
+                                   const struct summary *summary);
 void html_data_destroy(struct html_data *data);
 DEFINE_OWNED(html_data)
 

@@ -1,5 +1,7 @@
 #include "profile/summary.h"
 
+#include "profile/wait.h"
+
 /* Only some causes are the outermost frame's doing. For the others it is 0. */
 static frame_id blamed_frame(const struct profile *profile, const struct sample *sample)
 {
@@ -51,8 +53,7 @@ void summary_add(struct summary *summary, const struct profile *profile,
     total->period += sample->period;
     if (!(profile->events.items[sample->event].flags & EVENT_OFF_CPU))
         add_leaf(summary, profile, sample);
-    if ((profile->events.items[sample->event].flags & (EVENT_OFF_CPU | EVENT_PREEMPTED)) ==
-        EVENT_OFF_CPU) {
+    if (event_is_blocked_time(&profile->events.items[sample->event])) {
         summary->blocked_ns += sample->period;
         summary->uncaught_ns += sample->stop == STOP_NOT_CAUGHT ? sample->period : 0;
     }

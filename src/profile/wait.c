@@ -3,6 +3,14 @@
 #include "base/text.h"
 #include "profile/fields.h"
 
+bool profile_has_waits(const struct profile *profile)
+{
+    vector_each (event, &profile->events)
+        if (event_is_blocked_time(event))
+            return true;
+    return false;
+}
+
 static uint64_t value_of(const struct profile *profile, const struct sample *sample,
                          const char *name, enum unit unit, uint64_t otherwise)
 {

@@ -17,6 +17,13 @@ struct wait {
     } waker;
 };
 
+static inline bool event_is_blocked_time(const struct event *event)
+{
+    return (event->flags & (EVENT_OFF_CPU | EVENT_PREEMPTED)) == EVENT_OFF_CPU;
+}
+
+/** Whether it has such an event. */
+bool profile_has_waits(const struct profile *profile);
 /** @p sample is of an event with EVENT_OFF_CPU. */
 struct wait wait_of(const struct profile *profile, const struct sample *sample);
 /** The fields of a sample of this @p period. Returns their number. */

@@ -47,15 +47,15 @@ static void add_wait(struct wait_log *log, struct thread_log *thread, const stru
     *last = next;
 }
 
-static void add_sample(void *context, const struct sample *sample)
+void wait_log_add(struct wait_log *log, const struct sample *sample)
 {
-    struct wait_log *log = context;
     const struct event *event = &log->profile->events.items[sample->event];
-    if (event_unit(event) != UNIT_NANOSECONDS || !sample_has_time(sample->time_ns))
+    if (event_unit(event) != UNIT_NANOSECONDS || !sample_has_time(sample->time_ns) ||
+        !profile_has_waits(log->profile))
         return;
     struct thread_log *thread = thread_log_of(log, log->profile->threads.items[sample->thread].tid);
     struct time_window window = window_of(log->profile, sample);
-    bool is_blocked = (event->flags & (EVENT_OFF_CPU | EVENT_PREEMPTED)) == EVENT_OFF_CPU;
+    bool is_blocked = event_is_blocked_time(event);
     if (is_blocked)
         add_wait(log, thread, sample, window);
     if (sample->stack)
@@ -64,6 +64,11 @@ static void add_sample(void *context, const struct sample *sample)
                                                            .period = sample->period,
                                                            .stack = sample->stack,
                                                            .is_blocked = is_blocked});
+}
+
+static void add_sample(void *log, const struct sample *sample)
+{
+    wait_log_add(log, sample);
 }
 
 struct sink wait_log_sink(struct wait_log *log)

@@ -34,6 +34,7 @@ struct wait_log {
     struct map threads_by_tid; /* plus one */
 };
 
+void wait_log_add(struct wait_log *log, const struct sample *sample);
 struct sink wait_log_sink(struct wait_log *log);
 /** After the last sample: put the longest waits first. */
 void wait_log_finish(struct wait_log *log);

@@ -3,6 +3,8 @@
 #include "base/text.h"
 #include "profile/wait.h"
 
+enum { MAX_FRAMES_IN_LINE = 24 };
+
 /* As in __x64_sys_read, __se_sys_read and ksys_read. NULL for any other function. */
 static const char *system_call_in(const char *name)
 {
@@ -86,6 +88,30 @@ struct wait_site wait_site_of(const struct profile *profile, struct names *names
         site.callers[last] = 0;
     }
     return site;
+}
+
+void wait_put_stack(const struct profile *profile, struct names *names, stack_id stack,
+                    bool is_wait, struct buffer *out)
+{
+    struct wait_site site = wait_site_of(profile, names, stack);
+    size_t count = 0;
+    if (site.callers[0] && is_wait && site.kernel != site.system_call)
+        buffer_put_format(out, "%s%s", count++ ? " < " : "", names_label(names, site.kernel));
+    if (site.callers[0] && site.system_call)
+        buffer_put_format(out, "%s%s(2)", count++ ? " < " : "",
+                          wait_site_system_call(names, &site));
+    for (stack_id id = wait_skip_scheduler(profile, stack); id && count <= MAX_FRAMES_IN_LINE;
+         id = profile->stacks.items[id].caller) {
+        frame_id frame = profile->stacks.items[id].frame;
+        if (site.callers[0] && profile_frame_kind(profile, frame) == FRAME_KERNEL)
+            continue;
+        const struct locations *locations = names_of(names, frame);
+        for (size_t i = 0; i < locations->count && count <= MAX_FRAMES_IN_LINE; i++, count++)
+            buffer_put_format(out, "%s%s", count ? " < " : "",
+                              count < MAX_FRAMES_IN_LINE
+                                  ? names_label(names, locations->items[i].routine)
+                                  : "...");
+    }
 }
 
 static int compare_rows(const void *left, const void *right)

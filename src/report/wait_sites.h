@@ -24,6 +24,12 @@ typedef VECTOR(struct wait_site_row) wait_site_rows;
 struct wait_site wait_site_of(const struct profile *profile, struct names *names, stack_id stack);
 /** Its name without the kernel's prefix, or "". */
 const char *wait_site_system_call(struct names *names, const struct wait_site *site);
+/**
+ * Append a stack as one line, leaf first. Of the kernel's frames it has only the system call and,
+ * with @p is_wait, the function that waits.
+ */
+void wait_put_stack(const struct profile *profile, struct names *names, stack_id stack,
+                    bool is_wait, struct buffer *out);
 /** Heaviest first. The caller frees the vector. */
 wait_site_rows wait_sites_build(const struct tally *tally, const struct measure *measure,
                                 struct names *names);

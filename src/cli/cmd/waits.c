@@ -40,14 +40,6 @@ static void print_text(const struct reading *reading, const struct wait_log *log
     }
 }
 
-static bool has_off_cpu_event(const struct profile *profile)
-{
-    vector_each (event, &profile->events)
-        if (event->flags & EVENT_OFF_CPU)
-            return true;
-    return false;
-}
-
 static struct error *run_waits(struct call *call)
 {
     struct waits_command *command = call->settings;
@@ -61,7 +53,7 @@ static struct error *run_waits(struct call *call)
     uint64_t max_rows = command->max_rows ?: command->json ? UINT64_MAX : TEXT_ROWS;
     (command->json ? print_json : print_text)(reading, &log, MIN(log.waits.count, max_rows));
     if (!log.waits.count && reading->summary.samples)
-        cli_say(has_off_cpu_event(&reading->profile) ? "there is no wait among the samples"
+        cli_say(profile_has_waits(&reading->profile) ? "there is no wait among the samples"
                                                      : "there are no waits: record with --off-cpu");
     return reading_finish(reading);
 }

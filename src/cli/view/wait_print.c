@@ -6,8 +6,6 @@
 
 #include <inttypes.h>
 
-enum { MAX_SHOWN_FRAMES = 24 };
-
 static wait_site_rows limited_sites(const struct tally *tally, const struct measure *measure,
                                     struct names *names, const struct flat_settings *settings)
 {
@@ -82,30 +80,13 @@ json_t *wait_sites_json(const struct tally *tally, const struct measure *measure
     return list;
 }
 
-/* The kernel's part is only its system call and, for a wait, the function in which that is. */
 static void print_stack(const struct profile *profile, struct names *names, const char *title,
                         stack_id stack, bool is_wait)
 {
-    if (!stack)
-        return;
-    struct wait_site site = wait_site_of(profile, names, stack);
-    printf("%12s%-11s", "", title);
-    size_t count = 0;
-    if (is_wait && site.kernel && site.kernel != site.system_call)
-        printf("%s%s", count++ ? " < " : "", label_of(names, site.kernel));
-    if (site.system_call)
-        printf("%s%s(2)", count++ ? " < " : "", wait_site_system_call(names, &site));
-    for (stack_id id = stack; id && count <= MAX_SHOWN_FRAMES;
-         id = profile->stacks.items[id].caller) {
-        frame_id frame = profile->stacks.items[id].frame;
-        if (site.callers[0] && profile_frame_kind(profile, frame) == FRAME_KERNEL)
-            continue;
-        const struct locations *locations = names_of(names, frame);
-        for (size_t i = 0; i < locations->count && count <= MAX_SHOWN_FRAMES; i++, count++)
-            printf("%s%s", count ? " < " : "",
-                   count < MAX_SHOWN_FRAMES ? label_of(names, locations->items[i].routine) : "...");
-    }
-    putchar('\n');
+    SCOPED(buffer) struct buffer text = {0};
+    wait_put_stack(profile, names, stack, is_wait, &text);
+    if (stack)
+        printf("%12s%-11s%s\n", "", title, buffer_text(&text));
 }
 
 void wait_print(const struct wait_log *log, struct names *names, const struct logged_wait *wait)

@@ -12,13 +12,15 @@
 enum { PF_EXITING = 4, NET_RX_SOFTIRQ = 3, MAX_NAMESPACE_LEVELS = 8, RING_IS_FULL = -28 };
 enum { DROP_SAMPLE = 0 };
 /* A CPU that has taken more samples than it can afford is in debt, which sets the quantum. */
-enum { FREE_SAMPLES = 64, DEBT_PER_QUANTUM = 32, LONG_WAITS_PER_SAMPLE = 8, OVERLOAD_COSTS = 32 };
+enum { FREE_SAMPLES = 64, DEBT_PER_QUANTUM = 16 };
+/* Long waits have a budget of their own. Beyond it they are sampled like the others. */
+enum { FREE_LONG_WAITS = 1024 };
 /* A site with little time has a smaller quantum, so that its total is as exact as the others'. */
-enum { QUANTA_PER_SITE = 16, MAX_REFINEMENT = 32 };
+enum { QUANTA_PER_SITE = 16, MAX_REFINEMENT = 16 };
 enum { JITTER_STEPS = 256, LASTING_NS = 10 * 1000 * 1000 };
 
 struct cpu_state {
-    __u64 paid_until_ns;
+    __u64 paid_until_ns, long_paid_until_ns;
     __u64 sender; /* the task that has raised the network's softirq, or 0 */
     __u8 interrupts, is_in_softirq, is_preempting, owes_stack;
 };
@@ -129,18 +131,23 @@ static __always_inline __u64 refine_quantum(__u64 quantum_ns, const struct wait_
     return wanted_ns > quantum_ns ? quantum_ns : wanted_ns < least_ns ? least_ns : wanted_ns;
 }
 
-static __always_inline bool is_long(const struct scene *scene, __u64 quantum_ns, __u64 length_ns)
+static __always_inline bool is_long(const struct scene *scene, __u64 now, __u64 length_ns)
 {
     return length_ns >= scene->settings->long_ns &&
-           quantum_ns <= OVERLOAD_COSTS * scene->settings->sample_cost_ns;
+           scene->cpu->long_paid_until_ns <= now + FREE_LONG_WAITS * scene->settings->long_cost_ns;
+}
+
+static __always_inline void charge(__u64 *paid_until_ns, __u64 now, __u64 cost_ns)
+{
+    *paid_until_ns = (*paid_until_ns > now ? *paid_until_ns : now) + cost_ns;
 }
 
 static __always_inline void pay(const struct scene *scene, __u64 now, __u64 length_ns)
 {
-    __u64 cost_ns = scene->settings->sample_cost_ns, *paid_ns = &scene->cpu->paid_until_ns;
-    if (length_ns >= scene->settings->long_ns)
-        cost_ns /= LONG_WAITS_PER_SAMPLE;
-    *paid_ns = (*paid_ns > now ? *paid_ns : now) + cost_ns;
+    if (is_long(scene, now, length_ns))
+        charge(&scene->cpu->long_paid_until_ns, now, scene->settings->long_cost_ns);
+    else
+        charge(&scene->cpu->paid_until_ns, now, scene->settings->sample_cost_ns);
 }
 
 /*
@@ -151,7 +158,7 @@ static __always_inline __u64 weigh(const struct scene *scene, const struct wait_
                                    __u64 now, __u64 length_ns)
 {
     __u64 quantum_ns = find_quantum(scene, now), own_ns = refine_quantum(quantum_ns, site);
-    if (is_long(scene, quantum_ns, length_ns))
+    if (is_long(scene, now, length_ns))
         return length_ns;
     if (length_ns >= own_ns / 2)
         return length_ns + (site->owed_ns >= 2 * own_ns ? site->owed_ns : 0);
@@ -183,7 +190,7 @@ static __always_inline bool wants_stack_early(const struct scene *scene, struct 
 {
     const struct wait_site *site = site_of(thread);
     __u64 quantum_ns = find_quantum(scene, thread->left_ns), usual_ns = site->usual_ns;
-    bool is_lasting = usual_ns >= LASTING_NS && is_long(scene, quantum_ns, usual_ns);
+    bool is_lasting = usual_ns >= LASTING_NS && is_long(scene, thread->left_ns, usual_ns);
     /* The slices of a wait that goes on need its stack before it ends. */
     if (scene->settings->can_choose_late)
         return thread->site && (is_lasting || (!site->total_ns && !quantum_ns));

@@ -50,7 +50,7 @@ struct wait_thread {
 
 struct wait_settings {
     __u64 sample_cost_ns; /* each CPU can afford a sample in this time; 0 takes every wait */
-    __u64 long_ns;
+    __u64 long_ns, long_cost_ns;
     __u32 pid_namespace; /* its inode, or 0 for the first one */
     __u8 inherits, can_choose_late;
     __u8 lacks_output; /* set by the programs: a CPU has come since its outputs were opened */

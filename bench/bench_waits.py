@@ -1,0 +1,178 @@
+"""Blocked time on PostgreSQL under pgbench: what it costs, and how right its shares are."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+from typing import Any, Iterator, Optional
+
+from harness import SONDE, Command, Figure, info, output_of, unprivileged
+
+CLIENTS = 8
+ROUNDS = 7
+SECONDS = 3
+# In the reference, a smaller site has too few waits for a total.
+LEAST_SITE_PERCENT = 0.1
+EVERY_WAIT = ["--off-cpu-threshold", "0", "-m", "128M"]
+
+
+@dataclass
+class Server:
+    programs: Path
+    directory: Path
+    pid: int
+
+    def pgbench(self, *options: str) -> Command:
+        return [self.programs / "pgbench", "-h", self.directory, "-U", "bench", *options, "postgres"]
+
+    def backends_seconds(self) -> float:
+        """Of those that have ended."""
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")")[-1].split()
+        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
+
+
+@dataclass
+class Load:
+    per_second: float
+    cpu_seconds_each: float
+
+
+def find_programs() -> Optional[Path]:
+    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/pgbench"))
+    return found[-1].parent if found else None
+
+
+@contextlib.contextmanager
+def serving(programs: Path, scratch: Path) -> Iterator[Server]:
+    """A cluster of its own, on a Unix socket. PostgreSQL refuses to run as root."""
+    options = {"cwd": scratch, **unprivileged(scratch)}
+    output_of([programs / "initdb", "-N", "-A", "trust", "-U", "bench", "data"], **options)
+    control: Command = [programs / "pg_ctl", "-D", "data", "-l", "log", "-w"]
+    output_of([*control, "-o", f"-k {scratch} -c listen_addresses= -c autovacuum=off", "start"],
+              **options)
+    try:
+        pid = int((scratch / "data" / "postmaster.pid").read_text().split()[0])
+        server = Server(programs, scratch, pid)
+        output_of(server.pgbench("-i", "-s", "2"))
+        yield server
+    finally:
+        output_of([*control, "-m", "immediate", "stop"], **options)
+
+
+@contextlib.contextmanager
+def recording(server: Server, name: str, *arguments: str, **options: Any) -> Iterator[int]:
+    """Of the backends that are yet to start. Gives the recorder's pid."""
+    command: Command = [server.directory / "sonde", "record", "--off-cpu", "--ready-fd=1", "-p",
+                        str(server.pid), "-o", name, *arguments]
+    with subprocess.Popen(command, cwd=server.directory, stdout=subprocess.PIPE,
+                          stderr=subprocess.DEVNULL, **options) as recorder:
+        try:
+            if not recorder.stdout or not recorder.stdout.readline():
+                raise RuntimeError(f"{command} did not start")
+            yield recorder.pid
+        finally:
+            recorder.send_signal(signal.SIGINT)
+
+
+def cpu_seconds(pid: Optional[int]) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat") if pid else []
+    return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
+
+
+def apply_load(server: Server, seconds: int, *options: str, recorder: Optional[int] = None) -> Load:
+    """The CPU time is that of the server, the client and the recorder."""
+    def spent() -> float:
+        return server.backends_seconds() + sum(os.times()[2:4]) + cpu_seconds(recorder)
+
+    before = spent()
+    text = output_of(server.pgbench("-n", "-c", str(CLIENTS), "-j", "2", "-T", str(seconds),
+                                    *options))
+    time.sleep(0.1)  # The backends end after their client.
+    count = int(text.split("actually processed: ")[1].split()[0])
+    return Load(float(text.split("tps = ")[1].split()[0]), (spent() - before) / count)
+
+
+def measure_cost(server: Server) -> Iterator[Figure]:
+    # This fills the server's buffers and Sonde's cache.
+    with recording(server, "cost.data"):
+        apply_load(server, 1, "-S")
+    pairs, lost = [], 0
+    for _ in range(ROUNDS):
+        plain = apply_load(server, SECONDS, "-S")
+        with recording(server, "cost.data") as pid:
+            pairs.append((plain, apply_load(server, SECONDS, "-S", recorder=pid)))
+        lost += info(server.directory / "cost.data")["lost"]
+    losses = sorted(100 - 100 * ours.per_second / plain.per_second for plain, ours in pairs)
+    yield Figure("pgbench -S under --off-cpu: loss of throughput", median(losses), "%", at_most=5,
+                 detail=f"{losses[0]:.1f}% to {losses[-1]:.1f}% of "
+                        f"{median(plain.per_second for plain, _ in pairs):.0f} a second")
+    yield Figure("pgbench -S under --off-cpu: more CPU time for each transaction",
+                 median(100 * ours.cpu_seconds_each / plain.cpu_seconds_each - 100
+                        for plain, ours in pairs), "%",
+                 detail=f"of {median(plain.cpu_seconds_each for plain, _ in pairs) * 1e6:.1f} us")
+    yield Figure("pgbench -S under --off-cpu: lost samples", lost, at_most=0)
+
+
+def sites_of(path: Path) -> "Counter[tuple[str, ...]]":
+    """Nanoseconds by callers, without the postmaster's own sleep."""
+    report = output_of([SONDE, "report", "--json", "-e", "off-cpu", "-i", path])
+    sites: Counter[tuple[str, ...]] = Counter()
+    for site in json.loads(report)["wait_sites"]:
+        if "PostmasterMain" not in site["callers"]:
+            sites[tuple(site["callers"])] += site["period"]
+    return sites
+
+
+def percent_in(sites: "Counter[tuple[str, ...]]", function: Optional[str]) -> float:
+    """With None, of the time that has no stack."""
+    part = sum(ns for callers, ns in sites.items()
+               if (function in callers if function else not callers))
+    return 100 * part / sum(sites.values())
+
+
+def compare_sites(server: Server, name: str) -> Figure:
+    every, sampled = (sites_of(server.directory / file) for file in ("every.data", "sampled.data"))
+    errors = [100 * abs(sampled[site] / ns - 1) for site, ns in every.items()
+              if site and 100 * ns >= LEAST_SITE_PERCENT * sum(every.values())]
+    return Figure(f"{name}: worst error of a wait site's total", max(errors), "%", at_most=10,
+                  detail=f"{len(errors)} of {LEAST_SITE_PERCENT}% or more, against every wait")
+
+
+def measure_shares(server: Server) -> Iterator[Figure]:
+    """The recorders run side by side, and so see the same waits."""
+    with recording(server, "every.data", *EVERY_WAIT), recording(server, "sampled.data"):
+        apply_load(server, SECONDS, "-S")
+    yield compare_sites(server, "pgbench -S")
+    user = {**unprivileged(server.directory), "env": {}}
+    with recording(server, "every.data", *EVERY_WAIT), recording(server, "sampled.data"), \
+            recording(server, "user.data", **user):
+        apply_load(server, 2 * SECONDS)
+    yield compare_sites(server, "pgbench")
+    every, probed = (sites_of(server.directory / file) for file in ("every.data", "user.data"))
+    yield Figure("pgbench without privilege: share of lock waits", percent_in(probed, "ProcSleep"),
+                 "%", detail=f"{percent_in(every, 'ProcSleep'):.1f}% with every wait")
+    yield Figure("pgbench without privilege: blocked time without a stack",
+                 percent_in(probed, None), "%")
+    script = output_of([SONDE, "script", "--json", "-e", "off-cpu", server.directory / "user.data"])
+    stops = [sample["stop"] for sample in map(json.loads, script.splitlines()) if sample["frames"]]
+    yield Figure("pgbench without privilege: complete among the stacks of waits",
+                 100 * stops.count("root") / len(stops), "%")
+
+
+def run(scratch: Path) -> Iterator[Figure]:
+    programs = find_programs()
+    if not programs or os.geteuid():
+        yield Figure("pgbench under --off-cpu", None,
+                     detail="it takes root" if programs else "postgresql is not installed")
+        return
+    shutil.copy(SONDE, scratch)
+    with serving(programs, scratch) as server:
+        yield from measure_cost(server)
+        yield from measure_shares(server)

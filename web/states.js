@@ -1,0 +1,177 @@
+// A strip under each lane tells whether its thread ran, was runnable or was blocked. A wait that is
+// clicked leads to its waker.
+"use strict";
+
+const STRIP_HEIGHT = 6;
+/** How far beside a wait a click may fall. */
+const PICK_PIXELS = 3;
+const State = Object.freeze({ RUNNING: 0, RUNNABLE: 1, BLOCKED: 2, COUNT: 3 });
+const STATE_NAMES = ["running", "runnable", "blocked"];
+
+/**
+ * @typedef {{tid: number, name: string, stack: string, meanwhile: string}} Waker
+ * @typedef {{tid: number, startNs: number, lengthNs: number, runnableNs: number, stack: string,
+ *   waker: Waker | null}} Wait
+ */
+
+class ThreadStates {
+  /** @param {App} app */
+  constructor(app) {
+    this.app = app;
+    const { measures, waits } = app.model.facts;
+    this.isShown = measures.some(({ isOffCpu }) => isOffCpu) && app.model.facts.durationNs > 0;
+    /** By measure: the state that it is time in, or -1. */
+    this.states = measures.map(({ unit, isOffCpu, isPreempted }, id) => {
+      if (unit !== "nanoseconds") return -1;
+      if (isOffCpu) return isPreempted ? State.RUNNABLE : State.BLOCKED;
+      const clock = measures.findIndex((other) => other.unit === unit && !other.isOffCpu);
+      return id === clock ? State.RUNNING : -1;
+    });
+    /** @type {Wait | null} */
+    this.wait = null;
+    byId("states").hidden = !this.isShown;
+    byId("timeline").classList.toggle("has-states", this.isShown);
+    byId("next-wait").hidden = !waits.length;
+    byId("next-wait").addEventListener("click", () =>
+      this.choose(waits[(this.wait ? waits.indexOf(this.wait) + 1 : 0) % waits.length]));
+  }
+
+  /** By State. */
+  colours() {
+    const { palette } = this.app;
+    return [palette.mark(150, 1.3), palette.mark(85, 1.3), palette.colour(GREY_HUE, 0.4, 0.1)];
+  }
+
+  /** @param {number} tid */
+  threadOf(tid) {
+    return this.app.model.facts.threads.findIndex((thread) => thread.tid === tid);
+  }
+
+  /** The time by column and state. @param {number} thread @param {number} binsInColumn */
+  columnsOf(thread, binsInColumn) {
+    const { facts, cells } = this.app.model;
+    const columns = new Float64Array(Math.ceil(facts.binCount / binsInColumn) * State.COUNT);
+    /** In bins. @type {(state: number, from: number, until: number, ns: number) => void} */
+    const spread = (state, from, until, ns) => {
+      for (let at = from; at < until;) {
+        const column = Math.floor(at / binsInColumn);
+        const next = Math.min((column + 1) * binsInColumn, until);
+        columns[column * State.COUNT + state] += (ns * (next - at)) / (until - from);
+        at = next;
+      }
+    };
+    for (const lane of facts.lanes) {
+      const state = lane.thread === thread ? this.states[lane.measure] : -1;
+      for (let cell = lane.first; state >= 0 && cell < lane.end; cell++)
+        spread(state, cells.bins[cell], cells.bins[cell] + cells.spans[cell] + 1, cells.costs[cell]);
+    }
+    for (const { tid, startNs, lengthNs, runnableNs } of facts.waits) {
+      if (tid !== facts.threads[thread].tid) continue;
+      const until = (startNs + lengthNs) / facts.binNs;
+      spread(State.RUNNABLE, until - runnableNs / facts.binNs, until, runnableNs);
+      spread(State.BLOCKED, until - runnableNs / facts.binNs, until, -runnableNs);
+    }
+    return columns;
+  }
+
+  /** @param {TrackRow} row @param {number} width */
+  drawStrip({ track, canvas }, width) {
+    const { binCount, binNs, threads } = this.app.model.facts;
+    const context = /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+    const binsInColumn = Math.ceil((MIN_COLUMN_WIDTH * binCount) / width);
+    const columns = this.columnsOf(track.thread, binsInColumn);
+    const colours = this.colours();
+    const height = STRIP_HEIGHT * devicePixelRatio;
+    const xOf = (/** @type {number} */ ns) => Math.round((ns * canvas.width) / (binCount * binNs));
+    for (let column = 0; column * State.COUNT < columns.length; column++) {
+      const times = columns.subarray(column * State.COUNT, (column + 1) * State.COUNT)
+        .map((ns) => Math.max(ns, 0));
+      const sum = times.reduce((a, b) => a + b);
+      const x = xOf(column * binsInColumn * binNs);
+      let top = canvas.height;
+      times.forEach((ns, state) => {
+        if (!ns) return;
+        const size = (height * ns) / sum;
+        context.fillStyle = colours[state];
+        context.fillRect(x, (top -= size), xOf((column + 1) * binsInColumn * binNs) - x, size);
+      });
+    }
+    const { wait } = this;
+    if (!wait) return;
+    const { tid } = threads[track.thread];
+    const [start, end] = [wait.startNs, wait.startNs + wait.lengthNs];
+    context.fillStyle = context.strokeStyle = this.app.palette.mark(MATCH_HUE, 1.5);
+    context.lineWidth = 2 * devicePixelRatio;
+    if (tid === wait.tid) context.strokeRect(xOf(start), 1, xOf(end) - xOf(start), canvas.height - 2);
+    if (tid === wait.tid || tid === wait.waker?.tid)
+      context.fillRect(xOf(end - wait.runnableNs) - devicePixelRatio, 0, 2 * devicePixelRatio,
+        canvas.height);
+  }
+
+  /** @param {TrackRow[]} rows @param {number} width */
+  draw(rows, width) {
+    if (!this.isShown) return;
+    const colours = this.colours();
+    byId("state-legend").replaceChildren(...STATE_NAMES.map((name, state) =>
+      element("li", "", swatch(colours[state]), name)));
+    for (const row of rows) this.drawStrip(row, width);
+  }
+
+  /** Choose the wait under a click, if there is one. @param {PointerEvent} event */
+  pick({ clientY, offsetX }) {
+    const { timeline, model: { facts } } = this.app;
+    const clicked = timeline.shown.find(({ row }) => {
+      const { top, bottom } = row.getBoundingClientRect();
+      return clientY >= top && clientY < bottom;
+    });
+    if (!this.isShown || !clicked) return;
+    const pixelNs = (facts.binCount * facts.binNs) / timeline.brush.clientWidth;
+    const ns = offsetX * pixelNs;
+    const own = facts.waits.filter(({ tid }) => tid === facts.threads[clicked.track.thread].tid);
+    const within = (/** @type {number} */ marginNs) => own.find(({ startNs, lengthNs }) =>
+      ns >= startNs - marginNs && ns <= startNs + lengthNs + marginNs);
+    this.choose(within(0) ?? within(PICK_PIXELS * pixelNs) ?? null);
+  }
+
+  /** @param {Wait | null} wait */
+  choose(wait) {
+    this.wait = wait;
+    byId("next-wait").textContent = wait ? "Next longest" : "Longest wait";
+    byId("wait").replaceChildren(...(wait ? this.describe(wait) : []));
+    this.app.timeline.draw();
+  }
+
+  /** @param {Wait} wait */
+  describe(wait) {
+    const line = (/** @type {string | Node} */ head, /** @type {string} */ stack) => {
+      const made = element("p", "clip", head, " ", element("span", "muted", stack));
+      made.title = stack;
+      return made;
+    };
+    const name = this.app.model.facts.threads[this.threadOf(wait.tid)]?.name ?? "";
+    const runnable = wait.runnableNs ? `, the last ${formatTime(wait.runnableNs)} runnable` : "";
+    const lines = [line(`${name} ${wait.tid} waited ${formatTime(wait.lengthNs)}${runnable}`,
+      wait.stack)];
+    const { waker } = wait;
+    if (!waker)
+      return wait.runnableNs ? [...lines, line("Woken by a timer or a device", "")] : lines;
+    const button = element("button", "link", `Woken by ${waker.name} ${waker.tid}`);
+    button.disabled = this.threadOf(waker.tid) < 0;
+    button.title = button.disabled ? "It has no samples" : "Show what it did during the wait";
+    button.addEventListener("click", () => this.showWaker(wait, waker));
+    lines.push(line(button, waker.stack));
+    return waker.meanwhile ? [...lines, line("after", waker.meanwhile)] : lines;
+  }
+
+  /** @param {Wait} wait @param {Waker} waker */
+  showWaker({ startNs, lengthNs, runnableNs }, waker) {
+    const { app } = this;
+    const { binCount, binNs } = app.model.facts;
+    const from = clamp(Math.floor(startNs / binNs), 0, binCount - 1);
+    const until = Math.ceil((startNs + lengthNs - runnableNs) / binNs);
+    app.threads.clear();
+    app.threads.add(this.threadOf(waker.tid));
+    app.range = { from, until: clamp(until, from + 1, binCount) };
+    app.setView(app.model.views.find(({ measures }) => measures.length > 1) ?? app.view);
+  }
+}
