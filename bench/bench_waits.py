@@ -30,7 +30,8 @@ class Server:
     pid: int
 
     def pgbench(self, *options: str) -> Command:
-        return [self.programs / "pgbench", "-h", self.directory, "-U", "bench", *options, "postgres"]
+        return [self.programs / "pgbench", "-h", self.directory, "-U", "bench", *options,
+                "postgres"]
 
     def backends_seconds(self) -> float:
         """Of those that have ended."""

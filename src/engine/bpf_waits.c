@@ -8,6 +8,7 @@
 #include <errno.h>
 #include <linux/bpf.h>
 #include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
@@ -24,6 +25,8 @@ struct bpf_waits {
     id_list links, output_fds, clock_fds;
     struct map outputs_by_id; /* plus one */
     struct perf_event_attr clock;
+    struct switch_log log;
+    bool misses_threads;
 };
 
 /* False on failure. */
@@ -83,6 +86,13 @@ static bool hook_all(struct bpf_waits *waits, const struct waits_bpf *skeleton)
            hook(waits, NULL, skeleton->progs.sonde_waking);
 }
 
+static bool map_logs(struct switch_log *log, int fd)
+{
+    void *cpus = mmap(NULL, log->cpu_count * sizeof *log->cpus, PROT_READ, MAP_SHARED, fd, 0);
+    log->cpus = cpus == MAP_FAILED ? NULL : cpus;
+    return log->cpus;
+}
+
 static bool load_programs(struct bpf_waits *waits)
 {
     struct cpus possible;
@@ -92,8 +102,12 @@ static bool load_programs(struct bpf_waits *waits)
     if (!skeleton)
         return false;
     for (int cpu = -1; (cpu = cpus_next(&possible, cpu)) >= 0;)
-        skeleton->maps.outputs.max_entries = (cpu + 1) * OUTPUT_COUNT;
-    bool is_loaded = waits_bpf__load(skeleton) == 0 && hook_all(waits, skeleton);
+        waits->log.cpu_count = cpu + 1;
+    skeleton->maps.outputs.max_entries = waits->log.cpu_count * OUTPUT_COUNT;
+    skeleton->maps.switch_logs.max_entries = waits->log.cpu_count;
+    bool is_loaded = waits_bpf__load(skeleton) == 0 &&
+                     map_logs(&waits->log, skeleton->maps.switch_logs.map_fd) &&
+                     hook_all(waits, skeleton);
     if (is_loaded) {
         waits->settings_fd = fd_move(&skeleton->maps.settings_map.map_fd);
         waits->threads_fd = fd_move(&skeleton->maps.threads.map_fd);
@@ -136,6 +150,7 @@ struct bpf_waits *bpf_waits_create(const struct bpf_waits_settings *settings)
         .long_cost_ns = settings->long_cost_ns,
         .pid_namespace = namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_ino,
         .inherits = settings->inherits,
+        .targets_can_leave = settings->targets_can_leave,
         .newborn.is_target = true};
     waits->settings_fd = waits->threads_fd = waits->outputs_fd = -1;
     waits->leave_fd = waits->clock_fd = -1;
@@ -158,6 +173,9 @@ void bpf_waits_destroy(struct bpf_waits *waits)
     fd_cleanup(&waits->outputs_fd);
     fd_cleanup(&waits->leave_fd);
     fd_cleanup(&waits->clock_fd);
+    if (waits->log.cpus)
+        munmap((void *)waits->log.cpus, waits->log.cpu_count * sizeof *waits->log.cpus);
+    switch_log_deinit(&waits->log);
     map_deinit(&waits->outputs_by_id);
     free(waits);
 }
@@ -172,12 +190,14 @@ void bpf_waits_attach(const struct bpf_waits *waits, int event_fd)
     ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, waits->leave_fd);
 }
 
-void bpf_waits_add_thread(const struct bpf_waits *waits, int32_t tid, bool may_be_blocked)
+void bpf_waits_add_thread(struct bpf_waits *waits, int32_t tid, bool may_be_blocked)
 {
     struct wait_thread thread = {.left_ns = may_be_blocked ? perf_clock_ns(CLOCK_MONOTONIC) : 0,
                                  .site = 1,
                                  .is_target = true};
-    use_map(BPF_MAP_UPDATE_ELEM, waits->threads_fd, tid, &thread, BPF_NOEXIST);
+    waits->misses_threads |=
+        !use_map(BPF_MAP_UPDATE_ELEM, waits->threads_fd, tid, &thread, BPF_NOEXIST) &&
+        errno != EEXIST;
 }
 
 void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns)
@@ -186,6 +206,22 @@ void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns)
         return;
     waits->shared.sample_cost_ns = sample_cost_ns;
     use_map(BPF_MAP_UPDATE_ELEM, waits->settings_fd, 0, &waits->shared, 0);
+}
+
+void bpf_waits_set_logging(struct bpf_waits *waits, bool is_on)
+{
+    waits->shared.logs_switches = is_on;
+    use_map(BPF_MAP_UPDATE_ELEM, waits->settings_fd, 0, &waits->shared, 0);
+}
+
+struct switch_log *bpf_waits_log(struct bpf_waits *waits)
+{
+    return &waits->log;
+}
+
+bool bpf_waits_misses_threads(const struct bpf_waits *waits)
+{
+    return waits->misses_threads;
 }
 
 static void open_output(struct bpf_waits *waits, struct rings *rings, int cpu,
@@ -208,6 +244,7 @@ void bpf_waits_cover_cpus(struct bpf_waits *waits, struct rings *rings)
     struct wait_settings now = {0};
     struct cpus online;
     use_map(BPF_MAP_LOOKUP_ELEM, waits->settings_fd, 0, &now, 0);
+    waits->misses_threads |= now.lacks_room;
     if ((waits->output_fds.count && !now.lacks_output) ||
         error_discard(cpus_read("online", &online)))
         return;

@@ -4,14 +4,14 @@
  */
 #pragma once
 
-#include "engine/bpf/waits.h"
+#include "engine/switch_log.h"
 #include "perf/record.h"
 #include "perf/rings.h"
 
 struct bpf_waits_settings {
     struct perf_event_attr samples;                 /* what a sample with a stack holds */
     uint64_t sample_cost_ns, long_ns, long_cost_ns; /* as in struct wait_settings */
-    bool inherits;
+    bool inherits, targets_can_leave;
 };
 
 struct bpf_waits;
@@ -25,8 +25,12 @@ bool bpf_waits_chooses_late(const struct bpf_waits *waits);
 /** Put the filter on an event for the targets' context switches, before that is inherited. */
 void bpf_waits_attach(const struct bpf_waits *waits, int event_fd);
 /** A target that may not leave its CPU for a long time, or else is blocked already. */
-void bpf_waits_add_thread(const struct bpf_waits *waits, int32_t tid, bool may_be_blocked);
+void bpf_waits_add_thread(struct bpf_waits *waits, int32_t tid, bool may_be_blocked);
 void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns);
+void bpf_waits_set_logging(struct bpf_waits *waits, bool is_on);
+struct switch_log *bpf_waits_log(struct bpf_waits *waits);
+/** Whether a target has found no room, as of the last bpf_waits_cover_cpus(). */
+bool bpf_waits_misses_threads(const struct bpf_waits *waits);
 /** Give each online CPU its outputs. Call it again now and then, for CPUs that come. */
 void bpf_waits_cover_cpus(struct bpf_waits *waits, struct rings *rings);
 /** Sample the targets by a clock on each CPU, at the rate of @p clock. NULL stops that. */

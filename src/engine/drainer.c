@@ -154,6 +154,8 @@ static void take_overflow(void *context, uint64_t time_ns, enum ring_use use)
 
 static void drain(struct drainer *drainer)
 {
+    uint64_t known_ns =
+        drainer->off_cpu ? perf_clock_ns(drainer->settings->clock) - RECORD_DELAY_NS : 0;
     if (drainer->bpf_stacks)
         bpf_stacks_refresh(drainer->bpf_stacks);
     if (drainer->python_capture)
@@ -163,6 +165,8 @@ static void drain(struct drainer *drainer)
                                                        .overflow = take_overflow});
     if (drainer->python_capture)
         python_capture_end_drain(drainer->python_capture);
+    if (drainer->off_cpu)
+        off_cpu_source_flush(drainer->off_cpu, MAX(known_ns, drainer->last_time_ns), false);
 }
 
 static void follow_targets(struct drainer *drainer)
@@ -211,11 +215,8 @@ static void ask_for_prompt_wakeups(void)
 /* Returns how soon the rings are due again. */
 static int drain_with_off_cpu(struct drainer *drainer)
 {
-    uint64_t known_ns = perf_clock_ns(drainer->settings->clock) - RECORD_DELAY_NS;
-    struct off_cpu *off_cpu = drainer->off_cpu->off_cpu;
-    stack_probes_collect(off_cpu_probes(off_cpu));
+    stack_probes_collect(off_cpu_probes(drainer->off_cpu->off_cpu));
     drain(drainer);
-    off_cpu_flush(off_cpu, MAX(known_ns, drainer->last_time_ns), false);
     return off_cpu_source_follow(drainer->off_cpu);
 }
 
@@ -343,7 +344,7 @@ void drainer_stop(struct drainer *drainer)
     if (drainer->probes)
         probe_watch_finish(drainer->probes);
     if (drainer->off_cpu)
-        off_cpu_flush(drainer->off_cpu->off_cpu, MAX(end_ns, drainer->last_time_ns), true);
+        off_cpu_source_flush(drainer->off_cpu, MAX(end_ns, drainer->last_time_ns), true);
     push_unreported_losses(drainer);
     queue_publish(drainer->queue, true);
 }

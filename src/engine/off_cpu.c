@@ -62,7 +62,7 @@ static struct sleeper *sleeper_of(struct off_cpu *off_cpu, int32_t pid, int32_t 
         *sleeper = (struct sleeper){.tid = tid, .cpu = -1};
         map_set_pointer(&off_cpu->sleepers, tid, sleeper);
     }
-    sleeper->pid = pid;
+    sleeper->pid = pid ?: sleeper->pid;
     return sleeper;
 }
 
@@ -140,7 +140,7 @@ static void pass_on_owed(struct off_cpu *off_cpu, struct sleeper *sleeper, uint6
 static bool stands_alone(const struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t end_ns)
 {
     const struct off_cpu_settings *settings = &off_cpu->settings;
-    uint64_t length_ns = end_ns - sleeper->start_ns;
+    uint64_t length_ns = end_ns - MIN(end_ns, sleeper->start_ns);
     if (length_ns < settings->long_ns)
         return false;
     if (settings->long_ns < DEFAULT_LONG_WAIT_NS || length_ns >= RARE_PROBE_PERIOD_NS)
@@ -165,8 +165,7 @@ static bool takes_stackless_sample(struct sleeper *sleeper, uint64_t end_ns)
 static void end_wait(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t end_ns)
 {
     const struct off_cpu_settings *settings = &off_cpu->settings;
-    end_ns = MAX(end_ns, sleeper->start_ns);
-    uint64_t length_ns = end_ns - sleeper->start_ns;
+    uint64_t length_ns = end_ns - MIN(end_ns, sleeper->start_ns);
     bool is_late = settings->choice == CHOICE_LATE;
     bool is_stackless =
         settings->choice == CHOICE_NONE && (is_runnable(sleeper) || !settings->stack_bytes);
@@ -278,9 +277,12 @@ static void take_life_event(struct off_cpu *off_cpu, struct sleeper *sleeper,
 void off_cpu_take(struct off_cpu *off_cpu, const struct record *record)
 {
     /* The idle task is not blocked, and a task that is all but gone has no id. */
-    if (record->tid <= 0)
+    if (record->tid <= 0 || (!record->pid && !map_get(&off_cpu->sleepers, record->tid)))
         return;
     struct sleeper *sleeper = sleeper_of(off_cpu, record->pid, record->tid);
+    /* It is reported twice while the log takes over. */
+    if (sleeper->arrived_ns && record->kind == RECORD_SWITCH && !record->context_switch.is_out)
+        return;
     if (sleeper->arrived_ns)
         give_up_on_stack(sleeper);
     if (record->kind != RECORD_SAMPLE && record->kind != RECORD_SWITCH)

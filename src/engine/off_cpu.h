@@ -37,7 +37,10 @@ struct stack_probes *off_cpu_probes(struct off_cpu *off_cpu);
 
 /** A thread whose switches are reported from @p time_ns on, and which may be blocked already. */
 void off_cpu_presume(struct off_cpu *off_cpu, int32_t pid, int32_t tid, uint64_t time_ns);
-/** Take a sample of a thread that leaves its CPU, a switch, a fork, an exec or an exit. */
+/**
+ * Take a sample of a thread that leaves its CPU, a switch, a fork, an exec or an exit. A pid of 0
+ * is the one that the thread had before.
+ */
 void off_cpu_take(struct off_cpu *off_cpu, const struct record *record);
 /** Take the sample of a thread that wakes @p tid. */
 void off_cpu_take_waker(struct off_cpu *off_cpu, const struct record *sample, int32_t tid);

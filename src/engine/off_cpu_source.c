@@ -9,6 +9,7 @@
 enum { PERIODS_PER_STACK = 2, PERIODS_PER_STACK_IN_FLOOD = 8, LONG_WAITS_PER_PERIOD = 4 };
 /* With more switches than that for each such period, they cost more than the samples. */
 enum { CALM_SWITCHES_PER_PERIOD = 2 };
+enum { LOG_MARGIN = 8 };
 
 static uint64_t long_wait_ns(const struct record_settings *settings)
 {
@@ -38,7 +39,8 @@ static struct bpf_waits *load_programs(const struct off_cpu_source *source, size
         .sample_cost_ns = budget_period_ns(source) * PERIODS_PER_STACK,
         .long_ns = long_wait_ns(source->settings),
         .long_cost_ns = budget_period_ns(source) / LONG_WAITS_PER_PERIOD,
-        .inherits = !source->settings->targets.no_inherit});
+        .inherits = !source->settings->targets.no_inherit,
+        .targets_can_leave = source->settings->targets.cgroup});
 }
 
 struct off_cpu_source *off_cpu_source_create(const struct record_settings *settings,
@@ -111,6 +113,7 @@ void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, 
                           event_id event)
 {
     const struct record_settings *settings = source->settings;
+    source->queue = queue;
     source->off_cpu = off_cpu_create(&(struct off_cpu_settings){
         .queue = queue,
         .blocked_event = event,
@@ -137,21 +140,53 @@ void off_cpu_source_stop(struct off_cpu_source *source)
     switch_flood_stop(&source->flood);
 }
 
+static void take_switch(struct off_cpu_source *source, const struct record *record)
+{
+    off_cpu_take(source->off_cpu, record);
+    source->flood.switches += record->context_switch.is_out && record->tid > 0;
+}
+
+/* The log is read after the rings' heads, so it has all that caused their records. */
+static void catch_up(struct off_cpu_source *source, uint64_t time_ns)
+{
+    if (!source->bpf)
+        return;
+    struct switch_log *log = bpf_waits_log(source->bpf);
+    if (!source->has_collected)
+        switch_log_collect(log);
+    source->has_collected = true;
+    for (struct record record = {0}; switch_log_next(log, time_ns, &record);) {
+        if (record.kind == RECORD_SWITCH) {
+            take_switch(source, &record);
+            continue;
+        }
+        source->flood.switches += record.lost.count / 2;
+        record.time_ns = MAX(record.time_ns, source->flood.changed_ns);
+        off_cpu_distrust(source->off_cpu, record.time_ns);
+        queue_push(source->queue, &record);
+    }
+}
+
 bool off_cpu_source_take(struct off_cpu_source *source, const struct record *record, size_t index)
 {
     enum event_role role = source->sampling->roles.items[index];
+    catch_up(source, record->time_ns);
     if (record->kind == RECORD_SAMPLE) {
         bool is_admitted = switch_flood_admits(&source->flood, index, record->time_ns);
         if (role == ROLE_BLOCKING)
             off_cpu_take(source->off_cpu, record);
+        source->has_unfiltered |= role == ROLE_FILTERED;
         return is_admitted && role != ROLE_BLOCKING && role != ROLE_FILTERED;
     }
-    if (record->kind == RECORD_SWITCH || record->kind == RECORD_FORK ||
-        record->kind == RECORD_EXIT || (record->kind == RECORD_COMM && record->comm.is_exec))
+    if (record->kind == RECORD_SWITCH) {
+        if (switch_flood_admits(&source->flood, index, record->time_ns))
+            take_switch(source, record);
+        return false;
+    }
+    if (record->kind == RECORD_FORK || record->kind == RECORD_EXIT ||
+        (record->kind == RECORD_COMM && record->comm.is_exec))
         off_cpu_take(source->off_cpu, record);
-    if (record->kind == RECORD_SWITCH)
-        source->flood.switches += record->context_switch.is_out && record->tid > 0;
-    return record->kind != RECORD_SWITCH;
+    return true;
 }
 
 bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct span raw,
@@ -160,7 +195,8 @@ bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct 
     struct wait_message message;
     if (!source->bpf || !bpf_waits_parse(source->bpf, id, raw, record, &message))
         return false;
-    *index = source->flood.events[0];
+    catch_up(source, record->time_ns);
+    *index = source->flood.clock_index;
     if (record->kind != RECORD_SAMPLE)
         return record->kind == RECORD_LOST;
     switch ((enum wait_message_kind)message.kind) {
@@ -184,18 +220,38 @@ bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct 
     return false;
 }
 
+void off_cpu_source_flush(struct off_cpu_source *source, uint64_t time_ns, bool is_last)
+{
+    catch_up(source, time_ns);
+    source->has_collected = false;
+    off_cpu_flush(source->off_cpu, time_ns, is_last);
+}
+
+static void tend_programs(struct off_cpu_source *source)
+{
+    uint64_t periods = source->flood.level ? PERIODS_PER_STACK_IN_FLOOD : PERIODS_PER_STACK;
+    if (monotonic_ns() >= source->cover_ns) {
+        source->cover_ns = monotonic_ns() + COVER_PERIOD_NS;
+        bpf_waits_cover_cpus(source->bpf, source->rings);
+    }
+    bpf_waits_set_cost(source->bpf, budget_period_ns(source) * periods);
+    if (source->has_unfiltered || bpf_waits_misses_threads(source->bpf))
+        switch_flood_forbid(&source->flood);
+}
+
 int off_cpu_source_follow(struct off_cpu_source *source)
 {
     if (switch_flood_update(&source->flood))
         off_cpu_start_clock(source->off_cpu, source->flood.changed_ns);
     if (source->bpf)
-        bpf_waits_set_cost(source->bpf, budget_period_ns(source) * (source->flood.level
-                                                                        ? PERIODS_PER_STACK_IN_FLOOD
-                                                                        : PERIODS_PER_STACK));
-    if (source->bpf && monotonic_ns() >= source->cover_ns) {
-        source->cover_ns = monotonic_ns() + COVER_PERIOD_NS;
-        bpf_waits_cover_cpus(source->bpf, source->rings);
-    }
+        tend_programs(source);
     struct stack_probes *probes = off_cpu_probes(source->off_cpu);
-    return stack_probes_request(probes, false) ? 0 : (int)(probes->settings.period_ns / NS_PER_MS);
+    if (stack_probes_request(probes, false))
+        return 0;
+    /* The log wakes no one. A switch has two entries, and all may be on one CPU. */
+    uint64_t log_ms =
+        source->bpf && source->flood.level
+            ? 1 + 1000 * (SWITCH_LOG_ENTRIES / 2 / LOG_MARGIN) / (source->flood.rate + 1)
+            : UINT64_MAX;
+    return (int)MIN(probes->settings.period_ns / NS_PER_MS, log_ms);
 }

@@ -13,7 +13,10 @@ struct off_cpu_source {
     struct rings *rings;
     struct off_cpu *off_cpu; /* once it has started */
     struct switch_flood flood;
+    struct queue *queue;
     uint64_t cover_ns;
+    bool has_collected;  /* from the programs' log, during this drain */
+    bool has_unfiltered; /* a thread inherited its event before that had the filter */
 };
 
 /** Load the eBPF programs if that can be done, and fit the plan's events to them. */
@@ -38,5 +41,7 @@ bool off_cpu_source_take(struct off_cpu_source *source, const struct record *rec
  */
 bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct span raw,
                              struct record *record, size_t *index);
-/** After each drain. Returns the milliseconds within which the next one is due. */
+/** After each drain, as off_cpu_flush(). */
+void off_cpu_source_flush(struct off_cpu_source *source, uint64_t time_ns, bool is_last);
+/** Adapt to what the drain showed. Returns the milliseconds within which the next one is due. */
 int off_cpu_source_follow(struct off_cpu_source *source);

@@ -6,7 +6,6 @@
 #define WINDOW_NS (50 * NS_PER_MS)
 /* A level is left once a quarter of the switches that it is for have not come for so long. */
 #define CALM_NS NS_PER_SECOND
-#define CPU_CLOCKS SIZE_MAX
 
 enum { CALM_MARGIN = 4 };
 
@@ -19,27 +18,48 @@ static bool is_plain_clock(const struct sampling *sampling, size_t index)
            !event->is_follower && !event[1].is_follower;
 }
 
-void switch_flood_init(struct switch_flood *flood, const struct switch_flood_settings *settings)
+static void add_event(struct switch_flood *flood, size_t index, size_t level)
 {
+    flood->events[flood->event_count++] = (struct flood_event){.index = index, .level = level};
+}
+
+static void plan_for_bpf(struct switch_flood *flood)
+{
+    const struct switch_flood_settings *settings = &flood->settings;
     const struct sampling *sampling = settings->sampling;
-    *flood = (struct switch_flood){.settings = *settings};
-    for (size_t index = 0; index < sampling->events.count; index++) {
-        if (!settings->bpf && sampling->roles.items[index] == ROLE_BLOCKING) {
-            flood->events[flood->level_count++] = index;
-        } else if (settings->bpf && !flood->level_count && is_plain_clock(sampling, index)) {
-            flood->events[flood->level_count++] = index;
-            flood->events[flood->level_count++] = CPU_CLOCKS;
+    flood->level_count = 2;
+    /* The programs read no other clock. */
+    flood->can_log = settings->clock == CLOCK_MONOTONIC;
+    if (flood->can_log)
+        add_event(flood, sampling_find(sampling, ROLE_SWITCHES), 0);
+    /* The clocks of a whole machine are the CPUs' already. */
+    const struct targets *targets = settings->set->settings.targets;
+    for (size_t index = 0; index < sampling->events.count && (!targets->all || targets->cgroup);
+         index++) {
+        if (is_plain_clock(sampling, index)) {
+            flood->shared_clock = &sampling->events.items[index].attr;
+            flood->clock_index = index;
+            add_event(flood, index, 0);
+            return;
         }
     }
-    /* Those of a whole machine are the CPUs' already. */
-    if (settings->bpf && settings->set->settings.targets->all)
-        flood->level_count = 0;
+}
+
+void switch_flood_init(struct switch_flood *flood, const struct switch_flood_settings *settings)
+{
+    *flood = (struct switch_flood){.settings = *settings};
+    if (settings->bpf)
+        plan_for_bpf(flood);
+    for (size_t index = 0; !settings->bpf && index < settings->sampling->events.count; index++)
+        if (settings->sampling->roles.items[index] == ROLE_BLOCKING)
+            add_event(flood, index, flood->level_count++);
 }
 
 bool switch_flood_admits(struct switch_flood *flood, size_t index, uint64_t time_ns)
 {
-    for (size_t level = 0; level < flood->level_count; level++) {
-        if (flood->events[level] == index && level != flood->level && time_ns > flood->changed_ns) {
+    for (size_t i = 0; i < flood->event_count; i++) {
+        const struct flood_event *event = &flood->events[i];
+        if (event->index == index && event->level != flood->level && time_ns > flood->changed_ns) {
             flood->has_stray_event = true;
             return false;
         }
@@ -47,56 +67,63 @@ bool switch_flood_admits(struct switch_flood *flood, size_t index, uint64_t time
     return true;
 }
 
-static const struct perf_event_attr *attr_at(const struct switch_flood *flood, size_t level)
+static bool set_programs(const struct switch_flood *flood, bool are_on)
 {
-    return &flood->settings.sampling->events.items[flood->events[level]].attr;
+    struct bpf_waits *bpf = flood->settings.bpf;
+    if (!bpf)
+        return true;
+    bool is_set = bpf_waits_set_clock(bpf, are_on ? flood->shared_clock : NULL);
+    bpf_waits_set_logging(bpf, are_on && is_set && flood->can_log);
+    return is_set;
 }
 
-static bool set_event(const struct switch_flood *flood, size_t level, bool is_on)
+/* Start the events of its level, or stop those of the others. */
+static void set_events(const struct switch_flood *flood, bool is_on)
 {
-    if (flood->events[level] == CPU_CLOCKS)
-        return bpf_waits_set_clock(flood->settings.bpf, is_on ? attr_at(flood, 0) : NULL);
-    event_set_switch(flood->settings.set, flood->events[level], is_on);
+    for (size_t i = 0; i < flood->event_count; i++)
+        if ((flood->events[i].level == flood->level) == is_on)
+            event_set_switch(flood->settings.set, flood->events[i].index, is_on);
+}
+
+/* The new ones start first: a switch that is reported twice does no harm. */
+static bool change_level(struct switch_flood *flood, size_t level)
+{
+    if (level && !set_programs(flood, true)) {
+        flood->level_count = 1;
+        return false;
+    }
+    flood->level = level;
+    set_events(flood, true);
+    set_events(flood, false);
+    if (!level)
+        set_programs(flood, false);
+    flood->changed_ns = perf_clock_ns(flood->settings.clock);
     return true;
-}
-
-static void stop_other_events(struct switch_flood *flood)
-{
-    for (size_t level = 0; level < flood->level_count; level++)
-        if (level != flood->level)
-            set_event(flood, level, false);
-    flood->has_stray_event = false;
 }
 
 static size_t level_for(const struct switch_flood *flood, uint64_t rate)
 {
+    const struct event_spec *specs = flood->settings.sampling->events.items;
     size_t level = 0;
-    while (level + 1 < flood->level_count &&
-           rate / (flood->settings.bpf ? 1 : attr_at(flood, level)->sample_period) >
-               flood->settings.calm_rate)
-        level++;
-    return level;
-}
-
-static bool change_level(struct switch_flood *flood, size_t level)
-{
-    if (!set_event(flood, level, true)) {
-        flood->level_count = level;
-        return false;
+    for (; level + 1 < flood->level_count; level++) {
+        uint64_t period =
+            flood->settings.bpf ? 1 : specs[flood->events[level].index].attr.sample_period;
+        if (rate / period <= flood->settings.calm_rate)
+            break;
     }
-    flood->level = level;
-    stop_other_events(flood);
-    flood->changed_ns = perf_clock_ns(flood->settings.clock);
-    return flood->events[level] == CPU_CLOCKS;
+    return level;
 }
 
 bool switch_flood_update(struct switch_flood *flood)
 {
     if (flood->has_stray_event)
-        stop_other_events(flood);
+        set_events(flood, false);
+    flood->has_stray_event = false;
     uint64_t now = monotonic_ns(), elapsed_ns = now - flood->window_ns;
     uint64_t rate = flood->switches * NS_PER_SECOND / MAX(elapsed_ns, WINDOW_NS);
+    flood->rate = MAX(flood->rate, rate);
     if (elapsed_ns >= WINDOW_NS) {
+        flood->rate = MAX(rate, flood->rate / 2);
         flood->window_ns = now;
         flood->switches = 0;
     }
@@ -108,10 +135,14 @@ bool switch_flood_update(struct switch_flood *flood)
     return now - flood->busy_ns >= CALM_NS && change_level(flood, with_margin);
 }
 
+void switch_flood_forbid(struct switch_flood *flood)
+{
+    flood->level_count = 1;
+    if (flood->level)
+        change_level(flood, 0);
+}
+
 void switch_flood_stop(struct switch_flood *flood)
 {
-    if (flood->level)
-        set_event(flood, flood->level, false);
-    flood->level = 0;
-    flood->switches = 0;
+    set_programs(flood, false);
 }

@@ -1,9 +1,10 @@
 /*
  * Changes the events while the targets switch so often that each switch must cost next to nothing.
  *
- * With eBPF, a clock on each CPU takes over from the threads' own, whose timer the kernel has to
- * set at each switch. In a virtual machine that alone can cost a server a third of its throughput.
- * Without eBPF, an event that samples fewer of the switches takes over.
+ * With eBPF, its log takes over from perf's records of switches, and a clock on each CPU from the
+ * threads' own, whose timer the kernel has to set at each switch: in a virtual machine that alone
+ * can cost a server a third of its throughput. Without eBPF, an event that samples fewer of the
+ * switches takes over.
  */
 #pragma once
 
@@ -19,20 +20,29 @@ struct switch_flood_settings {
     int clock;
 };
 
+/** An event of the plan that is on at one level alone. */
+struct flood_event {
+    size_t index, level;
+};
+
 struct switch_flood {
     struct switch_flood_settings settings;
-    /* The index of the event that is on at each level; SIZE_MAX for the CPUs' clocks. */
-    size_t events[BLOCKING_EVENTS];
-    size_t level, level_count;
+    struct flood_event events[BLOCKING_EVENTS];
+    size_t event_count, level, level_count;
+    const struct perf_event_attr *shared_clock; /* what the CPUs' clocks stand in for, or NULL */
+    size_t clock_index;
+    bool can_log, has_stray_event;
     uint64_t changed_ns;
-    uint64_t switches, window_ns, busy_ns; /* since the window began; when the level was needed */
-    bool has_stray_event;
+    uint64_t switches, window_ns; /* since the window began */
+    uint64_t rate, busy_ns;       /* the latter is when the level was last needed */
 };
 
 void switch_flood_init(struct switch_flood *flood, const struct switch_flood_settings *settings);
-/** False for a sample of the event at @p index that should be off, as another has taken over. */
+/** False for a record of the event at @p index that should be off, as another has taken over. */
 bool switch_flood_admits(struct switch_flood *flood, size_t index, uint64_t time_ns);
-/** Call it after each drain, with `switches` up to date. True if the CPUs' clocks have started. */
+/** Call it after each drain, with `switches` up to date. True if the level has changed. */
 bool switch_flood_update(struct switch_flood *flood);
-/** Go back to the first level, whose event is left off. */
+/** Keep to the first level, as the programs do not know all targets. */
+void switch_flood_forbid(struct switch_flood *flood);
+/** After the set is disabled. */
 void switch_flood_stop(struct switch_flood *flood);

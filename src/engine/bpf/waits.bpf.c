@@ -56,6 +56,13 @@ struct {
     __uint(value_size, sizeof(__u32));
 } outputs SEC(".maps");
 
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(map_flags, BPF_F_MMAPABLE);
+    __uint(key_size, sizeof(__u32));
+    __uint(value_size, sizeof(struct cpu_switches));
+} switch_logs SEC(".maps");
+
 struct scene {
     void *context;
     struct wait_settings *settings;
@@ -86,6 +93,32 @@ static __always_inline __s32 tid_of(const struct scene *scene, struct task_struc
 {
     __u32 inode = scene->settings->pid_namespace;
     return inode ? id_in_namespace(BPF_CORE_READ(task, thread_pid), inode) : task->pid;
+}
+
+static __always_inline __s32 pid_of(const struct scene *scene, struct task_struct *task)
+{
+    return scene->settings->pid_namespace ? tid_of(scene, task->group_leader) : task->tgid;
+}
+
+static __always_inline void add_thread(const struct scene *scene, __s32 tid)
+{
+    if (bpf_map_update_elem(&threads, &tid, &scene->settings->newborn, BPF_ANY))
+        scene->settings->lacks_room = true;
+}
+
+/* It must be stamped after any sample that goes with it, as perf's own record is. */
+static __always_inline void log_switch(const struct scene *scene, struct switch_entry entry)
+{
+    if (!scene->settings->logs_switches)
+        return;
+    struct cpu_switches *log =
+        bpf_map_lookup_elem(&switch_logs, &(__u32){bpf_get_smp_processor_id()});
+    if (!log)
+        return;
+    __u64 head = log->head;
+    entry.time_ns = entry.time_ns ?: bpf_ktime_get_ns();
+    log->entries[head % SWITCH_LOG_ENTRIES] = entry;
+    __sync_lock_test_and_set(&log->head, head + 1);
 }
 
 static __always_inline struct wait_thread *find_thread(__s32 tid)
@@ -209,13 +242,13 @@ int sonde_leave(void *context)
     __s32 tid = tid_of(&scene, task);
     struct wait_thread *thread = find_thread(tid);
     if (!thread && tid) {
-        bpf_map_update_elem(&threads, &tid, &scene.settings->newborn, BPF_NOEXIST);
+        add_thread(&scene, tid);
         thread = find_thread(tid);
     }
     if (!thread)
         return DROP_SAMPLE;
     thread->site = scene.cpu->is_preempting ? 0 : find_site(thread, find_stack_pointer(task));
-    thread->is_target = thread->has_left = true;
+    thread->is_target = true;
     thread->woken_ns = 0;
     thread->left_ns = bpf_ktime_get_ns();
     thread->has_stack = wants_stack_early(&scene, thread);
@@ -223,6 +256,11 @@ int sonde_leave(void *context)
         pay(&scene, thread->left_ns, site_of(thread)->usual_ns);
         send_stack(&scene, MESSAGE_FIRST_STACK, 0);
     }
+    log_switch(&scene,
+               (struct switch_entry){.time_ns = thread->has_stack ? 0 : thread->left_ns,
+                                     .tid = tid,
+                                     .pid = pid_of(&scene, task),
+                                     .kind = thread->site ? SWITCH_BLOCKED : SWITCH_PREEMPTED});
     return DROP_SAMPLE;
 }
 
@@ -243,7 +281,7 @@ int sonde_waking(struct task_struct **woken)
     thread->waker.tid = is_interrupt ? 0 : tid_of(&scene, waker);
     if (!thread->waker.tid)
         return 0;
-    thread->waker.pid = tid_of(&scene, waker->group_leader);
+    thread->waker.pid = pid_of(&scene, waker);
     bpf_get_current_comm(thread->waker.comm, sizeof thread->waker.comm);
     if ((thread->has_stack || weigh(&scene, site_of(thread), now, length_ns)) &&
         is_target(thread->waker.tid)) {
@@ -253,8 +291,9 @@ int sonde_waking(struct task_struct **woken)
     return 0;
 }
 
-static __always_inline void end_wait(const struct scene *scene, struct wait_thread *thread,
-                                     __s32 tid)
+/* Returns the time, or 0 after a message. */
+static __always_inline __u64 end_wait(const struct scene *scene, struct wait_thread *thread,
+                                      __s32 tid)
 {
     struct wait_site *site = site_of(thread);
     __u64 now = bpf_ktime_get_ns(), length_ns = now - thread->left_ns;
@@ -268,7 +307,7 @@ static __always_inline void end_wait(const struct scene *scene, struct wait_thre
     site->total_ns += length_ns;
     thread->left_ns = 0;
     if (!weight_ns)
-        return;
+        return now;
     site->jitter = bpf_get_prandom_u32() % JITTER_STEPS;
     struct wait_message message = {.kind = MESSAGE_END,
                                    .tid = tid,
@@ -284,6 +323,7 @@ static __always_inline void end_wait(const struct scene *scene, struct wait_thre
         pay(scene, now, length_ns);
     scene->cpu->owes_stack = message.stack_follows;
     send(scene, OUTPUT_NO_STACK, &message, sizeof message);
+    return 0;
 }
 
 SEC("tp_btf/sched_switch")
@@ -295,14 +335,18 @@ int sonde_switch(struct switch_arguments *arguments)
     struct cpu_state *cpu = scene.cpu;
     cpu->is_preempting = arguments->is_preemption || !arguments->previous->__state;
     cpu->interrupts = cpu->is_in_softirq = cpu->owes_stack = 0;
-    /* It may have left the cgroup. If not, sonde_leave() is next. */
-    struct wait_thread *thread = find_thread(tid_of(&scene, arguments->previous));
-    if (thread && thread->has_left)
+    /* If it is still a target, sonde_leave() is next. */
+    struct wait_thread *thread =
+        scene.settings->targets_can_leave ? find_thread(tid_of(&scene, arguments->previous)) : NULL;
+    if (thread)
         thread->is_target = false;
-    __s32 tid = tid_of(&scene, arguments->next);
-    thread = find_thread(tid);
-    if (thread && thread->left_ns)
-        end_wait(&scene, thread, tid);
+    struct switch_entry entry = {.tid = tid_of(&scene, arguments->next), .kind = SWITCH_IN};
+    thread = find_thread(entry.tid);
+    if (!thread || !thread->is_target)
+        return 0;
+    if (thread->left_ns)
+        entry.time_ns = end_wait(&scene, thread, entry.tid);
+    log_switch(&scene, entry);
     return 0;
 }
 
@@ -335,7 +379,7 @@ int sonde_fork(struct task_struct **parent_and_child)
         return 0;
     __s32 parent = tid_of(&scene, parent_and_child[0]), child = tid_of(&scene, parent_and_child[1]);
     if (scene.settings->inherits && is_target(parent))
-        bpf_map_update_elem(&threads, &child, &scene.settings->newborn, BPF_ANY);
+        add_thread(&scene, child);
     else
         bpf_map_delete_elem(&threads, &child);
     return 0;

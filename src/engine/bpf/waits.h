@@ -43,16 +43,34 @@ struct wait_thread {
     __u64 owed_ns;           /* of all its blocked sites */
     struct wait_waker waker;
     __u8 site; /* 0 if it was preempted */
-    __u8 is_target, has_left, has_stack;
+    __u8 is_target, has_stack;
     __u32 stack_pointers[WAIT_SITES];
     struct wait_site sites[WAIT_SITES];
+};
+
+enum { SWITCH_LOG_ENTRIES = 32768 };
+enum switch_kind { SWITCH_IN, SWITCH_BLOCKED, SWITCH_PREEMPTED };
+
+struct switch_entry {
+    __u64 time_ns; /* monotonic */
+    __s32 tid;
+    __u32 pid : 24; /* 0 for SWITCH_IN */
+    __u32 kind : 8;
+};
+
+struct cpu_switches {
+    __u64 head, unused[7]; /* how many have been written */
+    struct switch_entry entries[SWITCH_LOG_ENTRIES];
 };
 
 struct wait_settings {
     __u64 sample_cost_ns; /* each CPU can afford a sample in this time; 0 takes every wait */
     __u64 long_ns, long_cost_ns;
     __u32 pid_namespace; /* its inode, or 0 for the first one */
-    __u8 inherits, can_choose_late;
-    __u8 lacks_output; /* set by the programs: a CPU has come since its outputs were opened */
+    __u8 inherits, can_choose_late, logs_switches;
+    __u8 targets_can_leave; /* as they can a cgroup */
+    /* The programs set these. */
+    __u8 lacks_output; /* a CPU has come since the outputs were opened */
+    __u8 lacks_room;   /* for a thread */
     struct wait_thread newborn;
 };
