@@ -14,7 +14,8 @@ import pytest
 import clickhouse
 from attaching import finish, started
 from configs import STACKS, config, fault, touched, wait_for
-from recording import NOBODY, ordinary_user
+from recording import NOBODY, callers, ordinary_user
+from remote_support import wait_until
 from support import (IS_ROOT, ROOT, SONDE, TIMEOUT, compile_program, need, read_samples, run, sonde,
                      sonde_json)
 from test_pyroscope import server as pyroscope_fixture, total
@@ -82,6 +83,16 @@ def ask(request):
         client.sendall(request if isinstance(request, bytes) else json.dumps(request).encode())
         client.shutdown(socket.SHUT_WR)
         return json.loads(client.makefile().readline())
+
+
+def test_a_session_takes_blocked_time(target):
+    with daemon() as child:
+        start("waits", target, "--off-cpu")
+        wait_until(lambda: any(sample["event"] == "off-cpu" and "main" in callers(sample)
+                               for path in files("waits", ".open")
+                               for sample in read_samples(path)), "a slice of its wait")
+        end(child)
+    assert sonde_json("waits", *files("waits"))["rows"][0]["pid"] == target.pid
 
 
 def test_sessions_rotate_into_files_that_stand_alone(target):

@@ -9,6 +9,7 @@ import guest
 from attaching import CROWD_PAGES, EVERY_FAULT, touches
 from recording import callers, with_leaf
 from support import read_samples, sonde_json
+from test_waits import assert_holder_is_named, assert_states_add_up
 
 PAGES = 50
 ROUNDS = 21
@@ -46,6 +47,8 @@ until [ -s shards ]; do usleep 10000; done
 sonde record -o shards.data $faults -e cpu-clock/freq=99/u -a --shards 3 \\
     sh -c 'echo >go; until [ $(wc -l <shards) = 13 ]; do usleep 50000; done'
 sonde record -o blocked.data --off-cpu --cgroup $group sh -c "$inside /work/naps 2 300 0" >blocked
+sonde record -o mutex.data --off-cpu /work/contends mutex
+sonde record -o flood.data --off-cpu -F 99 /work/contends flood 1500 >flood
 sonde record -o group.data -e '{{page-faults,minor-faults}}:uS' -c 9 /work/naps >/dev/null
 su user -c 'while :; do /work/hot_spot 100; done' & outsider=$!
 sonde top -a -e cpu-clock:u -F 99 -d 0.2 \\
@@ -66,7 +69,7 @@ def out(tmp_path_factory):
     guest.need("x86_64")
     directory = tmp_path_factory.mktemp("hotplug")
     files = [guest.compile_for("x86_64", directory / name, f"{name}.c")
-             for name in ("replug", "crowd", "naps", "hot_spot")]
+             for name in ("replug", "crowd", "naps", "hot_spot", "contends")]
     return guest.run(SCRIPT, files=files, cpus=4, kernel=["maxcpus=1"], out=directory / "out").out
 
 
@@ -142,6 +145,11 @@ def test_blocked_time_of_a_cgroup(out):
              if sample["event"] == "off-cpu" and "nap" in callers(sample)]
     slept = int((out / "blocked").read_text().split()[0])
     assert sum(wait["period"] for wait in waits) == pytest.approx(slept, rel=0.1)
+
+
+def test_wakers_and_a_flood_where_waits_are_chosen_as_they_begin(out):
+    assert_holder_is_named(out / "mutex.data")
+    assert_states_add_up(out / "flood.data", (out / "flood").read_text(), 1500, 0.2)
 
 
 def test_top_sees_a_process_of_another_user(out):

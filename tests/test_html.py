@@ -224,6 +224,28 @@ def test_events_and_waits_can_be_chosen(show, event, time_ms):
     assert float(page.table()["wait"][0][:-1]) == pytest.approx(50, abs=1), "a part of the wait"
 
 
+def test_states_lead_from_a_wait_to_its_waker(show):
+    fields = {"runnable_ns": (1, 200 * MS), "waker_pid": (0, 100), "waker_tid": (0, 101)}
+    ended = [f"={name}\t{unit}\t{value}" for name, (unit, value) in fields.items()]
+    lines = [sample(i, ["main", "work"]) for i in range(200)]
+    lines += [sample(200 + i, ["main", "hold"], tid=101, comm="holder") for i in range(100)]
+    lines += ["\t".join([sample(500, [], period=300 * MS, event="off-cpu"), *ended, "main", "take"]),
+              sample(1000, ["main", "nap"], period=500 * MS, event="off-cpu")]
+    page = show(write("a", lines))
+    strip = [page.driver.execute_script(
+        """const canvas = document.querySelector("#lanes canvas");
+           return [...canvas.getContext("2d")
+               .getImageData(canvas.width * arguments[0], canvas.height - 2, 1, 1).data]""", across)
+             for across in (0.1, 0.25, 0.4, 0.8)]
+    assert strip[1] == strip[3] and len(set(map(tuple, strip))) == 3, "running, blocked, runnable"
+    page.point("#brush", 0.25, 12).click().perform()
+    waited, woken, after = page.texts("#wait p")
+    assert "waited 300" in waited and "take < main" in waited and "101" in woken
+    assert after == "after hold < main"
+    page.find("#wait button").click()
+    assert list(page.table()) == ["hold", "main"]
+
+
 def test_bytes_are_shown_as_bytes_under_any_name(show):
     page = show(write("a", [sample(i, ["main"], period=768, event="cpu-clock|64") for i in (0, 1)]))
     assert page.text("#status") == "all · 100.0% · 1.5 KiB · 2 samples"

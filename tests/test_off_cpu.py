@@ -135,6 +135,13 @@ def test_a_64_bit_thread_whose_stack_is_under_4_gb(waits):
     assert select([last_wait_of_ordinary_user(waits, "low")], "off-cpu", "nap")
 
 
+def test_a_frame_pointer_that_proc_hides_is_recovered():
+    if platform.machine() != "x86_64":
+        pytest.skip("only x86-64 code is followed to find it")
+    program = compile_program("waits", "-fno-omit-frame-pointer", "waits.c")
+    assert select([last_wait_of_ordinary_user(program)], "off-cpu", "nap")
+
+
 def test_a_32_bit_thread_that_waits_in_its_vdso(waits_32):
     wait = last_wait_of_ordinary_user(waits_32)
     assert select([wait], "off-cpu", "nap") and "__kernel_vsyscall" in callers(wait)

@@ -138,7 +138,12 @@ class ThreadStates {
     this.wait = wait;
     byId("next-wait").textContent = wait ? "Next longest" : "Longest wait";
     byId("wait").replaceChildren(...(wait ? this.describe(wait) : []));
-    this.app.timeline.draw();
+    const { timeline } = this.app;
+    const thread = wait ? this.threadOf(wait.tid) : -1;
+    const place = timeline.tracks.findIndex((track) => track.thread === thread);
+    if (place >= timeline.shown.length) timeline.addRows(place + 1 - timeline.shown.length);
+    timeline.shown[place]?.row.scrollIntoView({ block: "nearest" });
+    timeline.draw();
   }
 
   /** @param {Wait} wait */

@@ -81,6 +81,7 @@ static bool hook_all(struct bpf_waits *waits, const struct waits_bpf *skeleton)
            hook(waits, "softirq_entry", skeleton->progs.sonde_soft) &&
            hook(waits, "softirq_raise", skeleton->progs.sonde_raise) &&
            hook(waits, "sched_process_exit", skeleton->progs.sonde_exit) &&
+           hook(waits, "sched_process_exec", skeleton->progs.sonde_exec) &&
            hook(waits, NULL, skeleton->progs.sonde_fork) &&
            hook(waits, NULL, skeleton->progs.sonde_switch) &&
            hook(waits, NULL, skeleton->progs.sonde_waking);
@@ -208,9 +209,15 @@ void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns)
     use_map(BPF_MAP_UPDATE_ELEM, waits->settings_fd, 0, &waits->shared, 0);
 }
 
-void bpf_waits_set_logging(struct bpf_waits *waits, bool is_on)
+bool bpf_waits_can_follow_descent(const struct bpf_waits *waits)
 {
-    waits->shared.logs_switches = is_on;
+    return !waits->shared.pid_namespace;
+}
+
+void bpf_waits_take_over(struct bpf_waits *waits, bool logs_switches, bool knows_targets)
+{
+    waits->shared.logs_switches = logs_switches;
+    waits->shared.knows_targets = knows_targets;
     use_map(BPF_MAP_UPDATE_ELEM, waits->settings_fd, 0, &waits->shared, 0);
 }
 

@@ -27,7 +27,10 @@ void bpf_waits_attach(const struct bpf_waits *waits, int event_fd);
 /** A target that may not leave its CPU for a long time, or else is blocked already. */
 void bpf_waits_add_thread(struct bpf_waits *waits, int32_t tid, bool may_be_blocked);
 void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns);
-void bpf_waits_set_logging(struct bpf_waits *waits, bool is_on);
+/** Whether the programs can tell a task's descendants without the help of its events. */
+bool bpf_waits_can_follow_descent(const struct bpf_waits *waits);
+/** Stand in for perf's records of switches, and for the event of bpf_waits_attach(). */
+void bpf_waits_take_over(struct bpf_waits *waits, bool logs_switches, bool knows_targets);
 struct switch_log *bpf_waits_log(struct bpf_waits *waits);
 /** Whether a target has found no room, as of the last bpf_waits_cover_cpus(). */
 bool bpf_waits_misses_threads(const struct bpf_waits *waits);

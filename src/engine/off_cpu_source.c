@@ -151,6 +151,7 @@ static void catch_up(struct off_cpu_source *source, uint64_t time_ns)
 {
     if (!source->bpf)
         return;
+    source->latest_ns = time_ns;
     struct switch_log *log = bpf_waits_log(source->bpf);
     if (!source->has_collected)
         switch_log_collect(log);
@@ -195,6 +196,8 @@ bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct 
     struct wait_message message;
     if (!source->bpf || !bpf_waits_parse(source->bpf, id, raw, record, &message))
         return false;
+    /* While a program's sample is gathered, an interrupt can put a later one in the ring. */
+    record->time_ns = MAX(record->time_ns, source->latest_ns);
     catch_up(source, record->time_ns);
     *index = source->flood.clock_index;
     if (record->kind != RECORD_SAMPLE)

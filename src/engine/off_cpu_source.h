@@ -14,7 +14,7 @@ struct off_cpu_source {
     struct off_cpu *off_cpu; /* once it has started */
     struct switch_flood flood;
     struct queue *queue;
-    uint64_t cover_ns;
+    uint64_t cover_ns, latest_ns;
     bool has_collected;  /* from the programs' log, during this drain */
     bool has_unfiltered; /* a thread inherited its event before that had the filter */
 };

@@ -32,8 +32,12 @@ static void plan_for_bpf(struct switch_flood *flood)
     flood->can_log = settings->clock == CLOCK_MONOTONIC;
     if (flood->can_log)
         add_event(flood, sampling_find(sampling, ROLE_SWITCHES), 0);
-    /* The clocks of a whole machine are the CPUs' already. */
     const struct targets *targets = settings->set->settings.targets;
+    flood->knows_targets =
+        !targets_are_cpus(targets) && bpf_waits_can_follow_descent(settings->bpf);
+    if (flood->knows_targets)
+        add_event(flood, sampling_find(sampling, ROLE_FILTERED), 0);
+    /* The clocks of a whole machine are the CPUs' already. */
     for (size_t index = 0; index < sampling->events.count && (!targets->all || targets->cgroup);
          index++) {
         if (is_plain_clock(sampling, index)) {
@@ -73,7 +77,8 @@ static bool set_programs(const struct switch_flood *flood, bool are_on)
     if (!bpf)
         return true;
     bool is_set = bpf_waits_set_clock(bpf, are_on ? flood->shared_clock : NULL);
-    bpf_waits_set_logging(bpf, are_on && is_set && flood->can_log);
+    are_on &= is_set;
+    bpf_waits_take_over(bpf, are_on && flood->can_log, are_on && flood->knows_targets);
     return is_set;
 }
 

@@ -31,7 +31,7 @@ struct switch_flood {
     size_t event_count, level, level_count;
     const struct perf_event_attr *shared_clock; /* what the CPUs' clocks stand in for, or NULL */
     size_t clock_index;
-    bool can_log, has_stray_event;
+    bool can_log, knows_targets, has_stray_event;
     uint64_t changed_ns;
     uint64_t switches, window_ns; /* since the window began */
     uint64_t rate, busy_ns;       /* the latter is when the level was last needed */

@@ -34,7 +34,7 @@ static void add_wait(struct wait_log *log, struct thread_log *thread, const stru
                                .stop = sample->stop};
     struct logged_wait *last = thread->last_wait ? &log->waits.items[thread->last_wait - 1] : NULL;
     /* A thread runs between any two waits, so these are slices of one. */
-    if (!last || last->end_ns != next.start_ns) {
+    if (!last || last->end_ns != next.start_ns || last->runnable_ns) {
         vector_push(&log->waits, next);
         thread->last_wait = log->waits.count;
         return;

@@ -22,7 +22,7 @@ enum { JITTER_STEPS = 256, LASTING_NS = 10 * 1000 * 1000 };
 struct cpu_state {
     __u64 paid_until_ns, long_paid_until_ns;
     __u64 sender; /* the task that has raised the network's softirq, or 0 */
-    __u8 interrupts, is_in_softirq, is_preempting, owes_stack;
+    __u8 interrupts, is_in_softirq, is_preempting, owes_stack, has_begun_wait;
 };
 
 /* The kernel's own layout of the arguments, which lets it check what is read from them. */
@@ -231,13 +231,33 @@ static __always_inline bool wants_stack_early(const struct scene *scene, struct 
     return is_lasting || !quantum_ns || bpf_get_prandom_u32() % quantum_ns < usual_ns;
 }
 
+static __always_inline void begin_wait(const struct scene *scene, struct wait_thread *thread,
+                                       __s32 tid)
+{
+    struct task_struct *task = bpf_get_current_task_btf();
+    thread->site = scene->cpu->is_preempting ? 0 : find_site(thread, find_stack_pointer(task));
+    thread->is_target = true;
+    thread->woken_ns = 0;
+    thread->left_ns = bpf_ktime_get_ns();
+    thread->has_stack = wants_stack_early(scene, thread);
+    if (thread->has_stack) {
+        pay(scene, thread->left_ns, site_of(thread)->usual_ns);
+        send_stack(scene, MESSAGE_FIRST_STACK, 0);
+    }
+    log_switch(scene,
+               (struct switch_entry){.time_ns = thread->has_stack ? 0 : thread->left_ns,
+                                     .tid = tid,
+                                     .pid = pid_of(scene, task),
+                                     .kind = thread->site ? SWITCH_BLOCKED : SWITCH_PREEMPTED});
+}
+
 /* On the targets' own event for context switches, which so tells what the targets are. */
 SEC("perf_event")
 int sonde_leave(void *context)
 {
     struct scene scene;
     struct task_struct *task = bpf_get_current_task_btf();
-    if (!set_scene(&scene, context) || (task->flags & PF_EXITING))
+    if (!set_scene(&scene, context) || (task->flags & PF_EXITING) || scene.cpu->has_begun_wait)
         return DROP_SAMPLE;
     __s32 tid = tid_of(&scene, task);
     struct wait_thread *thread = find_thread(tid);
@@ -245,22 +265,8 @@ int sonde_leave(void *context)
         add_thread(&scene, tid);
         thread = find_thread(tid);
     }
-    if (!thread)
-        return DROP_SAMPLE;
-    thread->site = scene.cpu->is_preempting ? 0 : find_site(thread, find_stack_pointer(task));
-    thread->is_target = true;
-    thread->woken_ns = 0;
-    thread->left_ns = bpf_ktime_get_ns();
-    thread->has_stack = wants_stack_early(&scene, thread);
-    if (thread->has_stack) {
-        pay(&scene, thread->left_ns, site_of(thread)->usual_ns);
-        send_stack(&scene, MESSAGE_FIRST_STACK, 0);
-    }
-    log_switch(&scene,
-               (struct switch_entry){.time_ns = thread->has_stack ? 0 : thread->left_ns,
-                                     .tid = tid,
-                                     .pid = pid_of(&scene, task),
-                                     .kind = thread->site ? SWITCH_BLOCKED : SWITCH_PREEMPTED});
+    if (thread)
+        begin_wait(&scene, thread, tid);
     return DROP_SAMPLE;
 }
 
@@ -335,11 +341,15 @@ int sonde_switch(struct switch_arguments *arguments)
     struct cpu_state *cpu = scene.cpu;
     cpu->is_preempting = arguments->is_preemption || !arguments->previous->__state;
     cpu->interrupts = cpu->is_in_softirq = cpu->owes_stack = 0;
-    /* If it is still a target, sonde_leave() is next. */
-    struct wait_thread *thread =
-        scene.settings->targets_can_leave ? find_thread(tid_of(&scene, arguments->previous)) : NULL;
-    if (thread)
-        thread->is_target = false;
+    __s32 tid = tid_of(&scene, arguments->previous);
+    struct wait_thread *thread = scene.settings->knows_targets || scene.settings->targets_can_leave
+                                     ? find_thread(tid)
+                                     : NULL;
+    cpu->has_begun_wait = thread && scene.settings->knows_targets;
+    if (thread && cpu->has_begun_wait)
+        begin_wait(&scene, thread, tid);
+    else if (thread)
+        thread->is_target = false; /* If it still is one, sonde_leave() is next. */
     struct switch_entry entry = {.tid = tid_of(&scene, arguments->next), .kind = SWITCH_IN};
     thread = find_thread(entry.tid);
     if (!thread || !thread->is_target)
@@ -382,6 +392,18 @@ int sonde_fork(struct task_struct **parent_and_child)
         add_thread(&scene, child);
     else
         bpf_map_delete_elem(&threads, &child);
+    return 0;
+}
+
+/* A thread that is not the first of its process takes that one's id, whose exit has been seen. */
+SEC("raw_tp/sched_process_exec")
+int sonde_exec(const __u64 *task_and_old_tid)
+{
+    struct scene scene;
+    __s32 old_tid = task_and_old_tid[1], tid = bpf_get_current_pid_tgid();
+    if (set_scene(&scene, NULL) && !scene.settings->pid_namespace && old_tid != tid &&
+        !bpf_map_delete_elem(&threads, &old_tid))
+        add_thread(&scene, tid);
     return 0;
 }
 

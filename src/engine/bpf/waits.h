@@ -68,6 +68,7 @@ struct wait_settings {
     __u64 long_ns, long_cost_ns;
     __u32 pid_namespace; /* its inode, or 0 for the first one */
     __u8 inherits, can_choose_late, logs_switches;
+    __u8 knows_targets;     /* by descent alone, so that their event can be off */
     __u8 targets_can_leave; /* as they can a cgroup */
     /* The programs set these. */
     __u8 lacks_output; /* a CPU has come since the outputs were opened */

@@ -1,0 +1,201 @@
+"""Which waits get a stack, what they stand for, and who ended them."""
+
+import os
+import re
+import signal
+from pathlib import Path
+
+import pytest
+
+from attaching import recorder, running, started
+from made_up import MS, sample, write
+from recording import callers, ordinary_user
+from remote_support import wait_until
+from support import IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde, sonde_json
+
+WITHOUT_EBPF = ["setpriv", "--bounding-set", "-bpf,-sys_admin"]
+
+
+@pytest.fixture(scope="module")
+def contends(tmp_path_factory):
+    return compile_program(tmp_path_factory.mktemp("waits") / "contends", "contends.c")
+
+
+def need_ebpf():
+    if not IS_ROOT or not Path("/sys/kernel/btf/vmlinux").exists():
+        pytest.skip("eBPF takes root, and a kernel with BTF")
+
+
+def names(frames):
+    return [frame["symbol"] for frame in frames]
+
+
+def longest_in(function, path="sonde.data"):
+    return next(row for row in sonde_json("waits", "-i", path)["rows"]
+                if function in names(row["frames"]))
+
+
+def assert_holder_is_named(path="sonde.data"):
+    wait = longest_in("take", path)
+    waker = wait["waker"]
+    assert wait["duration_ns"] >= 60 * MS and 0 < wait["runnable_ns"] <= wait["duration_ns"] - 60 * MS
+    assert (waker["pid"], waker["tid"], waker["comm"]) == (wait["pid"], wait["pid"], "contends")
+    assert "main" in names(waker["frames"]) and "hold" in names(waker["meanwhile"])
+    assert not [name for name in names(waker["frames"] + wait["frames"]) if "bpf" in (name or "")]
+    return wait
+
+
+def reported(printed):
+    return {(name, int(tid)): int(ns) for name, tid, ns in map(str.split, printed.splitlines())}
+
+
+def blocked_ns(samples, function=None):
+    return sum(sample["period"] for sample in samples
+               if sample["event"] == "off-cpu" and (not function or function in callers(sample)))
+
+
+def assert_states_add_up(path, printed, rounds, error):
+    samples, times = read_samples(path, "--no-inline"), reported(printed)
+    waits = [sample for sample in samples if sample["event"] != "cpu-clock"]
+    assert len(waits) < rounds / 2 and blocked_ns(waits, "volley") > blocked_ns(waits) / 2
+    tid, = {sample["tid"] for sample in samples if sample["tid"] != sample["pid"]}
+    start_ns = times["start", tid]
+    assert sum(sample["period"] for sample in samples if sample["tid"] == tid
+               and sample["time_ns"] > start_ns) == pytest.approx(times["wall", tid], rel=error)
+
+
+@pytest.mark.parametrize("before", [[], ["unshare", "--pid", "--fork", "--mount-proc"]])
+def test_a_mutex_leads_to_the_function_that_held_it(contends, before):
+    need_ebpf()
+    run(*before, SONDE, "record", "--off-cpu", contends, "mutex")
+    wait = assert_holder_is_named()
+    assert re.search(r"< take <.*\n +woken by +contends \d+\n.*unlock.*\n +after .* hold <",
+                     sonde("waits").stdout)
+    same, = [sample for sample in read_samples("sonde.data")
+             if sample["time_ns"] == wait["start_ns"] + wait["duration_ns"]]
+    assert same["waker"] == {key: wait["waker"][key] for key in ("pid", "tid", "comm")}
+    assert same["runnable_ns"] == wait["runnable_ns"]
+
+
+def test_a_packet_has_its_sender_and_a_timer_has_no_one(contends):
+    """The timer interrupts another task, which has no part in it."""
+    need_ebpf()
+    on_one_cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    with started(*on_one_cpu, "sh", "-c", "echo; while :; do :; done"):
+        sonde("record", "--off-cpu", *on_one_cpu, contends, "sockets")
+    packet, timer = longest_in("receive"), longest_in("usleep")
+    assert packet["waker"]["tid"] == packet["pid"]
+    assert "send_late" in names(packet["waker"]["frames"])
+    assert timer["waker"] is None and timer["runnable_ns"]
+
+
+def test_a_waker_that_is_no_target_gives_its_name_and_no_stack():
+    need_ebpf()
+    with started("sh", "-c", "echo; read line") as target:
+        wait_until(lambda: Path(f"/proc/{target.pid}/syscall").read_text()[0].isdigit(), "a read")
+        with recorder("--off-cpu", "-p", target.pid) as recording:
+            target.communicate("\n")
+            recording.wait()
+    waker = longest_in("read")["waker"]
+    assert (waker["pid"], waker["frames"], waker["meanwhile"]) == (os.getpid(), [], [])
+
+
+def test_few_samples_give_each_site_its_time(contends):
+    """Two of the sites have one stack pointer, and follow each other."""
+    need_ebpf()
+    if "sched_exit_tp" not in Path("/proc/kallsyms").read_text():
+        pytest.skip("before Linux 6.16, a wait is chosen as it begins")
+    command = ["record", "--off-cpu", "-F", 200, "-o", "sampled.data", contends, "rhythm", 1000]
+    # The inner recorder's own waits are in no such function.
+    sonde("record", "--off-cpu", "--off-cpu-threshold", 0, "-F", 1, "-m", "64M", SONDE, *command)
+    every, sampled = (read_samples(path, "--no-inline", "-e", "off-cpu", "--comm", "contends")
+                      for path in ("sonde.data", "sampled.data"))
+    assert len(sampled) < len(every) / 2
+    assert blocked_ns(sampled) == pytest.approx(blocked_ns(every), rel=0.05)
+    for function, error in [("blink", 0.35), ("nap", 0.35), ("rare", 0.35), ("slumber", 0.05)]:
+        assert blocked_ns(sampled, function) == pytest.approx(blocked_ns(every, function), rel=error)
+    assert [sample["wait_ns"] == sample["period"] for sample in sampled
+            if "slumber" in callers(sample)] == [True] * 4
+
+
+def test_a_probe_stands_for_the_waits_that_it_missed(contends):
+    with ordinary_user(contends) as (directory, options):
+        done = run("./sonde", "record", "--off-cpu", "./contends", "rhythm", 1500, **options)
+        samples = read_samples(directory / "sonde.data", "--no-inline", "-e", "off-cpu")
+    truth = {name: ns for (name, _), ns in reported(done.stdout).items()}
+    assert blocked_ns(samples) == pytest.approx(sum(truth.values()), rel=0.25)
+    brief = [sample for sample in samples if {"blink", "nap"} & set(callers(sample))]
+    assert blocked_ns(brief) > 0.4 * (truth["blink"] + truth["nap"])
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 1:
+        assert blocked_ns(brief) > 1.5 * sum(sample["wait_ns"] for sample in brief)
+
+
+@pytest.mark.parametrize("before", [[], WITHOUT_EBPF])
+def test_three_states_add_up_to_wall_time_in_a_flood(contends, before):
+    need_ebpf()
+    need(*before[:1])
+    done = run(*before, SONDE, "record", "--off-cpu", "-m", "32M", contends, "flood", 30000)
+    assert_states_add_up("sonde.data", done.stdout, 30000, 0.1 if before else 0.05)
+
+
+def test_waiting_for_a_cpu_is_an_event_for_any_user():
+    program = compile_program("waits", "waits.c")
+    with ordinary_user(program) as (directory, options):
+        run("./sonde", "record", "--off-cpu", "taskset", "-c", min(os.sched_getaffinity(0)),
+            "sh", "-c", "echo | ./waits & echo | ./waits; wait", **options)
+        samples = read_samples(directory / "sonde.data", "--comm", "waits")
+    spent = {event: sum(sample["period"] for sample in samples if sample["event"].startswith(event))
+             for event in ("cpu-clock", "preempted")}
+    assert spent["preempted"] > spent["cpu-clock"] / 4 > 0
+
+
+def test_no_program_outlives_a_killed_recorder():
+    need_ebpf()
+    need("bpftool")
+    with running("cat") as target, recorder("--off-cpu", "-p", target.pid) as recording:
+        held = "".join(path.read_text() for path in Path(f"/proc/{recording.pid}/fdinfo").iterdir())
+        recording.send_signal(signal.SIGKILL)
+    ids = set(re.findall(r"^(prog|map)_id:\s*(\d+)", held, re.M))
+    assert len(ids) > 10
+    for kind, number in ids:
+        wait_until(lambda: run("bpftool", kind, "show", "id", number, status=None).returncode,
+                   f"{kind} {number} to go")
+
+
+def wait(time_ms, length_ms, frames, **fields):
+    return sample(time_ms, frames, period=length_ms * MS, event="off-cpu", **fields)
+
+
+def test_the_table_says_where_and_first_what_is_unknown():
+    kernel = ["kernel|__x64_sys_futex", "kernel|futex_wait", "kernel|schedule", "kernel|__schedule"]
+    lock = ["libc.so.6|pthread_mutex_lock", "libc.so.6|__lll_lock_wait", *kernel]
+    write("sonde.data", [wait(100, 50, ["main", "insert", *lock]),
+                         wait(200, 20, ["main", "erase", *lock]),
+                         wait(300, 30, [], stop="not_caught")])
+    lines = sonde("report").stdout.splitlines()
+    assert lines[1].split()[:2] == ["30.0%", "unknown_waits:"]
+    assert [" ".join(line.split()) for line in lines[-3:]] == [
+        "50.00% 50.0 ms 1 futex_wait futex pthread_mutex_lock < insert < main",
+        "30.00% 30.0 ms 1 [unknown]",
+        "20.00% 20.0 ms 1 futex_wait futex pthread_mutex_lock < erase < main"]
+    report = sonde_json("report")
+    assert report["rows"][0]["symbol"] == "futex_wait"
+    assert report["wait_sites"][0] == {
+        "kernel": "futex_wait", "system_call": "futex", "samples": 1, "period": 50 * MS,
+        "callers": ["pthread_mutex_lock", "insert", "main"]}
+
+
+def test_slices_are_one_wait_and_the_longest_comes_first():
+    write("sonde.data", [wait(1000, 1000, ["idle"]), wait(1400, 1200, ["other"], tid=101),
+                         wait(1500, 500, ["idle"]), wait(1511, 10, ["idle"])])
+    assert [(row["tid"], row["duration_ns"] // MS, row["waker"])
+            for row in sonde_json("waits")["rows"]] == [
+        (100, 1500, None), (101, 1200, None), (100, 10, None)]
+    assert len(sonde_json("waits", "--limit", 1)["rows"]) == 1
+
+
+def test_what_is_missing_is_named():
+    write("sonde.data", [sample(1, ["main"])])
+    assert "record with --off-cpu" in sonde("waits").stderr
+    assert "needs --off-cpu" in sonde("record", "--off-cpu-threshold", "1ms", "true",
+                                      status=2).stderr
