@@ -97,17 +97,17 @@ static bool parse_record(struct drainer *drainer, struct span raw, struct record
            (!drainer->off_cpu || off_cpu_source_take(drainer->off_cpu, record, *index));
 }
 
-static void take_record(void *context, struct span raw, uint64_t position, enum ring_use use,
-                        struct lender *lender)
+static void take_record(void *context, struct span raw, uint64_t position, uint64_t time_ns,
+                        enum ring_use use, struct lender *lender)
 {
     struct drainer *drainer = context;
     const struct event_spec *events = drainer->sampling->events.items;
     struct record record;
     size_t index;
-    record.time_ns = drainer->last_time_ns;
-    bool goes_on = parse_record(drainer, raw, &record, &index);
-    drainer->last_time_ns = record.time_ns;
-    if (!goes_on)
+    drainer->last_time_ns = time_ns;
+    if (drainer->python_capture)
+        python_capture_advance(drainer->python_capture, time_ns);
+    if (!parse_record(drainer, raw, &record, &index))
         return;
     const struct map *twins = &drainer->sampling->twins;
     if (use == RING_FOR_FULL_COPIES) {
@@ -163,10 +163,10 @@ static void drain(struct drainer *drainer)
     rings_drain(drainer->rings, &(struct rings_reader){.context = drainer,
                                                        .record = take_record,
                                                        .overflow = take_overflow});
-    if (drainer->python_capture)
-        python_capture_end_drain(drainer->python_capture);
     if (drainer->off_cpu)
         off_cpu_source_flush(drainer->off_cpu, MAX(known_ns, drainer->last_time_ns), false);
+    if (drainer->python_capture)
+        python_capture_end_drain(drainer->python_capture);
 }
 
 static void follow_targets(struct drainer *drainer)

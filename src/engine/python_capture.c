@@ -187,10 +187,14 @@ static void take_back_slots(struct python_capture *capture, int32_t tid)
             sampler_link_free_slot(&capture->link, i);
 }
 
+void python_capture_advance(struct python_capture *capture, uint64_t time_ns)
+{
+    deliver_until(capture, time_ns);
+    capture->last_time_ns = MAX(capture->last_time_ns, time_ns);
+}
+
 bool python_capture_replaces(struct python_capture *capture, const struct record *record)
 {
-    deliver_until(capture, record->time_ns);
-    capture->last_time_ns = MAX(capture->last_time_ns, record->time_ns);
     struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record->tid);
     if (!thread)
         return false;

@@ -23,7 +23,8 @@ void python_capture_pause(struct python_capture *capture, bool is_paused);
 
 /* The thread that drains the rings calls these around each drain, and for each record. */
 void python_capture_begin_drain(struct python_capture *capture, uint32_t event);
-/** Push the samples from before @p record. True if they stand in for that, which is to be dropped.
- */
+/** Push the samples from before @p time_ns, which is that of the rings' next record. */
+void python_capture_advance(struct python_capture *capture, uint64_t time_ns);
+/** True if its own samples stand in for @p record, which is then to be dropped. */
 bool python_capture_replaces(struct python_capture *capture, const struct record *record);
 void python_capture_end_drain(struct python_capture *capture);

@@ -37,9 +37,11 @@ static void plan_for_bpf(struct switch_flood *flood)
         !targets_are_cpus(targets) && bpf_waits_can_follow_descent(settings->bpf);
     if (flood->knows_targets)
         add_event(flood, sampling_find(sampling, ROLE_FILTERED), 0);
-    /* The clocks of a whole machine are the CPUs' already. */
-    for (size_t index = 0; index < sampling->events.count && (!targets->all || targets->cgroup);
-         index++) {
+    /* The clocks of a whole machine are the CPUs' already. A capture keeps step with the threads'.
+     */
+    if ((targets->all && !targets->cgroup) || sampling->needs_clock)
+        return;
+    for (size_t index = 0; index < sampling->events.count; index++) {
         if (is_plain_clock(sampling, index)) {
             flood->shared_clock = &sampling->events.items[index].attr;
             flood->clock_index = index;

@@ -237,7 +237,7 @@ void rings_drain(struct rings *rings, const struct rings_reader *reader)
         struct waiting *oldest = &rings->heap.items[0];
         struct used_ring *used = oldest->ring;
         struct span raw = ring_peek(&used->ring, rings->scratch);
-        reader->record(reader->context, raw, used->ring.tail, used->use,
+        reader->record(reader->context, raw, used->ring.tail, oldest->time_ns, used->use,
                        lender_of(rings, used, raw));
         ring_consume(&used->ring, raw.size);
         if (ring_used(&used->ring)) {

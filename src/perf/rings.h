@@ -29,8 +29,8 @@ struct rings_settings {
 struct rings_reader {
     void *context;
     /** @p raw is at @p position of its ring. With a @p lender, parts can stay there for a while. */
-    void (*record)(void *context, struct span raw, uint64_t position, enum ring_use use,
-                   struct lender *lender);
+    void (*record)(void *context, struct span raw, uint64_t position, uint64_t time_ns,
+                   enum ring_use use, struct lender *lender);
     /** A ring for tracking or switches was so full after its record of @p time_ns that more may be
      * lost.
      */
