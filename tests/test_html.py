@@ -229,7 +229,8 @@ def test_states_lead_from_a_wait_to_its_waker(show):
     ended = [f"={name}\t{unit}\t{value}" for name, (unit, value) in fields.items()]
     lines = [sample(i, ["main", "work"]) for i in range(200)]
     lines += [sample(200 + i, ["main", "hold"], tid=101, comm="holder") for i in range(100)]
-    lines += ["\t".join([sample(500, [], period=300 * MS, event="off-cpu"), *ended, "main", "take"]),
+    head = sample(500, [], period=300 * MS, event="off-cpu")
+    lines += ["\t".join([head, *ended, "main", "take"]),
               sample(1000, ["main", "nap"], period=500 * MS, event="off-cpu")]
     page = show(write("a", lines))
     strip = [page.driver.execute_script(

@@ -38,7 +38,8 @@ def longest_in(function, path="sonde.data"):
 def assert_holder_is_named(path="sonde.data"):
     wait = longest_in("take", path)
     waker = wait["waker"]
-    assert wait["duration_ns"] >= 60 * MS and 0 < wait["runnable_ns"] <= wait["duration_ns"] - 60 * MS
+    assert wait["duration_ns"] >= 60 * MS
+    assert 0 < wait["runnable_ns"] <= wait["duration_ns"] - 60 * MS
     assert (waker["pid"], waker["tid"], waker["comm"]) == (wait["pid"], wait["pid"], "contends")
     assert "main" in names(waker["frames"]) and "hold" in names(waker["meanwhile"])
     assert not [name for name in names(waker["frames"] + wait["frames"]) if "bpf" in (name or "")]
@@ -113,7 +114,7 @@ def test_few_samples_give_each_site_its_time(contends):
     assert len(sampled) < len(every) / 2
     assert blocked_ns(sampled) == pytest.approx(blocked_ns(every), rel=0.05)
     for function, error in [("blink", 0.35), ("nap", 0.35), ("rare", 0.35), ("slumber", 0.05)]:
-        assert blocked_ns(sampled, function) == pytest.approx(blocked_ns(every, function), rel=error)
+        assert abs(blocked_ns(sampled, function) / blocked_ns(every, function) - 1) < error
     assert [sample["wait_ns"] == sample["period"] for sample in sampled
             if "slumber" in callers(sample)] == [True] * 4
 

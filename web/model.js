@@ -4,7 +4,8 @@
 /**
  * @typedef {"count" | "nanoseconds" | "bytes"} Unit
  * @typedef {{name: string, unit: Unit, isOffCpu: boolean, isPreempted: boolean,
- *   isUnnamed: boolean, quantum: number}} Measure whose costs are stored as multiples of the quantum
+ *   isUnnamed: boolean, quantum: number}} Measure whose costs are stored as multiples of the
+ *   quantum
  * @typedef {{pid: number, tid: number, name: string, process: string}} Thread
  * @typedef {{measure: number, thread: number, first: number, end: number}} Lane
  * @typedef {{stop: string, meaning: string, remedy: string, module: string, samples: number}} Cut
@@ -131,8 +132,9 @@ class Model {
     const views = measures.map(({ name, unit, isOffCpu, isPreempted }, id) =>
       ({ name: isOffCpu && !isPreempted ? "off-cpu" : name, unit, measures: [id] }));
     const on = measures.findIndex(({ unit, isOffCpu }) => unit === "nanoseconds" && !isOffCpu);
-    const off = [false, true].map((wanted) => measures.findIndex(({ unit, isOffCpu, isPreempted }) =>
-      unit === "nanoseconds" && isOffCpu && isPreempted === wanted)).filter((id) => id >= 0);
+    const off = [false, true].map((wanted) => measures.findIndex((measure) =>
+      measure.unit === "nanoseconds" && measure.isOffCpu && measure.isPreempted === wanted))
+      .filter((id) => id >= 0);
     if (on >= 0 && off.length)
       views.push({ name: "on + off CPU", unit: "nanoseconds", measures: [on, ...off] });
     return views.length ? views : [{ name: "no event", unit: "count", measures: [] }];

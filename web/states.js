@@ -49,7 +49,7 @@ class ThreadStates {
 
   /** The time by column and state. @param {number} thread @param {number} binsInColumn */
   columnsOf(thread, binsInColumn) {
-    const { facts, cells } = this.app.model;
+    const { facts, cells: { bins, spans, costs } } = this.app.model;
     const columns = new Float64Array(Math.ceil(facts.binCount / binsInColumn) * State.COUNT);
     /** In bins. @type {(state: number, from: number, until: number, ns: number) => void} */
     const spread = (state, from, until, ns) => {
@@ -63,7 +63,7 @@ class ThreadStates {
     for (const lane of facts.lanes) {
       const state = lane.thread === thread ? this.states[lane.measure] : -1;
       for (let cell = lane.first; state >= 0 && cell < lane.end; cell++)
-        spread(state, cells.bins[cell], cells.bins[cell] + cells.spans[cell] + 1, cells.costs[cell]);
+        spread(state, bins[cell], bins[cell] + spans[cell] + 1, costs[cell]);
     }
     for (const { tid, startNs, lengthNs, runnableNs } of facts.waits) {
       if (tid !== facts.threads[thread].tid) continue;
@@ -102,7 +102,8 @@ class ThreadStates {
     const [start, end] = [wait.startNs, wait.startNs + wait.lengthNs];
     context.fillStyle = context.strokeStyle = this.app.palette.mark(MATCH_HUE, 1.5);
     context.lineWidth = 2 * devicePixelRatio;
-    if (tid === wait.tid) context.strokeRect(xOf(start), 1, xOf(end) - xOf(start), canvas.height - 2);
+    if (tid === wait.tid)
+      context.strokeRect(xOf(start), 1, xOf(end) - xOf(start), canvas.height - 2);
     if (tid === wait.tid || tid === wait.waker?.tid)
       context.fillRect(xOf(end - wait.runnableNs) - devicePixelRatio, 0, 2 * devicePixelRatio,
         canvas.height);
