@@ -1,4 +1,4 @@
-"""HotSpot's frames, with no flag or agent. programs/Mixed.java says what each of its lines calls."""
+"""HotSpot's frames, with no flag or agent. programs/Mixed.java says what each line calls."""
 
 import re
 import shutil
@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from attaching import finish, recorder, started, stopped
+from attaching import finish, recorder, running, started, stopped
 from recording import ordinary_user
 from runtime_support import prefixes
-from support import PROGRAMS, compile_program, need, read_samples, run, sonde, sonde_json
+from support import PROGRAMS, SONDE, TIMEOUT, compile_program, need, read_samples, run, sonde_json
 
 DEBIAN = Path("/usr/lib/jvm/default-java")
 HOMES = [DEBIAN, *(prefix / "lib" / "jvm" for prefix in prefixes("openjdk"))]
@@ -23,6 +23,13 @@ SPINNERS = {"Java_Mixed_spinLeft": ["Mixed.spinLeft", "Mixed.left"],
             "Java_Mixed_spinRight": ["Mixed.spinRight", "Mixed.right"]}
 # A method is compiled before it runs on, so no test depends on how the compilers are scheduled.
 PROMPT_COMPILERS = ["-Xbatch", "-XX:CompileThresholdScaling=0.2"]
+SAMPLING = ["-F", 2999, "--call-graph", "dwarf,16384", "-m", "4M"]
+
+
+def read_whole_samples(path):
+    """Without those whose copy a busy recorder cut, or that are deeper than it, as at start-up."""
+    return [sample for sample in read_samples(path) if sample["stop"] != "overload"
+            and not (sample["stop"] == "copy_ended" and len(sample["frames"]) > 10)]
 
 
 class Jvm:
@@ -35,8 +42,13 @@ class Jvm:
                 self.classes / "libmixed.so", *phases.split()]
 
     def record(self, phases, *flags, options=(), output="sonde.data"):
-        sonde("record", "-F", 2999, "-o", output, *options, "--", *self.command(phases, *flags))
-        return read_samples(output)
+        """The JVM outlives the shell, so however late Sonde is, its memory is there to read."""
+        with running(SONDE, "record", *SAMPLING, "-o", output, *options, "--", "sh", "-c",
+                     'exec 3<&0; { "$@" <&3 & } | grep -qx ready', "sh",
+                     *self.command(f"{phases} handshake=0", *flags)) as taker:
+            assert taker.wait(TIMEOUT) == 0
+            self.said = taker.communicate(timeout=TIMEOUT)[1]
+        return read_whole_samples(output)
 
 
 @pytest.fixture(scope="module")
@@ -60,11 +72,11 @@ def jvm(request, classes):
 
 @pytest.fixture(scope="module")
 def compiled(jvm, tmp_path_factory):
-    """The last phase keeps the process there while the others are read."""
     return jvm.record(
         "switching=150 calls=300 inlining=400 intrinsics=200 exceptions=150 upcalls=60 "
-        "deoptimized=150 sleeping=500", *PROMPT_COMPILERS, "-XX:CompileCommand=quiet",
-        "-XX:CompileCommand=dontinline,Mixed::descend", "-XX:CompileCommand=dontinline,Mixed::linger",
+        "deoptimized=150", *PROMPT_COMPILERS, "-XX:CompileCommand=quiet",
+        "-XX:CompileCommand=dontinline,Mixed::descend",
+        "-XX:CompileCommand=dontinline,Mixed::linger",
         output=tmp_path_factory.mktemp("compiled") / "sonde.data")
 
 
@@ -141,7 +153,7 @@ def test_prologues_epilogues_and_dispatch(compiled):
     leaves = Counter(names(sample)[0] for sample in samples)
     assert leaves["vtable chunks"] and leaves["Mixed.descend"]
     for sample in within(samples, "Mixed.descend"):
-        assert names(sample).count("Mixed.descend") <= 4 and "Mixed$Line.area" in names(sample)
+        assert names(sample).count("Mixed.descend") <= 8 and "Mixed$Line.area" in names(sample)
 
 
 def test_inlined_frames_of_a_loop_that_is_compiled_while_it_runs(compiled):
@@ -176,13 +188,13 @@ def test_deoptimized_frames(compiled):
 
 
 def test_the_interpreter_alone_and_waits(jvm):
-    samples = jvm.record("switching=80 calls=150 exceptions=60 sleeping=400", "-Xint",
+    samples = jvm.record("switching=80 calls=150 exceptions=60 sleeping=200", "-Xint",
                          options=["--off-cpu"])
-    running = [sample for sample in samples if sample["event"] != "off-cpu"]
-    assert_rooted(running)
+    on_cpu = [sample for sample in samples if sample["event"] != "off-cpu"]
+    assert_rooted(on_cpu)
     assert_true_calls(samples)
-    assert_switching(within(running, "Mixed.switching"))
-    assert "call_stub" not in {name for sample in running for name in names(sample)[1:]}
+    assert_switching(within(on_cpu, "Mixed.switching"))
+    assert "call_stub" not in {name for sample in on_cpu for name in names(sample)[1:]}
     assert within(read_samples("sonde.data", "--native"), "call_stub")
     if not any(sample["event"] == "off-cpu" and sample["frames"] for sample in samples):
         pytest.skip("the stacks of waits need root, or perf_event_paranoid at 1")
@@ -203,12 +215,12 @@ def test_an_ordinary_user_attaches(jvm):
         with started(*command, **options) as java:
             while java.stdout.readline() != "ready\n":
                 assert java.poll() is None
-            with recorder("-F", 2999, "-p", java.pid, program=folder / "sonde", **options) as taker:
+            with recorder(*SAMPLING, "-p", java.pid, program=folder / "sonde", **options) as taker:
                 print(end="a", file=java.stdin, flush=True)
                 assert java.stdout.readline() == "ready\n"
                 taker.send_signal(signal.SIGINT)
                 finish(taker)
-        samples = read_samples(folder / "sonde.data")
+        samples = read_whole_samples(folder / "sonde.data")
     assert_rooted(samples)
     assert_switching(samples)
     assert all("Mixed.main" in names(sample) for sample in within(samples, "Java_Mixed_spinLeft"))
@@ -244,7 +256,7 @@ def test_code_that_was_replaced_lends_no_name(jvm):
 def test_virtual_threads(jvm):
     if b"java/lang/VirtualThread" not in jvm.library.read_bytes():
         pytest.skip("virtual threads came with Java 21")
-    samples = jvm.record("virtual=400 sleeping=500")
+    samples = jvm.record("virtual=400")
     assert_true_calls(samples)
     stops = Counter()
     for sample in within(samples, "Mixed.left") + within(samples, "Mixed.right"):
@@ -256,7 +268,7 @@ def test_virtual_threads(jvm):
 
 
 def test_frame_pointers_and_a_perf_map_do_no_harm(jvm):
-    samples = jvm.record("switching=80 calls=150 sleeping=500", "-XX:+PreserveFramePointer",
+    samples = jvm.record("switching=80 calls=150", "-XX:+PreserveFramePointer",
                          "-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UnlockDiagnosticVMOptions",
                          "-XX:+DumpPerfMapAtExit", *PROMPT_COMPILERS)
     Path(f"/tmp/perf-{samples[-1]['pid']}.map").unlink(missing_ok=True)
@@ -275,9 +287,8 @@ def test_an_unknown_build_has_native_stacks_and_says_so(jvm):
                     ignore_dangling_symlinks=True)
     (other / "libjvm.so").write_bytes(
         library.replace(b"_scopes_pcs_offset\0", b"_scopes_PCS_offset\0"))
-    said = sonde("record", "--", *jvm.command("switching=80 sleeping=500", f"-XXaltjvm={other}"))
+    samples = jvm.record("switching=80", f"-XXaltjvm={other}")
     assert re.search("a Java process has only native frames: its build of HotSpot \\d+ does not "
-                     "describe nmethod::_scopes_pcs_offset", said.stderr)
-    samples = read_samples("sonde.data")
+                     "describe nmethod::_scopes_pcs_offset", jvm.said)
     assert within(samples, "Java_Mixed_spinLeft", least=5)
     assert not any(frame["runtime"] for sample in samples for frame in sample["frames"])

@@ -2,7 +2,7 @@
 
 #include "unwind/arch/aarch64_decoder.h"
 
-enum { X3 = 3, X13 = 13, X19 = 19, X20, X22 = 22, X28 = 28, FP, LR, SP, FIRST_WITH_X19 = 20 };
+enum { X3 = 3, X12 = 12, X13, X19 = 19, X20, X22 = 22, X28 = 28, FP, LR, SP, FIRST_WITH_X19 = 20 };
 /* Stands for a stack pointer that was computed, so that what is stored by it can be found again. */
 enum { FAR_BELOW = -(1 << 24) };
 
@@ -107,6 +107,7 @@ static struct jvm_term load(const struct jvm_search *search, const struct jvm_pa
 
 const struct jvm_cpu jvm_aarch64 = {
     .thread_register = X28,
+    .method_register = X12,
     .bcp_register = X22,
     .thrower_register = X3,
     .bcp_slot = -9,

@@ -40,7 +40,7 @@ struct jvm_flow {
 };
 
 struct jvm_cpu {
-    uint8_t thread_register, bcp_register;
+    uint8_t thread_register, method_register, bcp_register;
     uint8_t thrower_register; /* has the return address on the way to a handler of exceptions */
     int8_t bcp_slot;          /* in words from the interpreter's frame pointer */
     /** In which the caller's stack pointer is passed to the interpreter. */

@@ -144,6 +144,19 @@ static bool find_bci(struct java_walk *java, const struct jvm_method *method,
     return *bci < method->code_size;
 }
 
+/* A method's entry sets the frame pointer first. What it has yet to push is in a register. */
+static struct jvm_term unless_unpushed(const struct java_walk *java, struct jvm_term slot,
+                                       unsigned number)
+{
+    const struct walk *walk = &java->mixed->walk;
+    const struct arch *arch = java->jvm->target.arch;
+    bool is_unpushed =
+        walk->is_interrupted && slot.loads == 1 && slot.base == arch->fp &&
+        walk->registers.values[arch->fp] >= walk->registers.values[arch->sp] &&
+        walk->registers.values[arch->fp] + slot.offsets[0] < walk->registers.values[arch->sp];
+    return is_unpushed ? jvm_term_sum(number, 0) : slot;
+}
+
 static bool step_interpreted(struct java_walk *java, struct jvm_blob *blob)
 {
     struct jvm *jvm = java->jvm;
@@ -157,6 +170,9 @@ static bool step_interpreted(struct java_walk *java, struct jvm_blob *blob)
         add(java, blob->function, 0, FRAME_INTERPRETER);
         return go_to_caller(java, &rule, CALLEE_JAVA);
     }
+    const struct jvm_cpu *cpu = jvm->target.cpu;
+    rule.method = unless_unpushed(java, rule.method, cpu->method_register);
+    rule.sp = unless_unpushed(java, rule.sp, cpu->sender_sp_register(jvm->target.version));
     if (!evaluate(java, rule.method, &address)) {
         if (java->mixed->walk.is_interrupted)
             add(java, 0, 0, 0);

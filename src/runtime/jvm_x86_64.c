@@ -94,6 +94,7 @@ static struct jvm_term load(const struct jvm_search *search, const struct jvm_pa
 
 const struct jvm_cpu jvm_x86_64 = {
     .thread_register = R15,
+    .method_register = RBX,
     .bcp_register = R13,
     .thrower_register = RDX,
     .bcp_slot = -8,

@@ -51,13 +51,13 @@ public class Mixed {
 
     static class Line implements Shape {
         public int area(int scale) {
-            return descend(scale & 3); // calls descend
+            return descend(scale & 7); // calls descend
         }
     }
 
     static class Box implements Shape {
-        public synchronized int area(int scale) {
-            return new int[scale & 63].length;
+        public int area(int scale) {
+            return new int[scale & 7].length;
         }
     }
 

@@ -19,17 +19,17 @@ static inline __attribute__((always_inline)) void spin_for_100_microseconds(void
         }
 }
 
-int64_t Java_Mixed_cpuNanos(void ***env, void *type)
+int64_t Java_Mixed_cpuNanos(void)
 {
     return cpu_nanos();
 }
 
-void Java_Mixed_spinLeft(void ***env, void *type)
+void Java_Mixed_spinLeft(void)
 {
     spin_for_100_microseconds();
 }
 
-void Java_Mixed_spinRight(void ***env, void *type)
+void Java_Mixed_spinRight(void)
 {
     spin_for_100_microseconds();
 }
