@@ -14,6 +14,7 @@ from pathlib import Path
 
 import fuzz_jvm
 import fuzz_profiles
+import fuzz_v8
 from configs import source
 from support import PROGRAMS, ROOT, run
 from test_reach_format import chunk, dump, module_chunk, number, run_chunk, sampled_chunk
@@ -166,6 +167,7 @@ def make(directory):
         "expression": [bytes.fromhex(code) for code in BYTE_CODES],
         "unwind": unwound,
         "jvm": fuzz_jvm.seeds(files),
+        "v8": fuzz_v8.seeds(files),
         "elf": elf_files(files),
         "daemon": [json.dumps({"version": 1, **request}) + "\n" for request in REQUESTS],
     }

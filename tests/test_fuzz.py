@@ -7,15 +7,17 @@ import pytest
 
 import fuzz_seeds
 import made_up
+from runtime_support import need_known_node
 from support import BUILD, ROOT, need, run, sonde
 
 RUNS = {"recording": 600, "perf": 1200, "folded": 400, "config": 2000, "reach": 1000, "jit": 3000,
-        "expression": 10000, "unwind": 1000, "elf": 1000, "daemon": 2000, "jvm": 60}
+        "expression": 10000, "unwind": 1000, "elf": 1000, "daemon": 2000, "jvm": 60,
+        "v8": 60}
 
 
 @pytest.fixture(scope="module")
 def seeds(tmp_path_factory):
-    need("gcc", "clang", "ld.lld", "llvm-dwp", "llvm-objcopy", "llvm-readelf", "javac")
+    need("gcc", "clang", "ld.lld", "llvm-dwp", "llvm-objcopy", "llvm-readelf", "javac", "node")
     return fuzz_seeds.make(tmp_path_factory.mktemp("fuzz") / "seeds")
 
 
@@ -34,6 +36,8 @@ def test_every_target_has_seeds_and_is_run(seeds):
 
 @pytest.mark.parametrize("target", RUNS)
 def test_mutations(seeds, target):
+    if target == "v8":
+        need_known_node()
     inputs = sorted((seeds[0] / target).iterdir())
     assert accepted(seeds, target, RUNS[target], inputs) >= RUNS[target] / 10
 

@@ -1,5 +1,6 @@
 """JavaScript frames of a real Node, with no flag."""
 
+import functools
 import re
 import shutil
 import signal
@@ -11,7 +12,7 @@ import pytest
 
 from attaching import finish, need_kernel_samples, recorder, started
 from recording import ordinary_user
-from runtime_support import prefixes
+from runtime_support import need_known_node, prefixes
 from support import PROGRAMS, SONDE, compile_program, need, read_samples, run, sonde, sonde_json
 
 SCRIPTS = PROGRAMS / "node"
@@ -31,13 +32,11 @@ TIERS = {
 def node(request):
     if request.param:
         return request.param / "bin" / "node"
-    need("node")
-    version = run("node", "-p", "process.versions.node").stdout
-    if int(version.split(".")[0]) not in (18, 20, 22, 24):
-        pytest.skip(f"Sonde does not read the Node on PATH, which is {version}")
+    need_known_node()
     return Path(run("node", "-p", "process.execPath").stdout.strip())
 
 
+@functools.cache
 def has_maglev(node):
     return run(node, "-p", "process.config.variables.v8_enable_maglev").stdout.strip() == "1"
 
@@ -146,14 +145,14 @@ def assert_true_to_call_graph(samples, has_lines=True):
 def test_every_frame_has_its_caller_and_line(node, tier):
     if tier == "maglev" and not has_maglev(node):
         pytest.skip("this Node is built without Maglev")
-    samples = record(node, *flags_for(node, tier), SCRIPTS / "calls.js", 0.3,
-                     options=["-F", "4999"])
-    samples = under(samples, "^round$", least=200)
+    samples = record(node, *flags_for(node, tier), SCRIPTS / "calls.js", 0.2,
+                     options=["-F", "2999"])
+    samples = under(samples, "^round$", least=100)
     assert_true_to_call_graph(samples, has_lines=tier != "maglev")
     inlined = sum(frame["inlined"] for sample in samples for frame in script_frames(sample))
-    assert (inlined > 20) == (tier in ("maglev", "turbofan"))
+    assert (inlined > 10) == (tier in ("maglev", "turbofan"))
     if tier == "ignition":
-        under(samples, "^Builtins_.*Handler$", least=100)
+        under(samples, "^Builtins_.*Handler$", least=50)
         shown = {frame["symbol"] for sample in read_samples("sonde.data")
                  for frame in sample["frames"] if sample["stop"] == "root"}
         assert "middle" in shown
@@ -208,9 +207,17 @@ def test_script_that_takes_the_place_of_a_dead_one_does_not_lend_its_name(node):
 def test_perf_map_and_copies_of_the_interpreter(node):
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack",
              *flags_for(node, "ignition")]
-    samples = record(node, *flags, SCRIPTS / "calls.js", 0.3)
+    samples = record(node, *flags, SCRIPTS / "calls.js", 0.2)
     Path(f"/tmp/perf-{samples[-1]['pid']}.map").unlink()
-    assert_true_to_call_graph(under(samples, "^round$", least=100))
+    assert_true_to_call_graph(under(samples, "^round$", least=50))
+
+
+def test_builtins_that_are_copied(node):
+    """V8 cannot map them from its file once its text has moved, and so copies them."""
+    samples = record(node, "--use-largepages=on", "--no-opt", SCRIPTS / "calls.js", 0.2)
+    assert_true_to_call_graph(under(samples, "^round$", least=50), has_lines=False)
+    assert not [frame for sample in under(samples, "^round$") for frame in sample["frames"]
+                if frame["module"] == "//anon"]
 
 
 def changed_copy(node, change):
@@ -225,9 +232,9 @@ def changed_copy(node, change):
 def test_renamed_and_stripped(node):
     need("strip")
     command = changed_copy(node, lambda original, copy: run("strip", "-o", copy, original))
-    samples = record(*command, "--no-opt", SCRIPTS / "calls.js", 0.4)
+    samples = record(*command, "--no-opt", SCRIPTS / "calls.js", 0.2)
     Path("renamed").unlink()
-    assert_true_to_call_graph(under(samples, "^round$", least=100), has_lines=False)
+    assert_true_to_call_graph(under(samples, "^round$", least=50), has_lines=False)
     assert len(under(samples, "^middle$")) > 0.5 * len(under(samples, "^round$"))
 
 

@@ -3,13 +3,7 @@
 #include "base/clock.h"
 #include "runtime/v8_maglev.h"
 
-enum {
-    STREAM_CODE = 8,
-    STREAM_RELOCATIONS = 16,
-    WRAPPER_SHARED = 8,
-    CODE_KIND_MASK = 15,
-    OBJECT_ALIGNMENT = 16
-};
+enum { STREAM_CODE = 8, STREAM_RELOCATIONS = 16, WRAPPER_SHARED = 8, CODE_KIND_MASK = 15 };
 enum { DEOPT_EXIT_BYTES = 4 };
 enum { MAX_CODE_BYTES = 4 << 20, MAX_INLININGS = 1024, INLINING_POSITION_BYTES = 16 };
 
@@ -141,11 +135,11 @@ static bool is_holders_map(struct v8_codes *codes, uint64_t word)
 static uint64_t find_holder(struct v8_codes *codes, uint64_t address)
 {
     uint64_t words[MEMORY_PAGE_BYTES / V8_WORD];
-    for (uint64_t at = address - address % OBJECT_ALIGNMENT; address - at < MAX_CODE_BYTES;) {
+    for (uint64_t at = address - address % V8_WORD; address - at < MAX_CODE_BYTES;) {
         uint64_t page = at - at % MEMORY_PAGE_BYTES;
         if (!process_memory_read(codes->functions->heap->memory, page, words, at - page + V8_WORD))
             break;
-        for (; at >= page; at -= OBJECT_ALIGNMENT)
+        for (; at >= page; at -= V8_WORD)
             if (is_holders_map(codes, words[(at - page) / V8_WORD]))
                 return at + 1;
     }
@@ -166,7 +160,7 @@ static struct v8_code *code_read(struct v8_codes *codes, uint64_t address)
     const struct v8_heap *heap = codes->functions->heap;
     const struct v8_version *version = &heap->layout->version;
     uint64_t holder = find_holder(codes, address), object = code_object_of(heap, holder);
-    struct v8_code code = {.start = holder - 1 + version->stream_instructions,
+    struct v8_code code = {.start = holder - 1 + heap->layout->instructions,
                            .size = v8_number(heap, object, version->code_size, 4),
                            .kind = kind_of(heap, object)};
     if (address - code.start >= code.size || code.size > MAX_CODE_BYTES)
@@ -193,7 +187,7 @@ static struct v8_code *code_read(struct v8_codes *codes, uint64_t address)
 static bool is_unchanged(const struct v8_heap *heap, const struct v8_code *code)
 {
     uint8_t cookie[sizeof code->cookie];
-    uint64_t holder = code->start - heap->layout->version.stream_instructions;
+    uint64_t holder = code->start - heap->layout->instructions;
     return process_memory_read(heap->memory, holder, cookie, sizeof cookie) &&
            memcmp(cookie, code->cookie, sizeof cookie) == 0;
 }
@@ -222,30 +216,39 @@ static bool is_complete(const struct v8_code *code)
                                          : code->kind != V8_CODE_BASELINE || code->bytecode;
 }
 
-const struct v8_code *v8_codes_find(struct v8_codes *codes, uint64_t address, uint64_t sample_ns)
+const struct v8_code *v8_codes_find(struct v8_codes *codes, uint64_t address, uint64_t closure,
+                                    uint64_t sample_ns)
 {
+    const struct v8_heap *heap = codes->functions->heap;
     size_t rank = vector_rank(&codes->sorted, start, address);
     struct v8_code *known = rank ? codes->sorted.items[rank - 1].code : NULL;
     if (known && address - known->start >= known->size)
         known = NULL;
-    if (known && known->checked_ns > sample_ns)
+    if (known && known->check.time_ns > sample_ns)
         return known;
-    uint64_t checked_ns = codes->functions->heap->memory->sample_ns;
-    if (known && is_complete(known) && is_unchanged(codes->functions->heap, known)) {
-        known->checked_ns = checked_ns;
+    struct v8_check check = {heap->memory->sample_ns, closure};
+    if (known && is_complete(known) && is_unchanged(heap, known)) {
+        known->check = check;
         return known;
     }
     uint64_t page = address / MEMORY_PAGE_BYTES;
-    if (map_get(&codes->searched_pages, page) > sample_ns)
-        return known;
-    struct v8_code *read = code_read(codes, address);
+    struct v8_code *read =
+        map_get(&codes->searched_pages, page) > sample_ns ? NULL : code_read(codes, address);
     if (!read) {
-        map_set(&codes->searched_pages, page, checked_ns);
-        return known;
+        map_set(&codes->searched_pages, page, check.time_ns);
+        return known && v8_check_still_holds(&known->check, closure, sample_ns) ? known : NULL;
     }
-    read->checked_ns = checked_ns;
+    read->check = check;
     insert(codes, read);
     return read;
+}
+
+bool v8_code_returns_to(const struct v8_code *code, uint32_t offset)
+{
+    vector_each (origin, &code->exit_origins)
+        if (*origin > 0 && (uint32_t)*origin == offset)
+            return true;
+    return false;
 }
 
 struct v8_source_position v8_code_position(const struct v8_code *code, uint32_t offset,

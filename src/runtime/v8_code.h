@@ -23,7 +23,8 @@ struct v8_code {
     uint64_t start; /* of its instructions */
     uint32_t size;
     enum v8_code_kind kind;
-    uint64_t found_ns, checked_ns;
+    uint64_t found_ns;
+    struct v8_check check;
     uint8_t cookie[V8_CODE_COOKIE_BYTES]; /* the first bytes of its object */
     v8_return_list returns;
 
@@ -57,11 +58,15 @@ struct v8_codes {
 
 /**
  * The code that holds @p address, as it was at some time after @p sample_ns; or if none does any
- * more, the last that did; or NULL. Valid until the next call.
+ * more, the last that did while its check holds; or NULL. @p closure may be 0. Valid until the next
+ * call.
  */
-const struct v8_code *v8_codes_find(struct v8_codes *codes, uint64_t address, uint64_t sample_ns);
+const struct v8_code *v8_codes_find(struct v8_codes *codes, uint64_t address, uint64_t closure,
+                                    uint64_t sample_ns);
 void v8_codes_forget(struct v8_codes *codes);
 
+/** Whether optimised code has a call, of those that can deoptimise it, that ends at @p offset. */
+bool v8_code_returns_to(const struct v8_code *code, uint32_t offset);
 /** For optimised code, at the offset of an interrupted instruction or else of a return address. */
 struct v8_source_position v8_code_position(const struct v8_code *code, uint32_t offset,
                                            bool is_interrupted);

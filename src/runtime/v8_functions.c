@@ -6,7 +6,13 @@ enum { SHARED_FUNCTION_DATA = 8, INTERPRETER_DATA_BYTECODE = 8, DEBUG_INFO_SCRIP
 enum { SCOPE_LOCAL_COUNT = 24, MAX_INLINED_LOCAL_NAMES = 75 };
 enum { HAS_FUNCTION_VARIABLE = 3 << 12, HAS_INFERRED_NAME = 1 << 14 };
 
+#define CHECK_HOLDS_NS (200 * NS_PER_MS)
 #define SURVEY_PAUSE_NS_PER_FUNCTION UINT64_C(20000)
+
+bool v8_check_still_holds(const struct v8_check *check, uint64_t closure, uint64_t sample_ns)
+{
+    return check->time_ns + CHECK_HOLDS_NS > sample_ns || (closure && closure == check->closure);
+}
 
 struct scope_facts {
     uint64_t name, inferred_name;
@@ -172,16 +178,15 @@ const struct v8_bytecode *v8_functions_find_bytecode(struct v8_functions *functi
     if (!v8_is_pointer(address))
         return NULL;
     struct v8_bytecode *known = map_get_pointer(&functions->bytecodes, address);
-    if (known && known->checked_ns > sample_ns)
+    if (known && known->check.time_ns > sample_ns)
         return known;
-    uint64_t checked_ns = heap->memory->sample_ns;
+    struct v8_check check = {heap->memory->sample_ns, closure};
     if (known && is_unchanged(heap, known, address)) {
-        known->checked_ns = checked_ns;
+        known->check = check;
         return known;
     }
-    /* It has moved since the sample, or the process is gone, and nothing has taken its place. */
     if (v8_type_of(heap, address) != V8_BYTECODE_ARRAY)
-        return known;
+        return known && v8_check_still_holds(&known->check, closure, sample_ns) ? known : NULL;
     struct v8_bytecode *read = bytecode_read(functions, address, v8_closure_shared(heap, closure));
     if (!read && known)
         read = bytecode_read(functions, address, known->function.shared);
@@ -190,7 +195,7 @@ const struct v8_bytecode *v8_functions_find_bytecode(struct v8_functions *functi
     bytecode_destroy(known);
     map_set_pointer(&functions->bytecodes, address, read);
     if (read)
-        read->checked_ns = checked_ns;
+        read->check = check;
     return read;
 }
 

@@ -13,12 +13,18 @@ struct v8_function {
     uint64_t shared; /* where its SharedFunctionInfo was */
 };
 
+/** The last time that an object was found as Sonde keeps it. */
+struct v8_check {
+    uint64_t time_ns;
+    uint64_t closure; /* of a frame that ran it; or 0 */
+};
+
 enum { V8_BYTECODE_HEADER_BYTES = 40 };
 
 struct v8_bytecode {
     struct v8_function function;
     v8_position_list positions; /* V8 makes them only for a stack trace or an optimiser */
-    uint64_t checked_ns;
+    struct v8_check check;
     uint8_t header[V8_BYTECODE_HEADER_BYTES];
 };
 
@@ -34,6 +40,12 @@ struct v8_functions {
     size_t kept_bytes;
     bool has_read; /* a function, since its user last cleared this */
 };
+
+/**
+ * For an object that has moved since a sample, or whose process is gone: whether it is what the
+ * sample ran. Long after its check, another may have come and gone in its place.
+ */
+bool v8_check_still_holds(const struct v8_check *check, uint64_t closure, uint64_t sample_ns);
 
 struct v8_function v8_function_read(struct v8_functions *functions, uint64_t shared);
 /** The line of @p script_offset, or else the function's first. */

@@ -18,6 +18,7 @@ struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct ar
 
 static void forget_addresses(struct v8_isolate *isolate)
 {
+    v8_recent_calls_forget(&isolate->recent);
     v8_codes_forget(&isolate->codes);
     v8_functions_forget(&isolate->functions);
 }
@@ -123,10 +124,15 @@ static void add_by_bytecode(struct v8_isolate *isolate, struct mixed_walk *mixed
 void v8_isolate_add_interpreted(struct v8_isolate *isolate, struct mixed_walk *mixed,
                                 const struct v8_frame *frame)
 {
+    struct v8_call_key key = {frame->bytecode, frame->closure, frame->bytecode_offset};
+    if (v8_recent_calls_replay(&isolate->recent, key, mixed))
+        return;
     /* The interpreter counts from the tagged pointer, and saves its place only when it calls. */
-    int32_t first = isolate->scripts.heap->layout->version.bytecode_data - 1;
+    int32_t start = isolate->scripts.heap->layout->version.bytecode_data - 1;
+    size_t first = mixed->frames->count;
     add_by_bytecode(isolate, mixed, frame->bytecode, frame->closure,
-                    v8_smi(frame->bytecode_offset) - first);
+                    v8_smi(frame->bytecode_offset) - start);
+    v8_recent_calls_keep(&isolate->recent, key, mixed, first);
 }
 
 /* An optimised frame may hold any old word in place of bytecode, so the closure must agree. */
@@ -173,8 +179,11 @@ static void add_baseline(struct v8_isolate *isolate, struct mixed_walk *mixed,
 static void add_optimised(struct v8_isolate *isolate, struct mixed_walk *mixed,
                           const struct v8_frame *frame, const struct v8_code *code, uint32_t offset)
 {
-    if (!is_trusted(isolate, &code->function) ||
-        !is_witnessed(isolate, frame, code, code->function.shared, mixed->time_ns)) {
+    /* Short-lived closures are mostly gone. Other code would hardly have a call at this very byte.
+     */
+    bool is_its_code = is_witnessed(isolate, frame, code, code->function.shared, mixed->time_ns) ||
+                       (!mixed->walk.is_interrupted && v8_code_returns_to(code, offset + 1));
+    if (!is_its_code || !is_trusted(isolate, &code->function)) {
         add_unnamed(mixed);
         return;
     }
@@ -192,14 +201,35 @@ static void add_optimised(struct v8_isolate *isolate, struct mixed_walk *mixed,
     add_function(isolate, mixed, &code->function, position.script_offset, 0);
 }
 
+static struct v8_call_key call_key(const struct walk *walk, uint64_t function)
+{
+    return (struct v8_call_key){.code = walk->registers.values[walk->input->arch->pc],
+                                .function = function};
+}
+
+bool v8_isolate_add_recent(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                           const struct v8_frame *frame)
+{
+    return v8_recent_calls_replay(&isolate->recent, call_key(&mixed->walk, frame->bytecode),
+                                  mixed) ||
+           v8_recent_calls_replay(&isolate->recent, call_key(&mixed->walk, frame->closure), mixed);
+}
+
 void v8_isolate_add_compiled(struct v8_isolate *isolate, struct mixed_walk *mixed,
                              const struct v8_frame *frame, const struct v8_code *code)
 {
     const struct walk *walk = &mixed->walk;
     uint32_t offset =
         walk->registers.values[walk->input->arch->pc] - !walk->is_interrupted - code->start;
-    if (code->kind == V8_CODE_BASELINE)
+    size_t first = mixed->frames->count;
+    bool is_baseline = code->kind == V8_CODE_BASELINE;
+    if (is_baseline)
         add_baseline(isolate, mixed, frame, code, offset);
     else
         add_optimised(isolate, mixed, frame, code, offset);
+    bool is_at_call = !walk->is_interrupted &&
+                      v8_returns_find(&code->returns, offset).place == V8_RETURN_IN_FRAME;
+    uint64_t function = is_baseline ? frame->bytecode : frame->closure;
+    if (is_at_call && function)
+        v8_recent_calls_keep(&isolate->recent, call_key(walk, function), mixed, first);
 }

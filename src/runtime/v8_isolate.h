@@ -2,22 +2,22 @@
 #pragma once
 
 #include "runtime/mixed_walk.h"
+#include "runtime/v8_builtin_list.h"
 #include "runtime/v8_code.h"
+#include "runtime/v8_frame.h"
+#include "runtime/v8_recent_calls.h"
 
 struct v8_isolate {
     struct v8_scripts scripts;
     struct v8_functions functions;
     struct v8_codes codes;
+    struct v8_recent_calls recent;
+    struct v8_builtin_copy builtin_copy;
+    bool has_sought_copy;
 
     struct v8_census census; /* the first that was taken after the sample */
     uint64_t census_ns;
     int32_t last_trusted_script; /* later ones may have taken the place of what a sample ran */
-};
-
-/** What a frame says of itself. A word that it does not hold yet, or any more, is 0. */
-struct v8_frame {
-    uint64_t closure;
-    uint64_t bytecode, bytecode_offset; /* in an optimised frame these are any words */
 };
 
 struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct arch *arch,
@@ -29,6 +29,9 @@ void v8_isolate_begin_sample(struct v8_isolate *isolate, uint64_t root_register,
 /** It takes back the names that have come into doubt. */
 void v8_isolate_end_sample(struct v8_isolate *isolate, struct mixed_walk *mixed);
 
+/** For a whole frame of compiled code that has made a call: false unless that was lately seen. */
+bool v8_isolate_add_recent(struct v8_isolate *isolate, struct mixed_walk *mixed,
+                           const struct v8_frame *frame);
 /* Each adds one frame, which is unnamed on doubt, and first any that were inlined into it. */
 void v8_isolate_add_interpreted(struct v8_isolate *isolate, struct mixed_walk *mixed,
                                 const struct v8_frame *frame);

@@ -25,7 +25,6 @@ static const struct v8_version versions[] = {
         .code_positions = 24,
         .code_flags = 48,
         .code_size = 40,
-        .stream_instructions = 128,
         .deopt_literals = 32,
         .deopt_shared = 64,
         .deopt_inlinings = 72,
@@ -50,7 +49,6 @@ static const struct v8_version versions[] = {
         .code_positions = 24,
         .code_flags = 48,
         .code_size = 56,
-        .stream_instructions = 16,
         .deopt_literals = 32,
         .deopt_shared = 64,
         .deopt_inlinings = 72,
@@ -75,7 +73,6 @@ static const struct v8_version versions[] = {
         .code_positions = 16,
         .code_flags = 48,
         .code_size = 52,
-        .stream_instructions = 32,
         .deopt_literals = 32,
         .deopt_shared = 64,
         .deopt_inlinings = 72,
@@ -101,7 +98,6 @@ static const struct v8_version versions[] = {
         .code_positions = 16,
         .code_flags = 52,
         .code_size = 56,
-        .stream_instructions = 32,
         .deopt_literals = 40,
         .deopt_shared = 72,
         .deopt_inlinings = 80,
@@ -188,6 +184,9 @@ struct error *v8_layout_read(struct image *image, struct v8_layout *out)
     TRY(read_types(image, out->types));
     if (image->word_size != 8 || exported_number(image, "v8dbg_TaggedSize") != 8)
         return error_new("its V8 has 32-bit or compressed pointers, which Sonde does not read");
+    out->instructions =
+        exported_number(image, "v8dbg_class_InstructionStream__instruction_start__uintptr_t")
+            ?: exported_number(image, "v8dbg_class_Code__instruction_start__uintptr_t");
     out->wasm_frame = exported_number(image, "v8dbg_frametype_WasmFrame") << 1;
     out->js_to_wasm_frame = exported_number(image, "v8dbg_frametype_JsToWasmFrame") << 1;
     out->wasm_to_js_frame = exported_number(image, "v8dbg_frametype_WasmToJsFrame") << 1;

@@ -38,7 +38,6 @@ struct v8_version {
     uint8_t bytecode_positions, bytecode_data;
     uint8_t code_data; /* deoptimization data, or in baseline code the bytecode */
     uint8_t code_positions, code_flags, code_size;
-    uint8_t stream_instructions; /* in an InstructionStream or, before there were any, in a Code */
     uint8_t deopt_literals, deopt_shared, deopt_inlinings, deopt_exit_start;
     uint8_t safepoint_count;            /* in the table of Maglev's code */
     uint8_t regexp_kind, baseline_kind; /* Maglev and TurboFan follow the latter */
@@ -50,6 +49,7 @@ enum { V8_TYPE_NUMBERS = 512, V8_OPERAND_SCALES = 3 };
 struct v8_layout {
     struct v8_version version;
     uint8_t types[V8_TYPE_NUMBERS]; /* enum v8_type by instance type; 0 for all others */
+    uint32_t instructions; /* their offset in an InstructionStream or, in V8 10, in a Code */
     uint32_t wasm_frame, js_to_wasm_frame, wasm_to_js_frame; /* as a frame's marker has them */
     uint8_t bytecode_sizes[V8_OPERAND_SCALES * UINT8_MAX];   /* zeros if the binary does not tell */
 };

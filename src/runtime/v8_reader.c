@@ -5,26 +5,10 @@
 #include "unwind/arch/aarch64.h"
 #include "unwind/other_stack.h"
 
-/* Words of a frame, from its frame pointer. */
-enum {
-    FRAME_RETURN = 8,
-    FRAME_CONTEXT_OR_TYPE = -8,
-    FRAME_CLOSURE = -16,
-    FRAME_BYTECODE = -32,
-    FRAME_BYTECODE_OFFSET = -40,
-};
-
-enum { MAX_ISOLATES = 256 };
-
-/** By DWARF number. */
-struct v8_registers {
-    uint8_t root;
-    uint8_t closure; /* on entry to a function */
-};
+enum { FRAME_RETURN = 8, MAX_ISOLATES = 256 };
 
 struct v8_reader {
     const struct runtime_process *process;
-    struct v8_registers numbers;
     struct v8_layout layout;
     struct v8_heap heap;
     struct v8_builtins builtins;
@@ -35,36 +19,7 @@ struct v8_reader {
     bool callee_built_frame;    /* for the frame that is next */
 };
 
-static uint64_t register_value(const struct walk *walk, unsigned number)
-{
-    uint64_t value;
-    return registers_get(&walk->registers, number, &value) ? value : 0;
-}
-
-/* 0 for a word that has not been pushed yet, or was popped. */
-static uint64_t frame_word(const struct walk *walk, int offset)
-{
-    const struct arch *arch = walk->input->arch;
-    uint64_t address = register_value(walk, arch->fp) + offset, word;
-    return address >= walk->registers.values[arch->sp] && walk_read(walk, address, &word) ? word
-                                                                                          : 0;
-}
-
-static bool is_function_frame(const struct walk *walk)
-{
-    return v8_is_pointer(frame_word(walk, FRAME_CONTEXT_OR_TYPE)) &&
-           v8_is_pointer(frame_word(walk, FRAME_CLOSURE));
-}
-
-static struct v8_frame read_frame(const struct v8_reader *reader, const struct walk *walk,
-                                  struct v8_return where)
-{
-    if (where.place != V8_RETURN_IN_FRAME || !is_function_frame(walk))
-        return (struct v8_frame){.closure = register_value(walk, reader->numbers.closure)};
-    return (struct v8_frame){.closure = frame_word(walk, FRAME_CLOSURE),
-                             .bytecode = frame_word(walk, FRAME_BYTECODE),
-                             .bytecode_offset = frame_word(walk, FRAME_BYTECODE_OFFSET)};
-}
+static const struct v8_return in_frame = {.place = V8_RETURN_IN_FRAME};
 
 static void destroy_isolates(struct v8_reader *reader)
 {
@@ -86,9 +41,32 @@ static struct v8_isolate *find_isolate(struct v8_reader *reader, const struct mi
             v8_isolate_create(&reader->heap, reader->process->arch, reader->process->functions);
         map_set_pointer(&reader->isolates, (uint32_t)mixed->tid, isolate);
     }
-    v8_isolate_begin_sample(isolate, register_value(&mixed->walk, reader->numbers.root),
-                            mixed->time_ns);
+    v8_isolate_begin_sample(isolate, v8_root_register(&mixed->walk), mixed->time_ns);
+    if (isolate->scripts.list_slot && !isolate->has_sought_copy) {
+        isolate->builtin_copy = v8_builtin_copy_find(reader->process, mixed->walk.input->maps,
+                                                     isolate->scripts.list_slot);
+        isolate->has_sought_copy = true;
+    }
     return reader->isolate = isolate;
+}
+
+/* The builtin at an address in the process, or NULL. That becomes its address in the binary. */
+static const struct v8_builtin *find_builtin(struct v8_reader *reader,
+                                             const struct mixed_walk *mixed,
+                                             const struct mapping *mapping, uint64_t *address)
+{
+    uint64_t bias = mapping->bias;
+    if (binary_is_generated(mapping->binary)) {
+        const struct v8_builtin_copy *copy = &find_isolate(reader, mixed)->builtin_copy;
+        if (*address - copy->start >= copy->size)
+            return NULL;
+        bias = copy->bias;
+    } else if (mapping->binary != reader->process->binary) {
+        return NULL;
+    }
+    const struct v8_builtin *builtin = v8_builtins_find(&reader->builtins, *address + bias);
+    *address += builtin ? bias : 0;
+    return builtin;
 }
 
 static enum runtime_step end(struct walk *walk, enum stop stop)
@@ -103,36 +81,38 @@ static enum runtime_step end_outside_copy(struct walk *walk, uint64_t address)
     return end(walk, other_stack_stop(walk->input, sp, address));
 }
 
-static enum runtime_step return_to(struct v8_reader *reader, struct walk *walk, uint64_t pc,
+static enum runtime_step return_to(struct v8_reader *reader, struct mixed_walk *mixed, uint64_t pc,
                                    uint64_t fp, uint64_t sp)
 {
+    struct walk *walk = &mixed->walk;
     const struct arch *arch = walk->input->arch;
     pc &= walk->address_mask;
     const struct mapping *mapping = maps_find(walk->input->maps, pc - 1);
-    if (!mapping)
+    /* The signal engine learns of a mapping only once a sample is taken in it. */
+    if (!mapping && !v8_codes_find(&find_isolate(reader, mixed)->codes, pc - 1, 0, mixed->time_ns))
         return end(walk, STOP_NO_UNWIND_INFO);
-    const struct image *image = binary_image(mapping->binary);
-    bool is_in_v8 = mapping->binary == reader->process->binary;
+    const struct image *image = mapping ? binary_image(mapping->binary) : NULL;
+    uint64_t address = pc;
     const struct v8_builtin *builtin =
-        is_in_v8 ? v8_builtins_find(&reader->builtins, pc + mapping->bias) : NULL;
+        mapping ? find_builtin(reader, mixed, mapping, &address) : NULL;
     /* The deoptimiser makes frames that return to the first instruction of a builtin. */
-    bool is_at_entry = builtin && builtin->address == pc + mapping->bias;
+    bool is_at_entry = builtin && builtin->address == address;
     if (image && !is_at_entry && !arch->follows_call(image, pc + mapping->bias))
         return end(walk, STOP_NO_UNWIND_INFO);
     if (image && !builtin && arch->lr)
         return aarch64_return_by_record(walk, pc, fp, sp) ? RUNTIME_STEP_STEPPED
                                                           : end(walk, STOP_NO_UNWIND_INFO);
-    /* Either may have been overwritten, but neither counts unless objects bear it out. */
-    uint64_t kept = UINT64_C(1) << reader->numbers.root | UINT64_C(1) << reader->numbers.closure;
-    walk->registers.known &= image && !builtin ? 0 : kept;
+    walk->registers.known &= image && !builtin ? 0 : v8_kept_registers(arch);
     registers_set(&walk->registers, arch->fp, fp);
     walk_return(walk, pc, sp);
     walk->is_interrupted = is_at_entry;
     return RUNTIME_STEP_STEPPED;
 }
 
-static enum runtime_step leave(struct v8_reader *reader, struct walk *walk, struct v8_return where)
+static enum runtime_step leave(struct v8_reader *reader, struct mixed_walk *mixed,
+                               struct v8_return where)
 {
+    struct walk *walk = &mixed->walk;
     const struct arch *arch = walk->input->arch;
     uint64_t sp = walk->registers.values[arch->sp], fp, saved_fp, pc;
     reader->callee_built_frame = where.has_built_callers_frame;
@@ -144,13 +124,15 @@ static enum runtime_step leave(struct v8_reader *reader, struct walk *walk, stru
             return end(walk, STOP_NO_UNWIND_INFO);
         if (!walk_read(walk, fp, &saved_fp) || !walk_read(walk, fp + FRAME_RETURN, &pc))
             return end_outside_copy(walk, fp + FRAME_RETURN);
-        return return_to(reader, walk, pc, saved_fp, fp + FRAME_RETURN + V8_WORD);
+        return return_to(reader, mixed, pc, saved_fp, fp + FRAME_RETURN + V8_WORD);
     case V8_RETURN_ON_STACK:
         if (!walk_read(walk, sp + where.depth, &pc))
             return end_outside_copy(walk, sp + where.depth);
-        return return_to(reader, walk, pc, fp, sp + where.depth + V8_WORD);
+        return return_to(reader, mixed, pc, fp, sp + where.depth + V8_WORD);
     case V8_RETURN_IN_REGISTER:
-        return return_to(reader, walk, register_value(walk, where.number), fp, sp + where.depth);
+        if (!registers_get(&walk->registers, where.number, &pc))
+            return end(walk, STOP_NO_UNWIND_INFO);
+        return return_to(reader, mixed, pc, fp, sp + where.depth);
     default:
         return end(walk, STOP_NO_UNWIND_INFO);
     }
@@ -162,19 +144,17 @@ static struct v8_return settle(const struct walk *walk, struct v8_return where,
 {
     if (where.place != V8_RETURN_UNREACHED)
         return where;
-    return walk->is_interrupted ? v8_return_foresee(walk->input->arch, code, pc)
-                                : (struct v8_return){.place = V8_RETURN_IN_FRAME};
+    return walk->is_interrupted ? v8_return_foresee(walk->input->arch, code, pc) : in_frame;
 }
 
 /* Code without a frame has hidden its return address, but the frame pointer is its caller's. */
 static enum runtime_step step_caller(struct v8_reader *reader, struct mixed_walk *mixed)
 {
-    const struct v8_return in_frame = {.place = V8_RETURN_IN_FRAME};
-    struct v8_frame frame = read_frame(reader, &mixed->walk, in_frame);
-    if (!frame_word(&mixed->walk, FRAME_CONTEXT_OR_TYPE))
+    struct v8_frame frame = v8_frame_read(&mixed->walk, true);
+    if (!v8_frame_type(&mixed->walk))
         return end(&mixed->walk, STOP_NO_UNWIND_INFO);
     v8_isolate_add_without_code(find_isolate(reader, mixed), mixed, &frame);
-    return leave(reader, &mixed->walk, in_frame);
+    return leave(reader, mixed, in_frame);
 }
 
 static enum runtime_step step_builtin(struct v8_reader *reader, struct mixed_walk *mixed,
@@ -188,14 +168,21 @@ static enum runtime_step step_builtin(struct v8_reader *reader, struct mixed_wal
                               .bytes = image_bytes_at(image, builtin->address)};
     struct v8_return where =
         settle(walk, v8_returns_find(&builtin->returns, address - code.start), &code, address);
-    mixed_walk_add_native(mixed, builtin->is_interpreter ? FRAME_INTERPRETER : 0);
+    const struct arch *arch = walk->input->arch;
+    site_id site =
+        sites_find(walk->sites, arch, reader->process->binary, address, !walk->is_interrupted)
+            ->site;
+    vector_push(mixed->frames,
+                (struct mixed_frame){.sp = walk->registers.values[arch->sp],
+                                     .site = site,
+                                     .flags = builtin->is_interpreter ? FRAME_INTERPRETER : 0});
     if (where.place == V8_RETURN_LOST && !builtin->runs_in_function)
         return step_caller(reader, mixed);
-    struct v8_frame frame = read_frame(reader, walk, where);
+    struct v8_frame frame = v8_frame_read(walk, where.place == V8_RETURN_IN_FRAME);
     /* Until it has pushed the bytecode, the function has not begun. */
     if (builtin->runs_in_function && frame.bytecode)
         v8_isolate_add_interpreted(find_isolate(reader, mixed), mixed, &frame);
-    return leave(reader, walk, where);
+    return leave(reader, mixed, where);
 }
 
 static bool is_wasm_type(const struct v8_layout *layout, uint64_t type)
@@ -210,18 +197,19 @@ static enum runtime_step step_unknown_code(struct v8_reader *reader, struct mixe
     struct walk *walk = &mixed->walk;
     struct v8_return where = settle(walk, (struct v8_return){0}, &walk->input->code,
                                     walk->registers.values[walk->input->arch->pc]);
-    uint64_t type = frame_word(walk, FRAME_CONTEXT_OR_TYPE);
+    uint64_t type = v8_frame_type(walk);
     bool has_frame = where.place == V8_RETURN_IN_FRAME;
-    struct v8_frame frame = read_frame(reader, walk, where);
+    struct v8_frame frame = v8_frame_read(walk, where.place == V8_RETURN_IN_FRAME);
     if (type == reader->layout.wasm_frame || (has_frame && is_wasm_type(&reader->layout, type)))
         mixed_walk_add_stub(mixed, RUNTIME_V8, reader->wasm);
-    else if (has_frame && is_function_frame(walk))
+    else if (frame.is_of_function)
         v8_isolate_add_without_code(find_isolate(reader, mixed), mixed, &frame);
     else
         return RUNTIME_STEP_NATIVE;
-    if (where.place == V8_RETURN_UNREACHED) /* a long loop, as no prologue or epilogue is near */
+    /* With the code at hand, that is a long loop, as no prologue or epilogue is near. */
+    if (where.place == V8_RETURN_UNREACHED && walk->input->code.bytes.size)
         where.place = V8_RETURN_IN_FRAME;
-    return leave(reader, walk, where);
+    return leave(reader, mixed, where);
 }
 
 static enum runtime_step step_generated(struct v8_reader *reader, struct mixed_walk *mixed,
@@ -229,27 +217,34 @@ static enum runtime_step step_generated(struct v8_reader *reader, struct mixed_w
 {
     struct walk *walk = &mixed->walk;
     /* WebAssembly calls JavaScript only through a wrapper, which has a frame of another type. */
-    if (frame_word(walk, FRAME_CONTEXT_OR_TYPE) == reader->layout.wasm_frame)
+    if (v8_frame_type(walk) == reader->layout.wasm_frame)
         return step_unknown_code(reader, mixed);
     struct v8_isolate *isolate = find_isolate(reader, mixed);
-    const struct v8_code *code = v8_codes_find(&isolate->codes, address, mixed->time_ns);
+    struct v8_frame frame = v8_frame_read(walk, true);
+    if (!walk->is_interrupted && v8_isolate_add_recent(isolate, mixed, &frame))
+        return leave(reader, mixed, in_frame);
+    const struct v8_code *code = v8_codes_find(
+        &isolate->codes, address, walk->is_interrupted ? 0 : frame.closure, mixed->time_ns);
     if (!code)
         return step_unknown_code(reader, mixed);
-    struct v8_return where = has_frame ? (struct v8_return){.place = V8_RETURN_IN_FRAME}
-                                       : v8_returns_find(&code->returns, address - code->start);
+    struct v8_return where =
+        has_frame ? in_frame : v8_returns_find(&code->returns, address - code->start);
     if (where.place == V8_RETURN_UNREACHED) /* a regexp backtracks by computed jumps */
         where.place = V8_RETURN_IN_FRAME;
-    struct v8_frame frame = read_frame(reader, walk, where);
+    frame = v8_frame_read(walk, where.place == V8_RETURN_IN_FRAME);
     if (code->kind == V8_CODE_REGEXP) {
         mixed_walk_add_stub(mixed, RUNTIME_V8, reader->regexp);
     } else if (code->kind != V8_CODE_OTHER) {
         v8_isolate_add_compiled(isolate, mixed, &frame, code);
     } else if (frame.bytecode) {
         v8_isolate_add_interpreted(isolate, mixed, &frame);
+    } else if (where.place == V8_RETURN_IN_FRAME &&
+               is_wasm_type(&reader->layout, v8_frame_type(walk))) {
+        mixed_walk_add_stub(mixed, RUNTIME_V8, reader->wasm);
     } else {
         mixed_walk_add_native(mixed, 0);
     }
-    return leave(reader, walk, where);
+    return leave(reader, mixed, where);
 }
 
 static enum runtime_step step(void *state, struct mixed_walk *mixed)
@@ -260,17 +255,15 @@ static enum runtime_step step(void *state, struct mixed_walk *mixed)
     reader->callee_built_frame = false;
     uint64_t address = walk->registers.values[walk->input->arch->pc] - !walk->is_interrupted;
     const struct mapping *mapping = maps_find(walk->input->maps, address);
-    if (mapping && binary_is_generated(mapping->binary))
-        return step_generated(reader, mixed, address, has_frame);
-    if (!mapping || mapping->binary != reader->process->binary)
-        return RUNTIME_STEP_NATIVE;
-    const struct image *image = binary_image(mapping->binary);
-    if (image && !image->has_symtab)
-        v8_builtins_seek_list(&reader->builtins, walk->input->maps,
-                              register_value(walk, reader->numbers.root));
-    const struct v8_builtin *builtin = v8_builtins_find(&reader->builtins, address + mapping->bias);
-    return builtin ? step_builtin(reader, mixed, builtin, address + mapping->bias)
-                   : RUNTIME_STEP_NATIVE;
+    if (mapping && mapping->binary == reader->process->binary &&
+        !mapping->binary->image->has_symtab)
+        v8_builtins_seek_list(&reader->builtins, walk->input->maps, v8_root_register(walk));
+    const struct v8_builtin *builtin =
+        mapping ? find_builtin(reader, mixed, mapping, &address) : NULL;
+    if (builtin)
+        return step_builtin(reader, mixed, builtin, address);
+    bool is_generated = mapping ? binary_is_generated(mapping->binary) : reader->isolate != NULL;
+    return is_generated ? step_generated(reader, mixed, address, has_frame) : RUNTIME_STEP_NATIVE;
 }
 
 static void finish(void *state, struct mixed_walk *mixed)
@@ -299,9 +292,6 @@ static void *create(const struct runtime_process *process, struct error **refusa
     if (*refusal)
         return NULL;
     reader->process = reader->builtins.process = process;
-    reader->numbers = process->arch->machine == EM_AARCH64
-                          ? (struct v8_registers){.root = 26, .closure = 1}
-                          : (struct v8_registers){.root = 13, .closure = 5}; /* r13, rdi */
     reader->heap = (struct v8_heap){.layout = &reader->layout, .memory = process->memory};
     reader->regexp = name_stub(process, "(regexp)");
     reader->wasm = name_stub(process, "(wasm)");

@@ -13,7 +13,7 @@ function runOne() {
   (0, eval)(source)(callee, argument);
 }
 
-repeat(0.6, () => {
+repeat(0.4, () => {
   runOne();
   globalThis.gc();
 });

@@ -57,7 +57,7 @@ function waiting() {
 
 if (isMainThread) {
   waiting();
-  work.repeat(0.4, round);
+  work.repeat(0.3, round);
   new Worker(new URL(import.meta.url));
 } else {
   work.repeat(0.1, inWorker);

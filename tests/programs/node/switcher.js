@@ -25,9 +25,9 @@ if (process.argv[2] === "attach") {
   repeat(0.1, round);
   fs.writeSync(1, "ready\n");
   fs.readSync(0, Buffer.alloc(1));
-  repeat(0.4, round);
+  repeat(0.3, round);
   fs.writeSync(1, "done\n");
   fs.readSync(0, Buffer.alloc(1));
 } else {
-  repeat(0.4, round);
+  repeat(0.3, round);
 }

@@ -2,6 +2,9 @@
 
 /** Call `round` for an amount of this process's CPU time. */
 exports.repeat = function repeat(seconds, round) {
+  // Garbage moves the program's closures to the old space, where a late recorder still finds them.
+  for (let i = 0; i < 1000; i++)
+    exports.garbage = new Array(8000);
   const start = process.cpuUsage();
   for (let used = 0; used < seconds * 1e6;) {
     round();

@@ -1,0 +1,114 @@
+"""Node, with the TypeScript compiler compiling ESLint's rules. --cpu-prof samples the same run."""
+
+import json
+import math
+import statistics
+from collections import Counter
+from itertools import dropwhile
+from pathlib import Path
+from typing import Any, Iterator
+
+from harness import BUILD, SONDE, Command, Figure, is_installed, measure, output_of
+
+MODULES = BUILD / "web-tools" / "node_modules"
+PAIRS = 3
+
+
+def compiler(scratch: Path, rules: str) -> list[Any]:
+    """Its arguments to node."""
+    sources = sorted(MODULES.glob(f"eslint/lib/rules/{rules}.js"))
+    return [MODULES / "typescript" / "lib" / "tsc.js", "--allowJs", "--noResolve", "--target",
+            "es2016", "--outDir", scratch / "out", *sources]
+
+
+def leaves_by_sonde(samples: list[Any], skips_callers_of_builtins: bool) -> Counter[str]:
+    """The innermost function of a script, in the samples that --cpu-prof gives to one.
+
+    V8's sampler follows the frame pointer, so in a builtin that has no frame it misses the caller,
+    and charges that function's caller. Most builtins that compiled code calls have none.
+    """
+    leaves: Counter[str] = Counter()
+    for sample in samples:
+        frames = [frame for frame in sample["frames"] if not frame["kernel"]]
+        names = [frame["symbol"] or "" for frame in frames]
+        # The profile ends before its own writing, at the exit.
+        if "exit" in names or any("Heap::CollectGarbage" in name for name in names):
+            continue
+        if skips_callers_of_builtins and names[0].startswith("Builtins_") and frames[1]["runtime"]:
+            frames = list(dropwhile(lambda frame: frame["inlined"], frames[1:]))[1:]
+        in_scripts = [frame["symbol"] for frame in frames if frame["runtime"] and frame["file"]]
+        leaves.update(in_scripts[:1])
+    return leaves
+
+
+def leaves_by_node(path: Path) -> Counter[str]:
+    profile = json.loads(path.read_text())
+    nodes = {node["id"]: node for node in profile["nodes"]}
+    parents = {child: node["id"] for node in nodes.values() for child in node.get("children", [])}
+    leaves: Counter[str] = Counter()
+    for at in profile["samples"]:
+        while at in parents and not nodes[at]["callFrame"]["url"]:
+            at = parents[at]
+        if at in parents:
+            leaves[nodes[at]["callFrame"]["functionName"] or "<anonymous>"] += 1
+    return leaves
+
+
+def agreement(samples: list[Any], theirs: Counter[str]) -> Iterator[Figure]:
+    ours, alike = leaves_by_sonde(samples, False), leaves_by_sonde(samples, True)
+    for name, _ in (ours + theirs).most_common(10):
+        share, other = alike[name] / alike.total(), theirs[name] / theirs.total()
+        pooled = (alike[name] + theirs[name]) / (alike.total() + theirs.total())
+        error = math.sqrt(pooled * (1 - pooled) * (1 / alike.total() + 1 / theirs.total()))
+        yield Figure(f"v8: {name}, from --cpu-prof in errors", abs(share - other) / error,
+                     at_most=3, detail=f"{ours[name] / ours.total():.2%} of {ours.total()}, "
+                     f"counted alike {share:.2%}, --cpu-prof {other:.2%} of {theirs.total()}")
+
+
+def samples_of(recording: Path) -> list[Any]:
+    lines = output_of([SONDE, "script", "--json", "-i", recording]).splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def compare(scratch: Path) -> Iterator[Figure]:
+    measure([SONDE, "record", "-F", "999", "-o", scratch / "a.data", "--", "node", "--cpu-prof",
+             "--cpu-prof-name", "a.cpuprofile", *compiler(scratch, "[a-m]*")], cwd=scratch)
+    samples = [sample for sample in samples_of(scratch / "a.data")
+               if any(frame["module"].endswith("tsc.js") for frame in sample["frames"])]
+    yield from agreement(samples, leaves_by_node(scratch / "a.cpuprofile"))
+
+
+def wholeness(recording: Path) -> Iterator[Figure]:
+    stacks = [(sample["stop"], frames) for sample in samples_of(recording)
+              if (frames := [frame for frame in sample["frames"] if not frame["kernel"]])]
+    version = output_of(["node", "--version"]).strip()
+    yield Figure("v8: tsc's stacks that reach the root",
+                 100 * statistics.mean(stop == "root" for stop, _ in stacks), "%", at_least=99,
+                 detail=f"{len(stacks)} samples, Node {version}")
+    named = [bool(frame["symbol"]) for _, frames in stacks for frame in frames if frame["runtime"]]
+    yield Figure("v8: its JavaScript frames that are named", 100 * statistics.mean(named), "%",
+                 at_least=97, detail=f"{len(named)} frames")
+
+
+def cost(scratch: Path) -> Iterator[Figure]:
+    command: Command = ["node", *compiler(scratch, "array-*")]
+    timed: Command = ["time", "-f", "%e %U %S", "-o", scratch / "time", *command]
+    slowdowns, recorder_shares = [], []
+    for _ in range(PAIRS):
+        alone = measure(command)
+        both = measure([SONDE, "record", "-F", "999", "-o", scratch / "b.data", "--", *timed])
+        wall, user, system = map(float, (scratch / "time").read_text().split())
+        slowdowns.append(100 * (wall / alone.wall_seconds - 1))
+        recorder_shares.append(100 * (both.cpu_seconds - user - system) / (user + system))
+    yield from wholeness(scratch / "b.data")
+    yield Figure("v8: tsc's slowdown at 999 Hz", statistics.median(slowdowns), "%", at_most=3)
+    yield Figure("v8: the recorder's CPU, for each CPU of tsc's",
+                 statistics.median(recorder_shares), "%", at_most=5)
+
+
+def run(scratch: Path) -> Iterator[Figure]:
+    if not is_installed("node") or not (MODULES / "typescript").exists():
+        yield Figure("v8", None, detail="it needs node, and the TypeScript of `make lint`")
+        return
+    yield from compare(scratch)
+    yield from cost(scratch)
