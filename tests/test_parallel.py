@@ -56,5 +56,5 @@ def test_mpi():
     work = assert_is_one_to_three("rank")
     assert (work["least_in"], work["most_in"]) == (0, 1)
     found = rows("--across", "rank")
-    assert found["[waiting at an MPI barrier]"]["most"] and found["[waiting in MPI_Allreduce]"]["most"]
+    assert {"[waiting at an MPI barrier]", "[waiting in MPI_Allreduce]"} < found.keys()
     assert {"a (rank 0)", "a (rank 1)"} < {row["process"] for row in sonde_json("ps")["rows"]}

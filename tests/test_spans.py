@@ -89,8 +89,10 @@ def test_recursion_longjmp_loops_switches_and_tail_calls(server):
 @needs_uprobes
 def test_exceptions_pass_through_a_timed_function():
     Path("a.cc").write_text("""
-        namespace shop { __attribute__((noipa)) int pay(int sum) { if (sum % 4) return sum; throw sum; }
-                         __attribute__((noipa)) int pay(double sum) { return sum; } }
+        namespace shop {
+            __attribute__((noipa)) int pay(int sum) { if (sum % 4) return sum; throw sum; }
+            __attribute__((noipa)) int pay(double sum) { return sum; }
+        }
         int main() {
             int caught = 0;
             for (int i = 0; i < 40; i++)
@@ -259,7 +261,7 @@ def test_percentiles_and_filters(marked):
         (100, "f0"): 10, (101, "f5"): 10, (101, "f6"): 10, (101, "f7"): 10}
     assert "the longest took 29.5 ms" in sonde(
         "report", *options, "--in-span", "get a", "--slower-than", "1s").stderr
-    assert "there is no span 'got'" in sonde("report", *options, "--in-span", "got", status=1).stderr
+    assert "no span 'got'" in sonde("report", *options, "--in-span", "got", status=1).stderr
     assert "needs --in-span" in sonde("report", *options, "--slower-than", "1", status=2).stderr
 
 

@@ -30,8 +30,8 @@ def test_numbers_text_and_arrays(recorder):
         with_tracefs(SONDE, "record", "--call-graph", "fp", "-o", "in", *command)
     else:
         need("perf")
-        with_tracefs("sh", "-c", f'exec perf record -N -o {"in" if recorder == "perf" else "- >in"} '
-                     '"$@"', "-", *command)
+        output = "in" if recorder == "perf" else "- >in"
+        with_tracefs("sh", "-c", f'exec perf record -N -o {output} "$@"', "-", *command)
     execs = read_samples("in", "-e", "sched:sched_process_exec")
     assert [fields(sample) for sample in execs[-2:]] == [
         {"filename": ODD_NAME, "pid": sample["pid"], "old_pid": sample["pid"]}
