@@ -12,8 +12,8 @@ import guest
 from export_readers import perfetto_packets
 from made_up import MS, sample, write
 from recording import callers, ordinary_user
-from support import (IS_ROOT, PROGRAMS, SONDE, compile_program, need, read_samples, run, sonde,
-                     sonde_json)
+from support import (IS_ROOT, PROGRAMS, SONDE, WORKLOADS, compile_program, need, read_samples,
+                     run, sonde, sonde_json)
 
 NAP_NS = 20 * MS
 needs_uprobes = pytest.mark.skipif(
@@ -84,6 +84,16 @@ def assert_shapes_are_timed(path, said):
 def test_recursion_longjmp_loops_switches_and_tail_calls(server):
     done = sonde("record", *(f"--span={name}" for name in SHAPES), server, "shapes")
     assert_shapes_are_timed("sonde.data", done.stderr)
+
+
+@needs_uprobes
+def test_samples_within_a_trap_have_their_stacks():
+    program = compile_program("calls", WORKLOADS / "calls.c")
+    sonde("record", "--span", "triple", "-F", 4000, "--call-graph", "dwarf,8192", program, 3000)
+    samples = read_samples("sonde.data", "--in-span", "triple")
+    whole = [sample for sample in samples if sample["stop"] == "root"
+             and callers(sample)[:2] == ["triple", "main"]]
+    assert len(whole) > 0.95 * len(samples) > 0
 
 
 @needs_uprobes

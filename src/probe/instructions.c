@@ -11,11 +11,12 @@ enum { X86_CALL_OPCODE = 0xe8, X86_CALL_BYTES = 5, X86_NOTRACK = 0x3e, A64_BYTES
  */
 static bool x86_takes_probe(struct span code)
 {
+    static const uint8_t refused[] = {0xf0, 0x26, 0x2e, 0x36, 0x3e, 0xc4, 0xc5, 0x62, 0xcc, 0xf4};
     struct cursor cursor = cursor_over(code);
     uint8_t byte = cursor_u8(&cursor);
     while (byte == 0x66 || byte == 0x67 || byte == 0xf2 || byte == 0xf3)
         byte = cursor_u8(&cursor);
-    return !cursor.failed && !memchr("\xf0\x26\x2e\x36\x3e\xc4\xc5\x62\xcc\xf4", byte, 10);
+    return !cursor.failed && !memchr(refused, byte, sizeof refused);
 }
 
 /* Not an exclusive load or store, nor a branch that authenticates its target. */

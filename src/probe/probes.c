@@ -176,7 +176,8 @@ struct error *probes_fit(struct event_list *events, size_t first)
             "program write down its spans, and read them with --markers");
     int clock = events->items[first].attr.clockid;
     if (error && error->code == EINVAL && clock != CLOCK_MONOTONIC && clock != CLOCK_MONOTONIC_RAW)
-        return error_new("a probe cannot be stamped with this clock: use --clockid monotonic or monotonic_raw");
+        return error_new(
+            "a probe cannot be stamped with this clock: use --clockid monotonic or monotonic_raw");
     for (size_t at = first; at < events->count; at++)
         events->items[at].attr.read_format = events->items[first].attr.read_format;
     return MOVE(error);

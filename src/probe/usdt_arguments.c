@@ -47,7 +47,7 @@ static bool parse_operand(const char *text, const struct arch *arch, struct usdt
         sscanf(end, "%7[a-z0-9]%n", name, &length);
     else if (sscanf(end, "[%7[a-z0-9]]%n", name, &length) == 1 && !length)
         sscanf(end, "[%*[a-z0-9], %" SCNd64 "]%n", &out->offset, &length);
-    out->base = (int8_t)register_named(name, arch->machine);
+    out->base = register_named(name, arch->machine);
     /* The frame pointer may point anywhere, and the copy has nothing below the stack pointer. */
     return length && !end[length] && out->base >= 0 &&
            (!out->is_in_memory || (out->base == arch->sp && out->offset >= 0));

@@ -7,7 +7,7 @@
 
 struct usdt_argument {
     int64_t offset; /* or the constant */
-    int8_t base;    /* a DWARF number; -1 for a constant */
+    int base;       /* a DWARF number; -1 for a constant */
     uint8_t size;
     bool is_in_memory;
 };
