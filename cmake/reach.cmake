@@ -40,3 +40,20 @@ target_sources(sonde_core PRIVATE ${python_sources})
 add_inprocess_library(sonde-sampler SHARED ${sampler_sources} ${guard_sources} ${python_sources})
 target_link_libraries(sonde-sampler PRIVATE ${CMAKE_DL_LIBS})
 install(TARGETS sonde-sampler DESTINATION ${CMAKE_INSTALL_LIBDIR}/sonde)
+
+# The same in front of the allocator, for --heap. Exceptions and the unwinder pass through it.
+file(GLOB heap_sources CONFIGURE_DEPENDS src/inprocess/heap*.c)
+add_inprocess_library(sonde-heap SHARED ${heap_sources} ${sampler_sources} ${guard_sources}
+                      ${python_sources})
+target_compile_options(sonde-heap PRIVATE -fasynchronous-unwind-tables)
+target_link_options(sonde-heap PRIVATE -static-libgcc) # ARM's tables refer to it.
+target_link_libraries(sonde-heap PRIVATE ${CMAKE_DL_LIBS})
+install(TARGETS sonde-heap DESTINATION ${CMAKE_INSTALL_LIBDIR}/sonde)
+if(SONDE_STATIC)
+  target_link_options(sonde-heap PRIVATE -s)
+  add_dependencies(sonde_core sonde-heap)
+  set(heap_library ${PROJECT_BINARY_DIR}/libsonde-heap.so)
+  set_source_files_properties(src/engine/embedded_library.c PROPERTIES
+                              COMPILE_DEFINITIONS HEAP_LIBRARY_FILE="${heap_library}"
+                              OBJECT_DEPENDS ${heap_library} SKIP_PRECOMPILE_HEADERS ON)
+endif()

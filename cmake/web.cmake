@@ -1,6 +1,7 @@
 # The files of the HTML report, which src/export/html.c embeds. The scripts share one scope, and
 # are joined in this order. The page's security policy names them by their digests.
-set(web_scripts text model selection boxes palette flame timeline spans states functions trust main)
+set(web_scripts text model selection boxes palette flame timeline spans states heap functions
+                trust main)
 list(TRANSFORM web_scripts APPEND .js)
 set(web_directory ${PROJECT_BINARY_DIR}/web)
 

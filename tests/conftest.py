@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-pytest.register_assert_rewrite("support", "recording", "endings")
+pytest.register_assert_rewrite("support", "recording", "endings", "heap_support")
 
 # A sanitizer's finding must not pass for one of Sonde's own exit statuses.
 os.environ["ASAN_OPTIONS"] = "exitcode=99"
@@ -26,3 +26,9 @@ def in_scratch_directory(tmp_path, monkeypatch):
 def scenes(tmp_path_factory):
     from support import compile_program
     return compile_program(tmp_path_factory.mktemp("scenes") / "scenes", "scenes.c")
+
+
+@pytest.fixture(scope="session")
+def allocations(tmp_path_factory):
+    from support import compile_program
+    return compile_program(tmp_path_factory.mktemp("heap") / "allocations", "allocations.c")

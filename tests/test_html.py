@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from heap_support import record_heap
 from made_up import HOSTILE, MS, hostile, mixed, sample, write
 from support import (ROOT, SANITIZED, WORKLOADS, compile_program, need, read_samples, sonde,
                      sonde_json)
@@ -106,6 +107,18 @@ def page(show):
     lines += [sample(1000 + 2 * i, render[i % 5].split(";"), tid=101, comm="renderer")
               for i in range(500)]
     return show(write("a", lines))
+
+
+def test_the_heap_is_drawn_beside_the_rss_and_a_range_shows_what_grew(show, allocations):
+    record_heap(allocations, "phases")
+    page = show("sonde.data")
+    assert page.texts("#views button") == ["alloc", "live", "peak", "growth"]
+    assert page.texts("#heap-top") == ["8.0 MiB"] and page.find("#heap-canvas").is_displayed()
+    page.find("#views button:nth-child(3)").click()
+    assert page.table()["middle"] == ("62.5%", "62.5%")
+    page.drag(0.001, 0.999)
+    assert page.texts("#views [aria-pressed=true]") == ["growth"]
+    assert page.table()["late"] == ("100.0%", "100.0%")
 
 
 def test_the_table_sorts_and_leads_to_callers_and_callees(page):

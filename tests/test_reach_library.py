@@ -15,7 +15,7 @@ from support import BUILD, PROGRAMS, ROOT, TIMEOUT, compile_program, run, sonde
 SHARED = BUILD / "libsonde-reach.so"
 STATIC = BUILD / "libsonde-reach.a"
 SHARED_SOURCES = [path for path in (ROOT / "src/inprocess").glob("*.c")
-                  if not path.name.startswith(("sampler", "python"))]
+                  if not path.name.startswith(("sampler", "python", "heap"))]
 STATIC_SOURCES = [path for path in SHARED_SOURCES if not re.search("guard|environment", path.name)]
 PARTS_OF_LIBC = "ld-", "libpthread", "libdl"
 INCLUDES = [f"-I{ROOT}/include", f"-I{ROOT}/src"]

@@ -12,6 +12,7 @@ from pathlib import Path
 import guest
 import pytest
 from configs import STACKS, config
+from heap_support import MB, own_bytes, record_heap, serving
 from recording import callers, with_leaf
 from remote_support import background, finish, script, snapshot, wait_for_file, wait_until
 from support import SONDE, TIMEOUT, read_samples, run, sonde, sonde_json
@@ -37,6 +38,7 @@ def built(tmp_path_factory):
         run(f"{guest.TRIPLETS[arch]}-strip", *keep, "-o", directory / "stripped" / name,
             directory / name)
     guest.compile_for("aarch64", directory / "stripped/android_tools", "android_tools.c")
+    guest.compile_for("aarch64", directory / "stripped/allocations", "allocations.c")
     return directory
 
 
@@ -307,3 +309,24 @@ def test_app_is_awaited_and_all_its_processes_are_recorded(target):
         done = sonde(*words, "com.absent", env=target.env, status=1)
         assert "unknown package: com.absent" in done.stderr
     assert target.shell(f"cat /etc/perf_harden; {SYSCTLS}").stdout == "1" + STRICT
+
+
+@over_both
+def test_the_heap_through_the_library_that_the_agent_holds(target, transport):
+    record_heap("/work/allocations", "phases", options=("--remote", url_of(target, transport)),
+                env=target.env)
+    assert own_bytes("peak") == {"early": 3 * MB, "middle": 5 * MB}
+    assert own_bytes("live") == {"late": 5 * MB}
+    assert list(sonde_json("info")["stops"]) == ["root"]
+
+
+def test_sigusr2_copies_a_heap_recording_and_spares_the_command(target):
+    options = ("--heap=4k", "-q", "--remote", target.user_ssh_url)
+    with serving("/work/allocations", *options, env=target.env) as (recorder, request):
+        request()
+        wait_until(lambda: "early" in sonde("report", "-e", "live", status=None).stdout, "a flush")
+        recorder.send_signal(signal.SIGUSR2)
+        wait_until(lambda: list(Path().glob("sonde.data.*Z")), "the snapshot")
+        request()
+    assert recorder.returncode == 0 and own_bytes("live")["early"] == 2 * MB
+    assert own_bytes("live", "-i", *Path().glob("sonde.data.*Z"))["early"] == MB

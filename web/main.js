@@ -24,6 +24,8 @@ class App {
     this.flame = new Flame(this);
     /** @type {Timeline} */
     this.timeline = new Timeline(this);
+    /** @type {HeapChart} */
+    this.heapChart = new HeapChart(this);
     /** @type {FunctionTable} */
     this.table = new FunctionTable(this);
   }
@@ -54,6 +56,7 @@ class App {
   /** @param {View} view */
   setView(view) {
     this.view = view;
+    if (this.heapChart.isOfOneMoment(view)) this.range = null;
     [...byId("views").children].forEach((button, i) =>
       (button.ariaPressed = String(this.model.views[i] === view)));
     this.timeline.rebuild();
@@ -116,7 +119,9 @@ class App {
   setRange(range) {
     if (range?.from === this.range?.from && range?.until === this.range?.until) return;
     this.range = range;
-    this.reselect();
+    const growth = this.model.views.find(({ less }) => less !== undefined);
+    if (growth && this.heapChart.isOfOneMoment(this.view)) this.setView(growth);
+    else this.reselect();
   }
 
   /** @param {number} thread @param {boolean} keepsOthers */
@@ -130,6 +135,7 @@ class App {
   reselect() {
     this.selected = new Selected(this.model, this.view, this.threads, this.range);
     this.timeline.showSelection();
+    this.heapChart.showRange();
     this.showSelected();
   }
 

@@ -4,8 +4,8 @@
 /**
  * @typedef {"count" | "nanoseconds" | "bytes"} Unit
  * @typedef {{name: string, unit: Unit, isOffCpu: boolean, isPreempted: boolean,
- *   isUnnamed: boolean, quantum: number}} Measure whose costs are stored as multiples of the
- *   quantum
+ *   isUnnamed: boolean, heapKind: number, quantum: number}} Measure whose costs are stored as
+ *   multiples of the quantum
  * @typedef {{pid: number, tid: number, name: string, process: string}} Thread
  * @typedef {{measure: number, thread: number, first: number, end: number}} Lane
  * @typedef {{stop: string, meaning: string, remedy: string, module: string, samples: number}} Cut
@@ -17,12 +17,16 @@
  *   markerMeanings: Record<string, string>, measures: Measure[], threads: Thread[],
  *   lanes: Lane[], modules: string[], runtimes: string[], nodeCount: number, binCount: number,
  *   binNs: number, durationNs: number, elidedSamples: number, spanKinds: SpanKind[],
- *   waits: Wait[]}} Facts
- * @typedef {{name: string, measures: number[], unit: Unit}} View what is added up
+ *   waits: Wait[], heapLevels: number[][]}} Facts
+ * @typedef {{name: string, measures: number[], unit: Unit, less?: number}} View what is added up,
+ *   and the measure that is taken off it
  */
 
 /** As enum step_kind. */
 const Kind = Object.freeze({ USER: 0, KERNEL: 1, MARKER: 2, ELIDED: 3 });
+
+/** As enum heap_event. */
+const HeapKind = Object.freeze({ ALLOC: 1, LIVE: 2, PEAK: 3, FREE: 4 });
 
 /** Stands for the root, where a function's id is expected. */
 const NO_FUNCTION = -1;
@@ -131,6 +135,11 @@ class Model {
     const { measures } = this.facts;
     const views = measures.map(({ name, unit, isOffCpu, isPreempted }, id) =>
       ({ name: isOffCpu && !isPreempted ? "off-cpu" : name, unit, measures: [id] }));
+    const [alloc, free] = [HeapKind.ALLOC, HeapKind.FREE].map((kind) =>
+      measures.findIndex(({ heapKind }) => heapKind === kind));
+    if (free >= 0) views.splice(free, 1);
+    if (alloc >= 0 && measures.some(({ heapKind }) => heapKind > HeapKind.ALLOC))
+      views.push({ name: "growth", unit: "bytes", measures: [alloc], less: free });
     const on = measures.findIndex(({ unit, isOffCpu }) => unit === "nanoseconds" && !isOffCpu);
     const off = [false, true].map((wanted) => measures.findIndex((measure) =>
       measure.unit === "nanoseconds" && measure.isOffCpu && measure.isPreempted === wanted))

@@ -18,9 +18,16 @@ class Selected {
     const { parents } = model;
     this.selfCosts = new Float64Array(parents.length);
     this.selfSamples = new Float64Array(parents.length);
-    for (const lane of model.facts.lanes)
-      if (view.measures.includes(lane.measure) && (!threads.size || threads.has(lane.thread)))
-        this.addLane(lane, range ?? { from: 0, until: model.facts.binCount });
+    for (const lane of model.facts.lanes) {
+      const sign = lane.measure === view.less ? -1 : Number(view.measures.includes(lane.measure));
+      if (sign && (!threads.size || threads.has(lane.thread)))
+        this.addLane(lane, range ?? { from: 0, until: model.facts.binCount }, sign);
+    }
+    // A stack that shrank is not drawn.
+    if (view.less !== undefined) {
+      this.selfCosts = this.selfCosts.map((cost) => Math.max(cost, 0));
+      this.selfSamples = this.selfSamples.map((count) => Math.max(count, 0));
+    }
 
     const costs = (this.costs = this.selfCosts.slice());
     const samples = (this.samples = this.selfSamples.slice());
@@ -33,16 +40,16 @@ class Selected {
   }
 
   /** A wait counts for the part of it that lies in the range.
-   * @param {Lane} lane @param {BinRange} range */
-  addLane({ first, end }, { from, until }) {
+   * @param {Lane} lane @param {BinRange} range @param {number} sign */
+  addLane({ first, end }, { from, until }, sign) {
     const { nodes, bins, spans, samples, costs } = this.model.cells;
     const { selfCosts, selfSamples } = this;
     for (let cell = first; cell < end; cell++) {
       const length = spans[cell] + 1;
       const overlap = Math.min(bins[cell] + length, until) - Math.max(bins[cell], from);
       if (overlap <= 0) continue;
-      selfCosts[nodes[cell]] += (costs[cell] * overlap) / length;
-      selfSamples[nodes[cell]] += samples[cell];
+      selfCosts[nodes[cell]] += (sign * costs[cell] * overlap) / length;
+      selfSamples[nodes[cell]] += sign * samples[cell];
     }
   }
 

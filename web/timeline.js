@@ -205,6 +205,7 @@ class Timeline {
     if (width <= 0 || !this.shown.length) return;
     this.drawTicks(width);
     this.spans.draw(width);
+    this.app.heapChart.draw(width);
     const layers = this.layers();
     const binsInColumn = this.binsInColumn(width);
     const all = this.shown.map(({ track }) => this.columnsOf(track, layers, binsInColumn));

@@ -84,8 +84,9 @@ static void print_options(const struct command *command)
         if (!spec->help)
             continue;
         char letter[] = {'-', spec->letter, ',', 0};
-        OWNED_MEMORY char *form = string_format("%3s --%s %s", spec->letter ? letter : "",
-                                                spec->name, spec->value ? spec->value : "");
+        OWNED_MEMORY char *form =
+            string_format(spec->is_value_optional ? "%3s --%s[=%s]" : "%3s --%s %s",
+                          spec->letter ? letter : "", spec->name, spec->value ? spec->value : "");
         printf("  %-30s %s\n", form, spec->help);
     }
 }

@@ -11,7 +11,7 @@ enum { NOT_GIVEN = -1, READ_BYTES = 64 * 1024 };
 
 const struct option_spec config_options[] = {
     {"config", 0, "FILE", option_text, offsetof(struct config_options, path),
-     "run the linux.perf sources of a Perfetto config, in text format", .role = OPTION_HOST_ONLY},
+     "run the profilers of a Perfetto config, in text format", .role = OPTION_HOST_ONLY},
     {"check", 0, NULL, option_flag, offsetof(struct config_options, only_checks),
      "print the config's effective settings, and record nothing"},
     {0},
@@ -58,6 +58,7 @@ static const char *replaced_option(const struct record_settings *settings)
         {settings->call_graph != (enum call_graph)NOT_GIVEN, "--call-graph"},
         {settings->clock != NOT_GIVEN, "--clockid"},
         {settings->spans.count, "--span"},
+        {settings->heap_interval, "--heap"},
         {settings->off_cpu, "--off-cpu"},
         {settings->engine == ENGINE_SIGNAL, "--engine signal"},
         {cpus_count(&settings->targets.cpus), "-C"},

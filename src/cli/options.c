@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 
+#include <ctype.h>
 #include <math.h>
 
 struct error *option_flag(const char *text, void *target)
@@ -90,6 +91,21 @@ struct error *option_seconds(const char *text, void *target)
         count * units[unit].ns > 1e18)
         return error_usage("'%s' is not a number of seconds above 0, or a time such as 50ms", text);
     *(uint64_t *)target = round(count * units[unit].ns);
+    return NULL;
+}
+
+struct error *option_bytes(const char *text, void *target)
+{
+    static const char units[] = "BKMGT";
+    OWNED_MEMORY char *digits = string_copy(text);
+    char *last = digits + strlen(digits) - (*digits != 0);
+    const char *unit = *last ? strchr(units, toupper((unsigned char)*last)) : NULL;
+    if (unit)
+        *last = 0;
+    uint64_t count, shift = unit ? 10 * (unit - units) : 0;
+    if (!text_to_uint(digits, &count) || !count || count > (uint64_t)INT64_MAX >> shift)
+        return error_usage("'%s' is not a size such as 500K, 20M or 1G", text);
+    *(uint64_t *)target = count << shift;
     return NULL;
 }
 

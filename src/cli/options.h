@@ -35,6 +35,7 @@ struct option_spec {
     const char *help;              /* NULL for another tool's spelling, which the help leaves out */
     const struct choices *choices; /* for completion; or NULL */
     enum option_role role;
+    bool is_value_optional; /* so it can only follow an = */
 };
 
 /** Strings that belong to argv. `items` ends with NULL. */
@@ -54,6 +55,7 @@ option_parser option_text_each; /* option_texts: one more each time that it is g
 option_parser option_id_list;   /* option_ids: numbers with commas or blanks between them */
 option_parser option_number;    /* uint64_t */
 option_parser option_positive;  /* uint64_t, not 0 */
+option_parser option_bytes;     /* uint64_t, not 0; with K, M, G or T for powers of 1024 */
 option_parser option_percent;   /* double, from 0 to 100 */
 option_parser option_seconds;   /* uint64_t nanoseconds, not 0; from seconds, or "50ms" */
 

@@ -49,7 +49,7 @@ static struct error *apply(struct parser *parser, struct option_use use, const c
         return error_usage("unknown option %s; see 'sonde %s --help'", shown, parser->name);
     if (!spec->value && attached)
         return error_usage("%s takes no value", shown);
-    if (spec->value && !attached) {
+    if (spec->value && !attached && !spec->is_value_optional) {
         if (!*parser->next)
             return error_usage("%s needs a value: %s", shown, spec->value);
         attached = *parser->next++;

@@ -6,6 +6,7 @@
 #include "cli/time_options.h"
 #include "import/input.h"
 #include "import/marker_file.h"
+#include "profile/heap_ledger.h"
 #include "profile/parity.h"
 #include "profile/shaper.h"
 #include "report/parallel_waits.h"
@@ -34,6 +35,7 @@ struct intake {
     struct sink sink;
     struct overlap overlap;
     struct time_filter times;
+    struct heap_ledger heap;
     bool surveys_modules;
     uint64_t repeated_samples;
 };
@@ -212,6 +214,30 @@ static void relay_deinit(struct sample_relay *relay)
     vector_free(&relay->fields);
 }
 
+static void pass_in_time(void *context, const struct sample *sample)
+{
+    struct intake *intake = context;
+    if (!time_filter_is_set(intake->times.settings))
+        intake->sink.sample(intake->sink.context, sample);
+    else if (!time_filter_pass(&intake->times, sample, &intake->sink))
+        intake->reading->unfiltered_samples++;
+}
+
+/* With --pid, the peak is that of the chosen processes. */
+static void intake_heap_sample(struct intake *intake, const struct sample *sample)
+{
+    struct reading *reading = intake->reading;
+    struct time_window extent = time_filter_extent(&intake->times, sample);
+    intake->heap.start_ns = extent.start_ns;
+    intake->heap.end_ns = extent.end_ns;
+    if (filter_settings_accept_pid(&reading->filter_settings,
+                                   reading->profile.threads.items[sample->thread].pid))
+        heap_ledger_add(&intake->heap, sample,
+                        &(struct sink){.context = intake, .sample = pass_in_time});
+    else
+        reading->unfiltered_samples++;
+}
+
 static void intake_sample(void *context, const struct sample *sample)
 {
     struct intake *intake = context;
@@ -221,15 +247,17 @@ static void intake_sample(void *context, const struct sample *sample)
     }
     if (intake->surveys_modules)
         module_usage_add(&intake->reading->usage, &intake->reading->profile, sample->stack);
-    if (!time_filter_is_set(intake->times.settings))
-        intake->sink.sample(intake->sink.context, sample);
-    else if (!time_filter_pass(&intake->times, sample, &intake->sink))
-        intake->reading->unfiltered_samples++;
+    if (UNLIKELY(intake->reading->profile.events.items[sample->event].flags & EVENT_HEAP))
+        intake_heap_sample(intake, sample);
+    else
+        pass_in_time(intake, sample);
 }
 
 static void intake_change(void *context, const struct change *change)
 {
     struct intake *intake = context;
+    if (change->kind == CHANGE_RUN)
+        heap_ledger_finish(&intake->heap, &intake->sink);
     overlap_add_change(&intake->overlap, change);
     if (intake->sink.change)
         intake->sink.change(intake->sink.context, change);
@@ -247,6 +275,7 @@ static void intake_loss(void *context, const struct loss *loss)
 static void intake_deinit(struct intake *intake)
 {
     overlap_deinit(&intake->overlap);
+    heap_ledger_deinit(&intake->heap);
     time_filter_deinit(&intake->times);
 }
 
@@ -320,6 +349,7 @@ static struct error *end_input(struct intake *intake, const char *input)
 {
     struct reading *reading = intake->reading;
     struct profile *profile = &reading->profile;
+    heap_ledger_finish(&intake->heap, &intake->sink);
     size_t kept =
         reading->input_spans.count ? reading->input_spans.items[reading->input_spans.count - 1] : 0;
     for (size_t at = kept; at < profile->spans.count; at++)
@@ -341,13 +371,13 @@ static struct error *read_inputs(struct reading *reading, const struct sink *sin
     TRY(read_markers(reading));
     bool has_several = reading->inputs.count > 1;
     SCOPED(intake)
-    struct intake intake = {.reading = reading,
-                            .overlap.profile = &reading->profile,
-                            .surveys_modules = surveys_modules};
-    struct sink entry = {.context = &intake,
-                         .sample = intake_sample,
-                         .change = !sink || sink->change || has_several ? intake_change : NULL,
-                         .loss = intake_loss};
+    struct intake intake = {
+        .reading = reading,
+        .overlap.profile = &reading->profile,
+        .heap = {.profile = &reading->profile, .passes_frees = reading->shows_frees},
+        .surveys_modules = surveys_modules};
+    struct sink entry = {
+        .context = &intake, .sample = intake_sample, .change = intake_change, .loss = intake_loss};
     vector_each (input, &reading->inputs) {
         intake.sink = sink ? *sink : add_buffer(reading);
         time_filter_deinit(&intake.times);
@@ -411,6 +441,7 @@ static void filter_spans(struct reading *reading, const struct sample_relay *rel
 struct error *reading_run(struct reading *reading, const struct sink *sink)
 {
     bool has_several = reading->inputs.count > 1;
+    reading->shows_frees = sink->needs_frees;
     reading->profile.wants_spans |= sink->needs_spans;
     /* A span is written when it has ended, which is after its samples. */
     if (reading->filter_settings.spans.count && !reading->loaded.count)

@@ -17,6 +17,7 @@ struct reading {
     struct name_settings name_settings;
     struct filter_settings filter_settings;
     struct fleet_filter fleet_filter;
+    bool shows_frees; /* as its sink needs */
     bool shows_interpreters;
     bool keeps_addresses; /* no frame is put in the place of real ones */
     option_texts owned_texts;

@@ -58,6 +58,7 @@ static struct error *read_config(struct remote_call *call)
     TRY(trace_config_parse(&plan.config, name, buffer_span(&text)));
     if (strlen(buffer_text(&text)) != text.count)
         return error_usage("%s is not a configuration in text form", name);
+    call->host.samples_heap = plan.config.heap.interval;
     call->job.config = keep(call, string_copy(buffer_text(&text)));
     call->job.config_name = keep(call, text_clean(name, TEXT_FOR_TERMINAL));
     return NULL;
@@ -77,6 +78,11 @@ static void forward_words(struct remote_call *call, const struct parsed_call *pa
         const struct option_spec *spec = use->option.spec;
         if (use->option.is_remote || spec->role == OPTION_HOST_ONLY)
             continue;
+        if (spec->is_value_optional && use->value) {
+            vector_push(&call->job.words,
+                        keep(call, string_format("--%s=%s", spec->name, use->value)));
+            continue;
+        }
         vector_push(&call->job.words, keep(call, use->letter ? string_format("-%c", use->letter)
                                                              : string_format("--%s", spec->name)));
         if (use->value)
@@ -169,6 +175,25 @@ static void clear_progress(void *context)
     call->is_progress_shown = false;
 }
 
+/* The sums are on the target, but any prefix of a recording has live and peak. */
+static void copy_recording(void *context)
+{
+    struct remote_call *call = context;
+    SCOPED(mapped_file) struct mapped_file file = {0};
+    OWNED_MEMORY char *path = NULL;
+    OWNED(error)
+    struct error *error =
+        call->output.path && call->started_ns
+            ? mapped_file_open(&file, call->output.path)
+                  ?: output_save_dated(&call->output, file.span, &path)
+            : error_new("a snapshot needs a recording that is being written to a file");
+    clear_progress(call);
+    if (error)
+        cli_say("%s", error->message);
+    else if (!call->host.is_quiet)
+        cli_say("the recording so far is in %s", path);
+}
+
 static struct error *run_on_target(struct remote_call *call, bool has_operands, int *status)
 {
     bool has_input = has_operands && fcntl(STDIN_FILENO, F_GETFD) >= 0;
@@ -195,6 +220,7 @@ static struct error *run_on_target(struct remote_call *call, bool has_operands, 
                                    .context = call,
                                    .result = write_result,
                                    .ready = announce_start,
+                                   .take_snapshot = call->host.samples_heap ? copy_recording : NULL,
                                    .show_progress = wants_progress ? show_progress : NULL,
                                    .clear_progress = clear_progress};
     OWNED(error) struct error *error = relay_run(&connection, &relay, status);

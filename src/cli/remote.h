@@ -12,7 +12,7 @@ struct host_side {
     struct readiness readiness;
     struct targets *targets;  /* which --app stands for */
     const char *local_option; /* one that was given, and needs Sonde to be on the target itself */
-    bool is_quiet, appends;
+    bool is_quiet, appends, samples_heap;
     bool needs_no_target; /* the answer is the same on every machine */
 };
 

@@ -6,23 +6,6 @@
 #include "cli/config_options.h"
 #include "daemon/spool.h"
 
-#include <ctype.h>
-
-struct error *option_bytes(const char *text, void *target)
-{
-    static const char units[] = "BKMGT";
-    OWNED_MEMORY char *digits = string_copy(text);
-    char *last = digits + strlen(digits) - (*digits != 0);
-    const char *unit = *last ? strchr(units, toupper((unsigned char)*last)) : NULL;
-    if (unit)
-        *last = 0;
-    uint64_t count, shift = unit ? 10 * (unit - units) : 0;
-    if (!text_to_uint(digits, &count) || !count || count > (uint64_t)INT64_MAX >> shift)
-        return error_usage("'%s' is not a size such as 500K, 20M or 1G", text);
-    *(uint64_t *)target = count << shift;
-    return NULL;
-}
-
 static struct error *parse_shard(const char *text, void *target)
 {
     uint64_t shard;

@@ -15,8 +15,6 @@ struct session_request {
 /** For a group whose settings are a struct session_request. */
 extern const struct option_spec session_request_options[];
 
-option_parser option_bytes; /* uint64_t, not 0; with K, M, G or T for powers of 1024 */
-
 /** Whether more is given than a name and a config. */
 bool session_request_has_details(const struct session_request *request);
 /** Read and check the config, and make the "start" request. */

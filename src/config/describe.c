@@ -88,6 +88,14 @@ void trace_config_describe(const struct trace_config *config, struct buffer *out
         buffer_put_format(out, "duration_ms: %" PRIu64 "\n", config->duration_ms);
     else
         buffer_put_text(out, "duration_ms: no limit\n");
+    if (config->heap.interval) {
+        buffer_put_text(out, "heap:\n");
+        put_number(out, "sampling_interval_bytes", config->heap.interval, NULL);
+        vector_each (cmdline, &config->heap.scope.cmdlines)
+            put_text(out, "process_cmdline", *cmdline);
+        vector_each (pid, &config->heap.scope.pids)
+            put_number(out, "pid", *pid, NULL);
+    }
     vector_each (source, &config->sources) {
         buffer_put_format(out, "source %zu:\n", (size_t)(source - config->sources.items) + 1);
         put_source(out, source);

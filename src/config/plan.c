@@ -171,7 +171,7 @@ static struct error *add_off_cpu(struct config_plan *plan)
 {
     struct record_settings *chosen = NULL;
     vector_each (settings, &plan->sources)
-        if (!settings->source.poll_period_ms &&
+        if (!settings->source.poll_period_ms && !settings->is_heap_only &&
             (!chosen || (chosen->source.only_counts && !settings->source.only_counts)))
             chosen = settings;
     if (!chosen)
@@ -180,9 +180,39 @@ static struct error *add_off_cpu(struct config_plan *plan)
     return NULL;
 }
 
+/* It is the first, and so launches the command. */
+static struct error *add_heap_source(struct config_plan *plan, const struct record_settings *given)
+{
+    const struct trace_config *config = &plan->config;
+    if (!given->command || !targets_are_command(&given->targets)) {
+        static const char reason[] = HEAP_SOURCE_NAME " needs a command and no other target";
+        if (!config->sources.count)
+            return error_usage("%s", reason);
+        add_notice(plan, string_format("%s, and is skipped", reason));
+        return NULL;
+    }
+    vector_push(&plan->sources,
+                (struct record_settings){
+                    .command = given->command,
+                    .command_output_fd = given->command_output_fd,
+                    .targets = given->targets,
+                    .no_join = given->no_join,
+                    .no_runtimes = given->no_runtimes,
+                    .jobs = given->jobs,
+                    .call_graph = CALL_GRAPH_COPY,
+                    .duration_ns = config->duration_ms * NS_PER_MS,
+                    .clock = config->sources.count ? config->sources.items->clock : CLOCK_MONOTONIC,
+                    .heap_interval = config->heap.interval,
+                    .is_heap_only = true,
+                    .scope = config->heap.scope});
+    return NULL;
+}
+
 struct error *config_plan_make(struct config_plan *plan, const struct record_settings *given)
 {
     TRY(config_plan_override(plan, given));
+    if (plan->config.heap.interval)
+        TRY(add_heap_source(plan, given));
     vector_each (source, &plan->config.sources)
         TRY(error_wrap(add_source(plan, source, given), "source %zu", number_of(plan, source)));
     return given->off_cpu ? add_off_cpu(plan) : NULL;

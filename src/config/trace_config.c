@@ -12,10 +12,11 @@ struct envelope {
     struct trace_config *config;
     const char *name;
     uint64_t shard_count;
+    const struct text_field *heap_obstacle; /* for which an android.heapprofd was skipped */
 };
 
 static const struct field_spec trace_fields[] = {
-    {"data_sources", TYPE_MESSAGE}, {"duration_ms", TYPE_UINT32}, {0}};
+    {"data_sources", TYPE_MESSAGE, .is_repeated = true}, {"duration_ms", TYPE_UINT32}, {0}};
 static const struct field_spec data_source_fields[] = {{"config", TYPE_MESSAGE}, {0}};
 static const struct field_spec config_fields[] = {
     {"name", TYPE_STRING}, {"perf_event_config", TYPE_MESSAGE}, {0}};
@@ -49,11 +50,11 @@ static struct error *check_envelope(struct envelope *envelope, const struct text
         if (strcmp(meant, field->name) != 0)
             return text_proto_error(field->position, "there is no field '%s'; perhaps %s",
                                     field->name, meant);
-        if (meant != trace_fields[0].name && field_again(field))
-            return text_proto_error(field_again(field)->position, "%s is given twice", meant);
         const struct field_spec *spec = specs;
         while (spec->name != meant)
             spec++;
+        if (!spec->is_repeated && field_again(field))
+            return text_proto_error(field_again(field)->position, "%s is given twice", meant);
         TRY(schema_check_value(field, spec));
     }
     return NULL;
@@ -95,6 +96,25 @@ static void share_shard(struct envelope *envelope, struct perf_source *source,
         envelope->shard_count = *count;
 }
 
+static struct error *read_heap_source(struct envelope *envelope, const struct text_field *config)
+{
+    const struct text_field *settings = field_in(config, "heapprofd_config");
+    if (settings)
+        TRY(schema_check_value(settings, &(struct field_spec){settings->name, TYPE_MESSAGE})
+                ?: check_envelope(envelope, settings, heap_config_fields));
+    const struct text_field *obstacle = heap_config_obstacle(settings);
+    if (obstacle) {
+        envelope->heap_obstacle = obstacle;
+        add_notice(envelope, heap_config_refusal(obstacle));
+    } else if (envelope->config->heap.interval) {
+        add_notice(envelope, text_proto_error(config->position,
+                                              "only the first " HEAP_SOURCE_NAME " is taken"));
+    } else {
+        return heap_config_read(settings, &envelope->config->heap);
+    }
+    return NULL;
+}
+
 static struct error *read_data_source(struct envelope *envelope,
                                       const struct text_field *data_source)
 {
@@ -106,6 +126,8 @@ static struct error *read_data_source(struct envelope *envelope,
     if (!name)
         return text_proto_error(data_source->position,
                                 "this data source has no config with a name");
+    if (!settings && strcmp(name->text, HEAP_SOURCE_NAME) == 0)
+        return read_heap_source(envelope, config);
     if (strcmp(name->text, "linux.perf") != 0) {
         if (settings)
             return text_proto_error(name->value_position,
@@ -135,9 +157,13 @@ static struct error *read_trace(struct envelope *envelope, struct span text)
     envelope->config->duration_ms = field_number(field_in(&trace, "duration_ms"));
     field_each (data_source, &trace, "data_sources")
         TRY(read_data_source(envelope, data_source));
-    return envelope->config->sources.count
-               ? NULL
-               : text_proto_error(trace.position, "no data source is named \"linux.perf\"");
+    if (envelope->config->sources.count || envelope->config->heap.interval)
+        return NULL;
+    return envelope->heap_obstacle
+               ? heap_config_refusal(envelope->heap_obstacle)
+               : text_proto_error(trace.position,
+                                  "no data source is named \"linux.perf\" or \"" HEAP_SOURCE_NAME
+                                  "\"");
 }
 
 struct error *trace_config_parse(struct trace_config *config, const char *name, struct span text)
@@ -155,6 +181,7 @@ void trace_config_deinit(struct trace_config *config)
         scope_deinit(&source->scope);
     }
     vector_free(&config->sources);
+    scope_deinit(&config->heap.scope);
     vector_free(&config->notices);
     arena_deinit(&config->arena);
 }

@@ -3,13 +3,15 @@
 
 #include "base/arena.h"
 #include "base/buffer.h"
+#include "config/heap_config.h"
 #include "config/perf_source.h"
 
 /** Zero is empty. */
 struct trace_config {
-    VECTOR(struct perf_source) sources; /* at least one */
-    uint64_t duration_ms;               /* 0 for no limit */
-    VECTOR(const char *) notices;       /* what was skipped or overruled, each with its position */
+    VECTOR(struct perf_source) sources; /* at least one, unless there is a `heap` */
+    struct heap_config heap;
+    uint64_t duration_ms;         /* 0 for no limit */
+    VECTOR(const char *) notices; /* what was skipped or overruled, each with its position */
     struct arena arena;
 };
 

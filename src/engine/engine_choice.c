@@ -41,6 +41,23 @@ static struct error *fall_back(const struct engine_context *context, const struc
     return NULL;
 }
 
+size_t engine_split_heap(const struct record_settings *asked, struct record_settings out[2])
+{
+    bool wants_cpu = asked->events.count || asked->frequency || asked->period || asked->off_cpu ||
+                     asked->spans.count || asked->engine != ENGINE_AUTO;
+    out[0] = out[1] = *asked;
+    out[0].call_graph = CALL_GRAPH_COPY; /* Even the leaf is found by unwinding. */
+    /* One library serves both. */
+    if (wants_cpu && (asked->engine == ENGINE_SIGNAL ||
+                      (asked->engine == ENGINE_AUTO && !signal_engine_lacks(asked) &&
+                       are_perf_events_forbidden())))
+        return 1;
+    out[0].is_heap_only = true;
+    out[0].frequency = 0;
+    out[1].heap_interval = 0;
+    return 1 + wants_cpu;
+}
+
 static struct error *open_chosen(const struct engine_context *context, struct engine **out)
 {
     const struct record_settings *settings = context->settings;

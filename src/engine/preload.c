@@ -1,6 +1,7 @@
 #include "engine/preload.h"
 
 #include "elf/image.h"
+#include "engine/embedded_library.h"
 #include "os/launch.h"
 #include "unwind/arch.h"
 
@@ -31,15 +32,34 @@ static char *extended_variable(const char *name, const char *item)
     return former && *former ? string_format("%s:%s", former, item) : string_copy(item);
 }
 
-struct error *preload_value(const char *name, char **out)
+static struct error *find_preloadable(const char *name, char **out)
 {
     OWNED_MEMORY char *path = find_library(name);
+    if (!path)
+        TRY(embedded_library_unpack(name, &path));
     if (!path)
         return error_new("%s is neither beside the sonde executable nor installed with it", name);
     if (strpbrk(path, " :"))
         return error_new("%s cannot be preloaded: the loader splits paths at spaces and colons",
                          path);
+    *out = MOVE(path);
+    return NULL;
+}
+
+struct error *preload_value(const char *name, char **out)
+{
+    OWNED_MEMORY char *path = NULL;
+    TRY(find_preloadable(name, &path));
     *out = extended_variable("LD_PRELOAD", path);
+    return NULL;
+}
+
+struct error *preload_value_first(const char *name, char **out)
+{
+    OWNED_MEMORY char *path = NULL;
+    TRY(find_preloadable(name, &path));
+    const char *former = getenv("LD_PRELOAD");
+    *out = former && *former ? string_format("%s:%s", path, former) : MOVE(path);
     return NULL;
 }
 
@@ -83,7 +103,9 @@ struct error *preload_check_command(const char *command)
         return error_new("%s runs with raised privileges, so it ignores LD_PRELOAD", path);
     const char *own_loader =
         error_discard(image_open("/proc/self/exe", &own)) ? NULL : loader_of(own);
-    if (loader && own_loader && !strstr(loader, "musl") != !strstr(own_loader, "musl"))
+    /* An agent has no loader, and its library is for glibc. */
+    if (loader && (own_loader ? !strstr(loader, "musl") != !strstr(own_loader, "musl")
+                              : !strstr(loader, "ld-linux")))
         return error_new("%s uses another C library than Sonde's library was built for", path);
     return NULL;
 }

@@ -8,6 +8,8 @@
  * looked for beside Sonde's executable, then in the prefix where that is installed.
  */
 MUST_CHECK struct error *preload_value(const char *name, char **out);
+/** The same, but it goes before them, as it must to stand in front of a preloaded allocator. */
+MUST_CHECK struct error *preload_value_first(const char *name, char **out);
 /** Why no library can be preloaded into @p command; NULL if one can, or if it is not found. */
 MUST_CHECK struct error *preload_check_command(const char *command);
 /** The value of ASAN_OPTIONS with which a sanitized program accepts another preloaded library. */

@@ -220,6 +220,11 @@ void queue_publish(struct queue *queue, bool is_last)
     hand_over(queue, is_last);
 }
 
+bool queue_is_backed_up(const struct queue *queue)
+{
+    return *queue->queued_bytes + queue->excess_bytes > queue->max_bytes / 4;
+}
+
 int queue_fd(const struct queue *queue)
 {
     return queue->wakeup;

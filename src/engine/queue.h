@@ -23,6 +23,9 @@ void queue_push(struct queue *queue, const struct record *record);
 /** The producer: hand over what was pushed. Unless @p is_last, that may wait for the next call. */
 void queue_publish(struct queue *queue, bool is_last);
 
+/** The producer, if it can wait: whether it should, so that no sample is shortened or dropped. */
+bool queue_is_backed_up(const struct queue *queue);
+
 /** The consumer: readable when there are records. */
 int queue_fd(const struct queue *queue);
 /** The consumer: pass on all that has been published. @p each takes over the leases. */

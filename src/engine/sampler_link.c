@@ -1,5 +1,6 @@
 #include "engine/sampler_link.h"
 
+#include "base/clock.h"
 #include "base/sort.h"
 #include "engine/sampling.h"
 #include "inprocess/seccomp_count.h"
@@ -92,6 +93,29 @@ unsigned sampler_link_take_losses(struct sampler_link *link)
     unsigned former = link->reported_lost;
     link->reported_lost = atomic_load(&link->channel->lost_samples);
     return link->reported_lost - former;
+}
+
+void sampler_link_beat(struct sampler_link *link)
+{
+    link->channel->heartbeat++;
+    if (atomic_exchange(&link->channel->has_waiters, false))
+        sampler_futex_wake(&link->channel->heartbeat);
+}
+
+void sampler_link_sleep(struct sampler_link *link, int ms)
+{
+    struct sampler_channel *channel = link->channel;
+    channel->is_asleep = 1;
+    if (!channel->is_closed && !channel->has_waiters)
+        sampler_futex_wait(&channel->is_asleep, 1, ms * NS_PER_MS);
+    channel->is_asleep = 0;
+}
+
+void sampler_link_close(struct sampler_link *link)
+{
+    link->channel->is_closed = true;
+    sampler_ring_doorbell(link->channel);
+    sampler_link_beat(link);
 }
 
 struct span sampler_message_payload(const struct sampler_message *message)

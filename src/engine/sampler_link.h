@@ -34,6 +34,13 @@ void sampler_link_free_slot(struct sampler_link *link, size_t slot);
 /** How many samples have found no slot since the last call. */
 unsigned sampler_link_take_losses(struct sampler_link *link);
 
+/** Show the writers that the reader is alive, and wake those that wait for a slot. */
+void sampler_link_beat(struct sampler_link *link);
+/** Sleep, unless the channel is closed, or until that or a writer rings the doorbell. */
+void sampler_link_sleep(struct sampler_link *link, int ms);
+/** No writer begins another message. */
+void sampler_link_close(struct sampler_link *link);
+
 struct span sampler_message_payload(const struct sampler_message *message);
 /** Add a SAMPLER_OUTER_STACK to the thread's @p outer_stack. */
 void sampler_message_add_outer_stack(const struct sampler_message *message,

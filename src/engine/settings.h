@@ -6,6 +6,7 @@
 #include "process/scope.h"
 
 enum { DEFAULT_FREQUENCY = 999, LARGEST_STACK_COPY = 65528 };
+enum { DEFAULT_HEAP_INTERVAL = 512 << 10, LARGEST_HEAP_INTERVAL = 1 << 30 };
 
 enum engine_kind { ENGINE_AUTO, ENGINE_PERF, ENGINE_SIGNAL };
 
@@ -53,6 +54,8 @@ struct record_settings {
 
     VECTOR(struct event_request) events;
     VECTOR(const char *) spans; /* functions whose calls are timed */
+    uint64_t heap_interval;     /* the mean bytes between samples of the heap; 0 for none */
+    bool is_heap_only;
     bool off_cpu, no_join, no_runtimes;
     struct scope scope; /* with its shard chosen */
     struct source_settings source;

@@ -1,6 +1,7 @@
 #include "engine/signal_engine.h"
 
 #include "base/clock.h"
+#include "engine/heap_source.h"
 #include "engine/preload.h"
 #include "engine/sampling.h"
 #include "engine/signal_reader.h"
@@ -10,11 +11,12 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <pthread.h>
-#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #define SHORTEST_INTERVAL_NS (NS_PER_MS / 10)
 #define SWEEP_PERIOD_NS NS_PER_SECOND
+/* After so long without room in the queue, the command is let go on, and its samples are lost. */
+#define LONGEST_HOLD_UP_NS (10 * NS_PER_SECOND)
 /* Below this, and below a fifth of the whole, CPU time without samples is just start-up. */
 #define MIN_MISSED_NS (100 * NS_PER_MS)
 /* In each note that gives a cause, and in no other. */
@@ -27,7 +29,7 @@ struct signal_engine {
     struct profile *profile;
     struct signal_reader reader;
     uint64_t earlier_children_ns;
-    int stop_fd;
+    atomic_bool must_stop;
     pthread_t thread;
     bool is_running;
 };
@@ -73,16 +75,26 @@ uint64_t signal_engine_rate(const struct record_settings *settings)
 static void *keep_draining(void *context)
 {
     struct signal_engine *engine = context;
-    uint64_t sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS;
-    int pause_ms = READ_PERIOD_MS;
-    while (poll(&(struct pollfd){engine->stop_fd, POLLIN}, 1, pause_ms) <= 0) {
-        bool is_busy = signal_reader_drain(&engine->reader) > engine->reader.link.slot_count / 16;
-        pause_ms = is_busy ? BUSY_READ_PERIOD_MS : READ_PERIOD_MS;
-        if (monotonic_ns() >= sweep_ns) {
-            signal_reader_sweep(&engine->reader);
+    struct signal_reader *reader = &engine->reader;
+    uint64_t sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS, progress_ns = 0;
+    while (!engine->must_stop) {
+        bool is_busy = signal_reader_drain(reader) > reader->link.slot_count / 16;
+        uint64_t now = monotonic_ns();
+        progress_ns = reader->is_waiting ? progress_ns : now;
+        if (now - progress_ns < LONGEST_HOLD_UP_NS)
+            sampler_link_beat(&reader->link);
+        signal_reader_measure(reader);
+        if (now >= sweep_ns) {
+            signal_reader_sweep(reader);
             sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS;
         }
-        queue_publish(engine->reader.queue, false);
+        queue_publish(reader->queue, false);
+        /* The heap's writers ring when they are busy. */
+        bool looks_soon = reader->heap ? heap_reader_has_newcomer(reader->heap) : is_busy;
+        if (reader->is_waiting)
+            poll(NULL, 0, 1);
+        else
+            sampler_link_sleep(&reader->link, looks_soon ? BUSY_READ_PERIOD_MS : READ_PERIOD_MS);
     }
     return NULL;
 }
@@ -126,7 +138,7 @@ static bool note_causes(struct signal_engine *engine)
     bool has_any = false;
     for (size_t i = 0; i < ARRAY_COUNT(causes); i++) {
         unsigned count = atomic_load(&engine->reader.link.channel->unsampled[i]);
-        if (!count)
+        if (!count || !causes[i].reason)
             continue;
         OWNED_MEMORY char *text =
             string_format("%u %s" NOT_SAMPLED "%s", count,
@@ -172,8 +184,8 @@ static void note_what_was_missed(struct signal_engine *engine)
 
 static void stop_thread(struct signal_engine *engine)
 {
-    atomic_store(&engine->reader.link.channel->is_closed, true);
-    eventfd_write(engine->stop_fd, 1);
+    engine->must_stop = true;
+    sampler_link_close(&engine->reader.link);
     pthread_join(engine->thread, NULL);
     engine->is_running = false;
 }
@@ -184,6 +196,10 @@ static void stop(struct engine *base)
     stop_thread(engine);
     signal_reader_sweep(&engine->reader);
     queue_publish(engine->reader.queue, true);
+    if (engine->reader.heap)
+        heap_source_note_what_was_missed(&engine->reader, engine->profile);
+    if (!engine->reader.link.channel->interval_ns)
+        return;
     note_what_was_missed(engine);
     const char *suspicion = preload_suspicion(launch_status(base->launch));
     if (suspicion)
@@ -197,7 +213,6 @@ static void destroy(struct engine *base)
         stop_thread(engine);
     launch_destroy(base->launch);
     signal_reader_deinit(&engine->reader);
-    fd_cleanup(&engine->stop_fd);
     free(engine);
 }
 
@@ -212,7 +227,8 @@ static struct error *launch_with_sampler(struct signal_engine *engine,
     TRY(launch_create(
         &(struct launch_settings){.argv = settings->command,
                                   .environment = (char *[]){libraries, options, channel, NULL},
-                                  .output_fd = settings->command_output_fd},
+                                  .output_fd = settings->command_output_fd,
+                                  .outlives_sonde = settings->heap_interval},
         &engine->engine.launch));
     if (settings->targets.no_inherit)
         engine->reader.link.channel->only_pid = launch_pid(engine->engine.launch);
@@ -231,31 +247,39 @@ static void describe(struct signal_engine *engine, const struct record_settings 
     profile_set_property(engine->profile, "engine", "signal");
 }
 
+static struct error *choose_preload(const struct record_settings *settings, char **out)
+{
+    if (!settings->is_heap_only && signal_engine_lacks(settings))
+        return error_usage("the signal engine cannot %s", signal_engine_lacks(settings));
+    if (settings->heap_interval)
+        return heap_source_preload(settings, out);
+    return error_wrap(preload_check_command(settings->command[0])
+                          ?: preload_value(SAMPLER_LIBRARY, out),
+                      "the signal engine cannot work");
+}
+
 struct error *signal_engine_open(const struct engine_context *context, struct engine **out)
 {
     const struct record_settings *settings = context->settings;
-    if (signal_engine_lacks(settings))
-        return error_usage("the signal engine cannot %s", signal_engine_lacks(settings));
     OWNED_MEMORY char *preload = NULL;
-    TRY(error_wrap(preload_check_command(settings->command[0]), "the signal engine cannot work"));
-    TRY(error_wrap(preload_value(SAMPLER_LIBRARY, &preload), "the signal engine cannot work"));
+    TRY(choose_preload(settings, &preload));
 
     struct signal_engine *engine = NEW(struct signal_engine);
     *engine = (struct signal_engine){.engine = {.stop = stop, .destroy = destroy},
                                      .profile = context->profile,
                                      .reader.queue = context->queue,
-                                     .earlier_children_ns = ended_children_ns(),
-                                     .stop_fd = eventfd(0, EFD_CLOEXEC)};
+                                     .earlier_children_ns = ended_children_ns()};
     OWNED(engine) struct engine *base = &engine->engine;
-    if (engine->stop_fd < 0)
-        return error_errno("cannot start to read samples");
     TRY(sampler_link_open(&engine->reader.link, settings));
-    engine->reader.link.channel->interval_ns = interval_ns(settings);
+    engine->reader.link.channel->interval_ns = settings->is_heap_only ? 0 : interval_ns(settings);
     engine->reader.link.channel->tick_ns = tick_ns();
     engine->reader.clock = settings->clock;
     engine->reader.start_ns = clock_ns(settings->clock);
     TRY(launch_with_sampler(engine, settings, preload));
-    describe(engine, settings);
+    if (!settings->is_heap_only)
+        describe(engine, settings);
+    if (settings->heap_interval)
+        heap_source_attach(&engine->reader, settings, engine->profile);
     errno = pthread_create(&engine->thread, NULL, keep_draining, engine);
     if (errno)
         return error_errno("no memory for a thread to read samples, or too many processes");
@@ -278,7 +302,7 @@ static struct error *open_on_request(const struct engine_context *context, struc
 
 static bool is_requested(const struct record_settings *settings)
 {
-    return settings->engine == ENGINE_SIGNAL;
+    return settings->engine == ENGINE_SIGNAL || settings->heap_interval;
 }
 
 const struct engine_type signal_engine_type = {.is_requested = is_requested,

@@ -160,6 +160,16 @@ static void push_sample(struct delivery *delivery, const struct sampler_message 
     queue_push(reader->queue, &record);
 }
 
+static void deliver_to_heap(struct delivery *delivery, uint32_t kind,
+                            const struct sampler_message *message)
+{
+    struct record record = delivery->common;
+    if (kind >= SAMPLER_ALLOCATED && kind <= SAMPLER_REMAPPED)
+        sampler_link_fill_sample(&delivery->reader->link, message, &delivery->thread->stack,
+                                 &record);
+    heap_reader_deliver(delivery->reader->heap, kind, message, &record);
+}
+
 /* Of three tries the quickest, as the thread can be preempted between two clocks. */
 static struct instant read_instant(clockid_t clock)
 {
@@ -196,7 +206,7 @@ static void deliver(struct signal_reader *reader, const struct sampler_message *
                     struct instant now)
 {
     /* A writer can be preempted between reading the clock and taking its number. */
-    uint64_t time_ns = time_of(reader, message, now);
+    uint64_t time_ns = time_of(reader, message, now) + reader->clock_bias;
     reader->last_time_ns = MAX(reader->last_time_ns, time_ns);
     struct delivery delivery = {.reader = reader,
                                 .common = {.time_ns = reader->last_time_ns,
@@ -208,6 +218,8 @@ static void deliver(struct signal_reader *reader, const struct sampler_message *
     reader->was_joined = true;
     introduce(&delivery, message);
     uint32_t kind = message->kind;
+    if (reader->heap)
+        deliver_to_heap(&delivery, kind, message);
     if (kind == SAMPLER_MAPPINGS || kind == SAMPLER_MAPPINGS_HIDDEN) {
         map_deinit(&delivery.process->former_mappings);
         delivery.process->former_mappings = delivery.process->mappings;
@@ -235,14 +247,31 @@ static void push_loss(struct signal_reader *reader, uint64_t count)
 size_t signal_reader_drain(struct signal_reader *reader)
 {
     OWNED_VECTOR ready_slots ready = {0};
+    reader->drained_until_ns = clock_ns(reader->clock);
     sampler_link_list_ready(&reader->link, &ready);
     struct instant now = read_instant(reader->clock);
+    reader->is_waiting = false;
     vector_each (item, &ready) {
+        /* The heap's writers can wait, so nothing of theirs need be lost. */
+        reader->is_waiting =
+            reader->heap && !reader->link.channel->is_closed && queue_is_backed_up(reader->queue);
+        if (reader->is_waiting)
+            break;
         deliver(reader, &reader->link.channel->slots[item->slot], now);
         sampler_link_free_slot(&reader->link, item->slot);
     }
     push_loss(reader, sampler_link_take_losses(&reader->link));
     return ready.count;
+}
+
+void signal_reader_measure(struct signal_reader *reader)
+{
+    if (!reader->heap)
+        return;
+    if (!reader->is_waiting)
+        reader->last_time_ns =
+            MAX(reader->last_time_ns, reader->drained_until_ns + reader->clock_bias);
+    heap_reader_measure(reader->heap, reader->last_time_ns, !reader->is_waiting);
 }
 
 static bool has_ended(int32_t tid)
@@ -264,6 +293,8 @@ void signal_reader_sweep(struct signal_reader *reader)
 {
     OWNED_VECTOR id_list ended = list_threads(reader, true);
     signal_reader_drain(reader); /* Their last messages come before their exits. */
+    if (reader->is_waiting)
+        return;
     vector_each (tid, &ended) {
         const struct sampled_thread *thread = map_get_pointer(&reader->threads_by_tid, *tid);
         if (thread)
@@ -289,5 +320,6 @@ void signal_reader_deinit(struct signal_reader *reader)
         remove_thread(reader, *tid);
     map_deinit(&reader->threads_by_tid);
     map_deinit(&reader->processes_by_pid);
+    heap_reader_destroy(reader->heap);
     sampler_link_deinit(&reader->link);
 }

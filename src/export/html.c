@@ -128,6 +128,7 @@ struct exporter *html_create(const struct export_context *context)
     *html = (struct html){.exporter = {.sink = {.context = html,
                                                 .sample = add_sample,
                                                 .needs_one_clock = true,
+                                                .needs_frees = true,
                                                 .needs_spans = true},
                                        .write = write_html,
                                        .destroy = destroy},

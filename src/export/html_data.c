@@ -361,10 +361,11 @@ static json_t *measures_json(const struct encoder *encoder)
         const struct measure *measure = &data->measures.items[i];
         bool has_periods = data->context->weight != WEIGHT_SAMPLES && measure->total.period;
         json_array_append_new(
-            list, json_pack("{so ss sb sb sb so}", "name", html_facts_text(measure->name), "unit",
-                            unit_name(has_periods ? measure->unit : UNIT_COUNT), "isOffCpu",
-                            measure->has_off_cpu, "isPreempted", measure->is_preempted, "isUnnamed",
-                            measure->is_unnamed, "quantum", json_count(quantum_of(encoder, i))));
+            list, json_pack("{so ss si sb sb sb so}", "name", html_facts_text(measure->name),
+                            "unit", unit_name(has_periods ? measure->unit : UNIT_COUNT), "heapKind",
+                            measure->heap_kind, "isOffCpu", measure->has_off_cpu, "isPreempted",
+                            measure->is_preempted, "isUnnamed", measure->is_unnamed, "quantum",
+                            json_count(quantum_of(encoder, i))));
     }
     return list;
 }
@@ -380,6 +381,18 @@ static json_t *threads_json(const struct html_data *data)
                             html_facts_text(profile_text(profile, thread->comm)), "process",
                             html_facts_text(profile_text(profile, thread->process_name))));
     }
+    return list;
+}
+
+/* For each: its bin, the most that the heap was since the last, the heap, and the RSS. */
+static json_t *heap_levels_json(const struct encoder *encoder)
+{
+    json_t *list = json_array();
+    vector_each (level, &encoder->data->context->profile->heap_levels.points)
+        json_array_append_new(list, json_pack("[i o o o]", bin_of(encoder, level->time_ns),
+                                              json_count(level->top_heap_bytes),
+                                              json_count(level->heap_bytes),
+                                              json_count(level->rss_bytes)));
     return list;
 }
 
@@ -404,6 +417,7 @@ static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
     json_object_set_new(facts, "spanKinds", html_spans(profile, data->start_ns));
     json_object_set_new(facts, "waits",
                         html_waits(data->waits, data->context->names, data->start_ns));
+    json_object_set_new(facts, "heapLevels", heap_levels_json(encoder));
     return facts;
 }
 

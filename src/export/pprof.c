@@ -159,6 +159,14 @@ static void put_labels(struct pprof_writer *writer, const struct owner *owner)
     }
 }
 
+/* Go's, before "_objects" and "_space". It has none for a peak. NULL for other measures. */
+static const char *heap_prefix(const struct measure *measure)
+{
+    static const char *const prefixes[HEAP_EVENT_COUNT] = {
+        [HEAP_ALLOC] = "alloc", [HEAP_LIVE] = "inuse", [HEAP_PEAK] = "peak"};
+    return prefixes[measure->heap_kind];
+}
+
 static void put_sample(struct pprof_writer *writer, const struct tally_key *key,
                        struct weight weight)
 {
@@ -173,7 +181,8 @@ static void put_sample(struct pprof_writer *writer, const struct tally_key *key,
     list = protobuf_begin(out, SAMPLE_VALUES);
     vector_each (measure, writer->part->measures) {
         bool is_own = measure_has(measure, key->event);
-        buffer_put_uleb(out, is_own ? MIN(weight.samples, INT64_MAX) : 0);
+        uint64_t count = heap_prefix(measure) ? weight.allocations : weight.samples;
+        buffer_put_uleb(out, is_own ? MIN(count, INT64_MAX) : 0);
         buffer_put_uleb(out, is_own ? MIN(weight.period, INT64_MAX) : 0);
     }
     protobuf_end(out, list);
@@ -206,6 +215,8 @@ static bool is_reserved(const char *name)
 /* Servers file a profile by these names, and refuse most punctuation in them. */
 static char *type_name(const struct measure *measure, bool is_first)
 {
+    if (heap_prefix(measure))
+        return string_format("%s_space", heap_prefix(measure));
     if (measure->has_off_cpu && !measure->is_preempted)
         return string_copy(measure->has_on_cpu ? "wall" : "off_cpu");
     if (is_first && measure->unit == UNIT_NANOSECONDS && measure->has_on_cpu)
@@ -238,16 +249,21 @@ static void put_types(struct pprof_writer *writer)
         bool is_first = measure == part->measures->items;
         OWNED_MEMORY char *name =
             unique_type_name(measure, measure - part->measures->items, &taken);
-        OWNED_MEMORY char *samples = string_format("%s_samples", name);
+        const char *prefix = heap_prefix(measure);
+        OWNED_MEMORY char *samples = prefix     ? string_format("%s_objects", prefix)
+                                     : is_first ? string_copy("samples")
+                                                : string_format("%s_samples", name);
         const char *unit = unit_name(measure->unit);
-        put_pair(writer, PROFILE_SAMPLE_TYPE, is_first ? "samples" : samples, "count");
+        put_pair(writer, PROFILE_SAMPLE_TYPE, samples, "count");
         put_pair(writer, PROFILE_SAMPLE_TYPE, name, unit);
         if (!is_first)
             continue;
-        put_pair(writer, PROFILE_PERIOD_TYPE, name, unit);
-        protobuf_uint(out, PROFILE_PERIOD, measure->total.period / MAX(measure->total.samples, 1));
+        put_pair(writer, PROFILE_PERIOD_TYPE, prefix ? "space" : name, unit);
+        protobuf_uint(out, PROFILE_PERIOD,
+                      prefix ? writer->profile->events.items[*measure->events.items].period
+                             : measure->total.period / MAX(measure->total.samples, 1));
         protobuf_uint(out, PROFILE_DEFAULT_TYPE,
-                      intern(writer, part->prefers_samples ? "samples" : name));
+                      intern(writer, part->prefers_samples ? samples : name));
     }
 }
 

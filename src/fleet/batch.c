@@ -1,6 +1,7 @@
 #include "fleet/batch.h"
 
 #include "base/clock.h"
+#include "profile/heap_ledger.h"
 #include "profile/reader.h"
 #include "profile/shaper.h"
 
@@ -9,6 +10,7 @@
 struct builder {
     struct batch *batch;
     struct shaper shaper;
+    struct heap_ledger heap;
     VECTOR(stack_id) function_stacks; /* by stack id; 0 until known */
     VECTOR(stack_id) pending;
     size_t known_properties;
@@ -18,6 +20,7 @@ struct builder {
 static void builder_deinit(struct builder *builder)
 {
     shaper_deinit(&builder->shaper);
+    heap_ledger_deinit(&builder->heap);
     vector_free(&builder->function_stacks);
     vector_free(&builder->pending);
 }
@@ -102,6 +105,16 @@ static void add_sample(void *context, const struct sample *sample)
                                     .weight = weight};
 }
 
+static void take_sample(void *context, const struct sample *sample)
+{
+    struct builder *builder = context;
+    if (builder->batch->profile.events.items[sample->event].flags & EVENT_HEAP)
+        heap_ledger_add(&builder->heap, sample,
+                        &(struct sink){.context = builder, .sample = add_sample});
+    else
+        add_sample(builder, sample);
+}
+
 static void forget_samples(struct batch *batch)
 {
     profile_deinit(&batch->profile);
@@ -117,9 +130,12 @@ static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
     batch->end = end;
     SCOPED(builder)
     struct builder builder = {
-        .batch = batch, .shaper = {.profile = &batch->profile, .hidden_flags = FRAME_INTERPRETER}};
+        .batch = batch,
+        .heap = {.profile = &batch->profile, .end_ns = UINT64_MAX},
+        .shaper = {.profile = &batch->profile, .hidden_flags = FRAME_INTERPRETER}};
     TRY(recording_read(&batch->file, batch->path, &batch->profile,
-                       &(struct sink){.context = &builder, .sample = add_sample}));
+                       &(struct sink){.context = &builder, .sample = take_sample}));
+    heap_ledger_finish(&builder.heap, &(struct sink){.context = &builder, .sample = add_sample});
     batch->end = MIN(end, batch->file_samples);
     return batch->profile.damage ? error_new("%s", batch->profile.damage) : NULL;
 }

@@ -1,4 +1,5 @@
-/* Joins a process and each of its threads to the channel, and takes the samples. */
+#include "inprocess/sampler.h"
+
 #include "inprocess/guard.h"
 #include "inprocess/guard_own_stack.h"
 #include "inprocess/guard_seccomp.h"
@@ -10,6 +11,7 @@
 #include "inprocess/sampler_mask.h"
 #include "inprocess/sampler_python.h"
 #include "inprocess/sampler_signals.h"
+#include "inprocess/sampler_stack.h"
 #include "inprocess/sampler_timers.h"
 #include "inprocess/sampler_writer.h"
 #include "inprocess/thread_timer.h"
@@ -19,22 +21,16 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
-#include <sys/uio.h>
 
-/* The kernel maps nothing else this near to the top of the main stack. */
-enum { MAIN_STACK_REACH = 64 << 20 };
-enum { HANDLER_STACK_REACH = 16384, SMALLEST_PAGE = 4096 };
+enum { HANDLER_STACK_REACH = 16384 };
 
 static struct sampler_channel *channel;
 static pthread_key_t exit_key;
 
 /* Any other model may allocate on first use, which a handler must not. */
 static __thread __attribute__((tls_model("initial-exec"))) struct {
-    pid_t tid;
-    uintptr_t stack_low, stack_high;
     bool was_held_back;
 } thread;
 
@@ -70,62 +66,6 @@ static void copy_registers(struct sampler_message *message, const ucontext_t *co
     for (size_t i = 0; i < 16; i++)
         message->registers[i] = r0_to_pc[i];
 #endif
-}
-
-/* Not memcpy(): a sanitizer in the program would take a read of the whole stack for a bug. */
-static size_t copy_words(uint8_t *to, uintptr_t from, size_t size)
-{
-    typedef uintptr_t __attribute__((aligned(1), may_alias)) word;
-    size_t count = size / sizeof(word);
-    for (size_t i = 0; i < count; i++)
-        ((word *)to)[i] = ((const volatile word *)from)[i];
-    return count * sizeof(word);
-}
-
-static long read_own_memory(uint8_t *to, uintptr_t from, size_t size)
-{
-    /* The kernel reads whole words, and an int that is passed on the stack fills only half. */
-    return syscall(SYS_process_vm_readv, thread.tid, &(struct iovec){to, size}, 1UL,
-                   &(struct iovec){(void *)from, size}, 1UL, 0UL);
-}
-
-static size_t copy_stack(uint8_t *to, uintptr_t sp, size_t max_bytes)
-{
-    if (sp >= thread.stack_low && sp < thread.stack_high)
-        return copy_words(to, sp,
-                          thread.stack_high - sp < max_bytes ? thread.stack_high - sp : max_bytes);
-    /* A coroutine's stack, whose end is unknown: the kernel stops where memory does. */
-    long copied = read_own_memory(to, sp, max_bytes);
-    size_t rest_of_page = -sp % SMALLEST_PAGE;
-    if (copied < 0 && errno != EFAULT)
-        return copy_words(to, sp, rest_of_page < max_bytes ? rest_of_page : max_bytes);
-    return copied < 0 ? 0 : copied;
-}
-
-/*
- * Send what lies beyond the copy of a thread's own stack, and return its size. The kernel reads it,
- * as a program can have put guard pages in there, for coroutines.
- */
-static size_t send_outer_stack(uintptr_t sp, size_t copied)
-{
-    if (!copied || sp < thread.stack_low || sp >= thread.stack_high ||
-        thread.stack_high - sp > channel->max_stack_bytes)
-        return 0;
-    size_t sent = 0;
-    for (size_t left; (left = thread.stack_high - sp - copied - sent) >= sizeof sp;) {
-        struct sampler_message *message = sampler_claim(SAMPLER_OUTER_STACK);
-        if (!message)
-            break;
-        size_t size = left < SAMPLER_PAYLOAD_BYTES ? left : SAMPLER_PAYLOAD_BYTES;
-        long count = read_own_memory(message->payload, sp + copied + sent, size);
-        message->outer_size = sent;
-        message->payload_size = count < 0 ? 0 : count;
-        sent += message->payload_size;
-        sampler_publish(message);
-        if (count != (long)size)
-            break;
-    }
-    return sent;
 }
 
 /* ThreadSanitizer delivers signals late, with a copy of the context: the stack has moved on. */
@@ -166,11 +106,7 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context)
     message->pc = pc;
     copy_registers(message, context);
     if (is_fresh(context))
-        message->payload_size =
-            copy_stack(message->payload, CONTEXT_SP(context), channel->stack_bytes);
-    message->python_size =
-        message->payload_size ? sampler_python_capture(message->python, sizeof message->python) : 0;
-    message->outer_size = send_outer_stack(CONTEXT_SP(context), message->payload_size);
+        sampler_stack_add(message, CONTEXT_SP(context));
     sampler_publish(message);
 }
 
@@ -197,7 +133,10 @@ static void begin_process(void)
 {
     sampler_writer_begin_process(channel);
     sampler_writer_begin_thread();
-    thread.tid = current_tid();
+    if (!channel->interval_ns) {
+        announce();
+        return;
+    }
     thread.was_held_back = false;
     bool has_timer = sampler_timers_begin_process(channel->interval_ns, channel->is_beside_perf);
     if (!has_timer)
@@ -209,17 +148,19 @@ static void begin_process(void)
 
 static void follow_fork(void)
 {
-    if (!guard_signal())
+    if (!sampler_has_joined())
         return;
     int saved_errno = errno;
     sampler_forget_handlers();
     sampler_inherit_mappings();
     sampler_python_forget();
-    if (!may_join(channel)) {
+    if (may_join(channel)) {
+        begin_process();
+    } else if (guard_signal()) {
         sampler_timers_forget();
         sampler_release_signal();
     } else {
-        begin_process();
+        sampler_writer_end_process();
     }
     errno = saved_errno;
 }
@@ -258,14 +199,15 @@ static void attach(void)
     char *file = name ? strchr(name, ':') : NULL;
     if (file && !guard_has_seen_hazard() && guard_trusts_filters(name) &&
         pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1))) {
-        /* These bytes lie above the first frame of the main thread. */
-        thread.stack_high = getauxval(AT_RANDOM);
-        thread.stack_low = thread.stack_high - MAIN_STACK_REACH;
+        sampler_stack_begin_main();
         if (!is_for_python)
-            sampler_prepare_exec(name);
+            sampler_prepare_exec(name, channel->heap_interval);
         if (!is_for_python && channel->reads_python)
             sampler_python_find();
-        sampler_claim_signal(take_sample);
+        if (channel->interval_ns)
+            sampler_claim_signal(take_sample);
+        else
+            sampler_do_without_signal();
         pthread_atfork(NULL, NULL, follow_fork);
         begin_process();
         sampler_follow_loader();
@@ -274,7 +216,7 @@ static void attach(void)
 }
 
 /* The constructor of another library may start a thread before ours has run. */
-__attribute__((constructor)) static void attach_once(void)
+__attribute__((constructor)) void sampler_attach(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, attach);
@@ -286,28 +228,27 @@ struct thread_start {
     uint64_t mask;
 };
 
-__attribute__((noinline)) static struct thread_start begin_thread(struct thread_start *allocated)
+static void begin_timing_thread(uint64_t mask)
 {
-    struct thread_start start = *allocated;
-    free(allocated);
-    pthread_attr_t attributes;
-    void *low;
-    size_t size;
-    if (pthread_getattr_np(pthread_self(), &attributes) == 0) {
-        pthread_attr_getstack(&attributes, &low, &size);
-        thread.stack_low = (uintptr_t)low;
-        thread.stack_high = (uintptr_t)low + size;
-        pthread_attr_destroy(&attributes);
-    }
     pthread_setspecific(exit_key, &thread);
     own_stack_begin_thread();
-    sampler_writer_begin_thread();
-    thread.tid = current_tid();
     if (!sampler_timers_begin_thread())
         sampler_count_unsampled(UNSAMPLED_NO_TIMER);
     else if (channel->is_beside_perf)
         announce();
-    sampler_mask_begin_thread(start.mask);
+    sampler_mask_begin_thread(mask);
+}
+
+__attribute__((noinline)) static struct thread_start begin_thread(struct thread_start *allocated)
+{
+    struct thread_start start = *allocated;
+    free(allocated);
+    sampler_is_at_work = true;
+    sampler_stack_begin_thread();
+    sampler_writer_begin_thread();
+    if (channel->interval_ns)
+        begin_timing_thread(start.mask);
+    sampler_is_at_work = false;
     return start;
 }
 
@@ -322,8 +263,10 @@ static void *run_thread(void *allocated)
 EXPORTED int pthread_create(pthread_t *out, const pthread_attr_t *attributes, void *(*run)(void *),
                             void *argument)
 {
-    attach_once();
+    sampler_attach();
+    sampler_is_at_work = true;
     struct thread_start *start = sampler_is_active() ? malloc(sizeof *start) : NULL;
+    sampler_is_at_work = false;
     if (!start)
         return next_pthread_create()(out, attributes, run, argument);
     *start = (struct thread_start){.run = run, .argument = argument, .mask = sampler_mask_get()};

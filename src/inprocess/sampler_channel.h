@@ -10,8 +10,12 @@
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #define SAMPLER_LIBRARY "libsonde-sampler.so"
+/* The same, and in front of the allocator. */
+#define HEAP_LIBRARY "libsonde-heap.so"
 /* FILTERS:INODE:PATH: the number of harmless seccomp filters, and the channel's file. */
 #define SAMPLER_VARIABLE "SONDE_SAMPLER"
 /* The same from the perf engine, for which only Python is sampled. */
@@ -34,6 +38,13 @@ enum sampler_message_kind {
     SAMPLER_MAPPINGS,        /* the first part of a list of struct sampler_mapping */
     SAMPLER_MORE_MAPPINGS,   /* a later part */
     SAMPLER_MAPPINGS_HIDDEN, /* they have changed, but the process cannot read its /proc */
+    /* The rest have a struct sampler_heap_change. The first three have a stack, as samples do. */
+    SAMPLER_ALLOCATED,
+    SAMPLER_MAPPED,
+    SAMPLER_REMAPPED,
+    SAMPLER_FREED,
+    SAMPLER_UNMAPPED,
+    SAMPLER_EXITING,
 };
 
 /* Why sampling was given up, of a thread or of a whole process. */
@@ -44,7 +55,16 @@ enum unsampled_cause {
     UNSAMPLED_ALTSTACK,
     UNSAMPLED_SMALL_STACK,
     UNSAMPLED_IN_HANDLER,
+    UNSAMPLED_SANITIZER, /* this and the next are of the heap alone */
+    UNSAMPLED_OWN_MALLOC,
     UNSAMPLED_CAUSE_COUNT
+};
+
+struct sampler_heap_change {
+    uint64_t address, size;         /* only a mapping has the former */
+    uint64_t old_address, old_size; /* what was unmapped */
+    uint32_t block;                 /* its number in its process */
+    uint32_t horizon; /* a block with a later number is another thread's, in the old place */
 };
 
 struct sampler_message {
@@ -58,6 +78,7 @@ struct sampler_message {
     uint64_t time_ns, period_ns, pc;
     uint64_t realtime_ns; /* the one clock that no time namespace shifts */
     char comm[16];
+    struct sampler_heap_change heap;
     uint64_t register_mask, registers[SAMPLER_MAX_REGISTERS]; /* as perf events give them */
     uint8_t payload[SAMPLER_PAYLOAD_BYTES];
     uint64_t python[SAMPLER_PYTHON_BYTES / 8]; /* of a sample: a struct python_chain */
@@ -73,7 +94,8 @@ struct sampler_mapping {
 
 struct sampler_channel {
     char magic[32];
-    uint64_t interval_ns, tick_ns;
+    uint64_t interval_ns, tick_ns; /* the former is 0 where CPU time is not sampled */
+    uint64_t heap_interval;        /* in bytes, or 0 */
     uint32_t slot_count, stack_bytes;
     uint32_t max_stack_bytes; /* a deeper stack has only its top copied */
     int32_t clock;
@@ -84,9 +106,34 @@ struct sampler_channel {
     atomic_int is_closed, is_paused;
     atomic_uint sequence;
     atomic_uint lost_samples, unsampled[UNSAMPLED_CAUSE_COUNT];
+    atomic_uint lost_frees;
+    /* Futexes. The first is 1 while the engine sleeps, and the second grows as it works. */
+    atomic_uint is_asleep, heartbeat;
+    atomic_int has_waiters; /* on the heartbeat */
     atomic_int states[SAMPLER_MAX_SLOTS];
     struct sampler_message slots[];
 };
+
+/* From linux/futex.h. */
+enum { SAMPLER_FUTEX_WAIT, SAMPLER_FUTEX_WAKE };
+
+/** Sleep while @p word has @p value, for less than a second. It is no point of cancellation. */
+static inline void sampler_futex_wait(atomic_uint *word, unsigned value, long timeout_ns)
+{
+    syscall(SYS_futex, word, SAMPLER_FUTEX_WAIT, value, (long[]){0, timeout_ns});
+}
+
+static inline void sampler_futex_wake(atomic_uint *word)
+{
+    syscall(SYS_futex, word, SAMPLER_FUTEX_WAKE, INT32_MAX);
+}
+
+/** Have the engine read the channel now. */
+static inline void sampler_ring_doorbell(struct sampler_channel *channel)
+{
+    if (channel->is_asleep && atomic_exchange(&channel->is_asleep, 0))
+        sampler_futex_wake(&channel->is_asleep);
+}
 
 /** Those that decide what a process takes for its id and for the time, as one number. */
 static inline uint64_t sampler_own_namespaces(void)

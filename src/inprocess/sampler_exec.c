@@ -25,7 +25,7 @@ enum { MAX_SCRATCH_BYTES = 32768 };
 
 static char channel_setting[128];
 static const char *library_path;
-static bool is_for_python;
+static bool is_for_python, goes_first;
 
 DEFINE_NEXT(execve)
 DEFINE_NEXT(execvpe)
@@ -45,8 +45,9 @@ static void prepare(const char *variable, const char *channel_name)
         library_path = info.dli_fname;
 }
 
-void sampler_prepare_exec(const char *channel_name)
+void sampler_prepare_exec(const char *channel_name, bool must_be_first)
 {
+    goes_first = must_be_first;
     prepare(SAMPLER_VARIABLE, channel_name);
 }
 
@@ -110,7 +111,9 @@ static struct survey survey_of(char *const *settings, enum python_program judge(
         if (has_prefix(settings[survey.count], PRELOAD))
             survey.preload = settings[survey.count] + strlen(PRELOAD);
     }
-    survey.has_library = survey.preload && strstr(survey.preload, SAMPLER_LIBRARY);
+    survey.has_library =
+        survey.preload && (goes_first ? has_prefix(survey.preload, library_path)
+                                      : strstr(survey.preload, SAMPLER_LIBRARY) != NULL);
     size_t size = (survey.count + 3) * sizeof(char *) + sizeof PRELOAD + strlen(library_path) +
                   (survey.preload ? strlen(survey.preload) + 1 : 0);
     if (!(survey.has_channel && survey.has_library) && size <= MAX_SCRATCH_BYTES)
@@ -129,10 +132,10 @@ static char *const *complete(const struct survey *survey, char **scratch)
     if (!survey->has_library) {
         char *text = (char *)(scratch + survey->count + 3);
         scratch[count++] = text;
-        text = stpcpy(text, PRELOAD);
+        text = stpcpy(stpcpy(text, PRELOAD),
+                      survey->preload && !goes_first ? survey->preload : library_path);
         if (survey->preload)
-            text = stpcpy(stpcpy(text, survey->preload), ":");
-        stpcpy(text, library_path);
+            stpcpy(stpcpy(text, ":"), goes_first ? survey->preload : library_path);
     }
     scratch[count] = NULL;
     return scratch;

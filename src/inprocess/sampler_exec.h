@@ -1,8 +1,10 @@
 /* Keeps the sampler in the programs that a sampled process starts. */
 #pragma once
 
-/** Remember what a new program needs in its environment. */
-void sampler_prepare_exec(const char *channel_name);
+#include <stdbool.h>
+
+/** Remember what a new program needs in its environment. The heap's library @p must_be_first. */
+void sampler_prepare_exec(const char *channel_name, bool must_be_first);
 /**
  * Take PYTHON_SAMPLER_VARIABLE and the library out of the environment, and from now on hand them
  * only to programs that are Python or may start it. Returns the variable's value, or NULL.

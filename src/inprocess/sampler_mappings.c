@@ -79,7 +79,7 @@ void sampler_follow_loader(void)
  * glibc's start-up code in each library calls this if it exists, before any constructor. dlopen()
  * itself cannot be wrapped, as its search path depends on who calls it.
  */
-EXPORTED void __gmon_start__(void);
+EXPORTED __attribute__((weak)) void __gmon_start__(void);
 void __gmon_start__(void)
 {
     sampler_follow_loader();
@@ -113,6 +113,12 @@ static bool is_known(uintptr_t pc)
             return true;
     }
     return false;
+}
+
+void sampler_expect_code(uintptr_t address)
+{
+    if (!is_known(address))
+        atomic_store(&is_stale, true);
 }
 
 /* The last range takes in all that have no room. */

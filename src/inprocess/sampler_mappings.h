@@ -11,5 +11,7 @@ bool sampler_update_mappings(uintptr_t pc);
  * its system calls, which the program may have forbidden by then.
  */
 void sampler_follow_loader(void);
+/** Code has been mapped there, which a stack may pass through although its leaf is known. */
+void sampler_expect_code(uintptr_t address);
 /** In a forked child. */
 void sampler_inherit_mappings(void);

@@ -118,7 +118,7 @@ bool sampler_mask_defer(const siginfo_t *info, ucontext_t *context)
 {
     /* With the signal in the context's mask, it was sigsuspend() or the like that let it in. */
     uint64_t actual = bits_of(&context->uc_sigmask);
-    if ((actual & OURS) || !wants_blocked(actual) || !sampler_is_active())
+    if ((actual & OURS) || !wants_blocked(actual) || !sampler_takes_signals())
         return false;
     pause_thread();
     sigaddset(&context->uc_sigmask, DEFAULT_SAMPLING_SIGNAL);
@@ -129,7 +129,7 @@ bool sampler_mask_defer(const siginfo_t *info, ucontext_t *context)
 void sampler_mask_pause_if_blocked(void)
 {
     uint64_t actual = actual_mask();
-    if (!(actual & OURS) || !sampler_is_active())
+    if (!(actual & OURS) || !sampler_takes_signals())
         return;
     thread.wanted = actual;
     pause_thread();
@@ -141,7 +141,7 @@ static int change_mask(__typeof__(sigprocmask) *change, int how, const sigset_t 
 {
     bool is_valid = !set || how == SIG_BLOCK || how == SIG_UNBLOCK || how == SIG_SETMASK;
     uint64_t given = set ? bits_of(set) : 0;
-    if (!is_valid || !((given | thread.wanted) & OURS) || !sampler_is_active())
+    if (!is_valid || !((given | thread.wanted) & OURS) || !sampler_takes_signals())
         return change(how, set, former);
     uint64_t actual = actual_mask(), before = actual | (wants_blocked(actual) ? OURS : 0);
     sigset_t copy;

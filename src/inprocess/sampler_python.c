@@ -11,6 +11,9 @@
 
 enum { PAGE_BYTES = 4096, KNOWN_PAGES = 32, DESCRIBED_CODES = 4096, MAX_FRAMES = 1100 };
 
+/* Weak, as a dlsym() that fails calls the allocator, in every program that is not Python. */
+__attribute__((weak)) const char *Py_GetVersion(void);
+
 static struct python_process python;
 /* It only looks up a thread-specific value, with or without the GIL. */
 static void *(*this_thread_state)(void);
@@ -54,12 +57,13 @@ static bool read_own_memory(void *context, uint64_t address, void *out, size_t s
 
 bool sampler_python_find(void)
 {
-    const char *(*get_version)(void) = (const char *(*)(void))dlsym(RTLD_DEFAULT, "Py_GetVersion");
-    const char *type = get_version ? dlsym(RTLD_DEFAULT, "PyCode_Type") : NULL;
+    if (!Py_GetVersion)
+        return false;
+    const char *type = dlsym(RTLD_DEFAULT, "PyCode_Type");
     const struct python_layout *layout = NULL;
     if (type && sizeof(void *) == 8 && !dlsym(RTLD_DEFAULT, "_Py_DecRefShared")) {
         char *rest;
-        unsigned major = strtoul(get_version(), &rest, 10);
+        unsigned major = strtoul(Py_GetVersion(), &rest, 10);
         layout = python_layout_of(major, *rest ? strtoul(rest + 1, NULL, 10) : 0);
     }
     if (layout &&

@@ -91,7 +91,7 @@ void sampler_release_signal(void)
 
 static void stop_because(enum unsampled_cause cause)
 {
-    if (!sampler_is_active())
+    if (!sampler_takes_signals())
         return;
     sampler_count_unsampled(cause);
     sampler_timers_stop();
@@ -135,8 +135,27 @@ static void before_altstack(void)
 
 static void after_rename(void)
 {
-    if (is_claimed)
+    if (sampler_has_joined())
         sampler_note_own_name();
+}
+
+static void leave_before_sandbox(void)
+{
+    if (!sampler_is_active())
+        return;
+    sampler_count_unsampled(UNSAMPLED_SECCOMP);
+    sampler_writer_end_process();
+    /* For other threads that are in the middle of a message. */
+    syscall(SYS_nanosleep, (long[]){0, 5000000}, NULL);
+}
+
+void sampler_do_without_signal(void)
+{
+    static const struct guard_hooks hooks = {
+        .signal = claimed_signal,
+        .handlers = {
+            [GUARD_BEFORE_SANDBOX] = leave_before_sandbox, [GUARD_AFTER_RENAME] = after_rename}};
+    guard_set_hooks(&hooks);
 }
 
 void sampler_claim_signal(sampler_handler *handler)
@@ -192,7 +211,7 @@ static struct sigaction replace_action(struct sigaction action)
 
 INTERPOSE(int, sigaction, int number, const struct sigaction *action, struct sigaction *former)
 {
-    if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_is_active())
+    if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_takes_signals())
         return guard_sigaction(number, action, former);
     struct sigaction replaced = action ? replace_action(*action) : program_action;
     if (former)
@@ -202,7 +221,7 @@ INTERPOSE(int, sigaction, int number, const struct sigaction *action, struct sig
 
 INTERPOSE(sighandler_t, signal, int number, sighandler_t handler)
 {
-    if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_is_active())
+    if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_takes_signals())
         return guard_original_handler(next_signal()(number, handler));
     return replace_action((struct sigaction){.sa_handler = handler, .sa_flags = SA_RESTART})
         .sa_handler;
@@ -210,7 +229,7 @@ INTERPOSE(sighandler_t, signal, int number, sighandler_t handler)
 
 INTERPOSE(sighandler_t, __sysv_signal, int number, sighandler_t handler)
 {
-    if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_is_active())
+    if (number != DEFAULT_SAMPLING_SIGNAL || !sampler_takes_signals())
         return guard_original_handler(next___sysv_signal()(number, handler));
     return replace_action((struct sigaction){.sa_handler = handler, .sa_flags = SA_RESETHAND})
         .sa_handler;

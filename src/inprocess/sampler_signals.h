@@ -9,6 +9,8 @@ typedef void sampler_handler(const siginfo_t *info, const ucontext_t *context);
 
 /** Take the sampling signal. The program's own action for it still gets what no timer sent. */
 void sampler_claim_signal(sampler_handler *handler);
+/** In its place, where only the heap is sampled: all signals stay the program's. */
+void sampler_do_without_signal(void);
 /** In a forked child, which has none of the handlers that were running. */
 void sampler_forget_handlers(void);
 /** Give the signal back to the program, once there are no timers. */

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <sys/prctl.h>
 
+__thread volatile bool sampler_is_at_work;
+
 static struct sampler_channel *channel;
 static atomic_bool has_ended;
 static atomic_uint renames;
@@ -58,9 +60,29 @@ void sampler_count_unsampled(enum unsampled_cause cause)
     atomic_fetch_add(&channel->unsampled[cause], 1);
 }
 
+struct sampler_channel *sampler_joined_channel(void)
+{
+    return channel;
+}
+
+int32_t sampler_thread_id(void)
+{
+    return thread.tid;
+}
+
+bool sampler_has_joined(void)
+{
+    return channel && !has_ended;
+}
+
 bool sampler_is_active(void)
 {
-    return channel && !has_ended && process.pid == getpid();
+    return sampler_has_joined() && process.pid == getpid();
+}
+
+bool sampler_takes_signals(void)
+{
+    return sampler_is_active() && channel->interval_ns;
 }
 
 bool sampler_knows_thread(void)
@@ -75,6 +97,8 @@ struct sampler_message *sampler_claim(enum sampler_message_kind kind)
         count -= count / 4;
     else if (kind == SAMPLER_OUTER_STACK)
         count /= 2;
+    else if (kind >= SAMPLER_ALLOCATED)
+        count = count * 3 / 8;
     /* The lowest free slot is taken, so that few are ever in memory. */
     for (uint32_t i = 0; i < count; i++) {
         int state = atomic_load_explicit(&channel->states[i], memory_order_relaxed);
@@ -82,7 +106,8 @@ struct sampler_message *sampler_claim(enum sampler_message_kind kind)
             !atomic_compare_exchange_strong(&channel->states[i], &state, thread.tid))
             continue;
         channel->slots[i].kind = kind;
-        channel->slots[i].payload_size = 0;
+        channel->slots[i].payload_size = channel->slots[i].python_size = 0;
+        channel->slots[i].outer_size = 0;
         return &channel->slots[i];
     }
     return NULL;

@@ -48,7 +48,8 @@ void launch_raise_own_descriptor_limit(void)
 
 static _Noreturn void become_command(const struct launch_settings *settings, int gate)
 {
-    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    if (!settings->outlives_sonde)
+        prctl(PR_SET_PDEATHSIG, SIGTERM);
     char go;
     if (TEMP_FAILURE_RETRY(read(gate, &go, 1)) != 1)
         _exit(STATUS_CANNOT_RUN);

@@ -11,6 +11,7 @@ struct launch_settings {
     char *const *environment;                /* NAME=VALUE to add, ending in NULL; or NULL */
     int output_fd;                           /* its standard output, unless 0 */
     const struct inherited_signals *signals; /* or NULL, for those that Sonde inherited */
+    bool outlives_sonde;                     /* if that is killed; otherwise it then gets SIGTERM */
 };
 
 struct launch;

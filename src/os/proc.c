@@ -183,16 +183,25 @@ bool proc_read_memory(int32_t tid, uint64_t address, size_t size, struct buffer 
     return out->count;
 }
 
+static uint64_t status_kb(const char *status, const char *label)
+{
+    const char *line = status ? strstr(status, label) : NULL;
+    return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
+bool proc_read_rss(int32_t pid, uint64_t *anon_bytes, uint64_t *file_bytes)
+{
+    OWNED_MEMORY char *status = file_read_text("/proc/%d/status", pid);
+    *anon_bytes = status_kb(status, "\nRssAnon:") << 10;
+    *file_bytes = status_kb(status, "\nRssFile:") << 10;
+    /* A first thread that has exited shows no memory, although others may run on. */
+    return status && (!strstr(status, "\nState:\tZ") || status_kb(status, "\nThreads:") > 1);
+}
+
 uint64_t proc_own_memory_kb(void)
 {
-    static const char *const labels[] = {"\nRssAnon:", "\nVmSwap:"};
-    OWNED_MEMORY char *text = file_read_text("/proc/self/status");
-    uint64_t sum = 0;
-    for (size_t i = 0; text && i < ARRAY_COUNT(labels); i++) {
-        const char *line = strstr(text, labels[i]);
-        sum += line ? strtoull(line + strlen(labels[i]), NULL, 10) : 0;
-    }
-    return sum;
+    OWNED_MEMORY char *status = file_read_text("/proc/self/status");
+    return status_kb(status, "\nRssAnon:") + status_kb(status, "\nVmSwap:");
 }
 
 bool proc_read_maps_text(int32_t pid, int32_t tid, struct buffer *out)

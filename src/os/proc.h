@@ -52,5 +52,7 @@ bool proc_read_blocked_registers(int32_t pid, int32_t tid, uint64_t *sp, uint64_
  */
 bool proc_read_memory(int32_t tid, uint64_t address, size_t size, struct buffer *out);
 bool proc_read_maps_text(int32_t pid, int32_t tid, struct buffer *out);
+/** What is resident of a process, but for shared memory. False if it has ended. */
+bool proc_read_rss(int32_t pid, uint64_t *anon_bytes, uint64_t *file_bytes);
 /** Sonde's own anonymous memory, resident or swapped. */
 uint64_t proc_own_memory_kb(void);

@@ -15,6 +15,7 @@ enum record_kind {
     RECORD_FORK,
     RECORD_EXIT,
     RECORD_SWITCH,
+    RECORD_HEAP, /* a `sample` of a process that has no stack, and is never dropped */
     RECORD_GAP,  /* mappings may have changed unseen: those of `pid`, or with 0 anyone's */
     RECORD_NOTE, /* for the reader, from the recorder */
     RECORD_SPAN, /* a call that ended at its time; PART_TEXT is its name */
@@ -64,6 +65,8 @@ struct record {
             uint64_t ip, period, register_mask;
             uint64_t cookie; /* not 0 where the user chain follows in a record of its own */
             const struct trace_format *format; /* of PART_RAW, or NULL; it outlives the record */
+            uint64_t block_size;               /* of an allocation */
+            uint32_t block;                    /* its number, or 0 for a sample of something else */
             uint32_t copy_size;                /* the room for PART_STACK, valid or not */
             enum call_graph call_graph;
             bool is_32_bit;            /* the ABI of `register_mask`; see word_size_of_sample() */

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "os/time_namespace.h"
 #include "perf/lease.h"
+#include "pipeline/heap_samples.h"
 #include "pipeline/moved_text.h"
 #include "pipeline/titles.h"
 #include "pipeline/trace_fields.h"
@@ -242,6 +243,8 @@ static void add_sample(struct order *order, const struct record *record)
     raw->is_wait = record->parts[PART_WAIT].size;
     if (raw->is_wait)
         memcpy(&raw->wait, record->parts[PART_WAIT].bytes, sizeof raw->wait);
+    if (UNLIKELY(record->sample.block))
+        heap_samples_set_fields(order->profile, record, raw);
     if (!has_stack) {
         lease_return(record->lease);
         return;
@@ -349,6 +352,9 @@ void order_add(struct order *order, const struct record *record)
     switch (record->kind) {
     case RECORD_SAMPLE:
         add_sample(order, record);
+        break;
+    case RECORD_HEAP:
+        heap_samples_add_stackless(order->profile, record, order->batch);
         break;
     case RECORD_MAP:
         add_mapping(order, record);

@@ -1,5 +1,7 @@
 #include "pipeline/resolve.h"
 
+#include "pipeline/heap_samples.h"
+
 void resolver_deinit(struct resolver *resolver)
 {
     symbolizer_deinit(&resolver->symbolizer);
@@ -68,6 +70,9 @@ static void resolve_stack(struct resolver *resolver, struct raw_sample *raw)
         raw->sample.stop = raw->user.stop;
         add_user_frames(resolver, raw);
     }
+    if (UNLIKELY(raw->record.sample.block))
+        resolver->frames.count = heap_samples_drop_own_frames(
+            resolver->symbolizer.profile, resolver->frames.items, resolver->frames.count);
     raw->sample.stack =
         stack_interner_intern(&resolver->interner, resolver->symbolizer.profile, raw->record.tid,
                               resolver->frames.items, resolver->frames.count);

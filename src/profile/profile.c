@@ -44,6 +44,7 @@ void profile_deinit(struct profile *profile)
     row_set_free(&profile->notes);
     row_set_free(&profile->properties);
     vector_free(&profile->spans);
+    vector_free(&profile->heap_levels.points);
     vector_free(&profile->attachments);
     arena_deinit(&profile->attached_bytes);
     free(profile->damage);

@@ -9,6 +9,7 @@
 #include "base/row_set.h"
 #include "base/strings.h"
 #include "binary/binary.h"
+#include "profile/heap_levels.h"
 #include "profile/unit.h"
 #include "unwind/stop.h"
 
@@ -26,6 +27,7 @@ enum event_flag {
     EVENT_COUNTS_BYTES = 64,
     EVENT_UNNAMED = 128,   /* its source does not say what was counted, so its name tells nothing */
     EVENT_PREEMPTED = 256, /* with EVENT_OFF_CPU: the thread was runnable all that time */
+    EVENT_HEAP = 512,      /* see heap_events.h */
 };
 
 struct event {
@@ -231,6 +233,7 @@ struct sink {
     void (*change)(void *context, const struct change *change);
     void (*loss)(void *context, const struct loss *loss);
     bool needs_one_clock; /* it compares times, which several inputs may take from several clocks */
+    bool needs_frees;     /* it gets a sample of HEAP_FREE for each, with the allocation's stack */
     bool needs_spans;     /* its owner looks at the profile's, once all is read */
     bool needs_all_frames; /* it labels frames as they come, and a later one may be a namesake */
 };
@@ -248,6 +251,7 @@ struct profile {
     ROW_SET(struct property) properties;
     VECTOR(struct time_span) spans; /* a recording's are read only if `wants_spans` */
     bool wants_spans;
+    struct heap_levels heap_levels; /* worked out by its reader, and not stored */
     VECTOR(struct attachment) attachments;
     struct arena attached_bytes;
 

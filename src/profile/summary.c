@@ -1,5 +1,6 @@
 #include "profile/summary.h"
 
+#include "profile/heap_events.h"
 #include "profile/wait.h"
 
 /* Only some causes are the outermost frame's doing. For the others it is 0. */
@@ -42,6 +43,8 @@ static void add_leaf(struct summary *summary, const struct profile *profile,
 void summary_add(struct summary *summary, const struct profile *profile,
                  const struct sample *sample)
 {
+    if (UNLIKELY(event_is_bookkeeping(&profile->events.items[sample->event])))
+        return;
     uint64_t count = sample_count(sample);
     summary->first_ns =
         summary->samples ? MIN(summary->first_ns, sample->time_ns) : sample->time_ns;

@@ -83,8 +83,12 @@ static void pass_input(struct relay *relay)
 
 static struct error *pass_signal(struct relay *relay)
 {
-    for (int number; (number = signals_take(relay->command_signals).signal);)
-        send_byte(relay, MESSAGE_SIGNAL, number);
+    for (int number; (number = signals_take(relay->command_signals).signal);) {
+        if (number == SIGUSR2 && relay->settings->take_snapshot)
+            relay->settings->take_snapshot(relay->settings->context);
+        else
+            send_byte(relay, MESSAGE_SIGNAL, number);
+    }
     int number = signals_take(relay->settings->hooks->signals).signal;
     if (number && !relay->stopped_ns) {
         relay->stopped_ns = monotonic_ns();

@@ -15,6 +15,7 @@ struct relay_settings {
     void *context;
     struct error *(*result)(void *context, struct span bytes);
     struct error *(*ready)(void *context);
+    void (*take_snapshot)(void *context);  /* on SIGUSR2; NULL if that is the command's */
     void (*show_progress)(void *context);  /* a few times a second at least; may be NULL */
     void (*clear_progress)(void *context); /* before the target's output is written */
 };

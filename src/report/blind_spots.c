@@ -1,6 +1,7 @@
 #include "report/blind_spots.h"
 
 #include "profile/target_usage.h"
+#include "report/heap_facts.h"
 #include "report/remedy.h"
 
 #include <math.h>
@@ -129,6 +130,10 @@ struct blind_spots blind_spots_find(const struct profile *profile, const struct 
     if (code->samples)
         add_code(&spots, code, 100 * sampled / code->samples, profile->has_symfs);
     add_waits(&spots, profile, summary);
+    add(&spots, "unseen_memory", heap_facts_unseen_percent(profile),
+        string_copy("the part of the largest RSS that is neither heap nor files: stacks, what the "
+                    "allocator keeps, or a runtime's own heap"),
+        HEAP_REMEDY);
     vector_sort(&spots, compare_spots);
     return spots;
 }

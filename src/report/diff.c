@@ -83,6 +83,8 @@ static void gather(struct builder *builder, const struct diff_run *run, struct c
                                .block = MIN(progress * DIFF_BLOCKS, DIFF_BLOCKS - 1)};
         double cost = diff_run_cost(run, sample->weight);
         struct moments moments = {.sum = cost, .squares = cost * cost / sample->weight.samples};
+        if (builder->diff->heap_interval)
+            moments.squares = sample->weight.variance;
         moments_add(vector_at(&cells->moments, row_set_intern(&cells->keys, key)), moments);
         moments_add(&cells->whole.blocks[key.block], moments);
         builder->diff->has_times &= sample->time_ns != 0;
@@ -166,12 +168,20 @@ static void portion_add(struct portion *portion, uint32_t block, struct moments 
         portion->in_reference[reference] += references >> reference & 1 ? moments.sum : 0;
 }
 
+static struct observation observe_part(const struct builder *builder, size_t run,
+                                       const struct series *part)
+{
+    uint64_t interval = builder->diff->heap_interval;
+    return interval ? observation_of_heap(part, interval)
+                    : observation_of(part, &builder->cells[run].whole);
+}
+
 static void observe(const struct builder *builder, size_t run, const struct portion *portions,
                     size_t count, struct observation *observations)
 {
     for (size_t i = 0; i < count; i++) {
         struct observation *at = &observations[i * builder->run_count + run];
-        *at = observation_of(&portions[i].series, &builder->cells[run].whole);
+        *at = observe_part(builder, run, &portions[i].series);
         memcpy(at->in_reference, portions[i].in_reference, sizeof at->in_reference);
     }
 }
@@ -187,7 +197,7 @@ static void observe_selves(struct builder *builder, size_t run)
         moments_add(&selves[function].series.blocks[key.block], cells->moments.items[i]);
     }
     observe(builder, run, selves, functions, builder->selves);
-    builder->whole[run] = observation_of(&cells->whole, &cells->whole);
+    builder->whole[run] = observe_part(builder, run, &cells->whole);
 }
 
 static void observe_totals(struct builder *builder, size_t run, const uint8_t *members)
@@ -333,6 +343,7 @@ void diff_init(struct diff *diff, const struct diff_runs *runs,
                           .scale = runs->scale,
                           .is_saturated = runs->is_saturated,
                           .has_one_event = runs->has_one_event,
+                          .heap_interval = runs->heap_interval,
                           .has_times = true};
     SCOPED(builder)
     struct builder builder = {.diff = diff,

@@ -85,6 +85,12 @@ struct observation observation_of(const struct series *part, const struct series
         .cost = cost, .sampling = sampling, .unevenness = MAX(unevenness, 0)};
 }
 
+struct observation observation_of_heap(const struct series *part, double interval)
+{
+    struct moments total = series_total(part);
+    return (struct observation){.cost = total.sum, .sampling = total.squares + square(interval)};
+}
+
 static struct side_runs side_of(const struct noise_model *model, const struct observation *part,
                                 enum diff_side side)
 {
@@ -233,10 +239,10 @@ static struct mean mean_cost(const struct noise_model *model, const struct obser
             square(MACHINE_NOISE_FACTOR * noise * (strength + leverage)) * at->unevenness;
         run.modelled +=
             (at->sampling * square(1 + leverage) + of_reference + of_phases) / runs.count;
-        run.resolution += runs.whole[i].sampling / runs.count;
+        run.resolution += (model->is_of_heap ? at : &runs.whole[i])->sampling / runs.count;
     }
-    run.modelled +=
-        run.own * (square(noise) + square(MACHINE_NOISE_FACTOR * model->noise * (1 - strength)));
+    double machine = model->is_of_heap ? 0 : MACHINE_NOISE_FACTOR * model->noise;
+    run.modelled += run.own * (square(noise) + square(machine * (1 - strength)));
     double stayed = correction.winsorises ? winsorise(values, runs.count, sampling) : 1, mean = 0;
     for (size_t i = 0; i < runs.count; i++)
         mean += values[i] / runs.count;
@@ -346,7 +352,8 @@ struct change_estimate estimate_cost(const struct noise_model *model,
                                      const struct observation *part, double risk)
 {
     struct mean means[DIFF_SIDES];
-    corrected_means(model, part, (struct correction){.strength = 0}, model->noise, means);
+    corrected_means(model, part, (struct correction){.strength = 0},
+                    model->is_of_heap ? 0 : model->noise, means);
     return compare_means(means[DIFF_BEFORE], means[DIFF_AFTER], risk);
 }
 

@@ -40,6 +40,7 @@ struct noise_model {
     const struct observation *whole;
     double noise;        /* of a function from run to run, as a part of 1, where runs are too few */
     bool is_noise_floor; /* and also where they are enough */
+    bool is_of_heap;     /* whose bytes do not follow the machine's speed */
     double scatter;      /* the same, as seen among the functions */
 };
 
@@ -51,6 +52,8 @@ struct change_estimate {
 };
 
 struct observation observation_of(const struct series *part, const struct series *whole);
+/** Samples of the heap are independent, and the squares of @p part are their variances. */
+struct observation observation_of_heap(const struct series *part, double interval);
 
 static inline size_t noise_model_runs(const struct noise_model *model)
 {

@@ -53,6 +53,7 @@ struct diff {
     } sides[DIFF_SIDES];
     enum diff_scale scale;
     bool is_saturated, has_one_event; /* as in struct diff_runs */
+    uint64_t heap_interval;           /* the same */
     const char *problem;              /* the same */
     bool has_times;                   /* in every run */
     double noise;                     /* the setting, or the scatter if more */

@@ -213,6 +213,8 @@ void diff_runs_init(struct diff_runs *runs, const struct diff_input *inputs, siz
     bool are_complete = true, have_seconds = true;
     for (const struct diff_input *input = inputs; input < inputs + count; input++) {
         add_runs(runs, input);
+        /* What is live is an amount, however long it took to get there. */
+        is_same_work |= input->measure->heap_kind > HEAP_ALLOC;
         are_complete &= ending_of(input) == ENDING_COMPLETE;
         runs->has_one_event &= measure_equals(input->measure, inputs->measure);
         runs->has_exit_statuses &=
@@ -227,6 +229,8 @@ void diff_runs_init(struct diff_runs *runs, const struct diff_input *inputs, siz
         return;
     }
     runs->scale = is_same_work || are_complete ? SCALE_RUN : SCALE_SECOND;
+    if (runs->scale == SCALE_RUN && inputs->measure->heap_kind)
+        runs->heap_interval = heap_interval_of(diff_input_profile(inputs));
     vector_each (run, &runs->kept) {
         if (runs->scale != SCALE_SECOND)
             break;

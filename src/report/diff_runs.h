@@ -48,6 +48,7 @@ struct diff_runs {
     bool is_saturated;      /* per second, the whole cost had no room to grow */
     bool has_one_event;     /* else only proportions can be compared */
     bool has_exit_statuses; /* every input after would say if its command failed */
+    uint64_t heap_interval; /* where bytes of the heap are compared as they are; otherwise 0 */
     uint64_t exit_status;   /* that all share, unless there is a problem */
     char *problem;          /* why no verdict would hold, or NULL */
 };

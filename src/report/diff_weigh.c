@@ -91,9 +91,16 @@ void weigher_init(struct weigher *weigher, const struct diff *diff, struct obser
                   .runs = {diff->sides[DIFF_BEFORE].runs, diff->sides[DIFF_AFTER].runs},
                   .whole = whole,
                   .noise = diff->settings.noise,
+                  .is_of_heap = diff->heap_interval,
                   .is_noise_floor = diff->settings.is_noise_given},
         .risk = 1 - diff->settings.confidence};
     weigher->whole = estimate_cost(&weigher->model, whole, weigher->risk);
+    /* Nothing moves the bytes of all functions together but the program. */
+    if (diff->heap_interval) {
+        weigher->references =
+            (struct references){.members = memory_new(function_count, 1), .factor = 1};
+        return;
+    }
     weigher->model.scatter = noise_scatter(&weigher->model, selves, function_count);
     /* The machine explains as much as would be noise in the whole cost. */
     double margin = weigher->whole.high - difference(&weigher->whole);

@@ -88,6 +88,11 @@ static bool is_listed(const int32_t *ids, size_t count, int32_t id)
     return !count;
 }
 
+bool filter_settings_accept_pid(const struct filter_settings *settings, int32_t pid)
+{
+    return is_listed(settings->pids.items, settings->pids.count, pid);
+}
+
 /* Each event, thread, module and function is judged once. */
 #define REMEMBERED(verdicts, id, test)                                                             \
     ({                                                                                             \
@@ -100,7 +105,7 @@ static bool is_listed(const int32_t *ids, size_t count, int32_t id)
 bool filter_accepts_thread(const struct filter *filter, const struct thread *thread)
 {
     const struct filter_settings *settings = filter->settings;
-    return is_listed(settings->pids.items, settings->pids.count, thread->pid) &&
+    return filter_settings_accept_pid(settings, thread->pid) &&
            is_listed(settings->tids.items, settings->tids.count, thread->tid) &&
            any_matches(&settings->comms, pattern_matches,
                        profile_text(filter->profile, thread->comm));

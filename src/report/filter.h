@@ -17,6 +17,7 @@ struct filter_settings {
     uint64_t slower_than_ns;
 };
 
+bool filter_settings_accept_pid(const struct filter_settings *settings, int32_t pid);
 void filter_settings_deinit(struct filter_settings *settings);
 
 /** Set the first three fields, and leave the rest zero. */

@@ -5,13 +5,13 @@ void sample_log_add(struct sample_log *log, const struct sample *sample)
     tally_add(&log->by_event, &(struct sample){.period = sample->period,
                                                .event = sample->event,
                                                .repeats = sample->repeats});
-    vector_push(&log->samples, (struct logged_sample){.time_ns = sample->time_ns,
-                                                      .weight = {.samples = sample_count(sample),
-                                                                 .period = sample->period},
-                                                      .stack = sample->stack,
-                                                      .thread = sample->thread,
-                                                      .event = sample->event,
-                                                      .stop = sample->stop});
+    vector_push(&log->samples,
+                (struct logged_sample){.time_ns = sample->time_ns,
+                                       .weight = weight_of_sample(log->by_event.profile, sample),
+                                       .stack = sample->stack,
+                                       .thread = sample->thread,
+                                       .event = sample->event,
+                                       .stop = sample->stop});
 }
 
 static void add_from_sink(void *log, const struct sample *sample)

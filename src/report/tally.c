@@ -26,6 +26,17 @@ const struct sample_field *tally_field(const struct tally *tally, const struct o
     return owner->fields[index] ? &tally->field_values.items[owner->fields[index] - 1] : NULL;
 }
 
+struct weight weight_of_sample(const struct profile *profile, const struct sample *sample)
+{
+    struct weight weight = {.samples = sample_count(sample), .period = sample->period};
+    if (UNLIKELY(sample->field_count) && profile->events.items[sample->event].flags & EVENT_HEAP) {
+        double error = heap_sample_number(profile, sample, FIELD_ERROR);
+        weight.allocations = heap_sample_number(profile, sample, FIELD_ALLOCATIONS);
+        weight.variance = error * error;
+    }
+    return weight;
+}
+
 void tally_add(struct tally *tally, const struct sample *sample)
 {
     const struct thread *thread = &tally->profile->threads.items[sample->thread];
@@ -41,7 +52,7 @@ void tally_add(struct tally *tally, const struct sample *sample)
                             .event = sample->event,
                             .stop = sample->stop};
     weight_add(vector_at(&tally->weights, row_set_intern(&tally->keys, key)),
-               (struct weight){.samples = sample_count(sample), .period = sample->period});
+               weight_of_sample(tally->profile, sample));
 }
 
 static void add_from_sink(void *tally, const struct sample *sample)
@@ -125,6 +136,7 @@ struct measures tally_measures(const struct tally *tally, bool joins_time)
                                 .has_on_cpu = !(event->flags & EVENT_OFF_CPU),
                                 .has_off_cpu = (event->flags & EVENT_OFF_CPU) != 0,
                                 .is_preempted = (event->flags & EVENT_PREEMPTED) != 0,
+                                .heap_kind = event_heap_kind(event),
                                 .is_unnamed = (event->flags & EVENT_UNNAMED) != 0};
         struct measure *measure = measure_for(&measures, alone, joins_time);
         vector_push(&measure->events, id);

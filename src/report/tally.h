@@ -2,18 +2,26 @@
  */
 #pragma once
 
+#include "profile/heap_events.h"
 #include "report/process_tree.h"
 
 /** Shares go by `period`, as samples taken at a frequency differ in what they stand for. */
 struct weight {
     uint64_t samples, period;
+    /* Of heap samples alone. */
+    uint64_t allocations;
+    double variance; /* of the period, for having been sampled */
 };
+
+struct weight weight_of_sample(const struct profile *profile, const struct sample *sample);
 
 /** It saturates, so that even in a damaged file no part outweighs its whole. */
 static inline void weight_add(struct weight *sum, struct weight more)
 {
     sum->samples += MIN(more.samples, UINT64_MAX - sum->samples);
     sum->period += MIN(more.period, UINT64_MAX - sum->period);
+    sum->allocations += MIN(more.allocations, UINT64_MAX - sum->allocations);
+    sum->variance += more.variance;
 }
 
 static inline double weight_percent(struct weight part, struct weight whole)
@@ -82,6 +90,7 @@ struct measure {
     VECTOR(event_id) events;
     struct weight total;
     enum unit unit;
+    enum heap_event heap_kind;
     bool has_on_cpu, has_off_cpu; /* both, where clocks are joined */
     bool is_preempted;            /* it is nothing but preempted time */
     bool is_unnamed;              /* as EVENT_UNNAMED */

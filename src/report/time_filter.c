@@ -69,6 +69,18 @@ bool time_filter_pass(struct time_filter *filter, const struct sample *sample,
     return windows_pass(&filter->windows, filter->profile, sample, sink);
 }
 
+struct time_window time_filter_extent(struct time_filter *filter, const struct sample *sample)
+{
+    if (!filter->has_begun)
+        place_windows(filter, sample->time_ns);
+    if (!filter->windows.count)
+        return (struct time_window){.start_ns = UINT64_MAX};
+    struct time_window last = filter->windows.items[filter->windows.count - 1];
+    return (struct time_window){.start_ns = filter->windows.items[0].start_ns,
+                                .end_ns = last.end_ns - !last.includes_end,
+                                .includes_end = true};
+}
+
 bool time_filter_touches(struct time_filter *filter, const struct time_span *span)
 {
     if (!filter->has_begun)

@@ -47,6 +47,8 @@ struct time_filter {
 /** Pass on each part of @p sample that is in a window. False if there is none. */
 bool time_filter_pass(struct time_filter *filter, const struct sample *sample,
                       const struct sink *sink);
+/** From the start of the first window to the last instant of the last, once @p sample has come. */
+struct time_window time_filter_extent(struct time_filter *filter, const struct sample *sample);
 /** Whether any of @p span is in a window. */
 bool time_filter_touches(struct time_filter *filter, const struct time_span *span);
 void time_filter_deinit(struct time_filter *filter);

@@ -6,6 +6,7 @@
 #include "pipeline/late_names.h"
 #include "pipeline/pipeline.h"
 #include "profile/writer.h"
+#include "session/heap_snapshot.h"
 #include "session/pauses.h"
 #include "session/run_facts.h"
 #include "session/source.h"
@@ -53,6 +54,7 @@ struct session {
     struct flight_recorder flight_recorder;
     struct snapshot_facts snapshot;
     struct pauses pauses;
+    struct heap_ledger heap; /* it holds ids, so with it no segment ends */
     struct late_names late_names;
     struct buffer resolved_names; /* those of them that this segment has got */
     /* Those of several sources wait here, to be put in time order. */
@@ -90,6 +92,8 @@ static void keep_sample(void *context, const struct sample *sample)
 {
     struct session *session = context;
     summary_add(&session->summary, &session->profile, sample);
+    if (UNLIKELY(session->profile.events.items[sample->event].flags & EVENT_HEAP))
+        heap_ledger_add(&session->heap, sample, &(struct sink){0});
     if (must_sort(session))
         hold_sample(session, sample);
     else
@@ -100,8 +104,12 @@ static void keep_sample(void *context, const struct sample *sample)
 static void take_sample(void *context, const struct sample *sample)
 {
     struct session *session = context;
-    pauses_pass(&session->pauses, &session->profile, sample,
-                &(struct sink){.context = session, .sample = keep_sample});
+    /* What was allocated before a pause can be freed in it. */
+    if (UNLIKELY(event_is_bookkeeping(&session->profile.events.items[sample->event])))
+        keep_sample(session, sample);
+    else
+        pauses_pass(&session->pauses, &session->profile, sample,
+                    &(struct sink){.context = session, .sample = keep_sample});
 }
 
 static void take_change(void *context, const struct change *change)
@@ -218,6 +226,8 @@ struct error *session_create(const struct session_settings *settings, struct ses
     session->epoll = epoll_create1(EPOLL_CLOEXEC);
     struct profile *profile = &session->profile;
     profile_init(profile);
+    session->heap =
+        (struct heap_ledger){.profile = profile, .end_ns = UINT64_MAX, .merges_threads = true};
     if (settings->output) {
         TRY(output_init(&session->output, settings->output));
         session->flight_recorder.keep_ns = settings->record->keep_last_ns;
@@ -284,12 +294,12 @@ static struct error *flush(struct session *session)
 {
     session->flush_ns = monotonic_ns() + FLUSH_PERIOD_NS;
     code_registry_trim(session->settings.registry);
-    bool ends_segment =
-        session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
-                            session->profile.threads.count > SEGMENT_THREADS ||
-                            session->profile.spans.count > SEGMENT_SPANS ||
-                            strings_count(&session->profile.strings) > SEGMENT_STRINGS ||
-                            flight_recorder_wants_segment(&session->flight_recorder));
+    bool ends_segment = session->writer && !session->settings.record->heap_interval &&
+                        (session->profile.stacks.count > SEGMENT_STACKS ||
+                         session->profile.threads.count > SEGMENT_THREADS ||
+                         session->profile.spans.count > SEGMENT_SPANS ||
+                         strings_count(&session->profile.strings) > SEGMENT_STRINGS ||
+                         flight_recorder_wants_segment(&session->flight_recorder));
     TRY(write_pending(session, false));
     if (ends_segment)
         begin_segment(session);
@@ -313,7 +323,8 @@ static bool measures_usage(const struct session *session)
     const struct source_settings *source = &session->settings.record->source;
     return session->writer && session->settings.source_count <= 1 && session->sources.count &&
            !session->settings.record->may_pause && !session->flight_recorder.keep_ns &&
-           !source->is_always_on && !source->poll_period_ms && !cpus_count(&source->cpus);
+           !session->settings.record->heap_interval && !source->is_always_on &&
+           !source->poll_period_ms && !cpus_count(&source->cpus);
 }
 
 static void stop_meter(struct session *session)
@@ -400,6 +411,7 @@ struct error *session_repeat(struct session *session)
     /* A flush has its changes first, so two runs must not share one. */
     struct error *error = flush(session);
     close_sources(session);
+    heap_ledger_deinit(&session->heap);
     session->end = SESSION_GOES_ON;
     error = error ?: reopen_sources(session) ?: start_run(session);
     if (error)
@@ -500,6 +512,10 @@ struct error *session_snapshot(struct session *session, char **path)
         poll(NULL, 0, SNAPSHOT_LAG_NS / NS_PER_MS / 10);
         consume_sources(session);
     }
+    if (session->settings.record->heap_interval)
+        return write_pending(session, false)
+                   ?: heap_snapshot_save(&session->heap, buffer_span(&session->resolved_names),
+                                         end_ns, &session->output, path);
     TRY(write_pending(session, true));
     struct error *error = write_kept(session, end_ns, path);
     begin_segment(session);
@@ -597,6 +613,7 @@ struct error *session_finish(struct session *session, struct stop_request reques
     uint64_t end_ns = profile_number(&session->profile, "end_ns", 0);
     pauses_describe(&session->pauses, &session->profile, end_ns);
     struct error *error = write_pending(session, true);
+    heap_ledger_describe(&session->heap); /* For the summary: readers work it out anew. */
     if (!error && session->flight_recorder.keep_ns)
         error = write_kept(session, end_ns, NULL);
     bool has_backlog = session->output.backlog.count;
@@ -627,6 +644,7 @@ void session_destroy(struct session *session)
     writer_destroy(session->writer);
     late_names_deinit(&session->late_names);
     flight_recorder_deinit(&session->flight_recorder);
+    heap_ledger_deinit(&session->heap);
     pauses_deinit(&session->pauses);
     output_deinit(&session->output);
     buffer_deinit(&session->resolved_names);

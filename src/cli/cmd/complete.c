@@ -154,7 +154,7 @@ static const struct option_spec *find_valued(const struct command *command, cons
     for (const char *at = word + 1; *at && (!is_long || at == word + 1); at++) {
         vector_each (option, &options) {
             const struct option_spec *spec = option->spec;
-            if (!spec->value)
+            if (!spec->value || (spec->is_value_optional && !word[length]))
                 continue;
             if (is_long && *spec->name && strlen(spec->name) == length - 2 &&
                 text_starts_with(word + 2, spec->name)) {

@@ -6,6 +6,7 @@
 #include "cli/reading.h"
 #include "cli/view/info_private.h"
 #include "cli/view/trust.h"
+#include "profile/heap_events.h"
 #include "report/blind_spots.h"
 
 #include <inttypes.h>
@@ -39,11 +40,12 @@ static json_t *events_json(const struct profile *profile, const struct summary *
 {
     json_t *events = json_array();
     for (event_id id = 1; id < profile->events.count; id++)
-        json_array_append_new(
-            events, json_pack("{so ss so}", "name",
-                              json_text(profile_text(profile, profile->events.items[id].name)),
-                              "unit", unit_name(event_unit(&profile->events.items[id])), "samples",
-                              json_count(summary_event_samples(summary, id))));
+        if (!event_is_bookkeeping(&profile->events.items[id]))
+            json_array_append_new(
+                events, json_pack("{so ss so}", "name",
+                                  json_text(profile_text(profile, profile->events.items[id].name)),
+                                  "unit", unit_name(event_unit(&profile->events.items[id])),
+                                  "samples", json_count(summary_event_samples(summary, id))));
     return events;
 }
 
@@ -173,6 +175,8 @@ static void print_events(const struct profile *profile, const struct summary *su
 {
     for (event_id id = 1; id < profile->events.count; id++) {
         const struct event *event = &profile->events.items[id];
+        if (event_is_bookkeeping(event))
+            continue;
         uint64_t samples = summary_event_samples(summary, id);
         SCOPED(buffer) struct buffer line = {0};
         buffer_put_text(&line, profile_text(profile, event->name));

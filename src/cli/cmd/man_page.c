@@ -81,7 +81,9 @@ static void print_form(const struct option_spec *spec)
     if (spec->letter)
         printf("\\fB\\-%c\\fR, ", spec->letter);
     print_between("\\fB\\-\\-", spec->name, "\\fR");
-    if (spec->value)
+    if (spec->is_value_optional)
+        print_between("[=\\fI", spec->value, "\\fR]");
+    else if (spec->value)
         print_between(" \\fI", spec->value, "\\fR");
 }
 

@@ -12,6 +12,8 @@
 #include "cli/target_options.h"
 #include "cli/view/status_line.h"
 #include "cli/view/trust.h"
+#include "engine/engine_choice.h"
+#include "profile/heap_events.h"
 #include "session/session.h"
 
 #include <inttypes.h>
@@ -52,12 +54,23 @@ static struct error *parse_delay_ms(const char *text, void *target)
     return parse_delay(time, target);
 }
 
+static struct error *parse_heap(const char *text, void *target)
+{
+    uint64_t *interval = target;
+    *interval = DEFAULT_HEAP_INTERVAL;
+    TRY(text ? option_bytes(text, interval) : NULL);
+    return *interval > LARGEST_HEAP_INTERVAL ? error_usage("'%s' is more than 1G", text) : NULL;
+}
+
 #define AT(field) offsetof(struct record_command, field)
 
 static const struct option_spec specs[] = {
     {"output", 'o', "FILE", option_text, AT(output),
      "where to write (" DEFAULT_RECORDING "); %p, %h and %q{VARIABLE} are expanded",
      .role = OPTION_HOST_ONLY},
+    {"heap", 0, "BYTES", parse_heap, AT(record.heap_interval),
+     "sample allocations so far apart (512k; 1 for all); with -e or -F the CPU too",
+     .is_value_optional = true},
     {"repeat", 0, "N", option_positive, AT(runs), "run the command N times, into one recording"},
     {"span", 0, "FUNCTION", option_text_each, AT(record.spans),
      "time each call of it, or of FILE:FUNCTION; this takes root"},
@@ -99,6 +112,8 @@ static struct error *check_record(struct call *call)
         return error_usage("--delay -1 needs --control, or sampling would never begin");
     if (record->keep_last_ns && command->runs)
         return error_usage("--keep-last and --repeat exclude each other");
+    if (record->keep_last_ns && record->heap_interval)
+        return error_usage("--keep-last and --heap exclude each other: old blocks can be live");
     record->may_pause = record->delay_ns || command->control.is_open;
     TRY(config_check_options(&command->config, record));
     if (!command->config.path)
@@ -115,6 +130,7 @@ static void find_host_side(void *settings, struct host_side *out)
                               .readiness = command->readiness,
                               .targets = &command->record.targets,
                               .is_quiet = command->is_quiet,
+                              .samples_heap = command->record.heap_interval,
                               .local_option = command->control.is_open       ? "--control"
                                               : command->record.keep_last_ns ? "--keep-last"
                                                                              : NULL,
@@ -145,12 +161,16 @@ static void show_progress(struct progress *progress, struct session *session)
     progress->is_shown |= status_line_show(line);
 }
 
-static void say_new_notes(struct session *session, size_t *said)
+static void say_new_notes(struct session *session, const struct record_command *command,
+                          size_t *said)
 {
     const struct profile *profile = session_profile(session);
     size_t timed = 0;
     for (*said = MIN(*said, profile->notes.count); *said < profile->notes.count; ++*said) {
         const struct note *note = &profile->notes.items[*said];
+        /* The summary has those of the heap. */
+        if (!command->is_quiet && strcmp(profile_text(profile, note->kind), HEAP_NOTE) == 0)
+            continue;
         if (!note->time_ns || ++timed <= MAX_TIMED_NOTES)
             cli_say("%s", profile_text(profile, note->text));
     }
@@ -187,19 +207,19 @@ static bool has_command_succeeded(const struct session *session)
 
 static bool takes_snapshots(const struct record_command *command)
 {
-    return command->record.keep_last_ns;
+    return command->record.keep_last_ns || command->record.heap_interval;
 }
 
 /* What SIGUSR2 asks for. */
 static struct error *take_snapshot(struct session *session, const struct record_command *command)
 {
-    if (!command->record.keep_last_ns)
-        return NULL;
     /* The next one may find room, so the recording goes on. */
     OWNED_MEMORY char *path = NULL;
     OWNED(error) struct error *error = session_snapshot(session, &path);
     if (error)
         cli_say("%s", error->message);
+    else if (!command->is_quiet && command->record.heap_interval)
+        cli_say("the heap as it is now is in %s", path);
     else if (!command->is_quiet)
         print_kept(session, path);
     return NULL;
@@ -215,7 +235,7 @@ static struct error *obey_control(struct session *session, struct record_command
         else if (next == CONTROL_SNAPSHOT && takes_snapshots(command))
             TRY(take_snapshot(session, command));
         else if (next == CONTROL_SNAPSHOT)
-            cli_say("--control: a snapshot needs --keep-last");
+            cli_say("--control: a snapshot needs --keep-last or --heap");
         *stops |= next == CONTROL_STOP;
         control_channel_acknowledge(&command->control);
     }
@@ -226,7 +246,7 @@ static struct error *run_session(struct session *session, struct code_registry *
                                  int signals, struct record_command *command, int *status)
 {
     size_t notes_said = 1;
-    say_new_notes(session, &notes_said);
+    say_new_notes(session, command, &notes_said);
     TRY(session_start(session));
     const struct output *output = session_output(session);
     if (output->notice)
@@ -267,7 +287,7 @@ static struct error *run_session(struct session *session, struct code_registry *
     TRY(session_finish(session, request));
     if (failure)
         return MOVE(failure);
-    say_new_notes(session, &notes_said);
+    say_new_notes(session, command, &notes_said);
     if (run < command->runs)
         cli_say("stopped in run %" PRIu64 " of %" PRIu64, run, command->runs);
     if (!command->is_quiet && command->record.keep_last_ns)
@@ -296,6 +316,16 @@ static struct error *run_record(struct call *call)
     if (command->config.only_checks)
         return NULL;
 
+    struct record_settings with_heap[2];
+    const struct record_settings *sources = plan.sources.count ? plan.sources.items : settings;
+    size_t source_count = plan.sources.count;
+    if (plan.sources.count) {
+        settings->heap_interval = sources->heap_interval;
+    } else if (settings->heap_interval) {
+        source_count = engine_split_heap(settings, with_heap);
+        sources = with_heap;
+    }
+
     /* A config can set a limit on memory. */
     if (!command->config.path)
         memory_prefer_speed();
@@ -306,12 +336,11 @@ static struct error *run_record(struct call *call)
     SCOPED(code_registry) struct code_registry registry = {0};
     code_registry_init(&registry, NULL);
     OWNED(session) struct session *session = NULL;
-    TRY(session_create(
-        &(struct session_settings){.record = plan.sources.count ? plan.sources.items : settings,
-                                   .registry = &registry,
-                                   .output = command->output,
-                                   .source_count = plan.sources.count},
-        &session));
+    TRY(session_create(&(struct session_settings){.record = sources,
+                                                  .registry = &registry,
+                                                  .output = command->output,
+                                                  .source_count = source_count},
+                       &session));
     return run_session(session, &registry, signals, command, &call->status);
 }
 

@@ -4,6 +4,7 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/reading.h"
+#include "cli/view/heap_print.h"
 #include "cli/view/report_print.h"
 #include "cli/view/spread_print.h"
 #include "cli/view/trust.h"
@@ -200,6 +201,8 @@ static void print_text(const struct reading *reading, const struct tally *tally,
             printf(": %" PRIu64, measure->total.period);
         else
             printf(": %s", unit_format(measure->unit, measure->total.period).text);
+        if (measure->heap_kind)
+            heap_print_total(measure->total);
         printf(" in %" PRIu64 " sample%s\n", measure->total.samples,
                text_plural(measure->total.samples));
         if (!options->across)

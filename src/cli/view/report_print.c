@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/view/heap_print.h"
 #include "cli/view/trust.h"
 #include "cli/view/wait_print.h"
 #include "profile/fields.h"
@@ -72,13 +73,18 @@ void report_print_table(const struct tally *tally, const struct measure *measure
             widths[i] = MAX(widths[i], (int)MIN(strlen(text), WIDEST_COLUMN));
         }
     }
-    printf("%7s %7s %8s", "Self", "Total", "Samples");
+    bool is_heap = measure->heap_kind;
+    printf("%7s %7s %8s", "Self", "Total", is_heap ? HEAP_COLUMN_TITLES : "Samples");
     for (size_t i = 0; i < settings->key_count; i++)
         printf("  %-*s", widths[i], title_of(settings, settings->keys[i]));
     putchar('\n');
     vector_each (row, &rows) {
-        printf("%6.2f%% %6.2f%% %8" PRIu64, weight_percent(row->self, measure->total),
-               weight_percent(row->total, measure->total), row->self.samples);
+        printf("%6.2f%% %6.2f%% ", weight_percent(row->self, measure->total),
+               weight_percent(row->total, measure->total));
+        if (is_heap)
+            heap_print_columns(settings->by_total ? row->total : row->self);
+        else
+            printf("%8" PRIu64, row->self.samples);
         for (size_t i = 0; i < settings->key_count; i++) {
             OWNED_MEMORY char *text = cell_text(tally, row, settings->keys[i]);
             fputs("  ", stdout);
@@ -100,6 +106,8 @@ static json_t *row_json(const struct tally *tally, const struct measure *measure
                              json_count(row->self.samples), "total", json_count(row->total.samples),
                              "self_period", json_count(row->self.period), "total_period",
                              json_count(row->total.period), "event", json_text(measure->name));
+    if (measure->heap_kind)
+        heap_add_json_keys(json, row->self, row->total);
     if (row->routine && *names_qualifier(names, row->routine))
         json_object_set_new(json, "qualifier", json_text(names_qualifier(names, row->routine)));
     if (routine.start)

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "report/blind_spots.h"
+#include "report/heap_facts.h"
 #include "report/remedy.h"
 
 #include <inttypes.h>
@@ -81,6 +82,13 @@ static void print_cut(const struct cut *cut, double percent, FILE *out)
 void trust_print_causes(const struct profile *profile, const struct summary *summary,
                         const struct hidden_code *code, double min_percent, FILE *out)
 {
+    SCOPED(strings) struct strings heap_facts = {0};
+    heap_facts_gather(profile, &heap_facts);
+    for (string_id id = 1; id < strings_count(&heap_facts); id++) {
+        fputs("  ", out);
+        print_clean(strings_get(&heap_facts, id), 0, out);
+        putc('\n', out);
+    }
     print_blind_spots(profile, summary, code, out);
     OWNED_VECTOR cut_list cuts = summary_cuts(summary);
     SCOPED(strings) struct strings said = {0};

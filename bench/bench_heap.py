@@ -1,0 +1,128 @@
+"""What `record --heap` costs and how right it is, beside heaptrack and jemalloc's sampler."""
+
+import json
+import os
+import re
+import subprocess
+from pathlib import Path
+from typing import Any, Iterator
+
+from harness import (INPUTS, SONDE, WORKLOADS, Command, Figure, info, is_installed, measure,
+                     output_of)
+
+HEAP: Command = [SONDE, "record", "-q", "--heap", "--"]
+HEAPTRACK: Command = ["heaptrack", "-o", "heaptrack"]
+JEMALLOC_FILE = "libjemalloc.so.2"
+JEMALLOC: Command = ["env", f"LD_PRELOAD={JEMALLOC_FILE}"]
+JEMALLOC_SAMPLING: Command = [*JEMALLOC, "MALLOC_CONF=prof:true,prof_accum:true,prof_final:true"]
+# The program's own time, without the start and the end of what runs it.
+TIMED: Command = ["bash", "-c", 'start=$EPOCHREALTIME; "$@" >&2; echo $start $EPOCHREALTIME', "-"]
+RUNS, PEER_RUNS = 5, 2
+PAIRS = 20_000_000
+TENTHS = ["tenth_in_1k", "tenth_in_32k", "tenth_in_512k", "tenth_in_4m"]
+ROUNDS = "100"
+
+
+def has_jemalloc() -> bool:
+    return output_of(["gcc", f"-print-file-name={JEMALLOC_FILE}"]).strip() != JEMALLOC_FILE
+
+
+def program_seconds(prefix: Command, command: Command) -> float:
+    start, end = output_of([*prefix, *TIMED, *command]).replace(",", ".").split()
+    return float(end) - float(start)
+
+
+def best_seconds(prefixes: list[Command], command: Command, runs: int) -> list[float]:
+    """They take turns, as the machine's speed drifts."""
+    turns = [[program_seconds(prefix, command) for prefix in prefixes] for _ in range(runs)]
+    return [min(times) for times in zip(*turns)]
+
+
+def slowdowns(name: str) -> Iterator[Figure]:
+    command, title = WORKLOADS[name], f"{name}: slowdown"
+    if not is_installed(str(command[0])):
+        yield Figure(title, None, detail=f"{command[0]} is not installed")
+        return
+    alone, sampled = best_seconds([[], HEAP], command, RUNS)
+    percent = 100 * (sampled / alone - 1)
+    yield Figure(title, percent, "%", at_most=2, detail=f"of {alone:.2f} s, best of {RUNS}")
+    facts = info(Path("sonde.data"))
+    yield Figure(f"{name}: stacks that reach the root",
+                 100 * facts["stops"].get("root", 0) / facts["samples"], "%", at_least=99,
+                 detail=f"{facts['stops']}, {facts['lost']} lost")
+    if is_installed("heaptrack"):
+        # It follows no child, so its time is that of the whole command.
+        theirs = 100 * (measure([*HEAPTRACK, *command]).wall_seconds / alone - 1)
+        yield Figure(f"{title} / heaptrack's", percent / theirs, "x", at_most=0.1,
+                     detail=f"heaptrack {theirs:.0f}%")
+    else:
+        yield Figure(f"{title} / heaptrack's", None, detail="heaptrack is not installed")
+    if has_jemalloc():
+        plain, sampling = best_seconds([JEMALLOC, JEMALLOC_SAMPLING], command, PEER_RUNS)
+        yield Figure(f"{title} of jemalloc by its own sampler", 100 * (sampling / plain - 1), "%",
+                     detail=f"of {plain:.2f} s, best of {PEER_RUNS}")
+    else:
+        yield Figure(f"{title} of jemalloc", None, detail=f"{JEMALLOC_FILE} is not installed")
+
+
+def pair_ns(prefix: Command, size: int, threads: int, pairs: int = PAIRS) -> float:
+    text = output_of([*prefix, "./loop", str(size), str(threads), str(pairs)])
+    return float(re.findall(r"^\d+\.\d+$", text, re.M)[0])
+
+
+def loop(size: int, threads: int) -> Figure:
+    prefixes = [[], HEAP, *([JEMALLOC, JEMALLOC_SAMPLING] if has_jemalloc() else [])]
+    turns = [[pair_ns(prefix, size, threads, PAIRS * 64 // max(size // 4, 64))
+              for prefix in prefixes] for _ in range(3)]
+    alone, sampled, *jemalloc = (min(times) for times in zip(*turns))
+    detail = f"{alone:.1f} to {sampled:.1f} ns"
+    if jemalloc:
+        detail += f"; jemalloc's sampler {jemalloc[1] / jemalloc[0]:.2f}x"
+    if is_installed("heaptrack"):
+        detail += f"; heaptrack {pair_ns(HEAPTRACK, size, threads, PAIRS // 100) / alone:.0f}x"
+    return Figure(f"malloc and free of {size} bytes on {threads} thread{'s' * (threads > 1)}",
+                  sampled / alone, "x", at_most=1.3 if size == 64 else None, detail=detail)
+
+
+def allocated(option: str) -> dict[str, Any]:
+    output_of([SONDE, "record", option, "--", "./loop", "0", "1", ROUNDS])
+    rows = json.loads(output_of([SONDE, "report", "--json", "-e", "alloc"]))["rows"]
+    return {row["symbol"]: row for row in rows}
+
+
+def heaptrack_counts() -> dict[str, int]:
+    """By site. It has no sum of allocated bytes, but each site has one size."""
+    text = output_of([*HEAPTRACK, "./loop", "0", "1", ROUNDS])
+    output_of(["heaptrack_print", re.findall(r'written to "(.*)"', text)[0], "-F", "folded",
+               "--flamegraph-cost-type", "allocations"])
+    lines = Path("folded").read_text().splitlines()
+    return {site: sum(int(line.split()[-1]) for line in lines if site in line) for site in TENTHS}
+
+
+def accuracy() -> Iterator[Figure]:
+    exact, sampled = allocated("--heap=1"), allocated("--heap")
+    for site in TENTHS:
+        truth, row = exact[site]["self_period"], sampled[site]
+        yield Figure(f"{site}: bytes off those of --heap=1",
+                     100 * abs(row["self_period"] - truth) / truth, "%",
+                     at_most=150 * row["self_error"] / truth,
+                     detail=f"three standard deviations; the report states two, "
+                            f"{100 * row['self_error'] / truth:.2g}%")
+    name = "those sites: allocations by which --heap=1 and heaptrack differ"
+    if not is_installed("heaptrack"):
+        yield Figure(name, None, detail="heaptrack is not installed")
+        return
+    theirs = heaptrack_counts()
+    yield Figure(name, sum(abs(exact[site]["self"] - theirs[site]) for site in TENTHS), at_most=0,
+                 detail=f"of {sum(theirs.values())}")
+
+
+def run(scratch: Path) -> Iterator[Figure]:
+    subprocess.run(["gcc", "-O2", "-pthread", "-o", scratch / "loop",
+                    INPUTS / "allocator_loop.c"], check=True)
+    for size in 64, 1024:
+        for threads in 1, min(max(os.cpu_count() or 1, 2), 4):
+            yield loop(size, threads)
+    yield from accuracy()
+    for name in "clang++", "python", "sqlite":
+        yield from slowdowns(name)

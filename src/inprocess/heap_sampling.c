@@ -1,0 +1,109 @@
+#include "inprocess/heap_sampling.h"
+
+#include "inprocess/heap_messages.h"
+#include "inprocess/sampler_writer.h"
+#include "inprocess/thread_timer.h"
+
+#include <errno.h>
+
+enum { FRACTION_BITS = 24, LN_2 = 11629080 /* with those bits */ };
+
+__thread size_t heap_countdown;
+
+static __thread __attribute__((tls_model("initial-exec"))) uint64_t random_state;
+static uint64_t mean_interval;
+static atomic_bool has_begun;
+
+/* SplitMix64. */
+static uint64_t next_random(void)
+{
+    uint64_t value = random_state += UINT64_C(0x9e3779b97f4a7c15);
+    value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
+    value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
+    return value ^ value >> 31;
+}
+
+/* -ln(@p random / 2^64), without floating point: the program may trap on it, or read its flags. */
+static uint64_t negative_log(uint64_t random)
+{
+    unsigned zeros = __builtin_clzll(random | 1);
+    uint64_t mantissa = random << zeros >> 32, fraction = 0;
+    /* Each squaring gives a binary digit of the logarithm. */
+    for (int i = 0; i < FRACTION_BITS; i++) {
+        mantissa = mantissa * mantissa >> 31;
+        fraction = fraction << 1 | mantissa >> 32;
+        mantissa >>= mantissa >> 32;
+    }
+    return (((uint64_t)(zeros + 1) << FRACTION_BITS) - fraction) * LN_2 >> FRACTION_BITS;
+}
+
+/* Exponential, so a block of size s is sampled with 1 - exp(-s / mean), whatever went before. */
+static size_t draw_countdown(void)
+{
+    uint64_t bytes = (mean_interval * negative_log(next_random()) >> FRACTION_BITS) + 1;
+    return bytes < SIZE_MAX ? bytes : SIZE_MAX;
+}
+
+bool heap_decide(size_t size)
+{
+    heap_countdown = has_begun && !mean_interval ? SIZE_MAX : 0;
+    if (!has_begun || mean_interval <= 1)
+        return heap_sampling_is_on();
+    bool is_sampled = true;
+    if (!random_state) {
+        random_state = read_clock_ns(CLOCK_MONOTONIC) ^ (uint64_t)(uintptr_t)&random_state << 24;
+        is_sampled = draw_countdown() <= size;
+    }
+    heap_countdown = draw_countdown();
+    return is_sampled && heap_sampling_is_on();
+}
+
+void heap_sampling_begin(uint64_t interval)
+{
+    mean_interval = interval;
+    has_begun = true;
+    heap_countdown = random_state = 0;
+}
+
+bool heap_sampling_is_on(void)
+{
+    return has_begun && mean_interval && !sampler_is_at_work;
+}
+
+void heap_note_allocation(uintptr_t address, size_t size)
+{
+    int saved_errno = errno;
+    /* One that is still there was freed by a function that we do not know. */
+    heap_note_free(heap_blocks_take(address));
+    sampler_is_at_work = true;
+    struct sampler_heap_change change = {.size = size, .block = heap_number_block()};
+    if (heap_messages_are_wanted()) {
+        if (!heap_blocks_add(address, change.block))
+            sampler_joined_channel()->lost_samples++;
+        else if (!heap_send_with_stack(SAMPLER_ALLOCATED, &change))
+            heap_blocks_take(address);
+    }
+    sampler_is_at_work = false;
+    errno = saved_errno;
+}
+
+void heap_note_free(uint32_t block)
+{
+    if (!block)
+        return;
+    int saved_errno = errno;
+    if (heap_messages_are_wanted())
+        heap_send(SAMPLER_FREED, &(struct sampler_heap_change){.block = block});
+    errno = saved_errno;
+}
+
+void heap_restore(uintptr_t address, uint32_t block)
+{
+    int saved_errno = errno;
+    bool was_at_work = sampler_is_at_work;
+    sampler_is_at_work = true;
+    if (block)
+        heap_blocks_add(address, block);
+    sampler_is_at_work = was_at_work;
+    errno = saved_errno;
+}
