@@ -11,7 +11,7 @@ from typing import Any, Iterator
 from harness import BUILD, SONDE, Command, Figure, is_installed, measure, output_of
 
 MODULES = BUILD / "web-tools" / "node_modules"
-PAIRS = 3
+PAIRS = 2
 
 
 def compiler(scratch: Path, rules: str) -> list[Any]:
