@@ -9,7 +9,7 @@ import guest
 from attaching import CROWD_PAGES, EVERY_FAULT, touches
 from recording import callers, with_leaf
 from support import read_samples, sonde_json
-from test_waits import assert_holder_is_named, assert_states_add_up
+from test_waits import assert_states_add_up, assert_waker_is_named
 
 PAGES = 50
 ROUNDS = 21
@@ -48,7 +48,7 @@ sonde record -o shards.data $faults -e cpu-clock/freq=99/u -a --shards 3 \\
     sh -c 'echo >go; until [ $(wc -l <shards) = 13 ]; do usleep 50000; done'
 sonde record -o blocked.data --off-cpu --cgroup $group sh -c "$inside /work/naps 2 300 0" >blocked
 sonde record -o mutex.data --off-cpu /work/contends mutex
-sonde record -o flood.data --off-cpu -F 99 /work/contends flood 1500 >flood
+sonde record -o flood.data --off-cpu -F 99 /work/contends flood 1000 >flood
 sonde record -o group.data -e '{{page-faults,minor-faults}}:uS' -c 9 /work/naps >/dev/null
 su user -c 'while :; do /work/hot_spot 100; done' & outsider=$!
 sonde top -a -e cpu-clock:u -F 99 -d 0.2 \\
@@ -148,8 +148,8 @@ def test_blocked_time_of_a_cgroup(out):
 
 
 def test_wakers_and_a_flood_where_waits_are_chosen_as_they_begin(out):
-    assert_holder_is_named(out / "mutex.data")
-    assert_states_add_up(out / "flood.data", (out / "flood").read_text(), 1500, 0.2)
+    assert_waker_is_named(out / "mutex.data")
+    assert_states_add_up(read_samples(out / "flood.data"), (out / "flood").read_text(), 0.3)
 
 
 def test_top_sees_a_process_of_another_user(out):

@@ -232,7 +232,10 @@ void off_cpu_source_flush(struct off_cpu_source *source, uint64_t time_ns, bool 
 
 static void tend_programs(struct off_cpu_source *source)
 {
-    uint64_t periods = source->flood.level ? PERIODS_PER_STACK_IN_FLOOD : PERIODS_PER_STACK;
+    /* Stacks that are chosen early are needed for each length of wait. */
+    uint64_t periods = source->flood.level && source->choice == CHOICE_LATE
+                           ? PERIODS_PER_STACK_IN_FLOOD
+                           : PERIODS_PER_STACK;
     if (monotonic_ns() >= source->cover_ns) {
         source->cover_ns = monotonic_ns() + COVER_PERIOD_NS;
         bpf_waits_cover_cpus(source->bpf, source->rings);

@@ -174,8 +174,13 @@ stack_id wait_log_meanwhile(const struct wait_log *log, struct names *names,
     OWNED_VECTOR stack_list stacks = {0};
     uint64_t ns =
         gather_votes(log, &log->threads.items[index - 1].activities, wait, &votes, &stacks);
+    /* Time that was stolen or filtered out has no samples. Too little of it proves nothing. */
+    uint64_t sampled_ns = 0;
+    vector_each (vote, &votes)
+        sampled_ns = add_saturating(sampled_ns, vote->ns);
+    uint64_t needed_ns = MAX(MIN(sampled_ns, ns) / 2, ns / 4);
     stack_id deepest = 0;
-    for (stack_id next; (next = follow_majority(log, names, &votes, &stacks, ns / 2));)
+    for (stack_id next; (next = follow_majority(log, names, &votes, &stacks, needed_ns));)
         deepest = next;
     return deepest;
 }
