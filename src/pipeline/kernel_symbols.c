@@ -203,6 +203,17 @@ static bool correct_for_bpf(struct kernel_symbols *kernel, uint64_t address,
            strncmp(listed->name, function->name, BPF_TAGGED_PREFIX_LENGTH) != 0;
 }
 
+/* Every recording of waits meets them, and need not read all of kallsyms for their short names. */
+static const struct ksymbol *find_own_program(struct kernel_symbols *kernel, uint64_t address)
+{
+    if (!kernel->is_live || !kernel->text_start || !bpf_programs_update(&kernel->bpf))
+        return NULL;
+    const struct ksymbol *function = ksymbols_find(&kernel->bpf.functions, address);
+    return function && text_starts_with(function->name + BPF_TAGGED_PREFIX_LENGTH, "_sonde_")
+               ? function
+               : NULL;
+}
+
 static struct kernel_symbol resolve(struct kernel_symbols *kernel, uint64_t address)
 {
     const struct ksymbol *announced = ksymbols_find(&kernel->announced, address);
@@ -213,6 +224,9 @@ static struct kernel_symbol resolve(struct kernel_symbols *kernel, uint64_t addr
         mapped ? (struct kernel_symbol){0} : find_in_copy(kernel, address);
     if (resolved.symbol)
         return resolved;
+    const struct ksymbol *own = mapped ? NULL : find_own_program(kernel, address);
+    if (own)
+        return resolve_ksymbol(own);
     const struct symbol *symbol = find_symbol(kernel, address);
     const char *module = symbol ? kallsyms_module(symbol) : "";
     if ((!symbol || *module) && !mapped && correct_for_bpf(kernel, address, symbol, &resolved))

@@ -16,7 +16,7 @@ enum { FREE_SAMPLES = 64, DEBT_PER_QUANTUM = 16 };
 /* Long waits have a budget of their own. Beyond it they are sampled like the others. */
 enum { FREE_LONG_WAITS = 1024 };
 /* A site with little time has a smaller quantum, so that its total is as exact as the others'. */
-enum { QUANTA_PER_SITE = 16, MAX_REFINEMENT = 16 };
+enum { QUANTA_PER_SITE = 16, MAX_REFINEMENT = 16, FIRST_SAMPLES = 12, FIRST_REFINEMENT = 256 };
 enum { JITTER_STEPS = 256, LASTING_NS = 10 * 1000 * 1000 };
 
 struct cpu_state {
@@ -160,7 +160,9 @@ static __always_inline __u64 find_quantum(const struct scene *scene, __u64 now)
 
 static __always_inline __u64 refine_quantum(__u64 quantum_ns, const struct wait_site *site)
 {
-    __u64 wanted_ns = site->total_ns / QUANTA_PER_SITE, least_ns = quantum_ns / MAX_REFINEMENT;
+    __u64 wanted_ns = site->total_ns / QUANTA_PER_SITE;
+    __u64 least_ns =
+        quantum_ns / (site->samples < FIRST_SAMPLES ? FIRST_REFINEMENT : MAX_REFINEMENT);
     return wanted_ns > quantum_ns ? quantum_ns : wanted_ns < least_ns ? least_ns : wanted_ns;
 }
 
@@ -207,16 +209,33 @@ static __always_inline struct wait_site *site_of(struct wait_thread *thread)
     return &thread->sites[thread->site % WAIT_SITES];
 }
 
-/* Sites that find no room share those of others, which costs only their precision. */
+/* The site that has been unused for longest makes room, and leaves what it is owed to the new one.
+ */
+static __always_inline __u8 replace_site(struct wait_thread *thread, __u32 sp)
+{
+    /* The verifier would follow each outcome of a comparison, so the oldest is found without one.
+     */
+    __s64 oldest = 0;
+    for (int index = 1; index < WAIT_SITES; index++) {
+        __s64 gain =
+            (__s64)(thread->waits - thread->sites[index].last_wait) * WAIT_SITES + index - oldest;
+        __s64 sign = gain >> 63;
+        __asm__ volatile("" : "+r"(sign));
+        oldest += gain & ~sign;
+    }
+    __u64 index = (__u64)oldest % WAIT_SITES;
+    thread->stack_pointers[index] = sp;
+    thread->sites[index].total_ns = thread->sites[index].usual_ns = thread->sites[index].samples =
+        0;
+    return index;
+}
+
 static __always_inline __u8 find_site(struct wait_thread *thread, __u32 sp)
 {
-    for (int site = 1; site < WAIT_SITES; site++) {
-        if (!thread->stack_pointers[site])
-            thread->stack_pointers[site] = sp;
-        if (thread->stack_pointers[site] == sp)
-            return site;
-    }
-    return 1 + sp / 16 % (WAIT_SITES - 1);
+    for (int index = 1; index < WAIT_SITES; index++)
+        if (thread->stack_pointers[index] == sp)
+            return index;
+    return replace_site(thread, sp);
 }
 
 static __always_inline bool wants_stack_early(const struct scene *scene, struct wait_thread *thread)
@@ -236,6 +255,7 @@ static __always_inline void begin_wait(const struct scene *scene, struct wait_th
 {
     struct task_struct *task = bpf_get_current_task_btf();
     thread->site = scene->cpu->is_preempting ? 0 : find_site(thread, find_stack_pointer(task));
+    site_of(thread)->last_wait = ++thread->waits;
     thread->is_target = true;
     thread->woken_ns = 0;
     thread->left_ns = bpf_ktime_get_ns();
@@ -314,6 +334,7 @@ static __always_inline __u64 end_wait(const struct scene *scene, struct wait_thr
     thread->left_ns = 0;
     if (!weight_ns)
         return now;
+    site->samples += site->samples < FIRST_SAMPLES;
     site->jitter = bpf_get_prandom_u32() % JITTER_STEPS;
     struct wait_message message = {.kind = MESSAGE_END,
                                    .tid = tid,

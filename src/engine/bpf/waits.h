@@ -35,7 +35,9 @@ struct wait_message {
 /** The waits of one thread at one stack pointer. */
 struct wait_site {
     __u64 total_ns, owed_ns, usual_ns;
-    __u64 jitter; /* moves the next sample, so that no rhythm of the program's can meet them */
+    __u32 last_wait; /* the number of its last among the thread's */
+    __u16 samples;   /* up to a few */
+    __u16 jitter;    /* moves the next sample, so that no rhythm of the program's can meet them */
 };
 
 struct wait_thread {
@@ -44,6 +46,7 @@ struct wait_thread {
     struct wait_waker waker;
     __u8 site; /* 0 if it was preempted */
     __u8 is_target, has_stack;
+    __u32 waits;
     __u32 stack_pointers[WAIT_SITES];
     struct wait_site sites[WAIT_SITES];
 };
