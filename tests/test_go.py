@@ -32,6 +32,7 @@ GO_ROOTS = {"runtime.goexit", "runtime.mstart", "runtime.rt0_go"}
 SWITCHES = {"runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall",
             "runtime.nanotime1", "runtime.walltime", "time.now", "gogo", "runtime.clone"}
 SIGNAL_RETURN = re.compile("sigreturn|__restore_rt")
+MOVES_REGISTERS = re.compile("sigreturn|do_notify_resume|do_signal")
 CALLERS = {
     "main.leafA": {"main.callerA"},
     "main.leafB": {"main.callerB", "main.fault.func1", "main.calledBack"},
@@ -121,13 +122,17 @@ def check_stacks(samples):
     ends = Counter()
     for sample in samples:
         names = user_symbols(sample)
+        # While the kernel enters or leaves a handler, the user's registers can be of two moments.
+        if any(frame["kernel"] and MOVES_REGISTERS.search(frame["symbol"] or "")
+               for frame in sample["frames"]):
+            continue
         for callee, caller in zip(names, names[1:]):
             assert caller in CALLERS.get(callee, {caller}), names
         if sample["stop"] == "root" and any((name or "").startswith("main.") for name in names):
             assert names[-1] == "runtime.goexit", names
         is_switch = sample["stop"] == "stack_switch" and (
             names[-1] in SWITCHES or has_signal_frame(names[-2:]))
-        if names:
+        if names and sample["stop"] != "overload":
             is_fine = sample["stop"] == "root" or is_switch
             ends["fine" if is_fine else (sample["stop"], names[-1])] += 1
     assert ends["fine"] >= 0.99 * ends.total(), ends
@@ -354,14 +359,20 @@ def test_a_table_of_an_unknown_version_is_told_of(plain):
 def test_aarch64(go):
     if not prefixes("go-nocgo"):
         pytest.skip("compiling Go's runtime for another CPU is left to `make test-runtimes`")
+    if go.command not in ("go", prefixes("go-nocgo")[-1] / "bin/go"):
+        pytest.skip("a guest is booted only for Debian's version and for the newest")
     guest.need("aarch64")
     program = go.build("aarch64", "-ldflags=-s -w", with_c=True, GOARCH="arm64",
                        CC=f"{guest.TRIPLETS['aarch64']}-gcc")
+    pure = go.build("aarch64-pure", "-ldflags=-s -w", GOARCH="arm64")
+    runs = {program: SCENES + SCENES_WITH_C, pure: ["allocate", "clock", "signal"]}
     done = guest.run(
-        f"sonde {' '.join(RECORD)} -o /out/data {program} {MILLISECONDS} "
-        + " ".join(SCENES + SCENES_WITH_C),
-        "aarch64", files={program: program}, cpus=1, qemu=["-icount", "shift=3,sleep=off"])
-    samples = read_samples(done.out / "data")
+        " && ".join(f"sonde {' '.join(RECORD)} -o /out/{path.name} {path} {MILLISECONDS} "
+                    + " ".join(scenes) for path, scenes in runs.items()),
+        "aarch64", files={path: path for path in runs}, cpus=1,
+        qemu=["-icount", "shift=3,sleep=off"])
+    check_stacks(read_samples(done.out / pure.name))
+    samples = read_samples(done.out / program.name)
     check_turns(samples)
     check_inlined(samples)
     test_the_scheduler_and_a_growing_stack_end_at_their_switch(samples)

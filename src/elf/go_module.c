@@ -1,5 +1,7 @@
 #include "elf/go_module.h"
 
+#include <ctype.h>
+
 #define MAGIC_1_18 0xfffffff0U
 #define MAGIC_1_20 0xfffffff1U
 
@@ -105,4 +107,19 @@ bool go_module_find(struct image *image, struct go_module *out)
         tries++;
     }
     return false;
+}
+
+unsigned go_minor_version(struct image *image)
+{
+    enum { HEADER_SIZE = 32 };
+    static const char prefix[] = "go1.";
+    struct cursor info =
+        cursor_over(span_from(image_section(image, ".go.buildinfo").bytes, HEADER_SIZE));
+    struct span version = cursor_take(&info, cursor_uleb(&info));
+    if (!span_starts_with(version, prefix, strlen(prefix)))
+        return 0;
+    unsigned minor = 0;
+    for (size_t at = strlen(prefix); at < version.size && isdigit(version.bytes[at]); at++)
+        minor = minor * 10 + (version.bytes[at] - '0');
+    return minor;
 }

@@ -12,5 +12,7 @@ struct go_module {
     bool is_since_1_20; /* which gave functions and inlined calls other layouts */
 };
 
+/** The 21 of Go 1.21, or 0 if @p image does not say. */
+unsigned go_minor_version(struct image *image);
 /** False unless Go 1.18 or later made @p image. It needs no symbol, and no section header. */
 bool go_module_find(struct image *image, struct go_module *out);

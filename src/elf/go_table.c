@@ -27,6 +27,8 @@ struct go_table go_table_of(struct image *image)
                              .text_start = module.text,
                              .instruction_size = cursor_u8(&header),
                              .is_since_1_20 = module.is_since_1_20};
+    table.has_sound_frame_pointers = image->machine == EM_X86_64 || (image->machine == EM_AARCH64 &&
+                                                                     go_minor_version(image) >= 21);
     if (cursor_u8(&header) != image->word_size)
         return (struct go_table){0};
     table.function_count = cursor_uint(&header, image->word_size);

@@ -9,6 +9,7 @@ struct go_table {
     uint64_t function_count, text_start;
     uint8_t instruction_size;
     bool is_since_1_20;
+    bool has_sound_frame_pointers; /* they are kept up to date when a stack moves */
 };
 
 struct go_function {

@@ -37,6 +37,7 @@ enum stop go_chain_follow(struct sites *sites, const struct unwind_input *input,
     const struct site *last = sites_get(sites, out->sites.items[out->sites.count - 1]);
     struct go_function function;
     if (!input->chain.size || !arch->direct_call_target ||
+        !binary_go_table(last->binary)->has_sound_frame_pointers ||
         !go_table_find(binary_go_table(last->binary), last->address, &function) ||
         go_leaves_goroutine(&function))
         return STOP_STACK_SWITCH;

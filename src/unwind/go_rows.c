@@ -12,6 +12,11 @@ bool go_is_injected(const struct go_function *function)
     return is_named(function, "runtime.asyncPreempt") || is_named(function, "runtime.sigpanic");
 }
 
+bool go_returns_from_signal(const struct go_function *function)
+{
+    return text_starts_with(function->name, "runtime.sigreturn");
+}
+
 bool go_leaves_goroutine(const struct go_function *function)
 {
     return is_named(function, "runtime.mcall") || is_named(function, "runtime.morestack");
@@ -117,7 +122,7 @@ bool go_find_row(struct tables *tables, const struct arch *arch, const struct go
                  struct cfi_row *row)
 {
     const struct go_function *function = &site->function;
-    if (text_starts_with(function->name, "runtime.sigreturn"))
+    if (go_returns_from_signal(function))
         return arch->describe && arch->describe(tables->binary, site->address, site->is_call, row);
     if (go_switches_stacks(function))
         return find_by_instructions(tables, arch, site, row);

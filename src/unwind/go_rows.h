@@ -21,6 +21,8 @@ bool go_find_row(struct tables *tables, const struct arch *arch, const struct go
 bool go_switches_stacks(const struct go_function *function);
 /** Whether they also go on without it, perhaps on another thread. */
 bool go_leaves_goroutine(const struct go_function *function);
+/** Whether it is what a signal's handler, which has a stack of its own, returns to. */
+bool go_returns_from_signal(const struct go_function *function);
 /** Whether a signal's handler fakes the calls to @p function, from any instruction. */
 bool go_is_injected(const struct go_function *function);
 /** Whether the runtime puts an address in @p function on stacks, where no call did. */

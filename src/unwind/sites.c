@@ -46,6 +46,8 @@ static bool decode_go_row(struct tables *tables, const struct arch *arch, const 
     site->is_proved_call = go_is_made_up_caller(&go->function);
     site->stop = go_switches_stacks(&go->function) ? STOP_STACK_SWITCH : STOP_NO_UNWIND_INFO;
     bool has_row = go_find_row(tables, arch, go, row);
+    if (!has_row && go_returns_from_signal(&go->function))
+        site->stop = STOP_STACK_SWITCH;
     row->function = go->function.start;
     /* Only the complete path knows what to do where it leads off the stack. */
     row->is_derived = has_row && (row->is_derived || site->stop == STOP_STACK_SWITCH);
