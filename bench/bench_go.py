@@ -59,7 +59,9 @@ def ends(samples: list[Any]) -> Iterator[Figure]:
     rooted = sum(stop == "root" for stop, _ in stacks)
     switched = Counter(names[-1] for stop, names in stacks
                        if stop == "stack_switch" and names[-1] in SWITCHES)
-    yield Figure("stacks at the root", 100 * rooted / len(stacks), "%")
+    too_deep = sum(stop == "copy_ended" for stop, _ in stacks)
+    yield Figure("stacks at the root", 100 * rooted / len(stacks), "%",
+                 detail=f"{too_deep / len(stacks):.1%} are deeper than the copy")
     yield Figure("stacks at the root, or at the switch to the system stack",
                  100 * (rooted + sum(switched.values())) / len(stacks), "%", at_least=99,
                  detail=", ".join(f"{name} {count / len(stacks):.1%}"
@@ -90,12 +92,16 @@ def run(scratch: Path) -> Iterator[Figure]:
     root = Path(output_of([go, "env", "GOROOT"]).strip())
     gofmt, sources = root / "bin" / "gofmt", root / "src"
     profile, recording = scratch / "cpu.pprof", scratch / "gofmt.data"
-    # Both watch one run, so that they see the same work.
+    # Both watch one run, so that they see the same work. On a busy machine pprof's signal comes
+    # with that of preemption, and it then blames runtime.asyncPreempt for a quarter of the time.
     measure([SONDE, "record", "-e", "cpu-clock", "-o", recording, "--", gofmt, "-l",
-             f"-cpuprofile={profile}", *(sources / name for name in 2 * PACKAGES)])
+             f"-cpuprofile={profile}", *(sources / name for name in 2 * PACKAGES)],
+            env={**os.environ, "GODEBUG": "asyncpreemptoff=1"})
     samples = samples_of(recording)
     yield Figure("samples of gofmt", len(samples), detail=output_of([go, "version"]).strip())
-    yield from agreement(Counter(names[0] for names in map(user_names, samples) if names),
-                         leaves_by_pprof(profile))
+    # pprof has no timer on the thread of the runtime's monitor.
+    leaves = Counter(names[0] for names in map(user_names, samples)
+                     if names and "runtime.sysmon" not in names)
+    yield from agreement(leaves, leaves_by_pprof(profile))
     yield from ends(samples)
     yield from cost([gofmt, "-l", sources / "net", sources / "syscall"], scratch)

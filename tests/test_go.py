@@ -101,7 +101,8 @@ def samples_with_c(go):
 def stacks_in(samples, symbol, least=10):
     """The names from `symbol` up, and the stop, of each sample with it. There must be some."""
     found = [(names[names.index(symbol):], sample["stop"]) for sample in samples
-             if symbol in (names := user_symbols(sample)) and not has_signal_frame(names)]
+             if symbol in (names := user_symbols(sample)) and not has_signal_frame(names)
+             and sample["stop"] != "overload"]
     assert len(found) >= least, f"{len(found)} of {len(samples)} samples have {symbol}"
     return found
 
@@ -248,7 +249,8 @@ def test_frame_pointers_lead_off_the_system_stack(go, samples):
 
 def stacks_in_vdso(samples):
     found = [(user_symbols(sample), sample["stop"]) for sample in samples
-             if any(frame["module"] == "[vdso]" for frame in sample["frames"])]
+             if any(frame["module"] == "[vdso]" for frame in sample["frames"])
+             and sample["stop"] != "overload"]
     assert len(found) >= 10
     return found
 
