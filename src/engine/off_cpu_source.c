@@ -10,6 +10,8 @@ enum { PERIODS_PER_STACK = 2, PERIODS_PER_STACK_IN_FLOOD = 8, LONG_WAITS_PER_PER
 /* With more switches than that for each such period, they cost more than the samples. */
 enum { CALM_SWITCHES_PER_PERIOD = 2 };
 enum { LOG_MARGIN = 8 };
+/* A runtime's frames are read from its memory after the drain, and the sooner the truer. */
+enum { CALM_DRAIN_PERIOD_MS = 10 };
 
 static uint64_t long_wait_ns(const struct record_settings *settings)
 {
@@ -245,6 +247,14 @@ static void tend_programs(struct off_cpu_source *source)
         switch_flood_forbid(&source->flood);
 }
 
+static uint64_t drain_period_ms(const struct off_cpu_source *source)
+{
+    /* The log wakes no one. A switch has two entries, and all may be on one CPU. */
+    if (source->bpf && source->flood.level)
+        return 1 + 1000 * (SWITCH_LOG_ENTRIES / 2 / LOG_MARGIN) / (source->flood.rate + 1);
+    return source->settings->source.is_always_on ? UINT64_MAX : CALM_DRAIN_PERIOD_MS;
+}
+
 int off_cpu_source_follow(struct off_cpu_source *source)
 {
     if (switch_flood_update(&source->flood))
@@ -254,10 +264,6 @@ int off_cpu_source_follow(struct off_cpu_source *source)
     struct stack_probes *probes = off_cpu_probes(source->off_cpu);
     if (stack_probes_request(probes, false))
         return 0;
-    /* The log wakes no one. A switch has two entries, and all may be on one CPU. */
-    uint64_t log_ms =
-        source->bpf && source->flood.level
-            ? 1 + 1000 * (SWITCH_LOG_ENTRIES / 2 / LOG_MARGIN) / (source->flood.rate + 1)
-            : UINT64_MAX;
-    return (int)MIN(probes->settings.period_ns / NS_PER_MS, log_ms);
+    uint64_t period_ms = drain_period_ms(source);
+    return (int)MIN(probes->settings.period_ns / NS_PER_MS, period_ms);
 }
