@@ -190,7 +190,7 @@ def test_deoptimized_frames(compiled):
 def test_the_interpreter_alone_and_waits(jvm):
     samples = jvm.record("switching=80 calls=150 exceptions=60 sleeping=200", "-Xint",
                          options=["--off-cpu"])
-    on_cpu = [sample for sample in samples if sample["event"] != "off-cpu"]
+    on_cpu = [sample for sample in samples if sample["event"].startswith("cpu-clock")]
     assert_rooted(on_cpu)
     assert_true_calls(samples)
     assert_switching(within(on_cpu, "Mixed.switching"))
