@@ -5,6 +5,7 @@
 #include "engine/python_command.h"
 #include "engine/sampler_link.h"
 #include "os/time_namespace.h"
+#include "unwind/arch_table.h"
 
 /* At a higher rate the signals would be much of what is measured. */
 #define SHORTEST_INTERVAL_NS (NS_PER_MS / 10)
@@ -14,7 +15,15 @@ enum { MAX_UNANSWERED = 16 };
 /* In step, the kernel's samples would fall on the delivery of the signal always or never. */
 enum { DRIFT_DIVISOR = 256 };
 
+enum { HANDLER_STACK_BYTES = 16384, HANDLER_NS = 200 * 1000, MAX_LOOKAHEAD = 64 };
+
+/* A sample's signal: what it interrupted, and where and when its handler ran. */
+struct interruption {
+    uint64_t pc, sp, signal_frame, time_ns;
+};
+
 struct captured_thread {
+    struct interruption last;
     unsigned unanswered;
     struct buffer outer_stack;
 };
@@ -127,6 +136,26 @@ static void push_loss(struct python_capture *capture, uint64_t count)
                                                     .lost.count = count});
 }
 
+static struct interruption place_of(uint64_t register_mask, struct span values)
+{
+    const struct arch *arch = arch_of_process(arch_native_machine(), false);
+    struct registers registers = {0};
+    arch_read_perf_registers(arch, register_mask, values, &registers);
+    return (struct interruption){.pc = registers.values[arch->pc],
+                                 .sp = registers.values[arch->sp]};
+}
+
+static struct interruption interruption_of(const struct python_capture *capture,
+                                           const struct sampler_message *message)
+{
+    struct interruption found =
+        place_of(message->register_mask,
+                 (struct span){(const uint8_t *)message->registers, sizeof message->registers});
+    found.signal_frame = message->signal_frame;
+    found.time_ns = message->time_ns + capture->clock_bias;
+    return found;
+}
+
 static void deliver(struct python_capture *capture, const struct sampler_message *message,
                     uint64_t time_ns)
 {
@@ -148,6 +177,7 @@ static void deliver(struct python_capture *capture, const struct sampler_message
         sampler_message_add_outer_stack(message, &thread->outer_stack);
     if (kind != SAMPLER_SAMPLE)
         return;
+    thread->last = interruption_of(capture, message);
     sampler_link_fill_sample(&capture->link, message, &thread->outer_stack, &record);
     queue_push(capture->queue, &record);
 }
@@ -193,6 +223,38 @@ void python_capture_advance(struct python_capture *capture, uint64_t time_ns)
     capture->last_time_ns = MAX(capture->last_time_ns, time_ns);
 }
 
+static bool is_within(const struct interruption *signal, const struct interruption *sample)
+{
+    bool has_own_stack = signal->sp - signal->signal_frame > HANDLER_STACK_BYTES;
+    bool is_at_that_time = sample->time_ns + HANDLER_NS - signal->time_ns < 2 * HANDLER_NS;
+    return (sample->pc == signal->pc && sample->sp == signal->sp) ||
+           (signal->signal_frame - sample->sp < HANDLER_STACK_BYTES &&
+            (has_own_stack || is_at_that_time));
+}
+
+/* The kernel's work for one of our signals. The sampler's event has counted that time already. */
+static bool is_our_own_doing(const struct python_capture *capture,
+                             const struct captured_thread *thread, const struct record *record)
+{
+    if (!record->parts[PART_REGISTERS].size)
+        return false;
+    struct interruption sample =
+        place_of(record->sample.register_mask, record->parts[PART_REGISTERS]);
+    sample.time_ns = record->time_ns;
+    if (is_within(&thread->last, &sample))
+        return true;
+    size_t end = MIN(capture->ready.count, capture->next_ready + MAX_LOOKAHEAD);
+    for (size_t i = capture->next_ready; i < end; i++) {
+        const struct sampler_message *next =
+            &capture->link.channel->slots[capture->ready.items[i].slot];
+        if (next->tid == record->tid && next->kind == SAMPLER_SAMPLE) {
+            struct interruption signal = interruption_of(capture, next);
+            return is_within(&signal, &sample);
+        }
+    }
+    return false;
+}
+
 bool python_capture_replaces(struct python_capture *capture, const struct record *record)
 {
     struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record->tid);
@@ -202,8 +264,10 @@ bool python_capture_replaces(struct python_capture *capture, const struct record
         take_back_slots(capture, record->tid);
         forget_thread(capture, record->tid);
     }
-    if (record->kind != RECORD_SAMPLE || record->event != capture->event || record->in_kernel)
+    if (record->kind != RECORD_SAMPLE || record->event != capture->event)
         return false;
+    if (record->in_kernel)
+        return is_our_own_doing(capture, thread, record);
     if (thread->unanswered++ < MAX_UNANSWERED)
         return true;
     push_loss(capture, MAX_UNANSWERED);

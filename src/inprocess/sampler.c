@@ -104,6 +104,7 @@ static void take_sample(const siginfo_t *info, const ucontext_t *context)
     }
     message->period_ns = period_ns;
     message->pc = pc;
+    message->signal_frame = (uintptr_t)context;
     copy_registers(message, context);
     if (is_fresh(context))
         sampler_stack_add(message, CONTEXT_SP(context));

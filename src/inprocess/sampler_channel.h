@@ -76,7 +76,8 @@ struct sampler_message {
     uint32_t outer_size;  /* how much of SAMPLER_OUTER_STACK has gone before, for this sample */
     uint64_t incarnation; /* differs after each fork and exec */
     uint64_t time_ns, period_ns, pc;
-    uint64_t realtime_ns; /* the one clock that no time namespace shifts */
+    uint64_t realtime_ns;  /* the one clock that no time namespace shifts */
+    uint64_t signal_frame; /* the handler ran just below it */
     char comm[16];
     struct sampler_heap_change heap;
     uint64_t register_mask, registers[SAMPLER_MAX_REGISTERS]; /* as perf events give them */
