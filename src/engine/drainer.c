@@ -12,7 +12,7 @@
 enum {
     READ_PERIOD_MS = 100,
     /* Each batch is one look at what Python's threads are running. */
-    PYTHON_READ_PERIOD_MS = 10,
+    PYTHON_READ_PERIOD_MS = 20,
     /* Large batches are cheaper to unwind: each wakeup finds the caches cold. */
     ALWAYS_ON_PUBLISH_PERIOD_MS = 200,
     /* Far more than it takes from stamping a record to showing it in a ring. */

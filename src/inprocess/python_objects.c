@@ -203,6 +203,15 @@ static uint64_t size_of_bytes(const struct python_process *process, uint64_t byt
                                               : UINT64_MAX;
 }
 
+static uint32_t frame_size_of(const struct python_layout *layout, const union fields *code)
+{
+    if (!layout->frame.localsplus)
+        return 0;
+    uint32_t words =
+        (uint32_t)int_at(code, layout->code.stacksize) + int_at(code, layout->code.nlocalsplus);
+    return layout->frame.localsplus + 8 * words;
+}
+
 bool python_describe_code(const struct python_process *process, uint64_t code,
                           struct python_description *out, size_t room)
 {
@@ -213,6 +222,7 @@ bool python_describe_code(const struct python_process *process, uint64_t code,
     *out = (struct python_description){.address = code,
                                        .bytecode = code + layout->code.size,
                                        .cookie = cookie_of(process, &fields),
+                                       .frame_size = frame_size_of(layout, &fields),
                                        .first_line = int_at(&fields, layout->code.firstlineno)};
     uint64_t bytecode_size = 2 * word_at(&fields, SIZE_OFFSET);
     if (layout->code.bytecode) {
@@ -251,6 +261,8 @@ static bool fill_from_code(const struct python_process *process, const struct py
                            struct python_frame *frame)
 {
     const struct python_layout *layout = process->layout;
+    if (process->recall && process->recall(process->context, frame))
+        return true;
     for (size_t back = 1; back <= RECENT_CODES && back <= chain->count; back++) {
         const struct python_frame *inner = &chain->frames[chain->count - back];
         if (inner->code == frame->code && (inner->size || !layout->frame.localsplus)) {
@@ -262,10 +274,7 @@ static bool fill_from_code(const struct python_process *process, const struct py
     union fields code;
     if (!read_code(process, frame->code, &code))
         return false;
-    if (layout->frame.localsplus)
-        frame->size =
-            layout->frame.localsplus + 8 * ((uint32_t)int_at(&code, layout->code.stacksize) +
-                                            int_at(&code, layout->code.nlocalsplus));
+    frame->size = frame_size_of(layout, &code);
     frame->cookie = cookie_of(process, &code);
     return frame->cookie;
 }

@@ -35,12 +35,16 @@ struct python_layout {
 
 typedef bool python_read(void *context, uint64_t address, void *out, size_t size);
 
+struct python_frame;
+
 struct python_process {
     const struct python_layout *layout;
     uint64_t code_type;
     void *context;
     python_read *read;
     python_read *read_frames; /* and what leads to them, all of which changes at any moment */
+    /** Optional: fill in the cookie and size of a frame whose code need not be read again. */
+    bool (*recall)(void *context, struct python_frame *frame);
 };
 
 struct python_frame {
@@ -66,7 +70,8 @@ struct python_description {
     uint64_t address, bytecode;
     uint32_t size; /* with all that follows, and padding to a multiple of 8 */
     uint32_t cookie, bytecode_size, first_line, line_table_size;
-    uint32_t is_shim; /* the interpreter's own, which tracebacks leave out */
+    uint32_t frame_size; /* on a thread's stack of frames, or 0 before 3.11 */
+    uint32_t is_shim;    /* the interpreter's own, which tracebacks leave out */
 };
 
 /** NULL for a version that is not known. */

@@ -163,8 +163,9 @@ void python_callers_read_thread(struct python_callers *callers, struct python_co
                                 const struct python_sample *sample)
 {
     struct python_thread *thread = thread_of(callers, sample->mixed->tid);
-    if (codes->memory->error)
+    if (codes->memory->error || (thread->read_ns > sample->mixed->time_ns && !callers->has_missed))
         return;
+    callers->has_missed = false;
     if (!callers->chain)
         callers->chain = memory_resize(
             NULL, 1, sizeof *callers->chain + MAX_FRAMES * sizeof(struct python_frame));
@@ -267,6 +268,7 @@ void python_callers_add(struct python_callers *callers, struct python_codes *cod
         address = call->caller.address;
         cookie = call->caller.cookie;
     }
+    callers->has_missed = true;
     if (code)
         python_add_frame(out, NULL, 0, 0);
     if (thread->read_ns > time_ns)

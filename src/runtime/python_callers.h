@@ -19,6 +19,7 @@ struct python_callers {
     VECTOR(struct python_call) calls;
     struct map threads_by_tid;
     struct python_chain *chain; /* room for one */
+    bool has_missed;            /* a call was not known, since the last read */
 };
 
 struct python_sample {
@@ -30,7 +31,7 @@ struct python_sample {
 /** Learn from the @p count frames of a thread at @p time_ns. */
 void python_callers_learn(struct python_callers *callers, const struct python_frame *frames,
                           size_t count, uint64_t time_ns);
-/** Read the frames that the sample's thread has now. */
+/** Read the frames that the sample's thread has now, unless a read since the sample has served. */
 void python_callers_read_thread(struct python_callers *callers, struct python_codes *codes,
                                 const struct python_sample *sample);
 /** Whether a frame of @p code was seen at @p address at about that time. */

@@ -4,7 +4,10 @@
 
 /* Code that has been freed, such as a module's body, names samples so soon after it was seen. */
 #define DEAD_CODE_NS (NS_PER_SECOND / 10)
+#define MAX_TRUST_NS (NS_PER_SECOND / 2)
+#define MISS_MEMORY_NS NS_PER_SECOND
 
+enum { AGE_DIVISOR = 2, MISS_BYTES = 64, MAX_MISSES = 1 << 14 };
 enum { MAX_CODES = 1 << 16, USUAL_DESCRIPTION_BYTES = 16 << 10, MAX_DESCRIPTION_BYTES = 1 << 20 };
 /* Larger code becomes known once it is found in a thread's frames. */
 enum { SEARCH_BYTES = 8192 };
@@ -24,12 +27,42 @@ static bool read_frames(void *context, uint64_t address, void *out, size_t size)
     return was_read;
 }
 
+/* Code that has lived for long is taken to live a little longer, as a look at it is dear. */
+static uint64_t alive_until_ns(const struct python_code *code)
+{
+    return code->last_ns + MIN((code->last_ns - code->first_ns) / AGE_DIVISOR, MAX_TRUST_NS);
+}
+
+/* What a process that is gone had last is all that can name its last samples. */
+static void check(struct python_codes *codes, struct python_code *code)
+{
+    if (code->is_dead || alive_until_ns(code) > codes->memory->sample_ns)
+        return;
+    if (python_code_cookie(&codes->python, code->address) == code->cookie)
+        code->last_ns = monotonic_ns();
+    else
+        code->is_dead = !codes->memory->error;
+}
+
+static bool recall(void *context, struct python_frame *frame)
+{
+    struct python_codes *codes = context;
+    struct python_code *code = map_get_pointer(&codes->by_address, frame->code);
+    if (!code)
+        return false;
+    check(codes, code);
+    frame->cookie = code->cookie;
+    frame->size = code->frame_size;
+    return !code->is_dead;
+}
+
 void python_codes_init(struct python_codes *codes, const struct runtime_process *process,
                        const struct python_layout *layout, uint64_t code_type)
 {
-    *codes = (struct python_codes){.python = {layout, code_type, codes, read_memory, read_frames},
-                                   .memory = process->memory,
-                                   .functions = process->functions};
+    *codes = (struct python_codes){
+        .python = {layout, code_type, codes, read_memory, read_frames, recall},
+        .memory = process->memory,
+        .functions = process->functions};
 }
 
 void python_codes_deinit(struct python_codes *codes)
@@ -40,6 +73,7 @@ void python_codes_deinit(struct python_codes *codes)
         vector_free(&code->lines);
     }
     map_deinit(&codes->by_cookie);
+    map_deinit(&codes->misses);
     vector_free(&codes->by_bytecode);
     map_deinit(&codes->by_address);
 }
@@ -110,6 +144,7 @@ static struct python_code *add(struct python_codes *codes, struct cursor *cursor
     *code = (struct python_code){.address = head.address,
                                  .bytecode = head.bytecode,
                                  .bytecode_size = head.bytecode_size,
+                                 .frame_size = head.frame_size,
                                  .cookie = head.cookie};
     if (!head.is_shim)
         code->function = managed_functions_intern(
@@ -158,17 +193,6 @@ void python_codes_note_running(struct python_codes *codes, const struct python_f
         note_alive(codes, code, codes->memory->sample_ns);
 }
 
-/* What a process that is gone had last is all that can name its last samples. */
-static void check(struct python_codes *codes, struct python_code *code)
-{
-    if (code->is_dead || code->last_ns > codes->memory->sample_ns)
-        return;
-    if (python_code_cookie(&codes->python, code->address) == code->cookie)
-        code->last_ns = monotonic_ns();
-    else
-        code->is_dead = !codes->memory->error;
-}
-
 bool python_codes_learn(struct python_codes *codes, uint64_t address)
 {
     struct python_code *code = map_get_pointer(&codes->by_address, address);
@@ -199,10 +223,10 @@ const struct python_code *python_codes_holding(struct python_codes *codes, uint6
 bool python_codes_is_certain(const struct python_codes *codes, const struct python_code *code)
 {
     uint64_t sample_ns = codes->memory->sample_ns;
-    return code->first_ns <= sample_ns && code->last_ns >= sample_ns;
+    return code->first_ns <= sample_ns && alive_until_ns(code) >= sample_ns;
 }
 
-void python_codes_search(struct python_codes *codes, uint64_t pointer)
+static void search_back(struct python_codes *codes, uint64_t pointer)
 {
     uint64_t words[MEMORY_PAGE_BYTES / 8];
     uint64_t end = (pointer - codes->python.layout->code.size + PYTHON_TYPE_OFFSET + 8) & ~7ULL;
@@ -215,4 +239,17 @@ void python_codes_search(struct python_codes *codes, uint64_t pointer)
                 python_codes_learn(codes, end - size + 8 * i - PYTHON_TYPE_OFFSET))
                 return;
     }
+}
+
+void python_codes_search(struct python_codes *codes, uint64_t pointer)
+{
+    uint64_t missed_ns = map_get(&codes->misses, pointer / MISS_BYTES);
+    if ((missed_ns && missed_ns + MISS_MEMORY_NS > codes->memory->sample_ns) ||
+        python_codes_holding(codes, pointer))
+        return;
+    search_back(codes, pointer);
+    if (codes->misses.count >= MAX_MISSES)
+        map_deinit(&codes->misses);
+    if (!python_codes_holding(codes, pointer))
+        map_set(&codes->misses, pointer / MISS_BYTES, codes->memory->sample_ns);
 }

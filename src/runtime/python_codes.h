@@ -8,7 +8,7 @@
 
 struct python_code {
     uint64_t address, bytecode;
-    uint32_t bytecode_size, cookie;
+    uint32_t bytecode_size, frame_size, cookie;
     managed_function_id function; /* 0 for the interpreter's own, which is not shown */
     uint64_t first_ns, last_ns;   /* when it was seen to be alive */
     bool has_displaced, is_dead;  /* other code was seen in its place before; it has been freed */
@@ -36,6 +36,7 @@ struct python_codes {
     struct process_memory *memory;
     struct managed_functions *functions;
     uint64_t frames_ns;    /* pages with frames that were read before then are read again */
+    struct map misses;     /* when a search from each stretch of memory last found nothing */
     struct map by_cookie;  /* all, by that and their address */
     struct map by_address; /* the latest that was seen at each */
     VECTOR(struct python_bytecode) by_bytecode;

@@ -2,7 +2,9 @@
 
 enum { CODE_UNIT_BYTES = 2, MAX_CANDIDATES = 16 };
 /* A few votes can all be for a stale place, if the code in the true one has not been seen yet. */
-enum { TELLING_VOTES = 24, ENOUGH_VOTES = 512, FULL_SEARCHES = 32 };
+enum { TELLING_VOTES = 24, ENOUGH_VOTES = 512 };
+/* How often all of a site's values are searched for code, before and after any place is trusted. */
+enum { FULL_SEARCHES = 32, FEW_SEARCHES = 2 };
 /* What is stale seldom changes. */
 enum { VOTES_FOR_CHANGE = 5 };
 /* After so many searches, only one in a few votes for the frame's place. */
@@ -104,21 +106,34 @@ static uint64_t code_of_old_frame(const struct search *search, uint64_t frame)
                                              frame + search->codes->python.layout->frame.code, 8);
 }
 
+/* Whether a candidate is where the instruction nearly always is. */
+static bool has_favourite(const struct search *search)
+{
+    vector_each (candidate, &search->candidates) {
+        uint64_t weight = weight_of(search, candidate->place);
+        if (candidate->place < CFI_REGISTERS ? weight > 0 : weight > 90)
+            return true;
+    }
+    return false;
+}
+
 /* Were the true code unknown, a stale pointer to known code would have no rival. */
-static void learn_code(struct search *search)
+static void learn_code(struct search *search, const struct stack_copy *stack)
 {
     const struct python_values *values = &search->values;
     uint64_t searches = votes_at(search, search->site, SEARCHES);
-    if (searches < FULL_SEARCHES)
+    bool tries_all = searches < (is_known(search, ALL_SITES) ? FEW_SEARCHES : FULL_SEARCHES);
+    if (tries_all)
         map_set(&search->places->instruction_votes, map_key(search->site, SEARCHES), searches + 1);
     for (size_t i = 0; i < values->count; i++) {
         uint64_t value = values->items[i];
-        if (value % 2 || (searches >= FULL_SEARCHES && !weight_of(search, values->places[i])))
+        if (value % 2 || value - stack->start < stack->bytes.size ||
+            !(tries_all || weight_of(search, values->places[i])))
             continue;
-        if (!is_inlining(search))
-            python_codes_learn(search->codes, value);
-        else if (!python_codes_holding(search->codes, value))
+        if (is_inlining(search))
             python_codes_search(search->codes, value);
+        else
+            python_codes_learn(search->codes, value);
     }
 }
 
@@ -244,8 +259,11 @@ struct python_position python_position_find(struct python_places *places,
     search.time_ns = mixed->time_ns;
     search.site = activation->is_interrupted ? 0 : activation->site;
     python_copy_values(activation, &mixed->walk, &search.values);
-    learn_code(&search);
     list_candidates(&search);
+    if (!has_favourite(&search)) {
+        learn_code(&search, &mixed->walk.input->stack);
+        list_candidates(&search);
+    }
     uint64_t frame = find_frame(&search);
     struct python_position position = choose(&search);
     /* Otherwise the true places would miss a vote that stale ones get. */
