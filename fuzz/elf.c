@@ -6,6 +6,7 @@
 #include "elf/apk.h"
 #include "elf/demangle.h"
 #include "elf/usdt.h"
+#include "inprocess/python_programs.h"
 #include "probe/call_points.h"
 #include "probe/usdt_arguments.h"
 
@@ -94,6 +95,8 @@ static void run(struct span input)
         read_archive(input);
     else if (image && image_has_section(image, ".debug_cu_index"))
         read_package(input);
+    OWNED_MEMORY char *path = fuzz_save("program", input);
+    (void)python_program_at(path);
     name_code(image, input.size % 8 == 7 ? BINARY_VDSO : BINARY_FILE);
 }
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 import fuzz_jvm
 import fuzz_profiles
+import fuzz_python
 import fuzz_v8
 from configs import source
 from support import PROGRAMS, ROOT, run
@@ -167,6 +168,7 @@ def make(directory):
         "expression": [bytes.fromhex(code) for code in BYTE_CODES],
         "unwind": unwound,
         "jvm": fuzz_jvm.seeds(files),
+        "python": fuzz_python.seeds(files),
         "v8": fuzz_v8.seeds(files),
         "elf": elf_files(files),
         "daemon": [json.dumps({"version": 1, **request}) + "\n" for request in REQUESTS],
