@@ -1,0 +1,152 @@
+"""CPython, with 2to3 reading parts of the standard library. py-spy samples the same run."""
+
+import json
+import math
+import os
+import re
+import statistics
+import subprocess
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, Iterator
+
+from harness import SONDE, Command, Figure, is_installed, measure, output_of
+
+PYTHON = "/usr/bin/python3"
+ROUNDS = 3
+LONG = ["argparse", "difflib", "inspect", "tarfile", "zipfile", "_pydecimal", "pickle", "doctest"]
+SHORT = ["argparse"]
+# It times itself, as profilers have a start and an end of their own.
+PROGRAM = """
+import importlib.util, os, sys, time
+from lib2to3.main import main
+paths = [importlib.util.find_spec(name).origin for name in sys.argv[2:]]
+print(os.getpid(), flush=True)
+sys.stdin.readline()
+start = time.perf_counter()
+main("lib2to3.fixes", ["--no-diffs", "-p", *paths])
+with open(sys.argv[1], "w") as file:
+    file.write(f"{time.perf_counter() - start} {time.process_time()}")
+os._exit(0)
+"""
+
+
+def program(scratch: Path, modules: list[str]) -> list[Any]:
+    return [PYTHON, "-W", "ignore", "-c", PROGRAM, scratch / "time", *modules]
+
+
+def python_stacks(recording: Path) -> tuple[list[list[Any]], float]:
+    """The Python frames of the samples within 2to3's main(), and the share of all at the root."""
+    lines = output_of([SONDE, "script", "--json", "-i", recording]).splitlines()
+    samples = [json.loads(line) for line in lines]
+    stacks = [[frame for frame in sample["frames"] if frame["runtime"]] for sample in samples]
+    first = next(index for index, stack in enumerate(stacks)
+                 if any(frame["symbol"] == "main" for frame in stack))
+    return ([stack for stack in stacks[first:] if stack],
+            100 * statistics.mean(sample["stop"] == "root" for sample in samples))
+
+
+def leaves_by_sonde(stacks: list[list[Any]]) -> Counter[str]:
+    """py-spy has names without their class."""
+    return Counter(f"{stack[0]['symbol'].rpartition('.')[2]} ({Path(stack[0]['file']).name})"
+                   for stack in stacks if stack[0]["symbol"])
+
+
+def leaves_by_py_spy(path: Path) -> Counter[str]:
+    leaves: Counter[str] = Counter()
+    for name, file, count in re.findall(r";main \(.*;(\S+) \(([^;]*):\d+\) (\d+)$",
+                                        path.read_text(), re.M):
+        leaves[f"{name} ({Path(file).name})"] += int(count)
+    return leaves
+
+
+def py_spy_rate() -> int:
+    """It goes by the wall clock, and would find a process that waits for a CPU in one place."""
+    return math.ceil(100 / max(1, os.getloadavg()[0] / (os.cpu_count() or 1)))
+
+
+def record(scratch: Path, way: str) -> float:
+    """With py-spy beside Sonde. Returns the recorder's CPU time for each second of Python's."""
+    with ExitStack() as stack:
+        def start(*command: Any) -> tuple["subprocess.Popen[str]", str]:
+            """With its first line, which says that it is ready."""
+            child = stack.enter_context(subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL,
+                text=True))
+            assert child.stdout
+            return child, child.stdout.readline().strip()
+
+        sonde = [SONDE, "record", "-F", "999", "-o", scratch / way]
+        target, pid = start(*(sonde + ["--"] if way == "launched" else []), *program(scratch, LONG))
+        recorder = target if way == "launched" else start(*sonde, "--ready-fd", "1", "-p", pid)[0]
+        spy = start("py-spy", "record", "-r", str(py_spy_rate()), "-f", "raw", "-o",
+                    scratch / "spy", "-p", pid)[0] if is_installed("py-spy") else None
+        print(file=target.stdin, flush=True)
+        _, recorder.returncode, usage = os.wait4(recorder.pid, 0)
+        target.wait()
+        if spy:
+            spy.communicate()
+    python_seconds = float((scratch / "time").read_text().split()[1])
+    return (usage.ru_utime + usage.ru_stime) / python_seconds - (way == "launched")
+
+
+def agreement(way: str, ours: Counter[str], theirs: Counter[str]) -> Iterator[Figure]:
+    for name, _ in theirs.most_common(10):
+        share, other = ours[name] / ours.total(), theirs[name] / theirs.total()
+        pooled = (ours[name] + theirs[name]) / (ours.total() + theirs.total())
+        error = math.sqrt(pooled * (1 - pooled) * (1 / ours.total() + 1 / theirs.total()))
+        yield Figure(f"python: {way}, {name[-30:]}, from py-spy", abs(share - other) / error, " SE",
+                     at_most=3, detail=f"{share:.2%} of {ours.total()}, "
+                     f"py-spy {other:.2%} of {theirs.total()}")
+
+
+def compare(scratch: Path, way: str) -> Iterator[Figure]:
+    yield Figure(f"python: {way}, the recorder's CPU for each of Python's",
+                 100 * record(scratch, way), "%", at_most=5)
+    stacks, rooted = python_stacks(scratch / way)
+    yield Figure(f"python: {way}, stacks that reach the root", rooted, "%", at_least=99)
+    yield Figure(f"python: {way}, stacks with every Python frame named", 100 * statistics.mean(
+        all(frame["symbol"] for frame in stack) for stack in stacks), "%",
+        at_least=99 if way == "launched" else None, detail=f"{len(stacks)} samples")
+    yield Figure(f"python: {way}, those with the innermost named",
+                 100 * statistics.mean(bool(stack[0]["symbol"]) for stack in stacks), "%")
+    if is_installed("py-spy"):
+        yield from agreement(way, leaves_by_sonde(stacks), leaves_by_py_spy(scratch / "spy"))
+    else:
+        yield Figure(f"python: {way}, from py-spy", None, detail="py-spy is not installed")
+
+
+def wall_seconds(scratch: Path, profiler: Command) -> float:
+    measure([*profiler, *program(scratch, SHORT)])
+    return float((scratch / "time").read_text().split()[0])
+
+
+def slowdowns(scratch: Path) -> Iterator[Figure]:
+    sonde: Command = [SONDE, "record", "-F", "999", "-o", scratch / "cost"]
+    # --no-inherit leaves the library out, and so costs what attaching does.
+    profilers: dict[str, Command] = {"launched": [*sonde, "--"],
+                                     "as if attached": [*sonde, "--no-inherit", "--"]}
+    if is_installed("py-spy"):
+        # Its status is at times a failure to find the child that has ended.
+        profilers["py-spy --native"] = ["sh", "-c", '"$@"; true', "-", "py-spy", "record", "-n",
+                                        "-r", "999", "-o", scratch / "spy.svg", "--"]
+    ratios: dict[str, list[float]] = {way: [] for way in profilers}
+    for _ in range(ROUNDS):
+        alone = wall_seconds(scratch, [])
+        for way, profiler in profilers.items():
+            ratios[way].append(wall_seconds(scratch, profiler) / alone)
+    for way in profilers:
+        yield Figure(f"python: {way}, slowdown at 999 Hz",
+                     100 * (statistics.median(ratios[way]) - 1), "%",
+                     at_most=None if way.startswith("py-spy") else 3)
+
+
+def run(scratch: Path) -> Iterator[Figure]:
+    if subprocess.run([PYTHON, "-W", "ignore", "-c", "import lib2to3.main"]).returncode:
+        yield Figure("python", None, detail="python3-lib2to3 is not installed")
+        return
+    # It also fills the cache, as for a user's second recording.
+    yield from slowdowns(scratch)
+    yield from compare(scratch, "launched")
+    yield from compare(scratch, "attached")
