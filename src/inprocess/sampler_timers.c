@@ -25,10 +25,12 @@ static __thread __attribute__((tls_model("initial-exec"))) struct timer_node *ow
 
 static bool create_timer(struct timer_node *node)
 {
-    if (uses_events)
-        return (node->event = sampler_event_start(period_ns)) != NULL;
-    return sonde_thread_timer_start(current_tid(), DEFAULT_SAMPLING_SIGNAL, period_ns,
-                                    &node->timer) == 0;
+    if (!uses_events)
+        return sonde_thread_timer_start(current_tid(), DEFAULT_SAMPLING_SIGNAL, period_ns,
+                                        &node->timer) == 0;
+    void *event = sampler_event_start(period_ns);
+    node->event = event;
+    return event;
 }
 
 static void delete_timer(struct timer_node *node)

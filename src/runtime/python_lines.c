@@ -28,7 +28,7 @@ static void decode_ranges(struct cursor table, uint32_t line, python_lines *out)
 {
     for (uint32_t offset = 0; table.left >= 2;) {
         uint8_t size = cursor_u8(&table);
-        int delta = (int8_t)cursor_u8(&table);
+        int8_t delta = (int8_t)cursor_u8(&table);
         line += delta == NO_LINE_DELTA ? 0 : delta;
         add(out, offset, delta == NO_LINE_DELTA ? 0 : line);
         offset += size;
