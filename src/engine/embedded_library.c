@@ -49,8 +49,12 @@ static bool can_be_loaded(const char *path)
 
 struct error *embedded_library_unpack(const char *name, char **path)
 {
+    if (strcmp(name, HEAP_LIBRARY) != 0)
+        return error_new("a static agent lacks %s, which must be built for the target's C library; "
+                         "allow perf events there (--prepare), or install Sonde on it",
+                         name);
     OWNED_MEMORY char *own = realpath("/proc/self/exe", NULL);
-    if (!own || strcmp(name, HEAP_LIBRARY) != 0)
+    if (!own)
         return NULL;
     OWNED_MEMORY char *beside = string_format("%s-%s", own, name);
     TRY(write_library(beside));

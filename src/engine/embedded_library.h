@@ -3,5 +3,5 @@
 
 #include "base/error.h"
 
-/** Put the library @p name beside this program, if that holds it. Otherwise @p path stays NULL. */
+/** Put the library @p name beside this program. @p path stays NULL unless that is an agent. */
 MUST_CHECK struct error *embedded_library_unpack(const char *name, char **path);

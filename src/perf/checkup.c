@@ -55,7 +55,7 @@ static struct error *try_hardware(const struct permissions *permissions)
     struct perf_event_attr cycles = {.exclude_kernel = true, .exclude_hv = true};
     OWNED(error) struct error *error = try_open(permissions, cycles, OPEN_OWN_PROCESS);
     /* No permission would bring a PMU that is not there. */
-    if (error && !permissions->has_pmu)
+    if (error && !permissions->has_pmu && !permissions->are_pmus_hidden)
         return obstacle_find(&(struct permissions){0}, ENOENT, &cycles, OPEN_OWN_PROCESS);
     return MOVE(error);
 }

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "perf/event.h"
+#include "perf/pmu.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -9,6 +10,8 @@
 #include <linux/capability.h>
 #include <sched.h>
 #include <sys/resource.h>
+
+#define ANDROID_ROOT_REMEDY "run 'adb root', or use --sudo"
 
 enum { KB = 1024, DEFAULT_MLOCK_KB = 516, KALLSYMS_PEEK_BYTES = 64 * KB };
 
@@ -66,13 +69,21 @@ static struct error *explain_refusal(const struct permissions *permissions,
         return explain_paranoid(permissions, needed);
     if (!permissions->is_privileged && MIN(permissions->paranoid, 2) > needed)
         return explain_paranoid(permissions, needed);
+    bool is_confined = permissions->is_android && !permissions->is_admin;
+    /* The policy grants these to neither the shell user nor an app, whatever the level. */
+    if (is_confined && (target == OPEN_WHOLE_CPU || attr->type == PERF_TYPE_TRACEPOINT))
+        return error_new("Android's SELinux policy keeps %s for root; " ANDROID_ROOT_REMEDY,
+                         target == OPEN_WHOLE_CPU ? "whole CPUs" : "tracepoints");
     if (target == OPEN_OTHER_PROCESS && permissions->opens_own_event)
         return error_new("ptrace permission is missing: the process is another user's, or is not "
                          "dumpable; %s",
                          permissions->is_android ? "use run-as with a debuggable app, or root"
                                                  : "run as its user, or as root");
-    if (permissions->is_android)
-        return error_new("Android's SELinux policy forbids it; use the adb shell user, or root");
+    /* One who may open any event at all is the shell user, or has as much. */
+    if (is_confined)
+        return error_new("Android's SELinux policy forbids it; %s",
+                         permissions->opens_own_event ? ANDROID_ROOT_REMEDY
+                                                      : "use the adb shell user, or root");
     return error_new("a security module or the kernel's lockdown forbids it; look for the denial "
                      "in the kernel's log");
 }
@@ -89,6 +100,10 @@ static struct error *explain_unsupported(const struct permissions *permissions, 
         return error_new("kernel.perf_event_max_sample_rate is %" PRIu64 ", below the %" PRIu64
                          " Hz asked for; lower -F, or raise that sysctl",
                          permissions->max_hz, (uint64_t)attr->sample_freq);
+    if (needs_core_pmu(attr) && permissions->are_pmus_hidden)
+        return error_new("the kernel does not offer it, and " PMU_DIRECTORY " cannot be read to "
+                         "tell why; use cpu-clock, or look again %s",
+                         permissions->is_android ? "as root" : "where sysfs can be read");
     if (needs_core_pmu(attr) && !permissions->has_pmu)
         return error_new("this machine has no PMU, as is usual in a virtual machine; use "
                          "cpu-clock, or have the hypervisor expose one");

@@ -63,15 +63,14 @@ static bool opens_own_event(void)
     return fd >= 0;
 }
 
-static bool has_core_pmu(void)
+/* A kernel with perf events lists at least the software PMU. */
+static void find_pmus(struct permissions *permissions)
 {
     SCOPED(pmus) struct pmus pmus;
     pmus_init(&pmus, PMU_DIRECTORY);
-    vector_each (pmu, &pmus) {
-        if (pmu->is_core)
-            return true;
-    }
-    return false;
+    permissions->are_pmus_hidden = permissions->has_perf_events && !pmus.count;
+    vector_each (pmu, &pmus)
+        permissions->has_pmu |= pmu->is_core;
 }
 
 struct permissions permissions_read(void)
@@ -84,10 +83,10 @@ struct permissions permissions_read(void)
         .has_seccomp_filter = has_seccomp_filter(),
         .is_call_blocked = is_call_blocked(),
         .opens_own_event = opens_own_event(),
-        .has_pmu = has_core_pmu(),
         .max_hz = file_read_number("/proc/sys/kernel/perf_event_max_sample_rate", INT64_MAX),
     };
     found.has_perf_events = !found.is_call_blocked || access(PARANOID_PATH, F_OK) == 0;
     found.is_namespace_root = geteuid() == 0 && !found.is_privileged;
+    find_pmus(&found);
     return found;
 }

@@ -14,6 +14,7 @@ struct permissions {
     bool is_call_blocked; /* perf_event_open() is refused before the kernel's code sees it */
     bool opens_own_event; /* the least that can be asked for: its own user-space time */
     bool has_pmu;
+    bool are_pmus_hidden; /* sysfs cannot be read, so there may be one all the same */
     uint64_t max_hz;
 };
 

@@ -61,13 +61,19 @@ static const char app_start_script[] =
     "fi\n"
     "exec \"$agent\" agent $options";
 
-/* Android has no sudo. The su of its debuggable builds takes a user and a command. */
+/*
+ * Android has no sudo, and two kinds of su, which both take this call. That of debuggable builds
+ * runs the words after the user. Magisk's ignores those, and gives the text after -c to a shell.
+ */
 static const char sudo_start_script[] =
-    "if [ \"$uid\" = 0 ]; then root=\n"
-    "elif command -v sudo >/dev/null; then root='sudo -n'\n"
-    "elif command -v getprop >/dev/null && command -v su >/dev/null; then root='su 0'\n"
-    "else echo '--sudo: the target has no sudo' >&2; exit 1; fi\n"
-    "exec $root \"$agent\" agent %s";
+    "options='%s'\n"
+    "if [ \"$uid\" = 0 ]; then exec \"$agent\" agent $options\n"
+    "elif command -v sudo >/dev/null; then exec sudo -n \"$agent\" agent $options\n"
+    "elif command -v getprop >/dev/null && command -v su >/dev/null; then\n"
+    "  case $agent in *\\'*) echo \"--sudo: su cannot be given $agent\" >&2; exit 1;; esac\n"
+    "  exec su 0 sh -c \"exec '$agent' agent $options\"\n"
+    "fi\n"
+    "echo '--sudo: the target has no sudo' >&2; exit 1";
 // clang-format on
 
 /* Over a connection of its own, since only the end of its input ends `cat`. */

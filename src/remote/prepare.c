@@ -1,17 +1,22 @@
 #include "remote/prepare.h"
 
 #include "base/file.h"
+#include "remote/android_tools.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
-#include <spawn.h>
 #include <sys/wait.h>
 
 #define HARDEN_PROPERTY "security.perf_harden"
+#define MLOCK_PROPERTY "debug.perf_event_mlock_kb"
+#define MLOCK_PATH "/proc/sys/kernel/perf_event_mlock_kb"
 
-enum { PARANOID, KPTR_RESTRICT, SYSCTL_COUNT, MAX_PROPERTY_BYTES = 92 };
+enum { PARANOID, KPTR_RESTRICT, SYSCTL_COUNT };
+enum {
+    RELAXED_MLOCK_KB = 32 << 10
+}; /* for each CPU: a limit, of which rings take what they need */
 enum { INIT_RECHECK_MS = 20, INIT_RECHECKS = 50 };
 
 static const struct {
@@ -22,49 +27,38 @@ static const struct {
 
 struct preparation {
     char *before[SYSCTL_COUNT]; /* NULL for one that is absent, unreadable or already relaxed */
-    char harden[MAX_PROPERTY_BYTES + 1]; /* empty unless this is Android and it must change */
+    char *harden;               /* NULL unless this is Android */
+    char *mlock;                /* NULL unless the limit must be raised by the property */
     pid_t guard;
     int guard_pipe;
 };
 
-/* A static program cannot call Android's property library, so it runs the tools. */
-static bool run_tool(char *const *argv, int output)
+/* Android's init answers a property a moment later, by writing sysctls. */
+static bool wait_for_init(const char *path, int64_t threshold, bool is_reached_after)
 {
-    posix_spawn_file_actions_t actions;
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-    pid_t pid;
-    int status, code = posix_spawnp(&pid, argv[0], &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    return !code && TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) == pid && !status;
-}
-
-static void read_harden(char out[MAX_PROPERTY_BYTES + 1])
-{
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) < 0)
-        return;
-    if (run_tool((char *[]){"getprop", HARDEN_PROPERTY, NULL}, ends[1]) &&
-        read(ends[0], out, MAX_PROPERTY_BYTES) > 0)
-        out[strcspn(out, "\r\n")] = 0;
-    if (strcmp(out, "0") == 0)
-        *out = 0;
-    close(ends[0]);
-    close(ends[1]);
-}
-
-/* Android's init answers by setting perf_event_paranoid, a moment later. Newer ones leave it. */
-static bool write_harden(const char *value, bool is_paranoid_after)
-{
-    if (!run_tool((char *[]){"setprop", HARDEN_PROPERTY, (char *)value, NULL}, STDERR_FILENO))
-        return false;
     for (int i = 0; i < INIT_RECHECKS; i++) {
-        if ((file_read_number(sysctls[PARANOID].path, 0) >= 3) == is_paranoid_after)
-            break;
+        if ((file_read_number(path, 0) >= threshold) == is_reached_after)
+            return true;
         poll(NULL, 0, INIT_RECHECK_MS);
     }
+    return false;
+}
+
+/* Newer ones leave perf_event_paranoid as it is. */
+static bool write_harden(const char *value, bool is_paranoid_after)
+{
+    if (!android_set_property(HARDEN_PROPERTY, value))
+        return false;
+    wait_for_init(sysctls[PARANOID].path, 3, is_paranoid_after);
     return true;
+}
+
+/* init looks at this property only when the other is set to 0, even if it was 0. */
+static bool write_mlock(const char *value, bool is_raised_after)
+{
+    return android_set_property(MLOCK_PROPERTY, value) &&
+           android_set_property(HARDEN_PROPERTY, "0") &&
+           wait_for_init(MLOCK_PATH, RELAXED_MLOCK_KB, is_raised_after);
 }
 
 static bool write_sysctl(size_t index, const char *value)
@@ -73,10 +67,17 @@ static bool write_sysctl(size_t index, const char *value)
     return fd >= 0 && fd_write_all(fd, (struct span){(const uint8_t *)value, strlen(value)});
 }
 
+static bool is_hardened(const struct preparation *preparation)
+{
+    return preparation->harden && strcmp(preparation->harden, "0") != 0;
+}
+
 static void restore(const struct preparation *preparation)
 {
     const char *paranoid = preparation->before[PARANOID];
-    if (*preparation->harden)
+    if (preparation->mlock)
+        write_mlock(preparation->mlock, false);
+    if (is_hardened(preparation))
         write_harden(preparation->harden, paranoid && strtol(paranoid, NULL, 10) >= 3);
     for (size_t i = 0; i < SYSCTL_COUNT; i++)
         if (preparation->before[i])
@@ -113,9 +114,12 @@ static struct error *post_guard(struct preparation *preparation)
 
 static struct error *relax(const struct preparation *preparation, void (*say)(const char *line))
 {
-    if (*preparation->harden && !write_harden("0", false))
+    if (is_hardened(preparation) && !write_harden("0", false))
         return error_new("cannot set " HARDEN_PROPERTY);
-    bool is_android = *preparation->harden || access("/system/bin/getprop", F_OK) == 0;
+    OWNED_MEMORY char *mlock_kb = string_format("%d", RELAXED_MLOCK_KB);
+    if (preparation->mlock && !write_mlock(mlock_kb, true))
+        say("--prepare: perf_event_mlock_kb stays as it is, so rings may be small");
+    bool is_android = preparation->harden || access("/system/bin/getprop", F_OK) == 0;
     for (size_t i = 0; i < SYSCTL_COUNT; i++) {
         if (!preparation->before[i] || write_sysctl(i, sysctls[i].relaxed))
             continue;
@@ -139,7 +143,13 @@ struct error *preparation_create(void (*say)(const char *line), struct preparati
         if (value && strcmp(value, sysctls[i].relaxed) != 0)
             preparation->before[i] = MOVE(value);
     }
-    read_harden(preparation->harden);
+    OWNED_MEMORY char *harden = android_property(HARDEN_PROPERTY);
+    if (harden && *harden)
+        preparation->harden = MOVE(harden);
+    /* At level -1 the kernel applies no limit. */
+    if (preparation->harden && preparation->before[PARANOID] &&
+        file_read_number(MLOCK_PATH, 0) < RELAXED_MLOCK_KB)
+        preparation->mlock = android_property(MLOCK_PROPERTY);
     TRY(error_wrap(post_guard(preparation), "--prepare"));
     TRY(error_wrap(relax(preparation, say), "--prepare"));
     *out = MOVE(preparation);
@@ -157,5 +167,7 @@ void preparation_destroy(struct preparation *preparation)
         restore(preparation);
     for (size_t i = 0; i < SYSCTL_COUNT; i++)
         free(preparation->before[i]);
+    free(preparation->harden);
+    free(preparation->mlock);
     free(preparation);
 }

@@ -8,7 +8,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
-#include <sys/mman.h>
 
 enum { APP_RECHECK_MS = 50, STATUS_SIGNALLED = 128 };
 enum stream_id { STREAM_RESULT, STREAM_READY, STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
@@ -23,11 +22,21 @@ static const struct {
     [STREAM_STDOUT] = {.type = MESSAGE_STDOUT, .max_backlog = 256 << 10},
     [STREAM_STDERR] = {.type = MESSAGE_STDERR, .max_backlog = 256 << 10}};
 
-/* A file of the host's. The child opens it through our /proc, so its command inherits nothing. */
+/*
+ * A file of the host's. The child opens it through our /proc, so its command inherits nothing.
+ * It is a pipe, as Android's SELinux policy does not let a memfd be opened in that way.
+ */
 struct stand_in {
     int fd;
     char *path;
     const char *name;
+};
+
+/* A pipe that the child reads. */
+struct feed {
+    int fd;
+    struct buffer unwritten;
+    bool has_ended;
 };
 
 struct supervisor {
@@ -38,9 +47,7 @@ struct supervisor {
     int stop_signal;
     int streams[STREAM_COUNT];
     struct stand_in result, config;
-    int input;
-    struct buffer unwritten_input;
-    bool has_input_ended;
+    struct feed input, config_text;
     uint8_t *block;
 };
 
@@ -57,15 +64,40 @@ static void stand_in_deinit(struct stand_in *file)
     free(file->path);
 }
 
+static void feed_deinit(struct feed *feed)
+{
+    fd_cleanup(&feed->fd);
+    buffer_deinit(&feed->unwritten);
+}
+
+/* True if that was the last of what it had. */
+static bool feed_write(struct feed *feed)
+{
+    struct buffer *unwritten = &feed->unwritten;
+    ssize_t written = unwritten->count ? write(feed->fd, unwritten->items, unwritten->count) : 0;
+    if (written > 0) {
+        unwritten->count -= written;
+        memmove(unwritten->items, unwritten->items + written, unwritten->count);
+    }
+    if ((written < 0 && errno != EAGAIN) || (!unwritten->count && feed->has_ended))
+        fd_cleanup(&feed->fd);
+    return written > 0 && !unwritten->count;
+}
+
+static struct pollfd feed_pollfd(const struct feed *feed)
+{
+    return (struct pollfd){feed->unwritten.count ? feed->fd : -1, POLLOUT};
+}
+
 static void supervisor_deinit(struct supervisor *supervisor)
 {
     launch_destroy(supervisor->launch);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         fd_cleanup(&supervisor->streams[i]);
-    fd_cleanup(&supervisor->input);
+    feed_deinit(&supervisor->input);
+    feed_deinit(&supervisor->config_text);
     stand_in_deinit(&supervisor->result);
     stand_in_deinit(&supervisor->config);
-    buffer_deinit(&supervisor->unwritten_input);
     remote_job_deinit(&supervisor->job);
     free(supervisor->block);
 }
@@ -89,8 +121,8 @@ static void obey(struct supervisor *supervisor, const struct message *message)
     } else if (message->type == MESSAGE_CLOSE) {
         fd_cleanup(&supervisor->streams[byte == MESSAGE_STDOUT ? STREAM_STDOUT : STREAM_STDERR]);
     } else if (message->type == MESSAGE_INPUT) {
-        buffer_put(&supervisor->unwritten_input, message->bytes.bytes, message->bytes.size);
-        supervisor->has_input_ended = !message->bytes.size;
+        buffer_put(&supervisor->input.unwritten, message->bytes.bytes, message->bytes.size);
+        supervisor->input.has_ended = !message->bytes.size;
     }
 }
 
@@ -143,10 +175,13 @@ static struct error *make_stand_ins(struct supervisor *supervisor)
         stand_in_init(&supervisor->result, fd, job->result_name);
     }
     if (*job->config_name) {
-        OWNED_FD int fd = memfd_create("config", MFD_CLOEXEC);
-        if (!fd_write_all(fd, (struct span){(const uint8_t *)job->config, strlen(job->config)}))
-            return error_errno("cannot pass on %s", job->config_name);
-        stand_in_init(&supervisor->config, fd_move(&fd), job->config_name);
+        struct feed *text = &supervisor->config_text;
+        int fd = make_pipe(&text->fd, true);
+        if (fd < 0)
+            return error_errno("cannot make a pipe");
+        stand_in_init(&supervisor->config, fd, job->config_name);
+        buffer_put_text(&text->unwritten, job->config);
+        text->has_ended = true;
     }
     return NULL;
 }
@@ -154,7 +189,7 @@ static struct error *make_stand_ins(struct supervisor *supervisor)
 /* A launch inherits descriptors 0 to 2, so they are the pipes for a moment. */
 static struct error *launch_on_pipes(struct supervisor *supervisor, char *const *argv)
 {
-    OWNED_FD int input = make_pipe(&supervisor->input, true);
+    OWNED_FD int input = make_pipe(&supervisor->input.fd, true);
     OWNED_FD int output = make_pipe(&supervisor->streams[STREAM_STDOUT], false);
     OWNED_FD int errors = make_pipe(&supervisor->streams[STREAM_STDERR], false);
     if (input < 0 || output < 0 || errors < 0)
@@ -207,24 +242,6 @@ static struct error *start_child(struct supervisor *supervisor)
     return launch_on_pipes(supervisor, (char *const *)argv.items);
 }
 
-static void write_input(struct supervisor *supervisor)
-{
-    struct buffer *unwritten = &supervisor->unwritten_input;
-    if (unwritten->count) {
-        ssize_t written = write(supervisor->input, unwritten->items, unwritten->count);
-        if (written < 0 && errno != EAGAIN)
-            fd_cleanup(&supervisor->input);
-        if (written <= 0)
-            return;
-        unwritten->count -= written;
-        memmove(unwritten->items, unwritten->items + written, unwritten->count);
-        if (!unwritten->count)
-            link_send(supervisor->link, MESSAGE_INPUT_TAKEN, NULL, 0);
-    } else if (supervisor->has_input_ended) {
-        fd_cleanup(&supervisor->input);
-    }
-}
-
 /* The child writes a message at once, and a read takes the whole pipe, so no path is ever split. */
 static void rename_stand_in(const struct stand_in *file, struct buffer *text)
 {
@@ -253,11 +270,13 @@ static bool forward(struct supervisor *supervisor, enum stream_id id)
 static struct error *step(struct supervisor *supervisor)
 {
     TRY(take_requests(supervisor));
-    write_input(supervisor);
-    struct pollfd fds[STREAM_COUNT + 3] = {
-        [STREAM_COUNT] = {supervisor->signals, POLLIN},
-        {launch_fd(supervisor->launch), POLLIN},
-        {supervisor->unwritten_input.count ? supervisor->input : -1, POLLOUT}};
+    if (feed_write(&supervisor->input))
+        link_send(supervisor->link, MESSAGE_INPUT_TAKEN, NULL, 0);
+    feed_write(&supervisor->config_text);
+    struct pollfd fds[STREAM_COUNT + 4] = {[STREAM_COUNT] = {supervisor->signals, POLLIN},
+                                           {launch_fd(supervisor->launch), POLLIN},
+                                           feed_pollfd(&supervisor->input),
+                                           feed_pollfd(&supervisor->config_text)};
     size_t backlog = link_backlog(supervisor->link);
     for (size_t id = 0; id < STREAM_COUNT; id++)
         fds[id] = (struct pollfd){
@@ -278,7 +297,8 @@ struct error *supervise(struct link *link, int signals, struct span request, int
     struct supervisor supervisor = {.link = link,
                                     .signals = signals,
                                     .streams = {-1, -1, -1, -1},
-                                    .input = -1,
+                                    .input.fd = -1,
+                                    .config_text.fd = -1,
                                     .block = memory_new(LINK_BLOCK, 1)};
     if (!remote_job_decode(&supervisor.job, (struct span){kept, request.size}))
         return error_new("the agent was sent a damaged request");
