@@ -17,7 +17,8 @@ JEMALLOC: Command = ["env", f"LD_PRELOAD={JEMALLOC_FILE}"]
 JEMALLOC_SAMPLING: Command = [*JEMALLOC, "MALLOC_CONF=prof:true,prof_accum:true,prof_final:true"]
 # The program's own time, without the start and the end of what runs it.
 TIMED: Command = ["bash", "-c", 'start=$EPOCHREALTIME; "$@" >&2; echo $start $EPOCHREALTIME', "-"]
-RUNS, PEER_RUNS = 5, 2
+# For Sonde, and for jemalloc.
+RUNS = {"clang++": (2, 1), "python": (5, 2), "sqlite": (4, 2)}
 PAIRS = 20_000_000
 TENTHS = ["tenth_in_1k", "tenth_in_32k", "tenth_in_512k", "tenth_in_4m"]
 ROUNDS = "100"
@@ -43,9 +44,10 @@ def slowdowns(name: str) -> Iterator[Figure]:
     if not is_installed(str(command[0])):
         yield Figure(title, None, detail=f"{command[0]} is not installed")
         return
-    alone, sampled = best_seconds([[], HEAP], command, RUNS)
+    runs, peer_runs = RUNS[name]
+    alone, sampled = best_seconds([[], HEAP], command, runs)
     percent = 100 * (sampled / alone - 1)
-    yield Figure(title, percent, "%", at_most=2, detail=f"of {alone:.2f} s, best of {RUNS}")
+    yield Figure(title, percent, "%", at_most=2, detail=f"of {alone:.2f} s, best of {runs}")
     facts = info(Path("sonde.data"))
     yield Figure(f"{name}: stacks that reach the root",
                  100 * facts["stops"].get("root", 0) / facts["samples"], "%", at_least=99,
@@ -58,9 +60,9 @@ def slowdowns(name: str) -> Iterator[Figure]:
     else:
         yield Figure(f"{title} / heaptrack's", None, detail="heaptrack is not installed")
     if has_jemalloc():
-        plain, sampling = best_seconds([JEMALLOC, JEMALLOC_SAMPLING], command, PEER_RUNS)
+        plain, sampling = best_seconds([JEMALLOC, JEMALLOC_SAMPLING], command, peer_runs)
         yield Figure(f"{title} of jemalloc by its own sampler", 100 * (sampling / plain - 1), "%",
-                     detail=f"of {plain:.2f} s, best of {PEER_RUNS}")
+                     detail=f"of {plain:.2f} s, best of {peer_runs}")
     else:
         yield Figure(f"{title} of jemalloc", None, detail=f"{JEMALLOC_FILE} is not installed")
 
@@ -79,7 +81,7 @@ def loop(size: int, threads: int) -> Figure:
     if jemalloc:
         detail += f"; jemalloc's sampler {jemalloc[1] / jemalloc[0]:.2f}x"
     if is_installed("heaptrack"):
-        detail += f"; heaptrack {pair_ns(HEAPTRACK, size, threads, PAIRS // 100) / alone:.0f}x"
+        detail += f"; heaptrack {pair_ns(HEAPTRACK, size, threads, PAIRS // 20) / alone:.0f}x"
     return Figure(f"malloc and free of {size} bytes on {threads} thread{'s' * (threads > 1)}",
                   sampled / alone, "x", at_most=1.3 if size == 64 else None, detail=detail)
 
@@ -124,5 +126,5 @@ def run(scratch: Path) -> Iterator[Figure]:
         for threads in 1, min(max(os.cpu_count() or 1, 2), 4):
             yield loop(size, threads)
     yield from accuracy()
-    for name in "clang++", "python", "sqlite":
+    for name in RUNS:
         yield from slowdowns(name)

@@ -9,7 +9,7 @@ import pytest
 from heap_support import MB, own_bytes, record_heap, rows, serving
 from recording import callers, ordinary_user
 from remote_support import wait_until
-from support import BUILD, compile_program, need, read_samples, run, sonde, sonde_json
+from support import BUILD, SANITIZED, compile_program, need, read_samples, run, sonde, sonde_json
 
 FAMILY = {"by_malloc": 1000, "by_calloc": 2000, "by_realloc": 3000, "by_reallocarray": 4000,
           "by_aligned_alloc": 5120, "by_memalign": 6000, "by_valloc": 7000,
@@ -60,6 +60,7 @@ def test_new_and_an_allocators_own_functions_count_once(allocator):
     assert not [name for name in rows("alloc") if name in ("mmap", "mmap64")]
 
 
+@pytest.mark.skipif(SANITIZED, reason="Sonde gets the allocator too, which ASan forbids")
 def test_a_preloaded_allocator_is_seen_whoever_preloads_it(allocations):
     jemalloc = library("libjemalloc.so.2")
     script = f'"$0" phases; LD_PRELOAD={jemalloc} "$0" phases'
@@ -75,8 +76,8 @@ def test_rust():
 
 
 def test_another_librarys_constructor_is_seen(allocations):
-    early = compile_program("liballocations.so", "allocations.c", "-shared", "-fPIC", "-DAS_LIBRARY")
-    record_heap(allocations, "none", env={**os.environ, "LD_PRELOAD": str(early)})
+    early = compile_program("allocations.so", "allocations.c", "-shared", "-fPIC", "-DAS_LIBRARY")
+    record_heap("env", f"LD_PRELOAD={early}", allocations, "none")
     assert own_bytes("live") == {"in_constructor": 4321}
 
 

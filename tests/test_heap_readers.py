@@ -79,8 +79,8 @@ def heapprofd(settings):
 
 
 def test_a_heapprofd_config_is_taken(allocations):
-    command = heapprofd('sampling_interval_bytes: 4096 heaps: "com.android.art" heaps: "libc.malloc"'
-                        " heap_sampling_intervals: 9 heap_sampling_intervals: 1"
+    command = heapprofd('sampling_interval_bytes: 4096 heaps: "com.android.art"'
+                        ' heaps: "libc.malloc" heap_sampling_intervals: [9, 1]'
                         " shmem_size_bytes: 8192 block_client: true")
     assert re.search(r"sampling_interval_bytes:? +1\n", sonde(*command, "--check").stdout)
     assert "shmem_size_bytes has no meaning" in sonde(*command, allocations, "family").stderr

@@ -102,6 +102,14 @@ def total(server):
     return sum(count for _, _, count in server.accepted)
 
 
+def test_a_heap_goes_with_its_live_and_peak_and_without_its_frees(server, allocations):
+    sonde("record", "--heap=1", allocations, "phases")
+    sonde("push", "--to", server.url, "sonde.data")
+    profiles = [fields(gzip.decompress(body)) for body in server.bodies]
+    types = {profile[6][fields(kind)[1][0]] for profile in profiles for kind in profile[1]}
+    assert {name for name in types if b"samples" not in name} == {b"alloc", b"live", b"peak"}
+
+
 def test_a_large_profile_arrives_in_pieces_and_once(server):
     program = compile_program("app", "many_stacks.c", "-fno-omit-frame-pointer")
     sonde("record", "-e", "page-faults", "-c", "1", "--call-graph", "fp", "-m", "8M", program)

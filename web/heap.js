@@ -47,8 +47,10 @@ class HeapChart {
       for (const level of this.levels) {
         const x = (level[Level.BIN] * width) / this.app.model.facts.binCount;
         path.lineTo(x, y);
-        for (const column of columns)
-          path.lineTo(x, (y = HEAP_CHART_HEIGHT - (level[column] / full) * (HEAP_CHART_HEIGHT - 3)));
+        for (const column of columns) {
+          y = HEAP_CHART_HEIGHT - (level[column] / full) * (HEAP_CHART_HEIGHT - 3);
+          path.lineTo(x, y);
+        }
       }
       path.lineTo(width, y);
       return path;

@@ -133,6 +133,7 @@ class Model {
   /** @returns {View[]} */
   listViews() {
     const { measures } = this.facts;
+    /** @type {View[]} */
     const views = measures.map(({ name, unit, isOffCpu, isPreempted }, id) =>
       ({ name: isOffCpu && !isPreempted ? "off-cpu" : name, unit, measures: [id] }));
     const [alloc, free] = [HeapKind.ALLOC, HeapKind.FREE].map((kind) =>

@@ -3,6 +3,7 @@
 #ifdef SONDE_STATIC
 
 #include "base/draft.h"
+#include "base/embed.h"
 #include "base/file.h"
 #include "inprocess/sampler_channel.h"
 
@@ -13,14 +14,12 @@
 #include <string.h>
 #include <sys/wait.h>
 
-extern const uint8_t library_start[], library_end[];
-__asm__(".pushsection .rodata\nlibrary_start:\n.incbin \"" HEAP_LIBRARY_FILE "\"\n"
-        "library_end:\n.popsection");
+EMBED(heap_library, HEAP_LIBRARY_FILE);
 
 /* In one step, as other recorders may be using the file. */
 static struct error *write_library(const char *path)
 {
-    struct span bytes = {library_start, library_end - library_start};
+    struct span bytes = {(const uint8_t *)heap_library, heap_library_end - heap_library};
     SCOPED(mapped_file) struct mapped_file present = {0};
     if (!error_discard(mapped_file_open(&present, path)) && present.span.size == bytes.size &&
         memcmp(present.span.bytes, bytes.bytes, bytes.size) == 0)

@@ -1,5 +1,6 @@
 #include "export/html.h"
 
+#include "base/embed.h"
 #include "export/html_data.h"
 
 #include <zlib.h>
@@ -17,14 +18,9 @@ static const struct html_detail details[] = {
 };
 
 /* cmake/web.cmake joins the files of web/, and gives their digests. */
-#define EMBED(name, file)                                                                          \
-    extern const char name[];                                                                      \
-    __asm__(".pushsection .rodata\n" #name ":\n.incbin \"" WEB_DIRECTORY "/" file "\"\n"           \
-            ".byte 0\n.popsection")
-
-EMBED(page_body, "body.html");
-EMBED(page_style, "style.css");
-EMBED(page_script, "script.js");
+EMBED(page_body, WEB_DIRECTORY "/body.html");
+EMBED(page_style, WEB_DIRECTORY "/style.css");
+EMBED(page_script, WEB_DIRECTORY "/script.js");
 
 struct html {
     struct exporter exporter;

@@ -32,7 +32,7 @@ static void pass_on(struct heap_ledger *ledger, struct sample sample, struct hea
     struct profile *profile = ledger->profile;
     struct sample_field fields[] = {
         {.value = amount.allocations, .name = profile_intern(profile, FIELD_ALLOCATIONS)},
-        {.value = round(sqrt(MAX(amount.variance, 0))),
+        {.value = round(MIN(sqrt(MAX(amount.variance, 0)), 1e18)),
          .name = profile_intern(profile, FIELD_ERROR),
          .unit = UNIT_BYTES},
         {.value = size, .name = profile_intern(profile, FIELD_SIZE), .unit = UNIT_BYTES}};

@@ -22,7 +22,7 @@ void heap_levels_add(struct heap_levels *levels, uint64_t time_ns, uint64_t heap
                                     .heap_bytes = heap_bytes,
                                     .rss_bytes = rss_bytes,
                                     .top_heap_bytes = heap_bytes});
-    while (levels->points.count > MAX_POINTS) {
+    while (levels->points.count > MAX_POINTS && levels->spacing_ns < UINT64_MAX) {
         size_t count = levels->points.count;
         levels->points.count = 0;
         levels->spacing_ns += MIN(levels->spacing_ns, UINT64_MAX - levels->spacing_ns);

@@ -106,7 +106,7 @@ static void mappings(void)
     CHECK(munmap(mapped(0, 1), 1) == 0 && munmap(start, PAGES) == 0);
 }
 
-static void *_Atomic handed_over;
+static void *handed_over;
 
 /* Most blocks are freed by another thread than their own, and the addresses are soon used again. */
 static void *churn(void *unused)
