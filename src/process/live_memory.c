@@ -8,7 +8,8 @@
 
 #define PROBE_HOLDS_NS (10 * NS_PER_MS)
 
-/* A thread for each read would cost ten times the read, so only the first of a burst gets one. */
+/* The trip to another thread costs several times the read, so only the first of a burst takes it.
+ */
 static bool is_stuck(struct live_memory *live, uint64_t address)
 {
     if (monotonic_ns() - live->probed_ns > PROBE_HOLDS_NS) {

@@ -15,40 +15,72 @@ struct proc_read {
     bool (*read)(int32_t pid, int32_t tid, struct buffer *out); /* NULL for memory */
     uint64_t address;
     size_t size;
+};
+
+/* A thread that serves one read after another, until it is dismissed. */
+struct proc_reader {
+    struct proc_read wanted;
     struct buffer text;
-    sem_t is_done;
+    sem_t is_asked, is_done;
+    atomic_bool is_dismissed;
     atomic_int owners;
 };
 
-static void reading_release(struct proc_read *reading)
+static void reader_release(struct proc_reader *reader)
 {
-    if (atomic_fetch_sub(&reading->owners, 1) > 1)
+    if (atomic_fetch_sub(&reader->owners, 1) > 1)
         return;
-    buffer_deinit(&reading->text);
-    sem_destroy(&reading->is_done);
-    free(reading);
+    buffer_deinit(&reader->text);
+    sem_destroy(&reader->is_asked);
+    sem_destroy(&reader->is_done);
+    free(reader);
 }
 
-static bool read_now(const struct proc_read *reading, struct buffer *out)
+static bool read_now(const struct proc_read *wanted, struct buffer *out)
 {
-    return reading->read ? reading->read(reading->pid, reading->tid, out)
-                         : proc_read_memory(reading->tid, reading->address, reading->size, out);
+    return wanted->read ? wanted->read(wanted->pid, wanted->tid, out)
+                        : proc_read_memory(wanted->tid, wanted->address, wanted->size, out);
 }
 
-static void *read_and_tell(void *context)
+static void *keep_reading(void *context)
 {
-    struct proc_read *reading = context;
-    read_now(reading, &reading->text);
-    sem_post(&reading->is_done);
-    reading_release(reading);
+    struct proc_reader *reader = context;
+    while (TEMP_FAILURE_RETRY(sem_wait(&reader->is_asked)) == 0 && !reader->is_dismissed) {
+        read_now(&reader->wanted, &reader->text);
+        sem_post(&reader->is_done);
+    }
+    reader_release(reader);
     return NULL;
+}
+
+/* NULL if there is no thread to be had. */
+static struct proc_reader *reader_create(void)
+{
+    struct proc_reader *reader = NEW(struct proc_reader);
+    sem_init(&reader->is_asked, false, 0);
+    sem_init(&reader->is_done, false, 0);
+    reader->owners = 2;
+    if (thread_start_detached(keep_reading, reader))
+        return reader;
+    reader->owners = 1;
+    reader_release(reader);
+    return NULL;
+}
+
+static void reader_dismiss(struct proc_reader *reader)
+{
+    reader->is_dismissed = true;
+    sem_post(&reader->is_asked);
+    reader_release(reader);
 }
 
 void proc_gate_deinit(struct proc_gate *gate)
 {
+    if (gate->idle)
+        reader_dismiss(MOVE(gate->idle));
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&gate->late_by_pid, &position));)
-        reading_release(map_entry_pointer(entry));
+        reader_dismiss(map_entry_pointer(entry));
     map_deinit(&gate->late_by_pid);
 }
 
@@ -62,21 +94,21 @@ void proc_gate_collect(struct proc_gate *gate)
     OWNED_VECTOR id_list back = {0};
     size_t position = 0;
     for (struct map_entry *entry; (entry = map_next(&gate->late_by_pid, &position));) {
-        struct proc_read *reading = map_entry_pointer(entry);
-        if (sem_trywait(&reading->is_done) == 0) {
-            vector_push(&back, reading->pid);
-            reading_release(reading);
+        struct proc_reader *reader = map_entry_pointer(entry);
+        if (sem_trywait(&reader->is_done) == 0) {
+            vector_push(&back, reader->wanted.pid);
+            reader_dismiss(reader);
         }
     }
     vector_each (pid, &back)
         map_set(&gate->late_by_pid, (uint32_t)*pid, 0);
 }
 
-static bool is_done_in_time(struct proc_read *reading, uint64_t timeout_ms)
+static bool is_done_in_time(struct proc_reader *reader, uint64_t timeout_ms)
 {
     uint64_t end_ns = monotonic_ns() + timeout_ms * NS_PER_MS;
     struct timespec end = {.tv_sec = end_ns / NS_PER_SECOND, .tv_nsec = end_ns % NS_PER_SECOND};
-    return TEMP_FAILURE_RETRY(sem_clockwait(&reading->is_done, CLOCK_MONOTONIC, &end)) == 0;
+    return TEMP_FAILURE_RETRY(sem_clockwait(&reader->is_done, CLOCK_MONOTONIC, &end)) == 0;
 }
 
 static bool read_within_limit(struct proc_gate *gate, struct proc_read wanted, struct buffer *out)
@@ -84,21 +116,22 @@ static bool read_within_limit(struct proc_gate *gate, struct proc_read wanted, s
     if (!gate->timeout_ms)
         return read_now(&wanted, out);
     out->count = 0;
-    /* Short-lived processes are mostly gone by now, and are not worth a thread. */
+    /* Short-lived processes are mostly gone by now, and are not worth the trip. */
     if (wanted.pid <= 0 || (kill(wanted.pid, 0) < 0 && errno == ESRCH) ||
         proc_gate_is_stuck(gate, wanted.pid) || gate->late_by_pid.count == MAX_LATE_READS)
         return false;
-    struct proc_read *reading = memory_copy(&wanted, sizeof wanted);
-    sem_init(&reading->is_done, false, 0);
-    reading->owners = 2;
-    if (!thread_start_detached(read_and_tell, reading)) {
-        reading->owners = 1;
-    } else if (!is_done_in_time(reading, gate->timeout_ms)) {
-        map_set_pointer(&gate->late_by_pid, (uint32_t)wanted.pid, reading);
+    struct proc_reader *reader = gate->idle ? MOVE(gate->idle) : reader_create();
+    if (!reader)
+        return false;
+    reader->wanted = wanted;
+    sem_post(&reader->is_asked);
+    if (!is_done_in_time(reader, gate->timeout_ms)) {
+        map_set_pointer(&gate->late_by_pid, (uint32_t)wanted.pid, reader);
         return false;
     }
-    buffer_put(out, reading->text.items, reading->text.count);
-    reading_release(reading);
+    buffer_put(out, reader->text.items, reader->text.count);
+    buffer_deinit(&reader->text);
+    gate->idle = reader;
     return out->count;
 }
 

@@ -11,7 +11,8 @@
 /** Zero reads directly, and waits for as long as it takes. */
 struct proc_gate {
     uint64_t timeout_ms;
-    struct map late_by_pid; /* reads that have not returned */
+    struct proc_reader *idle; /* or NULL */
+    struct map late_by_pid;   /* reads that have not returned */
 };
 
 void proc_gate_deinit(struct proc_gate *gate);
