@@ -43,4 +43,6 @@ int main(int argc, char **argv)
         usleep(700 * 1000);
         spin_here(seconds / 2);
     }
+    /* A late recorder still finds the command line. */
+    usleep(300 * 1000);
 }
