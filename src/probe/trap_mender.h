@@ -16,8 +16,8 @@ struct trap_mender {
     struct buffer registers;
 };
 
-/** Show it each mapping, exec and exit of the targets. */
-void trap_mender_follow(void *mender, const struct record *record);
+/** Show the mender @p context each mapping, exec and exit of the targets. */
+void trap_mender_follow(void *context, const struct record *record);
 void trap_mender_note_hit(struct trap_mender *mender, const struct record *hit);
 /** The registers that it gives @p sample last until the next call. */
 void trap_mender_mend(struct trap_mender *mender, struct record *sample);
