@@ -16,8 +16,8 @@ enum { FREE_SAMPLES = 64, DEBT_PER_QUANTUM = 16 };
 /* Long waits have a budget of their own. Beyond it they are sampled like the others. */
 enum { FREE_LONG_WAITS = 1024 };
 /* A site with little time has a smaller quantum, so that its total is as exact as the others'. */
-enum { QUANTA_PER_SITE = 16, MAX_REFINEMENT = 16, FIRST_SAMPLES = 12, FIRST_REFINEMENT = 256 };
-enum { JITTER_STEPS = 256, LASTING_NS = 10 * 1000 * 1000 };
+enum { QUANTA_PER_SITE = 16, MAX_REFINEMENT = 16, FIRST_SAMPLES = 24, FIRST_REFINEMENT = 256 };
+enum { MARK_STEPS = 256, LASTING_NS = 10 * 1000 * 1000 };
 
 struct cpu_state {
     __u64 paid_until_ns, long_paid_until_ns;
@@ -189,8 +189,8 @@ static __always_inline void pay(const struct scene *scene, __u64 now, __u64 leng
  * The time for which a wait of this length would stand, or 0 if it is passed over. A short one is
  * chosen if it carries what its site is owed past a mark, so in proportion to its length.
  */
-static __always_inline __u64 weigh(const struct scene *scene, const struct wait_site *site,
-                                   __u64 now, __u64 length_ns)
+static __always_inline __u64 weigh(const struct scene *scene, struct wait_site *site, __u64 now,
+                                   __u64 length_ns)
 {
     __u64 quantum_ns = find_quantum(scene, now), own_ns = refine_quantum(quantum_ns, site);
     if (is_long(scene, now, length_ns))
@@ -199,9 +199,11 @@ static __always_inline __u64 weigh(const struct scene *scene, const struct wait_
         return length_ns + (site->owed_ns >= 2 * own_ns ? site->owed_ns : 0);
     if (!scene->settings->can_choose_late)
         return 0;
-    __u64 mark_ns = own_ns / 2 + own_ns * site->jitter / JITTER_STEPS;
+    /* At random, so that no rhythm of the program meets it. One that moved would be unfair. */
+    if (!site->mark_ns)
+        site->mark_ns = own_ns / 2 + own_ns * (bpf_get_prandom_u32() % MARK_STEPS) / MARK_STEPS;
     __u64 owed_ns = site->owed_ns + length_ns;
-    return owed_ns - owed_ns % mark_ns;
+    return length_ns >= site->mark_ns ? length_ns : owed_ns - owed_ns % site->mark_ns;
 }
 
 static __always_inline struct wait_site *site_of(struct wait_thread *thread)
@@ -335,7 +337,8 @@ static __always_inline __u64 end_wait(const struct scene *scene, struct wait_thr
     if (!weight_ns)
         return now;
     site->samples += site->samples < FIRST_SAMPLES;
-    site->jitter = bpf_get_prandom_u32() % JITTER_STEPS;
+    if (weight_ns > length_ns || !site->owed_ns || length_ns >= site->mark_ns)
+        site->mark_ns = 0;
     struct wait_message message = {.kind = MESSAGE_END,
                                    .tid = tid,
                                    .others_ns = weight_ns - length_ns,

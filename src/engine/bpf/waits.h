@@ -36,8 +36,8 @@ struct wait_message {
 struct wait_site {
     __u64 total_ns, owed_ns, usual_ns;
     __u32 last_wait; /* the number of its last among the thread's */
-    __u16 samples;   /* up to a few */
-    __u16 jitter;    /* moves the next sample, so that no rhythm of the program's can meet them */
+    __u32 samples;   /* up to a few */
+    __u64 mark_ns;   /* what it is owed at its next sample; 0 until that is drawn */
 };
 
 struct wait_thread {
