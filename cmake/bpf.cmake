@@ -17,13 +17,14 @@ set(bpf_build ${PROJECT_BINARY_DIR}/bpf)
 file(MAKE_DIRECTORY ${bpf_build})
 file(CREATE_LINK ${BPF_HEADERS}/bpf ${bpf_build}/bpf SYMBOLIC)
 list(TRANSFORM CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES PREPEND -idirafter OUTPUT_VARIABLE bpf_includes)
+file(GLOB bpf_headers CONFIGURE_DEPENDS ${bpf_source}/*.h)
 foreach(name stack_copy waits)
   add_custom_command(
     OUTPUT ${bpf_build}/${name}.skel.h
     COMMAND ${BPF_CLANG} -target bpf -O2 -g -Wall -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -I.
             ${bpf_includes} -c ${bpf_source}/${name}.bpf.c -o ${name}.o
     COMMAND ${BPFTOOL} gen skeleton --use-loader ${name}.o name ${name}_bpf > ${name}.skel.h
-    DEPENDS ${bpf_source}/${name}.bpf.c ${bpf_source}/${name}.h ${bpf_source}/task.bpf.h
+    DEPENDS ${bpf_source}/${name}.bpf.c ${bpf_headers}
     WORKING_DIRECTORY ${bpf_build}
     VERBATIM)
   target_sources(sonde_core PRIVATE ${bpf_build}/${name}.skel.h)
