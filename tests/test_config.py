@@ -283,6 +283,11 @@ def test_a_whole_arm_machine():
         field() {{ grep -m1 "CPU $1" /proc/cpuinfo | sed s/.*0x//; }}
         sed "s/'ID'/'$(field implementer)$(field part)'/" id.cfg |
             sonde record --config - --duration 0.5 -o /out/id.data
+        id=$(field implementer)$(field part)
+        revision=$(printf %x "$(grep -m1 'CPU revision' /proc/cpuinfo | sed s/.*:.//)")
+        for whole in $id$(field variant)$revision $id-$(field variant)-$revision; do
+            sed "s/'ID'/'$whole'/" id.cfg | sonde record --config - --duration 0.01 -o /tmp/id
+        done
         if sonde record --config id.cfg --duration 0.5; then exit 1; fi
         """, "aarch64", files=[Path(file).absolute() for file in files]).out
     samples = read_samples(*(out / "d").iterdir(), "--no-inline")

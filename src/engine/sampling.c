@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "engine/full_copies.h"
+#include "perf/build_id_probe.h"
 #include "perf/event_fit.h"
 #include "perf/ring.h"
 #include "perf/tracefs.h"
@@ -458,9 +459,9 @@ static struct error *add_off_cpu(const struct record_settings *settings, struct 
 static struct error *add_tracking(const struct record_settings *settings, struct sampling *sampling)
 {
     struct perf_event_attr attr = dummy_event(settings);
-    attr.mmap = attr.mmap2 = attr.build_id = attr.comm = attr.comm_exec = attr.task = true;
-    if (settings->source.only_counts)
-        attr.mmap = attr.mmap2 = attr.build_id = false;
+    attr.comm = attr.comm_exec = attr.task = true;
+    attr.mmap = attr.mmap2 = !settings->source.only_counts;
+    attr.build_id = attr.mmap && build_ids_spare_others();
     attr.ksymbol = attr.mmap;
     return add_own(sampling, "the event that tracks processes", attr, ROLE_TRACKING);
 }

@@ -22,8 +22,10 @@ struct error *cpus_with_ids(const char *const *prefixes, size_t count, struct cp
             continue;
         OWNED_MEMORY char *id =
             string_format("%02x%03x-%x-%x", implementer, part, variant, revision);
+        OWNED_MEMORY char *perfettos =
+            string_format("%x%x%x%x", implementer, part, variant, revision);
         for (size_t i = 0; i < count; i++)
-            if (text_starts_with(id, prefixes[i]))
+            if (text_starts_with(id, prefixes[i]) || text_starts_with(perfettos, prefixes[i]))
                 cpus_add(out, cpu);
     }
     return NULL;

@@ -39,6 +39,18 @@ static struct error *add_member(struct target_tasks *tasks, int32_t id, bool is_
     return NULL;
 }
 
+static struct error *add_all_processes(struct target_tasks *tasks)
+{
+    OWNED_VECTOR id_list pids = {0};
+    proc_list_ids("/proc", &pids);
+    vector_each (pid, &pids) {
+        OWNED(error) struct error *error = add_member(tasks, *pid, false);
+        if (error && error->code == EMFILE)
+            return MOVE(error);
+    }
+    return NULL;
+}
+
 struct error *target_tasks_create(const struct targets *targets, int32_t command_pid,
                                   struct target_tasks **out)
 {
@@ -50,6 +62,8 @@ struct error *target_tasks_create(const struct targets *targets, int32_t command
         TRY(add_member(tasks, *pid, false));
     vector_each (tid, &targets->tids)
         TRY(add_member(tasks, *tid, true));
+    if (targets->by_thread)
+        TRY(add_all_processes(tasks));
     if (tasks->is_command)
         vector_push(&tasks->members,
                     (struct member){.pid = command_pid,

@@ -10,6 +10,7 @@ struct targets {
     id_list pids, tids;
     VECTOR(char *) names; /* of processes, until targets_find_named() */
     bool all;
+    bool by_thread; /* with `all` or CPUs: the threads that run now, and not the CPUs */
     const char *cgroup;
     struct cpus cpus; /* empty for all */
     bool no_inherit;
@@ -21,7 +22,7 @@ void targets_deinit(struct targets *targets);
 /** Processes or threads that already run. */
 static inline bool targets_are_tasks(const struct targets *targets)
 {
-    return targets->pids.count || targets->tids.count || targets->names.count;
+    return targets->pids.count || targets->tids.count || targets->names.count || targets->by_thread;
 }
 
 /** Whatever runs on some CPUs, or a cgroup's share of that. */

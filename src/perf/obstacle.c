@@ -66,7 +66,7 @@ static struct error *explain_refusal(const struct permissions *permissions,
     int needed = paranoid_needed(attr, target);
     /* Levels above 2 are distributions' own. Some ignore CAP_PERFMON, and other kernels, them. */
     if (permissions->paranoid > 2 && !permissions->opens_own_event && !permissions->is_admin)
-        return explain_paranoid(permissions, needed);
+        return explain_paranoid(permissions, permissions->is_privileged ? 2 : needed);
     if (!permissions->is_privileged && MIN(permissions->paranoid, 2) > needed)
         return explain_paranoid(permissions, needed);
     bool is_confined = permissions->is_android && !permissions->is_admin;

@@ -121,8 +121,22 @@ static void parse_sample(const struct perf_event_attr *attr, struct cursor *body
         out->sample.call_graph = CALL_GRAPH_CHAIN;
 }
 
-static void parse_map(const struct perf_event_header *header, struct cursor *body,
-                      struct record *out)
+/*
+ * The flag can be left over from another recorder's event: see build_id_probe.h. Tools also set it
+ * rightly on events that did not ask, so there the bytes decide: a minor device number has 20 bits,
+ * and an inode's generation 32.
+ */
+static bool holds_build_id(const struct perf_event_attr *attr, uint16_t misc,
+                           struct cursor identity)
+{
+    uint32_t minor = cursor_u64(&identity) >> 32;
+    cursor_u64(&identity);
+    bool could_be_inode = minor < 1 << 20 && cursor_u64(&identity) <= UINT32_MAX;
+    return (misc & PERF_RECORD_MISC_MMAP_BUILD_ID) && (attr->build_id || !could_be_inode);
+}
+
+static void parse_map(const struct perf_event_attr *attr, const struct perf_event_header *header,
+                      struct cursor *body, struct record *out)
 {
     out->pid = (int32_t)cursor_u32(body);
     out->tid = (int32_t)cursor_u32(body);
@@ -132,7 +146,7 @@ static void parse_map(const struct perf_event_header *header, struct cursor *bod
     bool is_code = !(header->misc & PERF_RECORD_MISC_MMAP_DATA);
     if (header->type == PERF_RECORD_MMAP2) {
         struct cursor identity = cursor_over(cursor_take(body, 24));
-        if (header->misc & PERF_RECORD_MISC_MMAP_BUILD_ID) {
+        if (holds_build_id(attr, header->misc, identity)) {
             uint8_t size = (uint8_t)cursor_u32(&identity);
             out->map.build_id = build_id_from(cursor_take(&identity, size));
         } else {
@@ -167,13 +181,13 @@ static void parse_task(const struct perf_event_header *header, struct cursor *bo
     out->fork.is_existing = header->misc & PERF_RECORD_MISC_FORK_EXEC;
 }
 
-static void parse_other(const struct perf_event_header *header, struct cursor *body,
-                        struct record *out)
+static void parse_other(const struct perf_event_attr *attr, const struct perf_event_header *header,
+                        struct cursor *body, struct record *out)
 {
     switch (header->type) {
     case PERF_RECORD_MMAP:
     case PERF_RECORD_MMAP2:
-        parse_map(header, body, out);
+        parse_map(attr, header, body, out);
         break;
     case PERF_RECORD_KSYMBOL:
         parse_ksymbol(body, out);
@@ -244,7 +258,7 @@ bool record_parse(const struct perf_event_attr *attr, struct span raw, struct re
         parse_identity(type, &trailer, out);
         out->id = field(&trailer, type & PERF_SAMPLE_IDENTIFIER, out->id);
     }
-    parse_other(&header, &body, out);
+    parse_other(attr, &header, &body, out);
     return !body.failed;
 }
 

@@ -38,6 +38,8 @@ static struct error *add_defaults(struct stat_settings *settings)
 static struct error *fit(struct event_spec *event, const struct targets *targets,
                          bool *is_supported)
 {
+    if (event->is_whole_cpus && targets->by_thread)
+        return error_usage("%s counts for whole CPUs, never for a thread", event->name);
     if (event->is_whole_cpus && (!targets_are_cpus(targets) || targets->cgroup))
         return error_usage("%s counts for whole CPUs, never for a process: use -a", event->name);
     event->attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;

@@ -111,13 +111,13 @@ static struct error *check_stat(struct call *call)
         return error_usage("-x and --json exclude each other");
     if (command->interval_count && !command->interval_ns)
         return error_usage("--interval-count needs -I");
-    if (settings->per_thread && targets_are_cpus(&settings->targets))
-        return error_usage("--per-thread needs -p, -t or a command, not whole CPUs or a cgroup");
+    if (settings->per_thread && settings->targets.cgroup)
+        return error_usage("--per-thread and --cgroup exclude each other");
     if (command->runs > 1 && command->interval_ns)
         return error_usage("-r and -I exclude each other");
     if (command->runs > 1 && !settings->command && !command->duration_ns)
         return error_usage("-r needs a command or --duration");
-    if (command->runs > 1 && counts_command && settings->per_thread)
+    if (command->runs > 1 && !targets_are_tasks(&settings->targets) && settings->per_thread)
         return error_usage("-r and --per-thread exclude each other: each run has new threads");
     return NULL;
 }
@@ -217,7 +217,9 @@ static struct error *count(struct counting *counting, int *status)
 static struct error *run_stat(struct call *call)
 {
     struct stat_command *command = call->settings;
-    TRY(targets_find_named(&command->settings.targets));
+    struct targets *targets = &command->settings.targets;
+    TRY(targets_find_named(targets));
+    targets->by_thread = command->settings.per_thread && targets_are_cpus(targets);
     SCOPED(stat_plan) struct stat_plan plan = {0};
     TRY(stat_plan_init(&plan, &command->settings));
 

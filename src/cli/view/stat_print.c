@@ -272,8 +272,11 @@ void stat_print(const struct stat_sheet *sheet, const struct stat_format *format
 {
     OWNED_VECTOR stat_rows rows = stat_table_rows(sheet->table);
     OWNED_VECTOR VECTOR(struct line) lines = {0};
+    /* As in perf: most threads of a machine sleep. */
+    bool omits_zeros = sheet->plan->settings->targets.by_thread;
     vector_each (row, &rows)
-        vector_push(&lines, line_of(sheet, format, &rows, row));
+        if (!omits_zeros || row->value > 0)
+            vector_push(&lines, line_of(sheet, format, &rows, row));
     SCOPED(buffer) struct buffer text = {0};
     if (format->is_json) {
         put_json(sheet, lines.items, lines.count, &text);
