@@ -10,6 +10,11 @@
 
 #include <inttypes.h>
 
+static bool shows(const struct script *script, unsigned any_of_fields)
+{
+    return script->settings.fields & any_of_fields;
+}
+
 static json_t *json_id(int32_t id)
 {
     return id < 0 ? json_null() : json_integer(id);
@@ -40,26 +45,44 @@ static void put_json_frame(struct script *script, frame_id frame, const struct l
     json_put(json, out);
 }
 
+static void put_text_symbol(struct script *script, const struct locations *locations,
+                            const struct location *location, struct buffer *out)
+{
+    const struct routine *routine = names_routine(script->names, location->routine);
+    /* The offset counts from the start of a part, so the name is the part's. */
+    text_put_clean(out,
+                   routine->name ? profile_text(script->profile, location->part ?: routine->name)
+                                 : "[unknown]",
+                   TEXT_FOR_TERMINAL);
+    const char *qualifier = names_qualifier(script->names, location->routine);
+    if (*qualifier)
+        buffer_put_format(out, " (%s)", qualifier);
+    if (shows(script, SCRIPT_SYMOFF) && routine->name && locations->function_start)
+        buffer_put_format(out, "+0x%" PRIx64, locations->address - locations->function_start);
+}
+
 static void put_text_frame(struct script *script, const struct locations *locations,
                            const struct location *location, char indent, struct buffer *out)
 {
     const struct profile *profile = script->profile;
-    const struct routine *routine = names_routine(script->names, location->routine);
-    buffer_put_format(out, "%c%16" PRIx64 " ", indent, locations->address);
-    /* The offset counts from the start of a part, so the name is the part's. */
-    text_put_clean(
-        out, routine->name ? profile_text(profile, location->part ?: routine->name) : "[unknown]",
-        TEXT_FOR_TERMINAL);
-    const char *qualifier = names_qualifier(script->names, location->routine);
-    if (*qualifier)
-        buffer_put_format(out, " (%s)", qualifier);
-    if (routine->name && locations->function_start)
-        buffer_put_format(out, "+0x%" PRIx64, locations->address - locations->function_start);
-    const char *module = routine->module ? profile_text(profile, routine->module) : "[unknown]";
-    buffer_put_text(out, " (");
-    text_put_clean(out, location->is_inlined ? "inlined" : module, TEXT_FOR_TERMINAL);
-    buffer_put_text(out, ")\n");
-    if (script->settings.shows_lines && location->file) {
+    buffer_put(out, &indent, 1);
+    if (shows(script, SCRIPT_IP))
+        buffer_put_format(out, "%16" PRIx64, locations->address);
+    if (shows(script, SCRIPT_SYM)) {
+        buffer_put_text(out, " ");
+        put_text_symbol(script, locations, location, out);
+    }
+    if (location->is_inlined && shows(script, SCRIPT_SYM | SCRIPT_DSO)) {
+        buffer_put_text(out, " (inlined)");
+    } else if (shows(script, SCRIPT_DSO)) {
+        string_id module = names_routine(script->names, location->routine)->module;
+        buffer_put_text(out, " (");
+        text_put_clean(out, module ? profile_text(profile, module) : "[unknown]",
+                       TEXT_FOR_TERMINAL);
+        buffer_put_text(out, ")");
+    }
+    buffer_put_text(out, "\n");
+    if (shows(script, SCRIPT_SRCLINE) && location->file) {
         buffer_put_text(out, "  ");
         text_put_clean(out, profile_text(profile, location->file), TEXT_FOR_TERMINAL);
         buffer_put_format(out, ":%u\n", location->line);
@@ -67,11 +90,12 @@ static void put_text_frame(struct script *script, const struct locations *locati
 }
 
 /* In the form of a frame, so that what parses perf's text keeps it. */
-static void put_text_marker(marker_id marker, struct buffer *out)
+static void put_text_marker(const struct script *script, marker_id marker, struct buffer *out)
 {
-    buffer_put_format(out, "\t%16d ", 0);
+    buffer_put_format(out, "\t%*s ", shows(script, SCRIPT_IP) ? 16 : 0,
+                      shows(script, SCRIPT_IP) ? "0" : "");
     marker_put_label(marker, out);
-    buffer_put_text(out, " ([unknown])\n");
+    buffer_put_text(out, shows(script, SCRIPT_DSO) ? " ([unknown])\n" : "\n");
 }
 
 static struct span frame_text(struct script *script, frame_id frame)
@@ -166,25 +190,42 @@ static void put_text_fields(const struct profile *profile, const struct sample *
     text_put_clean(out, buffer_text(&text), TEXT_FOR_TERMINAL);
 }
 
+static void put_text_thread(const struct script *script, const struct thread *thread,
+                            struct buffer *out)
+{
+    if (shows(script, SCRIPT_COMM)) {
+        if (thread->comm)
+            text_put_clean(out, profile_text(script->profile, thread->comm), TEXT_FOR_TERMINAL);
+        else
+            buffer_put_format(out, ":%d", thread->tid);
+        buffer_put_text(out, " ");
+    }
+    if (shows(script, SCRIPT_PID) && shows(script, SCRIPT_TID))
+        buffer_put_format(out, "%5d/%-5d ", thread->pid, thread->tid);
+    else if (shows(script, SCRIPT_PID | SCRIPT_TID))
+        buffer_put_format(out, "%5d ", shows(script, SCRIPT_PID) ? thread->pid : thread->tid);
+}
+
 static void put_text_head(struct script *script, const struct sample *sample,
                           const struct thread *thread)
 {
     const struct profile *profile = script->profile;
     struct buffer *out = &script->text;
-    if (thread->comm)
-        text_put_clean(out, profile_text(profile, thread->comm), TEXT_FOR_TERMINAL);
-    else
-        buffer_put_format(out, ":%d", thread->tid);
-    buffer_put_format(out, " %5d ", thread->tid);
-    if (sample->cpu >= 0)
+    put_text_thread(script, thread, out);
+    if (shows(script, SCRIPT_CPU) && sample->cpu >= 0)
         buffer_put_format(out, "[%03d] ", sample->cpu);
-    buffer_put_format(out, "%5" PRIu64 ".%06" PRIu64 ": %10" PRIu64 " ",
-                      sample->time_ns / NS_PER_SECOND, sample->time_ns % NS_PER_SECOND / 1000,
-                      sample->period);
-    text_put_clean(out, profile_text(profile, profile->events.items[sample->event].name),
-                   TEXT_FOR_TERMINAL);
-    buffer_put_text(out, ": ");
-    put_text_fields(profile, sample, out);
+    if (shows(script, SCRIPT_TIME))
+        buffer_put_format(out, "%5" PRIu64 ".%06" PRIu64 ": ", sample->time_ns / NS_PER_SECOND,
+                          sample->time_ns % NS_PER_SECOND / 1000);
+    if (shows(script, SCRIPT_PERIOD))
+        buffer_put_format(out, "%10" PRIu64 " ", sample->period);
+    if (shows(script, SCRIPT_EVENT)) {
+        text_put_clean(out, profile_text(profile, profile->events.items[sample->event].name),
+                       TEXT_FOR_TERMINAL);
+        buffer_put_text(out, ": ");
+    }
+    if (shows(script, SCRIPT_TRACE))
+        put_text_fields(profile, sample, out);
 }
 
 /* Without call graphs, perf gives a sample one line, and names no inlined function in it. */
@@ -227,6 +268,9 @@ void script_write(struct script *script, const struct sample *sample)
         put_json_head(script, sample, &thread);
         put_frames(script, sample->stack);
         buffer_put_text(&script->text, "]}\n");
+    } else if (!shows(script, SCRIPT_FRAME_FIELDS)) {
+        put_text_head(script, sample, &thread);
+        buffer_put_text(&script->text, "\n");
     } else if (sample->stop == STOP_NOT_REQUESTED && sample->stack &&
                !profile->stacks.items[sample->stack].caller) {
         put_text_line(script, sample, &thread);
@@ -235,7 +279,7 @@ void script_write(struct script *script, const struct sample *sample)
         buffer_put_text(&script->text, "\n");
         put_frames(script, sample->stack);
         if (sample->stop == STOP_JOINED)
-            put_text_marker(sample->stop, &script->text);
+            put_text_marker(script, sample->stop, &script->text);
         buffer_put_text(&script->text, "\n");
     }
     fwrite(script->text.items, 1, script->text.count, script->out);

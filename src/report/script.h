@@ -3,11 +3,13 @@
 
 #include "base/json.h"
 #include "profile/names.h"
+#include "report/script_fields.h"
 
 #include <stdio.h>
 
 struct script_settings {
-    bool json, shows_lines;
+    bool json;
+    unsigned fields; /* enum script_field, for text */
 };
 
 /** Set the first four fields, and leave the rest zero. */
