@@ -18,7 +18,8 @@ from recording import NOBODY, callers, ordinary_user
 from remote_support import wait_until
 from support import (IS_ROOT, ROOT, SONDE, TIMEOUT, compile_program, need, read_samples, run, sonde,
                      sonde_json)
-from test_pyroscope import server as pyroscope_fixture, total
+from test_pyroscope import server as pyroscope_fixture
+from test_pyroscope import OUTAGE, total
 
 pyroscope = pyroscope_fixture
 
@@ -324,6 +325,17 @@ def test_files_wait_while_the_server_is_down(target, tmp_path_factory):
         assert [row["self"] for row in rows if row["symbol"] == "touch"] == [2 * PAGES]
     finally:
         server.stop()
+
+
+def test_an_outage_behind_pyroscope_costs_no_file(target, pyroscope):
+    pyroscope.script = [OUTAGE]
+    with daemon("--push", pyroscope.url, "--lines") as child:
+        start("s", target)
+        fault(target, PAGES)
+        session("stop", "s")
+        wait_for(lambda: not listed()["push"]["waiting"])
+        assert "pushing works again" in end(child)
+    assert total(pyroscope) == sonde_json("info", *files("s", ".pushed"))["samples"] >= PAGES
 
 
 def test_a_wrong_push_is_refused_at_the_start():

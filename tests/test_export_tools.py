@@ -3,8 +3,10 @@
 import functools
 import http.server
 import json
+import os
 import re
 import struct
+import tempfile
 import threading
 from collections import Counter
 from pathlib import Path
@@ -13,6 +15,7 @@ import pytest
 
 import export_readers as readers
 import perf_files as perf
+from configs import wait_for
 from perf_files import comm, file_mode, mmap, record, sample, trailer, words
 from support import (BUILD, CORPUS, ROOT, SANITIZED, TIMEOUT, compile_program, need,
                      read_samples, run, sonde, sonde_json)
@@ -21,6 +24,8 @@ READERS = {"pprof": readers.pprof_stacks, "perfetto": readers.perfetto_stacks,
            "firefox": readers.firefox_stacks, "speedscope": readers.speedscope_stacks}
 SPEEDSCOPE = ((BUILD.parent if SANITIZED else BUILD)
               / "speedscope/node_modules/speedscope/dist/release")
+FIREFOX_PROFILER = ((BUILD.parent if SANITIZED else BUILD) / "firefox-profiler/node_modules"
+                    / "@firefox-devtools/profiler-cli/dist/profiler-cli.js")
 HOSTILE = b'</script>"q";\\\n\x1b[2J\xe2\x82'
 
 
@@ -126,11 +131,12 @@ def test_time_off_the_cpu_stays_apart_and_is_weighed():
     assert sum(int(period) for period, event in lines if event == "off-cpu:") == 344124304
 
 
-def test_perfetto_counts_losses_as_its_own_profiler_does(inputs):
+def test_perfetto_counts_losses_and_makes_no_sample_of_them(inputs):
     packets = readers.perfetto_packets(export(inputs / "hostile", "perfetto"))
     samples = [one for packet in packets for one in packet["sample"]]
-    assert sum(sum(one["records_lost"]) for one in samples) == 34
-    assert sum(one["skipped"] == [3] for one in samples) == 3
+    assert sum(sum(one["records_lost"]) for one in samples) == 37
+    # The trace processor makes a row of every packet but these, and takes no tid for thread 0.
+    assert [one["tid"] for one in samples if not sum(one["records_lost"])] == [[10], [10]]
     [thread] = packets[0]["process_tree"][0]["threads"]
     assert thread["name"][0].decode().startswith("</script>") and thread["tgid"] == [10]
 
@@ -264,3 +270,32 @@ def test_speedscope_shows_the_totals_in_a_browser(inputs, speedscope_url, monkey
             row = sonde_json("report", source)["rows"][0]
             name = row["symbol"].translate({10: "\ufffd", 27: "\ufffd"})
             assert shown[name] == (row["self"], row["total"])
+
+
+def test_the_firefox_profiler_loads_the_export_and_has_each_threads_cpu_time(inputs):
+    need("node")
+    if not FIREFOX_PROFILER.exists():
+        pytest.skip("profiler-cli is not installed: `make test` gets it where npm is present")
+    periods = {}
+    for one in read_samples(inputs / "recorded"):
+        periods.setdefault(one["tid"], []).append(one["period"])
+    path = export(inputs / "recorded", "firefox").rename("profile.json")
+    # A socket's path must be short.
+    with tempfile.TemporaryDirectory() as sessions:
+        profiler = functools.partial(run, "node", FIREFOX_PROFILER, env={
+            **os.environ, "PROFILER_CLI_SESSION_DIR": sessions})
+
+        def ask(*words):
+            done = profiler(*words, "--json", status=None)
+            return not done.returncode and json.loads(done.stdout)
+
+        # It gives its daemon 500 ms to listen, and that goes on starting afterwards.
+        profiler("load", path, status=None)
+        try:
+            info = wait_for(lambda: ask("profile", "info", "--all"))
+        finally:
+            profiler("stop", status=None)
+    # It counts a thread's time between its samples, so not that before the first.
+    assert {thread["tid"]: thread["cpuMs"] for process in info["processes"]
+            for thread in process["threads"]} == pytest.approx(
+        {tid: sum(own[1:]) / 1e6 for tid, own in periods.items()}, abs=0.01)

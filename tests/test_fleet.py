@@ -10,7 +10,7 @@ import clickhouse
 import pytest
 from recording import record
 from namesakes import build_helpers, totals
-from support import SONDE, compile_program, run, sonde, sonde_json
+from support import SONDE, compile_program, read_samples, run, sonde, sonde_json
 
 HOSTILE = "x' OR 1=1 --\\\t\"é&since=0"
 
@@ -192,3 +192,25 @@ def test_namesakes_stay_apart_across_builds(server):
     sonde("push", "--to", url, "old", "new")
     assert list(totals("helper", url)) == ["a.c", "b.c"]
     assert totals("helper", url) == totals("helper", "old", "new")
+
+
+def test_lines_and_inlined_frames_read_back_and_never_count_twice(server):
+    record(compile_program("app", "inlined.c", "-g"), "0.1")
+    url = server.url("lines")
+    sonde("push", "--lines", "--to", url, "sonde.data", "sonde.data")
+
+    def stacks(*inputs):
+        counts = Counter()
+        for one in read_samples(*inputs):
+            counts[tuple((frame["symbol"], frame["file"], frame["line"], frame["inlined"])
+                         for frame in one["frames"]
+                         if frame["module"] == os.path.abspath("app"))] += one.get("count", 1)
+        return counts
+
+    expected, plain = stacks("sonde.data"), stacks("sonde.data", "--no-inline")
+    assert any(stack[0][0] == "innermost" for stack in expected if stack)
+    assert "count twice" in sonde("push", "--to", url, "sonde.data", status=1).stderr
+    os.rename("app", "moved")
+    assert stacks(url) == expected
+    assert {frame[0] for stack in stacks(url, "--no-inline") for frame in stack} == {
+        frame[0] for stack in plain for frame in stack}

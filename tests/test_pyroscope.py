@@ -1,22 +1,24 @@
-"""`sonde push` to a stand-in for Pyroscope, which enforces that server's documented rules."""
+"""`sonde push` to a stand-in for Pyroscope, which refuses as that server's source does."""
 
 import base64
 import gzip
-import http.server
 import json
 import re
-import threading
 import time
 import urllib.parse
 from collections import defaultdict
 from pathlib import Path
 
+import made_up
+import mock_server
 import pytest
 from namesakes import build_helpers
 from recording import record
 from support import compile_program, sonde, sonde_json
 
-SERIES = re.compile(r"[\w./-]+\{([\w.]+=[^{},=]*,?)*\}")
+SERIES = re.compile(r"[\w./-]+\{((?!__name__=)[\w.]+=[^{},=]*,?)*\}", re.ASCII)
+PUSH_FAILED = "pushing IngestInput-pprof failed "
+OUTAGE = 422, PUSH_FAILED + "unavailable: service is unavailable"
 
 
 def varints(data):
@@ -48,14 +50,25 @@ def fields(data):
     return found
 
 
+def go_time(seconds):
+    return time.strftime("%Y-%m-%d %H:%M:%S +0000 UTC", time.gmtime(seconds))
+
+
+def decode(body):
+    profile = fields(gzip.decompress(body))
+    return profile, [text.decode() for text in profile[6]]
+
+
 def count_samples(body):
     """The total of the first value. It asserts what the server would refuse or cut."""
-    data = gzip.decompress(body)
-    profile = fields(data)
-    strings = [text.decode() for text in profile[6]]
-    assert len(data) <= 2 << 20 and len(profile[2]) <= 16000 and strings[0] == ""
-    assert -600 < time.time() - profile[9][0] / 1e9 < 3600
-    assert all("-" not in strings[fields(kind)[1][0]] for kind in profile[1])
+    profile, strings = decode(body)
+    when, now = profile[9][0] / 1e9, time.time()
+    assert now - 3600 < when < now + 600, (
+        f"is outside of ingestion window (profile timestamp: {go_time(when)}, the ingestion "
+        f"window starts at {go_time(now - 3600)} and ends at {go_time(now + 600)})")
+    assert len(gzip.decompress(body)) <= 2 << 20, "exceeds the size limit"
+    assert len(profile[2]) <= 16000, "exceeds the samples count limit"
+    assert strings[0] == "" and all("-" not in strings[fields(kind)[1][0]] for kind in profile[1])
     assert all(fields(message)[1][0] for message in profile[4] + profile[5])
     total = 0
     for sample in map(fields, profile[2]):
@@ -65,37 +78,43 @@ def count_samples(body):
     return total
 
 
-class Handler(http.server.BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        url = urllib.parse.urlparse(self.path)
-        query = urllib.parse.parse_qs(url.query)
-        status = self.server.script.pop(0) if self.server.script else 200
-        try:
-            assert url.path == "/ingest" and query["format"] == ["pprof"]
-            assert SERIES.fullmatch(query["name"][0])
-            if status == 200:
-                self.server.accepted.append((query["name"][0], self.headers, count_samples(body)))
-                self.server.bodies.append(body)
-        except AssertionError:
-            status = 422
-        self.send_response(status)
-        self.end_headers()
-        self.wfile.write(json.dumps({"code": "unknown", "message": f"said {status}"}).encode())
+def ingest(request, body):
+    """The status and the message. A server's `script` gives them for the next requests."""
+    server, url = request.server, urllib.parse.urlparse(request.path)
+    query = urllib.parse.parse_qs(url.query)
+    if url.path != "/ingest":
+        return 404, "page not found"
+    if not SERIES.fullmatch(query["name"][0]):
+        return 400, "name: character is not allowed"
+    if query["format"] != ["pprof"]:
+        return 422, "it is read as folded text"
+    status = server.script.pop(0) if server.script else 200
+    if status != 200:
+        return status if isinstance(status, tuple) else (status, f"said {status}")
+    try:
+        server.accepted.append((query["name"][0], request.headers, count_samples(body)))
+    except AssertionError as fault:
+        return 422, f"{PUSH_FAILED}invalid_argument: profile with labels '{query['name']}' {fault}"
+    server.bodies.append(body)
+    return 200, ""
 
-    def log_message(self, *arguments):
-        pass
+
+def answer(request, body):
+    status, message = ingest(request, body)
+    return status, json.dumps({"code": "unknown", "message": message}).encode()
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
-    with http.server.HTTPServer(("127.0.0.1", 0), Handler) as running:
-        running.script, running.accepted, running.bodies = [], [], []
-        running.url = f"pyroscope://127.0.0.1:{running.server_port}"
-        threading.Thread(target=running.serve_forever, args=[0.05]).start()
+    with mock_server.serve("pyroscope", answer) as running:
         yield running
-        running.shutdown()
+
+
+def dated(samples, age_seconds=60):
+    start_wall_ns = time.time_ns() - age_seconds * 10**9
+    return made_up.write("sonde.data", [f"property\tstart_ns\t{made_up.START_NS}",
+                                        f"property\tstart_wall_ns\t{start_wall_ns}", *samples])
 
 
 def total(server):
@@ -116,7 +135,7 @@ def test_a_large_profile_arrives_in_pieces_and_once(server):
     server.script = [200, 429, 503]
     failed = json.loads(sonde("push", "--json", "--to", server.url, "sonde.data", status=1).stdout)
     assert failed["retry"] and "said 503" in failed["error"] and len(server.accepted) == 1
-    sonde("push", "--to", server.url, "sonde.data", "sonde.data")
+    sonde("push", "--to", server.url, "--lines", "sonde.data", "sonde.data")
     assert total(server) == sonde_json("info")["samples"] > 16000
 
 
@@ -151,13 +170,6 @@ def test_labels_tenant_and_credentials(server, scenes, monkeypatch):
     name, headers, _ = server.accepted[0]
     assert name == "shop{host=h 1,a=b&c}" and headers["X-Scope-OrgID"] == "team"
     assert base64.b64decode(headers["Authorization"].split()[1]) == b"me:secret"
-
-
-def test_a_refused_profile_is_not_worth_retrying(server, scenes):
-    record(scenes, "chain", "0.05")
-    server.script = [422]
-    failed = json.loads(sonde("push", "--json", "--to", server.url, "sonde.data", status=1).stdout)
-    assert not failed["retry"] and "said 422" in failed["error"]
 
 
 def push(server, *options, **run_options):
@@ -197,3 +209,71 @@ def test_a_namesake_has_its_file_though_the_other_was_not_sampled(server):
     sonde("push", "--to", server.url, "sonde.data")
     texts = {text for body in server.bodies for text in fields(gzip.decompress(body))[6]}
     assert {b"helper (a.c)", b"main"} <= texts
+
+
+@pytest.mark.parametrize("refusal", [
+    OUTAGE, (422, PUSH_FAILED + "deadline_exceeded: context deadline exceeded"),
+    (422, "what a later version says"), (400, "no org id"), 401, 500])
+def test_a_fault_of_the_servers_is_worth_retrying(server, refusal):
+    dated([made_up.sample(seconds * 1000, ["main"]) for seconds in (0, 10, 20)])
+    server.script = [200, refusal]
+    assert push(server, status=1)["retry"] and total(server) == 1
+    assert push(server)["pushed"] and total(server) == 3
+
+
+@pytest.mark.parametrize("age_seconds, may_pass", [(7200, False), (-7200, True)])
+def test_only_time_that_is_to_come_mends_a_refusal(server, age_seconds, may_pass):
+    dated([made_up.sample(0, ["main"])], age_seconds)
+    failed = push(server, "-l", "long=" + "x" * 400, status=1)
+    assert failed["retry"] == may_pass and "invalid_argument" in failed["error"]
+
+
+@pytest.mark.parametrize("label", ["service_name=my shop", "service_name=a:b", "service_name=",
+                                   "service_name=caf\u00e9", "__name__=x", "a=" + "x" * 2049])
+def test_a_label_that_it_would_reject_is_refused_at_once(server, label):
+    dated([made_up.sample(0, ["main"])])
+    assert "cannot take" in push(server, "-l", label, status=1)["error"]
+    assert "cannot take" in sonde("daemon", "--socket=socket", "--dir=out", "--push", server.url,
+                                  "--label", label, status=2).stderr
+
+
+def types_of(body):
+    """All that the server names a profile type after."""
+    profile, strings = decode(body)
+    return tuple(strings[fields(kind)[part][0]] for kind in profile[1] + profile[11]
+                 for part in (1, 2))
+
+
+def test_every_step_has_the_same_types(server):
+    dated([made_up.sample(0, ["main"]), made_up.sample(20000, ["main"], event="off-cpu"),
+           made_up.sample(40000, ["main"], event="page-faults")])
+    push(server)
+    assert len(server.bodies) == 3 and len(set(map(types_of, server.bodies))) == 1
+
+
+def test_so_has_every_file_of_one_configuration(server, scenes):
+    for period in 100_000, 10**12:
+        sonde("record", "-e", f"cpu-clock/period={period}/,page-faults/period=1/", scenes, "chain",
+              "0.02")
+        push(server)
+    [types] = set(map(types_of, server.bodies))
+    assert types[-2:] == ("cpu", "nanoseconds") and not sonde_json("info")["events"][0]["samples"]
+
+
+def stacks_with_lines(body):
+    profile, strings = decode(body)
+    functions = {one[1][0]: (strings[one[2][0]], Path(strings[one[4][0]]).name)
+                 for one in map(fields, profile[5])}
+    lines = {one[1][0]: [(*functions[line[1][0]], *line[2]) for line in map(fields, one[4])]
+             for one in map(fields, profile[4])}
+    return [tuple(line for location in varints(one[1][0]) for line in lines[location])
+            for one in map(fields, profile[2])]
+
+
+def test_lines_bring_inlined_frames_too(server):
+    record(compile_program("app", "inlined.c", "-g"), "0.1")
+    assert push(server, "--lines")["sent"] and not push(server)["sent"]
+    assert total(server) == sonde_json("info")["samples"]
+    assert (("innermost", "inlined.c", 14), ("middle", "inlined.c", 20),
+            ("hidden", "inlined.c", 26), ("main", "inlined.c", 31)) in {
+        stack[:4] for body in server.bodies for stack in stacks_with_lines(body)}

@@ -135,7 +135,10 @@ struct error *daemon_create(const struct daemon_settings *settings, struct daemo
                                               .is_pushed = settings->push_url,
                                               .log = settings->log},
                      &daemon->spool));
-    daemon->pusher = (struct pusher){.url = settings->push_url, .spool = daemon->spool, .fd = -1};
+    daemon->pusher = (struct pusher){.url = settings->push_url,
+                                     .wants_lines = settings->pushes_lines,
+                                     .spool = daemon->spool,
+                                     .fd = -1};
     TRY(control_create(settings->socket_path, handle, daemon, &daemon->control));
     *out = MOVE(daemon);
     return NULL;

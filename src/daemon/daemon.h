@@ -10,7 +10,8 @@ struct daemon_settings {
     const char *socket_path, *directory;
     uint64_t max_disk_bytes; /* or SPOOL_NO_LIMIT */
     const char *push_url;    /* NULL to push nothing */
-    label_list labels;       /* of what this run records */
+    bool pushes_lines;
+    label_list labels; /* of what this run records */
     daemon_log *log;
 };
 

@@ -54,14 +54,16 @@ static int spawn(const char *const *words, int output, int32_t *pid)
 static struct error *start_child(struct pusher *pusher)
 {
     OWNED_MEMORY char *path = spool_path(pusher->spool, pusher->stem, SPOOL_CLOSED);
-    const char *words[] = {"sonde", "push", "--json", "--to", pusher->url, "--", path, NULL};
+    const char *plain[] = {"sonde", "push", "--json", "--to", pusher->url, "--", path, NULL};
+    const char *with_lines[] = {"sonde",     "push", "--json", "--lines", "--to",
+                                pusher->url, "--",   path,     NULL};
 
     int ends[2];
     if (pipe2(ends, O_CLOEXEC) < 0)
         return error_errno("cannot run sonde push");
     OWNED_FD int reading = ends[0], writing = ends[1];
     fcntl(reading, F_SETFL, O_NONBLOCK);
-    errno = spawn(words, writing, &pusher->pid);
+    errno = spawn(pusher->wants_lines ? with_lines : plain, writing, &pusher->pid);
     if (errno)
         return error_errno("cannot run sonde push");
     pusher->fd = fd_move(&reading);

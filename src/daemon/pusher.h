@@ -4,9 +4,10 @@
 #include "base/buffer.h"
 #include "daemon/spool.h"
 
-/** Set the first two members and `fd` to -1, and leave the rest zero. */
+/** Set the first three members and `fd` to -1, and leave the rest zero. */
 struct pusher {
     const char *url; /* NULL to push nothing */
+    bool wants_lines;
     struct spool *spool;
     int fd; /* the child's output, to poll; -1 while there is no child */
 

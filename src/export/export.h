@@ -16,6 +16,8 @@ struct export_context {
     unsigned split; /* enum tally_split: what to put at the root of each stack, where a format has
                        no other place */
     enum export_weight weight;
+    bool no_callchain;   /* for perf */
+    const char *binary;  /* the program that a compiler's profile is for, or NULL */
     bool joins_time;     /* for tally_measures() */
     bool with_arguments; /* of the command, for export_command_line() */
 };

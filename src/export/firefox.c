@@ -198,6 +198,21 @@ static void put_milliseconds(struct buffer *out, uint64_t ns)
     buffer_put_format(out, "%" PRIu64 ".%06" PRIu64, ns / NS_PER_MS, ns % NS_PER_MS);
 }
 
+/* The profiler passes over the first sample's, which it has no span for. */
+static void put_cpu_times(struct buffer *out, const struct profile *profile,
+                          const struct track *track)
+{
+    if (track->measure->unit != UNIT_NANOSECONDS)
+        return;
+    buffer_put_text(out, ",\"threadCPUDelta\":[");
+    vector_each (sample, &track->samples) {
+        bool is_on_cpu = !(profile->events.items[(*sample)->event].flags & EVENT_OFF_CPU);
+        buffer_put_format(out, "%s%" PRIu64, sample == track->samples.items ? "" : ",",
+                          is_on_cpu ? (*sample)->weight.period : 0);
+    }
+    buffer_put_text(out, "]");
+}
+
 static void put_samples(struct buffer *out, const struct tracks *tracks, const struct track *track,
                         const column *stacks)
 {
@@ -207,6 +222,7 @@ static void put_samples(struct buffer *out, const struct tracks *tracks, const s
     enum unit unit = by_period ? track->measure->unit : UNIT_COUNT;
     begin_table(out, "samples", stacks->count);
     put_column(out, "stack", stacks, NULL);
+    put_cpu_times(out, tracks->context->profile, track);
     buffer_put_text(out, ",\"time\":[");
     for (size_t i = 0; i < stacks->count; i++) {
         /* Samples without times are spread out, as the profiler needs a range to show. */
@@ -317,18 +333,19 @@ static json_t *meta(const struct tracks *tracks)
 {
     const struct profile *profile = tracks->context->profile;
     const char *command = export_command_line(tracks->context);
-    return json_pack("{si si sf sf si si so ss s[ooo] s[{ss s[sss] s[]}] sb sb sb sb sb so}",
-                     "version", GECKO_VERSION, "preprocessedProfileVersion", PROCESSED_VERSION,
-                     "interval", interval_ms(tracks), "startTime",
-                     (double)caveats_wall_ns(profile, tracks->first_ns) / NS_PER_MS, "processType",
-                     0, "stackwalk", 1, "product",
-                     json_text(command && *command ? command : "Sonde"), "importedFrom", "Sonde",
-                     "categories", category("Other", "grey"), category("User", "yellow"),
-                     category("Kernel", "orange"), "markerSchema", "name", "Span", "display",
-                     "marker-chart", "marker-table", "timeline-overview", "data", "symbolicated",
-                     true, "symbolicationNotSupported", true, "usesOnlyOneStackType", true,
-                     "doesNotUseFrameImplementation", true, "sourceCodeIsNotOnSearchfox", true,
-                     "extra", trust_section(profile));
+    return json_pack(
+        "{si si sf sf si si so ss s[ooo] s[{ss s[sss] s[]}] sb sb sb sb sb so s{ss ss ss}}",
+        "version", GECKO_VERSION, "preprocessedProfileVersion", PROCESSED_VERSION, "interval",
+        interval_ms(tracks), "startTime",
+        (double)caveats_wall_ns(profile, tracks->first_ns) / NS_PER_MS, "processType", 0,
+        "stackwalk", 1, "product", json_text(command && *command ? command : "Sonde"),
+        "importedFrom", "Sonde", "categories", category("Other", "grey"),
+        category("User", "yellow"), category("Kernel", "orange"), "markerSchema", "name", "Span",
+        "display", "marker-chart", "marker-table", "timeline-overview", "data", "symbolicated",
+        true, "symbolicationNotSupported", true, "usesOnlyOneStackType", true,
+        "doesNotUseFrameImplementation", true, "sourceCodeIsNotOnSearchfox", true, "extra",
+        trust_section(profile), "sampleUnits", "time", "ms", "eventDelay", "ms", "threadCPUDelta",
+        "ns");
 }
 
 static void write_firefox(struct tracks *tracks, FILE *out)

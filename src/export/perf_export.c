@@ -184,10 +184,12 @@ static void put_sample(struct perf_writer *writer, const struct item *item, uint
     if (writer->layout->has_cpus)
         buffer_put_uint(out, item->cpu, 8);
     buffer_put_uint(out, period, 8);
-    size_t count_at = out->count;
-    buffer_put_uint(out, 0, 8);
-    uint64_t count = put_chain(writer, maps, item->stack);
-    memcpy(out->items + count_at, &count, sizeof count);
+    if (writer->layout->has_chains) {
+        size_t count_at = out->count;
+        buffer_put_uint(out, 0, 8);
+        uint64_t count = put_chain(writer, maps, item->stack);
+        memcpy(out->items + count_at, &count, sizeof count);
+    }
     perf_record_end(out, start);
 }
 
@@ -321,7 +323,8 @@ static struct error *write_perf(struct exporter *exporter, FILE *out)
     name_changes(source);
     struct perf_layout layout = {.profile = source->context->profile,
                                  .command = export_command_line(source->context),
-                                 .has_cpus = true};
+                                 .has_cpus = true,
+                                 .has_chains = !source->context->no_callchain};
     survey_samples(source, &layout);
 
     SCOPED(buffer) struct buffer head = {0}, tail = {0};

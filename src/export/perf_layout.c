@@ -44,7 +44,7 @@ static void put_attr(const struct perf_layout *layout, event_id id, struct buffe
         .sample_period = event->frequency ? event->frequency : MAX(event->period, 1),
         .sample_type = PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID |
                        PERF_SAMPLE_TIME | (layout->has_cpus ? PERF_SAMPLE_CPU : 0) |
-                       PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN,
+                       PERF_SAMPLE_PERIOD | (layout->has_chains ? PERF_SAMPLE_CALLCHAIN : 0),
         .read_format = PERF_FORMAT_ID | PERF_FORMAT_LOST,
         .exclude_user = (event->flags & EVENT_NO_USER) != 0,
         .exclude_kernel = (event->flags & EVENT_NO_KERNEL) != 0,

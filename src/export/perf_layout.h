@@ -9,6 +9,7 @@ struct perf_layout {
     const char *command;     /* or NULL */
     VECTOR(event_id) events; /* never empty; an event's id in the file is its own plus one */
     bool has_cpus;           /* all samples know theirs */
+    bool has_chains;
     uint64_t first_ns, last_ns;
     uint32_t cpu_count;
 };

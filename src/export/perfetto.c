@@ -35,7 +35,7 @@ enum {
     SAMPLE_RECORDS_LOST,
     SAMPLE_SKIPPED,
 };
-enum { MODE_KERNEL = 1, MODE_USER = 2, SKIPPED_QUEUE = 3, SKIPPED_OUT_OF_SCOPE = 4 };
+enum { MODE_KERNEL = 1, MODE_USER = 2, SKIPPED_OUT_OF_SCOPE = 4 };
 enum { TREE_PROCESS = 1, TREE_THREAD = 2, PROCESS_PID = 1, PROCESS_PARENT, PROCESS_CMDLINE };
 enum { THREAD_TID = 1, THREAD_NAME, THREAD_PID };
 enum { SNAPSHOT_CLOCK = 1, SNAPSHOT_PRIMARY = 2, CLOCK_ID = 1, CLOCK_TIME = 2 };
@@ -165,35 +165,25 @@ static void add_change(void *context, const struct change *change)
 
 static void add_loss(void *context, const struct loss *loss)
 {
-    if (export_is_lost_sample(loss))
+    if (export_is_lost_sample(loss) && loss->count)
         vector_push(&((struct perfetto *)context)->losses, *loss);
 }
 
-static void put_loss(struct sequence *sequence, const struct loss *loss, unsigned field,
-                     uint64_t value)
-{
-    struct buffer *out = &sequence->packets;
-    size_t packet = begin_packet(out, sequence, NEEDS_STATE);
-    protobuf_uint(out, PACKET_TIMESTAMP, loss->time_ns);
-    size_t start = protobuf_begin(out, PACKET_SAMPLE);
-    protobuf_uint(out, SAMPLE_CPU, MAX(loss->cpu, 0));
-    protobuf_uint(out, field, value);
-    protobuf_end(out, start);
-    protobuf_end(out, packet);
-}
-
-/* A sample that the queue dropped is a packet each. Too many of them count as the kernel's losses.
+/*
+ * Whoever lost them. Perfetto makes a row of each skipped sample, and one whose thread is not known
+ * would pass for the idle thread's, with a count of 0.
  */
 static void put_losses(const struct perfetto *perfetto, struct sequence *sequence)
 {
-    uint64_t allowance = EXPORT_MAX_REPEATS;
+    struct buffer *out = &sequence->packets;
     vector_each (loss, &perfetto->losses) {
-        uint64_t skipped = loss->cause == LOSS_QUEUE ? MIN(loss->count, allowance) : 0;
-        allowance -= skipped;
-        for (uint64_t i = 0; i < skipped; i++)
-            put_loss(sequence, loss, SAMPLE_SKIPPED, SKIPPED_QUEUE);
-        if (loss->count > skipped)
-            put_loss(sequence, loss, SAMPLE_RECORDS_LOST, loss->count - skipped);
+        size_t packet = begin_packet(out, sequence, NEEDS_STATE);
+        protobuf_uint(out, PACKET_TIMESTAMP, loss->time_ns);
+        size_t start = protobuf_begin(out, PACKET_SAMPLE);
+        protobuf_uint(out, SAMPLE_CPU, MAX(loss->cpu, 0));
+        protobuf_uint(out, SAMPLE_RECORDS_LOST, loss->count);
+        protobuf_end(out, start);
+        protobuf_end(out, packet);
     }
 }
 

@@ -1,14 +1,13 @@
 #include "export/pprof.h"
 
 #include "export/caveats.h"
+#include "export/gzip.h"
 #include "export/kernel_addresses.h"
 #include "export/protobuf.h"
 #include "export/tools.h"
 #include "profile/marker.h"
 
 #include <ctype.h>
-#define ZLIB_CONST
-#include <zlib.h>
 
 enum {
     PROFILE_SAMPLE_TYPE = 1,
@@ -229,8 +228,7 @@ static char *type_name(const struct measure *measure, bool is_first)
     return string_format("%s%s", is_reserved(name) ? "event_" : "", name);
 }
 
-/* pprof chooses a type by its name, so no two may share one. */
-static char *unique_type_name(const struct measure *measure, size_t index, struct strings *taken)
+char *pprof_type_name(const struct measure *measure, size_t index, struct strings *taken)
 {
     OWNED_MEMORY char *name = type_name(measure, !index);
     size_t count = strings_count(taken);
@@ -247,8 +245,7 @@ static void put_types(struct pprof_writer *writer)
     SCOPED(strings) struct strings taken = {0};
     vector_each (measure, part->measures) {
         bool is_first = measure == part->measures->items;
-        OWNED_MEMORY char *name =
-            unique_type_name(measure, measure - part->measures->items, &taken);
+        OWNED_MEMORY char *name = pprof_type_name(measure, measure - part->measures->items, &taken);
         const char *prefix = heap_prefix(measure);
         OWNED_MEMORY char *samples = prefix     ? string_format("%s_objects", prefix)
                                      : is_first ? string_copy("samples")
@@ -299,27 +296,6 @@ static void put_functions(struct pprof_writer *writer)
     }
 }
 
-static void put_gzipped(struct span bytes, struct buffer *out)
-{
-    enum { GZIP_WINDOW_BITS = 15 + 16, MEMORY_LEVEL = 8, STEP = 1 << 20 };
-    z_stream stream = {0};
-    if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, GZIP_WINDOW_BITS, MEMORY_LEVEL,
-                     Z_DEFAULT_STRATEGY) != Z_OK)
-        memory_checked(NULL);
-    for (int status = Z_OK; status != Z_STREAM_END;) {
-        size_t offered = MIN(bytes.size, STEP);
-        vector_reserve(out, out->count + STEP);
-        stream.next_in = bytes.bytes;
-        stream.avail_in = offered;
-        stream.next_out = out->items + out->count;
-        stream.avail_out = STEP;
-        status = deflate(&stream, offered == bytes.size ? Z_FINISH : Z_NO_FLUSH);
-        bytes = span_from(bytes, offered - stream.avail_in);
-        out->count += STEP - stream.avail_out;
-    }
-    deflateEnd(&stream);
-}
-
 size_t pprof_put(const struct pprof_part *part, struct buffer *out)
 {
     SCOPED(writer) struct pprof_writer writer = {.part = part, .profile = part->tally->profile};
@@ -337,7 +313,7 @@ size_t pprof_put(const struct pprof_part *part, struct buffer *out)
         protobuf_uint(message, PROFILE_COMMENT, intern(&writer, *caveat));
     for (string_id id = 0; id < strings_count(&writer.strings); id++)
         protobuf_text(message, PROFILE_STRING, strings_get(&writer.strings, id));
-    put_gzipped(buffer_span(message), out);
+    gzip_put(buffer_span(message), out);
     return message->count;
 }
 

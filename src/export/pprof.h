@@ -16,3 +16,5 @@ struct pprof_part {
 /** Append a whole profile, gzipped, with only the names that the part uses. Returns its size
  * unzipped. */
 size_t pprof_put(const struct pprof_part *part, struct buffer *out);
+/** What measure number @p index is called. Readers choose by name, so it is none in @p taken. */
+char *pprof_type_name(const struct measure *measure, size_t index, struct strings *taken);

@@ -9,6 +9,12 @@ static inline void protobuf_uint(struct buffer *out, unsigned field, uint64_t va
     buffer_put_uleb(out, value);
 }
 
+static inline void protobuf_fixed64(struct buffer *out, unsigned field, uint64_t value)
+{
+    buffer_put_uleb(out, field << 3 | 1);
+    buffer_put_uint(out, value, 8);
+}
+
 /** Begin a message, a string or a packed list. Give the result to protobuf_end(). */
 static inline size_t protobuf_begin(struct buffer *out, unsigned field)
 {

@@ -4,6 +4,7 @@
 #include "export/export.h"
 
 struct exporter *pprof_create(const struct export_context *context);
+struct exporter *otlp_create(const struct export_context *context);
 struct exporter *perfetto_create(const struct export_context *context);
 struct exporter *firefox_create(const struct export_context *context);
 struct exporter *speedscope_create(const struct export_context *context);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "profile/heap_ledger.h"
+#include "profile/names.h"
 #include "profile/reader.h"
 #include "profile/shaper.h"
 
@@ -11,6 +12,7 @@ struct builder {
     struct batch *batch;
     struct shaper shaper;
     struct heap_ledger heap;
+    struct names *names;              /* NULL unless the batch has lines */
     VECTOR(stack_id) function_stacks; /* by stack id; 0 until known */
     VECTOR(stack_id) pending;
     size_t known_properties;
@@ -21,6 +23,7 @@ static void builder_deinit(struct builder *builder)
 {
     shaper_deinit(&builder->shaper);
     heap_ledger_deinit(&builder->heap);
+    names_destroy(builder->names);
     vector_free(&builder->function_stacks);
     vector_free(&builder->pending);
 }
@@ -36,7 +39,7 @@ static void read_properties(struct builder *builder)
 }
 
 /* A named function is one and the same in every build, wherever it lies. */
-static frame_id function_frame(struct profile *profile, frame_id frame)
+static struct function portable_function(struct profile *profile, frame_id frame)
 {
     struct function function = *profile_function(profile, frame);
     const struct module *known = &profile->modules.items[function.module];
@@ -46,8 +49,39 @@ static frame_id function_frame(struct profile *profile, frame_id frame)
     function.position = function.first_line = 0;
     if (function.namesakes < 2)
         function.file = function.ordinal = function.siblings = function.namesakes = 0;
-    function_id id = row_set_intern(&profile->functions, function);
-    return row_set_intern(&profile->frames, (struct frame){.function = id});
+    return function;
+}
+
+static stack_id add_call(struct profile *profile, stack_id caller, struct function function,
+                         bool is_inlined)
+{
+    struct frame frame = {.function = row_set_intern(&profile->functions, function),
+                          .flags = is_inlined ? FRAME_INLINED : 0};
+    return profile_intern_stack(
+        profile,
+        (struct stack){.caller = caller, .frame = row_set_intern(&profile->frames, frame)});
+}
+
+/* The server has no binaries, so each inlined call becomes a frame that bears its name and line. */
+static stack_id add_lines(struct builder *builder, stack_id caller, frame_id frame)
+{
+    struct profile *profile = &builder->batch->profile;
+    const struct locations *locations = names_of(builder->names, frame);
+    struct function outermost = portable_function(profile, frame);
+    for (size_t i = locations->count; i--;) {
+        const struct location *location = &locations->items[i];
+        struct function function = outermost;
+        string_id name = names_routine(builder->names, location->routine)->name;
+        if (name && (i + 1 < locations->count || !outermost.symbol))
+            function = (struct function){.module = outermost.module, .symbol = name};
+        if (location->file) {
+            OWNED_MEMORY char *position =
+                string_format("%s:%u", profile_text(profile, location->file), location->line);
+            function.position = profile_intern(profile, position);
+        }
+        caller = add_call(profile, caller, function, location->is_inlined);
+    }
+    return caller;
 }
 
 static stack_id function_stack(struct builder *builder, stack_id id)
@@ -58,9 +92,10 @@ static stack_id function_stack(struct builder *builder, stack_id id)
     stack_id result = *vector_at(&builder->function_stacks, id);
     while (builder->pending.count) {
         id = builder->pending.items[--builder->pending.count];
-        struct stack stack = {.caller = result,
-                              .frame = function_frame(profile, profile->stacks.items[id].frame)};
-        result = builder->function_stacks.items[id] = profile_intern_stack(profile, stack);
+        frame_id frame = profile->stacks.items[id].frame;
+        result = builder->function_stacks.items[id] =
+            builder->names ? add_lines(builder, result, frame)
+                           : add_call(profile, result, portable_function(profile, frame), false);
     }
     return result;
 }
@@ -133,6 +168,9 @@ static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
         .batch = batch,
         .heap = {.profile = &batch->profile, .end_ns = UINT64_MAX},
         .shaper = {.profile = &batch->profile, .hidden_flags = FRAME_INTERPRETER}};
+    if (batch->has_lines)
+        builder.names = names_create(
+            &batch->profile, &(struct name_settings){.symfs = batch->symfs, .no_demangle = true});
     TRY(recording_read(&batch->file, batch->path, &batch->profile,
                        &(struct sink){.context = &builder, .sample = take_sample}));
     heap_ledger_finish(&builder.heap, &(struct sink){.context = &builder, .sample = add_sample});
@@ -143,9 +181,11 @@ static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
     return batch->profile.damage ? error_new("%s", batch->profile.damage) : NULL;
 }
 
-struct error *batch_init(struct batch *batch, const char *path, const label_list *labels)
+struct error *batch_init(struct batch *batch, const char *path,
+                         const struct batch_settings *settings)
 {
-    *batch = (struct batch){.path = path};
+    *batch =
+        (struct batch){.path = path, .symfs = settings->symfs, .has_lines = settings->wants_lines};
     TRY(mapped_file_open(&batch->file, path));
     if (!recording_recognise(batch->file.span))
         return error_new(
@@ -154,13 +194,15 @@ struct error *batch_init(struct batch *batch, const char *path, const label_list
     const char *own_host = profile_property(&batch->profile, "host") ?: "";
     batch->id = XXH3_64bits_withSeed(own_host, strlen(own_host), batch->first_wall_ns) ^
                 hash_mix(profile_number(&batch->profile, "start_wall_ns", 0));
-    return error_wrap(label_set_init(&batch->series, &batch->profile, labels), "%s", path);
+    return error_wrap(label_set_init(&batch->series, &batch->profile, &settings->labels), "%s",
+                      path);
 }
 
-struct error *batch_select(struct batch *batch, uint64_t first, uint64_t end)
+struct error *batch_select(struct batch *batch, uint64_t first, uint64_t end, bool has_lines)
 {
-    if (first == batch->first && end == batch->end)
+    if (first == batch->first && end == batch->end && has_lines == batch->has_lines)
         return NULL;
+    batch->has_lines = has_lines;
     forget_samples(batch);
     return add_up(batch, first, end);
 }

@@ -10,7 +10,7 @@ struct batch_key {
     uint32_t time; /* the Unix time at which its stretch begins */
     event_id event;
     thread_id thread; /* without a tid */
-    stack_id stack;   /* one frame for each function */
+    stack_id stack;   /* one frame for each function, or with lines, for each line */
     uint32_t stop;
 };
 
@@ -19,8 +19,15 @@ struct batch_counts {
     uint32_t weight; /* how many like it the fleet is expected to have had */
 };
 
+struct batch_settings {
+    label_list labels; /* they join the recording's own */
+    bool wants_lines;
+    const char *symfs; /* or NULL */
+};
+
 struct batch {
-    const char *path;
+    const char *path, *symfs;
+    bool has_lines; /* and inlined calls, from the debug information at hand */
     struct mapped_file file;
     uint64_t file_samples; /* how many sample records the file has */
     uint64_t first, end;   /* those of them that are added up here */
@@ -32,9 +39,10 @@ struct batch {
     struct label_set series;
 };
 
-/** @p labels join the recording's own. @p path must outlive the batch. */
+/** @p path and @p settings must outlive the batch. */
 MUST_CHECK struct error *batch_init(struct batch *batch, const char *path,
-                                    const label_list *labels);
+                                    const struct batch_settings *settings);
 /** Start afresh with the file's sample records from @p first up to @p end. The id holds. */
-MUST_CHECK struct error *batch_select(struct batch *batch, uint64_t first, uint64_t end);
+MUST_CHECK struct error *batch_select(struct batch *batch, uint64_t first, uint64_t end,
+                                      bool has_lines);
 void batch_deinit(struct batch *batch);

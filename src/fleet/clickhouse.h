@@ -5,6 +5,9 @@
 #include "fleet/server.h"
 
 #define CLICKHOUSE_LOST "lost:" /* as a row's stop, followed by the cause */
+/* On the second line of a symbol, followed by FILE:LINE. */
+#define CLICKHOUSE_INLINED "inlined at "
+#define CLICKHOUSE_OUTLINED "at "
 
 /** Append a string for a query. It is in hexadecimal, so no text can become part of the SQL. */
 void clickhouse_put_literal(struct buffer *out, const char *text);

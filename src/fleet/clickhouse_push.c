@@ -109,6 +109,10 @@ static void put_function(struct inserter *inserter, frame_id frame)
     if (function->namesakes > 1)
         buffer_put_format(&symbol, "\t%u/%u\t%s", function->ordinal, function->siblings,
                           profile_text(profile, function->file));
+    bool is_inlined = profile->frames.items[frame].flags & FRAME_INLINED;
+    if (function->position || is_inlined)
+        buffer_put_format(&symbol, "\n%s%s", is_inlined ? CLICKHOUSE_INLINED : CLICKHOUSE_OUTLINED,
+                          profile_text(profile, function->position));
     put_string(rows, buffer_text(&symbol));
     put_string(rows, profile_text(profile, profile_module(profile, frame)->path));
     buffer_put_uint(rows, profile_module(profile, frame)->kind, 1);
@@ -225,23 +229,56 @@ static void put_other_labels_query(struct buffer *query, const char *database,
     buffer_put_text(query, ") FORMAT RowBinary");
 }
 
+/* The answer is left empty where there is no table yet, or no right to read it. */
+static struct error *ask_if_allowed(const struct server *server, const struct buffer *query,
+                                    struct buffer *answer)
+{
+    OWNED(error)
+    struct error *error =
+        server_post(server, &(struct request){.target = "/", .body = buffer_span(query)}, answer);
+    if (error)
+        answer->count = 0;
+    /* The insert reports any other refusal. */
+    return error && !error->code ? MOVE(error) : NULL;
+}
+
 /* The row with more samples wins, so a prefix would change the labels of only some rows. */
 static struct error *check_longer_copy(const struct server *server, const struct batch *batch)
 {
     SCOPED(buffer) struct buffer query = {0}, answer = {0};
     put_other_labels_query(&query, server->path, batch);
-    OWNED(error)
-    struct error *error =
-        server_post(server, &(struct request){.target = "/", .body = buffer_span(&query)}, &answer);
-    /* There may be no table yet, or no right to read it. The insert reports any other refusal. */
-    if (error)
-        return error->code ? NULL : MOVE(error);
+    TRY(ask_if_allowed(server, &query, &answer));
     struct cursor row = cursor_over(buffer_span(&answer));
     uint64_t stored = cursor_u64(&row), own = 0;
     vector_each (counts, &batch->counts)
         own += counts->samples;
     if (answer.count == sizeof stored && stored > own)
         return error_usage("a longer copy of it was pushed with other labels: push that one");
+    return NULL;
+}
+
+/*
+ * Only a row with the same stack is replaced. Of two copies that are named alike, the longer has
+ * all stacks of the shorter.
+ */
+static struct error *check_same_stacks(const struct inserter *inserter)
+{
+    SCOPED(buffer) struct buffer query = {0}, answer = {0};
+    buffer_put_format(&query,
+                      "SELECT DISTINCT stack FROM `%s`.samples WHERE time >= toDateTime(%" PRIu32
+                      ") AND recording = %" PRIu64 " AND stack != 0 FORMAT RowBinary",
+                      inserter->server->path, first_step(inserter->batch), inserter->batch->id);
+    TRY(ask_if_allowed(inserter->server, &query, &answer));
+    SCOPED(map) struct map is_own = {0};
+    vector_each (id, &inserter->stack_ids)
+        map_set(&is_own, *id, *id != 0);
+    size_t stored = 0, shared = 0;
+    for (struct cursor rows = cursor_over(buffer_span(&answer)); rows.left >= 8; stored++)
+        shared += map_get(&is_own, cursor_u64(&rows));
+    if (shared < stored && shared < is_own.count)
+        return error_usage("it was pushed before with other frames, and would count twice: use "
+                           "--lines and the binaries as then, or delete recording %" PRIu64,
+                           inserter->batch->id);
     return NULL;
 }
 
@@ -254,5 +291,6 @@ struct error *clickhouse_push(const struct server *server, const struct batch *b
     TRY(check_longer_copy(server, batch));
     TRY(push_functions(&inserter));
     TRY(push_stacks(&inserter));
+    TRY(check_same_stacks(&inserter));
     return push_samples(&inserter);
 }

@@ -112,16 +112,33 @@ static struct function parse_symbol(struct profile *profile, string_id symbol)
                              .namesakes = MAX(siblings, 2)};
 }
 
+/* Takes the second line of @p symbol away, if that is a position. */
+static string_id take_position(struct profile *profile, string_id *symbol, bool *is_inlined)
+{
+    const char *text = profile_text(profile, *symbol), *line = strrchr(text, '\n') ?: "";
+    *is_inlined = text_starts_with(line, "\n" CLICKHOUSE_INLINED);
+    const char *prefix = *is_inlined ? "\n" CLICKHOUSE_INLINED : "\n" CLICKHOUSE_OUTLINED;
+    if (!text_starts_with(line, prefix))
+        return 0;
+    *symbol = strings_intern_sized(&profile->strings, text, line - text);
+    return profile_intern(profile, line + strlen(prefix));
+}
+
 static void read_function(struct fleet_reader *reader, struct cursor *rows)
 {
     struct profile *profile = reader->profile;
     uint64_t id = cursor_u64(rows);
-    struct function function = parse_symbol(profile, read_string(reader, rows));
+    bool is_inlined;
+    string_id symbol = read_string(reader, rows);
+    string_id position = take_position(profile, &symbol, &is_inlined);
+    struct function function = parse_symbol(profile, symbol);
+    function.position = position;
     struct module module = {.path = read_string(reader, rows)};
     module.kind = cursor_u8(rows);
     function.start = cursor_u64(rows);
     function.module = row_set_intern(&profile->modules, module);
-    struct frame frame = {.function = row_set_intern(&profile->functions, function)};
+    struct frame frame = {.function = row_set_intern(&profile->functions, function),
+                          .flags = is_inlined ? FRAME_INLINED : 0};
     map_set(&reader->frames_by_id, id, row_set_intern(&profile->frames, frame));
 }
 
@@ -182,7 +199,8 @@ struct error *clickhouse_read(const char *url, const struct fleet_filter *filter
     struct fleet_reader reader = {.profile = profile};
     TRY(server_init(&reader.server, url));
     if (reader.server.kind != SERVER_CLICKHOUSE)
-        return error_usage("profiles are read from ClickHouse; Pyroscope has views of its own");
+        return error_usage(
+            "profiles are read from ClickHouse; other servers have views of their own");
     TRY(build_condition(&reader, filter));
     const char *database = reader.server.path, *condition = buffer_text(&reader.condition);
     uint64_t step = reader.step_seconds ? reader.step_seconds : UINT32_MAX;

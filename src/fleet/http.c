@@ -24,6 +24,8 @@ enum {
     MAX_ANSWER_BYTES = INT32_MAX
 };
 
+enum { RPC_CODE_TAG = 1 << 3, RPC_MESSAGE_TAG = 2 << 3 | 2 };
+
 #define CURL_CALL(library, name, ...) ((__typeof__(&name))dlsym(library, #name))(__VA_ARGS__)
 #define SET(name, value)                                                                           \
     ((CURLcode(*)(CURL *, CURLoption, ...))dlsym(curl, "curl_easy_setopt"))(handle,                \
@@ -61,11 +63,13 @@ struct error *server_post(const struct server *server, const struct request *req
     if (!curl)
         return error_new("cannot load libcurl, which reaches servers: %s", dlerror());
     CURL *handle = memory_checked(CURL_CALL(curl, curl_easy_init));
-    struct curl_slist *headers =
-        CURL_CALL(curl, curl_slist_append, NULL, "Content-Type: application/octet-stream");
+    OWNED_MEMORY char *content_type =
+        string_format("Content-Type: %s", request->content_type ?: "application/octet-stream");
+    struct curl_slist *headers = CURL_CALL(curl, curl_slist_append, NULL, content_type);
     headers = CURL_CALL(curl, curl_slist_append, headers, "Expect:");
-    for (size_t i = 0; i < ARRAY_COUNT(request->headers) && request->headers[i]; i++)
-        headers = CURL_CALL(curl, curl_slist_append, headers, request->headers[i]);
+    for (size_t i = 0; i < ARRAY_COUNT(request->headers); i++)
+        if (request->headers[i])
+            headers = CURL_CALL(curl, curl_slist_append, headers, request->headers[i]);
     OWNED_MEMORY char *url = string_format("%s%s", server->base, request->target);
     char cause[CURL_ERROR_SIZE] = "";
     set_options(curl, handle, server, request->body);
@@ -86,6 +90,12 @@ struct error *server_post(const struct server *server, const struct request *req
     if (status / 100 == 2)
         return NULL;
     const char *text = buffer_text(answer);
+    /* OTLP's refusal is a google.rpc.Status, whose message follows its code. */
+    struct cursor rpc_status = cursor_over(buffer_span(answer));
+    if (*text == RPC_CODE_TAG)
+        cursor_take(&rpc_status, 2);
+    if (cursor_u8(&rpc_status) == RPC_MESSAGE_TAG && cursor_uleb(&rpc_status) && !rpc_status.failed)
+        text = (const char *)rpc_status.at;
     struct error *error = error_new("%s answers %ld: %.*s", server->base, status,
                                     (int)MIN(strcspn(text, "\r\n"), SHOWN_ANSWER_BYTES), text);
     error->code = status;

@@ -80,6 +80,15 @@ struct error *label_set_init(struct label_set *set, const struct profile *profil
     return NULL;
 }
 
+const char *label_set_service(const struct label_set *set)
+{
+    const char *service = "sonde";
+    vector_each (label, &set->labels)
+        if (text_starts_with(*label, SERVICE_LABEL))
+            service = *label + strlen(SERVICE_LABEL);
+    return service;
+}
+
 void label_set_deinit(struct label_set *set)
 {
     vector_free(&set->labels);

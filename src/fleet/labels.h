@@ -3,6 +3,8 @@
 
 #include "profile/profile.h"
 
+#define SERVICE_LABEL "service_name="
+
 typedef VECTOR(const char *) label_list; /* each is KEY=VALUE */
 
 /** Refuse a label that could not be asked for later. */
@@ -20,4 +22,6 @@ struct label_set {
 /** The labels and the host of @p profile, with those of @p given in place of any of their keys. */
 MUST_CHECK struct error *label_set_init(struct label_set *set, const struct profile *profile,
                                         const label_list *given);
+/** The value of its `service_name`, or "sonde". */
+const char *label_set_service(const struct label_set *set);
 void label_set_deinit(struct label_set *set);

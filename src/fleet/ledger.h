@@ -7,7 +7,8 @@
 /** A file that grows goes in instalments. Each is a range of its sample records, sent in pieces. */
 struct instalment {
     uint64_t first, end; /* equal if all before them are sent, and no more are begun */
-    uint64_t accepted_pieces;
+    uint32_t accepted_pieces;
+    uint32_t has_lines; /* as in struct batch */
 };
 
 /** Set `fd` to -1 first. While it is open, other pushes of the recording to that server wait. */

@@ -7,8 +7,6 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-
 static const struct scheme {
     const char *prefix;
     enum server_kind kind;
@@ -21,6 +19,9 @@ static const struct scheme {
     {.prefix = "pyroscope://", .kind = SERVER_PYROSCOPE, .is_secure = false, .port = 4040},
     {.prefix = "pyroscopes://", .kind = SERVER_PYROSCOPE, .is_secure = true, .port = 443},
     {.prefix = "pyroscope+https://", .kind = SERVER_PYROSCOPE, .is_secure = true, .port = 443},
+    {.prefix = "otlp://", .kind = SERVER_OTLP, .is_secure = false, .port = 4318},
+    {.prefix = "otlps://", .kind = SERVER_OTLP, .is_secure = true, .port = 443},
+    {.prefix = "otlp+https://", .kind = SERVER_OTLP, .is_secure = true, .port = 443},
 };
 
 static const struct scheme *scheme_of(const char *url)
@@ -95,7 +96,8 @@ struct error *server_init(struct server *server, const char *url)
     const struct scheme *scheme = scheme_of(url);
     if (!scheme)
         return error_usage(
-            "the URL is neither clickhouse://HOST:PORT/DB nor pyroscope://HOST:PORT");
+            "the URL is neither clickhouse://HOST:PORT/DB, pyroscope://HOST:PORT nor "
+            "otlp://HOST:PORT");
     OWNED_MEMORY char *host = string_copy(url + strlen(scheme->prefix));
     char *query = host, *path = host;
     strsep(&query, "?");

@@ -4,7 +4,9 @@
 #include "base/buffer.h"
 #include "base/error.h"
 
-enum server_kind { SERVER_CLICKHOUSE, SERVER_PYROSCOPE };
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
+enum server_kind { SERVER_CLICKHOUSE, SERVER_PYROSCOPE, SERVER_OTLP };
 
 /** Zero is no server. */
 struct server {
@@ -22,8 +24,9 @@ MUST_CHECK struct error *server_init(struct server *server, const char *url);
 void server_deinit(struct server *server);
 
 struct request {
-    const char *target; /* the path and the query, encoded */
-    const char *headers[3];
+    const char *target;       /* the path and the query, encoded */
+    const char *content_type; /* NULL for plain bytes */
+    const char *headers[3];   /* each may be NULL */
     struct span body;
 };
 

@@ -89,6 +89,7 @@ struct name_lookup {
     function_id function;    /* as it was recorded, or 0 */
     struct origin origin;    /* by the symbols */
     bool is_in_file;         /* the address is the file's, not one as the module has them */
+    bool is_inlined;         /* by the frame's flag, as in a fleet's stacks */
     bool wants_lines, was_named_here, hides_start;
 };
 
@@ -417,6 +418,7 @@ static const struct locations *locate(struct names *names, struct name_lookup lo
         if (!is_inlined || (!names->settings.no_inline && *frame->function->name))
             all[count++] = locate_frame(names, &lookup, dwarf, frame, is_inlined);
     }
+    all[count - 1].is_inlined = lookup.is_inlined;
     if (lookup.position && lookup.wants_lines)
         take_position(names, lookup.position, &all[0]);
     struct locations locations = {
@@ -463,6 +465,8 @@ static const struct locations *name_frame(struct names *names, frame_id frame)
                                                   .namesakes = function->namesakes},
                                        .address = profile_address(names->profile, frame),
                                        .start = function->start,
+                                       .is_inlined = names->profile->frames.items[frame].flags &
+                                                     FRAME_INLINED,
                                        .wants_lines = !names->settings.no_lines});
 }
 

@@ -37,7 +37,7 @@ struct weight weight_of_sample(const struct profile *profile, const struct sampl
     return weight;
 }
 
-void tally_add(struct tally *tally, const struct sample *sample)
+uint32_t tally_add(struct tally *tally, const struct sample *sample)
 {
     const struct thread *thread = &tally->profile->threads.items[sample->thread];
     unsigned split = tally->split;
@@ -51,8 +51,9 @@ void tally_add(struct tally *tally, const struct sample *sample)
                             .owner = row_set_intern(&tally->owners, owner),
                             .event = sample->event,
                             .stop = sample->stop};
-    weight_add(vector_at(&tally->weights, row_set_intern(&tally->keys, key)),
-               weight_of_sample(tally->profile, sample));
+    uint32_t index = row_set_intern(&tally->keys, key);
+    weight_add(vector_at(&tally->weights, index), weight_of_sample(tally->profile, sample));
+    return index;
 }
 
 static void add_from_sink(void *tally, const struct sample *sample)
@@ -120,16 +121,18 @@ static struct measure *measure_for(struct measures *measures, struct measure alo
     return &measures->items[measures->count - 1];
 }
 
-struct measures tally_measures(const struct tally *tally, bool joins_time)
+static struct measures list_measures(const struct tally *tally, bool joins_time, bool keeps_empty)
 {
     OWNED_VECTOR VECTOR(struct weight) by_event = {0};
     for (size_t i = 0; i < tally->keys.count; i++)
         weight_add(vector_at(&by_event, tally->keys.items[i].event), tally->weights.items[i]);
     struct measures measures = {0};
-    for (event_id id = 0; id < by_event.count; id++) {
-        if (!by_event.items[id].samples)
-            continue;
+    for (event_id id = 0; id < tally->profile->events.count; id++) {
         const struct event *event = &tally->profile->events.items[id];
+        bool takes_samples =
+            id && !(event->flags & EVENT_FOLLOWER) && event_heap_kind(event) != HEAP_FREE;
+        if (!vector_at(&by_event, id)->samples && !(keeps_empty && takes_samples))
+            continue;
         OWNED_MEMORY char *name = name_without_core_type(tally->profile, event);
         struct measure alone = {.name = name,
                                 .unit = event_unit(event),
@@ -143,6 +146,16 @@ struct measures tally_measures(const struct tally *tally, bool joins_time)
         weight_add(&measure->total, by_event.items[id]);
     }
     return measures;
+}
+
+struct measures tally_measures(const struct tally *tally, bool joins_time)
+{
+    return list_measures(tally, joins_time, false);
+}
+
+struct measures tally_all_measures(const struct tally *tally)
+{
+    return list_measures(tally, false, true);
 }
 
 bool measure_has(const struct measure *measure, event_id event)

@@ -77,7 +77,8 @@ struct tally {
     ROW_SET(struct owner) owners;
 };
 
-void tally_add(struct tally *tally, const struct sample *sample);
+/** Returns the index of its key. */
+uint32_t tally_add(struct tally *tally, const struct sample *sample);
 /** The value of split field number @p index, or NULL where the samples have none. */
 const struct sample_field *tally_field(const struct tally *tally, const struct owner *owner,
                                        size_t index);
@@ -109,6 +110,8 @@ struct measures {
 /** Those that have samples, in the order of the events. @p joins_time makes one of all that count
  * time. */
 struct measures tally_measures(const struct tally *tally, bool joins_time);
+/** Those of all events that take samples, even none, so that every part of a recording agrees. */
+struct measures tally_all_measures(const struct tally *tally);
 /** Whether they measure one thing. A name alone does not tell, as a config can give any. */
 bool measure_equals(const struct measure *a, const struct measure *b);
 bool measure_has(const struct measure *measure, event_id event);

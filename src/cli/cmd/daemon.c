@@ -4,7 +4,7 @@
 #include "cli/command.h"
 #include "cli/readiness.h"
 #include "cli/session_request.h"
-#include "fleet/pyroscope.h"
+#include "fleet/protocols.h"
 #include "os/signals.h"
 
 #define DEFAULT_NAME "boot"
@@ -25,6 +25,7 @@ static const struct option_spec specs[] = {
      "the most that they take, pushed or not"},
     {"push", 0, "URL", option_text, AT(daemon.push_url),
      "push each closed file, as 'sonde push' does"},
+    {"lines", 0, NULL, option_flag, AT(daemon.pushes_lines), "push inlined frames and lines too"},
     {"label", 0, "KEY=VALUE", option_text_each, AT(daemon.labels),
      "a label for what this run records"},
     {0},
@@ -48,12 +49,13 @@ static struct error *check_pushing(const struct daemon_settings *settings)
     vector_each (label, &settings->labels)
         TRY(error_wrap(label_check(*label), "--label"));
     if (!settings->push_url)
-        return NULL;
+        return settings->pushes_lines ? error_usage("--lines needs --push") : NULL;
     SCOPED(server) struct server server = {0};
     TRY(server_init(&server, settings->push_url));
+    const struct piece_protocol *protocol = protocol_of(&server);
     vector_each (label, &settings->labels)
-        if (server.kind == SERVER_PYROSCOPE)
-            TRY(error_wrap(pyroscope_check_value(strchr(*label, '=') + 1), "--label"));
+        if (protocol && protocol->check_label)
+            TRY(error_wrap(protocol->check_label(*label), "--label"));
     return *server.query ? error_usage("give labels with --label, not in the URL") : NULL;
 }
 

@@ -20,6 +20,7 @@ static const struct export_format {
     {.name = "html", .create = html_create},
     {.name = "svg", .create = svg_create, .has_no_lines = true},
     {.name = "pprof", .create = pprof_create, .is_binary = true},
+    {.name = "otlp", .create = otlp_create, .is_binary = true},
     {.name = "perf", .create = perf_export_create, .is_binary = true},
     {.name = "perfetto", .create = perfetto_create, .is_binary = true},
     {.name = "firefox", .create = firefox_create},
@@ -73,7 +74,7 @@ static struct error *parse_weight(const char *text, void *target)
 
 static const struct option_spec specs[] = {
     {"format", 'f', "FORMAT", parse_format, AT(format),
-     "folded, html, svg, pprof, perfetto, firefox, speedscope or perf", CHOICES(formats)},
+     "folded, html, svg, pprof, otlp, perfetto, firefox, speedscope or perf", CHOICES(formats)},
     {"output", 'o', "FILE", option_text, AT(output), "where to write (standard output)"},
     {"root", 0, "WHAT", parse_root, AT(context.split),
      "a stack's first frame: comm (default), process, thread or none", CHOICES(roots)},
@@ -81,6 +82,8 @@ static const struct option_spec specs[] = {
      "count samples (default) or their period", CHOICES(weights)},
     {"with-arguments", 0, NULL, option_flag, AT(context.with_arguments),
      "keep the command's arguments, in a file for its owner only"},
+    {"no-callchain", 0, NULL, option_flag, AT(context.no_callchain),
+     "for perf: only the sampled address, as perf2bolt needs"},
     {0},
 };
 
@@ -138,6 +141,8 @@ static struct error *check_export(struct call *call)
     const struct export_options *options = call->settings;
     if (!options->format)
         return error_usage("name a format with --format; see 'sonde export --help'");
+    if (options->context.no_callchain && options->format->create != perf_export_create)
+        return error_usage("--no-callchain is for --format perf");
     if (options->format->is_binary && !options->output && isatty(STDOUT_FILENO))
         return error_usage("%s is binary: name a file with -o", options->format->name);
     return NULL;
@@ -149,6 +154,8 @@ static struct error *run_export(struct call *call)
     struct reading *reading = &options->reading;
     reading->name_settings.no_lines = options->format->has_no_lines;
     reading->keeps_addresses = options->format->create == perf_export_create;
+    /* Only the interpreter's own frame has the address that was sampled. */
+    reading->shows_interpreters |= options->context.no_callchain;
     reading_init(reading, &call->operands);
     if (!repeats_perf_export(options))
         TRY(cli_check_output(options->output));

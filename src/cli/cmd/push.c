@@ -2,11 +2,11 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "fleet/clickhouse.h"
-#include "fleet/pyroscope.h"
+#include "fleet/protocols.h"
 
 struct push_options {
     const char *url;
-    label_list labels;
+    struct batch_settings batch;
     char *host_label;
     bool force, json;
 };
@@ -34,10 +34,15 @@ static struct error *parse_host(const char *text, void *target)
 
 static const struct option_spec specs[] = {
     {"to", 0, "URL", option_text, AT(url),
-     "clickhouse://HOST:PORT/DB or pyroscope://HOST:PORT; +https for TLS"},
-    {"label", 'l', "KEY=VALUE", parse_label, AT(labels), "add a label, or replace the recording's"},
+     "clickhouse://HOST/DB, pyroscope://HOST or otlp://HOST; +https for TLS"},
+    {"label", 'l', "KEY=VALUE", parse_label, AT(batch.labels),
+     "add a label, or replace the recording's"},
     {"host", 0, "NAME", parse_host, AT(host_label), "in place of the host that made the recording"},
-    {"force", 0, NULL, option_flag, AT(force), "send what Pyroscope has under other labels"},
+    {"lines", 0, NULL, option_flag, AT(batch.wants_lines),
+     "with inlined frames and lines, from the binaries at hand"},
+    {"symfs", 0, "DIR", option_text, AT(batch.symfs), "where --lines looks for them first"},
+    {"force", 0, NULL, option_flag, AT(force),
+     "send what Pyroscope or OTLP has under other labels"},
     {"json", 0, NULL, option_flag, AT(json),
      "print what became of each file, one JSON object a line"},
     {0},
@@ -46,7 +51,7 @@ static const struct option_spec specs[] = {
 static void push_options_deinit(void *settings)
 {
     struct push_options *options = settings;
-    vector_free(&options->labels);
+    vector_free(&options->batch.labels);
     free(options->host_label);
 }
 
@@ -54,13 +59,13 @@ static struct error *push_file(const struct server *server, const struct push_op
                                const char *path, struct push_result *result)
 {
     SCOPED(batch) struct batch batch = {0};
-    TRY(batch_init(&batch, path, &options->labels));
+    TRY(batch_init(&batch, path, &options->batch));
     struct error *error;
     if (server->kind == SERVER_CLICKHOUSE) {
         error = clickhouse_push(server, &batch);
         result->has_sent = !error && batch.file_samples;
     } else {
-        error = pyroscope_push(server, &batch, options->force, &result->has_sent);
+        error = pieces_push(protocol_of(server), server, &batch, options->force, &result->has_sent);
     }
     result->may_pass = error && server_error_may_pass(error);
     return error_wrap(error, "%s", path);
@@ -71,6 +76,8 @@ static struct error *check_push(struct call *call)
     const struct push_options *options = call->settings;
     if (!options->url || !call->operands.count)
         return error_usage("name a server with --to, and the recordings to push");
+    if (options->batch.symfs && !options->batch.wants_lines)
+        return error_usage("--symfs needs --lines");
     return NULL;
 }
 
@@ -82,7 +89,7 @@ static struct error *run_push(struct call *call)
     if (*server.query)
         return error_usage("give labels with --label, not in the URL");
     if (options->host_label)
-        vector_push(&options->labels, options->host_label);
+        vector_push(&options->batch.labels, options->host_label);
 
     for (char **path = call->operands.items; *path; path++) {
         struct push_result result = {0};
@@ -104,7 +111,7 @@ static struct error *run_push(struct call *call)
 
 COMMAND({
     .name = "push",
-    .summary = "send recordings to ClickHouse or Pyroscope",
+    .summary = "send recordings to ClickHouse, Pyroscope or an OTLP receiver",
     .synopsis = "push --to URL [OPTIONS] FILE...",
     .groups = {{specs}},
     .max_operands = ANY_OPERANDS,
