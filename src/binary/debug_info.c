@@ -44,7 +44,7 @@ struct debug_info {
     VECTOR(struct covering_unit) units;
     /* Those in .debug_aranges, and the rest: clang lists none of its units there. */
     struct range_index listed, unlisted;
-    bool has_unlisted;
+    bool has_unlisted, wants_discriminators;
     struct map file_tables; /* from a unit to its line table, of which only the files are read */
     struct debug_names names;
     struct arena arena;
@@ -377,10 +377,10 @@ bool debug_info_lacks_unit(struct debug_info *info, uint64_t address)
     return index ? index->lacks_split_unit : !info->file.image;
 }
 
-static void need_lines(struct unit_index *index)
+static void need_lines(const struct debug_info *info, struct unit_index *index)
 {
     if (!index->has_lines)
-        line_table_init(&index->lines, index->unit->skeleton);
+        line_table_init(&index->lines, index->unit->skeleton, info->wants_discriminators);
     index->has_lines = true;
 }
 
@@ -391,7 +391,7 @@ struct source_evidence debug_info_evidence(struct debug_info *info, uint64_t add
     struct unit_index *index = unit_at(info, address);
     if (!index)
         return evidence;
-    need_lines(index);
+    need_lines(info, index);
     struct line_table *table = &index->lines;
     /* A table may list a file more than once. */
     OWNED_MEMORY bool *is_wanted = memory_new(table->files.count + 1, sizeof *is_wanted);
@@ -411,7 +411,7 @@ struct source_evidence debug_info_evidence(struct debug_info *info, uint64_t add
 static const struct line_row *find_row(struct debug_info *info, struct unit_index *index,
                                        uint64_t address, uint32_t id)
 {
-    need_lines(index);
+    need_lines(info, index);
     bool is_folded;
     const struct line_row *row = line_table_find(&index->lines, address, &is_folded);
     if (!is_folded || !id)
@@ -421,6 +421,20 @@ static const struct line_row *find_row(struct debug_info *info, struct unit_inde
     const struct source_function *function = function_of(info, index, id);
     return line_table_find_folded(&index->lines, address, debug_info_declaring_file(info, function),
                                   function->line);
+}
+
+void debug_info_want_discriminators(struct debug_info *info)
+{
+    info->wants_discriminators = true;
+}
+
+static uint32_t call_discriminator(const struct unit_index *index, const struct inline_scope *call)
+{
+    struct cursor cursor = cursor_over(span_from(index->unit->bytes, call->offset));
+    struct debug_entry entry;
+    return debug_read_entry(index->unit, &cursor, false, &entry)
+               ? entry.fields[FIELD_DISCRIMINATOR].number
+               : 0;
 }
 
 void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
@@ -438,6 +452,8 @@ void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
     struct source_frame frame = {.function = NULL,
                                  .file = row ? line_table_path(&index->lines, row->file) : NULL,
                                  .line = row ? row->line : 0};
+    if (row && info->wants_discriminators)
+        frame.discriminator = index->lines.discriminators.items[row - index->lines.rows.items];
     if (!range)
         vector_push(out, frame);
     for (uint32_t id = range ? range->value : 0; id;) {
@@ -450,6 +466,8 @@ void debug_info_find(struct debug_info *info, uint64_t address, bool with_lines,
             frame.file = line_table_path(&index->lines, scope->call_file);
             frame.line = scope->call_line;
         }
+        if (info->wants_discriminators)
+            frame.discriminator = call_discriminator(index, scope);
     }
     if (!debug_file_is_intact(&info->file) || !debug_file_is_intact(index->unit->file))
         out->count = 0;

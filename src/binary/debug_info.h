@@ -12,6 +12,8 @@ struct debug_info *debug_info_create(struct binary *binary);
 void debug_info_destroy(struct debug_info *info);
 DEFINE_OWNED(debug_info)
 
+/** Have frames say which of their line's blocks they are in. Call it before the first lookup. */
+void debug_info_want_discriminators(struct debug_info *info);
 /**
  * Set @p out to the frames at an ELF address: the innermost first, and last the function that holds
  * the code. It is empty where no unit covers the address.

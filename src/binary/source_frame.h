@@ -21,6 +21,7 @@ struct source_frame {
     const struct source_function *function; /* or NULL */
     const char *file;                       /* or NULL */
     uint32_t line;                          /* or 0 */
+    uint32_t discriminator;                 /* see debug_info_want_discriminators() */
 };
 
 typedef VECTOR(struct source_frame) source_frame_list;

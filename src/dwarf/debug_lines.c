@@ -11,6 +11,8 @@ struct program {
     int8_t line_base;
     struct span operand_counts;
     struct line_row row, entry_row;
+    uint32_t discriminator; /* of the next row alone */
+    bool keeps_discriminators;
     size_t first_row; /* of the current sequence */
 };
 
@@ -94,6 +96,9 @@ static void add_row(struct program *program)
         program->entry_row = program->row;
     else if (table->rows.items[table->rows.count - 1].address == program->row.address)
         table->rows.count--;
+    if (UNLIKELY(program->keeps_discriminators))
+        *vector_at(&table->discriminators, table->rows.count) = program->discriminator;
+    program->discriminator = 0;
     vector_push(&table->rows, program->row);
 }
 
@@ -111,6 +116,7 @@ static void end_sequence(struct program *program)
                                            .entry_line = program->entry_row.line});
     }
     program->first_row = table->rows.count;
+    program->discriminator = 0;
     program->row = (struct line_row){.file = 1, .line = 1};
 }
 
@@ -123,6 +129,8 @@ static void run_extended(struct program *program)
         end_sequence(program);
     else if (opcode == DW_LNE_set_address)
         program->row.address = cursor_uint(&operands, MIN(operands.left, 8));
+    else if (opcode == DW_LNE_set_discriminator)
+        program->discriminator = cursor_uleb(&operands);
 }
 
 static void advance(struct program *program, uint64_t instructions)
@@ -173,10 +181,12 @@ void line_table_init_files(struct line_table *table, const struct debug_unit *un
     read_header(&(struct program){.table = table}, unit);
 }
 
-void line_table_init(struct line_table *table, const struct debug_unit *unit)
+void line_table_init(struct line_table *table, const struct debug_unit *unit,
+                     bool with_discriminators)
 {
     *table = (struct line_table){0};
-    struct program program = {.table = table, .row = {.file = 1, .line = 1}};
+    struct program program = {
+        .table = table, .row = {.file = 1, .line = 1}, .keeps_discriminators = with_discriminators};
     if (!read_header(&program, unit))
         return;
     while (program.cursor.left) {
@@ -273,6 +283,7 @@ void line_table_deinit(struct line_table *table)
     vector_free(&table->files);
     vector_free(&table->directories);
     vector_free(&table->rows);
+    vector_free(&table->discriminators);
     vector_free(&table->sequences);
     range_index_deinit(&table->by_address);
 }

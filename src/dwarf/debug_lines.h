@@ -28,11 +28,13 @@ struct line_sequence {
 struct line_table {
     VECTOR(struct line_file) directories, files;
     VECTOR(struct line_row) rows;
+    VECTOR(uint32_t) discriminators; /* by row, if they were asked for */
     VECTOR(struct line_sequence) sequences;
     struct range_index by_address;
 };
 
-void line_table_init(struct line_table *table, const struct debug_unit *unit);
+void line_table_init(struct line_table *table, const struct debug_unit *unit,
+                     bool with_discriminators);
 /** As line_table_init(), with the files and no rows. */
 void line_table_init_files(struct line_table *table, const struct debug_unit *unit);
 /** NULL if no row holds @p address. @p is_folded says that several functions have rows for it. */

@@ -154,6 +154,8 @@ struct debug_value debug_read_value(struct cursor *cursor, struct debug_format f
     return (struct debug_value){.number = number, .form = cursor->failed ? 0 : form};
 }
 
+enum { AT_GNU_DISCRIMINATOR = 0x2136 }; /* not in elfutils 0.188 */
+
 static enum debug_field field_of(uint64_t attribute)
 {
     static const uint16_t fields[][2] = {
@@ -171,6 +173,7 @@ static enum debug_field field_of(uint64_t attribute)
         {DW_AT_ranges, FIELD_RANGES},
         {DW_AT_call_file, FIELD_CALL_FILE},
         {DW_AT_call_line, FIELD_CALL_LINE},
+        {AT_GNU_DISCRIMINATOR, FIELD_DISCRIMINATOR},
         {DW_AT_stmt_list, FIELD_LINE_TABLE},
         {DW_AT_comp_dir, FIELD_DIRECTORY},
         {DW_AT_dwo_name, FIELD_DWO_NAME},

@@ -45,6 +45,7 @@ static struct binary *stand_in(struct perf_addresses *addresses, module_id modul
     struct binary **binary = vector_at(&addresses->stand_ins, module);
     if (!*binary)
         *binary = NEW(struct binary);
+    (*binary)->id = module;
     return *binary;
 }
 
@@ -95,6 +96,13 @@ uint64_t perf_addresses_of_frame(struct perf_addresses *addresses, const struct 
     if (kind == BINARY_FILE || kind == BINARY_VDSO)
         address = mapped_address(addresses, maps, module, address);
     return address ? address + row->is_call : 0;
+}
+
+module_id perf_addresses_locate(const struct maps *maps, uint64_t *address)
+{
+    const struct mapping *mapping = maps_find(maps, *address);
+    *address = mapping ? *address + mapping->bias : 0;
+    return mapping ? mapping->binary->id : 0;
 }
 
 void perf_addresses_deinit(struct perf_addresses *addresses)

@@ -23,6 +23,8 @@ struct maps *perf_addresses_of_process(struct perf_addresses *addresses, int32_t
 /** A caller's is its return address. 0 if its module is not mapped. */
 uint64_t perf_addresses_of_frame(struct perf_addresses *addresses, const struct maps *maps,
                                  frame_id frame);
+/** The other way: turn @p address into its module's own. Both are 0 if it is not mapped. */
+module_id perf_addresses_locate(const struct maps *maps, uint64_t *address);
 void perf_addresses_deinit(struct perf_addresses *addresses);
 
 /** Frames with a name but no address, as in folded stacks, count as the kernel's. */

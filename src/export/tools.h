@@ -1,4 +1,4 @@
-/* The formats of other people's viewers. The context must outlive the exporter. */
+/* The formats of other people's tools. The context must outlive the exporter. */
 #pragma once
 
 #include "export/export.h"
@@ -9,6 +9,8 @@ struct exporter *perfetto_create(const struct export_context *context);
 struct exporter *firefox_create(const struct export_context *context);
 struct exporter *speedscope_create(const struct export_context *context);
 struct exporter *perf_export_create(const struct export_context *context);
+struct exporter *llvm_sample_create(const struct export_context *context);
+struct exporter *bolt_create(const struct export_context *context);
 
 /* Folded stacks have counts. A format without them repeats their samples, up to so many. */
 enum { EXPORT_MAX_REPEATS = 10000000 };

@@ -60,11 +60,17 @@ static struct span take_counters(uint64_t format, struct cursor *body)
     return cursor_take(body, ahead.failed ? UINT64_MAX : body->left - ahead.left);
 }
 
-static void skip_branches(const struct perf_event_attr *attr, struct cursor *body)
+/* Between two entries of a filtered stack, or of a call stack, the code did not run straight. */
+static void parse_branches(const struct perf_event_attr *attr, struct cursor *body,
+                           struct record *out)
 {
-    uint64_t count = cursor_u64(body);
-    field(body, attr->branch_sample_type & PERF_SAMPLE_BRANCH_HW_INDEX, 0);
-    cursor_take_array(body, count, attr->branch_sample_type & BRANCH_COUNTERS ? 32 : 24);
+    uint64_t count = cursor_u64(body), type = attr->branch_sample_type;
+    field(body, type & PERF_SAMPLE_BRANCH_HW_INDEX, 0);
+    struct span entries = cursor_take_array(body, count, sizeof(struct perf_branch_entry));
+    if (type & BRANCH_COUNTERS)
+        cursor_take_array(body, count, 8);
+    if ((type & PERF_SAMPLE_BRANCH_ANY) && !(type & PERF_SAMPLE_BRANCH_CALL_STACK))
+        out->parts[PART_BRANCHES] = entries;
 }
 
 static void parse_user_state(const struct perf_event_attr *attr, struct cursor *body,
@@ -113,7 +119,7 @@ static void parse_sample(const struct perf_event_attr *attr, struct cursor *body
     if (type & PERF_SAMPLE_RAW)
         out->parts[PART_RAW] = cursor_take(body, cursor_u32(body));
     if (type & PERF_SAMPLE_BRANCH_STACK)
-        skip_branches(attr, body);
+        parse_branches(attr, body, out);
     parse_user_state(attr, body, out);
     if ((type & PERF_SAMPLE_REGS_USER) && (type & PERF_SAMPLE_STACK_USER))
         out->sample.call_graph = CALL_GRAPH_COPY;

@@ -39,6 +39,7 @@ enum record_part {
     PART_REGISTERS, /* 64 bits for each bit of `register_mask`; without one, the pc and sp */
     PART_COUNTERS,  /* as PERF_SAMPLE_READ lays them out */
     PART_RAW,       /* as PERF_SAMPLE_RAW gives it */
+    PART_BRANCHES,  /* struct perf_branch_entry, the newest first, if all taken ones are kept */
     PART_WAIT,      /* a struct wait_record */
     PART_CAPTURED,  /* a runtime's frames, as the sampler read them in the thread */
     PART_STACK,     /* the valid bytes from the stack pointer up */

@@ -8,6 +8,7 @@
 #include "pipeline/titles.h"
 #include "pipeline/trace_fields.h"
 #include "pipeline/word_size.h"
+#include "profile/branches.h"
 #include "profile/parallel.h"
 
 /* With more deferred mappings than this, a parent's are opened once for all of its children. */
@@ -238,6 +239,12 @@ static void add_sample(struct order *order, const struct record *record)
         raw->sample.field_count +=
             trace_fields_decode(order->profile, record->sample.format, record->parts[PART_RAW],
                                 raw->fields + raw->sample.field_count);
+        raw->sample.fields = raw->fields;
+    }
+    if (UNLIKELY(order->profile->wants_branches) && record->parts[PART_BRANCHES].size) {
+        raw->sample.field_count += branches_to_fields(
+            order->profile, record->parts[PART_BRANCHES], raw->fields + raw->sample.field_count,
+            ARRAY_COUNT(raw->fields) - raw->sample.field_count);
         raw->sample.fields = raw->fields;
     }
     raw->is_wait = record->parts[PART_WAIT].size;

@@ -251,6 +251,7 @@ struct profile {
     ROW_SET(struct property) properties;
     VECTOR(struct time_span) spans; /* a recording's are read only if `wants_spans` */
     bool wants_spans;
+    bool wants_branches;            /* a perf.data's, as fields: see branches.h */
     struct heap_levels heap_levels; /* worked out by its reader, and not stored */
     VECTOR(struct attachment) attachments;
     struct arena attached_bytes;

@@ -14,7 +14,7 @@
 static const struct export_format {
     const char *name;
     struct exporter *(*create)(const struct export_context *context);
-    bool is_binary, has_no_lines;
+    bool is_binary, has_no_lines, is_for_compiler;
 } formats[] = {
     {.name = "folded", .create = folded_create, .has_no_lines = true},
     {.name = "html", .create = html_create},
@@ -25,6 +25,8 @@ static const struct export_format {
     {.name = "perfetto", .create = perfetto_create, .is_binary = true},
     {.name = "firefox", .create = firefox_create},
     {.name = "speedscope", .create = speedscope_create},
+    {.name = "llvm-sample", .create = llvm_sample_create, .is_for_compiler = true},
+    {.name = "bolt", .create = bolt_create, .is_for_compiler = true},
 };
 
 struct export_options {
@@ -74,7 +76,8 @@ static struct error *parse_weight(const char *text, void *target)
 
 static const struct option_spec specs[] = {
     {"format", 'f', "FORMAT", parse_format, AT(format),
-     "folded, html, svg, pprof, otlp, perfetto, firefox, speedscope or perf", CHOICES(formats)},
+     "folded, html, svg, pprof, otlp, perfetto, firefox, speedscope, perf, llvm-sample or bolt",
+     CHOICES(formats)},
     {"output", 'o', "FILE", option_text, AT(output), "where to write (standard output)"},
     {"root", 0, "WHAT", parse_root, AT(context.split),
      "a stack's first frame: comm (default), process, thread or none", CHOICES(roots)},
@@ -82,6 +85,8 @@ static const struct option_spec specs[] = {
      "count samples (default) or their period", CHOICES(weights)},
     {"with-arguments", 0, NULL, option_flag, AT(context.with_arguments),
      "keep the command's arguments, in a file for its owner only"},
+    {"binary", 0, "FILE", option_text, AT(context.binary),
+     "for llvm-sample and bolt: what to optimise (the busiest program)"},
     {"no-callchain", 0, NULL, option_flag, AT(context.no_callchain),
      "for perf: only the sampled address, as perf2bolt needs"},
     {0},
@@ -141,6 +146,8 @@ static struct error *check_export(struct call *call)
     const struct export_options *options = call->settings;
     if (!options->format)
         return error_usage("name a format with --format; see 'sonde export --help'");
+    if (options->context.binary && !options->format->is_for_compiler)
+        return error_usage("--binary is for --format llvm-sample or bolt");
     if (options->context.no_callchain && options->format->create != perf_export_create)
         return error_usage("--no-callchain is for --format perf");
     if (options->format->is_binary && !options->output && isatty(STDOUT_FILENO))
@@ -155,7 +162,8 @@ static struct error *run_export(struct call *call)
     reading->name_settings.no_lines = options->format->has_no_lines;
     reading->keeps_addresses = options->format->create == perf_export_create;
     /* Only the interpreter's own frame has the address that was sampled. */
-    reading->shows_interpreters |= options->context.no_callchain;
+    reading->shows_interpreters |=
+        options->context.no_callchain || options->format->is_for_compiler;
     reading_init(reading, &call->operands);
     if (!repeats_perf_export(options))
         TRY(cli_check_output(options->output));
