@@ -151,7 +151,7 @@ def measure_shares(server: Server) -> Iterator[Figure]:
     with recording(server, "every.data", *EVERY_WAIT), recording(server, "sampled.data"):
         apply_load(server, SECONDS, "-S")
     yield compare_sites(server, "pgbench -S")
-    user = {**unprivileged(server.directory), "env": {}}
+    user: dict[str, Any] = {**unprivileged(server.directory), "env": {}}
     with recording(server, "every.data", *EVERY_WAIT), recording(server, "sampled.data"), \
             recording(server, "user.data", **user):
         apply_load(server, 2 * SECONDS)
