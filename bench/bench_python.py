@@ -88,7 +88,7 @@ def record(scratch: Path, way: str) -> float:
         if spy:
             spy.communicate()
     python_seconds = float((scratch / "time").read_text().split()[1])
-    return (usage.ru_utime + usage.ru_stime) / python_seconds - (way == "launched")
+    return float(usage.ru_utime + usage.ru_stime) / python_seconds - (way == "launched")
 
 
 def agreement(way: str, ours: Counter[str], theirs: Counter[str]) -> Iterator[Figure]:

@@ -76,6 +76,12 @@ def test_it_preloads_its_own_libraries(prefix, command, library):
     assert re.search(rf" {prefix}/lib.*/lib{library}\.so", maps)
 
 
+def test_it_preloads_its_own_sampler_into_python(prefix):
+    maps = run(prefix / "bin/sonde", "record", "--", "/usr/bin/python3", "-Sc",
+               "print(open('/proc/self/maps').read())").stdout
+    assert re.search(rf" {prefix}/lib.*/libsonde-sampler\.so", maps)
+
+
 @pytest.mark.parametrize("arch", AGENTS)
 def test_it_uploads_its_own_agent_for_each_cpu(prefix, arch):
     built = BUILD / f"static-{arch}/sonde"
