@@ -41,7 +41,8 @@ def scene(python, library, *words):
 
 def attach(*command):
     """The target ends only once the recorder has, which then has had its memory to read."""
-    with started(*command) as target, recorder("-p", target.pid) as recording:
+    with started(*command) as target, \
+            recorder("-e", "cpu-clock:u", "-p", target.pid) as recording:
         print(file=target.stdin, flush=True)
         assert target.stdout.readline()
         recording.send_signal(signal.SIGINT)
@@ -189,7 +190,7 @@ def test_an_ordinary_user_on_and_off_the_cpu(library):
 
 
 def test_another_event_is_read_from_outside(python, library):
-    samples = record(*scene(python, library, "turns", 0.4), options=["-e", "cpu-clock,faults"])
+    samples = record(*scene(python, library, "turns", 0.4), options=["-e", "cpu-clock:u,faults:u"])
     innermost = Counter(names(sample)[0] for sample in by_callee(samples)["right"])
     assert set(innermost) - {None} == {"right"}
 

@@ -15,7 +15,8 @@ enum { CHUNK_HEADER_BYTES = 24 };
 
 struct steady_frame {
     struct python_frame frame;
-    uint64_t since_ns; /* every read from then on has had it, and all of its callers */
+    uint64_t since_ns;        /* every read from then on has had it, and all of its callers */
+    uint64_t offset_since_ns; /* and at this instruction */
 };
 
 struct python_thread {
@@ -154,6 +155,8 @@ static void keep_steady(struct python_thread *thread, const struct python_frame 
     thread->frames.count = same;
     for (size_t depth = 0; depth < count; depth++) {
         struct steady_frame *steady = vector_at(&thread->frames, depth);
+        if (depth >= same || steady->frame.offset != frames[count - 1 - depth].offset)
+            steady->offset_since_ns = thread->read_ns;
         steady->frame = frames[count - 1 - depth];
         steady->since_ns = depth < same ? steady->since_ns : thread->read_ns;
     }
@@ -204,11 +207,12 @@ bool python_callers_have_seen(const struct python_callers *callers, uint64_t add
     return find_call(callers, address, code->cookie, time_ns);
 }
 
-static void add_caller(struct python_codes *codes, const struct python_frame *frame,
+static void add_caller(struct python_codes *codes, const struct python_frame *frame, bool has_line,
                        mixed_frame_list *out)
 {
     const struct python_code *code = python_codes_of_frame(codes, frame);
-    python_add_frame(out, code, code ? python_lines_find(&code->lines, frame->offset) : 0,
+    python_add_frame(out, code,
+                     code && has_line ? python_lines_find(&code->lines, frame->offset) : 0,
                      FRAME_INEXACT);
 }
 
@@ -228,8 +232,9 @@ static void add_steady(const struct python_thread *thread, struct python_codes *
             (end > first && steady->frame.is_entry))
             break;
     }
-    while (end > first)
-        add_caller(codes, &thread->frames.items[--end].frame, out);
+    while (end-- > first)
+        add_caller(codes, &thread->frames.items[end].frame,
+                   thread->frames.items[end].offset_since_ns <= since_ns, out);
 }
 
 /* Whether another frame stood in its place before and after. Frames are asked about outwards. */
@@ -264,7 +269,7 @@ void python_callers_add(struct python_callers *callers, struct python_codes *cod
             return;
         if (is_displaced(thread, &call->caller, time_ns, &steady_depth))
             break;
-        add_caller(codes, &call->caller, out);
+        add_caller(codes, &call->caller, true, out);
         address = call->caller.address;
         cookie = call->caller.cookie;
     }

@@ -164,6 +164,7 @@ def nap():
 
 def naps():
     for _ in range(10):
+        turns(0.01)
         nap()
 
 
