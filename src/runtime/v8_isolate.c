@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-enum { MAX_KEPT_BYTES = 64 << 20, MAX_KEPT_SCRIPTS = 1 << 14 };
+enum { MAX_KEPT_BYTES = 64 << 20, MAX_KEPT_SCRIPTS = 1 << 14, BIRTHS_IN_DOUBT = 8 };
 
 struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct arch *arch,
                                      struct managed_functions *names)
@@ -45,16 +45,28 @@ static void take_census(struct v8_isolate *isolate, uint64_t root_register)
         return;
     process_memory_refresh(memory);
     isolate->census_ns = memory->sample_ns;
-    if (!v8_scripts_take_census(scripts, root_register))
+    if (!v8_scripts_take_census(scripts, root_register)) {
+        /* A collection is moving the list or its last script. The next sample tries again. */
+        if (!v8_scripts_are_gone(scripts)) {
+            isolate->census_ns = 0;
+            isolate->last_trusted_script = -1;
+            forget_addresses(isolate);
+        }
         return;
+    }
     isolate->census = scripts->census;
     isolate->last_trusted_script = isolate->census.last_id;
-    if (!before.last_id) { /* with nothing to compare, such a program is told by its latest */
-        isolate->last_trusted_script = v8_scripts_last_before_deaths(scripts);
-    } else if (isolate->census.dead_count != before.dead_count) {
-        isolate->last_trusted_script = before.last_id;
-        forget_addresses(isolate);
-    }
+    bool has_deaths = isolate->census.dead_count != before.dead_count;
+    /* A script can outlive its functions by a collection, so births soon after deaths count too. */
+    bool has_heirs = isolate->census.last_id != before.last_id &&
+                     before.last_id - isolate->last_id_at_deaths < BIRTHS_IN_DOUBT;
+    if (before.last_id && !has_deaths && !has_heirs)
+        return;
+    /* At first there is nothing to compare with, but such a program is told by its latest. */
+    isolate->last_trusted_script = before.last_id ?: v8_scripts_last_before_deaths(scripts);
+    if (before.last_id ? has_deaths : isolate->last_trusted_script != isolate->census.last_id)
+        isolate->last_id_at_deaths = isolate->census.last_id;
+    forget_addresses(isolate);
 }
 
 void v8_isolate_begin_sample(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns)
@@ -80,7 +92,8 @@ void v8_isolate_end_sample(struct v8_isolate *isolate, struct mixed_walk *mixed)
     if (!isolate->functions.has_read || !scripts->list_slot)
         return;
     process_memory_refresh(scripts->heap->memory);
-    if (!v8_scripts_take_census(scripts, 0) || scripts->census.dead_count == dead_count)
+    if (v8_scripts_take_census(scripts, 0) ? scripts->census.dead_count == dead_count
+                                           : v8_scripts_are_gone(scripts))
         return;
     forget_addresses(isolate);
     vector_each (frame, mixed->frames)

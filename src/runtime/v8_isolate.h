@@ -17,6 +17,7 @@ struct v8_isolate {
 
     struct v8_census census; /* the first that was taken after the sample */
     uint64_t census_ns;
+    int32_t last_id_at_deaths;   /* of the latest census that found any */
     int32_t last_trusted_script; /* later ones may have taken the place of what a sample ran */
 };
 

@@ -74,6 +74,12 @@ bool v8_scripts_take_census(struct v8_scripts *scripts, uint64_t root_register)
     return scripts->list_slot;
 }
 
+bool v8_scripts_are_gone(const struct v8_scripts *scripts)
+{
+    uint64_t list = process_memory_number(scripts->heap->memory, scripts->list_slot, V8_WORD);
+    return !v8_field(scripts->heap, list, 0);
+}
+
 int32_t v8_scripts_last_before_deaths(const struct v8_scripts *scripts)
 {
     int32_t last_id = scripts->census.last_id, result = last_id, live_count = 0;

@@ -31,6 +31,8 @@ struct v8_scripts {
 
 /** Count the scripts anew, if that can be done. @p root_register is 0 where it is not known. */
 bool v8_scripts_take_census(struct v8_scripts *scripts, uint64_t root_register);
+/** Whether the list can no longer be read at all, as its isolate or process has ended. */
+bool v8_scripts_are_gone(const struct v8_scripts *scripts);
 /** The id after which at least half of the scripts have died, or else the census's last. */
 int32_t v8_scripts_last_before_deaths(const struct v8_scripts *scripts);
 /** Add the SharedFunctionInfos of all live scripts to @p out, among a few other objects. */
