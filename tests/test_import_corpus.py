@@ -64,7 +64,7 @@ def test_time_off_the_cpu_lasts_until_the_thread_is_back():
     ("module", "/libart.so", 63500000, 43250000),
     ("symbol", "MterpInvokeVirtual", 51500000, 2500000)])
 def test_an_android_app_adds_up_as_in_simpleperf(key, ending, total, own):
-    samples = simpleperf_samples("perf_display_bitmaps.data")
+    samples = simpleperf_samples("perf_display_bitmaps.data", "--native")
 
     def period(frames):
         return sum(sample["period"] for sample in samples

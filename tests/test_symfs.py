@@ -145,7 +145,8 @@ def test_list_has_just_the_lasting_files_with_samples():
 def test_list_of_a_simpleperf_recording_agrees_with_its_stacks():
     recording = CORPUS / "simpleperf/perf_with_jit_symbol.data"
     modules = {frame["module"] for sample in read_samples(recording) for frame in sample["frames"]
-               if (frame["module"] or "").startswith(("/system/", "/apex/"))}
+               if (frame["module"] or "").startswith(("/system/", "/apex/"))
+               and not frame["runtime"]}
     listed = set(sonde("symfs", "--list", recording).stdout.splitlines())
     assert modules and modules <= listed
     assert not [path for path in listed if "jit" in path or "Temporary" in path]

@@ -11,6 +11,7 @@
 #include "profile/shaper.h"
 #include "report/parallel_waits.h"
 #include "report/span_filter.h"
+#include "runtime/runtimes.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -80,6 +81,9 @@ const struct option_spec reading_options[] = {
     {"kallsyms", 0, "FILE", option_text, AT(name_settings.kallsyms),
      "the sampled kernel's symbols"},
     {"vmlinux", 'k', "FILE", option_text, AT(name_settings.vmlinux), "the sampled kernel's image"},
+    {"mapping", 0, "FILE", option_text_once, AT(name_settings.mapping_path),
+     "an Android app's mapping.txt, from R8 or ProGuard"},
+    {"proguard-mapping-file", 0, "FILE", option_text_once, AT(name_settings.mapping_path)},
     {"no-inline", 0, NULL, option_flag, AT(name_settings.no_inline), "leave out inlined frames"},
     {"inline", 0, NULL, option_flag_off, AT(name_settings.no_inline)},
     {"native", 0, NULL, option_flag, AT(shows_interpreters),
@@ -132,6 +136,8 @@ void reading_init(struct reading *reading, const struct operands *operands)
     memory_prefer_speed();
     profile_init(&reading->profile);
     reading->profile.wants_spans = reading->filter_settings.spans.count;
+    reading->name_settings.mapping = &reading->mapping;
+    reading->name_settings.mapped_runtime = RUNTIME_ART;
     reading->names = names_create(&reading->profile, &reading->name_settings);
 }
 
@@ -368,6 +374,9 @@ static struct error *read_inputs(struct reading *reading, const struct sink *sin
                                  bool surveys_modules)
 {
     TRY(check_named_files(&reading->name_settings));
+    if (reading->name_settings.mapping_path)
+        TRY(error_wrap(r8_mapping_read(&reading->mapping, reading->name_settings.mapping_path),
+                       "--mapping"));
     TRY(read_markers(reading));
     bool has_several = reading->inputs.count > 1;
     SCOPED(intake)
@@ -551,6 +560,7 @@ void reading_deinit(struct reading *reading)
         sample_buffer_deinit(buffer);
     vector_free(&reading->loaded);
     names_destroy(reading->names);
+    r8_mapping_deinit(&reading->mapping);
     summary_deinit(&reading->summary);
     profile_deinit(&reading->profile);
 }

@@ -6,6 +6,7 @@
 #include "profile/input_properties.h"
 #include "profile/module_usage.h"
 #include "profile/overlap.h"
+#include "profile/r8_mapping.h"
 #include "profile/sample_buffer.h"
 #include "profile/summary.h"
 #include "report/filter.h"
@@ -22,6 +23,7 @@ struct reading {
     bool keeps_addresses; /* no frame is put in the place of real ones */
     option_texts owned_texts;
 
+    struct r8_mapping mapping;
     struct profile profile;
     struct names *names;
     struct summary summary; /* of the samples that the filter took, by the inputs' shared clock */

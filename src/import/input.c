@@ -2,6 +2,7 @@
 
 #include "import/folded_text.h"
 #include "import/perf_data.h"
+#include "import/simpleperf_trace.h"
 #include "profile/reader.h"
 #include "runtime/late_maps.h"
 
@@ -47,6 +48,8 @@ struct error *input_read(const char *path, const struct name_settings *settings,
         return read_recording(&file, name, profile, sink);
     if (perf_data_recognise(file.span))
         return perf_data_read(&file, name, settings, profile, sink);
+    if (simpleperf_trace_recognise(file.span))
+        return simpleperf_trace_read(file.span, name, profile, sink);
     if (folded_text_recognise(file.span))
         return folded_text_read(file.span, name, profile, sink);
     return refuse(file.span, name);

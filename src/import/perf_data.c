@@ -194,6 +194,7 @@ struct error *perf_data_read(const struct mapped_file *file, const char *path,
     struct perf_header *header = &importer.header;
     code_registry_init(&importer.registry, settings);
     importer.simpleperf.registry = &importer.registry;
+    importer.simpleperf.art.profile = profile;
     importer.order = (struct perf_order){.deliver = deliver, .context = &importer};
     importer.feed = (struct perf_feed){.header = header,
                                        .simpleperf = &importer.simpleperf,

@@ -14,6 +14,8 @@ static void relay_sample(void *context, const struct sample *sample)
     /* simpleperf has unwound the stack itself, and does not say why it stopped. */
     if (feed->header->is_simpleperf && whole.stop == STOP_CHAIN_ENDED)
         whole.stop = STOP_UNKNOWN;
+    if (feed->header->is_simpleperf)
+        whole.stack = art_frames_shape(&feed->simpleperf->art, whole.stack);
     if (feed->sink->sample)
         feed->sink->sample(feed->sink->context, &whole);
 }

@@ -1,6 +1,7 @@
 #include "import/simpleperf.h"
 
 #include "base/text.h"
+#include "import/protobuf_fields.h"
 
 enum { PROTECTION_JIT = 0x4000 };
 enum dso_type { DSO_KERNEL, DSO_KERNEL_MODULE, DSO_ELF, DSO_DEX };
@@ -13,6 +14,8 @@ static struct recorded_table *add_recorded_table(struct simpleperf *simpleperf, 
                                                [DSO_ELF] = RECORDED_ELF,
                                                [DSO_DEX] = RECORDED_DEX};
     layout.kind = type < ARRAY_COUNT(kinds) ? kinds[type] : RECORDED_ABSOLUTE;
+    if (type == DSO_DEX)
+        art_frames_declare(&simpleperf->art, path, ART_INTERPRETED);
     return code_registry_add_recorded_table(simpleperf->registry,
                                             type == DSO_KERNEL ? KERNEL_NAME : path, &layout);
 }
@@ -35,42 +38,11 @@ static bool read_packed_file(struct simpleperf *simpleperf, struct cursor entry)
     struct recorded_table *table = add_recorded_table(simpleperf, path, type, layout);
     while (count--) {
         uint64_t address = cursor_u64(&symbols), size = cursor_u32(&symbols);
-        recorded_table_add(table, address, size, cursor_string(&symbols));
+        const char *name = cursor_string(&symbols);
+        recorded_table_add(table, address, size, name);
+        art_frames_add_method(&simpleperf->art, path, name);
     }
     return true;
-}
-
-/* One field of a protobuf message. */
-struct field {
-    uint64_t number, value;
-    struct span bytes;
-};
-
-static bool next_field(struct cursor *message, struct field *out)
-{
-    if (!message->left)
-        return false;
-    uint64_t key = cursor_uleb(message), wire_type = key & 7;
-    *out = (struct field){.number = key >> 3};
-    if (wire_type == 0)
-        out->value = cursor_uleb(message);
-    else if (wire_type == 2)
-        out->bytes = cursor_take(message, cursor_uleb(message));
-    else if (wire_type == 1 || wire_type == 5)
-        out->value = cursor_uint(message, wire_type == 1 ? 8 : 4);
-    else
-        cursor_fail(message);
-    return !message->failed;
-}
-
-/* The last of each of the first fields, by number. */
-static bool read_fields(struct span bytes, struct field *fields, size_t count)
-{
-    struct cursor message = cursor_over(bytes);
-    for (struct field field; next_field(&message, &field);)
-        if (field.number < count)
-            fields[field.number] = field;
-    return !message.failed;
 }
 
 static const char *terminated(struct buffer *scratch, struct span text)
@@ -85,25 +57,27 @@ static bool read_protobuf_file(struct simpleperf *simpleperf, struct cursor entr
     enum { PATH = 1, TYPE, MIN_ADDRESS, SYMBOL, DEX, ELF, MODULE, FILE_FIELDS };
     enum { ADDRESS = 1, SIZE, NAME, SYMBOL_FIELDS };
     SCOPED(buffer) struct buffer text = {0};
-    struct field file[FILE_FIELDS] = {0}, offset[2] = {0};
-    if (!read_fields((struct span){entry.at, entry.left}, file, FILE_FIELDS))
+    struct protobuf_field file[FILE_FIELDS] = {0}, offset[2] = {0};
+    if (!protobuf_read_fields((struct span){entry.at, entry.left}, file, FILE_FIELDS))
         return false;
-    const struct field *kind_fields = &file[file[ELF].number ? ELF : MODULE];
-    if (!read_fields(kind_fields->bytes, offset, ARRAY_COUNT(offset)))
+    const struct protobuf_field *kind_fields = &file[file[ELF].number ? ELF : MODULE];
+    if (!protobuf_read_fields(kind_fields->bytes, offset, ARRAY_COUNT(offset)))
         return false;
+    OWNED_MEMORY char *path = string_copy(terminated(&text, file[PATH].bytes));
     struct recorded_table *table =
-        add_recorded_table(simpleperf, terminated(&text, file[PATH].bytes), file[TYPE].value,
+        add_recorded_table(simpleperf, path, file[TYPE].value,
                            (struct recorded_layout){.min_address = file[MIN_ADDRESS].value,
                                                     .min_offset = offset[1].value,
                                                     .has_min_offset = kind_fields->number});
-    for (struct field field; next_field(&entry, &field);) {
-        struct field symbol[SYMBOL_FIELDS] = {0};
+    for (struct protobuf_field field; protobuf_next_field(&entry, &field);) {
+        struct protobuf_field symbol[SYMBOL_FIELDS] = {0};
         if (field.number != SYMBOL)
             continue;
-        if (!read_fields(field.bytes, symbol, SYMBOL_FIELDS))
+        if (!protobuf_read_fields(field.bytes, symbol, SYMBOL_FIELDS))
             return false;
-        recorded_table_add(table, symbol[ADDRESS].value, symbol[SIZE].value,
-                           terminated(&text, symbol[NAME].bytes));
+        const char *name = terminated(&text, symbol[NAME].bytes);
+        recorded_table_add(table, symbol[ADDRESS].value, symbol[SIZE].value, name);
+        art_frames_add_method(&simpleperf->art, path, name);
     }
     return true;
 }
@@ -223,6 +197,8 @@ static void translate_map(struct simpleperf *simpleperf, struct record *record)
         record->kind = RECORD_MAP;
     if (table && (record->map.protection & PROTECTION_JIT))
         table->layout.kind = RECORDED_ABSOLUTE;
+    if (record->map.protection & PROTECTION_JIT)
+        art_frames_declare(&simpleperf->art, record_text(record), ART_JIT);
     /* Without privilege it has no addresses for the kernel. */
     if (!record->map.size)
         record->kind = RECORD_IGNORED;
@@ -240,4 +216,5 @@ void simpleperf_translate(struct simpleperf *simpleperf, const struct perf_event
 void simpleperf_deinit(struct simpleperf *simpleperf)
 {
     map_deinit(&simpleperf->tables_by_dso);
+    art_frames_deinit(&simpleperf->art);
 }

@@ -1,12 +1,14 @@
 /* What simpleperf adds to perf.data: its symbols, its own description, and its habits. */
 #pragma once
 
+#include "import/art_frames.h"
 #include "import/perf_header.h"
 #include "pipeline/code_registry.h"
 
-/** Set the first field, and leave the rest zero. */
+/** Set the first two fields, and leave the rest zero. */
 struct simpleperf {
     struct code_registry *registry; /* takes the symbols */
+    struct art_frames art;
 
     bool has_off_cpu, callers_are_adjusted;
     uint64_t lost_in_ring, lost_in_queue, lost_tracking; /* its own totals */

@@ -6,6 +6,9 @@
 
 struct name_settings {
     const char *symfs, *kallsyms, *vmlinux; /* each may be NULL */
+    const char *mapping_path;               /* or NULL */
+    struct r8_mapping *mapping;             /* what was read from there, for the frames of */
+    uint32_t mapped_runtime;                /* this enum runtime_id */
     bool no_inline, no_demangle;
     bool no_lines;    /* files and lines are not wanted, which saves reading their tables */
     bool no_download; /* ask no debuginfod server, as while recording */

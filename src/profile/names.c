@@ -6,6 +6,7 @@
 #include "elf/symbol_name.h"
 #include "profile/module_files.h"
 #include "profile/parallel.h"
+#include "profile/r8_mapping.h"
 
 #include <fnmatch.h>
 
@@ -436,6 +437,11 @@ static const struct locations *name_managed_frame(struct names *names, frame_id 
                             .line = function.first_line,
                             .runtime = module_runtime(profile_module(names->profile, frame)),
                             .is_from_dwarf = true};
+    if (origin.runtime == names->settings.mapped_runtime) {
+        OWNED_MEMORY char *original = r8_mapping_original(
+            names->settings.mapping, profile_text(names->profile, routine.name));
+        routine.name = original ? profile_intern(names->profile, original) : routine.name;
+    }
     struct location location = {.routine = routines_intern(&names->routines, routine, &origin),
                                 .is_inlined =
                                     names->profile->frames.items[frame].flags & FRAME_INLINED};

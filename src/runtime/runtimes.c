@@ -108,6 +108,12 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
             .stacks_remedy = "LuaJIT's traces keep no frame pointer; for whole stacks, run luajit "
                              "with -joff",
         },
+    [RUNTIME_ART] =
+        {
+            .name = "art",
+            .title = "ART",
+            .doubt_remedy = "record again: simpleperf found no name for them on the device",
+        },
 };
 
 const struct runtime *runtime_get(enum runtime_id id)

@@ -13,6 +13,7 @@ enum runtime_id {
     RUNTIME_PERL,
     RUNTIME_PHP,
     RUNTIME_LUAJIT,
+    RUNTIME_ART,
     RUNTIME_COUNT
 };
 
