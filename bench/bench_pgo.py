@@ -57,7 +57,7 @@ def run(scratch: Path) -> Iterator[Figure]:
     # In turns, so that a drift in the machine's speed hits all alike.
     turns = [[measure(script(name, TIMED_SEED, TIMED_ROUNDS)).cpu_seconds for name in names]
              for _ in range(RUNS)]
-    plain, *others = map(min, zip(*turns))
+    plain, *others = (min(turn[i] for turn in turns) for i in range(len(names)))
     instrumented, sampled, bolted = (100 * (plain / seconds - 1) for seconds in others)
     yield Figure("Duktape: speed-up from instrumented PGO", instrumented, "%",
                  detail=f"over clang -O2, which takes {plain:.2f} s")

@@ -123,9 +123,10 @@ def test_every_option_in_the_help_is_offered():
 
 def test_values_come_from_the_parsers_and_the_machine():
     assert sorted(offered("export", "--format", "")) == [
-        "firefox", "folded", "html", "perf", "perfetto", "pprof", "speedscope", "svg"]
+        "bolt", "firefox", "folded", "html", "llvm-sample", "otlp", "perf", "perfetto", "pprof",
+        "speedscope", "svg"]
     assert offered("record", "--engine", "") == ["auto", "perf", "signal"]
-    assert offered("push", "--to", "") == ["clickhouse://", "pyroscope://"]
+    assert offered("push", "--to", "") == ["clickhouse://", "pyroscope://", "otlp://"]
     assert str(os.getpid()) in offered("record", "-p", "1,")
     assert offered("stat", "-e", "") == [event["name"] for event in sonde_json("list")["events"]]
 

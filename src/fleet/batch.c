@@ -176,7 +176,8 @@ static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
     heap_ledger_finish(&builder.heap, &(struct sink){.context = &builder, .sample = add_sample});
     /* A batch keeps no fields, so these go on as plain bytes, without counts of allocations. */
     vector_each (event, &batch->profile.events)
-        event->flags &= ~EVENT_HEAP;
+        if (!event_is_bookkeeping(event))
+            event->flags &= ~EVENT_HEAP;
     batch->end = MIN(end, batch->file_samples);
     return batch->profile.damage ? error_new("%s", batch->profile.damage) : NULL;
 }

@@ -129,8 +129,7 @@ static struct measures list_measures(const struct tally *tally, bool joins_time,
     struct measures measures = {0};
     for (event_id id = 0; id < tally->profile->events.count; id++) {
         const struct event *event = &tally->profile->events.items[id];
-        bool takes_samples =
-            id && !(event->flags & EVENT_FOLLOWER) && event_heap_kind(event) < HEAP_FREE;
+        bool takes_samples = id && !(event->flags & EVENT_FOLLOWER) && !event_is_bookkeeping(event);
         if (!vector_at(&by_event, id)->samples && !(keeps_empty && takes_samples))
             continue;
         OWNED_MEMORY char *name = name_without_core_type(tally->profile, event);

@@ -51,7 +51,7 @@ KEPT void work(unsigned count)
         sink += 3;
 }
 
-static void note_step(int number, siginfo_t *info, void *context)
+static void note_step(int number, siginfo_t *info __attribute__((unused)), void *context)
 {
 #ifdef __x86_64__
     greg_t *registers = ((ucontext_t *)context)->uc_mcontext.gregs;

@@ -25,8 +25,9 @@ static void map_and_tell(char *ring)
 {
     const struct perf_event_header *next =
         (void *)(ring + getpagesize() + ((struct perf_event_mmap_page *)ring)->data_head);
-    mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, open("/proc/self/exe", O_RDONLY), 0);
-    if (next->type == PERF_RECORD_MMAP2)
+    void *code =
+        mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, open("/proc/self/exe", O_RDONLY), 0);
+    if (code != MAP_FAILED && next->type == PERF_RECORD_MMAP2)
         puts(next->misc & PERF_RECORD_MISC_MMAP_BUILD_ID ? "build-id" : "inode");
 }
 
