@@ -166,6 +166,11 @@ void python_callers_read_thread(struct python_callers *callers, struct python_co
                                 const struct python_sample *sample)
 {
     struct python_thread *thread = thread_of(callers, sample->mixed->tid);
+    /* A captured sample needs none. But a wait comes only once it is over, and may need this one.
+     */
+    if (sample->mixed->captured.size &&
+        callers->missed_ns + CALL_MEMORY_NS < sample->mixed->time_ns)
+        return;
     if (codes->memory->error || (thread->read_ns > sample->mixed->time_ns && !callers->has_missed))
         return;
     callers->has_missed = false;
@@ -274,6 +279,7 @@ void python_callers_add(struct python_callers *callers, struct python_codes *cod
         cookie = call->caller.cookie;
     }
     callers->has_missed = true;
+    callers->missed_ns = monotonic_ns();
     if (code)
         python_add_frame(out, NULL, 0, 0);
     if (thread->read_ns > time_ns)

@@ -20,6 +20,7 @@ struct python_callers {
     struct map threads_by_tid;
     struct python_chain *chain; /* room for one */
     bool has_missed;            /* a call was not known, since the last read */
+    uint64_t missed_ns;         /* when the last was */
 };
 
 struct python_sample {

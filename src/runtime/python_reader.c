@@ -204,8 +204,7 @@ static void finish(void *state, struct mixed_walk *mixed)
         look_for_copied_type(python, mixed->walk.input->maps);
     python_codes_trim(&python->codes);
     bool is_whole, is_captured = take_captured(python, mixed, &is_whole);
-    if (!is_captured && python->activations.count &&
-        python->codes.python.layout->minor >= PYTHON_INLINING_MINOR)
+    if (python->activations.count && python->codes.python.layout->minor >= PYTHON_INLINING_MINOR)
         python_callers_read_thread(
             &python->callers, &python->codes,
             &(struct python_sample){mixed, python->activations.items, python->activations.count});
