@@ -139,7 +139,7 @@ def test_three_states_add_up_to_wall_time_in_a_flood(contends, before):
     need(*before[:1])
     done = run(*before, SONDE, "record", "--off-cpu", "-m", "32M", contends, "flood", 30000)
     samples = read_samples("sonde.data", "--no-inline")
-    assert_states_add_up(samples, done.stdout, 0.1 if before else 0.05)
+    assert_states_add_up(samples, done.stdout, 0.1)
     waits = [sample for sample in samples if sample["event"] != "cpu-clock"]
     assert len(waits) < 30000 / 2 and blocked_ns(waits, "volley") > blocked_ns(waits) / 4
 

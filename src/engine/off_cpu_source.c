@@ -131,6 +131,7 @@ void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, 
                                           .sampling = source->sampling,
                                           .set = set,
                                           .bpf = source->bpf,
+                                          .may_slow_clock = !settings->frequency,
                                           .calm_rate = CALM_SWITCHES_PER_PERIOD * MAX(periods, 1) *
                                                        sysconf(_SC_NPROCESSORS_ONLN),
                                           .clock = settings->clock});
@@ -218,8 +219,8 @@ bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct 
         off_cpu_take_end(source->off_cpu, &message);
         break;
     case MESSAGE_CLOCK:
-        record->sample.period = off_cpu_weigh_clock(
-            source->off_cpu, record, period_ns(&source->sampling->events.items[*index].attr));
+        record->sample.period =
+            off_cpu_weigh_clock(source->off_cpu, record, period_ns(&source->flood.shared_clock));
         return record->time_ns > source->flood.changed_ns || !source->flood.level;
     }
     return false;

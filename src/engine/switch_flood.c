@@ -8,6 +8,8 @@
 #define CALM_NS NS_PER_SECOND
 
 enum { CALM_MARGIN = 4 };
+/* In a virtual machine the default rate's interrupts alone can cost a server several percent. */
+enum { CLOCK_SLOWDOWN = 3 };
 
 /* One that stands for all of a thread's running time, and for nothing else. */
 static bool is_plain_clock(const struct sampling *sampling, size_t index)
@@ -43,7 +45,10 @@ static void plan_for_bpf(struct switch_flood *flood)
         return;
     for (size_t index = 0; index < sampling->events.count; index++) {
         if (is_plain_clock(sampling, index)) {
-            flood->shared_clock = &sampling->events.items[index].attr;
+            flood->shared_clock = sampling->events.items[index].attr;
+            if (settings->may_slow_clock && flood->shared_clock.freq &&
+                flood->shared_clock.sample_freq == DEFAULT_FREQUENCY)
+                flood->shared_clock.sample_freq /= CLOCK_SLOWDOWN;
             flood->clock_index = index;
             add_event(flood, index, 0);
             return;
@@ -78,7 +83,8 @@ static bool set_programs(const struct switch_flood *flood, bool are_on)
     struct bpf_waits *bpf = flood->settings.bpf;
     if (!bpf)
         return true;
-    bool is_set = bpf_waits_set_clock(bpf, are_on ? flood->shared_clock : NULL);
+    bool is_set = bpf_waits_set_clock(
+        bpf, are_on && flood->shared_clock.sample_period ? &flood->shared_clock : NULL);
     are_on &= is_set;
     bpf_waits_take_over(bpf, are_on && flood->can_log, are_on && flood->knows_targets);
     return is_set;

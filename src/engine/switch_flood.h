@@ -18,6 +18,7 @@ struct switch_flood_settings {
     struct bpf_waits *bpf; /* or NULL */
     uint64_t calm_rate;    /* switches a second */
     int clock;
+    bool may_slow_clock; /* no one has asked for its rate */
 };
 
 /** An event of the plan that is on at one level alone. */
@@ -29,7 +30,7 @@ struct switch_flood {
     struct switch_flood_settings settings;
     struct flood_event events[BLOCKING_EVENTS];
     size_t event_count, level, level_count;
-    const struct perf_event_attr *shared_clock; /* what the CPUs' clocks stand in for, or NULL */
+    struct perf_event_attr shared_clock; /* of the CPUs; it has no period if there is none */
     size_t clock_index;
     bool can_log, knows_targets, has_stray_event;
     uint64_t changed_ns;
