@@ -52,6 +52,7 @@ format:
 		xargs clang-format -i
 
 bench: deps
+	@tools/deps.sh optional/bench
 	@$(MAKE) --no-print-directory checked
 	SONDE_BUILD=$(BUILD) $(PYTHON) bench/run.py $(ONLY)
 

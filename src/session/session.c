@@ -1,7 +1,6 @@
 #include "session/session.h"
 
 #include "base/clock.h"
-#include "base/sort.h"
 #include "os/proc.h"
 #include "pipeline/late_names.h"
 #include "pipeline/pipeline.h"
@@ -9,6 +8,7 @@
 #include "session/heap_snapshot.h"
 #include "session/pauses.h"
 #include "session/run_facts.h"
+#include "session/sorter.h"
 #include "session/source.h"
 #include "session/usage_facts.h"
 
@@ -35,11 +35,6 @@ struct lasting_note {
     char *kind, *text;
 };
 
-struct held_sample {
-    struct sample sample;
-    size_t first_field; /* in the session's `fields` */
-};
-
 struct session {
     struct session_settings settings;
     struct profile profile;
@@ -57,10 +52,7 @@ struct session {
     struct heap_ledger heap; /* it holds ids, so with it no segment ends */
     struct late_names late_names;
     struct buffer resolved_names; /* those of them that this segment has got */
-    /* Those of several sources wait here, to be put in time order. */
-    VECTOR(struct held_sample) samples;
-    VECTOR(struct sample_field) fields;
-    VECTOR(struct change) changes;
+    struct sorter sorter; /* for the writer, where there are several sources */
 
     VECTOR(struct source) sources; /* those that have not ended */
     atomic_size_t queued_bytes;
@@ -80,14 +72,6 @@ static bool must_sort(const struct session *session)
     return session->writer && session->settings.source_count > 1;
 }
 
-static void hold_sample(struct session *session, const struct sample *sample)
-{
-    vector_push(&session->samples,
-                (struct held_sample){.sample = *sample, .first_field = session->fields.count});
-    for (size_t i = 0; i < sample->field_count; i++)
-        vector_push(&session->fields, sample->fields[i]);
-}
-
 static void keep_sample(void *context, const struct sample *sample)
 {
     struct session *session = context;
@@ -95,7 +79,7 @@ static void keep_sample(void *context, const struct sample *sample)
     if (UNLIKELY(session->profile.events.items[sample->event].flags & EVENT_HEAP))
         heap_ledger_add(&session->heap, sample, &(struct sink){0});
     if (must_sort(session))
-        hold_sample(session, sample);
+        sorter_add_sample(&session->sorter, sample);
     else
         PASS(session->writer_sink, sample, sample);
     PASS(session->settings.watcher, sample, sample);
@@ -116,7 +100,7 @@ static void take_change(void *context, const struct change *change)
 {
     struct session *session = context;
     if (must_sort(session))
-        vector_push(&session->changes, *change);
+        vector_push(&session->sorter.changes, *change);
     else
         PASS(session->writer_sink, change, change);
     PASS(session->settings.watcher, change, change);
@@ -127,23 +111,6 @@ static void take_loss(void *context, const struct loss *loss)
     struct session *session = context;
     PASS(session->writer_sink, loss, loss);
     PASS(session->settings.watcher, loss, loss);
-}
-
-static void pass_on_sorted(struct session *session)
-{
-    if (session->changes.count)
-        sort_by_leading_key(session->changes.items, session->changes.count, sizeof(struct change));
-    vector_each (change, &session->changes)
-        PASS(session->writer_sink, change, change);
-    if (session->samples.count)
-        sort_by_leading_key(session->samples.items, session->samples.count,
-                            sizeof(struct held_sample));
-    vector_each (held, &session->samples) {
-        if (held->sample.field_count)
-            held->sample.fields = session->fields.items + held->first_field;
-        PASS(session->writer_sink, sample, &held->sample);
-    }
-    session->changes.count = session->samples.count = session->fields.count = 0;
 }
 
 static struct error *watch(struct session *session, int fd)
@@ -259,7 +226,7 @@ static struct error *write_pending(struct session *session, bool is_last)
 {
     if (!session->writer || session->has_write_failed)
         return NULL;
-    pass_on_sorted(session);
+    sorter_drain(&session->sorter, &session->writer_sink);
     SCOPED(buffer) struct buffer names = {0};
     late_names_resolve(&session->late_names, &session->settings.registry->jit, &session->profile,
                        is_last, &names);
@@ -633,9 +600,7 @@ void session_destroy(struct session *session)
     if (!session)
         return;
     close_sources(session);
-    vector_free(&session->samples);
-    vector_free(&session->fields);
-    vector_free(&session->changes);
+    sorter_deinit(&session->sorter);
     vector_each (note, &session->notes) {
         free(note->kind);
         free(note->text);
