@@ -1,5 +1,5 @@
-// A colour tells where code is from. Runtimes and the busiest modules have a hue each; orange is the
-// kernel's.
+// A colour tells where code is from. Runtimes and the busiest modules have a hue each.
+// Orange is the kernel's.
 "use strict";
 
 const MODULE_HUES = [255, 180, 298, 138, 218];
