@@ -67,6 +67,9 @@ static void take_census(struct v8_isolate *isolate, uint64_t root_register)
     if (before.last_id ? has_deaths : isolate->last_trusted_script != isolate->census.last_id)
         isolate->last_id_at_deaths = isolate->census.last_id;
     forget_addresses(isolate);
+    /* The collection may have moved other bytecode to a sample's address: ask the closure alone. */
+    if (before.last_id)
+        isolate->functions.surveyed_ns = isolate->census_ns;
 }
 
 void v8_isolate_begin_sample(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns)
