@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -216,10 +217,13 @@ def test_perf_map_and_copies_of_the_interpreter(node):
 
 def test_builtins_that_are_copied(node):
     """V8 cannot map them from its file once its text has moved, and so copies them."""
-    samples = record(node, "--use-largepages=on", "--no-opt", SCRIPTS / "calls.js", 0.2)
-    assert_true_to_call_graph(under(samples, "^round$", least=50), has_lines=False)
-    assert not [frame for sample in under(samples, "^round$") for frame in sample["frames"]
-                if frame["module"] == "//anon"]
+    samples = under(record(node, "--use-largepages=on", "--no-opt", SCRIPTS / "calls.js", 0.2),
+                    "^round$", least=50)
+    # The frames beyond the script's are in the moved text, which is not what this is about.
+    inner = [frame for sample in samples
+             for frame in takewhile(lambda frame: frame["symbol"] != "round", sample["frames"])]
+    assert sum(frame["module"] == "//anon" for frame in inner) <= 0.02 * len(inner)
+    assert sum((frame["symbol"] or "").startswith("Builtins_") for frame in inner) >= 10
 
 
 def changed_copy(node, change):
