@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 from collections import Counter
-from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -219,11 +218,12 @@ def test_builtins_that_are_copied(node):
     """V8 cannot map them from its file once its text has moved, and so copies them."""
     samples = under(record(node, "--use-largepages=on", "--no-opt", SCRIPTS / "calls.js", 0.2),
                     "^round$", least=50)
-    # The frames beyond the script's are in the moved text, which is not what this is about.
-    inner = [frame for sample in samples
-             for frame in takewhile(lambda frame: frame["symbol"] != "round", sample["frames"])]
-    assert sum(frame["module"] == "//anon" for frame in inner) <= 0.02 * len(inner)
-    assert sum((frame["symbol"] or "").startswith("Builtins_") for frame in inner) >= 10
+    # Only what a script calls is judged: V8's C++ is in the moved text, which can be unnamed.
+    called = [callee for sample in samples
+              for callee, caller in zip(sample["frames"], sample["frames"][1:])
+              if caller["runtime"] and not callee["runtime"] and not callee["kernel"]]
+    builtins = [frame for frame in called if (frame["symbol"] or "").startswith("Builtins_")]
+    assert len(builtins) > 0.5 * len(called) > 25
 
 
 def changed_copy(node, change):
