@@ -140,7 +140,7 @@ def test_every_command_has_a_man_page_with_its_options(installed):
         shown = run("man", "--warnings", name, env=env)
         assert not shown.stderr
         page = " ".join(shown.stdout.split())
-        for line in re.findall(r"^  .*", sonde(*command, "--help").stdout, re.M):
+        for line in re.findall(r"^  (?!sonde ).*", sonde(*command, "--help").stdout, re.M):
             line = re.sub(r"^(\w+) ", r"\1(1) ", " ".join(line.split()))
             assert line in page
         assert set(re.findall(r"\b(sonde[\w-]*)\(1\)", page)) <= set(names)

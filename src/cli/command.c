@@ -10,10 +10,14 @@ extern const struct command *const __start_sonde_commands[], *const __stop_sonde
 
 static void add_options(command_options *options, struct option_group group, bool is_remote)
 {
-    for (const struct option_spec *spec = group.specs; spec && spec->name; spec++)
+    const char *section = "Options";
+    for (const struct option_spec *spec = group.specs; spec && spec->name; spec++) {
+        section = spec->section ?: section;
         vector_push(options, (struct command_option){.spec = spec,
                                                      .offset = group.offset + spec->offset,
+                                                     .section = section,
                                                      .is_remote = is_remote});
+    }
 }
 
 command_options command_list_options(const struct command *command)
@@ -75,19 +79,43 @@ static void print_children(const struct command *parent)
     printf("\n'%s COMMAND --help' lists a command's options.\n", call);
 }
 
+static void print_examples(const struct command *command)
+{
+    const struct example *examples = command->examples;
+    int width = 0;
+    for (size_t i = 0; i < MAX_EXAMPLES && examples[i].words; i++)
+        width = MAX(width, (int)strlen(examples[i].words));
+    for (size_t i = 0; i < MAX_EXAMPLES && examples[i].words; i++)
+        printf("%s  sonde %-*s  # %s\n", i ? "" : "\nExamples:\n", width, examples[i].words,
+               examples[i].purpose);
+}
+
+static void print_option(const struct option_spec *spec)
+{
+    char letter[] = {'-', spec->letter, ',', 0};
+    OWNED_MEMORY char *form =
+        string_format(spec->is_value_optional ? "%3s --%s[=%s]" : "%3s --%s %s",
+                      spec->letter ? letter : "", spec->name, spec->value ? spec->value : "");
+    printf("  %-30s %s\n", form, spec->help);
+}
+
+/* A section can have options of several tables. It stands where the first of them does. */
 static void print_options(const struct command *command)
 {
-    printf("Usage: sonde %s\n\n", command->synopsis);
+    printf("Usage: sonde %s\n", command->synopsis);
+    print_examples(command);
     OWNED_VECTOR command_options options = command_list_options(command);
-    vector_each (option, &options) {
-        const struct option_spec *spec = option->spec;
-        if (!spec->help)
+    vector_each (first, &options) {
+        const char *section = first->section;
+        if (!section || !first->spec->help)
             continue;
-        char letter[] = {'-', spec->letter, ',', 0};
-        OWNED_MEMORY char *form =
-            string_format(spec->is_value_optional ? "%3s --%s[=%s]" : "%3s --%s %s",
-                          spec->letter ? letter : "", spec->name, spec->value ? spec->value : "");
-        printf("  %-30s %s\n", form, spec->help);
+        printf("\n%s:\n", section);
+        vector_each (option, &options) {
+            if (!option->section || !option->spec->help || strcmp(option->section, section) != 0)
+                continue;
+            print_option(option->spec);
+            option->section = NULL;
+        }
     }
 }
 

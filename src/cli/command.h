@@ -6,7 +6,7 @@
 
 #include "cli/options.h"
 
-enum { MAX_OPTION_GROUPS = 4, ANY_OPERANDS = -1 };
+enum { MAX_OPTION_GROUPS = 4, MAX_EXAMPLES = 3, ANY_OPERANDS = -1 };
 
 /** A command line that has been parsed. */
 struct call {
@@ -37,6 +37,9 @@ struct command {
     const struct command *const *subcommands; /* ends with NULL */
 
     const char *synopsis; /* what follows `sonde` */
+    struct example {
+        const char *words, *purpose; /* the former follow `sonde` too */
+    } examples[MAX_EXAMPLES];
     struct option_group groups[MAX_OPTION_GROUPS];
     int max_operands;     /* or ANY_OPERANDS */
     bool takes_command;   /* any number of operands, and options end at the first */
@@ -63,7 +66,8 @@ typedef VECTOR(const struct command *) command_list;
 
 struct command_option {
     const struct option_spec *spec;
-    size_t offset;  /* of its target within the settings */
+    size_t offset; /* of its target within the settings */
+    const char *section;
     bool is_remote; /* its settings are a struct remote_settings, and not the command's */
 };
 

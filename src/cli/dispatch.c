@@ -1,5 +1,6 @@
 #include "cli/dispatch.h"
 
+#include "base/spelling.h"
 #include "base/text.h"
 #include "cli/parser.h"
 #include "cli/remote.h"
@@ -28,6 +29,15 @@ static struct error *run_command(const struct command *command, const char *name
     return NULL;
 }
 
+static char *hint_at_command(const struct command *parent, const char *word)
+{
+    SCOPED(spelling) struct spelling spelling = {.typed = word};
+    OWNED_VECTOR command_list children = command_list_children(parent);
+    vector_each (child, &children)
+        spelling_consider(&spelling, (*child)->name);
+    return spelling_hint(&spelling, "");
+}
+
 static struct error *refuse_subcommand(const struct command *parent, const char *word)
 {
     SCOPED(buffer) struct buffer names = {0};
@@ -37,8 +47,10 @@ static struct error *refuse_subcommand(const struct command *parent, const char 
                           : each[1]    ? ", "
                                        : " and ",
                           (*each)->name);
+    OWNED_MEMORY char *hint = word ? hint_at_command(parent, word) : NULL;
     if (word)
-        return error_usage("'%s' is not one of %s", word, buffer_text(&names));
+        return error_usage("'%s' is not one of %s; %ssee 'sonde %s --help'", word,
+                           buffer_text(&names), hint, parent->name);
     return error_usage("name one of %s; see 'sonde %s --help'", buffer_text(&names), parent->name);
 }
 
@@ -58,8 +70,10 @@ static struct error *run_subcommand(const struct command *parent, char **words, 
 struct error *dispatch(char **words, int *status)
 {
     const struct command *command = command_find(NULL, words[0]);
-    if (!command)
-        return error_usage("unknown command '%s'; see 'sonde --help'", words[0]);
+    if (!command) {
+        OWNED_MEMORY char *hint = hint_at_command(NULL, words[0]);
+        return error_usage("unknown command '%s'; %ssee 'sonde --help'", words[0], hint);
+    }
     return command->subcommands ? run_subcommand(command, words + 1, status)
                                 : run_command(command, command->name, words + 1, status);
 }

@@ -36,6 +36,7 @@ struct option_spec {
     const struct choices *choices; /* for completion; or NULL */
     enum option_role role;
     bool is_value_optional; /* so it can only follow an = */
+    const char *section;    /* in the help, of this one and those after it in its table */
 };
 
 /** Strings that belong to argv. `items` ends with NULL. */

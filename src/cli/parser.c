@@ -1,5 +1,6 @@
 #include "cli/parser.h"
 
+#include "base/spelling.h"
 #include "base/text.h"
 #include "cli/remote_options.h"
 
@@ -41,12 +42,22 @@ static struct error *set_value(struct parsed_call *parsed, const struct option_u
     return NULL;
 }
 
+static struct error *refuse_option(const struct parser *parser, const char *shown)
+{
+    SCOPED(spelling) struct spelling spelling = {.typed = shown + strspn(shown, "-")};
+    vector_each (option, parser->options)
+        spelling_consider(&spelling, option->spec->name);
+    spelling_consider(&spelling, "help");
+    OWNED_MEMORY char *hint = spelling_hint(&spelling, "--");
+    return error_usage("unknown option %s; %ssee 'sonde %s --help'", shown, hint, parser->name);
+}
+
 static struct error *apply(struct parser *parser, struct option_use use, const char *shown,
                            const char *attached)
 {
     const struct option_spec *spec = use.option.spec;
     if (!spec)
-        return error_usage("unknown option %s; see 'sonde %s --help'", shown, parser->name);
+        return refuse_option(parser, shown);
     if (!spec->value && attached)
         return error_usage("%s takes no value", shown);
     if (spec->value && !attached && !spec->is_value_optional) {
@@ -72,6 +83,8 @@ static struct error *parse_letters(struct parser *parser, const char *word)
     for (const char *at = word + 1; *at; at++) {
         char shown[] = {'-', *at, 0};
         struct option_use use = find_option(parser, *at, NULL, 0);
+        if (!use.option.spec && find_option(parser, 0, word + 1, strlen(word + 1)).option.spec)
+            return refuse_option(parser, word); /* a name with one dash */
         if (use.option.spec && use.option.spec->value)
             return apply(parser, use, shown, at[1] ? at + 1 : NULL);
         TRY(apply(parser, use, shown, NULL));

@@ -3,6 +3,7 @@
 #include "base/file_guard.h"
 #include "base/text.h"
 #include "cli/cli.h"
+#include "cli/shape_options.h"
 #include "cli/time_options.h"
 #include "import/input.h"
 #include "import/marker_file.h"
@@ -23,6 +24,7 @@ struct sample_relay {
     struct parallel_waits parallel_waits;
     struct shaper shaper;
     struct filter filter;
+    struct shaper user_shaper; /* after the filter, which thus sees what the user hides */
     struct span_filter spans;
     struct sink sink;
     VECTOR(struct sample_field) fields; /* of the sample in hand */
@@ -77,7 +79,8 @@ const struct option_spec reading_input_options[] = {
 };
 
 const struct option_spec reading_options[] = {
-    {"symfs", 0, "DIR", option_text, AT(name_settings.symfs), "look for binaries under DIR"},
+    {"symfs", 0, "DIR", option_text, AT(name_settings.symfs), "look for binaries under DIR",
+     .section = "Names"},
     {"kallsyms", 0, "FILE", option_text, AT(name_settings.kallsyms),
      "the sampled kernel's symbols"},
     {"vmlinux", 'k', "FILE", option_text, AT(name_settings.vmlinux), "the sampled kernel's image"},
@@ -90,9 +93,11 @@ const struct option_spec reading_options[] = {
      "show the own frames of an interpreter, and of OpenMP's or MPI's waits"},
     {"no-demangle", 0, NULL, option_flag, AT(name_settings.no_demangle),
      "show names as the linker sees them"},
+    {"full-names", 0, NULL, option_flag, AT(name_settings.full_names),
+     "in tables, do not shorten the names of C++ and Rust"},
     {"jobs", 0, "N", option_positive, AT(name_settings.jobs),
-     "threads that unwind a perf.data (as many as it needs)"},
-    {"event", 'e', "NAME,...", parse_events, 0, "only these events"},
+     "threads that unwind a perf.data (as many as it needs)", .section = "Options"},
+    {"event", 'e', "NAME,...", parse_events, 0, "only these events", .section = "Choosing samples"},
     {"pid", 0, "PID,...", option_id_list, AT(filter_settings.pids), "only these processes"},
     {"pids", 0, "PID,...", option_id_list, AT(filter_settings.pids)},
     {"tid", 0, "TID,...", option_id_list, AT(filter_settings.tids), "only these threads"},
@@ -119,6 +124,7 @@ const struct option_spec reading_options[] = {
     {"until", 0, "TIME", option_text_once, AT(fleet_filter.until), "up to this age or UTC time"},
     {"label", 0, "KEY=VALUE", option_text_each, AT(fleet_filter.labels),
      "of a fleet: only what has this label, or host=NAME"},
+    SHAPE_OPTIONS(AT(filter_settings.shape)),
     {0},
 };
 
@@ -154,7 +160,8 @@ static void shape_fields(struct sample_relay *relay, struct sample *sample)
     for (size_t i = 0; i < sample->field_count; i++) {
         struct sample_field field = sample->fields[i];
         if (field.name && field.unit == UNIT_STACK) {
-            field.value = shaper_shape(&relay->shaper, field.value);
+            field.value =
+                shaper_shape(&relay->user_shaper, shaper_shape(&relay->shaper, field.value));
             *vector_at(&relay->is_accepted, field.value) = true;
         }
         vector_push(&relay->fields, field);
@@ -171,9 +178,11 @@ static void relay_sample(void *context, const struct sample *sample)
     stack_id whole = relay->reading->shows_interpreters || relay->reading->keeps_addresses
                          ? sample->stack
                          : parallel_waits_shape(&relay->parallel_waits, sample->stack, is_blocked);
-    stack_id shaped = shown.stack = shaper_shape(&relay->shaper, whole);
-    if (!filter_accepts(&relay->filter, &shown))
+    shown.stack = shaper_shape(&relay->shaper, whole);
+    if (!filter_accepts(&relay->filter, &shown) ||
+        !shaper_accepts(&relay->user_shaper, shown.stack))
         return;
+    stack_id shaped = shaper_shape(&relay->user_shaper, shown.stack);
     shown.time_ns = shifted(relay, sample->time_ns);
     /* How far to trust a stack does not depend on what is shown of it. */
     shown.stack = whole;
@@ -214,6 +223,7 @@ static void relay_deinit(struct sample_relay *relay)
 {
     parallel_waits_deinit(&relay->parallel_waits);
     shaper_deinit(&relay->shaper);
+    shaper_deinit(&relay->user_shaper);
     filter_deinit(&relay->filter);
     span_filter_deinit(&relay->spans);
     buffer_deinit(&relay->is_accepted);
@@ -455,9 +465,10 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
     /* A span is written when it has ended, which is after its samples. */
     if (reading->filter_settings.spans.count && !reading->loaded.count)
         TRY(reading_load_alike(&reading, 1));
-    /* That filter names frames, which takes all builds, as a shared clock takes all clocks. */
+    /* These filters name frames, which takes all builds, as a shared clock takes all clocks. */
     if (has_several && !reading->loaded.count &&
-        (reading->filter_settings.symbols.count || sink->needs_one_clock))
+        (reading->filter_settings.symbols.count ||
+         shape_settings_need_names(&reading->filter_settings.shape) || sink->needs_one_clock))
         TRY(reading_load_alike(&reading, 1));
     SCOPED(sample_buffer) struct sample_buffer held = {0};
     SCOPED(relay)
@@ -470,6 +481,9 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
         .filter = {.settings = &reading->filter_settings,
                    .profile = &reading->profile,
                    .names = reading->names},
+        .user_shaper = {.profile = &reading->profile,
+                        .settings = reading->filter_settings.shape,
+                        .names = reading->names},
         .sink = sink->needs_all_frames ? sample_buffer_sink(&held) : *sink,
     };
     TRY(span_filter_init(&relay.spans, &reading->filter_settings, &reading->profile));
@@ -494,7 +508,7 @@ struct error *reading_run(struct reading *reading, const struct sink *sink)
     if (has_several)
         join_input_times(reading, sink->needs_one_clock);
     if (reading->summary.samples != reading->unfiltered_samples || relay.shaper.hides_any ||
-        relay.parallel_waits.has_runtime || relay.spans.is_set ||
+        relay.user_shaper.hides_any || relay.parallel_waits.has_runtime || relay.spans.is_set ||
         time_filter_is_set(&reading->filter_settings.times))
         names_show_only(reading->names, buffer_span(&relay.is_accepted));
     sample_buffer_drain(&held, sink);

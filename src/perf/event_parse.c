@@ -4,6 +4,7 @@
  *   event  = name [":" modifiers] | group (":" | "/") name [":" modifiers]
  *          | (pmu | type number | name) "/" terms "/" [[":"] modifiers]
  */
+#include "base/spelling.h"
 #include "base/text.h"
 #include "perf/event_names.h"
 #include "perf/pmu.h"
@@ -90,17 +91,57 @@ static struct error *parse_modifiers(struct parser *parser, struct event_list *e
     return NULL;
 }
 
+static void consider_events(struct spelling *spelling, const struct event_list *events)
+{
+    vector_each (event, events) {
+        spelling_consider(spelling, event->name);
+        spelling_consider(spelling, event_name_alias(event->name) ?: "");
+    }
+}
+
+static void consider_alias(void *spelling, const struct pmu *pmu __attribute__((unused)),
+                           const char *alias)
+{
+    spelling_consider(spelling, alias);
+}
+
+static struct error *refuse_event(struct parser *parser, const char *name)
+{
+    SCOPED(spelling) struct spelling spelling = {.typed = name};
+    SCOPED(event_list) struct event_list known = {0};
+    event_names_list(&known);
+    consider_events(&spelling, &known);
+    const struct pmus *pmus = known_pmus(parser);
+    vector_each (pmu, pmus)
+        pmu_each_alias(pmu, consider_alias, &spelling);
+    OWNED_MEMORY char *hint = spelling_hint(&spelling, "");
+    return error_usage("unknown event '%s'; %s'sonde list' shows this machine's events", name,
+                       hint);
+}
+
+/* Either part may be the mistyped one. */
+static struct error *refuse_tracepoint(const char *tracefs, const char *group, const char *name)
+{
+    OWNED_MEMORY char *typed = string_format("%s:%s", group, name);
+    SCOPED(spelling) struct spelling spelling = {.typed = typed};
+    SCOPED(event_list) struct event_list known = {0};
+    tracefs_match(tracefs, group, "*", &known);
+    tracefs_match(tracefs, "*", name, &known);
+    consider_events(&spelling, &known);
+    OWNED_MEMORY char *hint = spelling_hint(&spelling, "");
+    return error_usage("unknown tracepoint '%s'; %s'sonde list tracepoint' shows them all", typed,
+                       hint);
+}
+
 static struct error *add_tracepoints(struct parser *parser, const char *group, const char *name,
                                      struct event_list *events)
 {
     OWNED_MEMORY char *mounted = NULL;
     if (!parser->sources->tracefs)
         TRY(error_wrap(tracefs_find(&mounted), "cannot look up the tracepoint %s:%s", group, name));
-    tracefs_match(mounted ? mounted : parser->sources->tracefs, group, name, events);
-    if (!events->count)
-        return error_usage("unknown tracepoint '%s:%s'; 'sonde list tracepoint' shows them all",
-                           group, name);
-    return NULL;
+    const char *tracefs = mounted ?: parser->sources->tracefs;
+    tracefs_match(tracefs, group, name, events);
+    return events->count ? NULL : refuse_tracepoint(tracefs, group, name);
 }
 
 static struct error *add_pmu_event(const struct pmu *pmu, const char *terms,
@@ -223,7 +264,7 @@ static struct error *parse_after_name(struct parser *parser, const char *head,
         return error_usage("Sonde has no breakpoint events (mem:); record them with perf, whose "
                            "perf.data it reads");
     if (!word[strspn(word, EVENT_MODIFIERS)])
-        return error_usage("unknown event '%s'; 'sonde list' shows this machine's events", head);
+        return refuse_event(parser, head);
     parser->at = ahead.at;
     return add_tracepoints(parser, head, word, events);
 }

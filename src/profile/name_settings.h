@@ -10,6 +10,8 @@ struct name_settings {
     struct r8_mapping *mapping;             /* what was read from there, for the frames of */
     uint32_t mapped_runtime;                /* this enum runtime_id */
     bool no_inline, no_demangle;
+    bool is_for_people; /* so labels of C++ and Rust are short, unless `full_names` */
+    bool full_names;
     bool no_lines;    /* files and lines are not wanted, which saves reading their tables */
     bool no_download; /* ask no debuginfod server, as while recording */
     /* Labels are kept beyond the profile, so they tell all namesakes in a binary apart. */

@@ -7,12 +7,15 @@
 #include "profile/module_files.h"
 #include "profile/parallel.h"
 #include "profile/r8_mapping.h"
+#include "profile/short_names.h"
 
 #include <fnmatch.h>
 
 #define SEVERAL_STARTS UINT64_MAX
 
 enum { KERNEL_PAGE_MASK = 0xfff };
+/* Above every enum frame_flag, a narrowed frame has the number of its locations. */
+enum { NARROWED_SHIFT = 6, MAX_NARROWED = UINT16_MAX >> NARROWED_SHIFT };
 
 struct label {
     const char *qualifier, *text;
@@ -26,6 +29,8 @@ struct names {
     VECTOR(string_id) readable_by_symbol;
     VECTOR(uint8_t) linkage_by_symbol;
     VECTOR(struct label) labels;
+    struct short_names short_names;
+    routine_id shortened_routines;         /* so many are among those */
     VECTOR(const char *) region_positions; /* by routine; NULL until known */
     frame_id shown_frames;                 /* those below have had their chance to clash */
     struct buffer shown_stacks;            /* empty for all */
@@ -59,6 +64,7 @@ void names_destroy(struct names *names)
     vector_free(&names->readable_by_symbol);
     vector_free(&names->linkage_by_symbol);
     vector_free(&names->labels);
+    short_names_deinit(&names->short_names);
     vector_free(&names->region_positions);
     buffer_deinit(&names->shown_stacks);
     module_files_deinit(&names->files);
@@ -484,6 +490,22 @@ const struct locations *names_of(struct names *names, frame_id frame)
     return *known;
 }
 
+frame_id names_narrow(struct names *names, frame_id frame, const struct location *kept,
+                      size_t count)
+{
+    struct locations locations = *names_of(names, frame);
+    struct frame row = names->profile->frames.items[frame];
+    locations.count = MIN(count, MAX_NARROWED);
+    row.flags |= locations.count << NARROWED_SHIFT;
+    frame_id narrowed = row_set_intern(&names->profile->frames, row);
+    const struct locations **known = vector_at(&names->by_frame, narrowed);
+    if (!*known) {
+        locations.items = arena_copy(&names->arena, kept, locations.count * sizeof *kept);
+        *known = arena_copy(&names->arena, &locations, sizeof locations);
+    }
+    return narrowed;
+}
+
 const struct routine *names_routine(const struct names *names, routine_id routine)
 {
     return routines_get(&names->routines, routine);
@@ -576,14 +598,24 @@ const char *names_qualifier(struct names *names, routine_id id)
                                        : routines_qualifier(&names->routines, id);
 }
 
+static const char *name_for_label(struct names *names, routine_id id)
+{
+    const char *name = names_plain_label(names, id);
+    if (!names->settings.is_for_people || names->settings.full_names || names_runtime(names, id))
+        return name;
+    for (routine_id last = names_complete(names); names->shortened_routines < last;)
+        short_names_add(&names->short_names, names_plain_label(names, ++names->shortened_routines));
+    return short_names_get(&names->short_names, name);
+}
+
 const char *names_label(struct names *names, routine_id id)
 {
-    const char *qualifier = names_qualifier(names, id);
+    const char *qualifier = names_qualifier(names, id), *name = name_for_label(names, id);
     if (!*qualifier)
-        return names_plain_label(names, id);
+        return name;
     struct label *label = vector_at(&names->labels, id);
     if (label->qualifier != qualifier) {
-        OWNED_MEMORY char *text = string_format("%s (%s)", names_plain_label(names, id), qualifier);
+        OWNED_MEMORY char *text = string_format("%s (%s)", name, qualifier);
         *label = (struct label){.qualifier = qualifier,
                                 .text = arena_string(&names->arena, text, strlen(text))};
     }

@@ -31,6 +31,12 @@ DEFINE_OWNED(names)
 
 /** Valid for as long as @p names. */
 const struct locations *names_of(struct names *names, frame_id frame);
+/**
+ * A frame at the same address that has only these of the locations of @p frame. It is added to the
+ * profile, which is then not for storing. For one frame, a @p count must always mean the same ones.
+ */
+frame_id names_narrow(struct names *names, frame_id frame, const struct location *kept,
+                      size_t count);
 /** This and the results below are valid for as long as @p names. */
 const struct routine *names_routine(const struct names *names, routine_id routine);
 const struct origin *names_origin(struct names *names, routine_id routine);
@@ -40,7 +46,10 @@ uint32_t names_runtime(const struct names *names, routine_id routine);
 const char *names_plain_label(struct names *names, routine_id id);
 /** What tells it from the namesakes in the profile, such as "a.c"; "" if it has none. */
 const char *names_qualifier(struct names *names, routine_id id);
-/** Both, as in "helper (a.c)". Ask when the profile is complete: later frames can change it. */
+/**
+ * Both, as in "helper (a.c)", and short if the settings say so. Ask when the profile is complete:
+ * later frames can change it.
+ */
 const char *names_label(struct names *names, routine_id id);
 /** Whether @p text is the linker's name for it, or its name without scopes, outside C++'s and
  * Rust's manglings. */

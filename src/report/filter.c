@@ -1,9 +1,5 @@
 #include "report/filter.h"
 
-#include "base/text.h"
-
-#include <fnmatch.h>
-
 enum verdict { UNDECIDED, ACCEPTED, REJECTED };
 
 void filter_settings_deinit(struct filter_settings *settings)
@@ -16,6 +12,7 @@ void filter_settings_deinit(struct filter_settings *settings)
     vector_free(&settings->tids);
     vector_free(&settings->cpus);
     vector_free(&settings->spans);
+    shape_settings_deinit(&settings->shape);
     vector_free(&settings->times.by_clock);
     vector_free(&settings->times.elapsed);
 }
@@ -27,57 +24,6 @@ void filter_deinit(struct filter *filter)
     vector_free(&filter->by_module);
     vector_free(&filter->by_stack);
     vector_free(&filter->by_routine);
-}
-
-bool pattern_matches(const char *pattern, const char *text)
-{
-    return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0;
-}
-
-bool pattern_matches_function(const char *pattern, const char *name)
-{
-    return pattern_matches(pattern, name) ||
-           (text_starts_with(name, pattern) && name[strlen(pattern)] == '(');
-}
-
-bool pattern_matches_routine(const char *pattern, struct names *names, routine_id routine)
-{
-    const char *name = names_plain_label(names, routine);
-    if (pattern_matches_function(pattern, name) || names_is_synonym(names, routine, pattern))
-        return true;
-    if (!text_ends_with(pattern, ")"))
-        return false;
-    for (const char *open = pattern; (open = strstr(open, " (")); open++) {
-        OWNED_MEMORY char *head = string_format("%.*s", (int)(open - pattern), pattern);
-        OWNED_MEMORY char *qualifier = string_copy(open + strlen(" ("));
-        qualifier[strlen(qualifier) - 1] = 0;
-        if ((pattern_matches_function(head, name) || names_is_synonym(names, routine, head)) &&
-            names_fits_qualifier(names, routine, qualifier))
-            return true;
-    }
-    return false;
-}
-
-bool pattern_matches_event(const char *pattern, const char *name)
-{
-    const char *slash = strchr(name, '/');
-    const char *bare = slash ? slash + 1 : name;
-    return pattern_matches(pattern, name) ||
-           (text_starts_with(bare, pattern) && strchr(":/", bare[strlen(pattern)]));
-}
-
-static bool pattern_matches_path(const char *pattern, const char *path)
-{
-    return pattern_matches(pattern, path) || pattern_matches(pattern, text_file_name(path));
-}
-
-static bool any_matches(const pattern_list *patterns, bool (*matches)(const char *, const char *),
-                        const char *text)
-{
-    vector_each (pattern, patterns)
-        if (matches(*pattern, text))
-            return true;
-    return !patterns->count;
 }
 
 static bool is_listed(const int32_t *ids, size_t count, int32_t id)
@@ -107,8 +53,8 @@ bool filter_accepts_thread(const struct filter *filter, const struct thread *thr
     const struct filter_settings *settings = filter->settings;
     return filter_settings_accept_pid(settings, thread->pid) &&
            is_listed(settings->tids.items, settings->tids.count, thread->tid) &&
-           any_matches(&settings->comms, pattern_matches,
-                       profile_text(filter->profile, thread->comm));
+           patterns_admit(&settings->comms, pattern_matches,
+                          profile_text(filter->profile, thread->comm));
 }
 
 static bool accepts_routine(const struct filter *filter, routine_id routine)
@@ -126,8 +72,8 @@ static bool accepts_frame(struct filter *filter, frame_id frame)
         routine_id routine = locations->items[i].routine;
         string_id part = locations->items[i].part;
         if (REMEMBERED(&filter->by_routine, routine, accepts_routine(filter, routine)) ||
-            (part && any_matches(&filter->settings->symbols, pattern_matches_function,
-                                 profile_text(filter->profile, part))))
+            (part && patterns_admit(&filter->settings->symbols, pattern_matches_function,
+                                    profile_text(filter->profile, part))))
             return true;
     }
     return false;
@@ -150,8 +96,8 @@ static bool accepts_leaf(struct filter *filter, stack_id stack)
     const struct profile *profile = filter->profile;
     module_id module = profile_function(profile, profile->stacks.items[stack].frame)->module;
     return REMEMBERED(&filter->by_module, module,
-                      any_matches(&filter->settings->modules, pattern_matches_path,
-                                  profile_text(profile, profile->modules.items[module].path)));
+                      patterns_admit(&filter->settings->modules, pattern_matches_path,
+                                     profile_text(profile, profile->modules.items[module].path)));
 }
 
 bool filter_accepts(struct filter *filter, const struct sample *sample)
@@ -160,9 +106,10 @@ bool filter_accepts(struct filter *filter, const struct sample *sample)
     const struct profile *profile = filter->profile;
     if (!is_listed(settings->cpus.items, settings->cpus.count, sample->cpu))
         return false;
-    if (!REMEMBERED(&filter->by_event, sample->event,
-                    any_matches(&settings->events, pattern_matches_event,
-                                profile_text(profile, profile->events.items[sample->event].name))))
+    if (!REMEMBERED(
+            &filter->by_event, sample->event,
+            patterns_admit(&settings->events, pattern_matches_event,
+                           profile_text(profile, profile->events.items[sample->event].name))))
         return false;
     return REMEMBERED(&filter->by_thread, sample->thread,
                       filter_accepts_thread(filter, &profile->threads.items[sample->thread])) &&

@@ -4,14 +4,15 @@
 
 struct row_key {
     routine_id routine;
-    string_id module;
-    uint32_t owner;
+    string_id module, file;
+    uint32_t line, owner;
 };
 
 struct builder {
     const struct tally *tally;
     struct names *names;
-    bool by_symbol, by_module;
+    bool by_symbol, by_module, by_line;
+    bool by_frame; /* any of them */
     ROW_SET(struct row_key) keys;
     VECTOR(size_t) last_counted; /* by row: the last entry of the tally in its total, plus one */
     flat_rows rows;
@@ -36,12 +37,20 @@ unsigned flat_split(const struct flat_settings *settings)
 
 static void count(struct builder *builder, size_t entry, struct row_key key, bool is_leaf)
 {
+    routine_id routine = key.routine;
+    /* A template's instances share its lines. Code without lines goes by its function. */
+    if (key.line && !builder->by_symbol)
+        key.routine = 0;
     uint32_t id = row_set_intern(&builder->keys, key);
     if (id == builder->rows.count)
         vector_push(&builder->rows,
-                    (struct flat_row){.routine = key.routine,
+                    (struct flat_row){.routine = routine,
                                       .module = key.module,
+                                      .file = key.file,
+                                      .line = key.line,
                                       .owner = builder->tally->owners.items[key.owner]});
+    if (builder->rows.items[id].routine != routine)
+        builder->rows.items[id].routine = 0;
     size_t *last_counted = vector_at(&builder->last_counted, id);
     if (is_leaf)
         weight_add(&builder->rows.items[id].self, builder->tally->weights.items[entry]);
@@ -53,15 +62,17 @@ static void count(struct builder *builder, size_t entry, struct row_key key, boo
 static void count_frame(struct builder *builder, size_t entry, frame_id frame, bool is_leaf)
 {
     struct row_key key = {.owner = builder->tally->keys.items[entry].owner};
-    if (builder->by_symbol || builder->by_module)
+    if (builder->by_frame)
         key.module = profile_module(builder->tally->profile, frame)->path;
-    if (!builder->by_symbol) {
+    if (!builder->by_symbol && !builder->by_line) {
         count(builder, entry, key, is_leaf);
         return;
     }
     const struct locations *locations = names_of(builder->names, frame);
     for (size_t i = 0; i < locations->count; i++) {
         key.routine = locations->items[i].routine;
+        key.line = builder->by_line ? locations->items[i].line : 0;
+        key.file = key.line ? locations->items[i].file : 0;
         count(builder, entry, key, is_leaf && !i);
     }
 }
@@ -70,7 +81,7 @@ static int compare_ties(const struct flat_row *a, const struct flat_row *b)
 {
     int order = strcmp(a->label, b->label);
     if (!order)
-        order = COMPARE(a->module, b->module);
+        order = COMPARE(a->module, b->module) ?: COMPARE(a->file, b->file) ?: COMPARE(a->line, b->line);
     if (!order)
         order = COMPARE(a->owner.tid + (int64_t)a->owner.pid, b->owner.tid + (int64_t)b->owner.pid);
     return order ?: memcmp(&a->owner, &b->owner, sizeof a->owner);
@@ -110,7 +121,9 @@ flat_rows flat_build(const struct tally *tally, const struct measure *measure, s
     struct builder builder = {.tally = tally,
                               .names = names,
                               .by_symbol = flat_has_key(settings, KEY_SYMBOL),
-                              .by_module = flat_has_key(settings, KEY_MODULE)};
+                              .by_module = flat_has_key(settings, KEY_MODULE),
+                              .by_line = flat_has_key(settings, KEY_LINE)};
+    builder.by_frame = builder.by_symbol || builder.by_module || builder.by_line;
     const struct stack *stacks = tally->profile->stacks.items;
     for (size_t entry = 0; entry < tally->keys.count; entry++) {
         const struct tally_key *key = &tally->keys.items[entry];
@@ -120,8 +133,7 @@ flat_rows flat_build(const struct tally *tally, const struct measure *measure, s
                             ? wait_skip_scheduler(tally->profile, key->stack)
                             : key->stack;
         count_frame(&builder, entry, stacks[leaf].frame, true);
-        for (stack_id id = stacks[leaf].caller; id && (builder.by_symbol || builder.by_module);
-             id = stacks[id].caller)
+        for (stack_id id = stacks[leaf].caller; id && builder.by_frame; id = stacks[id].caller)
             count_frame(&builder, entry, stacks[id].frame, false);
     }
     vector_each (row, &builder.rows)

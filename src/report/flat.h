@@ -12,6 +12,7 @@ enum flat_key {
     KEY_PROCESS,
     KEY_COMM,
     KEY_CMDLINE,
+    KEY_LINE,
     KEY_FIELD, /* plus its index in `field_names` */
     KEY_COUNT = KEY_FIELD + MAX_SPLIT_FIELDS
 };
@@ -27,8 +28,10 @@ struct flat_settings {
 };
 
 struct flat_row {
-    routine_id routine; /* 0 unless split by symbol */
-    string_id module;   /* 0 unless split by symbol or module */
+    routine_id routine; /* 0 unless split by symbol, or by a line that one routine has */
+    string_id module;   /* 0 unless split by symbol, module or line */
+    string_id file;     /* 0 unless split by line, and that is known */
+    uint32_t line;
     struct owner owner;
     struct weight self, total; /* a recursive function counts once in a sample's total */
     const char *label;         /* of the routine, or "" */

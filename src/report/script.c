@@ -57,6 +57,8 @@ static void put_text_symbol(struct script *script, const struct locations *locat
     const char *qualifier = names_qualifier(script->names, location->routine);
     if (*qualifier)
         buffer_put_format(out, " (%s)", qualifier);
+    if (!routine->name && routine->start && shows(script, SCRIPT_SYMOFF))
+        buffer_put_format(out, " %s", names_plain_label(script->names, location->routine));
     if (shows(script, SCRIPT_SYMOFF) && routine->name && locations->function_start)
         buffer_put_format(out, "+0x%" PRIx64, locations->address - locations->function_start);
 }

@@ -125,10 +125,13 @@ static uint32_t follow_from_within(struct builder *builder, const struct tally_k
         add_steps_of_frame(builder, stacks[id].frame);
     add_steps_of_markers(builder, key);
     uint32_t node = 0;
-    for (size_t i = 0, count = builder->steps.count; i < count; i++) {
+    uint64_t room = settings->max_depth ?: UINT64_MAX;
+    for (size_t i = 0, count = builder->steps.count; i < count && room; i++) {
         const struct step *step = &builder->steps.items[settings->inverted ? i : count - 1 - i];
-        if (node || !settings->focus || is_focus(builder, step))
-            node = descend(builder, node ? node : node_of_owner(builder, key), *step);
+        if (!node && settings->focus && !is_focus(builder, step))
+            continue;
+        node = descend(builder, node ? node : node_of_owner(builder, key), *step);
+        room--;
     }
     return node;
 }
@@ -174,6 +177,30 @@ static void total_and_link(struct tree *tree)
         link_first(tree, sibling->id);
 }
 
+struct ranked_node {
+    struct weight total;
+    uint32_t id;
+};
+
+/* A parent weighs no less than its child and has the lower id, so it comes first. */
+static int compare_nodes(const void *left, const void *right)
+{
+    const struct ranked_node *a = left, *b = right;
+    return weight_compare(a->total, b->total) ?: COMPARE(a->id, b->id);
+}
+
+static void keep_heaviest(struct tree *tree, size_t count)
+{
+    OWNED_VECTOR VECTOR(struct ranked_node) ranked = {0};
+    for (uint32_t id = 1; id < tree->nodes.count; id++)
+        vector_push(&ranked, (struct ranked_node){.total = tree->nodes.items[id].total, .id = id});
+    vector_sort(&ranked, compare_nodes);
+    vector_each (node, &tree->nodes)
+        node->first_child = 0;
+    while (count--)
+        link_first(tree, ranked.items[count].id);
+}
+
 void tree_init(struct tree *tree, const struct tally *tally, const struct measure *measure,
                struct names *names, const struct tree_settings *settings)
 {
@@ -190,6 +217,8 @@ void tree_init(struct tree *tree, const struct tally *tally, const struct measur
         if (measure_has(measure, tally->keys.items[i].event))
             add_entry(&builder, &tally->keys.items[i], tally->weights.items[i]);
     total_and_link(tree);
+    if (settings->max_rows && settings->max_rows < tree->nodes.count - 1)
+        keep_heaviest(tree, settings->max_rows);
     vector_free(&builder.steps);
     vector_free(&builder.focus_verdicts);
     vector_free(&builder.by_stack);

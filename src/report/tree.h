@@ -28,6 +28,8 @@ struct tree_settings {
     bool omits_cut_marker; /* the reasons for cuts are not gathered under it */
     const char *focus;     /* if set, only what is below this function's outermost, or above its
                               innermost, frame */
+    uint64_t max_depth;    /* from the leaves or the focus; 0 for any */
+    uint64_t max_rows;     /* only so many of the heaviest nodes are linked; 0 for all */
 };
 
 /** Node 0 is the root, and holds all. A parent's id is below its children's. */

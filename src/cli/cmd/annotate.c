@@ -174,6 +174,8 @@ COMMAND({
     .name = "annotate",
     .summary = "show a function's source and instructions with their samples",
     .synopsis = "annotate [OPTIONS] [SYMBOL]",
+    .examples = {{"annotate", "the hottest function in sonde.data"},
+                 {"annotate parse_header old.data", "one function of another recording"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = 1,
     .settings_size = sizeof(struct annotate_command),

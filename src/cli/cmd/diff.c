@@ -63,14 +63,15 @@ static const struct option_spec specs[] = {
     {"children", 0, NULL, option_flag, AT(settings.by_total),
      "compare each function's total, not its self"},
     {"fail-above", 0, "PERCENT", parse_growth, AT(limits.function),
-     "exit 1 if a function grew by more than this part of the whole cost"},
+     "exit 1 if a function grew by more than this part of the whole cost", .section = "Verdict"},
     {"fail-total-above", 0, "PERCENT", parse_growth, AT(limits.whole),
      "exit 1 if the whole cost grew by more than this"},
     {"noise", 0, "PERCENT", option_percent, AT(noise_percent),
      "how much a function varies from run to run, at least (4, or as measured)"},
     {"confidence", 0, "PERCENT", option_percent, AT(confidence_percent),
      "that all intervals hold at once (95)"},
-    {"svg", 0, "FILE", option_text, AT(svg), "also write a differential flame graph"},
+    {"svg", 0, "FILE", option_text, AT(svg), "also write a differential flame graph",
+     .section = "Options"},
     {"limit", 0, "ROWS", option_positive, AT(max_rows),
      "show so many rows (30 on a terminal, else all)"},
     {"all", 0, NULL, option_flag, AT(shows_all), "show every row, on a terminal too"},
@@ -145,6 +146,7 @@ static void prepare_input(struct input *input, const struct reading *shared)
         vector_push(&reading->marker_files, *path);
     reading->filter_settings = shared->filter_settings;
     reading->fleet_filter = shared->fleet_filter;
+    reading->shows_interpreters = shared->shows_interpreters;
     vector_push(&reading->inputs, input->path);
     reading_init(reading, NULL);
 }
@@ -343,7 +345,7 @@ static struct error *run_diff(struct call *call)
     if (options->json)
         diff_print_json(&diff, &gate, options->max_rows);
     else if (!draws_to_standard_output(options))
-        diff_print_table(&diff, &gate, options->max_rows);
+        diff_print_table(&diff, &gate, options->max_rows, options->shared.name_settings.full_names);
     if (gate_has_limit(options->limits)) {
         say_verdict(&gate);
         call->status = gate.verdict == GATE_PASSED ? 0 : STATUS_FAILURE;
@@ -357,6 +359,8 @@ COMMAND({
     .name = "diff",
     .summary = "compare two recordings, and tell changes from noise",
     .synopsis = "diff [OPTIONS] BEFORE AFTER",
+    .examples = {{"diff before.data after.data", "what changed"},
+                 {"diff before.data after.data --fail-above 2", "as a gate in CI"}},
     .groups = {{specs}, {reading_options, AT(shared)}},
     .max_operands = DIFF_SIDES,
     .settings_size = sizeof(struct diff_options),

@@ -79,6 +79,7 @@ COMMAND({
     .name = "doctor",
     .summary = "say what this machine allows, and how to allow the rest",
     .synopsis = "doctor [--json]",
+    .examples = {{"doctor", "this machine"}, {"doctor --remote adb://", "a phone"}},
     .groups = {{specs}},
     .remote = &remote,
     .settings_size = sizeof(bool),

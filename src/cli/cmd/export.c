@@ -1,5 +1,6 @@
 #include "base/file.h"
 #include "base/file_guard.h"
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/reading.h"
@@ -78,7 +79,8 @@ static const struct option_spec specs[] = {
     {"format", 'f', "FORMAT", parse_format, AT(format),
      "folded, html, svg, pprof, otlp, perfetto, firefox, speedscope, perf, llvm-sample or bolt",
      CHOICES(formats)},
-    {"output", 'o', "FILE", option_text, AT(output), "where to write (standard output)"},
+    {"output", 'o', "FILE", option_text, AT(output),
+     "where to write (standard output); its suffix can give the format"},
     {"root", 0, "WHAT", parse_root, AT(context.split),
      "a stack's first frame: comm (default), process, thread or none", CHOICES(roots)},
     {"weight", 0, "WHAT", parse_weight, AT(context.weight),
@@ -91,6 +93,39 @@ static const struct option_spec specs[] = {
      "for perf: only the sampled address, as perf2bolt needs"},
     {0},
 };
+
+/* The first that fits wins. Several formats are .json or .pb, so those alone say nothing. */
+static const struct {
+    const char *ending, *format;
+} endings[] = {
+    {".svg", "svg"},
+    {".html", "html"},
+    {".htm", "html"},
+    {".folded", "folded"},
+    {".collapsed", "folded"},
+    {".pprof", "pprof"},
+    {".pb.gz", "pprof"},
+    {".pftrace", "perfetto"},
+    {".perfetto-trace", "perfetto"},
+    {".speedscope.json", "speedscope"},
+    {".firefox.json", "firefox"},
+    {"perf.data", "perf"},
+};
+
+static struct error *take_format_from_output(struct export_options *options)
+{
+    if (!options->output)
+        return error_usage("name a format with --format, or a file such as flame.svg with -o; see "
+                           "'sonde export --help'");
+    SCOPED(buffer) struct buffer known = {0};
+    for (size_t i = 0; i < ARRAY_COUNT(endings); i++) {
+        if (text_ends_with(options->output, endings[i].ending))
+            return parse_format(endings[i].format, &options->format);
+        buffer_put_format(&known, "%s%s", i ? ", " : "", endings[i].ending);
+    }
+    return error_usage("name a format with --format, as %s ends in none of %s", options->output,
+                       buffer_text(&known));
+}
 
 static bool is_file_with_content(const char *path, struct stat *status)
 {
@@ -143,9 +178,9 @@ static void export_options_deinit(void *settings)
 
 static struct error *check_export(struct call *call)
 {
-    const struct export_options *options = call->settings;
+    struct export_options *options = call->settings;
     if (!options->format)
-        return error_usage("name a format with --format; see 'sonde export --help'");
+        TRY(take_format_from_output(options));
     if (options->context.binary && !options->format->is_for_compiler)
         return error_usage("--binary is for --format llvm-sample or bolt");
     if (options->context.no_callchain && options->format->create != perf_export_create)
@@ -182,7 +217,10 @@ static struct error *run_export(struct call *call)
 COMMAND({
     .name = "export",
     .summary = "convert a recording for other tools",
-    .synopsis = "export --format FORMAT [OPTIONS] [FILE...]",
+    .synopsis = "export [--format FORMAT] [OPTIONS] [FILE...]",
+    .examples = {{"export -o flame.svg", "a flame graph"},
+                 {"export -o profile.html --no-kernel", "the interactive report, to send"},
+                 {"export --format folded", "a line for each stack"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct export_options),

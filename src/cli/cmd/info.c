@@ -242,6 +242,8 @@ COMMAND({
     .name = "info",
     .summary = "say what is in a recording, and how far to trust it",
     .synopsis = "info [OPTIONS] [FILE...]",
+    .examples = {{"info", "what sonde.data holds, and how far to trust it"},
+                 {"info --json perf.data", "the same of perf's file"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct info_command),

@@ -127,6 +127,7 @@ COMMAND({
     .name = "list",
     .summary = "show the events that this machine can open",
     .synopsis = "list [--json] [hw|sw|cache|pmu|tracepoint]... [PATTERN]",
+    .examples = {{"list hw sw", "the usual events"}, {"list 'sched:*wake*'", "some tracepoints"}},
     .groups = {{specs}},
     .max_operands = ANY_OPERANDS,
     .remote = &remote,

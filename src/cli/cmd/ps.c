@@ -193,6 +193,8 @@ COMMAND({
     .name = "ps",
     .summary = "show the processes as a tree, with their command lines and cost",
     .synopsis = "ps [OPTIONS] [FILE...]",
+    .examples = {{"ps", "the processes in sonde.data"},
+                 {"ps --json build.data", "of another recording, for a program to read"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct ps_command),

@@ -113,6 +113,8 @@ COMMAND({
     .name = "push",
     .summary = "send recordings to ClickHouse, Pyroscope or an OTLP receiver",
     .synopsis = "push --to URL [OPTIONS] FILE...",
+    .examples = {{"push --to clickhouse://db:8123/profiles a.data", "to ClickHouse"},
+                 {"push --to pyroscope://db:4040 a.data", "to Pyroscope"}},
     .groups = {{specs}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct push_options),

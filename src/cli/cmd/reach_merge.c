@@ -97,6 +97,8 @@ const struct command reach_merge_command = {
     .name = "merge",
     .summary = "join dumps and recordings into one dump",
     .synopsis = "reach merge DUMP_OR_DIR... [OPTIONS]",
+    .examples = {{"reach merge runs -o week.reach", "a directory of dumps"},
+                 {"reach merge week.reach today -o week.reach", "add to an earlier merge"}},
     .groups = {{reach_reading_options}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct reach_reading),

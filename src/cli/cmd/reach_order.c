@@ -142,6 +142,8 @@ const struct command reach_order_command = {
     .name = "order",
     .summary = "write an ordering file for the linker",
     .synopsis = "reach order DUMP_OR_DIR... [OPTIONS]",
+    .examples = {{"reach order runs --format gold -o order", "for one linker"},
+                 {"reach order runs --for new/app -o order", "for another build"}},
     .groups = {{reach_reading_options, offsetof(struct settings, reading)}, {options}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct settings),

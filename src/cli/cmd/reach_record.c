@@ -246,6 +246,8 @@ const struct command reach_record_command = {
     .name = "record",
     .summary = "run a command, and note which of its code runs",
     .synopsis = "reach record [OPTIONS] -- COMMAND...",
+    .examples = {{"reach record -o runs -- ./app", "by sampling"},
+                 {"reach record --exact -o runs -- ./app", "every function that ran"}},
     .groups = {{options}},
     .takes_command = true,
     .settings_size = sizeof(struct settings),

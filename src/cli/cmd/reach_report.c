@@ -270,6 +270,8 @@ const struct command reach_report_command = {
     .name = "report",
     .summary = "show what was reached, by module and source file",
     .synopsis = "reach report DUMP_OR_DIR... [OPTIONS]",
+    .examples = {{"reach report runs", "by module and source file"},
+                 {"reach report runs --binary ./app --functions", "the functions of one program"}},
     .groups = {{reach_reading_options, SETTING(reading)}, {options}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct settings),

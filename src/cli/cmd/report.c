@@ -33,8 +33,9 @@ static const struct {
     enum flat_key key;
 } sort_keys[] = {{"symbol", KEY_SYMBOL},   {"module", KEY_MODULE}, {"thread", KEY_THREAD},
                  {"process", KEY_PROCESS}, {"comm", KEY_COMM},     {"cmdline", KEY_CMDLINE},
-                 {"sym", KEY_SYMBOL},      {"dso", KEY_MODULE},    {"tid", KEY_THREAD},
-                 {"pid", KEY_PROCESS},     {"overhead", KEY_COUNT}};
+                 {"line", KEY_LINE},       {"srcline", KEY_LINE},  {"sym", KEY_SYMBOL},
+                 {"dso", KEY_MODULE},      {"tid", KEY_THREAD},    {"pid", KEY_PROCESS},
+                 {"overhead", KEY_COUNT}};
 
 /* Whether the samples have such a field shows only when they are read. */
 static struct error *add_field_key(struct flat_settings *flat, const char *name)
@@ -111,8 +112,8 @@ static struct error *parse_across(const char *text, void *target)
 
 static const struct option_spec specs[] = {
     {"sort", 's', "KEY,...", parse_sort, AT(flat),
-     "rows by symbol, module, thread, process, comm, cmdline or a field (module,symbol)",
-     CHOICES(sort_keys)},
+     "rows by symbol, line, module, thread, process, comm, cmdline or a field (module,symbol)",
+     CHOICES(sort_keys), .section = "Table or tree"},
     {"across", 0, "WHAT", parse_across, AT(across),
      "each function's least, mean and most in a thread, process or rank", CHOICES(across_names)},
     {"children", 0, NULL, option_flag, AT(flat.by_total), "order rows by total, not by self"},
@@ -125,14 +126,14 @@ static const struct option_spec specs[] = {
      "show the tree of what one function calls"},
     {"callers", 0, "SYMBOL", parse_callers, AT(tree), "show the tree of what calls one function"},
     {"limit", 0, "ROWS", option_positive, AT(flat.max_rows),
-     "show so many rows (40 on a terminal, else all)"},
+     "show the heaviest ROWS rows (of a table on a terminal 40, else all)"},
     {"all", 0, NULL, option_flag, AT(shows_all), "show every row, on a terminal too"},
     {"stdio", 0, NULL, option_flag, AT(shows_all)},
     {"percent-limit", 0, "PERCENT", option_percent, AT(flat.min_percent),
      "leave out what is smaller (0.5 in a tree)"},
     {"show-nr-samples", 'n', NULL, option_flag, AT(unused)},
     {"force", 'f', NULL, option_flag, AT(unused)},
-    {"json", 0, NULL, option_flag, AT(json), "print one JSON object"},
+    {"json", 0, NULL, option_flag, AT(json), "print one JSON object", .section = "Options"},
     {"open", 0, NULL, option_flag, AT(opens), "show the interactive report in the browser"},
     {"with-arguments", 0, NULL, option_flag, AT(with_arguments),
      "with --open: keep the command's arguments in the page"},
@@ -178,8 +179,15 @@ static void apply_defaults(struct report_options *options)
                                        .by_total = flat->by_total,
                                        .max_rows = flat->max_rows,
                                        .min_percent = flat->min_percent};
+    options->tree.max_rows = flat->max_rows;
+    /* Such a tree has another root than the stacks have, and its depth counts from there. */
+    uint64_t *max_depth = &options->reading.filter_settings.shape.max_depth;
+    if ((options->tree.inverted || options->tree.focus) && !options->opens) {
+        options->tree.max_depth = *max_depth;
+        *max_depth = 0;
+    }
     bool is_for_people = !options->json && !options->shows_all;
-    if (flat->min_percent < 0 && is_for_people && options->is_tree)
+    if (flat->min_percent < 0 && is_for_people && options->is_tree && !flat->max_rows)
         flat->min_percent = MIN_TREE_PERCENT;
     if (flat->min_percent < 0 && is_for_people && !flat->max_rows && isatty(STDOUT_FILENO))
         flat->max_rows = TERMINAL_ROWS;
@@ -245,8 +253,8 @@ static struct error *check_report(struct call *call)
     apply_defaults(options);
     if (options->across && (has_keys || options->is_tree || options->opens))
         return error_usage("--across excludes --sort, trees and --open");
-    if (options->is_tree && options->flat.max_rows)
-        return error_usage("a tree is limited by --percent-limit, not by --limit");
+    if (options->is_tree && flat_has_key(&options->flat, KEY_LINE))
+        return error_usage("a tree goes by functions: --sort line is for the table");
     return NULL;
 }
 
@@ -254,7 +262,8 @@ static struct error *run_report(struct call *call)
 {
     struct report_options *options = call->settings;
     struct reading *reading = &options->reading;
-    reading->name_settings.no_lines = true;
+    reading->name_settings.no_lines = !flat_has_key(&options->flat, KEY_LINE);
+    reading->name_settings.is_for_people = !options->json && !options->opens;
     reading_init(reading, &call->operands);
     if (options->opens)
         return browser_show_report(reading, options->with_arguments);
@@ -285,6 +294,9 @@ COMMAND({
     .name = "report",
     .summary = "show where the samples fell, as a table or a tree",
     .synopsis = "report [OPTIONS] [FILE...]",
+    .examples = {{"report", "the hottest functions in sonde.data"},
+                 {"report --only-module app --sort line", "the cost by line of your own code"},
+                 {"report --callers malloc --limit 20", "who calls a function"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct report_options),

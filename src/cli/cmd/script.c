@@ -76,6 +76,8 @@ COMMAND({
     .name = "script",
     .summary = "print every sample with its stack",
     .synopsis = "script [OPTIONS] [FILE...]",
+    .examples = {{"script --lines", "every sample, with files and lines"},
+                 {"script --json --pid 1234", "one process, for a program to read"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct script_command),

@@ -116,6 +116,8 @@ COMMAND({
     .name = "spans",
     .summary = "show how long each kind of span took",
     .synopsis = "spans [OPTIONS] [FILE...]",
+    .examples = {{"spans", "after record --span FUNCTION"},
+                 {"spans --markers requests.txt", "from the program's own log"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct spans_command),

@@ -2,6 +2,7 @@
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/record_options.h"
+#include "cli/shape_options.h"
 #include "cli/view/top_screen.h"
 #include "cli/view/trust.h"
 #include "os/stream.h"
@@ -28,6 +29,7 @@ struct top_options {
     uint64_t delay_ns, half_life_ns, rows;
     bool is_plain, shows_interpreters;
     struct name_settings names;
+    struct shape_settings shape;
     struct record_settings record;
 };
 
@@ -56,6 +58,9 @@ static const struct option_spec specs[] = {
     {"native", 0, NULL, option_flag, AT(shows_interpreters),
      "show an interpreter's own frames beside its language's"},
     {"no-demangle", 0, NULL, option_flag, AT(names.no_demangle), "show names as the linker does"},
+    {"full-names", 0, NULL, option_flag, AT(names.full_names),
+     "do not shorten the names of C++ and Rust"},
+    SHAPE_OPTIONS(AT(shape)),
     {0},
 };
 
@@ -103,6 +108,8 @@ static void mask_terminal_signals(int how)
 static void add_sample(void *context, const struct sample *sample)
 {
     struct top *top = context;
+    if (!shaper_accepts(&top->shaper, sample->stack))
+        return;
     struct sample shown = *sample;
     shown.stack = shaper_shape(&top->shaper, sample->stack);
     struct sink tally = tally_sink(&top->tally);
@@ -115,7 +122,8 @@ static void forget_profile(struct top *top)
     tally_deinit(&top->tally);
     names_destroy(top->names);
     session_forget(top->session);
-    top->names = names_create(session_profile(top->session), &top->options->names);
+    top->shaper.names = top->names =
+        names_create(session_profile(top->session), &top->options->names);
 }
 
 static void update(struct top *top)
@@ -229,7 +237,9 @@ static struct error *run_session(struct top *top, int signals, int *status)
     struct profile *profile = session_profile(top->session);
     top->tally.profile = top->shaper.profile = profile;
     top->shaper.hidden_flags = top->options->shows_interpreters ? 0 : FRAME_INTERPRETER;
-    top->names = names_create(profile, &top->options->names);
+    top->shaper.settings = top->options->shape;
+    top->view.has_full_names = top->options->names.full_names;
+    top->shaper.names = top->names = names_create(profile, &top->options->names);
     say_notes(profile);
     if (!top->options->is_plain)
         TRY(top_screen_create(&top->screen));
@@ -264,7 +274,9 @@ static void top_options_init(void *settings)
 
 static void top_options_deinit(void *settings)
 {
-    record_settings_deinit(&((struct top_options *)settings)->record);
+    struct top_options *options = settings;
+    record_settings_deinit(&options->record);
+    shape_settings_deinit(&options->shape);
 }
 
 static struct error *check_top(struct call *call)
@@ -298,6 +310,8 @@ COMMAND({
     .name = "top",
     .summary = "show the hottest functions, live",
     .synopsis = "top [OPTIONS] [[--] COMMAND...]",
+    .examples = {{"top -p 1234", "a running process"},
+                 {"top --no-kernel -- ./app", "a command, by its user code"}},
     .groups = {{specs}, {record_options, AT(record)}},
     .takes_command = true,
     .settings_size = sizeof(struct top_options),

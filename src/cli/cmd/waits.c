@@ -45,6 +45,7 @@ static struct error *run_waits(struct call *call)
     struct waits_command *command = call->settings;
     struct reading *reading = &command->reading;
     reading->name_settings.no_lines = !command->json;
+    reading->name_settings.is_for_people = !command->json;
     reading_init(reading, &call->operands);
     SCOPED(wait_log) struct wait_log log = {.profile = &reading->profile};
     struct sink sink = wait_log_sink(&log);
@@ -67,6 +68,8 @@ COMMAND({
     .name = "waits",
     .summary = "show the longest waits, with where each blocked and who ended it",
     .synopsis = "waits [OPTIONS] [FILE...]",
+    .examples = {{"waits", "after record --off-cpu"},
+                 {"waits --comm 'worker*' --json", "of some threads, for a program to read"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = ANY_OPERANDS,
     .settings_size = sizeof(struct waits_command),

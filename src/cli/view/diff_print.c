@@ -4,6 +4,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "cli/view/trust.h"
+#include "profile/short_names.h"
 
 #include <inttypes.h>
 
@@ -93,9 +94,13 @@ static void print_header(const struct diff *diff, const struct gate *gate)
     puts(".\nA point is 1% of the whole cost before.\n");
 }
 
-void diff_print_table(const struct diff *diff, const struct gate *gate, uint64_t max_rows)
+void diff_print_table(const struct diff *diff, const struct gate *gate, uint64_t max_rows,
+                      bool has_full_names)
 {
     print_header(diff, gate);
+    SCOPED(short_names) struct short_names names = {0};
+    for (size_t i = 0; !has_full_names && i < diff->rows.count; i++)
+        short_names_add(&names, diff->rows.items[i].name);
     int width = diff->settings.is_absolute ? 12 : 7;
     printf("%*s %*s %*s  %*s  %-7s  Symbol\n", width, "Before", width, "After", width, "Change",
            2 * width + 4, "Interval", "Verdict");
@@ -109,7 +114,7 @@ void diff_print_table(const struct diff *diff, const struct gate *gate, uint64_t
         struct diff_texts texts = diff_texts_of(diff, change);
         printf("%*s %*s %*s  %*s .. %*s  %-7s  %s\n", width, texts.before, width, texts.after,
                width, texts.change, width, texts.low, width, texts.high,
-               growth_verdict(&row->growth), row->name);
+               growth_verdict(&row->growth), short_names_get(&names, row->name));
     }
 }
 

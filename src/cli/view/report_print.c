@@ -12,8 +12,8 @@
 
 enum { WIDEST_COLUMN = 40, DEEPEST_INDENT = 60 };
 
-static const char *const titles[KEY_FIELD] = {"Symbol",  "Module",  "Thread",
-                                              "Process", "Command", "Command line"};
+static const char *const titles[KEY_FIELD] = {"Symbol",  "Module",       "Thread", "Process",
+                                              "Command", "Command line", "Line"};
 
 static const char *title_of(const struct flat_settings *settings, enum flat_key key)
 {
@@ -39,7 +39,18 @@ static const char *module_name(const struct profile *profile, string_id path)
     return slash ? slash + 1 : text;
 }
 
-static char *cell_text(const struct tally *tally, const struct flat_row *row, enum flat_key key)
+/* Where no column has the function, it follows its line. */
+static char *line_text(const struct profile *profile, const struct flat_row *row, bool has_label)
+{
+    if (!row->line)
+        return string_copy(has_label ? row->label : "-");
+    return string_format("%s:%" PRIu32 "%s%s", text_file_name(profile_text(profile, row->file)),
+                         row->line, has_label && *row->label ? "  " : "",
+                         has_label ? row->label : "");
+}
+
+static char *cell_text(const struct tally *tally, const struct flat_settings *settings,
+                       const struct flat_row *row, enum flat_key key)
 {
     const struct profile *profile = tally->profile;
     switch (key) {
@@ -56,6 +67,8 @@ static char *cell_text(const struct tally *tally, const struct flat_row *row, en
         return string_copy(profile_text(profile, row->owner.comm));
     case KEY_CMDLINE:
         return string_copy(profile_text(profile, row->owner.cmdline));
+    case KEY_LINE:
+        return line_text(profile, row, !flat_has_key(settings, KEY_SYMBOL));
     default:
         return field_text(tally, row, key - KEY_FIELD);
     }
@@ -69,7 +82,7 @@ void report_print_table(const struct tally *tally, const struct measure *measure
     for (size_t i = 0; i + 1 < settings->key_count; i++) {
         widths[i] = strlen(title_of(settings, settings->keys[i]));
         vector_each (row, &rows) {
-            OWNED_MEMORY char *text = cell_text(tally, row, settings->keys[i]);
+            OWNED_MEMORY char *text = cell_text(tally, settings, row, settings->keys[i]);
             widths[i] = MAX(widths[i], (int)MIN(strlen(text), WIDEST_COLUMN));
         }
     }
@@ -86,7 +99,7 @@ void report_print_table(const struct tally *tally, const struct measure *measure
         else
             printf("%8" PRIu64, row->self.samples);
         for (size_t i = 0; i < settings->key_count; i++) {
-            OWNED_MEMORY char *text = cell_text(tally, row, settings->keys[i]);
+            OWNED_MEMORY char *text = cell_text(tally, settings, row, settings->keys[i]);
             fputs("  ", stdout);
             print_clean(text, widths[i], stdout);
         }
@@ -153,12 +166,20 @@ void report_print_json(const struct tally *tally, const struct measures *measure
     OWNED_VECTOR VECTOR(struct ranked_row) ranked = {0};
     vector_each (measure, measures) {
         OWNED_VECTOR flat_rows rows = flat_build(tally, measure, names, settings);
-        vector_each (row, &rows)
+        vector_each (row, &rows) {
+            json_t *json = row_json(tally, measure, names, row);
+            if (flat_has_key(settings, KEY_LINE)) {
+                json_object_set_new(json, "file",
+                                    json_text(profile_text(tally->profile, row->file)));
+                json_object_set_new(json, "line",
+                                    row->line ? json_integer(row->line) : json_null());
+            }
             vector_push(&ranked,
                         (struct ranked_row){.samples = settings->by_total ? row->total.samples
                                                                           : row->self.samples,
                                             .position = ranked.count,
-                                            .json = row_json(tally, measure, names, row)});
+                                            .json = json});
+        }
     }
     vector_sort(&ranked, compare_ranks);
     json_t *rows = json_array();

@@ -1,6 +1,7 @@
 #include "cli/view/top_view.h"
 
 #include "base/text.h"
+#include "profile/short_names.h"
 
 enum { MODULE_WIDTH = 20 };
 
@@ -147,12 +148,13 @@ static char *status_line(const struct top_view *view, const char *trust)
                          view->events.count > 1 ? position : "", event->samples_a_second, trust);
 }
 
-static char *title_line(const struct top_view *view, size_t row_count)
+static char *title_line(const struct top_view *view, size_t row_count, struct short_names *names)
 {
     const struct top_choice *callee = callee_shown(view);
     if (!callee)
         return string_format("Functions, by %s", view->by_total ? "total" : "self");
-    return string_format(row_count ? "Callers of %s" : "No caller is known of %s", callee->label);
+    return string_format(row_count ? "Callers of %s" : "No caller is known of %s",
+                         short_names_get(names, callee->label));
 }
 
 struct top_page top_view_page(struct top_view *view, const char *trust, size_t max_rows)
@@ -164,18 +166,24 @@ struct top_page top_view_page(struct top_view *view, const char *trust, size_t m
     if (cursor - view->first_row >= max_rows)
         view->first_row = cursor + 1 - max_rows;
 
+    SCOPED(short_names) struct short_names names = {0};
+    for (size_t at = 0; !view->has_full_names && at < rows.count; at++)
+        short_names_add(&names, rows.items[at].label);
+    if (!view->has_full_names && callee_shown(view))
+        short_names_add(&names, callee_shown(view)->label);
+
     struct top_page page = {.cursor_line = TOP_HEADING_LINES + cursor - view->first_row};
     vector_push(&page.lines, status_line(view, trust));
-    vector_push(&page.lines, title_line(view, rows.count));
+    vector_push(&page.lines, title_line(view, rows.count, &names));
     vector_push(&page.lines, string_format("%7s %7s  %-*s  %s", "Self", "Total", MODULE_WIDTH,
                                            "Module", view->path.count ? "Caller" : "Function"));
     for (size_t at = view->first_row; at < rows.count && at - view->first_row < max_rows; at++) {
         const struct recent_row *row = &rows.items[at];
         OWNED_MEMORY char *cut = string_format("%.*s", MODULE_WIDTH, row->module);
         OWNED_MEMORY char *module = text_clean(cut, TEXT_FOR_TERMINAL);
-        vector_push(&page.lines,
-                    string_format("%6.2f%% %6.2f%%  %-*s  %s", row->self_percent,
-                                  row->total_percent, MODULE_WIDTH, module, row->label));
+        vector_push(&page.lines, string_format("%6.2f%% %6.2f%%  %-*s  %s", row->self_percent,
+                                               row->total_percent, MODULE_WIDTH, module,
+                                               short_names_get(&names, row->label)));
     }
     return page;
 }

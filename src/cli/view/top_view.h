@@ -38,7 +38,7 @@ struct top_view {
     VECTOR(struct top_choice) path; /* the callers of its last function are shown */
     struct top_choice cursor;       /* none stays on the first row */
     size_t first_row, page_rows;
-    bool by_total, is_paused;
+    bool by_total, is_paused, has_full_names;
 };
 
 enum { TOP_HEADING_LINES = 3 };
