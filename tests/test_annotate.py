@@ -70,6 +70,16 @@ def test_text_shows_the_hottest_function_and_finds_moved_sources():
     assert "no function" in sonde("annotate", "absent", status=1).stderr
 
 
+def test_operands_and_the_remedy_for_missing_lines():
+    record()
+    os.rename("sonde.data", "run")
+    shutil.copy("/bin/true", "main")
+    assert annotate("run")["symbol"] == "hot_spot"
+    assert annotate("main", "run") == annotate("run", "main") == annotate("-i", "run", "main")
+    assert sonde("annotate", "run", "*_caller").stderr.count("with -g") == 1
+    assert "cannot open" in sonde("annotate", "absent.data", status=1).stderr
+
+
 def test_stripped_function_ends_where_its_unwind_entry_does():
     record()
     whole = annotate("hot_spot")["instructions"]

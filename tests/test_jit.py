@@ -13,7 +13,7 @@ from attaching import started
 from configs import CLOCK, STACKS, config
 from perf_files import perf_record
 from recording import assert_stacks, callers, record, with_leaf
-from support import IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde
+from support import IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde, sonde_json
 
 NAMES = {"run_first": "first", "run_second": "second of two"}
 SCRIPT = ("function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }"
@@ -195,6 +195,20 @@ def test_tables_and_lines_of_a_jitdump(framer):
     samples = record(framer, "tables")
     assert_stacks(with_leaf(samples, "inner"), ["inner", "outer", "main"])
     assert_lines(read_samples("sonde.data"))
+
+
+def test_annotate_reads_the_jitdump_or_else_gives_the_lines(framer):
+    need("objdump")
+    leaves = [sample["frames"][0] for sample in with_leaf(record(framer, "tables"), "inner")]
+
+    def costs(part, key):
+        function = sonde_json("annotate", "inner")["functions"][0]
+        return {row[key]: row["self"] for row in function[part] if row["self"]}
+    assert costs("instructions", "address") == Counter(leaf["address"] for leaf in leaves)
+    assert costs("lines", "line") == Counter(leaf["line"] for leaf in leaves)
+    next(Path().glob("jit-*.dump")).unlink()
+    assert costs("instructions", "address") == {}
+    assert costs("lines", "line") == Counter(leaf["line"] for leaf in leaves)
 
 
 def test_lines_of_a_jitdump_that_is_written_at_exit(framer):

@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import made_up
-from support import PROGRAMS, compile_program, read_samples, sonde, sonde_json
+from support import PROGRAMS, compile_program, need, read_samples, sonde, sonde_json
 
 STACKS = {"main;work;libc.so|write;kernel|sys_write": 1, "main;work;libc.so|qsort;compare": 2,
           "main;work": 4, "main;idle;libc.so|malloc": 8, "kernel|kthread": 16}
@@ -108,6 +108,16 @@ def test_rows_by_line_agree_with_the_samples(layers):
     assert re.search(rf"Line\n.* layers.cc:{line_of('the middle line')}  middle\n", text)
 
 
+@pytest.mark.parametrize("words, remark", [
+    (["outer(int)"], "the outer line"), (["middle"], "the middle line"),
+    (["outer(int)", "--inside"], "the inner line")])
+def test_annotate_charges_the_function_that_was_asked_for(layers, words, remark):
+    need("objdump")
+    function, = sonde_json("annotate", layers, *words)["functions"]
+    hottest = function["lines"][0]
+    assert hottest["line"] == line_of(remark) and hottest["self"] > 0.9 * function["self"]
+
+
 def test_a_tree_keeps_its_heaviest_rows(exact):
     def tree(*options):
         return [(row["depth"], row["symbol"])
@@ -134,7 +144,7 @@ SHORT_NAMES = {
     "<alloc::vec::Vec<T,A> as core::ops::Drop>::drop": "<alloc::vec::Vec as core::ops::Drop>::drop",
     "core::ptr::drop_in_place::<fn(u8) -> u8>": "core::ptr::drop_in_place",
     **{name: name for name in ["java.lang.String.<init>", "work (app.py:40)", "<module>",
-                               "main.(*Server).Run", "RegExp:(a|b)", "broken<(", "a>b(c))"]}}
+                               "main.(*Server).Run", "RegExp:(ab)+", "broken<(", "a>b(c))"]}}
 
 
 def table(*arguments):

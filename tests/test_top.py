@@ -86,6 +86,22 @@ def test_callers_resize_and_quit(terminal, target):
     assert target.poll() is None
 
 
+def test_search_annotate_and_help(terminal, target):
+    need("objdump")
+    terminal.start(f"-p {target.pid}")
+    terminal.wait_for("light_caller")
+    terminal("send-keys", "/", "HEAVq", "BSpace", "Enter")
+    terminal.wait_for(r"Functions with 'HEAV'.*\n.*\n.* heavy_caller\n+Enter callers")
+    terminal("send-keys", "a")
+    terminal.wait_for(r"(?s)\Aheavy_caller in .*Instructions.*%[^\n]*<hot_spot>")
+    terminal("send-keys", "Left", "Left", "?")
+    terminal.wait_for("forget all samples")
+    terminal("send-keys", "Left")
+    terminal.wait_for(r"(?s)Functions, by self.*light_caller")
+    terminal("send-keys", "q")
+    terminal.assert_restored(0)
+
+
 def test_follows_a_change_after_a_reset_and_shows_names_as_text(terminal, target):
     terminal.start(f"--half-life 0.05 -p {target.pid}")
     terminal.wait_for("heavy_caller")

@@ -10,7 +10,7 @@ extern const struct command *const __start_sonde_commands[], *const __stop_sonde
 
 static void add_options(command_options *options, struct option_group group, bool is_remote)
 {
-    const char *section = "Options";
+    enum option_section section = SECTION_OPTIONS;
     for (const struct option_spec *spec = group.specs; spec && spec->name; spec++) {
         section = spec->section ?: section;
         vector_push(options, (struct command_option){.spec = spec,
@@ -99,22 +99,36 @@ static void print_option(const struct option_spec *spec)
     printf("  %-30s %s\n", form, spec->help);
 }
 
-/* A section can have options of several tables. It stands where the first of them does. */
 static void print_options(const struct command *command)
 {
+    static const char *const titles[SECTION_COUNT] = {
+        [SECTION_OPTIONS] = "Options",
+        [SECTION_TARGETS] = "Targets",
+        [SECTION_EVENTS] = "What to measure",
+        [SECTION_WHEN] = "When",
+        [SECTION_STACKS] = "Stacks",
+        [SECTION_LAYOUT] = "Table or tree",
+        [SECTION_VERDICT] = "Verdict",
+        [SECTION_SHAPING] = "Shaping stacks",
+        [SECTION_FILTERS] = "Choosing samples",
+        [SECTION_NAMES] = "Names",
+        [SECTION_SCOPE] = "Whose stacks to keep",
+        [SECTION_OUTPUT] = "Output",
+        [SECTION_TUNING] = "Tuning",
+        [SECTION_SCRIPTS] = "For scripts",
+        [SECTION_REMOTE] = "Another machine",
+    };
     printf("Usage: sonde %s\n", command->synopsis);
     print_examples(command);
     OWNED_VECTOR command_options options = command_list_options(command);
-    vector_each (first, &options) {
-        const char *section = first->section;
-        if (!section || !first->spec->help)
-            continue;
-        printf("\n%s:\n", section);
+    for (enum option_section section = SECTION_OPTIONS; section < SECTION_COUNT; section++) {
+        size_t printed = 0;
         vector_each (option, &options) {
-            if (!option->section || !option->spec->help || strcmp(option->section, section) != 0)
+            if (option->section != section || !option->spec->help)
                 continue;
+            if (!printed++)
+                printf("\n%s:\n", titles[section]);
             print_option(option->spec);
-            option->section = NULL;
         }
     }
 }

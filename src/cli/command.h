@@ -67,7 +67,7 @@ typedef VECTOR(const struct command *) command_list;
 struct command_option {
     const struct option_spec *spec;
     size_t offset; /* of its target within the settings */
-    const char *section;
+    enum option_section section;
     bool is_remote; /* its settings are a struct remote_settings, and not the command's */
 };
 

@@ -25,6 +25,27 @@ enum option_role {
     OPTION_FILTERS_EVENTS, /* the same, once this machine has refused an event */
 };
 
+/** The parts of a command's help, in their order. */
+enum option_section {
+    SECTION_AS_BEFORE, /* that of the previous option in its table, or else the first */
+    SECTION_OPTIONS,
+    SECTION_TARGETS,
+    SECTION_EVENTS,
+    SECTION_WHEN,
+    SECTION_STACKS,
+    SECTION_LAYOUT,
+    SECTION_VERDICT,
+    SECTION_SHAPING,
+    SECTION_FILTERS,
+    SECTION_NAMES,
+    SECTION_SCOPE,
+    SECTION_OUTPUT,
+    SECTION_TUNING,
+    SECTION_SCRIPTS,
+    SECTION_REMOTE,
+    SECTION_COUNT
+};
+
 /** A table of these ends with an empty one. */
 struct option_spec {
     const char *name;  /* without the dashes; "" for another tool's letter alone */
@@ -36,7 +57,7 @@ struct option_spec {
     const struct choices *choices; /* for completion; or NULL */
     enum option_role role;
     bool is_value_optional; /* so it can only follow an = */
-    const char *section;    /* in the help, of this one and those after it in its table */
+    enum option_section section;
 };
 
 /** Strings that belong to argv. `items` ends with NULL. */

@@ -31,7 +31,7 @@ static struct error *parse_path(const char *text, void *target)
 const struct option_spec readiness_options[] = {
     {"ready-fd", 0, "FD", parse_fd, offsetof(struct readiness, fd),
      "write a line to FD once sampling has begun", .role = OPTION_HOST_ONLY,
-     .section = "For scripts"},
+     .section = SECTION_SCRIPTS},
     {"start_profiling_fd", 0, "FD", parse_fd, offsetof(struct readiness, fd),
      .role = OPTION_HOST_ONLY},
     {"ready-file", 0, "FILE", parse_path, offsetof(struct readiness, path),

@@ -80,7 +80,7 @@ const struct option_spec reading_input_options[] = {
 
 const struct option_spec reading_options[] = {
     {"symfs", 0, "DIR", option_text, AT(name_settings.symfs), "look for binaries under DIR",
-     .section = "Names"},
+     .section = SECTION_NAMES},
     {"kallsyms", 0, "FILE", option_text, AT(name_settings.kallsyms),
      "the sampled kernel's symbols"},
     {"vmlinux", 'k', "FILE", option_text, AT(name_settings.vmlinux), "the sampled kernel's image"},
@@ -96,8 +96,8 @@ const struct option_spec reading_options[] = {
     {"full-names", 0, NULL, option_flag, AT(name_settings.full_names),
      "in tables, do not shorten the names of C++ and Rust"},
     {"jobs", 0, "N", option_positive, AT(name_settings.jobs),
-     "threads that unwind a perf.data (as many as it needs)", .section = "Options"},
-    {"event", 'e', "NAME,...", parse_events, 0, "only these events", .section = "Choosing samples"},
+     "threads that unwind a perf.data (as many as it needs)", .section = SECTION_OPTIONS},
+    {"event", 'e', "NAME,...", parse_events, 0, "only these events", .section = SECTION_FILTERS},
     {"pid", 0, "PID,...", option_id_list, AT(filter_settings.pids), "only these processes"},
     {"pids", 0, "PID,...", option_id_list, AT(filter_settings.pids)},
     {"tid", 0, "TID,...", option_id_list, AT(filter_settings.tids), "only these threads"},

@@ -24,7 +24,7 @@ static struct error *parse_app(const char *text, void *target)
 
 const struct option_spec remote_options[] = {
     {"remote", 0, "URL", parse_address, AT(address),
-     "do it on ssh://[USER@]HOST[:PORT] or adb://[SERIAL]", .section = "Another machine"},
+     "do it on ssh://[USER@]HOST[:PORT] or adb://[SERIAL]", .section = SECTION_REMOTE},
     {"prepare", 0, NULL, option_flag, AT(prepare),
      "relax the target's limits on profiling for this run"},
     {"sudo", 0, NULL, option_flag, AT(sudo), "run as root on the target"},
@@ -35,7 +35,7 @@ const struct option_spec remote_options[] = {
 
 const struct option_spec remote_app_options[] = {
     {"app", 0, "PACKAGE", parse_app, AT(app), "an Android app's processes, once it has started",
-     .section = "Another machine"},
+     .section = SECTION_REMOTE},
     {0},
 };
 

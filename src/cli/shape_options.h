@@ -8,7 +8,7 @@
 /** Rows for a table whose settings hold a struct shape_settings at @p at. */
 #define SHAPE_OPTIONS(at)                                                                          \
     {"no-kernel", 0, NULL, option_flag, (at) + offsetof(struct shape_settings, no_kernel),         \
-     "charge the kernel's frames to the code that entered it", .section = "Shaping stacks"},       \
+     "charge the kernel's frames to the code that entered it", .section = SECTION_SHAPING},        \
     {"hide", 0, "GLOB", option_text_each, (at) + offsetof(struct shape_settings, hidden),          \
      "charge these functions to their callers"},                                                   \
     {"only-module", 0, "GLOB", option_text_each, (at) + offsetof(struct shape_settings, modules),  \

@@ -11,7 +11,7 @@ option_parser option_cpus;      /* struct cpus, added to */
 /** Rows for a table whose settings hold a struct targets at @p at. --pid belongs to the scope. */
 #define TARGET_OPTIONS(at)                                                                         \
     {"process", 'p', "PID,...", option_processes, (at),                                            \
-     "running processes, by pid or name, with all their threads", .section = "Targets"},           \
+     "running processes, by pid or name, with all their threads", .section = SECTION_TARGETS},     \
     {"descendants", 0, NULL, option_flag, (at) + offsetof(struct targets, with_descendants),       \
      "with -p: also their children that run already"},                                             \
     {"tid", 't', "TID,...", option_id_list, (at) + offsetof(struct targets, tids),                 \

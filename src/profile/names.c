@@ -396,9 +396,9 @@ static struct location locate_frame(struct names *names, const struct name_looku
     return location;
 }
 
-static void take_position(struct names *names, string_id position, struct location *location)
+void names_take_position(struct names *names, const char *position, struct location *location)
 {
-    OWNED_MEMORY char *file = string_copy(profile_text(names->profile, position));
+    OWNED_MEMORY char *file = string_copy(position);
     char *colon = strrchr(file, ':');
     if (!colon)
         return;
@@ -427,7 +427,7 @@ static const struct locations *locate(struct names *names, struct name_lookup lo
     }
     all[count - 1].is_inlined = lookup.is_inlined;
     if (lookup.position && lookup.wants_lines)
-        take_position(names, lookup.position, &all[0]);
+        names_take_position(names, profile_text(names->profile, lookup.position), &all[0]);
     struct locations locations = {
         .items = all, .count = count, .address = lookup.address, .function_start = lookup.start};
     return arena_copy(&names->arena, &locations, sizeof locations);
@@ -452,7 +452,7 @@ static const struct locations *name_managed_frame(struct names *names, frame_id 
                                 .is_inlined =
                                     names->profile->frames.items[frame].flags & FRAME_INLINED};
     if (!names->settings.no_lines)
-        take_position(names, function.position, &location);
+        names_take_position(names, profile_text(names->profile, function.position), &location);
     struct locations locations = {.items = arena_copy(&names->arena, &location, sizeof location),
                                   .count = 1};
     return arena_copy(&names->arena, &locations, sizeof locations);

@@ -74,3 +74,5 @@ struct binary *names_binary(struct names *names, module_id module);
 const struct locations *names_at(struct names *names, module_id module, uint64_t address);
 /** A frame's ELF address in names_binary(): `locations.address`, except in a kernel that moved. */
 uint64_t names_file_address(struct names *names, frame_id frame);
+/** Set the file and the line from a "FILE:LINE", which generated and managed code has. */
+void names_take_position(struct names *names, const char *position, struct location *location);

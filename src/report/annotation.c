@@ -3,7 +3,8 @@
 #include "base/text.h"
 #include "elf/demangle.h"
 #include "profile/module_files.h"
-#include "report/filter.h"
+#include "profile/pattern.h"
+#include "report/jit_code.h"
 #include "unwind/tables.h"
 
 #include <ctype.h>
@@ -55,9 +56,13 @@ static int compare_functions(const void *left, const void *right)
 static struct function_key key_of(const struct annotator *annotator, frame_id frame)
 {
     const struct locations *locations = names_of(annotator->names, frame);
+    const struct profile *profile = annotator->tally->profile;
+    bool is_runtimes = profile_frame_kind(profile, frame) == FRAME_RUNTIME ||
+                       module_is_generated(profile_module(profile, frame));
     uint64_t shift = names_file_address(annotator->names, frame) - locations->address;
     return (struct function_key){
-        .module = profile_function(annotator->tally->profile, frame)->module,
+        .module = profile_function(profile, frame)->module,
+        .routine = is_runtimes ? locations->items[0].routine : 0,
         .start = locations->function_start ? locations->function_start + shift : 0};
 }
 
@@ -72,12 +77,13 @@ static size_t function_of_frame(void *context, frame_id frame)
     return row_set_intern(&finder->keys, key_of(finder->annotator, frame)) + 1;
 }
 
-static bool matches(const struct annotator *annotator, const char *pattern, routine_id routine)
+static bool matches(const struct annotator *annotator, routine_id routine)
 {
-    return !pattern || pattern_matches_routine(pattern, annotator->names, routine);
+    return !annotator->pattern ||
+           pattern_matches_routine(annotator->pattern, annotator->names, routine);
 }
 
-hot_functions annotator_find(const struct annotator *annotator, const char *pattern)
+hot_functions annotator_find(const struct annotator *annotator)
 {
     const struct profile *profile = annotator->tally->profile;
     struct finder finder = {.annotator = annotator};
@@ -90,10 +96,10 @@ hot_functions annotator_find(const struct annotator *annotator, const char *patt
         const struct locations *locations = names_of(annotator->names, frame);
         routine_id outermost = locations->items[locations->count - 1].routine;
         const char *symbol = profile_text(profile, profile_function(profile, frame)->symbol);
-        bool is_it = matches(annotator, pattern, outermost) || strcmp(pattern, symbol) == 0;
+        bool is_it = matches(annotator, outermost) || strcmp(annotator->pattern, symbol) == 0;
         bool inlines_it = false;
         for (size_t i = 0; i + 1 < locations->count; i++)
-            inlines_it |= matches(annotator, pattern, locations->items[i].routine);
+            inlines_it |= matches(annotator, locations->items[i].routine);
         if (!is_it && !inlines_it)
             continue;
         vector_push(&found, (struct hot_function){.key = key_of(annotator, frame),
@@ -111,6 +117,7 @@ struct builder {
     const struct annotator *annotator;
     struct annotation *annotation;
     module_id module;
+    routine_id routine; /* as in struct function_key */
     uint64_t start, end;
     struct binary *binary;
     ROW_SET(uint64_t) lines; /* file and line */
@@ -122,9 +129,6 @@ static struct error *explain_absence(const struct profile *profile, const struct
     if (module->kind == BINARY_KERNEL)
         return error_new(
             "it is in the kernel; give --vmlinux the image of the kernel that was sampled");
-    if (module_runtime(module))
-        return error_new(
-            "a runtime runs it, and keeps no instructions; 'sonde script --lines' has its lines");
     if (module->kind != BINARY_FILE)
         return error_new("its code is in no file");
     return error_new("the build of %s that was sampled is not at hand%s", path,
@@ -175,7 +179,8 @@ static char *with_true_target(const struct builder *builder, const char *text)
         return string_format("%.*s <+0x%" PRIx64 ">", kept, text, target - builder->start);
     if (!strstr(name, "+0x") && !strstr(name, "-0x"))
         return string_copy(text);
-    const struct symbol *symbol = binary_find_symbol(builder->binary, target);
+    const struct symbol *symbol =
+        builder->binary ? binary_find_symbol(builder->binary, target) : NULL;
     if (!symbol)
         return string_format("%.*s", kept, text);
     OWNED_MEMORY char *readable =
@@ -186,11 +191,17 @@ static char *with_true_target(const struct builder *builder, const char *text)
     return string_format("%.*s <%s+0x%" PRIx64 ">", kept, text, clean, target - symbol->address);
 }
 
+static bool is_in_function(const struct builder *builder, frame_id frame)
+{
+    struct function_key key = key_of(builder->annotator, frame);
+    return key.module == builder->module && key.start == builder->start &&
+           key.routine == builder->routine;
+}
+
 static size_t instruction_of_frame(void *context, frame_id frame)
 {
     const struct builder *builder = context;
-    struct function_key key = key_of(builder->annotator, frame);
-    if (key.module != builder->module || key.start != builder->start)
+    if (!is_in_function(builder, frame))
         return 0;
     uint64_t address = names_file_address(builder->annotator->names, frame);
     return address < builder->end
@@ -202,11 +213,16 @@ static size_t line_of_frame(void *context, frame_id frame)
 {
     struct builder *builder = context;
     size_t id = instruction_of_frame(builder, frame);
-    const struct location *location =
-        id ? &builder->annotation->instructions.items[id - 1].location : NULL;
-    if (!location || !location->line)
-        return 0;
-    return row_set_intern(&builder->lines, map_key(location->file, location->line)) + 1;
+    struct location location =
+        id ? builder->annotation->instructions.items[id - 1].location : (struct location){0};
+    const struct profile *profile = builder->annotator->tally->profile;
+    if (!id && builder->routine && is_in_function(builder, frame))
+        names_take_position(builder->annotator->names,
+                            profile_text(profile, profile_function(profile, frame)->position),
+                            &location);
+    return location.line
+               ? row_set_intern(&builder->lines, map_key(location.file, location.line)) + 1
+               : 0;
 }
 
 static int compare_lines(const void *left, const void *right)
@@ -233,30 +249,85 @@ static void add_costs(struct builder *builder)
     row_set_free(&builder->lines);
 }
 
+/* The cost goes to the function that was asked for, which may itself be inlined. */
+static void locate(const struct annotator *annotator, const struct locations *locations,
+                   struct annotated_instruction *instruction)
+{
+    size_t at = locations->count;
+    while (at && !matches(annotator, locations->items[at - 1].routine))
+        at--;
+    at = annotator->looks_inside ? 0 : (at ?: locations->count) - 1;
+    instruction->location = locations->items[at];
+    instruction->innermost = locations->items[0];
+    instruction->callee = at ? locations->items[at - 1].routine : 0;
+}
+
+static struct error *add_instructions(struct builder *builder, struct image *image)
+{
+    SCOPED(instructions) struct instructions code = {0};
+    TRY(objdump_disassemble(&builder->annotator->objdump, image, builder->start, builder->end,
+                            &code));
+    vector_each (instruction, &code)
+        vector_push(
+            &builder->annotation->instructions,
+            (struct annotated_instruction){.address = instruction->address,
+                                           .text = with_true_target(builder, instruction->text)});
+    return NULL;
+}
+
+static struct error *read_binary(struct builder *builder)
+{
+    struct annotation *annotation = builder->annotation;
+    struct names *names = builder->annotator->names;
+    TRY(find_code(builder));
+    annotation->binary = builder->binary;
+    annotation->dwarf = module_files_dwarf(names_files(names), builder->binary);
+    TRY(add_instructions(builder, binary_image(builder->binary)));
+    if (!image_is_intact(binary_image(builder->binary)))
+        return error_new("its binary was overwritten while it was read");
+    vector_each (instruction, &annotation->instructions)
+        locate(builder->annotator, names_at(names, builder->module, instruction->address),
+               instruction);
+    return NULL;
+}
+
+/* Without one there are still the lines that the recording has. */
+static struct error *read_jitdump(struct builder *builder)
+{
+    const struct profile *profile = builder->annotator->tally->profile;
+    struct names *names = builder->annotator->names;
+    string_id name = names_origin(names, builder->routine)->symbol
+                         ?: names_routine(names, builder->routine)->name;
+    SCOPED(jit_code) struct jit_code code = {0};
+    if (!builder->start ||
+        !jit_code_find(&code, profile, profile_text(profile, name), builder->start))
+        return NULL;
+    builder->end = builder->start + code.symbol->size;
+    OWNED(image) struct image *image = jit_code_image(&code);
+    if (!image)
+        return error_new("cannot copy its code from the jitdump");
+    TRY(add_instructions(builder, image));
+    vector_each (instruction, &builder->annotation->instructions) {
+        OWNED_MEMORY char *position = jit_code_position(&code, instruction->address);
+        names_take_position(names, position ?: "", &instruction->location);
+    }
+    return NULL;
+}
+
 struct error *annotation_init(struct annotation *annotation, const struct annotator *annotator,
                               struct function_key key)
 {
     *annotation = (struct annotation){0};
-    struct builder builder = {
-        .annotator = annotator, .annotation = annotation, .module = key.module, .start = key.start};
-    TRY(find_code(&builder));
-    struct image *image = binary_image(builder.binary);
-    annotation->binary = builder.binary;
-    annotation->dwarf = module_files_dwarf(names_files(annotator->names), builder.binary);
-    SCOPED(instructions) struct instructions code = {0};
-    TRY(objdump_disassemble(&annotator->objdump, image, builder.start, builder.end, &code));
-    if (!image_is_intact(image))
-        return error_new("its binary was overwritten while it was read");
-
-    vector_each (instruction, &code)
-        vector_push(
-            &annotation->instructions,
-            (struct annotated_instruction){
-                .address = instruction->address,
-                .text = with_true_target(&builder, instruction->text),
-                .location =
-                    names_at(annotator->names, key.module, instruction->address)->items[0]});
+    struct builder builder = {.annotator = annotator,
+                              .annotation = annotation,
+                              .module = key.module,
+                              .routine = key.routine,
+                              .start = key.start};
+    TRY(key.routine ? read_jitdump(&builder) : read_binary(&builder));
     add_costs(&builder);
+    if (!annotation->instructions.count && !annotation->lines.count)
+        return error_new(
+            "its code is in no file or jitdump at hand, and the recording has no lines of it");
     return NULL;
 }
 

@@ -18,7 +18,8 @@ static inline struct weight cost_total(struct cost cost)
 
 struct function_key {
     uint64_t module;
-    uint64_t start; /* an ELF address, or 0 if it is unknown */
+    uint64_t start;   /* an ELF address, or 0 if it is unknown */
+    uint64_t routine; /* of code that a runtime makes or runs, where a start is no identity */
 };
 
 struct hot_function {
@@ -33,7 +34,9 @@ typedef VECTOR(struct hot_function) hot_functions;
 struct annotated_instruction {
     uint64_t address;
     char *text;
-    struct location location; /* the innermost */
+    struct location location;  /* that gets its cost */
+    struct location innermost; /* the same, or code that is inlined there */
+    routine_id callee;         /* of that inlined call, or 0 */
     struct cost cost;
 };
 
@@ -44,10 +47,10 @@ struct annotated_line {
 };
 
 struct annotation {
-    VECTOR(struct annotated_instruction) instructions; /* by address */
+    VECTOR(struct annotated_instruction) instructions; /* by address; a runtime may keep none */
     VECTOR(struct annotated_line) lines;               /* those with samples, heaviest first */
-    struct binary *binary;
-    struct debug_info *dwarf; /* or NULL */
+    struct binary *binary;                             /* NULL for a runtime's code */
+    struct debug_info *dwarf;                          /* or NULL */
 };
 
 struct annotator {
@@ -55,10 +58,12 @@ struct annotator {
     const struct measure *measure;
     struct names *names;
     struct objdump_settings objdump;
+    const char *pattern; /* of the functions that are asked for; NULL for all */
+    bool looks_inside; /* inlined code keeps its cost, which else goes to the line that calls it */
 };
 
-/** The functions with samples that match @p pattern, or all for NULL. Heaviest first. */
-hot_functions annotator_find(const struct annotator *annotator, const char *pattern);
+/** The functions with samples that match the pattern. Heaviest first. */
+hot_functions annotator_find(const struct annotator *annotator);
 /** It fails rather than disassemble another build than the one that was sampled. */
 MUST_CHECK struct error *annotation_init(struct annotation *annotation,
                                          const struct annotator *annotator,

@@ -150,9 +150,10 @@ static void find(const struct sources *sources, const char *path,
 void sources_add(struct sources *sources, const char *path, struct debug_info *dwarf,
                  uint64_t address)
 {
-    if (!dwarf || !*path || strings_intern(&sources->paths, path) <= sources->files.count)
+    if (!*path || strings_intern(&sources->paths, path) <= sources->files.count)
         return;
-    struct source_evidence evidence = debug_info_evidence(dwarf, address, path);
+    struct source_evidence evidence =
+        dwarf ? debug_info_evidence(dwarf, address, path) : (struct source_evidence){0};
     find(sources, path, &evidence, vector_at(&sources->files, sources->files.count));
     vector_free(&evidence.positions);
 }

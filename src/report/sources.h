@@ -29,7 +29,8 @@ struct sources {
     VECTOR(struct source_file) files; /* by the id of the path, less one */
 };
 
-/** Seek and check the file @p path, which has code at @p address, unless that has been done. */
+/** Seek and check the file @p path, which has code at @p address, unless that has been done.
+ * Without @p dwarf, only its age tells. */
 void sources_add(struct sources *sources, const char *path, struct debug_info *dwarf,
                  uint64_t address);
 /** A line of a fine file without its indentation, safe for a terminal; or NULL. Free it. */

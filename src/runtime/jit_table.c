@@ -135,6 +135,7 @@ static size_t read_dump_header(struct jit_table *table, struct span bytes)
     cursor_u32(&header);
     uint32_t size = cursor_u32(&header);
     uint32_t machine = cursor_u32(&header);
+    table->machine = machine;
     table->word_size = machine == EM_386 || machine == EM_ARM ? 4 : 8;
     table->is_from_v8 = cursor_u32(&header) == V8_PADDING;
     cursor_u32(&header); /* The pid. */

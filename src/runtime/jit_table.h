@@ -38,6 +38,7 @@ struct jit_table {
     uint32_t used_levels;
     bool has_header, is_from_v8;
     uint8_t word_size;
+    uint16_t machine;       /* EM_*, by a jitdump's header */
     uint64_t created_ns;    /* by a jitdump's header */
     bool has_foreign_times; /* a jitdump that counts the CPU's ticks */
 };

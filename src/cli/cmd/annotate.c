@@ -1,11 +1,12 @@
-#include "base/clock.h"
+#include "base/file_guard.h"
+#include "base/text.h"
 #include "cli/cli.h"
 #include "cli/command.h"
 #include "cli/reading.h"
 #include "cli/view/annotate_print.h"
+#include "report/annotation_sources.h"
 
-#include <sys/stat.h>
-#include <sys/utsname.h>
+#include <fcntl.h>
 
 enum { USUAL_FUNCTIONS = 3 };
 
@@ -15,10 +16,11 @@ struct annotate_command {
     struct objdump_settings objdump;
     option_texts source_directories;
     uint64_t max_functions;
-    bool shows_all, is_json;
+    bool shows_all, is_json, looks_inside;
 
     json_t *functions;
     size_t shown;
+    bool has_said_no_lines;
     struct error *failure; /* of the last function that could not be shown */
 };
 
@@ -40,35 +42,13 @@ static const struct option_spec specs[] = {
      "look for sources under DIR"},
     {"limit", 0, "N", option_positive, AT(max_functions), "show so many matching functions (3)"},
     {"all", 0, NULL, option_flag, AT(shows_all), "show all instructions of a long function"},
+    {"inside", 0, NULL, option_flag, AT(looks_inside),
+     "charge inlined code to its own lines, not to the line that calls it"},
     {"stdio", 0, NULL, option_flag, AT(shows_all)},
     {"", 's', "SYMBOL", option_text_once, AT(pattern)},
     {"json", 0, NULL, option_flag, AT(is_json), "print one JSON object"},
     {0},
 };
-
-static void bound_by_file(uint64_t *wall_ns, const struct image *image)
-{
-    struct stat status;
-    if (image && image->path && stat(image->path, &status) == 0)
-        *wall_ns = MIN(*wall_ns, timespec_ns(status.st_mtim));
-}
-
-/* A binary that was copied or installed is younger than its build, and may be than the recording.
- */
-static uint64_t built_wall_ns(const struct profile *profile, struct binary *binary)
-{
-    struct utsname system;
-    const char *host = profile_property(profile, "host");
-    uint64_t wall_ns = UINT64_MAX, start_ns = profile_number(profile, "start_ns", 0);
-    /* A device's clock may never have been set. A recorded command may build what it runs. */
-    if (host && uname(&system) == 0 && strcmp(host, system.nodename) == 0 &&
-        profile_property(profile, "start_wall_ns") && profile_property(profile, "end_ns"))
-        wall_ns = profile_number(profile, "start_wall_ns", 0) +
-                  (profile_number(profile, "end_ns", 0) - start_ns);
-    bound_by_file(&wall_ns, binary->image);
-    bound_by_file(&wall_ns, binary->debug_image);
-    return wall_ns;
-}
 
 static void warn_of_sources(const struct sources *sources)
 {
@@ -97,25 +77,28 @@ static struct error *show(struct annotate_command *command, const struct annotat
         cli_say("%s is inlined into %s", command->pattern, label);
     SCOPED(sources)
     struct sources sources = {.directories = command->source_directories.items,
-                              .directory_count = command->source_directories.count,
-                              .built_wall_ns = built_wall_ns(profile, annotation.binary)};
-    vector_each (instruction, &annotation.instructions)
-        sources_add(&sources, profile_text(profile, instruction->location.file), annotation.dwarf,
-                    instruction->address);
+                              .directory_count = command->source_directories.count};
+    annotation_find_sources(&annotation, profile, &sources);
     struct annotated_function function = {
         .annotator = annotator, .hot = hot, .annotation = &annotation, .sources = &sources};
     if (command->is_json)
         json_array_append_new(command->functions, annotate_json(&function));
     else
-        annotate_print(&function, command->shows_all);
+        annotate_print(&function, command->shows_all, stdout);
     warn_of_sources(&sources);
+    if (annotation.binary && !annotation.lines.count && !command->has_said_no_lines) {
+        cli_say("%s has no source lines: build it with -g, install its debug package, or set "
+                "DEBUGINFOD_URLS",
+                label);
+        command->has_said_no_lines = true;
+    }
     command->shown++;
     return NULL;
 }
 
 static void show_matches(struct annotate_command *command, const struct annotator *annotator)
 {
-    OWNED_VECTOR hot_functions found = annotator_find(annotator, command->pattern);
+    OWNED_VECTOR hot_functions found = annotator_find(annotator);
     size_t count = MIN(found.count, command->max_functions);
     for (size_t i = 0; i < count; i++) {
         struct error *error = show(command, annotator, &found.items[i]);
@@ -131,12 +114,41 @@ static void show_matches(struct annotate_command *command, const struct annotato
                 found.count);
 }
 
+/* A function may have the name of its program, which lies here too. */
+static bool is_recording(const char *operand)
+{
+    struct stat status;
+    if (stat(operand, &status) < 0 || !S_ISREG(status.st_mode))
+        return strcmp(operand, "-") == 0 || text_ends_with(operand, ".data");
+    OWNED_FD int fd = open(operand, O_RDONLY | O_CLOEXEC);
+    enum file_kind kind = file_kind_of_fd(fd);
+    return kind == FILE_RECORDING || kind == FILE_PERF_RECORDING ||
+           text_ends_with(operand, ".data");
+}
+
+static struct error *check_annotate(struct call *call)
+{
+    struct annotate_command *command = call->settings;
+    const char *symbol = NULL;
+    for (char **operand = call->operands.items; *operand; operand++) {
+        if (is_recording(*operand))
+            vector_push(&command->reading.inputs, *operand);
+        else if (symbol)
+            return error_usage("neither '%s' nor '%s' is a recording: name one function", symbol,
+                               *operand);
+        else
+            symbol = *operand;
+    }
+    command->pattern = symbol ?: command->pattern;
+    return NULL;
+}
+
 static struct error *run_annotate(struct call *call)
 {
     struct annotate_command *command = call->settings;
     struct reading *reading = &command->reading;
     command->functions = json_array();
-    command->pattern = call->operands.items[0] ?: command->pattern;
+    reading->name_settings.is_for_people = !command->is_json;
     /* To perf, --symbol names the function to show. As a filter it would show one of its callees.
      */
     pattern_list *symbols = &reading->filter_settings.symbols;
@@ -156,7 +168,9 @@ static struct error *run_annotate(struct call *call)
         show_matches(command, &(struct annotator){.tally = &tally,
                                                   .measure = measure,
                                                   .names = reading->names,
-                                                  .objdump = command->objdump});
+                                                  .objdump = command->objdump,
+                                                  .pattern = command->pattern,
+                                                  .looks_inside = command->looks_inside});
     if (command->is_json && command->shown)
         json_write_line(json_pack("{sO}", "functions", command->functions), stdout);
     TRY(reading_finish(reading));
@@ -173,12 +187,13 @@ static struct error *run_annotate(struct call *call)
 COMMAND({
     .name = "annotate",
     .summary = "show a function's source and instructions with their samples",
-    .synopsis = "annotate [OPTIONS] [SYMBOL]",
+    .synopsis = "annotate [OPTIONS] [SYMBOL] [FILE]",
     .examples = {{"annotate", "the hottest function in sonde.data"},
                  {"annotate parse_header old.data", "one function of another recording"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
-    .max_operands = 1,
+    .max_operands = 2,
     .settings_size = sizeof(struct annotate_command),
     .deinit = annotate_command_deinit,
+    .check = check_annotate,
     .run = run_annotate,
 });

@@ -113,7 +113,7 @@ static struct error *parse_across(const char *text, void *target)
 static const struct option_spec specs[] = {
     {"sort", 's', "KEY,...", parse_sort, AT(flat),
      "rows by symbol, line, module, thread, process, comm, cmdline or a field (module,symbol)",
-     CHOICES(sort_keys), .section = "Table or tree"},
+     CHOICES(sort_keys), .section = SECTION_LAYOUT},
     {"across", 0, "WHAT", parse_across, AT(across),
      "each function's least, mean and most in a thread, process or rank", CHOICES(across_names)},
     {"children", 0, NULL, option_flag, AT(flat.by_total), "order rows by total, not by self"},
@@ -133,7 +133,7 @@ static const struct option_spec specs[] = {
      "leave out what is smaller (0.5 in a tree)"},
     {"show-nr-samples", 'n', NULL, option_flag, AT(unused)},
     {"force", 'f', NULL, option_flag, AT(unused)},
-    {"json", 0, NULL, option_flag, AT(json), "print one JSON object", .section = "Options"},
+    {"json", 0, NULL, option_flag, AT(json), "print one JSON object", .section = SECTION_OPTIONS},
     {"open", 0, NULL, option_flag, AT(opens), "show the interactive report in the browser"},
     {"with-arguments", 0, NULL, option_flag, AT(with_arguments),
      "with --open: keep the command's arguments in the page"},

@@ -3,6 +3,7 @@
 #include "cli/command.h"
 #include "cli/record_options.h"
 #include "cli/shape_options.h"
+#include "cli/view/top_annotation.h"
 #include "cli/view/top_screen.h"
 #include "cli/view/trust.h"
 #include "os/stream.h"
@@ -41,7 +42,8 @@ struct top {
     struct top_screen *screen; /* NULL for plain text */
     struct names *names;
     struct shaper shaper;
-    struct tally tally; /* of the samples since the last update */
+    struct tally tally;   /* of the samples since the last update */
+    struct tally history; /* of all since the profile began, for the screen to annotate */
     struct top_view view;
     char *trust;
     uint64_t updated_ns, due_ns;
@@ -70,6 +72,7 @@ static void top_deinit(struct top *top)
     top_view_deinit(&top->view);
     shaper_deinit(&top->shaper);
     tally_deinit(&top->tally);
+    tally_deinit(&top->history);
     names_destroy(top->names);
     session_destroy(top->session);
     free(top->trust);
@@ -114,12 +117,15 @@ static void add_sample(void *context, const struct sample *sample)
     shown.stack = shaper_shape(&top->shaper, sample->stack);
     struct sink tally = tally_sink(&top->tally);
     tally.sample(tally.context, &shown);
+    if (top->screen)
+        tally_add(&top->history, &shown);
 }
 
 static void forget_profile(struct top *top)
 {
     shaper_deinit(&top->shaper);
     tally_deinit(&top->tally);
+    tally_deinit(&top->history);
     names_destroy(top->names);
     session_forget(top->session);
     top->shaper.names = top->names =
@@ -172,14 +178,26 @@ static void print_page(struct top *top)
     stream_print(stdout, buffer_text(&text));
 }
 
+static void annotate(struct top *top)
+{
+    const struct top_choice *function = top_view_choice(&top->view);
+    if (!function)
+        return;
+    OWNED_MEMORY char *text = top_annotation(
+        &top->history, top->names, top->view.events.items[top->view.event].name, function);
+    top_view_show_text(&top->view, text);
+}
+
 /* False to quit. */
 static bool take_keys(struct top *top, bool *has_changed)
 {
-    for (enum top_action action; top_screen_next_action(&action);) {
+    for (enum top_action action; top_screen_next_action(&top->view, &action);) {
         if (action == TOP_QUIT)
             return false;
         if (action == TOP_RESET)
             forget_profile(top);
+        if (action == TOP_ANNOTATE)
+            annotate(top);
         top_view_act(&top->view, action);
         *has_changed = true;
     }
@@ -235,7 +253,7 @@ static void say_notes(const struct profile *profile)
 static struct error *run_session(struct top *top, int signals, int *status)
 {
     struct profile *profile = session_profile(top->session);
-    top->tally.profile = top->shaper.profile = profile;
+    top->tally.profile = top->history.profile = top->shaper.profile = profile;
     top->shaper.hidden_flags = top->options->shows_interpreters ? 0 : FRAME_INTERPRETER;
     top->shaper.settings = top->options->shape;
     top->view.has_full_names = top->options->names.full_names;
@@ -252,6 +270,8 @@ static struct error *run_session(struct top *top, int signals, int *status)
     /* What ended by itself leaves its last table on the terminal. */
     if (session_end(top->session) != SESSION_GOES_ON) {
         update(top);
+        if (top->view.text.count)
+            top_view_act(&top->view, TOP_BACK);
         top_view_act(&top->view, TOP_FIRST);
         print_page(top);
     }

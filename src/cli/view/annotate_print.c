@@ -17,6 +17,7 @@ struct printer {
     const struct profile *profile;
     struct weight whole; /* the function's, with what it calls */
     bool has_colours;
+    FILE *out;
 };
 
 static const char *module_path(const struct annotated_function *function)
@@ -31,55 +32,59 @@ static void print_share(const struct printer *printer, struct weight part)
     double percent = weight_percent(part, printer->whole);
     bool is_red = printer->has_colours && percent >= HOT_PERCENT;
     if (part.samples)
-        printf("%s%6.2f%%%s ", is_red ? RED : "", percent, is_red ? PLAIN : "");
+        fprintf(printer->out, "%s%6.2f%%%s ", is_red ? RED : "", percent, is_red ? PLAIN : "");
     else
-        printf("%8s", "");
+        fprintf(printer->out, "%8s", "");
 }
 
 static void print_cost(const struct printer *printer, struct cost cost)
 {
     print_share(printer, cost.self);
     print_share(printer, cost.below);
-    putchar(' ');
+    putc(' ', printer->out);
 }
 
 static void print_source(const struct printer *printer, string_id file, uint32_t line)
 {
     const char *path = profile_text(printer->profile, file);
     OWNED_MEMORY char *text = sources_line(printer->function->sources, path, line);
-    fputs(printer->has_colours ? BLUE : "", stdout);
-    print_clean(text_file_name(path), 0, stdout);
-    printf(":%" PRIu32 "%s%s%s", line, text ? "  " : "", text ?: "",
-           printer->has_colours ? PLAIN : "");
+    fputs(printer->has_colours ? BLUE : "", printer->out);
+    print_clean(text_file_name(path), 0, printer->out);
+    fprintf(printer->out, ":%" PRIu32 "%s%s%s", line, text ? "  " : "", text ?: "",
+            printer->has_colours ? PLAIN : "");
 }
 
 static void print_heading(const struct printer *printer)
 {
     const struct annotated_function *function = printer->function;
     const struct measure *measure = function->annotator->measure;
-    printf("%s in ", names_label(function->annotator->names, function->hot->routine));
-    print_clean(module_path(function), 0, stdout);
-    putchar('\n');
-    print_clean(measure->name, 0, stdout);
-    printf(": %.2f%% self, %.2f%% with what it calls (%" PRIu64 " sample%s)\n\n",
-           weight_percent(function->hot->cost.self, measure->total),
-           weight_percent(printer->whole, measure->total), printer->whole.samples,
-           text_plural(printer->whole.samples));
+    fprintf(printer->out, "%s in ",
+            names_label(function->annotator->names, function->hot->routine));
+    print_clean(module_path(function), 0, printer->out);
+    putc('\n', printer->out);
+    print_clean(measure->name, 0, printer->out);
+    fprintf(printer->out, ": %.2f%% self, %.2f%% with what it calls (%" PRIu64 " sample%s)\n\n",
+            weight_percent(function->hot->cost.self, measure->total),
+            weight_percent(printer->whole, measure->total), printer->whole.samples,
+            text_plural(printer->whole.samples));
 }
 
-static void print_hottest_lines(const struct printer *printer)
+static void print_hottest_lines(const struct printer *printer, bool shows_all)
 {
     const struct annotation *annotation = printer->function->annotation;
     if (!annotation->lines.count)
         return;
-    printf("%7s %7s  Hottest lines\n", "Self", "Calls");
-    for (size_t i = 0; i < MIN(annotation->lines.count, HOTTEST_LINES); i++) {
+    fprintf(printer->out, "%7s %7s  Hottest lines\n", "Self", "Calls");
+    size_t limit = annotation->instructions.count ? HOTTEST_LINES
+                   : shows_all                    ? SIZE_MAX
+                                                  : LONGEST_WHOLE_LISTING;
+    for (size_t i = 0; i < MIN(annotation->lines.count, limit); i++) {
         const struct annotated_line *line = &annotation->lines.items[i];
         print_cost(printer, line->cost);
         print_source(printer, line->file, line->line);
-        putchar('\n');
+        putc('\n', printer->out);
     }
-    putchar('\n');
+    putc('\n', printer->out);
 }
 
 static bool is_near_samples(const struct annotation *annotation, size_t at)
@@ -97,36 +102,42 @@ static void print_instruction(const struct printer *printer,
                               const struct annotated_instruction *previous)
 {
     const struct location *location = &instruction->location;
-    if (location->line && (!previous || previous->location.line != location->line ||
-                           previous->location.file != location->file)) {
-        printf("%*s", COSTS_WIDTH, "");
+    if (location->line &&
+        (!previous || previous->location.line != location->line ||
+         previous->location.file != location->file || previous->callee != instruction->callee)) {
+        fprintf(printer->out, "%*s", COSTS_WIDTH, "");
         print_source(printer, location->file, location->line);
-        if (location->is_inlined)
-            printf("  [inlined %.60s]",
-                   names_label(printer->function->annotator->names, location->routine));
-        putchar('\n');
+        if (location->is_inlined || instruction->callee)
+            fprintf(printer->out, "  [inlined %.60s]",
+                    names_label(printer->function->annotator->names,
+                                instruction->callee ?: location->routine));
+        putc('\n', printer->out);
     }
     print_cost(printer, instruction->cost);
-    printf("%8" PRIx64 ":  %s\n", instruction->address, instruction->text);
+    fprintf(printer->out, "%8" PRIx64 ":  %s\n", instruction->address, instruction->text);
 }
 
-static void print_gap(size_t left_out)
+static void print_gap(const struct printer *printer, size_t left_out)
 {
     if (left_out)
-        printf("%*s... %zu without samples (--all shows them)\n", COSTS_WIDTH, "", left_out);
+        fprintf(printer->out, "%*s... %zu without samples (--all shows them)\n", COSTS_WIDTH, "",
+                left_out);
 }
 
-void annotate_print(const struct annotated_function *function, bool shows_all)
+void annotate_print(const struct annotated_function *function, bool shows_all, FILE *out)
 {
     const struct annotation *annotation = function->annotation;
     struct printer printer = {.function = function,
                               .profile = function->annotator->tally->profile,
                               .whole = cost_total(function->hot->cost),
-                              .has_colours = isatty(STDOUT_FILENO) && !getenv("NO_COLOR")};
+                              .out = out,
+                              .has_colours = isatty(fileno(out)) && !getenv("NO_COLOR")};
 
     print_heading(&printer);
-    print_hottest_lines(&printer);
-    printf("%7s %7s  Instructions\n", "Self", "Calls");
+    print_hottest_lines(&printer, shows_all);
+    if (!annotation->instructions.count)
+        return;
+    fprintf(out, "%7s %7s  Instructions\n", "Self", "Calls");
     shows_all |= annotation->instructions.count <= LONGEST_WHOLE_LISTING;
     size_t left_out = 0;
     for (size_t at = 0; at < annotation->instructions.count; at++) {
@@ -135,12 +146,12 @@ void annotate_print(const struct annotated_function *function, bool shows_all)
             left_out++;
             continue;
         }
-        print_gap(left_out);
+        print_gap(&printer, left_out);
         print_instruction(&printer, instruction, at && !left_out ? instruction - 1 : NULL);
         left_out = 0;
     }
-    print_gap(left_out);
-    putchar('\n');
+    print_gap(&printer, left_out);
+    putc('\n', out);
 }
 
 static json_t *with_cost(json_t *object, struct cost cost)
@@ -166,6 +177,13 @@ json_t *annotate_json(const struct annotated_function *function)
             location_json(profile, instruction->location.file, instruction->location.line);
         json_object_set_new(item, "address", json_sprintf("0x%" PRIx64, instruction->address));
         json_object_set_new(item, "text", json_text(instruction->text));
+        if (instruction->callee) {
+            const struct location *inner = &instruction->innermost;
+            json_t *inlined = location_json(profile, inner->file, inner->line);
+            json_object_set_new(inlined, "symbol",
+                                json_text(names_plain_label(annotator->names, inner->routine)));
+            json_object_set_new(item, "inlined", inlined);
+        }
         json_array_append_new(instructions, with_cost(item, instruction->cost));
     }
     vector_each (line, &function->annotation->lines) {

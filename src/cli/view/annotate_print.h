@@ -13,5 +13,5 @@ struct annotated_function {
 };
 
 /** Without @p shows_all, long stretches without samples are left out. */
-void annotate_print(const struct annotated_function *function, bool shows_all);
+void annotate_print(const struct annotated_function *function, bool shows_all, FILE *out);
 json_t *annotate_json(const struct annotated_function *function);

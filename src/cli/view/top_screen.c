@@ -13,7 +13,8 @@ void top_screen_destroy(struct top_screen *screen __attribute__((unused)))
 {
 }
 
-bool top_screen_next_action(enum top_action *action __attribute__((unused)))
+bool top_screen_next_action(struct top_view *view __attribute__((unused)),
+                            enum top_action *action __attribute__((unused)))
 {
     return false;
 }
@@ -32,8 +33,6 @@ void top_screen_draw(struct top_view *view __attribute__((unused)),
 #include <locale.h>
 #include <signal.h>
 #include <wchar.h>
-
-#define HELP_LINE "Enter callers  Esc back  s order  Tab event  Space pause  z reset  q quit"
 
 enum { ESCAPE = 27, DELETE = 127, ESCAPE_DELAY_MS = 25, MAX_KEYS = 4 };
 
@@ -55,6 +54,9 @@ static const int keys[TOP_QUIT + 1][MAX_KEYS] = {
     [TOP_NEXT_EVENT] = {'\t'},
     [TOP_PAUSE] = {' '},
     [TOP_RESET] = {'z'},
+    [TOP_SEARCH] = {'/'},
+    [TOP_ANNOTATE] = {'a'},
+    [TOP_HELP] = {'?', 'h'},
     [TOP_QUIT] = {'q', 'Q'},
 };
 
@@ -113,10 +115,15 @@ void top_screen_destroy(struct top_screen *screen)
     free(screen);
 }
 
-bool top_screen_next_action(enum top_action *action)
+bool top_screen_next_action(struct top_view *view, enum top_action *action)
 {
     int key = getch();
     *action = TOP_NOTHING;
+    bool erases = key == KEY_BACKSPACE || key == DELETE || key == '\b';
+    if (view->is_typing && (erases || (key >= ' ' && key <= UINT8_MAX))) {
+        top_view_type(view, (char)(erases ? '\b' : key));
+        return true;
+    }
     for (enum top_action candidate = 0; key > 0 && candidate <= TOP_QUIT; candidate++) {
         for (size_t i = 0; i < MAX_KEYS; i++) {
             if (keys[candidate][i] == key)
@@ -148,6 +155,15 @@ static void draw_line(int line, const char *text, attr_t style)
     }
 }
 
+static const char *help_line(const struct top_view *view)
+{
+    if (view->text.count)
+        return "Up, Down scroll  Esc back  q quit";
+    return view->is_typing
+               ? "Type a part of a name  Enter keep  Esc cancel"
+               : "Enter callers  a annotate  / search  Esc back  s order  ? all keys  q quit";
+}
+
 void top_screen_draw(struct top_view *view, const char *trust)
 {
     int rows = MAX(LINES - TOP_HEADING_LINES - 1, 1);
@@ -155,12 +171,13 @@ void top_screen_draw(struct top_view *view, const char *trust)
     erase();
     for (size_t line = 0; line < page.lines.count && line < (size_t)LINES; line++)
         draw_line(line, page.lines.items[line],
-                  line == page.cursor_line        ? A_REVERSE
+                  view->text.count                ? A_NORMAL
+                  : line == page.cursor_line      ? A_REVERSE
                   : line == TOP_HEADING_LINES - 1 ? A_UNDERLINE
                   : line == 1                     ? A_BOLD
                                                   : A_NORMAL);
     if (LINES > TOP_HEADING_LINES + 1)
-        draw_line(LINES - 1, HELP_LINE, A_DIM);
+        draw_line(LINES - 1, help_line(view), A_DIM);
     refresh();
 }
 

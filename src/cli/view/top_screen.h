@@ -13,6 +13,7 @@ DEFINE_OWNED(top_screen)
 
 /* While it is taken over: */
 
-/** False if no key waits. A change of size counts as a key that does nothing. */
-bool top_screen_next_action(enum top_action *action);
+/** False if no key waits. A change of size counts as a key that does nothing, as does one that goes
+ * into the search of @p view. */
+bool top_screen_next_action(struct top_view *view, enum top_action *action);
 void top_screen_draw(struct top_view *view, const char *trust);

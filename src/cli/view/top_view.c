@@ -5,6 +5,18 @@
 
 enum { MODULE_WIDTH = 20 };
 
+static const char keys_text[] =
+    "Up, Down, k, j    choose a function; also Page Up, Page Down, Home and End\n"
+    "Enter, Right      show its callers\n"
+    "a                 annotate it: its hottest lines and its instructions\n"
+    "/                 list only what has some text in its name or module\n"
+    "Esc, Left         go back, or end the search\n"
+    "s                 order by self or by total\n"
+    "Tab               show the next event\n"
+    "Space             pause\n"
+    "z                 forget all samples\n"
+    "q                 quit";
+
 static void choice_clear(struct top_choice *choice)
 {
     free(MOVE(choice->label));
@@ -17,8 +29,26 @@ static void forget(struct top_view *view)
         recent_deinit(&event->recent);
 }
 
+static void drop_text(struct top_view *view)
+{
+    vector_each (line, &view->text)
+        free(*line);
+    vector_free(&view->text);
+    view->first_text_line = 0;
+}
+
+void top_view_show_text(struct top_view *view, const char *text)
+{
+    drop_text(view);
+    OWNED_MEMORY char *copy = string_copy(text);
+    for (char *rest = copy, *line; (line = strsep(&rest, "\n"));)
+        vector_push(&view->text, text_clean(line, TEXT_FOR_TERMINAL));
+}
+
 void top_view_deinit(struct top_view *view)
 {
+    drop_text(view);
+    buffer_deinit(&view->search);
     forget(view);
     vector_each (event, &view->events)
         free(event->name);
@@ -61,14 +91,31 @@ static const struct top_choice *callee_shown(const struct top_view *view)
     return view->path.count ? &view->path.items[view->path.count - 1] : NULL;
 }
 
-static recent_rows rows_shown(const struct top_view *view)
+/* By the name that is shown: a parameter's type would match far too much. */
+static recent_rows rows_found(struct top_view *view, recent_rows rows)
+{
+    const char *search = buffer_text(&view->search);
+    if (!*search)
+        return rows;
+    size_t count = 0;
+    vector_each (row, &rows) {
+        OWNED_MEMORY char *name =
+            view->has_full_names ? string_copy(row->label) : name_in_form(row->label, NAME_BARE);
+        if (strcasestr(name, search) || strcasestr(row->module, search))
+            rows.items[count++] = *row;
+    }
+    rows.count = count;
+    return rows;
+}
+
+static recent_rows rows_shown(struct top_view *view)
 {
     if (!view->events.count)
         return (recent_rows){0};
     const struct recent *recent = &view->events.items[view->event].recent;
     const struct top_choice *callee = callee_shown(view);
     return callee ? recent_callers(recent, callee->label, callee->module)
-                  : recent_functions(recent, view->by_total);
+                  : rows_found(view, recent_functions(recent, view->by_total));
 }
 
 static size_t cursor_row(const struct top_view *view, const recent_rows *rows)
@@ -96,6 +143,38 @@ static bool move_cursor(struct top_view *view, int64_t step)
     return true;
 }
 
+const struct top_choice *top_view_choice(struct top_view *view)
+{
+    return !view->text.count && move_cursor(view, 0) ? &view->cursor : NULL;
+}
+
+void top_view_type(struct top_view *view, char letter)
+{
+    struct buffer *search = &view->search;
+    if (letter != '\b')
+        vector_push(search, letter);
+    else
+        while (search->count && (search->items[--search->count] & 0xc0) == 0x80)
+            continue; /* The byte is not a character's first. */
+}
+
+static void begin_search(struct top_view *view)
+{
+    vector_each (choice, &view->path)
+        choice_clear(choice);
+    choice_clear(&view->cursor);
+    view->path.count = view->search.count = 0;
+    view->is_typing = true;
+}
+
+static void act_on_text(struct top_view *view, enum top_action action, int64_t step)
+{
+    int64_t last = view->text.count - MIN(view->text.count, view->page_rows + TOP_HEADING_LINES);
+    view->first_text_line = MIN(MAX((int64_t)view->first_text_line + step, 0), last);
+    if (action == TOP_BACK || action == TOP_HELP)
+        drop_text(view);
+}
+
 static void show_callers(struct top_view *view)
 {
     if (!move_cursor(view, 0))
@@ -109,6 +188,9 @@ static void go_back(struct top_view *view)
     choice_clear(&view->cursor);
     if (view->path.count)
         view->cursor = view->path.items[--view->path.count];
+    else
+        view->search.count = 0;
+    view->is_typing = false;
 }
 
 void top_view_act(struct top_view *view, enum top_action action)
@@ -120,8 +202,16 @@ void top_view_act(struct top_view *view, enum top_action action)
     const int64_t steps[TOP_QUIT + 1] = {
         [TOP_UP] = -1,          [TOP_DOWN] = 1,          [TOP_PAGE_UP] = -page,
         [TOP_PAGE_DOWN] = page, [TOP_FIRST] = INT32_MIN, [TOP_LAST] = INT32_MAX};
-    if (steps[action])
+    if (view->text.count && action != TOP_RESET)
+        act_on_text(view, action, steps[action]);
+    else if (steps[action])
         move_cursor(view, steps[action]);
+    else if (action == TOP_SEARCH)
+        begin_search(view);
+    else if (action == TOP_HELP)
+        top_view_show_text(view, keys_text);
+    else if (action == TOP_CALLERS && view->is_typing)
+        view->is_typing = false;
     else if (action == TOP_CALLERS)
         show_callers(view);
     else if (action == TOP_BACK)
@@ -148,17 +238,33 @@ static char *status_line(const struct top_view *view, const char *trust)
                          view->events.count > 1 ? position : "", event->samples_a_second, trust);
 }
 
-static char *title_line(const struct top_view *view, size_t row_count, struct short_names *names)
+static char *title_line(struct top_view *view, size_t row_count, struct short_names *names)
 {
     const struct top_choice *callee = callee_shown(view);
+    OWNED_MEMORY char *search = text_clean(buffer_text(&view->search), TEXT_FOR_TERMINAL);
+    if (!callee && (*search || view->is_typing))
+        return string_format("Functions with '%s', by %s", search,
+                             view->by_total ? "total" : "self");
     if (!callee)
         return string_format("Functions, by %s", view->by_total ? "total" : "self");
     return string_format(row_count ? "Callers of %s" : "No caller is known of %s",
                          short_names_get(names, callee->label));
 }
 
+static struct top_page text_page(struct top_view *view, size_t max_rows)
+{
+    struct top_page page = {.cursor_line = SIZE_MAX};
+    view->page_rows = max_rows;
+    for (size_t at = view->first_text_line;
+         at < view->text.count && page.lines.count < max_rows + TOP_HEADING_LINES; at++)
+        vector_push(&page.lines, string_copy(view->text.items[at]));
+    return page;
+}
+
 struct top_page top_view_page(struct top_view *view, const char *trust, size_t max_rows)
 {
+    if (view->text.count)
+        return text_page(view, max_rows);
     OWNED_VECTOR recent_rows rows = rows_shown(view);
     size_t cursor = cursor_row(view, &rows);
     view->page_rows = max_rows = MAX(max_rows, 1);

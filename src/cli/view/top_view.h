@@ -17,6 +17,9 @@ enum top_action {
     TOP_NEXT_EVENT,
     TOP_PAUSE,
     TOP_RESET,
+    TOP_SEARCH,
+    TOP_ANNOTATE, /* for the caller, who has the samples */
+    TOP_HELP,
     TOP_QUIT,
 };
 
@@ -38,6 +41,10 @@ struct top_view {
     VECTOR(struct top_choice) path; /* the callers of its last function are shown */
     struct top_choice cursor;       /* none stays on the first row */
     size_t first_row, page_rows;
+    struct buffer search; /* only functions with this in their name or module are listed */
+    bool is_typing;       /* that */
+    VECTOR(char *) text;  /* lines that are shown in place of the table */
+    size_t first_text_line;
     bool by_total, is_paused, has_full_names;
 };
 
@@ -46,13 +53,19 @@ enum { TOP_HEADING_LINES = 3 };
 /** The heading, and then rows. The text is safe for a terminal. */
 struct top_page {
     VECTOR(char *) lines;
-    size_t cursor_line;
+    size_t cursor_line; /* SIZE_MAX for text, which has no heading either */
 };
 
 /** Let time pass, which fades all by @p factor, and add what was sampled in it. */
 void top_view_update(struct top_view *view, const struct tally *tally, struct names *names,
                      double seconds, double factor);
 void top_view_act(struct top_view *view, enum top_action action);
+/** While `is_typing`: add a byte to the search or, for '\b', take a character off. */
+void top_view_type(struct top_view *view, char letter);
+/** The function under the cursor, or NULL. Valid until the next action. */
+const struct top_choice *top_view_choice(struct top_view *view);
+/** Show @p text until the user goes back. */
+void top_view_show_text(struct top_view *view, const char *text);
 void top_view_deinit(struct top_view *view);
 
 /** @p trust is for the heading. */

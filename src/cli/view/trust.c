@@ -41,9 +41,11 @@ char *trust_headline(const struct summary *summary)
                          complete, 100.0 * summary->stops[STOP_JOINED] / wanted);
 }
 
-static void print_remedy(const char *remedy, FILE *out)
+/* Unless it is among those that were @p said. */
+static void print_remedy(const char *remedy, struct strings *said, FILE *out)
 {
-    if (!remedy || !*remedy)
+    size_t said_before = strings_count(said);
+    if (strings_intern(said, remedy) < said_before)
         return;
     fputs("         remedy: ", out);
     print_clean(remedy, 0, out);
@@ -51,7 +53,7 @@ static void print_remedy(const char *remedy, FILE *out)
 }
 
 static void print_blind_spots(const struct profile *profile, const struct summary *summary,
-                              const struct hidden_code *code, FILE *out)
+                              const struct hidden_code *code, struct strings *said, FILE *out)
 {
     const char *why_empty = blind_spots_why_empty(profile, summary);
     if (why_empty) {
@@ -65,7 +67,7 @@ static void print_blind_spots(const struct profile *profile, const struct summar
         print_clean(spot->meaning, 0, out);
         putc('\n', out);
         if (!why_empty || !strstr(why_empty, spot->remedy))
-            print_remedy(spot->remedy, out);
+            print_remedy(spot->remedy, said, out);
     }
 }
 
@@ -89,9 +91,9 @@ void trust_print_causes(const struct profile *profile, const struct summary *sum
         print_clean(strings_get(&heap_facts, id), 0, out);
         putc('\n', out);
     }
-    print_blind_spots(profile, summary, code, out);
-    OWNED_VECTOR cut_list cuts = summary_cuts(summary);
     SCOPED(strings) struct strings said = {0};
+    print_blind_spots(profile, summary, code, &said, out);
+    OWNED_VECTOR cut_list cuts = summary_cuts(summary);
     for (size_t i = 0; i < MIN(cuts.count, MAX_CAUSES); i++) {
         const struct cut *cut = &cuts.items[i];
         double percent = 100.0 * cut->samples / summary_wanted_stacks(summary);
@@ -99,9 +101,7 @@ void trust_print_causes(const struct profile *profile, const struct summary *sum
             break;
         print_cut(cut, percent, out);
         OWNED_MEMORY char *remedy = remedy_for_cut(profile, code, cut);
-        size_t said_before = strings_count(&said);
-        if (strings_intern(&said, remedy) >= said_before)
-            print_remedy(remedy, out);
+        print_remedy(remedy, &said, out);
     }
     if (summary->stops[STOP_OUT_OF_SCOPE])
         fprintf(out, "  %6" PRIu64 " %s: %s\n", summary->stops[STOP_OUT_OF_SCOPE],
