@@ -162,7 +162,7 @@ def test_damage_is_reported_with_its_place(samples):
     (["report", "-i", "empty"], 1, "empty is empty"),
     (["report", "-i", "."], 1, "Is a directory"),
     (["report", "--sort", "size"], 2, "'size' is not one of"),
-    (["report", "--tree", "--limit", "3"], 2, "--percent-limit"),
+    (["report", "--tree", "--sort", "line"], 2, "for the table"),
     (["script", "--time", "5"], 2, "range of seconds"),
     (["export"], 2, "--format"),
     (["export", "--format", "doc"], 2, "'doc' is not one of"),

@@ -116,7 +116,7 @@ static bool put_short(const char *name, bool has_parameters, struct buffer *out)
                 out->count -= 2;
             }
             end += trailer;
-        } else if (strchr("./;", *at) || (*at == ':' && !braces && !is_in_scope_mark(name, at))) {
+        } else if (strchr("./;>)", *at) || (*at == ':' && !braces && !is_in_scope_mark(name, at))) {
             return false;
         } else if (*at == ' ' && may_have_type && !braces) {
             out->count = 0;
