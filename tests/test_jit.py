@@ -286,3 +286,15 @@ def test_node_under_perf():
     need("node")
     perf_record("perf.data", "-k", "mono", "--", "node", "--perf-prof", "-e", SCRIPT)
     assert_node_is_named(read_samples("perf.data", "--no-inline"))
+
+
+def test_annotate_reads_nodes_jitdump():
+    need("node", "objdump")
+    Path("sum.js").write_text("function sum(n) {\n  let all = 0;\n  while (n--) all ^= n;\n"
+                              "  return all;\n}\n"
+                              "for (let i = 0; i < 3000; i++) sum(50000);\n")
+    sonde("record", "--no-runtimes", "--", "node", "--perf-prof", "sum.js")
+    function = sonde_json("annotate", "*[*]sum *")["functions"][0]
+    assert sum(row["self"] for row in function["instructions"]) > 0
+    assert Path(function["lines"][0]["file"]).name == "sum.js"
+    assert "while" in function["lines"][0]["text"]

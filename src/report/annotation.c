@@ -116,8 +116,7 @@ hot_functions annotator_find(const struct annotator *annotator)
 struct builder {
     const struct annotator *annotator;
     struct annotation *annotation;
-    module_id module;
-    routine_id routine; /* as in struct function_key */
+    struct function_key key;
     uint64_t start, end;
     struct binary *binary;
     ROW_SET(uint64_t) lines; /* file and line */
@@ -151,9 +150,9 @@ static uint64_t find_end(struct binary *binary, uint64_t start)
 static struct error *find_code(struct builder *builder)
 {
     const struct profile *profile = builder->annotator->tally->profile;
-    builder->binary = names_binary(builder->annotator->names, builder->module);
+    builder->binary = names_binary(builder->annotator->names, builder->key.module);
     if (!builder->binary)
-        return explain_absence(profile, &profile->modules.items[builder->module]);
+        return explain_absence(profile, &profile->modules.items[builder->key.module]);
     if (!builder->start)
         return error_new("the recording does not say where in the binary it starts");
     builder->end = find_end(builder->binary, builder->start);
@@ -194,8 +193,7 @@ static char *with_true_target(const struct builder *builder, const char *text)
 static bool is_in_function(const struct builder *builder, frame_id frame)
 {
     struct function_key key = key_of(builder->annotator, frame);
-    return key.module == builder->module && key.start == builder->start &&
-           key.routine == builder->routine;
+    return memcmp(&key, &builder->key, sizeof key) == 0;
 }
 
 static size_t instruction_of_frame(void *context, frame_id frame)
@@ -216,7 +214,7 @@ static size_t line_of_frame(void *context, frame_id frame)
     struct location location =
         id ? builder->annotation->instructions.items[id - 1].location : (struct location){0};
     const struct profile *profile = builder->annotator->tally->profile;
-    if (!id && builder->routine && is_in_function(builder, frame))
+    if (!id && builder->key.routine && is_in_function(builder, frame))
         names_take_position(builder->annotator->names,
                             profile_text(profile, profile_function(profile, frame)->position),
                             &location);
@@ -286,9 +284,25 @@ static struct error *read_binary(struct builder *builder)
     if (!image_is_intact(binary_image(builder->binary)))
         return error_new("its binary was overwritten while it was read");
     vector_each (instruction, &annotation->instructions)
-        locate(builder->annotator, names_at(names, builder->module, instruction->address),
+        locate(builder->annotator, names_at(names, builder->key.module, instruction->address),
                instruction);
     return NULL;
+}
+
+static size_t own_frame(void *builder, frame_id frame)
+{
+    return is_in_function(builder, frame) ? frame : 0;
+}
+
+/* Code that was named late has no start, and may have been compiled several times. */
+static uint64_t hottest_address(struct builder *builder)
+{
+    OWNED_VECTOR cost_list costs = add_up(builder->annotator, own_frame, builder);
+    frame_id hottest = 0;
+    for (frame_id frame = 1; frame < costs.count; frame++)
+        if (compare_costs(costs.items[frame].cost, costs.items[hottest].cost) < 0)
+            hottest = frame;
+    return profile_address(builder->annotator->tally->profile, hottest);
 }
 
 /* Without one there are still the lines that the recording has. */
@@ -296,12 +310,12 @@ static struct error *read_jitdump(struct builder *builder)
 {
     const struct profile *profile = builder->annotator->tally->profile;
     struct names *names = builder->annotator->names;
-    string_id name = names_origin(names, builder->routine)->symbol
-                         ?: names_routine(names, builder->routine)->name;
+    string_id name = names_origin(names, builder->key.routine)->symbol
+                         ?: names_routine(names, builder->key.routine)->name;
     SCOPED(jit_code) struct jit_code code = {0};
-    if (!builder->start ||
-        !jit_code_find(&code, profile, profile_text(profile, name), builder->start))
+    if (!jit_code_find(&code, profile, profile_text(profile, name), hottest_address(builder)))
         return NULL;
+    builder->start = code.symbol->start;
     builder->end = builder->start + code.symbol->size;
     OWNED(image) struct image *image = jit_code_image(&code);
     if (!image)
@@ -318,11 +332,8 @@ struct error *annotation_init(struct annotation *annotation, const struct annota
                               struct function_key key)
 {
     *annotation = (struct annotation){0};
-    struct builder builder = {.annotator = annotator,
-                              .annotation = annotation,
-                              .module = key.module,
-                              .routine = key.routine,
-                              .start = key.start};
+    struct builder builder = {
+        .annotator = annotator, .annotation = annotation, .key = key, .start = key.start};
     TRY(key.routine ? read_jitdump(&builder) : read_binary(&builder));
     add_costs(&builder);
     if (!annotation->instructions.count && !annotation->lines.count)

@@ -36,7 +36,7 @@ static void load_dump(struct jit_code *code, const char *path)
 }
 
 bool jit_code_find(struct jit_code *code, const struct profile *profile, const char *name,
-                   uint64_t start)
+                   uint64_t address)
 {
     size_t found = 0;
     SCOPED(strings) struct strings tried = {0};
@@ -49,7 +49,7 @@ bool jit_code_find(struct jit_code *code, const struct profile *profile, const c
         load_dump(&other, path);
         for (size_t i = 0; i < other.table.parts.count; i++) {
             const struct jit_symbol *symbol = &other.table.symbols.items[i];
-            if (symbol->start == start && other.table.parts.items[i].code &&
+            if (address - symbol->start < symbol->size && other.table.parts.items[i].code &&
                 strcmp(symbol->name, name) == 0 && !found++)
                 other.symbol = symbol;
         }

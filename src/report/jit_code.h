@@ -13,9 +13,9 @@ struct jit_code {
     const struct jit_symbol *symbol;
 };
 
-/** False unless the profile's jitdumps have just one code of this @p name at @p start. */
+/** False unless the profile's jitdumps have just one code of this @p name around @p address. */
 bool jit_code_find(struct jit_code *code, const struct profile *profile, const char *name,
-                   uint64_t start);
+                   uint64_t address);
 /** The code as an ELF image, for a disassembler; or NULL. */
 struct image *jit_code_image(const struct jit_code *code);
 /** "FILE:LINE" of @p address, or NULL. The caller frees it. */

@@ -74,12 +74,12 @@ char *jitdump_position(struct span body, const struct jit_symbol *symbol, uint64
     struct cursor entries = cursor_over(body);
     uint64_t start = cursor_u64(&entries), count = cursor_u64(&entries);
     struct line_search search = {.address = start + offset + (is_from_v8 ? V8_ADDRESS_SHIFT : 0)};
-    bool is_sound = find_line(entries, count, &search);
-    /* Node 20 writes other bytes of its heap in the place of a script's path. */
-    if (!is_sound && is_from_v8) {
-        search.script = script_in_name(symbol->name);
-        is_sound = search.script.size && find_line(entries, count, &search);
-    }
+    /* Node 20 writes other bytes of its heap in the place of a script's path. They may pass for
+     * one. */
+    search.script = is_from_v8 ? script_in_name(symbol->name) : (struct span){0};
+    bool is_sound = search.script.size && find_line(entries, count, &search);
+    search.script = (struct span){0};
+    is_sound = is_sound || find_line(entries, count, &search);
     if (!is_sound || !search.line || search.line > INT32_MAX)
         return NULL;
     return string_format("%.*s:%u", (int)search.file.size, (const char *)search.file.bytes,

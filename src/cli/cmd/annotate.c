@@ -79,8 +79,12 @@ static struct error *show(struct annotate_command *command, const struct annotat
     struct sources sources = {.directories = command->source_directories.items,
                               .directory_count = command->source_directories.count};
     annotation_find_sources(&annotation, profile, &sources);
-    struct annotated_function function = {
-        .annotator = annotator, .hot = hot, .annotation = &annotation, .sources = &sources};
+    struct annotated_function function = {.annotator = annotator,
+                                          .hot = hot,
+                                          .annotation = &annotation,
+                                          .sources = &sources,
+                                          .has_full_names =
+                                              command->reading.name_settings.full_names};
     if (command->is_json)
         json_array_append_new(command->functions, annotate_json(&function));
     else

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "cli/view/trust.h"
+#include "profile/short_names.h"
 
 #include <inttypes.h>
 
@@ -97,6 +98,18 @@ static bool is_near_samples(const struct annotation *annotation, size_t at)
     return false;
 }
 
+/* The target's address is there to tell it from others of its short name. */
+static char *instruction_text(const struct printer *printer, const char *text)
+{
+    const char *target = strstr(text, " <");
+    if (printer->function->has_full_names || !target || !text_ends_with(text, ">"))
+        return string_copy(text);
+    target += strlen(" <");
+    OWNED_MEMORY char *name = string_format("%.*s", (int)strlen(target) - 1, target);
+    OWNED_MEMORY char *bare = name_in_form(name, NAME_BARE);
+    return string_format("%.*s%s>", (int)(target - text), text, bare);
+}
+
 static void print_instruction(const struct printer *printer,
                               const struct annotated_instruction *instruction,
                               const struct annotated_instruction *previous)
@@ -114,7 +127,8 @@ static void print_instruction(const struct printer *printer,
         putc('\n', printer->out);
     }
     print_cost(printer, instruction->cost);
-    fprintf(printer->out, "%8" PRIx64 ":  %s\n", instruction->address, instruction->text);
+    OWNED_MEMORY char *text = instruction_text(printer, instruction->text);
+    fprintf(printer->out, "%8" PRIx64 ":  %s\n", instruction->address, text);
 }
 
 static void print_gap(const struct printer *printer, size_t left_out)

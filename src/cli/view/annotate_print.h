@@ -10,6 +10,7 @@ struct annotated_function {
     const struct hot_function *hot;
     const struct annotation *annotation;
     struct sources *sources;
+    bool has_full_names; /* of the targets of instructions */
 };
 
 /** Without @p shows_all, long stretches without samples are left out. */
