@@ -11,6 +11,7 @@
 #include "spin.h"
 
 #include <arpa/inet.h>
+#include <ctype.h>
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -36,9 +37,10 @@ static long long off_cpu_ns(void)
     return read_clock(CLOCK_MONOTONIC) - read_clock(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* In a system call: a page fault has the number -1. */
 static void wait_until_waiter_sleeps(void)
 {
-    for (char text[64] = "running"; !strncmp(text, "running", 7); usleep(1000)) {
+    for (char text[64] = "running"; !isdigit(text[0]); usleep(1000)) {
         char path[64];
         snprintf(path, sizeof path, "/proc/self/task/%d/syscall", waiter);
         FILE *file = fopen(path, "r");
