@@ -285,7 +285,8 @@ def test_a_whole_arm_machine():
             sonde record --config - --duration 0.5 -o /out/id.data
         id=$(field implementer)$(field part)
         revision=$(printf %x "$(grep -m1 'CPU revision' /proc/cpuinfo | sed s/.*:.//)")
-        for whole in $id$(field variant)$revision $id-$(field variant)-$revision; do
+        perfettos=$(printf %x 0x$(field implementer) 0x$(field part) 0x$(field variant))$revision
+        for whole in $perfettos $id-$(field variant)-$revision; do
             sed "s/'ID'/'$whole'/" id.cfg | sonde record --config - --duration 0.01 -o /tmp/id
         done
         if sonde record --config id.cfg --duration 0.5; then exit 1; fi
