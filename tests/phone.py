@@ -4,12 +4,15 @@ Its shell user has a PATH of its own, and reads sysctls that are plain files. Th
 phone_files/ take and refuse what the platform's do.
 """
 
+import contextlib
 import os
 import shutil
+import signal
+import subprocess
 from pathlib import Path
 
 import pytest
-from remote_support import loopback
+from remote_support import loopback, script
 from support import ROOT, need, run
 
 PHONE = "adb://phone"
@@ -37,6 +40,42 @@ def phone(*tools, harden="1", **sysctls):
              'exec unshare -U --map-user=2000 --map-group=2000 sh -c "$0"')
     env = loopback(f"for last; do :; done; exec unshare -Urm sh -c '{enter}' \"$last\"")
     return {**env, "PHONE": os.fspath(root)}
+
+
+@contextlib.contextmanager
+def zygote(program, uid):
+    """A phone on which the shell, as `uid`, can start an app that runs `program`.
+
+    Yields the environment for --remote and the package, which no other process here is called.
+    """
+    need("bash", "nsenter")
+    env = phone("am", "cmd", "run-as")
+    package = f"com.example.t{os.getpid()}"
+    Path("phone/data", package).mkdir(parents=True)
+    Path("phone/activity").write_text(f"{package}/.Main")
+    os.mkfifo("phone/zygote")
+    forks = ('exec 3<>phone/zygote; echo; while read -r name <&3; do '
+             '(exec -a "$name" "$@") & echo $! >>phone/started; done')
+    with subprocess.Popen(["unshare", "-U", f"--map-user={uid}", f"--map-group={uid}", "bash", "-c",
+                           forks, "zygote", *program], stdout=subprocess.PIPE,
+                          start_new_session=True) as process:
+        try:
+            process.stdout.readline()
+            client = script("adb", f'for last; do :; done; exec nsenter -U -t {process.pid} '
+                            '--preserve-credentials env PATH="$PHONE/bin" sh -c "$last"')
+            yield {**env, "SONDE_ADB": str(client)}, package
+        finally:
+            os.killpg(process.pid, signal.SIGKILL)
+
+
+def start_process(name):
+    Path("phone/zygote").write_text(f"{name}\n")
+
+
+def started():
+    """The pids of the zygote's children, in order."""
+    path = Path("phone/started")
+    return list(map(int, path.read_text().split())) if path.exists() else []
 
 
 def settings():

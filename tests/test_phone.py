@@ -1,12 +1,14 @@
 """What --remote does for Android alone, against the stand-in of phone.py."""
 
+import os
+import signal
 from pathlib import Path
 
 import pytest
 from configs import CLOCK, config
-from phone import PHONE, phone, settings
-from remote_support import HERE, loopback
-from support import sonde
+from phone import PHONE, phone, settings, start_process, started, zygote
+from remote_support import HERE, background, finish, loopback, wait_for_file, wait_until
+from support import compile_program, read_samples, sonde, sonde_json
 
 STAT = ("stat", "--remote", PHONE, "-e", "task-clock:u")
 
@@ -36,3 +38,68 @@ def test_prepare_raises_the_locked_memory_and_puts_it_back(harden, paranoid):
                  "/proc/sys/kernel/perf_event_mlock_kb", env=env)
     assert done.stdout.split() == ["1", "32768"]
     assert settings() == before
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    return compile_program(tmp_path_factory.mktemp("app") / "app", "app_process.c")
+
+
+def tell(pid, number, count):
+    """Signal a process of the app, and wait until the app has done `count` batches in all."""
+    wait_until(lambda: Path(f"ready-{pid}").exists(), "the app")
+    os.kill(pid, number)
+    wait_until(lambda: Path("batches").exists() and Path("batches").stat().st_size == count, "it")
+
+
+def has_events(pid):
+    """Whether the recording has met the process, which is asked to make a few faults."""
+    os.kill(pid, signal.SIGWINCH)
+    return any(sample["pid"] == pid for sample in read_samples("sonde.data"))
+
+
+@pytest.mark.parametrize("uid", [2000, 0])
+def test_an_app_is_started_and_each_later_process_counts_once(app, uid):
+    with zygote([app], uid) as (env, package), background(
+            "record", "--remote", PHONE, "--app", package, "-e", "page-faults:u", "-c", "1",
+            "--call-graph", "dwarf,1024", "--ready-file", "ready", env=env) as child:
+        wait_for_file("ready", child)
+        wait_until(started, "the zygote's note")
+        (first,) = started()
+        tell(first, signal.SIGUSR2, 1)
+        start_process(f"{package}s")
+        start_process(f"{package}:service")
+        wait_until(lambda: len(started()) == 3, "the zygote")
+        _, stranger, service = started()
+        wait_until(lambda: Path(f"ready-{service}").exists() and has_events(service), "events")
+        tell(stranger, signal.SIGUSR1, 2)
+        (forked,) = {int(path.name[6:]) for path in Path().glob("ready-*")} - set(started())
+        tell(forked, signal.SIGUSR1, 3)
+        os.kill(forked, signal.SIGKILL)
+        os.kill(first, signal.SIGKILL)
+        tell(service, signal.SIGUSR1, 4)
+        os.kill(service, signal.SIGKILL)
+        finish(child)
+    faults = [sample["pid"] for sample in read_samples("sonde.data")
+              if sample["frames"][0]["symbol"] == "make_batch"]
+    assert (faults.count(service), faults.count(forked), faults.count(stranger)) == (50, 100, 0)
+    assert sonde_json("info")["lost"] == 0
+    assert Path("phone/data", package, ".sonde").exists() == bool(uid)
+
+
+def test_an_app_that_sonde_does_not_start_is_awaited_or_explained(app):
+    with zygote([app], 2000) as (env, package):
+        words = (*STAT, "--app", package, "--duration", "0.01")
+        with background(*words, "--no-start", env=env) as child:
+            assert "waiting for" in child.stderr.readline()
+            child.terminate()
+            assert "stopped before" in finish(child, status=1)
+        assert not started()
+        Path("phone/activity").unlink()
+        with background(*words, env=env) as child:
+            assert "waiting for" in child.stderr.readline()
+            assert "has no activity for the launcher" in child.stderr.readline()
+            start_process(package)
+            finish(child)
+        Path("phone/data", package, "release").touch()
+        assert f"simpleperf record -g --app {package}" in sonde(*words, env=env, status=1).stderr

@@ -34,13 +34,17 @@ const struct option_spec remote_options[] = {
 };
 
 const struct option_spec remote_app_options[] = {
-    {"app", 0, "PACKAGE", parse_app, AT(app), "an Android app's processes, once it has started",
-     .section = SECTION_REMOTE},
+    {"app", 0, "PACKAGE", parse_app, AT(app),
+     "an Android app's processes; it is started if need be", .section = SECTION_REMOTE},
+    {"no-start", 0, NULL, option_flag, AT(no_start),
+     "with --app: wait until something else starts it"},
     {0},
 };
 
 struct error *remote_settings_check(const struct remote_settings *settings)
 {
+    if (settings->no_start && !settings->app)
+        return error_usage("--no-start needs --app");
     const char *given = settings->app          ? "--app"
                         : settings->prepare    ? "--prepare"
                         : settings->sudo       ? "--sudo"

@@ -14,6 +14,7 @@ option_parser option_cpus;      /* struct cpus, added to */
      "running processes, by pid or name, with all their threads", .section = SECTION_TARGETS},     \
     {"descendants", 0, NULL, option_flag, (at) + offsetof(struct targets, with_descendants),       \
      "with -p: also their children that run already"},                                             \
+    {"follow-app", 0, "PACKAGE", option_text, (at) + offsetof(struct targets, app)},               \
     {"tid", 't', "TID,...", option_id_list, (at) + offsetof(struct targets, tids),                 \
      "running threads"},                                                                           \
     {"all-cpus", 'a', NULL, option_flag, (at) + offsetof(struct targets, all),                     \

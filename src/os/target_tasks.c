@@ -83,6 +83,13 @@ void target_tasks_destroy(struct target_tasks *tasks)
     free(tasks);
 }
 
+void target_tasks_take(struct target_tasks *tasks, struct target_tasks *more)
+{
+    vector_each (member, &more->members)
+        vector_push(&tasks->members, *member);
+    more->members.count = 0;
+}
+
 static void add_threads(int32_t pid, uint64_t since_ticks, thread_list *out)
 {
     OWNED_VECTOR id_list tids = {0};

@@ -17,6 +17,9 @@ MUST_CHECK struct error *target_tasks_create(const struct targets *targets, int3
 void target_tasks_destroy(struct target_tasks *tasks);
 DEFINE_OWNED(target_tasks)
 
+/** Move the processes and threads of @p more to @p tasks. */
+void target_tasks_take(struct target_tasks *tasks, struct target_tasks *more);
+
 /**
  * Replace @p out with the threads, some perhaps twice. @p with_descendants adds those that were
  * born of the targets since @p tasks was made.

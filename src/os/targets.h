@@ -12,6 +12,7 @@ struct targets {
     bool all;
     bool by_thread; /* with `all` or CPUs: the threads that run now, and not the CPUs */
     const char *cgroup;
+    const char *app;  /* the Android package of the pids, whose later processes join them */
     struct cpus cpus; /* empty for all */
     bool no_inherit;
     bool with_descendants; /* those of the tasks that run already */

@@ -46,7 +46,7 @@ static void attach_deinit(struct attach *attach)
 
 static void list_threads(struct attach *attach)
 {
-    target_tasks_list(attach->set->tasks, attach->settings.with_descendants, &attach->threads);
+    target_tasks_list(attach->settings.tasks, attach->settings.with_descendants, &attach->threads);
 }
 
 static void close_thread(struct attach *attach, int32_t tid)

@@ -4,6 +4,7 @@
 #include "perf/event_fds.h"
 
 struct attach_settings {
+    const struct target_tasks *tasks;
     const struct cpus *cpus; /* NULL for "any CPU" */
     bool with_descendants;   /* see target_tasks_list() */
     bool waits_for_exec;     /* the one thread is a command that cannot have begun */

@@ -52,6 +52,7 @@ struct event_set {
     /* The rest is private. */
     struct target_tasks *tasks;
     struct hotplug *hotplug;
+    struct app_follower *app_follower;
     int cgroup_fd, timer_fd;
     bool is_enabled, is_paused;
     pthread_mutex_t lock; /* between a refresh and a pause */

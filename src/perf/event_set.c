@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "os/target_tasks.h"
+#include "perf/app_follower.h"
 #include "perf/hotplug.h"
 
 #include <sys/ioctl.h>
@@ -37,6 +38,7 @@ struct error *event_set_create(const struct event_set_settings *settings, struct
         TRY(target_tasks_create(targets, settings->command_pid, &set->tasks));
     else if (targets->cgroup)
         TRY(targets_open_cgroup(targets->cgroup, &set->cgroup_fd));
+    set->app_follower = set->tasks ? app_follower_create(targets) : NULL;
     TRY(hotplug_open(set));
     TRY(event_fds_commit(set, 0));
     TRY(start_timer(set));
@@ -71,6 +73,8 @@ struct error *event_set_refresh(struct event_set *set)
     bool is_due = read(set->timer_fd, &ticks, sizeof ticks) > 0;
     pthread_mutex_lock(&set->lock);
     struct error *error = is_due && set->is_enabled ? hotplug_refresh(set) : NULL;
+    if (!error && is_due && set->is_enabled && set->app_follower)
+        error = app_follower_refresh(set->app_follower, set);
     pthread_mutex_unlock(&set->lock);
     return error;
 }
@@ -124,6 +128,7 @@ void event_set_destroy(struct event_set *set)
     vector_free(&set->open);
     target_tasks_destroy(set->tasks);
     hotplug_destroy(set->hotplug);
+    app_follower_destroy(set->app_follower);
     fd_cleanup(&set->cgroup_fd);
     fd_cleanup(&set->timer_fd);
     free(set);

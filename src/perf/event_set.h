@@ -17,7 +17,7 @@ void event_set_enable(struct event_set *set);
 void event_set_enable_early(struct event_set *set, uint32_t event);
 /** Readable when a refresh is due. */
 int event_set_fd(const struct event_set *set);
-/** Follow CPUs that came or left. After an error that CPU stays uncovered, and the rest go on. */
+/** Follow CPUs that came or left, and an app's processes. An error leaves out only that one. */
 MUST_CHECK struct error *event_set_refresh(struct event_set *set);
 /**
  * Whether all processes and threads that were named have ended, or the cgroup is removed. Ask after

@@ -72,7 +72,8 @@ static struct error *open_whole_cpu(struct event_set *set, struct watched_cpu *w
 static struct error *open_on_threads(struct event_set *set, const struct cpus *cpus, bool is_late)
 {
     const struct targets *targets = set->settings.targets;
-    struct attach_settings settings = {.cpus = cpus,
+    struct attach_settings settings = {.tasks = set->tasks,
+                                       .cpus = cpus,
                                        .with_descendants = is_late && !targets->no_inherit,
                                        .waits_for_exec = !is_late && targets_are_command(targets)};
     TRY(attach_threads(set, &settings));
@@ -90,9 +91,25 @@ static struct cpus wanted_among(const struct hotplug *hotplug, const struct cpus
     return wanted;
 }
 
+static bool opens_on_any_cpu(const struct event_set *set)
+{
+    return !set->settings.per_cpu && !cpus_count(&set->settings.targets->cpus);
+}
+
+struct error *hotplug_attach_tasks(struct event_set *set, const struct target_tasks *tasks)
+{
+    struct cpus covered = {0};
+    vector_each (watched, &set->hotplug->cpus)
+        if (watched->is_covered)
+            cpus_add(&covered, watched->cpu);
+    return attach_threads(
+        set,
+        &(struct attach_settings){.tasks = tasks, .cpus = opens_on_any_cpu(set) ? NULL : &covered});
+}
+
 static struct error *open_first_on_threads(struct event_set *set, const struct cpus *online)
 {
-    if (!set->settings.per_cpu && !cpus_count(&set->settings.targets->cpus))
+    if (opens_on_any_cpu(set))
         return open_on_threads(set, NULL, false);
     struct cpus present;
     TRY(cpus_read("present", &present));

@@ -15,3 +15,7 @@ bool hotplug_needs_watching(const struct event_set *set);
 MUST_CHECK struct error *hotplug_refresh(struct event_set *set);
 /** Report the gaps of CPUs that left and have not come back. */
 void hotplug_end_gaps(struct event_set *set);
+/** Open the events on more tasks, on the CPUs where the others have them. For event_fds_commit().
+ */
+MUST_CHECK struct error *hotplug_attach_tasks(struct event_set *set,
+                                              const struct target_tasks *tasks);

@@ -10,21 +10,29 @@
 
 enum { MAX_OUTPUT_BYTES = 4096 };
 
-char *android_tool_output(const char *const *argv)
+pid_t android_tool_start(const char *const *argv, int input, int output)
 {
-    int ends[2];
-    if (pipe2(ends, O_CLOEXEC) < 0)
-        return NULL;
-    OWNED_FD int output = ends[0];
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-    posix_spawn_file_actions_adddup2(&actions, ends[1], STDOUT_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, input, STDIN_FILENO);
+    posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
     pid_t pid;
-    int status, code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
+    int code = posix_spawnp(&pid, argv[0], &actions, NULL, (char *const *)argv, environ);
     posix_spawn_file_actions_destroy(&actions);
+    errno = code;
+    return code ? 0 : pid;
+}
+
+/* Without the white space at its end; NULL if the tool is absent or failed. */
+static char *android_tool_output(const char *const *argv)
+{
+    int ends[2], status;
+    if (pipe2(ends, O_CLOEXEC) < 0)
+        return NULL;
+    OWNED_FD int output = ends[0], nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    pid_t pid = android_tool_start(argv, nothing, ends[1]);
     close(ends[1]);
-    if (code)
+    if (!pid)
         return NULL;
     OWNED_MEMORY char *text = memory_new(MAX_OUTPUT_BYTES + 1, 1);
     ssize_t size = fd_read_full(output, (uint8_t *)text, MAX_OUTPUT_BYTES);

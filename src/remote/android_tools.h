@@ -2,9 +2,10 @@
 #pragma once
 
 #include <stdbool.h>
+#include <sys/types.h>
 
-/** What the tool printed, without the white space at its end; NULL if it is absent or failed. */
-char *android_tool_output(const char *const *argv);
+/** Returns its pid, or 0 with errno set. */
+pid_t android_tool_start(const char *const *argv, int input, int output);
 /** Empty if it is not set, and NULL where there are no properties. The caller frees it. */
 char *android_property(const char *name);
 bool android_set_property(const char *name, const char *value);

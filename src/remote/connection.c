@@ -12,6 +12,11 @@
     "is_agent() { [ -f \"$1\" ] && [ -O \"$1\" ] && [ ! -L \"$1\" ] &&\n"                          \
     "  [ \"$(\"$1\" agent --digest </dev/null)\" = \"$digest\" ]; }\n"
 
+/* Android lets no program into a profileable app but its own simpleperf and traced_perf. */
+#define PROFILEABLE_REMEDY                                                                         \
+    "use --sudo, or if it is profileable run 'adb shell simpleperf record -g --app $package -o "   \
+    "/data/local/tmp/perf.data' and give Sonde that file"
+
 // clang-format off
 static const char identify_script[] =
     "while read -r key uid rest && [ \"$key\" != Uid: ]; do :; done </proc/self/status\n"
@@ -56,7 +61,9 @@ static const char app_copy_script[] =
 static const char app_start_script[] =
     "options='%s'; package=%s\n"
     "if [ \"$uid\" != 0 ] && command -v run-as >/dev/null; then\n"
-    "  cat \"$agent\" 2>/dev/null | run-as \"$package\" sh -c %s || exit\n"
+    "  said=$(cat \"$agent\" 2>/dev/null | run-as \"$package\" sh -c %s 2>&1) || {\n"
+    "    case $said in *'not debuggable'*) said=\"$said; " PROFILEABLE_REMEDY "\";; esac\n"
+    "    echo \"$said\" >&2; exit 1; }\n"
     "  exec \"$agent\" agent $options -- run-as \"$package\" %s agent ${options%%--prepare}\n"
     "fi\n"
     "exec \"$agent\" agent $options";
@@ -118,8 +125,10 @@ static struct error *bring_agent(struct client *client, const struct client_sett
 static char *start_script(const struct remote_settings *settings, uint64_t silence_ns,
                           const char *digest)
 {
+    bool starts_app = settings->app && !settings->no_start;
     OWNED_MEMORY char *options =
-        string_format("--silence %.3f %s", (double)silence_ns / NS_PER_SECOND,
+        string_format("--silence %.3f %s%s %s", (double)silence_ns / NS_PER_SECOND,
+                      starts_app ? "--start-app=" : "", starts_app ? settings->app : "",
                       settings->prepare ? "--prepare" : "");
     if (settings->sudo)
         return string_format(sudo_start_script, options);

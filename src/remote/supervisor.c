@@ -2,14 +2,13 @@
 
 #include "base/file.h"
 #include "os/launch.h"
-#include "remote/app.h"
 #include "remote/remote_job.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 
-enum { APP_RECHECK_MS = 50, STATUS_SIGNALLED = 128 };
+enum { APP_RECHECK_MS = 10, STATUS_SIGNALLED = 128 };
 enum stream_id { STREAM_RESULT, STREAM_READY, STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
 
 /* On a slow link a talkative command has to wait long before the recording does. */
@@ -42,6 +41,7 @@ struct feed {
 struct supervisor {
     struct link *link;
     int signals;
+    struct app_starter *starter;
     struct remote_job job;
     struct launch *launch;
     int stop_signal;
@@ -145,11 +145,17 @@ static struct error *wait_for_app(struct supervisor *supervisor, char **pids)
         if (!is_said) {
             OWNED_MEMORY char *notice = string_format("waiting for %s to start", app);
             link_send(supervisor->link, MESSAGE_NOTICE, notice, strlen(notice));
+            app_starter_request(supervisor->starter);
         }
         TRY(take_requests(supervisor));
         if (supervisor->stop_signal)
             return error_new("stopped before %s had started", app);
-        TRY(link_wait(supervisor->link, NULL, 0, APP_RECHECK_MS));
+        struct pollfd reported = {supervisor->starter->report_fd, POLLIN};
+        TRY(link_wait(supervisor->link, &reported, 1, APP_RECHECK_MS));
+        OWNED_MEMORY char *report =
+            reported.revents ? app_starter_read_report(supervisor->starter) : NULL;
+        if (report)
+            link_send(supervisor->link, MESSAGE_NOTICE, report, strlen(report));
     }
     return NULL;
 }
@@ -228,7 +234,8 @@ static struct error *start_child(struct supervisor *supervisor)
                                     {"-o", supervisor->result.path},
                                     {"--config", supervisor->config.path},
                                     {"--ready-fd", ready_text},
-                                    {"-p", pids}};
+                                    {"-p", pids},
+                                    {"--follow-app", pids ? job->app : NULL}};
     OWNED_VECTOR VECTOR(const char *) argv = {0};
     for (size_t i = 0; i < ARRAY_COUNT(added); i++) {
         if (!added[i][1])
@@ -290,12 +297,14 @@ static struct error *step(struct supervisor *supervisor)
     return NULL;
 }
 
-struct error *supervise(struct link *link, int signals, struct span request, int *status)
+struct error *supervise(struct link *link, int signals, struct app_starter *starter,
+                        struct span request, int *status)
 {
     OWNED_MEMORY uint8_t *kept = memory_copy(request.bytes, request.size);
     SCOPED(supervisor)
     struct supervisor supervisor = {.link = link,
                                     .signals = signals,
+                                    .starter = starter,
                                     .streams = {-1, -1, -1, -1},
                                     .input.fd = -1,
                                     .config_text.fd = -1,

@@ -11,7 +11,8 @@
 #include <fcntl.h>
 
 struct agent_command {
-    uint64_t silence_ns;
+    uint64_t silence_ns, request_fd, report_fd;
+    const char *app_to_start;
     bool prepare, digest;
 };
 
@@ -21,6 +22,9 @@ static const struct option_spec specs[] = {
     {"digest", 0, NULL, option_flag, AT(digest), "print the digest of this program's file"},
     {"prepare", 0, NULL, option_flag, AT(prepare), "relax the limits on profiling meanwhile"},
     {"silence", 0, "SECONDS", option_seconds, AT(silence_ns), "when to give up on the host"},
+    {"start-app", 0, "PACKAGE", option_text, AT(app_to_start), "start it if it does not run"},
+    {"request-fd", 0, "FD", option_positive, AT(request_fd), "to the outer agent's starter"},
+    {"report-fd", 0, "FD", option_positive, AT(report_fd), "from that starter"},
     {0},
 };
 
@@ -32,11 +36,34 @@ static struct error *print_digest(void)
     return NULL;
 }
 
-/* Under run-as the agent that has the link is another user's, who may not undo --prepare. */
-static struct error *wait_for_inner_agent(char **argv, int *status)
+static struct error *open_starter(const struct agent_command *command, struct app_starter *starter)
 {
+    if (!command->request_fd)
+        return command->app_to_start ? app_starter_init(starter, command->app_to_start) : NULL;
+    *starter = (struct app_starter){command->request_fd, command->report_fd};
+    fcntl(starter->request_fd, F_SETFD, FD_CLOEXEC);
+    fcntl(starter->report_fd, F_SETFD, FD_CLOEXEC);
+    return NULL;
+}
+
+/* Under run-as the agent that has the link is another user's, who may not undo --prepare. */
+static struct error *wait_for_inner_agent(char **words, const struct app_starter *starter,
+                                          int *status)
+{
+    OWNED_VECTOR VECTOR(char *) argv = {0};
+    while (*words)
+        vector_push(&argv, *words++);
+    OWNED_MEMORY char *request = string_format("--request-fd=%d", starter->request_fd);
+    OWNED_MEMORY char *report = string_format("--report-fd=%d", starter->report_fd);
+    if (starter->request_fd >= 0) {
+        fcntl(starter->request_fd, F_SETFD, 0);
+        fcntl(starter->report_fd, F_SETFD, 0);
+        vector_push(&argv, request);
+        vector_push(&argv, report);
+    }
+    vector_push(&argv, NULL);
     OWNED(launch) struct launch *launch = NULL;
-    TRY(launch_create(&(struct launch_settings){.argv = argv}, &launch));
+    TRY(launch_create(&(struct launch_settings){.argv = argv.items}, &launch));
     TRY(launch_release(launch));
     while (!launch_has_ended(launch))
         poll(&(struct pollfd){launch_fd(launch), POLLIN}, 1, -1);
@@ -55,7 +82,8 @@ static struct error *take_link_fds(int fds[2])
 }
 
 /* Until the host hangs up, which is the one way in which a session ends well. */
-static void serve(struct link *link, int signals, struct preparation **preparation)
+static void serve(struct link *link, int signals, struct app_starter *starter,
+                  struct preparation **preparation)
 {
     while (!signals_take(signals).signal &&
            !error_discard(link_wait(link, &(struct pollfd){signals, POLLIN}, 1, -1))) {
@@ -64,7 +92,8 @@ static void serve(struct link *link, int signals, struct preparation **preparati
                 files_serve(link, &message);
             } else if (message.type == MESSAGE_RUN) {
                 int status = 0;
-                OWNED(error) struct error *error = supervise(link, signals, message.bytes, &status);
+                OWNED(error)
+                struct error *error = supervise(link, signals, starter, message.bytes, &status);
                 preparation_destroy(MOVE(*preparation));
                 link_send_done(link, status, error);
             }
@@ -95,13 +124,15 @@ static struct error *run_agent(struct call *call)
     OWNED(preparation) struct preparation *preparation = NULL;
     if (command->prepare)
         TRY(preparation_create(remote_hooks(signals, true).say, &preparation));
+    SCOPED(app_starter) struct app_starter starter = {-1, -1};
+    TRY(open_starter(command, &starter));
     if (inner->count)
-        return wait_for_inner_agent(inner->items, &call->status);
+        return wait_for_inner_agent(inner->items, &starter, &call->status);
 
     dprintf(fds[STDOUT_FILENO], "\n" ANSWER_PREFIX SONDE_VERSION "\n");
     OWNED(link) struct link *link = NULL;
     TRY(link_create(fds[STDIN_FILENO], fds[STDOUT_FILENO], command->silence_ns, &link));
-    serve(link, signals, &preparation);
+    serve(link, signals, &starter, &preparation);
     return NULL;
 }
 
