@@ -182,6 +182,8 @@ TEST(mistakes_are_named_and_add_nothing)
         {"cpu/open/", "needs a value for the term 'umask'"},
         {"gpu/event=1/", "no PMU called 'gpu'"},
         {"sched:nothing", "unknown tracepoint 'sched:nothing'"},
+        {"sched:sched_swich", "did you mean 'sched:sched_switch'?"},
+        {"shed:sched_wakeup", "did you mean 'sched:sched_wakeup'?"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct event_list list = {0};

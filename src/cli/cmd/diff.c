@@ -259,6 +259,7 @@ static bool is_narrowed(const struct reading *reading)
     return reading->summary.samples < reading->unfiltered_samples &&
            (filters->comms.count || filters->modules.count || filters->symbols.count ||
             filters->pids.count || filters->tids.count || filters->cpus.count ||
+            filters->shape.excluded.count || filters->shape.modules.count ||
             time_filter_is_set(&filters->times));
 }
 
