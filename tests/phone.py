@@ -49,7 +49,7 @@ def zygote(program, uid):
     Yields the environment for --remote and the package, which no other process here is called.
     """
     need("bash", "nsenter")
-    env = phone("am", "cmd", "run-as")
+    env = phone("am", "cmd", "run-as", "simpleperf")
     package = f"com.example.t{os.getpid()}"
     Path("phone/data", package).mkdir(parents=True)
     Path("phone/activity").write_text(f"{package}/.Main")

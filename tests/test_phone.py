@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 from configs import CLOCK, config
 from phone import PHONE, phone, settings, start_process, started, zygote
-from remote_support import HERE, background, finish, loopback, wait_for_file, wait_until
+from remote_support import (HERE, background, connections, finish, loopback, wait_for_file,
+                            wait_until)
 from support import compile_program, read_samples, sonde, sonde_json
 
 STAT = ("stat", "--remote", PHONE, "-e", "task-clock:u")
@@ -102,4 +103,40 @@ def test_an_app_that_sonde_does_not_start_is_awaited_or_explained(app):
             start_process(package)
             finish(child)
         Path("phone/data", package, "release").touch()
-        assert f"simpleperf record -g --app {package}" in sonde(*words, env=env, status=1).stderr
+        assert "record --simpleperf" in sonde(*words, env=env, status=1).stderr
+
+
+def test_simpleperf_records_a_profileable_app_and_its_file_comes_home(app):
+    with zygote([app], 2000) as (env, package):
+        words = ("record", "--remote", PHONE, "--app", package, "--simpleperf")
+        Path("phone/data", package, "release").touch()
+        Path("sonde.data").write_text("earlier")
+        assert "isn't debuggable/profileable" in sonde(*words, env=env, status=1).stderr
+        assert started() and Path("sonde.data").read_text() == "earlier"
+        Path("phone/data", package, "profileable").touch()
+        recorded = os.urandom(1 << 20) * 20
+        Path("phone/perf.data").write_bytes(recorded)
+        with background(*words, "--ready-file", "ready", env=env) as child:
+            wait_for_file("ready", child)
+            child.terminate()
+            finish(child)
+        assert Path("sonde.data").read_bytes() == recorded
+        assert Path("phone/sampling").read_text() == " -f 999 -e task-clock:u -g\n"
+        Path("phone/perf.data").write_text("short")
+        done = sonde(*words, "-e", "cpu-clock:u", "-c", "5000", "--duration", "20ms", "-qo-",
+                     env=env)
+        assert done.stdout == "short"
+        assert Path("phone/sampling").read_text().split() == (
+            "--log error -c 5000 -e cpu-clock:u --duration 0.020000000 -g").split()
+        assert not list(Path("far").glob(".sonde-*/perf*"))
+
+
+@pytest.mark.parametrize("words, cause", [
+    ("record --simpleperf", "needs --app"), ("record --no-start", "needs --app"),
+    ("stat --app a.b --simpleperf", "is for record"),
+    ("record --app a.b --simpleperf --off-cpu", "and --off-cpu exclude"),
+    ("record --app a.b --simpleperf true", "takes no command")])
+def test_what_simpleperf_would_not_do_is_refused_before_connecting(words, cause):
+    command, *rest = words.split()
+    assert cause in sonde(command, "--remote", PHONE, *rest, env=loopback(), status=2).stderr
+    assert not connections()

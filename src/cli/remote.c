@@ -7,6 +7,7 @@
 #include "cli/config_options.h"
 #include "cli/parser.h"
 #include "cli/remote_options.h"
+#include "cli/simpleperf_words.h"
 #include "cli/view/status_line.h"
 #include "os/signals.h"
 #include "os/stream.h"
@@ -91,6 +92,18 @@ static void forward_words(struct remote_call *call, const struct parsed_call *pa
     vector_push(&call->job.words, "--");
     for (char **operand = parsed->call.operands.items; *operand; operand++)
         vector_push(&call->job.words, *operand);
+}
+
+static struct error *hand_to_simpleperf(struct remote_call *call, const struct parsed_call *parsed)
+{
+    if (!call->makes_recording)
+        return error_usage("--simpleperf is for record");
+    OWNED_VECTOR option_texts words = {0};
+    struct error *error = simpleperf_words(parsed, &words);
+    vector_each (word, &words)
+        vector_push(&call->job.words, keep(call, (char *)*word));
+    call->job.command = SIMPLEPERF_JOB;
+    return error;
 }
 
 static bool writes_to_standard_output(const struct remote_call *call)
@@ -262,6 +275,9 @@ struct error *remote_run(struct parsed_call *parsed)
     TRY(parsed_call_check(parsed));
     if (call.host.config_path)
         TRY(read_config(&call));
-    forward_words(&call, parsed);
+    if (parsed->remote.by_simpleperf)
+        TRY(hand_to_simpleperf(&call, parsed));
+    else
+        forward_words(&call, parsed);
     return run_on_target(&call, parsed->call.operands.count, &parsed->call.status);
 }

@@ -38,13 +38,15 @@ const struct option_spec remote_app_options[] = {
      "an Android app's processes; it is started if need be", .section = SECTION_REMOTE},
     {"no-start", 0, NULL, option_flag, AT(no_start),
      "with --app: wait until something else starts it"},
+    {"simpleperf", 0, NULL, option_flag, AT(by_simpleperf),
+     "with record --app: by the phone's simpleperf, for Java or a profileable app"},
     {0},
 };
 
 struct error *remote_settings_check(const struct remote_settings *settings)
 {
-    if (settings->no_start && !settings->app)
-        return error_usage("--no-start needs --app");
+    if ((settings->no_start || settings->by_simpleperf) && !settings->app)
+        return error_usage("%s needs --app", settings->no_start ? "--no-start" : "--simpleperf");
     const char *given = settings->app          ? "--app"
                         : settings->prepare    ? "--prepare"
                         : settings->sudo       ? "--sudo"

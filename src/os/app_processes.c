@@ -25,13 +25,13 @@ static bool is_called(int32_t pid, const char *package)
     return name && text_starts_with(name, package) && (!name[length] || name[length] == ':');
 }
 
-void app_processes_list(const char *package, id_list *out)
+void app_processes_list(const char *package, bool only_own, id_list *out)
 {
     OWNED_VECTOR id_list pids = {0};
     proc_list_ids("/proc", &pids);
     uid_t owner;
     vector_each (pid, &pids)
-        if ((!geteuid() || (app_processes_user(*pid, &owner) && owner == geteuid())) &&
+        if ((!only_own || !geteuid() || (app_processes_user(*pid, &owner) && owner == geteuid())) &&
             is_called(*pid, package))
             vector_push(out, *pid);
 }

@@ -3,8 +3,8 @@
 
 #include "os/proc.h"
 
-/** Append those that this user may profile. */
-void app_processes_list(const char *package, id_list *out);
+/** With @p only_own, append only those that this user may profile. */
+void app_processes_list(const char *package, bool only_own, id_list *out);
 /**
  * Append those that Android itself has started, and so not the app's own children. No command line
  * is read but those of @p user, who is the app's, and of isolated services.

@@ -16,10 +16,10 @@ struct error *app_check_name(const char *package)
     return is_valid ? NULL : error_usage("'%s' is not a package such as com.example.game", package);
 }
 
-char *app_find_pids(const char *package)
+char *app_find_pids(const char *package, bool only_own)
 {
     OWNED_VECTOR id_list pids = {0};
-    app_processes_list(package, &pids);
+    app_processes_list(package, only_own, &pids);
     struct buffer found = {0};
     vector_each (pid, &pids)
         buffer_put_format(&found, "%s%d", found.count ? "," : "", *pid);

@@ -5,11 +5,8 @@
 
 /** Refuse what is not a package's name. One that passes is a plain word to a shell. */
 MUST_CHECK struct error *app_check_name(const char *package);
-/**
- * The pids, with commas between them, of the processes called PACKAGE or PACKAGE:ANYTHING that
- * this user may profile. NULL if there is none. The caller frees it.
- */
-char *app_find_pids(const char *package);
+/** Those of app_processes_list(), with commas between them, or NULL. The caller frees it. */
+char *app_find_pids(const char *package, bool only_own);
 
 /**
  * Pipes to a process that starts the app when it is sent a line, and then says what went wrong.

@@ -13,9 +13,7 @@
     "  [ \"$(\"$1\" agent --digest </dev/null)\" = \"$digest\" ]; }\n"
 
 /* Android lets no program into a profileable app but its own simpleperf and traced_perf. */
-#define PROFILEABLE_REMEDY                                                                         \
-    "use --sudo, or if it is profileable run 'adb shell simpleperf record -g --app $package -o "   \
-    "/data/local/tmp/perf.data' and give Sonde that file"
+#define PROFILEABLE_REMEDY "use --sudo, or if it is profileable, record --simpleperf"
 
 // clang-format off
 static const char identify_script[] =
@@ -132,7 +130,7 @@ static char *start_script(const struct remote_settings *settings, uint64_t silen
                       settings->prepare ? "--prepare" : "");
     if (settings->sudo)
         return string_format(sudo_start_script, options);
-    if (!settings->app)
+    if (!settings->app || settings->by_simpleperf)
         return string_format("exec \"$agent\" agent %s", options);
     OWNED_MEMORY char *copy = string_format("./.sonde/" AGENT_FILE_PREFIX "%s", digest);
     OWNED_MEMORY char *script = string_format(app_copy_script, digest, copy);

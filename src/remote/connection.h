@@ -9,7 +9,7 @@
 
 struct remote_settings {
     struct address address;
-    bool prepare, sudo, no_start;
+    bool prepare, sudo, no_start, by_simpleperf;
     const char *app;     /* a package that app_check_name() has passed, or NULL */
     uint64_t silence_ns; /* after which either side gives the other up; 0 for the default */
 };

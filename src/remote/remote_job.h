@@ -4,6 +4,9 @@
 #include "base/buffer.h"
 #include "os/signals.h"
 
+/** In place of a command: `simpleperf record` on the app, with the words as its options. */
+#define SIMPLEPERF_JOB "simpleperf"
+
 /** It borrows its texts. One that does not apply is NULL or empty. */
 struct remote_job {
     const char *command;

@@ -2,6 +2,7 @@
 
 #include "base/file.h"
 #include "os/launch.h"
+#include "remote/pipe_feed.h"
 #include "remote/remote_job.h"
 
 #include <errno.h>
@@ -31,13 +32,6 @@ struct stand_in {
     const char *name;
 };
 
-/* A pipe that the child reads. */
-struct feed {
-    int fd;
-    struct buffer unwritten;
-    bool has_ended;
-};
-
 struct supervisor {
     struct link *link;
     int signals;
@@ -47,7 +41,8 @@ struct supervisor {
     int stop_signal;
     int streams[STREAM_COUNT];
     struct stand_in result, config;
-    struct feed input, config_text;
+    struct pipe_feed input, config_text;
+    char *simpleperf_path; /* its output, which must be a file; NULL if the child is a Sonde */
     uint8_t *block;
 };
 
@@ -64,41 +59,19 @@ static void stand_in_deinit(struct stand_in *file)
     free(file->path);
 }
 
-static void feed_deinit(struct feed *feed)
-{
-    fd_cleanup(&feed->fd);
-    buffer_deinit(&feed->unwritten);
-}
-
-/* True if that was the last of what it had. */
-static bool feed_write(struct feed *feed)
-{
-    struct buffer *unwritten = &feed->unwritten;
-    ssize_t written = unwritten->count ? write(feed->fd, unwritten->items, unwritten->count) : 0;
-    if (written > 0) {
-        unwritten->count -= written;
-        memmove(unwritten->items, unwritten->items + written, unwritten->count);
-    }
-    if ((written < 0 && errno != EAGAIN) || (!unwritten->count && feed->has_ended))
-        fd_cleanup(&feed->fd);
-    return written > 0 && !unwritten->count;
-}
-
-static struct pollfd feed_pollfd(const struct feed *feed)
-{
-    return (struct pollfd){feed->unwritten.count ? feed->fd : -1, POLLOUT};
-}
-
 static void supervisor_deinit(struct supervisor *supervisor)
 {
     launch_destroy(supervisor->launch);
     for (size_t i = 0; i < STREAM_COUNT; i++)
         fd_cleanup(&supervisor->streams[i]);
-    feed_deinit(&supervisor->input);
-    feed_deinit(&supervisor->config_text);
+    pipe_feed_deinit(&supervisor->input);
+    pipe_feed_deinit(&supervisor->config_text);
     stand_in_deinit(&supervisor->result);
     stand_in_deinit(&supervisor->config);
     remote_job_deinit(&supervisor->job);
+    if (supervisor->simpleperf_path)
+        unlink(supervisor->simpleperf_path);
+    free(supervisor->simpleperf_path);
     free(supervisor->block);
 }
 
@@ -141,7 +114,8 @@ static struct error *take_requests(struct supervisor *supervisor)
 static struct error *wait_for_app(struct supervisor *supervisor, char **pids)
 {
     const char *app = supervisor->job.app;
-    for (bool is_said = false; !(*pids = app_find_pids(app)); is_said = true) {
+    for (bool is_said = false; !(*pids = app_find_pids(app, !supervisor->simpleperf_path));
+         is_said = true) {
         if (!is_said) {
             OWNED_MEMORY char *notice = string_format("waiting for %s to start", app);
             link_send(supervisor->link, MESSAGE_NOTICE, notice, strlen(notice));
@@ -174,14 +148,14 @@ static int make_pipe(int *ours, bool do_we_write)
 static struct error *make_stand_ins(struct supervisor *supervisor)
 {
     const struct remote_job *job = &supervisor->job;
-    if (*job->result_name) {
+    if (*job->result_name && !supervisor->simpleperf_path) {
         int fd = make_pipe(&supervisor->streams[STREAM_RESULT], false);
         if (fd < 0)
             return error_errno("cannot make a pipe");
         stand_in_init(&supervisor->result, fd, job->result_name);
     }
     if (*job->config_name) {
-        struct feed *text = &supervisor->config_text;
+        struct pipe_feed *text = &supervisor->config_text;
         int fd = make_pipe(&text->fd, true);
         if (fd < 0)
             return error_errno("cannot make a pipe");
@@ -218,7 +192,13 @@ static struct error *launch_on_pipes(struct supervisor *supervisor, char *const 
 static struct error *start_child(struct supervisor *supervisor)
 {
     const struct remote_job *job = &supervisor->job;
-    OWNED_MEMORY char *pids = NULL;
+    OWNED_MEMORY char *pids = NULL, *own = realpath("/proc/self/exe", NULL);
+    if (strcmp(job->command, SIMPLEPERF_JOB) == 0) {
+        if (!own)
+            return error_errno("cannot find the agent's directory");
+        supervisor->simpleperf_path =
+            string_format("%.*s/perf-%d.data", (int)(strrchr(own, '/') - own), own, getpid());
+    }
     if (*job->app)
         TRY(wait_for_app(supervisor, &pids));
     TRY(make_stand_ins(supervisor));
@@ -229,19 +209,24 @@ static struct error *start_child(struct supervisor *supervisor)
             return error_errno("cannot make a pipe");
     }
     OWNED_MEMORY char *ready_text = ready < 0 ? NULL : string_format("%d", ready);
-    OWNED_MEMORY char *own = realpath("/proc/self/exe", NULL);
-    const char *const added[][2] = {{own ? own : "/proc/self/exe", job->command},
-                                    {"-o", supervisor->result.path},
-                                    {"--config", supervisor->config.path},
-                                    {"--ready-fd", ready_text},
-                                    {"-p", pids},
-                                    {"--follow-app", pids ? job->app : NULL}};
+    const char *const for_sonde[][2] = {{own ? own : "/proc/self/exe", job->command},
+                                        {"-o", supervisor->result.path},
+                                        {"--config", supervisor->config.path},
+                                        {"--ready-fd", ready_text},
+                                        {"-p", pids},
+                                        {"--follow-app", pids ? job->app : NULL}};
+    const char *const for_simpleperf[ARRAY_COUNT(for_sonde)][2] = {
+        {"simpleperf", "record"},
+        {"--app", job->app},
+        {"-o", supervisor->simpleperf_path},
+        {"--start_profiling_fd", ready_text}};
     OWNED_VECTOR VECTOR(const char *) argv = {0};
-    for (size_t i = 0; i < ARRAY_COUNT(added); i++) {
-        if (!added[i][1])
+    for (size_t i = 0; i < ARRAY_COUNT(for_sonde); i++) {
+        const char *const *added = supervisor->simpleperf_path ? for_simpleperf[i] : for_sonde[i];
+        if (!added[1])
             continue;
-        vector_push(&argv, added[i][0]);
-        vector_push(&argv, added[i][1]);
+        vector_push(&argv, added[0]);
+        vector_push(&argv, added[1]);
     }
     vector_each (word, &job->words)
         vector_push(&argv, *word);
@@ -277,13 +262,13 @@ static bool forward(struct supervisor *supervisor, enum stream_id id)
 static struct error *step(struct supervisor *supervisor)
 {
     TRY(take_requests(supervisor));
-    if (feed_write(&supervisor->input))
+    if (pipe_feed_write(&supervisor->input))
         link_send(supervisor->link, MESSAGE_INPUT_TAKEN, NULL, 0);
-    feed_write(&supervisor->config_text);
+    pipe_feed_write(&supervisor->config_text);
     struct pollfd fds[STREAM_COUNT + 4] = {[STREAM_COUNT] = {supervisor->signals, POLLIN},
                                            {launch_fd(supervisor->launch), POLLIN},
-                                           feed_pollfd(&supervisor->input),
-                                           feed_pollfd(&supervisor->config_text)};
+                                           pipe_feed_pollfd(&supervisor->input),
+                                           pipe_feed_pollfd(&supervisor->config_text)};
     size_t backlog = link_backlog(supervisor->link);
     for (size_t id = 0; id < STREAM_COUNT; id++)
         fds[id] = (struct pollfd){
@@ -295,6 +280,22 @@ static struct error *step(struct supervisor *supervisor)
         if (fds[id].revents)
             forward(supervisor, id);
     return NULL;
+}
+
+static struct error *send_simpleperf_file(struct supervisor *supervisor)
+{
+    OWNED_FD int fd = open(supervisor->simpleperf_path, O_RDONLY | O_CLOEXEC);
+    if (fd < 0)
+        return error_errno("cannot open what simpleperf has recorded");
+    for (;;) {
+        bool has_room = link_backlog(supervisor->link) < stream_kinds[STREAM_RESULT].max_backlog;
+        ssize_t got = has_room ? read(fd, supervisor->block, LINK_BLOCK) : 0;
+        if (has_room && got <= 0)
+            return got ? error_errno("cannot read what simpleperf has recorded") : NULL;
+        if (got)
+            link_send(supervisor->link, MESSAGE_RESULT, supervisor->block, got);
+        TRY(link_wait(supervisor->link, NULL, 0, has_room ? 0 : -1));
+    }
 }
 
 struct error *supervise(struct link *link, int signals, struct app_starter *starter,
@@ -323,5 +324,7 @@ struct error *supervise(struct link *link, int signals, struct app_starter *star
     for (size_t id = 0; id < STREAM_COUNT; id++)
         for (int blocks = 0; blocks < 8 && forward(&supervisor, id); blocks++)
             continue;
+    if (!error && !*status && supervisor.simpleperf_path)
+        return send_simpleperf_file(&supervisor);
     return MOVE(error);
 }
