@@ -53,6 +53,14 @@ def test_reused_address_is_named_by_time(toy, habit):
     assert_all_named_rightly()
 
 
+def test_arts_code_is_not_walked_by_a_frame_pointer(toy):
+    record_and_delete_the_file(toy, "map", "art")
+    samples = [sample for sample in read_samples("sonde.data")
+               if sample["frames"] and sample["frames"][0]["module"] == "/memfd:jit-cache"]
+    assert {(len(sample["frames"]), sample["stop"]) for sample in samples} == {
+        (1, "no_unwind_info")}
+
+
 REWRITER = """
 import ctypes, mmap, os, sys, time
 how, place = sys.argv[1], int(sys.argv[2])

@@ -1,5 +1,6 @@
 #include "unwind/walk.h"
 
+#include "base/text.h"
 #include "unwind/expression.h"
 #include "unwind/go_chain.h"
 #include "unwind/other_stack.h"
@@ -196,6 +197,15 @@ static bool is_at_unreadable_word(const struct walk *walk)
     return !walk->is_interrupted && walk->registers.values[arch->pc] == (word & walk->address_mask);
 }
 
+/* ART keeps no frame pointer. The register may be a native caller's still, and skip all between. */
+static bool is_arts_jit_cache(const struct binary *binary)
+{
+    return !binary->image &&
+           (strstr(binary->path, "dalvik-jit-code-cache") ||
+            (text_starts_with(binary->path, "/memfd:") &&
+             (strstr(binary->path, "jit-cache") || strstr(binary->path, "jit-zygote-cache"))));
+}
+
 bool walk_step(struct walk *walk, struct unwound *out)
 {
     const struct arch *arch = walk->input->arch;
@@ -230,7 +240,8 @@ bool walk_step(struct walk *walk, struct unwound *out)
                    : walk_by_row(walk, row);
     /* A row that was there is gone if the file has been overwritten. */
     walk->stop = site->has_row ? STOP_NO_BINARY : site->stop;
-    return walk->stop == STOP_NO_UNWIND_INFO && arch->step_without_tables(walk, site);
+    return walk->stop == STOP_NO_UNWIND_INFO && !is_arts_jit_cache(site->binary) &&
+           arch->step_without_tables(walk, site);
 }
 
 static bool is_coroutine_end(const struct arch *arch, const struct site *site)

@@ -1,7 +1,7 @@
 /*
  * Puts the function `first`, and then `second`, at one address, and describes them in a perf map or
  * a jitdump. Each has its own caller, which tells what its samples must be named.
- *   toy_jit map|dump [buffered|memfd|stay|foreign]
+ *   toy_jit map|dump [buffered|memfd|art|stay|foreign]
  */
 #include "recorder.h"
 #include "spin.h"
@@ -75,7 +75,9 @@ int main(int count, char **words)
     const char *habit = count > 2 ? words[2] : "";
     is_dump = count > 1 && strcmp(words[1], "dump") == 0;
     is_buffered = strcmp(habit, "buffered") == 0;
-    int fd = strcmp(habit, "memfd") == 0 ? memfd_create("code", 0) : -1;
+    int fd = strcmp(habit, "memfd") == 0 ? memfd_create("code", 0)
+             : strcmp(habit, "art") == 0 ? memfd_create("jit-cache", 0)
+                                         : -1;
     if (!open_file() || (fd >= 0 && ftruncate(fd, PAGE)) ||
         (strcmp(habit, "foreign") == 0 && fchown(fileno(file), 12345, 12345)))
         return 1;
