@@ -274,6 +274,8 @@ struct python_position python_position_find(struct python_places *places,
     if (!position.code && !is_known(&search, search.site))
         position = choose_by_majority(&search, frame);
     position.is_inexact |= position.code && !python_codes_is_certain(codes, position.code);
+    /* Amid a call or a return within the loop, its pointer is still or already the neighbour's. */
+    position.is_inexact |= position.code && is_inlining(&search) && activation->is_interrupted;
     position.frame = frame;
     return position;
 }
