@@ -58,7 +58,10 @@ def own_stacks(path, *options):
     for line in sonde("export", "-f", "folded", "--root", "none", path,
                       *options).stdout.splitlines():
         stack, count = line.rsplit(" ", 1)
-        stacks[tuple(stack.split(";"))] += int(count)
+        first, *rest = stack.split(";")
+        if "\\x3b" in first:
+            first = first[1:].replace("\\x3b", ":")
+        stacks[(first, *rest)] += int(count)
     assert stacks
     return stacks
 
