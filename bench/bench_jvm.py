@@ -1,7 +1,5 @@
 """HotSpot, with javac compiling the JDK's own sources. JFR samples the same run beside Sonde."""
 
-import json
-import math
 import os
 import re
 import statistics
@@ -10,9 +8,9 @@ from collections import Counter
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
-from harness import SONDE, Command, Figure, measure, output_of
+from harness import SONDE, Figure, measure, output_of
+from runtimes import agreement, cost, samples_of
 
-PAIRS = 3
 JFR_SETTINGS = """<configuration version="2.0"><event name="jdk.ExecutionSample">
 <setting name="enabled">true</setting><setting name="period">1 ms</setting>
 </event></configuration>"""
@@ -55,23 +53,12 @@ def leaves_by_jfr(jdk: Path, recording: Path) -> Counter[str]:
     return Counter(re.findall(r"stackTrace = \[\s+([\w.$<>]+)\(", text))
 
 
-def agreement(ours: Counter[str], theirs: Counter[str]) -> Iterator[Figure]:
-    for name, both in (ours + theirs).most_common(10):
-        share, other = ours[name] / ours.total(), theirs[name] / theirs.total()
-        pooled = both / (ours.total() + theirs.total())
-        error = math.sqrt(pooled * (1 - pooled) * (1 / ours.total() + 1 / theirs.total()))
-        yield Figure(f"jvm: {name[-36:]}, from JFR in errors", abs(share - other) / error,
-                     at_most=3, detail=f"{share:.2%} of {ours.total()}, "
-                     f"JFR {other:.2%} of {theirs.total()}")
-
-
 def compare(jdk: Path, scratch: Path) -> Iterator[Figure]:
     javac, *arguments = javac_command(jdk, scratch / "large", r"java\.base/java/util/\w+\.java")
     (scratch / "java.jfc").write_text(JFR_SETTINGS)
     jfr = f"-J-XX:StartFlightRecording=filename={scratch}/a.jfr,settings={scratch}/java.jfc"
     measure([SONDE, "record", "-F", "999", "-o", scratch / "a.data", "--", javac, jfr, *arguments])
-    lines = output_of([SONDE, "script", "--json", "-i", scratch / "a.data"]).splitlines()
-    samples = [sample for sample in map(json.loads, lines)
+    samples = [sample for sample in samples_of(scratch / "a.data")
                if any(frame["runtime"] or "anon" in frame["module"] for frame in sample["frames"])]
     yield Figure("jvm: javac's stacks in Java that reach the root",
                  100 * statistics.mean(sample["stop"] == "root" for sample in samples), "%",
@@ -82,22 +69,9 @@ def compare(jdk: Path, scratch: Path) -> Iterator[Figure]:
     # JFR's own start and end are Java too, which it does not sample.
     in_javac = [sample for sample in samples if any(
         frame["module"].startswith("com.sun.tools.javac") for frame in sample["frames"])]
-    yield from agreement(leaves_by_sonde(in_javac), leaves_by_jfr(jdk, scratch / "a.jfr"))
-
-
-def cost(jdk: Path, scratch: Path) -> Iterator[Figure]:
-    javac = javac_command(jdk, scratch / "small", r"java\.base/java/util/regex/.*\.java")
-    timed: Command = ["time", "-f", "%e %U %S", "-o", scratch / "time", *javac]
-    slowdowns, recorder_shares = [], []
-    for _ in range(PAIRS):
-        alone = measure(javac)
-        both = measure([SONDE, "record", "-F", "999", "-o", scratch / "b.data", "--", *timed])
-        wall, user, system = map(float, (scratch / "time").read_text().split())
-        slowdowns.append(100 * (wall / alone.wall_seconds - 1))
-        recorder_shares.append(100 * (both.cpu_seconds - user - system) / (user + system))
-    yield Figure("jvm: javac's slowdown at 999 Hz", statistics.median(slowdowns), "%", at_most=3)
-    yield Figure("jvm: the recorder's CPU, for each CPU of javac's",
-                 statistics.median(recorder_shares), "%", at_most=5)
+    ours, theirs = leaves_by_sonde(in_javac), leaves_by_jfr(jdk, scratch / "a.jfr")
+    for name, _ in (ours + theirs).most_common(10):
+        yield agreement("jvm, from JFR", name, ours, theirs)
 
 
 def run(scratch: Path) -> Iterator[Figure]:
@@ -106,4 +80,5 @@ def run(scratch: Path) -> Iterator[Figure]:
         yield Figure("jvm", None, detail="no JDK has its src.zip: set SONDE_RUNTIMES")
         return
     yield from compare(jdk, scratch)
-    yield from cost(jdk, scratch)
+    javac = javac_command(jdk, scratch / "small", r"java\.base/java/util/regex/.*\.java")
+    yield from cost("jvm, javac", javac, scratch / "b.data")

@@ -1,6 +1,5 @@
 """CPython, with 2to3 reading parts of the standard library. py-spy samples the same run."""
 
-import json
 import math
 import os
 import re
@@ -11,10 +10,11 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Iterator
 
-from harness import SONDE, Command, Figure, is_installed, measure, output_of
+from harness import SONDE, Command, Figure, is_installed, measure
+from runtimes import agreement, samples_of
 
 PYTHON = "/usr/bin/python3"
-ROUNDS = 3
+ROUNDS = 5
 LONG = ["argparse", "difflib", "inspect", "tarfile", "zipfile", "_pydecimal", "pickle", "doctest"]
 SHORT = ["argparse"]
 # It times itself, as profilers have a start and an end of their own.
@@ -38,8 +38,7 @@ def program(scratch: Path, modules: list[str]) -> list[Any]:
 
 def python_stacks(recording: Path) -> tuple[list[list[Any]], float]:
     """The Python frames of the samples within 2to3's main(), and the share of all at the root."""
-    lines = output_of([SONDE, "script", "--json", "-i", recording]).splitlines()
-    samples = [json.loads(line) for line in lines]
+    samples = samples_of(recording)
     stacks = [[frame for frame in sample["frames"] if frame["runtime"]] for sample in samples]
     first = next(index for index, stack in enumerate(stacks)
                  if any(frame["symbol"] == "main" for frame in stack))
@@ -91,16 +90,6 @@ def record(scratch: Path, way: str) -> float:
     return float(usage.ru_utime + usage.ru_stime) / python_seconds - (way == "launched")
 
 
-def agreement(way: str, ours: Counter[str], theirs: Counter[str]) -> Iterator[Figure]:
-    for name, _ in theirs.most_common(10):
-        share, other = ours[name] / ours.total(), theirs[name] / theirs.total()
-        pooled = (ours[name] + theirs[name]) / (ours.total() + theirs.total())
-        error = math.sqrt(pooled * (1 - pooled) * (1 / ours.total() + 1 / theirs.total()))
-        yield Figure(f"python: {way}, {name[-30:]}, from py-spy", abs(share - other) / error, " SE",
-                     at_most=3, detail=f"{share:.2%} of {ours.total()}, "
-                     f"py-spy {other:.2%} of {theirs.total()}")
-
-
 def compare(scratch: Path, way: str) -> Iterator[Figure]:
     yield Figure(f"python: {way}, the recorder's CPU for each of Python's",
                  100 * record(scratch, way), "%", at_most=5)
@@ -112,7 +101,9 @@ def compare(scratch: Path, way: str) -> Iterator[Figure]:
     yield Figure(f"python: {way}, those with the innermost named",
                  100 * statistics.mean(bool(stack[0]["symbol"]) for stack in stacks), "%")
     if is_installed("py-spy"):
-        yield from agreement(way, leaves_by_sonde(stacks), leaves_by_py_spy(scratch / "spy"))
+        ours, theirs = leaves_by_sonde(stacks), leaves_by_py_spy(scratch / "spy")
+        for name, _ in theirs.most_common(10):
+            yield agreement(f"python, {way}, from py-spy", name, ours, theirs)
     else:
         yield Figure(f"python: {way}, from py-spy", None, detail="py-spy is not installed")
 

@@ -1,17 +1,16 @@
 """Node, with the TypeScript compiler compiling ESLint's rules. --cpu-prof samples the same run."""
 
 import json
-import math
 import statistics
 from collections import Counter
 from itertools import dropwhile
 from pathlib import Path
 from typing import Any, Iterator
 
-from harness import BUILD, SONDE, Command, Figure, is_installed, measure, output_of
+from harness import BUILD, SONDE, Figure, is_installed, measure, output_of
+from runtimes import agreement, cost, samples_of
 
 MODULES = BUILD / "web-tools" / "node_modules"
-PAIRS = 2
 
 
 def compiler(scratch: Path, rules: str) -> list[Any]:
@@ -54,28 +53,16 @@ def leaves_by_node(path: Path) -> Counter[str]:
     return leaves
 
 
-def agreement(samples: list[Any], theirs: Counter[str]) -> Iterator[Figure]:
-    ours, alike = leaves_by_sonde(samples, False), leaves_by_sonde(samples, True)
-    for name, _ in (ours + theirs).most_common(10):
-        share, other = alike[name] / alike.total(), theirs[name] / theirs.total()
-        pooled = (alike[name] + theirs[name]) / (alike.total() + theirs.total())
-        error = math.sqrt(pooled * (1 - pooled) * (1 / alike.total() + 1 / theirs.total()))
-        yield Figure(f"v8: {name}, from --cpu-prof in errors", abs(share - other) / error,
-                     at_most=3, detail=f"{ours[name] / ours.total():.2%} of {ours.total()}, "
-                     f"counted alike {share:.2%}, --cpu-prof {other:.2%} of {theirs.total()}")
-
-
-def samples_of(recording: Path) -> list[Any]:
-    lines = output_of([SONDE, "script", "--json", "-i", recording]).splitlines()
-    return [json.loads(line) for line in lines]
-
-
 def compare(scratch: Path) -> Iterator[Figure]:
     measure([SONDE, "record", "-F", "999", "-o", scratch / "a.data", "--", "node", "--cpu-prof",
              "--cpu-prof-name", "a.cpuprofile", *compiler(scratch, "[a-m]*")], cwd=scratch)
     samples = [sample for sample in samples_of(scratch / "a.data")
                if any(frame["module"].endswith("tsc.js") for frame in sample["frames"])]
-    yield from agreement(samples, leaves_by_node(scratch / "a.cpuprofile"))
+    ours, alike = leaves_by_sonde(samples, False), leaves_by_sonde(samples, True)
+    theirs = leaves_by_node(scratch / "a.cpuprofile")
+    for name, _ in (ours + theirs).most_common(10):
+        yield agreement("v8, counted as --cpu-prof does", name, alike, theirs,
+                        f"; {ours[name] / ours.total():.2%} as Sonde counts")
 
 
 def wholeness(recording: Path) -> Iterator[Figure]:
@@ -90,25 +77,10 @@ def wholeness(recording: Path) -> Iterator[Figure]:
                  at_least=97, detail=f"{len(named)} frames")
 
 
-def cost(scratch: Path) -> Iterator[Figure]:
-    command: Command = ["node", *compiler(scratch, "array-*")]
-    timed: Command = ["time", "-f", "%e %U %S", "-o", scratch / "time", *command]
-    slowdowns, recorder_shares = [], []
-    for _ in range(PAIRS):
-        alone = measure(command)
-        both = measure([SONDE, "record", "-F", "999", "-o", scratch / "b.data", "--", *timed])
-        wall, user, system = map(float, (scratch / "time").read_text().split())
-        slowdowns.append(100 * (wall / alone.wall_seconds - 1))
-        recorder_shares.append(100 * (both.cpu_seconds - user - system) / (user + system))
-    yield from wholeness(scratch / "b.data")
-    yield Figure("v8: tsc's slowdown at 999 Hz", statistics.median(slowdowns), "%", at_most=3)
-    yield Figure("v8: the recorder's CPU, for each CPU of tsc's",
-                 statistics.median(recorder_shares), "%", at_most=5)
-
-
 def run(scratch: Path) -> Iterator[Figure]:
     if not is_installed("node") or not (MODULES / "typescript").exists():
         yield Figure("v8", None, detail="it needs node, and the TypeScript of `make lint`")
         return
     yield from compare(scratch)
-    yield from cost(scratch)
+    yield from cost("v8, tsc", ["node", *compiler(scratch, "array-*")], scratch / "b.data")
+    yield from wholeness(scratch / "b.data")

@@ -52,7 +52,7 @@ struct session {
     struct heap_ledger heap; /* it holds ids, so with it no segment ends */
     struct late_names late_names;
     struct buffer resolved_names; /* those of them that this segment has got */
-    struct sorter sorter; /* for the writer, where there are several sources */
+    struct sorter sorter;         /* for the writer, where there are several sources */
 
     VECTOR(struct source) sources; /* those that have not ended */
     atomic_size_t queued_bytes;

@@ -9,7 +9,9 @@ volatile unsigned sink;
 
 INLINE void inner(int count)
 {
+    // clang-format off
     for (int i = 0; i < count; i++) sink = sink * 3 + i; // the inner line
+    // clang-format on
 }
 
 INLINE void middle(int count)
