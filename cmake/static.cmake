@@ -10,3 +10,11 @@ else()
             DESTINATION lib/sonde/agents/${arch} OPTIONAL)
   endforeach()
 endif()
+
+# An agent crosses a slow link on its first use. What no sample passes through is built for size.
+if(SONDE_STATIC)
+  file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/cli/*.c src/config/*.c src/daemon/*.c
+       src/export/*.c src/fleet/*.c src/import/*.c src/remote/*.c src/report/*.c src/symfs/*.c)
+  set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS -Os)
+  set_property(SOURCE ${cold_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+endif()

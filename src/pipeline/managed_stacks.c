@@ -174,6 +174,17 @@ static bool take_step(struct managed_stacks *stacks, const struct active_readers
     return goes_on;
 }
 
+/* @p last is where the walk ended. Native frames may be missing between it and those outside it. */
+static void mark_beyond_cut(mixed_frame_list *frames, struct mixed_frame last)
+{
+    size_t end = frames->count;
+    while (end && frames->items[end - 1].runtime)
+        end--;
+    if (end && !last.runtime && frames->items[end - 1].site == last.site)
+        for (; end < frames->count; end++)
+            frames->items[end].flags |= FRAME_BEYOND_CUT;
+}
+
 static void walk_sample(struct managed_stacks *stacks, const struct active_readers *readers,
                         struct mixed_walk mixed, struct unwound *native)
 {
@@ -188,10 +199,14 @@ static void walk_sample(struct managed_stacks *stacks, const struct active_reade
     if (native->sites.count < stacks->native_positions.count)
         mixed.frames->count = stacks->native_positions.items[native->sites.count];
     mixed.walk.stop = native->stop;
+    struct mixed_frame last = mixed.frames->count ? mixed.frames->items[mixed.frames->count - 1]
+                                                  : (struct mixed_frame){0};
     vector_each (known, readers)
         if ((*known)->reader->finish)
             (*known)->reader->finish((*known)->state, &mixed);
     native->stop = mixed.walk.stop;
+    if (stop_is_cut(native->stop))
+        mark_beyond_cut(mixed.frames, last);
 }
 
 static bool has_managed_frame(const mixed_frame_list *frames)

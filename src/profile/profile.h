@@ -85,6 +85,7 @@ enum frame_flag {
     FRAME_INLINED = 1,     /* a runtime compiled it into its caller */
     FRAME_INTERPRETER = 2, /* native code that runs managed frames, which stand in its place */
     FRAME_INEXACT = 4,     /* it was read after the sample, so it is right only in aggregate */
+    FRAME_BEYOND_CUT = 8,  /* a runtime knew of it, although the walk ended before it */
 };
 
 struct frame {

@@ -10,7 +10,9 @@ static frame_id blamed_frame(const struct profile *profile, const struct sample 
         sample->stop == STOP_NO_USER_STACK)
         return 0;
     const struct stack *outermost = &profile->stacks.items[sample->stack];
-    while (outermost->caller)
+    while (outermost->caller &&
+           !(profile->frames.items[profile->stacks.items[outermost->caller].frame].flags &
+             FRAME_BEYOND_CUT))
         outermost = &profile->stacks.items[outermost->caller];
     return outermost->frame;
 }
