@@ -35,12 +35,14 @@ def cost(title: str, command: Command, recording: Path) -> Iterator[Figure]:
     for _ in range(ROUNDS):
         alone = measure(command)
         rounds.append([])
-        for options in ["--no-runtimes"], []:
+        for reads_runtimes in False, True:
+            options = [] if reads_runtimes else ["--no-runtimes"]
             both = measure([SONDE, "record", "-F", "999", *options, "-o", recording, "--", *timed])
             wall, user, system = map(float, times.read_text().split())
             rounds[-1] += [100 * (wall / alone.wall_seconds - 1),
                            100 * (both.cpu_seconds / (user + system) - 1)]
-    native_slowdown, native_share, slowdown, share = map(statistics.median, zip(*rounds))
+    native_slowdown, native_share, slowdown, share = (
+        statistics.median(row[column] for row in rounds) for column in range(4))
     yield Figure(f"{title}: slowdown at 999 Hz", slowdown, "%", at_most=3,
                  detail=f"{native_slowdown:.1f}% with --no-runtimes")
     yield Figure(f"{title}: the recorder's CPU, for each of the program's", share, "%", at_most=5,

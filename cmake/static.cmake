@@ -11,10 +11,11 @@ else()
   endforeach()
 endif()
 
-# An agent crosses a slow link on its first use. What no sample passes through is built for size.
+# An agent crosses a slow link on its first use, so only what every sample takes is built for speed.
 if(SONDE_STATIC)
-  file(GLOB_RECURSE cold_sources CONFIGURE_DEPENDS src/cli/*.c src/config/*.c src/daemon/*.c
-       src/export/*.c src/fleet/*.c src/import/*.c src/remote/*.c src/report/*.c src/symfs/*.c)
-  set_property(SOURCE ${cold_sources} APPEND PROPERTY COMPILE_OPTIONS -Os)
-  set_property(SOURCE ${cold_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
+  target_compile_options(sonde_core PUBLIC -Os)
+  file(GLOB hot_sources CONFIGURE_DEPENDS src/base/*.c src/pipeline/*.c src/unwind/*.c
+       src/engine/drainer.c src/engine/queue.c src/perf/r*.c src/profile/writer.c)
+  set_property(SOURCE ${hot_sources} APPEND PROPERTY COMPILE_OPTIONS -O2)
+  set_property(SOURCE ${hot_sources} PROPERTY SKIP_PRECOMPILE_HEADERS ON)
 endif()

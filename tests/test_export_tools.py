@@ -230,7 +230,7 @@ def test_firefox_tables_have_the_columns_that_samply_writes(inputs):
         assert model.keys() - thread.keys() <= {"showMarkersInTimeline"}
         for name, table in thread.items():
             if isinstance(table, dict):
-                assert model[name].keys() - {"threadCPUDelta"} == table.keys()
+                assert model[name].keys() == table.keys()
                 assert {len(column) for column in table.values()
                         if isinstance(column, list)} == {table["length"]}
 

@@ -172,7 +172,7 @@ def test_an_interrupt_spares_a_real_program():
             recording.send_signal(signal.SIGINT)
             finish(recording)
         assert target.poll() is None
-    samples = read_samples("sonde.data")
+    samples = read_samples("sonde.data", "--native")
     assert all(sample["stop"] == "root" and "Py_BytesMain" in callers(sample) for sample in samples)
 
 
