@@ -124,8 +124,10 @@ static void take_record(void *context, struct span raw, uint64_t position, uint6
         drainer->python_capture && python_capture_replaces(drainer->python_capture, &record);
     if (drainer->bpf_stacks && record.parts[PART_REGISTERS].size)
         bpf_stacks_extend(drainer->bpf_stacks, &record, position);
-    if (is_replaced)
+    if (is_replaced) {
+        lease_return(record.lease);
         return;
+    }
     if (twins->count && record.kind == RECORD_SAMPLE && map_get(twins, index))
         full_copies_extend(&drainer->full_copies, index, &record);
     if (record.parts[PART_COUNTERS].size) {

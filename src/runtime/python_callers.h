@@ -39,9 +39,8 @@ void python_callers_read_thread(struct python_callers *callers, struct python_co
 bool python_callers_have_seen(const struct python_callers *callers, uint64_t address,
                               const struct python_code *code, uint64_t time_ns);
 /**
- * Add the frames that @p activation ran outside its innermost, which is at @p address and of @p
- * code, or unknown. With
- * @p is_strict, a call that has been seen from several callers counts as not seen.
+ * Add the frames that @p activation ran outside its innermost, which is at @p address and of
+ * @p code, or unknown. With @p is_strict, a call seen from several callers counts as not seen.
  */
 void python_callers_add(struct python_callers *callers, struct python_codes *codes,
                         const struct mixed_walk *mixed, const struct python_activation *activation,
