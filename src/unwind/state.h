@@ -51,6 +51,10 @@ static inline bool stack_copy_read(const struct stack_copy *stack, uint64_t addr
     if (UNLIKELY(offset >= stack->bytes.size || size > stack->bytes.size - offset))
         return false;
     *value = 0;
-    memcpy(value, stack->bytes.bytes + offset, size);
+    /* A constant size makes it one load. */
+    if (LIKELY(size == sizeof *value))
+        memcpy(value, stack->bytes.bytes + offset, sizeof *value);
+    else
+        memcpy(value, stack->bytes.bytes + offset, size);
     return true;
 }
