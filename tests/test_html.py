@@ -314,6 +314,8 @@ def test_long_names_are_shortened(show):
              "<T as core::fmt::Debug>::fmt": "<T as core::fmt::Debug>::fmt",
              "helper (a.c)": "helper (a.c)", "ns::run(int) (b.cc:12)": "ns::run (b.cc:12)",
              "net/http.(*conn).serve": "net/http.(*conn).serve",
+             "java.util.HashMap.<init>": "java.util.HashMap.<init>",
+             "main.<locals>.<lambda>": "main.<locals>.<lambda>",
              "lib/libz.so.1.2|0x3f20": "libz+0x3f20"}
     assert set(show(write("a", mixed(dict.fromkeys(names, 1)))).table()) == set(names.values())
 

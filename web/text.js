@@ -94,7 +94,8 @@ const QUALIFIER = /(?<!operator) \([^()]*\)$/;
 function shortName(name) {
   const qualifier = QUALIFIER.exec(name);
   if (qualifier) return shortName(name.slice(0, qualifier.index)) + qualifier[0];
-  const isCxx = /(\)[ a-z&]*|>)( \[clone [^\]]*\])*$/.test(name) && !/^[<[]|:\d+\)$/.test(name);
+  const isCxx = /(\)[ a-z&]*|>)( \[clone [^\]]*\])*$/.test(name) &&
+    !/^[<[]|\.<\w+>|:\d+\)$/.test(name);
   if (!isCxx) return name.replace(/\.so[.\d]*(?=\+0x[\da-f]+$)/, "");
   const operator = /operator ?(\(\)|\[\]|new\b(\[\])?|delete\b(\[\])?|[-+*/%^&|~!=<>,]+)/y;
   const text = name.replaceAll("(anonymous namespace)::", "");
