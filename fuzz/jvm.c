@@ -8,17 +8,10 @@
 #include "binary/store.h"
 #include "runtime/jvm_reader.h"
 #include "runtime/jvm_rules.h"
+#include "saved_pages.h"
 #include "unwind/arch_table.h"
 
-#include <errno.h>
-
 enum { STACK_BYTES = 4096, CODE = 0x10000, MAX_CODE = 512 };
-
-struct change_of_page {
-    uint16_t page; /* in the order in which they are first read */
-    uint16_t offset;
-    uint8_t flipped_bits[4];
-};
 
 /* The file has the load bias and a thread's stack pointer, and then each page after its address. */
 static struct saved_jvm {
@@ -26,29 +19,8 @@ static struct saved_jvm {
     struct binary_store *store;
     struct binary *library;
     uint64_t load_bias, sp;
-    struct map pages;
-    struct map ordinals; /* of the pages that were read without changes, from 1 */
-    bool is_learning;
+    struct saved_pages pages;
 } saved;
-
-static int read_page(void *context, uint64_t address, uint8_t *out)
-{
-    const uint8_t *page = map_get_pointer(&saved.pages, address);
-    if (!page)
-        return EFAULT;
-    memcpy(out, page, MEMORY_PAGE_BYTES);
-    if (saved.is_learning && !map_get(&saved.ordinals, address))
-        map_set(&saved.ordinals, address, saved.ordinals.count + 1);
-    uint64_t ordinal = map_get(&saved.ordinals, address);
-    const struct span *changes = context;
-    struct change_of_page change;
-    for (size_t at = 0; at + sizeof change <= changes->size; at += sizeof change) {
-        memcpy(&change, changes->bytes + at, sizeof change);
-        for (size_t i = 0; change.page % saved.ordinals.count + 1 == ordinal && i < 4; i++)
-            out[(change.offset + i) % MEMORY_PAGE_BYTES] ^= change.flipped_bits[i];
-    }
-    return 0;
-}
 
 /* Returns how many frames have a line. */
 static size_t walk_from(void *state, const struct runtime_process *process,
@@ -72,7 +44,7 @@ static size_t walk_from(void *state, const struct runtime_process *process,
 static size_t walk_all(struct span changes)
 {
     SCOPED(process_memory)
-    struct process_memory memory = {.source = {.context = &changes, .read_page = read_page}};
+    struct process_memory memory = {.source = saved_pages_source(&saved.pages, changes)};
     SCOPED(managed_functions) struct managed_functions functions = {0};
     const struct arch *arch = arch_of_process(arch_native_machine(), false);
     struct runtime_process process = {.arch = arch,
@@ -114,13 +86,8 @@ static void load(void)
     struct cursor file = cursor_over(saved.file.span);
     saved.load_bias = cursor_u64(&file);
     saved.sp = cursor_u64(&file);
-    while (file.left) {
-        uint64_t address = cursor_u64(&file);
-        map_set_pointer(&saved.pages, address, cursor_take(&file, MEMORY_PAGE_BYTES).bytes);
-    }
-    saved.is_learning = true;
+    saved_pages_load(&saved.pages, &file);
     REQUIRE(saved.library && walk_all((struct span){0}));
-    saved.is_learning = false;
 }
 
 static void follow(struct span code, const struct jvm_target *target)

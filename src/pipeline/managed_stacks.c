@@ -131,11 +131,16 @@ void managed_stacks_meet(struct managed_stacks *stacks, struct process *process)
     }
 }
 
-/* Returns how many of the process's runtimes can be read, and lists those. */
-static size_t find_readers(struct managed_stacks *stacks, struct process *process,
-                           const struct arch *arch, struct reader_state *out[RUNTIME_COUNT])
+struct active_readers {
+    struct reader_state *items[RUNTIME_COUNT];
+    size_t count;
+};
+
+/* Those of the process's runtimes that can be read. */
+static struct active_readers find_readers(struct managed_stacks *stacks, struct process *process,
+                                          const struct arch *arch)
 {
-    size_t count = 0;
+    struct active_readers readers = {0};
     for (const struct runtime_reader *const *reader = runtime_readers; *reader; reader++) {
         struct reader_state *known = state_of(process, *reader);
         /* Samples from before the last try would find the same memory. */
@@ -143,15 +148,10 @@ static size_t find_readers(struct managed_stacks *stacks, struct process *proces
             known->tried_ns <= process->memory->memory.sample_ns)
             create_state(stacks, process, arch, known);
         if (known->state)
-            out[count++] = known;
+            readers.items[readers.count++] = known;
     }
-    return count;
+    return readers;
 }
-
-struct active_readers {
-    struct reader_state *items[RUNTIME_COUNT];
-    size_t count;
-};
 
 static bool take_step(struct managed_stacks *stacks, const struct active_readers *readers,
                       struct mixed_walk *mixed, struct unwound *native)
@@ -227,8 +227,7 @@ void managed_stacks_unwind(struct managed_stacks *stacks, struct process *proces
         return;
     /* A refresh moves the memory's own copy of it. */
     uint64_t time_ns = process->memory->memory.sample_ns;
-    struct active_readers readers;
-    readers.count = find_readers(stacks, process, input.arch, readers.items);
+    struct active_readers readers = find_readers(stacks, process, input.arch);
     if (!readers.count)
         return;
     do
