@@ -72,6 +72,8 @@ def disk():
 def test_a_disk_that_fills_ends_the_recording_and_keeps_what_was_written(disk, batches):
     with started(*disk.prefix, SONDE, "record", "-o", "disk/out", *EVERY_FAULT, batches) as child:
         fault(child, 100)
+        # The file gets its name only once the command has started.
+        wait_for((disk.path / "out").exists)
         before = wait_for(lambda: touched(read_samples(disk.path / "out")))
         disk.fill()
         print(10 ** 12, file=child.stdin, flush=True)
