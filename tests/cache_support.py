@@ -1,4 +1,4 @@
-"""The cache's files, as docs/cache.md describes them."""
+"""The cache's files, as docs/symbols.md describes them."""
 
 import ctypes
 import os

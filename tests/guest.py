@@ -9,6 +9,7 @@
 A guest is Debian's cloud kernel and busybox, in memory. It has root and the ordinary user `user`
 (`su user -c COMMAND`), and perf_event_paranoid is 3. /work, /out, /tmp and /data/local/tmp are open
 to both users. proc, sys, dev, tracefs and cgroup2 are mounted in their usual places.
+Each guest also runs the 32-bit programs of its family.
 
 `files` is a list of host files, which go to /work, or a dict from guest path to host file. Dynamic
 programs bring their libraries: those from `compile_for`, and on x86-64 the host's own.

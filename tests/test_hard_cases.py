@@ -1,4 +1,4 @@
-"""The cases of docs/hard-cases.md that no other file has."""
+"""The hard cases of docs/testing.md that no other file has."""
 
 import errno
 import os
@@ -23,7 +23,7 @@ def own_callers(sample):
 
 
 def test_the_page_names_only_tests_that_exist():
-    rows = re.findall(r"`(\w+)::(\w+)`", (ROOT / "docs" / "hard-cases.md").read_text())
+    rows = re.findall(r"`(\w+)::(\w+)`", (ROOT / "docs" / "testing.md").read_text())
     assert len(rows) > 40
     for file, name in rows:
         path = f"unit/{file}.c" if file.endswith("_test") else f"test_{file}.py"

@@ -1,4 +1,4 @@
-"""The dump format as docs/reach-format.md has it, and merging."""
+"""The dump format as docs/format.md has it, and merging."""
 
 import struct
 from pathlib import Path

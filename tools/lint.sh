@@ -19,9 +19,9 @@ NODE_PATH=$web_tools "$web_tools/.bin/eslint" --max-warnings 0 --config web/esli
 "$web_tools/.bin/tsc" --project web
 # The tests compile their own programs, which are therefore not in the compilation database.
 python_headers=$("$python" -c 'import sysconfig; print(sysconfig.get_path("include"))')
-files 'tests/programs/*.c' |
+files 'tests/programs/*.c' 'docs/*.c' |
     xargs -r -P "$(nproc)" -I {} clang-tidy --quiet {} -- -D_GNU_SOURCE -Iinclude \
         -isystem "$python_headers" 2>"$build/tidy.log"
-files '*.c' ':!tests/programs' ':!*.bpf.c' |
+files '*.c' ':!tests/programs' ':!docs' ':!*.bpf.c' |
     xargs -P "$(nproc)" -n 8 clang-tidy --quiet -p "$build" 2>"$build/tidy.log"
 echo "lint: clean"

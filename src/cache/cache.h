@@ -1,5 +1,5 @@
 /*
- * What follows from a binary alone, kept between runs: see docs/cache.md. Any thread may call
+ * What follows from a binary alone, kept between runs: see docs/symbols.md. Any thread may call
  * these. Nothing here fails: without a usable cache, every entry is absent and none is written.
  */
 #pragma once

@@ -1,4 +1,4 @@
-/* What the writers and the reader of reach dumps share. docs/reach-format.md has the layout. */
+/* What the writers and the reader of reach dumps share. docs/format.md has the layout. */
 #pragma once
 
 #include <elf.h>

@@ -1,4 +1,4 @@
-/* Reach dumps to and from a coverage. docs/reach-format.md has the layout. */
+/* Reach dumps to and from a coverage. docs/format.md has the layout. */
 #pragma once
 
 #include "base/buffer.h"
