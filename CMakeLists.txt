@@ -4,6 +4,7 @@ project(sonde VERSION 0.1.0 LANGUAGES C)
 option(SONDE_TESTS "Build the unit tests and the benchmarks' programs" OFF)
 option(SONDE_WERROR "Treat warnings as errors" OFF)
 option(SONDE_STATIC "Build an agent, which needs nothing on its target" OFF)
+option(SONDE_LIBRARIES_ONLY "Build only what runs in other programs, which needs libc alone" OFF)
 set(SONDE_SANITIZE "" CACHE STRING "Sanitizers to build with, as for -fsanitize=")
 
 if(NOT CMAKE_BUILD_TYPE)
@@ -23,8 +24,12 @@ if(SONDE_WERROR)
 endif()
 
 include(GNUInstallDirs)
-find_package(PkgConfig REQUIRED)
 find_package(Threads REQUIRED)
+if(SONDE_LIBRARIES_ONLY)
+  include(cmake/reach.cmake)
+  return()
+endif()
+find_package(PkgConfig REQUIRED)
 
 # Every layer below the command line, so that tests and benchmarks link what ships.
 file(GLOB_RECURSE core_sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS src/*.c)

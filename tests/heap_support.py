@@ -27,15 +27,19 @@ def own_bytes(event, *options, among=None):
 
 
 @contextmanager
-def serving(program, *options, env=None):
-    """The recorder of the scene `serve`, and a function that has it serve one request."""
-    with Popen([SONDE, "record", *options, "--", program, "serve"], stdin=PIPE, stdout=PIPE,
-               stderr=PIPE, text=True, env=env) as recorder:
-        def request(small_blocks=0):
-            print(small_blocks, file=recorder.stdin, flush=True)
-            assert recorder.stdout.readline() == "done\n"
+def server(*command, **options):
+    """A command that runs the scene `serve`, and a function that has it serve one request."""
+    with Popen(command, stdin=PIPE, stdout=PIPE, stderr=PIPE, text=True, **options) as process:
+        def request(small_blocks_or_scene=0):
+            print(small_blocks_or_scene, file=process.stdin, flush=True)
+            assert process.stdout.readline() == "done\n"
 
         try:
-            yield recorder, request
+            yield process, request
         finally:
-            recorder.stdin.close()
+            process.stdin.close()
+
+
+def serving(program, *options, env=None):
+    """The same under a recorder, which is the process."""
+    return server(SONDE, "record", *options, "--", program, "serve", env=env)

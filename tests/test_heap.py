@@ -229,10 +229,8 @@ def test_the_first_lines_say_what_was_not_seen(flags, scene, reason):
 
 def test_what_cannot_load_the_library_is_refused_or_told(allocations):
     static = compile_program("static", "allocations.c", "-static")
-    for target, status, reason in [(("--", static, "none"), 1, "statically linked"),
-                                   (("-p", os.getpid()), 2, "from the start")]:
-        errors = sonde("record", "--heap", *target, status=status).stderr
-        assert reason in errors and "-e page-faults" in errors
+    errors = sonde("record", "--heap", static, "none", status=1).stderr
+    assert "statically linked" in errors and "-e page-faults" in errors
     assert not Path("sonde.data").exists()
     record_heap("sh", "-c", "./static touch; true")
     head = sonde("report").stdout.split("\n\n")[0]

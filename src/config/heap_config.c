@@ -34,7 +34,7 @@ struct error *heap_config_refusal(const struct text_field *obstacle)
 {
     return text_proto_error(obstacle->position,
                             "the data source " HEAP_SOURCE_NAME " is skipped for its '%s': Sonde "
-                            "samples " MALLOC_HEAP ", in a command that it starts",
+                            "samples " MALLOC_HEAP ", in a command or with -p",
                             obstacle->name);
 }
 

@@ -1,6 +1,7 @@
 #include "config/plan.h"
 
 #include "base/clock.h"
+#include "engine/heap_source.h"
 #include "os/cpu_ids.h"
 
 #include <inttypes.h>
@@ -184,8 +185,8 @@ static struct error *add_off_cpu(struct config_plan *plan)
 static struct error *add_heap_source(struct config_plan *plan, const struct record_settings *given)
 {
     const struct trace_config *config = &plan->config;
-    if (!given->command || !targets_are_command(&given->targets)) {
-        static const char reason[] = HEAP_SOURCE_NAME " needs a command and no other target";
+    if (!heap_source_can_see(given)) {
+        static const char reason[] = HEAP_SOURCE_NAME " needs a command or -p";
         if (!config->sources.count)
             return error_usage("%s", reason);
         add_notice(plan, string_format("%s, and is skipped", reason));
@@ -203,6 +204,7 @@ static struct error *add_heap_source(struct config_plan *plan, const struct reco
                     .duration_ns = config->duration_ms * NS_PER_MS,
                     .clock = config->sources.count ? config->sources.items->clock : CLOCK_MONOTONIC,
                     .heap_interval = config->heap.interval,
+                    .heap_library = given->heap_library,
                     .is_heap_only = true,
                     .scope = config->heap.scope});
     return NULL;

@@ -58,8 +58,10 @@ struct error *embedded_library_unpack(const char *name, char **path)
     OWNED_MEMORY char *beside = string_format("%s-%s", own, name);
     TRY(write_library(beside));
     if (!can_be_loaded(beside))
-        return error_new("this machine's C library cannot load %s, which was built for glibc %d.%d",
-                         name, __GLIBC__, __GLIBC_MINOR__);
+        return error_new(
+            "this machine's C library cannot load %s, which was built for glibc %d.%d: "
+            "build one for it, and name that with --heap-library",
+            name, __GLIBC__, __GLIBC_MINOR__);
     *path = MOVE(beside);
     return NULL;
 }

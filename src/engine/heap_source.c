@@ -1,7 +1,7 @@
 #include "engine/heap_source.h"
 
 #include "base/text.h"
-#include "engine/preload.h"
+#include "engine/heap_library.h"
 #include "os/time_namespace.h"
 
 #include <sys/resource.h>
@@ -9,21 +9,31 @@
 /* Below this, a process that was not seen is no loss. */
 enum { NOTABLE_RSS_BYTES = 48 << 20 };
 
-struct error *heap_source_preload(const struct record_settings *settings, char **out)
+bool heap_source_can_see(const struct record_settings *settings)
 {
-    if (!settings->command || !targets_are_command(&settings->targets))
-        return error_usage("--heap needs its library in a program from the start, so it takes a "
-                           "command and no other target; " HEAP_REMEDY);
-    OWNED(error) struct error *obstacle = preload_check_command(settings->command[0]);
-    if (obstacle)
-        return error_new("--heap cannot work: %s; " HEAP_REMEDY, obstacle->message);
-    return error_wrap(preload_value_first(HEAP_LIBRARY, out), "--heap cannot work");
+    const struct targets *targets = &settings->targets;
+    if (targets_are_command(targets))
+        return settings->command;
+    return targets_are_tasks(targets) && !targets->tids.count && !targets->by_thread &&
+           cpus_next(&targets->cpus, -1) < 0;
 }
 
-void heap_source_attach(struct signal_reader *reader, const struct record_settings *settings,
-                        struct profile *profile)
+struct error *heap_source_preload(const struct record_settings *settings, char **out)
 {
-    reader->link.channel->heap_interval = settings->heap_interval;
+    if (!heap_source_can_see(settings))
+        return error_usage("--heap needs its library in a program from the start, so it takes a "
+                           "command or -p, and no other target; " HEAP_REMEDY);
+    if (!targets_are_command(&settings->targets))
+        return NULL;
+    OWNED(error)
+    struct error *obstacle =
+        heap_library_preload(settings->heap_library, settings->command[0], out);
+    return obstacle ? error_new("--heap cannot work: %s; " HEAP_REMEDY, obstacle->message) : NULL;
+}
+
+void heap_source_init(struct signal_reader *reader, const struct record_settings *settings,
+                      struct profile *profile)
+{
     reader->heap = heap_reader_create(reader->queue, profile, settings->heap_interval);
     if (!settings->is_heap_only)
         return;
@@ -61,6 +71,13 @@ void heap_source_note_what_was_missed(const struct signal_reader *reader, struct
         note(profile, string_format("%u free%s lost while Sonde was held up, so live and peak are "
                                     "too large",
                                     lost_frees, lost_frees == 1 ? " was" : "s were"));
+    if (profile_property(profile, HEAP_ATTACHED_PROPERTY)) {
+        if (!reader->was_joined)
+            note(profile,
+                 string_copy("no process answered: each looks for a recorder once a thread "
+                             "has allocated 64 KiB, and must be able to open its /proc"));
+        return;
+    }
     /* A process that never loads the library can count nothing, but the kernel has its RSS. */
     struct rusage usage;
     getrusage(RUSAGE_CHILDREN, &usage);

@@ -32,34 +32,37 @@ static char *extended_variable(const char *name, const char *item)
     return former && *former ? string_format("%s:%s", former, item) : string_copy(item);
 }
 
-static struct error *find_preloadable(const char *name, char **out)
+struct error *preload_find(const char *name, char **path)
 {
-    OWNED_MEMORY char *path = find_library(name);
-    if (!path)
-        TRY(embedded_library_unpack(name, &path));
-    if (!path)
+    *path = find_library(name);
+    if (!*path)
+        TRY(embedded_library_unpack(name, path));
+    if (!*path)
         return error_new("%s is neither beside the sonde executable nor installed with it", name);
+    return NULL;
+}
+
+static struct error *check_path(const char *path)
+{
     if (strpbrk(path, " :"))
         return error_new("%s cannot be preloaded: the loader splits paths at spaces and colons",
                          path);
-    *out = MOVE(path);
     return NULL;
 }
 
 struct error *preload_value(const char *name, char **out)
 {
     OWNED_MEMORY char *path = NULL;
-    TRY(find_preloadable(name, &path));
+    TRY(preload_find(name, &path) ?: check_path(path));
     *out = extended_variable("LD_PRELOAD", path);
     return NULL;
 }
 
-struct error *preload_value_first(const char *name, char **out)
+struct error *preload_value_first(const char *path, char **out)
 {
-    OWNED_MEMORY char *path = NULL;
-    TRY(find_preloadable(name, &path));
+    TRY(check_path(path));
     const char *former = getenv("LD_PRELOAD");
-    *out = former && *former ? string_format("%s:%s", path, former) : MOVE(path);
+    *out = former && *former ? string_format("%s:%s", path, former) : string_copy(path);
     return NULL;
 }
 
@@ -87,11 +90,10 @@ static bool gains_privilege(const char *path)
             (getuid() != 0 && getxattr(path, "security.capability", NULL, 0) > 0));
 }
 
-struct error *preload_check_command(const char *command)
+struct error *preload_check_program(const char *path, char **its_loader)
 {
-    OWNED_MEMORY char *path = launch_find_program(command);
-    OWNED(image) struct image *image = NULL, *own = NULL;
-    if (!path || error_discard(image_open(path, &image)))
+    OWNED(image) struct image *image = NULL;
+    if (error_discard(image_open(path, &image)))
         return NULL; /* A script, or a failure that exec will name. */
     const char *loader = loader_of(image);
     bool is_loader = !loader && strncmp(basename(path), "ld-", 3) == 0;
@@ -101,11 +103,25 @@ struct error *preload_check_command(const char *command)
         return error_new("%s is built for another CPU or word size than Sonde's library", path);
     if (gains_privilege(path))
         return error_new("%s runs with raised privileges, so it ignores LD_PRELOAD", path);
+    *its_loader = loader ? string_copy(loader) : NULL;
+    return NULL;
+}
+
+bool preload_suits_loader(const char *loader)
+{
+    OWNED(image) struct image *own = NULL;
     const char *own_loader =
         error_discard(image_open("/proc/self/exe", &own)) ? NULL : loader_of(own);
     /* An agent has no loader, and its library is for glibc. */
-    if (loader && (own_loader ? !strstr(loader, "musl") != !strstr(own_loader, "musl")
-                              : !strstr(loader, "ld-linux")))
+    return own_loader ? !strstr(loader, "musl") == !strstr(own_loader, "musl")
+                      : strstr(loader, "ld-linux") != NULL;
+}
+
+struct error *preload_check_command(const char *command)
+{
+    OWNED_MEMORY char *path = launch_find_program(command), *loader = NULL;
+    TRY(path ? preload_check_program(path, &loader) : NULL);
+    if (loader && !preload_suits_loader(loader))
         return error_new("%s uses another C library than Sonde's library was built for", path);
     return NULL;
 }

@@ -6,6 +6,7 @@
 #include "inprocess/seccomp_count.h"
 
 #include <fcntl.h>
+#include <linux/futex.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 
@@ -53,18 +54,39 @@ void sampler_link_deinit(struct sampler_link *link)
 {
     if (!link->channel)
         return;
+    /* A process that lives on keeps it mapped. */
+    fallocate(link->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, sizeof *link->channel,
+              link->size);
     munmap(MOVE(link->channel), link->size);
     close(link->fd);
 }
 
 /* Through /proc, so that the command inherits no descriptor, and may close all that it has. */
-char *sampler_link_setting(const struct sampler_link *link, const char *variable)
+char *sampler_link_name(const struct sampler_link *link, int32_t holder_pid, int holder_fd)
 {
     struct stat status = {0};
     fstat(link->fd, &status);
-    return string_format("%s=" SECCOMP_COUNT_FORMAT ":%llu:/proc/%d/fd/%d", variable,
-                         seccomp_count_filters(), (unsigned long long)status.st_ino, getpid(),
-                         link->fd);
+    return string_format(SECCOMP_COUNT_FORMAT ":%llu:/proc/%d/fd/%d", seccomp_count_filters(),
+                         (unsigned long long)status.st_ino, holder_pid, holder_fd);
+}
+
+char *sampler_link_setting(const struct sampler_link *link, const char *variable)
+{
+    OWNED_MEMORY char *name = sampler_link_name(link, getpid(), link->fd);
+    return string_format("%s=%s", variable, name);
+}
+
+/* The list is private, as the kernel follows it. It replaces libc's, which this thread never uses.
+ */
+void sampler_link_become_reader(struct sampler_link *link)
+{
+    static __thread struct robust_list_head head;
+    static __thread struct robust_list entry;
+    entry.next = &head.list;
+    head.list.next = &entry;
+    head.futex_offset = (long)((uintptr_t)&link->channel->reader_tid - (uintptr_t)&entry);
+    link->channel->reader_tid = syscall(SYS_gettid);
+    syscall(SYS_set_robust_list, &head, sizeof head);
 }
 
 void sampler_link_list_ready(const struct sampler_link *link, ready_slots *out)

@@ -25,9 +25,13 @@ typedef VECTOR(struct ready_slot) ready_slots;
 MUST_CHECK struct error *sampler_link_open(struct sampler_link *link,
                                            const struct record_settings *settings);
 void sampler_link_deinit(struct sampler_link *link);
-/** The setting of the environment @p variable that leads to the channel. The caller frees it. */
+/** What leads to the channel through a process that has it open. The caller frees it. */
+char *sampler_link_name(const struct sampler_link *link, int32_t holder_pid, int holder_fd);
+/** The same through Sonde, as a setting of the environment @p variable. */
 char *sampler_link_setting(const struct sampler_link *link, const char *variable);
 
+/** Writers learn at once when the calling thread ends, however it does. */
+void sampler_link_become_reader(struct sampler_link *link);
 /** Put the slots that have been published into @p out, in order. */
 void sampler_link_list_ready(const struct sampler_link *link, ready_slots *out);
 void sampler_link_free_slot(struct sampler_link *link, size_t slot);

@@ -55,6 +55,7 @@ struct record_settings {
     VECTOR(struct event_request) events;
     VECTOR(const char *) spans; /* functions whose calls are timed */
     uint64_t heap_interval;     /* the mean bytes between samples of the heap; 0 for none */
+    const char *heap_library;   /* in place of Sonde's own */
     bool is_heap_only;
     bool off_cpu, no_join, no_runtimes;
     struct scope scope; /* with its shard chosen */

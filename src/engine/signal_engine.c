@@ -1,6 +1,7 @@
 #include "engine/signal_engine.h"
 
 #include "base/clock.h"
+#include "engine/heap_attach.h"
 #include "engine/heap_source.h"
 #include "engine/preload.h"
 #include "engine/sampling.h"
@@ -28,6 +29,7 @@ struct signal_engine {
     struct engine engine;
     struct profile *profile;
     struct signal_reader reader;
+    struct heap_attachment *attachment; /* NULL for a command */
     uint64_t earlier_children_ns;
     atomic_bool must_stop;
     pthread_t thread;
@@ -72,11 +74,21 @@ uint64_t signal_engine_rate(const struct record_settings *settings)
     return MAX((NS_PER_SECOND + spacing_ns / 2) / spacing_ns, 1);
 }
 
+static void check_targets(struct signal_engine *engine)
+{
+    if (!engine->attachment || engine->engine.have_targets_ended ||
+        !heap_attachment_has_ended(engine->attachment))
+        return;
+    engine->engine.have_targets_ended = true;
+    queue_push(engine->reader.queue, &(struct record){.kind = RECORD_IGNORED});
+}
+
 static void *keep_draining(void *context)
 {
     struct signal_engine *engine = context;
     struct signal_reader *reader = &engine->reader;
     uint64_t sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS, progress_ns = 0;
+    sampler_link_become_reader(&reader->link);
     while (!engine->must_stop) {
         bool is_busy = signal_reader_drain(reader) > reader->link.slot_count / 16;
         uint64_t now = monotonic_ns();
@@ -88,6 +100,7 @@ static void *keep_draining(void *context)
             signal_reader_sweep(reader);
             sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS;
         }
+        check_targets(engine);
         queue_publish(reader->queue, false);
         /* The heap's writers ring when they are busy. */
         bool looks_soon = reader->heap ? heap_reader_has_newcomer(reader->heap) : is_busy;
@@ -211,6 +224,7 @@ static void destroy(struct engine *base)
     struct signal_engine *engine = (struct signal_engine *)base;
     if (engine->is_running)
         stop_thread(engine);
+    heap_attachment_destroy(engine->attachment);
     launch_destroy(base->launch);
     signal_reader_deinit(&engine->reader);
     free(engine);
@@ -233,6 +247,16 @@ static struct error *launch_with_sampler(struct signal_engine *engine,
     if (settings->targets.no_inherit)
         engine->reader.link.channel->only_pid = launch_pid(engine->engine.launch);
     return NULL;
+}
+
+/* A command is then only a timer. */
+static struct error *attach(struct signal_engine *engine, const struct engine_context *context)
+{
+    const struct targets *targets = &context->settings->targets;
+    TRY(engine_launch(&engine->engine, context, &(int32_t){0}));
+    if (targets->no_inherit)
+        engine->reader.link.channel->only_pid = getpid(); /* So only the invited join. */
+    return heap_attach(targets, &engine->reader.link, engine->profile, &engine->attachment);
 }
 
 static void describe(struct signal_engine *engine, const struct record_settings *settings)
@@ -275,11 +299,12 @@ struct error *signal_engine_open(const struct engine_context *context, struct en
     engine->reader.link.channel->tick_ns = tick_ns();
     engine->reader.clock = settings->clock;
     engine->reader.start_ns = clock_ns(settings->clock);
-    TRY(launch_with_sampler(engine, settings, preload));
+    engine->reader.link.channel->heap_interval = settings->heap_interval;
+    TRY(preload ? launch_with_sampler(engine, settings, preload) : attach(engine, context));
     if (!settings->is_heap_only)
         describe(engine, settings);
     if (settings->heap_interval)
-        heap_source_attach(&engine->reader, settings, engine->profile);
+        heap_source_init(&engine->reader, settings, engine->profile);
     errno = pthread_create(&engine->thread, NULL, keep_draining, engine);
     if (errno)
         return error_errno("no memory for a thread to read samples, or too many processes");

@@ -81,7 +81,7 @@ static void introduce(struct delivery *delivery, const struct sampler_message *m
         delivery->process->incarnation = message->incarnation;
         map_deinit(&delivery->process->mappings);
     }
-    if (is_new && message->parent_pid) {
+    if (is_new && message->parent_pid > 0) {
         struct record fork = delivery->common;
         fork.kind = RECORD_FORK;
         fork.tid = fork.pid;

@@ -5,6 +5,7 @@
 #include "inprocess/heap_malloc.h"
 #include "inprocess/heap_messages.h"
 #include "inprocess/heap_python.h"
+#include "inprocess/heap_recorder.h"
 #include "inprocess/heap_sampling.h"
 #include "inprocess/interpose.h"
 #include "inprocess/sampler.h"
@@ -13,6 +14,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 /* Each sanitizer that has an allocator of its own defines one of these. */
@@ -27,45 +29,59 @@ static bool is_sanitized(void)
     return __asan_init || __hwasan_init || __lsan_init || __msan_init || __tsan_init;
 }
 
-static void follow_fork(void)
+static void begin_sampling(void)
 {
-    heap_sampling_begin(sampler_is_active() ? sampler_joined_channel()->heap_interval : 0);
+    heap_recorder_begin();
+    heap_sampling_restart();
 }
 
 /* The engine would notice too late: by then the next process of a script has a heap. */
 static void announce_exit(void *unused)
 {
     (void)unused;
-    if (heap_sampling_is_on() && heap_messages_are_wanted())
+    if (heap_sampling_is_on() && sampler_is_active() && heap_messages_are_wanted())
         heap_send(SAMPLER_EXITING, &(struct sampler_heap_change){0});
 }
 
-/* Returns the interval. */
-static uint64_t prepare(void)
+static void refuse_sanitizer(void)
 {
-    if (!sampler_is_active())
-        return 0;
-    if (is_sanitized()) {
+    if (sampler_is_active())
         sampler_count_unsampled(UNSAMPLED_SANITIZER);
-        return 0;
+    heap_recorder_set_door(DOOR_SANITIZER, false);
+}
+
+/* False if the heap is not to be sampled, now or later. */
+static bool prepare(void)
+{
+    if (is_sanitized()) {
+        refuse_sanitizer();
+        return false;
     }
-    if (heap_malloc_is_in_use())
-        heap_allocators_find();
-    else
+    bool stands_by =
+        sampler_stand_by(getenv(SAMPLER_VARIABLE) ?: getenv(HEAP_FILTERS_VARIABLE) ?: "");
+    if (!sampler_is_active())
+        return false;
+    bool has_own_malloc = !heap_malloc_is_in_use();
+    if (has_own_malloc) {
         sampler_count_unsampled(UNSAMPLED_OWN_MALLOC);
-    heap_allocators_follow_loader();
-    heap_python_wrap();
-    pthread_atfork(NULL, NULL, follow_fork);
+    } else {
+        heap_allocators_find();
+        heap_allocators_follow_loader();
+        heap_python_wrap();
+    }
+    pthread_atfork(NULL, NULL, begin_sampling);
     /* It belongs to no library and is the first, so it runs after all destructors. */
     __cxa_atexit(announce_exit, NULL, NULL);
-    return sampler_joined_channel()->heap_interval;
+    heap_recorder_set_door(stands_by ? DOOR_OPEN : DOOR_SIGNAL_ENGINE, has_own_malloc);
+    return true;
 }
 
 static void begin(void)
 {
     int saved_errno = errno;
     sampler_attach();
-    heap_sampling_begin(prepare());
+    if (prepare())
+        begin_sampling();
     errno = saved_errno;
 }
 
@@ -84,7 +100,7 @@ void __gmon_start__(void)
 {
     if (environ && !is_sanitized())
         begin_once();
-    if (heap_sampling_is_on() && heap_messages_are_wanted())
+    if (sampler_has_joined() && !sampler_is_at_work)
         heap_allocators_follow_loader();
     sampler_follow_loader();
 }

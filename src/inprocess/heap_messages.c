@@ -1,5 +1,6 @@
 #include "inprocess/heap_messages.h"
 
+#include "inprocess/heap_recorder.h"
 #include "inprocess/sampler_mappings.h"
 #include "inprocess/sampler_stack.h"
 #include "inprocess/sampler_writer.h"
@@ -8,8 +9,6 @@
 enum { PAUSE_NS = 100000000, PATIENCE_NS = 20 * PAUSE_NS, MAX_MAPPINGS_TRIES = 100 };
 
 static atomic_uint last_block;
-/* One more than the engine's heartbeat when it was given up for dead or stopped; or 0. */
-static atomic_uint given_up_at;
 
 struct wait {
     unsigned heartbeat;
@@ -24,12 +23,12 @@ uint32_t heap_number_block(void)
 
 bool heap_messages_are_wanted(void)
 {
-    if (!sampler_is_active() || sampler_joined_channel()->is_closed)
+    if (!heap_recorder_listens())
         return false;
     /* It was not made by pthread_create(), or was there before the sampler. */
-    if (!sampler_thread_id())
+    if (!sampler_thread_id() && sampler_is_active())
         sampler_writer_begin_thread();
-    return true;
+    return sampler_thread_id();
 }
 
 /* False if it is in vain. */
@@ -43,8 +42,8 @@ static bool wait_for_engine(struct wait *wait)
         return true;
     }
     if (wait->waited_ns >= PATIENCE_NS)
-        given_up_at = heartbeat + 1;
-    if (given_up_at == heartbeat + 1 || !heap_messages_are_wanted())
+        channel->given_up_at = heartbeat + 1;
+    if (channel->given_up_at == heartbeat + 1 || !heap_messages_are_wanted())
         return false;
     uint64_t start_ns = read_clock_ns(CLOCK_MONOTONIC);
     channel->has_waiters = true;
@@ -74,7 +73,7 @@ static struct sampler_message *claim(enum sampler_message_kind kind, uintptr_t p
 {
     struct sampler_channel *channel = sampler_joined_channel();
     struct wait wait = {.heartbeat = channel->heartbeat};
-    if (given_up_at == wait.heartbeat + 1 || (pc && !update_mappings(pc)))
+    if (channel->given_up_at == wait.heartbeat + 1 || (pc && !update_mappings(pc)))
         return NULL;
     struct sampler_message *message;
     while (!(message = sampler_claim(kind)))

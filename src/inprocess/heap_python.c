@@ -3,6 +3,8 @@
 #include "inprocess/heap_wrapper.h"
 #include "inprocess/sampler_writer.h"
 
+#include <string.h>
+
 /* pymalloc passes what is larger, and what is empty, to malloc(). */
 enum { LARGEST_SMALL = 512, SMALLEST_ARENA = 256 << 10 };
 enum { DOMAIN_RAW, DOMAIN_MEM, DOMAIN_OBJECT };
@@ -33,54 +35,65 @@ static bool is_small(size_t size)
     return size - 1 < LARGEST_SMALL;
 }
 
+/*
+ * A sampled object is put on malloc()'s heap, where free() sees its end. So Python's own frees,
+ * which its builds inline, need no wrapper. pymalloc counts the blocks that it passes on, hence the
+ * detour.
+ */
+static uintptr_t allocate_sampled(uintptr_t context, size_t size)
+{
+    unsigned reallocations = heap_reallocations;
+    sampler_is_at_work = true;
+    uintptr_t address = pymalloc.allocate(context, LARGEST_SMALL + 1, 0, 0);
+    if (address)
+        address = pymalloc.reallocate(context, address, size, 0) ?: address;
+    sampler_is_at_work = false;
+    /* A program that embeds Python can have given it something other than malloc(). */
+    if (reallocations != heap_reallocations)
+        heap_note_allocation(address, size);
+    return address;
+}
+
+__attribute__((noinline)) static uintptr_t allocate_due(HEAP_WORDS)
+{
+    return heap_decide(b) ? allocate_sampled(a, b) : pymalloc.allocate(a, b, c, d);
+}
+
 static uintptr_t allocate(HEAP_WORDS)
 {
-    if (__builtin_expect(!is_small(b), false))
-        return pymalloc.allocate(a, b, c, d);
-    HEAP_ALLOCATE(pymalloc.allocate, b);
+    return __builtin_expect(is_small(b), true) && heap_counts_down(b)
+               ? allocate_due(a, b, c, d)
+               : pymalloc.allocate(a, b, c, d);
 }
 
 static uintptr_t allocate_zeroed(HEAP_WORDS)
 {
-    if (!is_small(heap_product(b, c)))
+    if (!is_small(heap_product(b, c)) || !heap_counts_down(b * c) || !heap_decide(b * c))
         return pymalloc.allocate_zeroed(a, b, c, d);
-    HEAP_ALLOCATE(pymalloc.allocate_zeroed, b * c);
+    void *address = (void *)allocate_sampled(a, b * c);
+    return address ? (uintptr_t)memset(address, 0, b * c) : 0;
 }
 
 /* A block that came from malloc() stays there, however small it gets, and is not counted twice. */
-__attribute__((noinline)) static uintptr_t reallocate_sampled(HEAP_WORDS, bool is_due)
+__attribute__((noinline)) static uintptr_t reallocate_due(HEAP_WORDS)
 {
-    bool is_sampled = is_due && heap_decide(c);
-    uint32_t old_block = heap_blocks_take(b);
+    bool is_sampled = heap_decide(c);
     unsigned reallocations = heap_reallocations;
     uintptr_t address = pymalloc.reallocate(a, b, c, d);
-    if (!address) {
-        heap_restore(b, old_block);
+    if (!is_sampled || !address || reallocations != heap_reallocations)
         return address;
-    }
-    heap_note_free(old_block);
-    if (is_sampled && reallocations == heap_reallocations)
-        heap_note_allocation(address, c);
-    return address;
+    uintptr_t moved = allocate_sampled(a, c);
+    if (!moved)
+        return address;
+    memcpy((void *)moved, (void *)address, c);
+    pymalloc.release(a, address, 0, 0);
+    return moved;
 }
 
 static uintptr_t reallocate(HEAP_WORDS)
 {
-    bool is_due = is_small(c) && heap_counts_down(c);
-    return is_due || heap_blocks_may_have(b) ? reallocate_sampled(a, b, c, d, is_due)
-                                             : pymalloc.reallocate(a, b, c, d);
-}
-
-__attribute__((noinline)) static uintptr_t release_sampled(HEAP_WORDS)
-{
-    heap_note_free(heap_blocks_take(b));
-    return pymalloc.release(a, b, c, d);
-}
-
-static uintptr_t release(HEAP_WORDS)
-{
-    return __builtin_expect(heap_blocks_may_have(b), false) ? release_sampled(a, b, c, d)
-                                                            : pymalloc.release(a, b, c, d);
+    return is_small(c) && heap_counts_down(c) ? reallocate_due(a, b, c, d)
+                                              : pymalloc.reallocate(a, b, c, d);
 }
 
 /* Its objects are counted in its place, unless an option has had Python replace our functions. */
@@ -114,7 +127,7 @@ void heap_python_wrap(void)
     if (pymalloc.context || other.allocate != pymalloc.allocate ||
         raw.allocate == pymalloc.allocate)
         return;
-    struct python_allocator ours = {NULL, allocate, allocate_zeroed, reallocate, release};
+    struct python_allocator ours = {NULL, allocate, allocate_zeroed, reallocate, pymalloc.release};
     PyMem_SetAllocator(DOMAIN_MEM, &ours);
     PyMem_SetAllocator(DOMAIN_OBJECT, &ours);
     PyObject_GetArenaAllocator(&arenas);

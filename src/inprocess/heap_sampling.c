@@ -1,6 +1,7 @@
 #include "inprocess/heap_sampling.h"
 
 #include "inprocess/heap_messages.h"
+#include "inprocess/heap_recorder.h"
 #include "inprocess/sampler_writer.h"
 #include "inprocess/thread_timer.h"
 
@@ -10,14 +11,16 @@ enum { FRACTION_BITS = 24, LN_2 = 11629080 /* with those bits */ };
 
 __thread size_t heap_countdown;
 
-static __thread __attribute__((tls_model("initial-exec"))) uint64_t random_state;
-static uint64_t mean_interval;
-static atomic_bool has_begun;
+static __thread __attribute__((tls_model("initial-exec"))) struct {
+    uint64_t random_state;
+    uint64_t interval; /* for which the last distance was drawn */
+    uint64_t rest;     /* of that distance, beyond the countdown */
+} thread;
 
 /* SplitMix64. */
 static uint64_t next_random(void)
 {
-    uint64_t value = random_state += UINT64_C(0x9e3779b97f4a7c15);
+    uint64_t value = thread.random_state += UINT64_C(0x9e3779b97f4a7c15);
     value = (value ^ value >> 30) * UINT64_C(0xbf58476d1ce4e5b9);
     value = (value ^ value >> 27) * UINT64_C(0x94d049bb133111eb);
     return value ^ value >> 31;
@@ -38,36 +41,40 @@ static uint64_t negative_log(uint64_t random)
 }
 
 /* Exponential, so a block of size s is sampled with 1 - exp(-s / mean), whatever went before. */
-static size_t draw_countdown(void)
+static uint64_t draw_distance(void)
 {
-    uint64_t bytes = (mean_interval * negative_log(next_random()) >> FRACTION_BITS) + 1;
-    return bytes < SIZE_MAX ? bytes : SIZE_MAX;
+    return (thread.interval * negative_log(next_random()) >> FRACTION_BITS) + 1;
 }
 
 bool heap_decide(size_t size)
 {
-    heap_countdown = has_begun && !mean_interval ? SIZE_MAX : 0;
-    if (!has_begun || mean_interval <= 1)
-        return heap_sampling_is_on();
-    bool is_sampled = true;
-    if (!random_state) {
-        random_state = read_clock_ns(CLOCK_MONOTONIC) ^ (uint64_t)(uintptr_t)&random_state << 24;
-        is_sampled = draw_countdown() <= size;
+    size_t overshoot = -heap_countdown;
+    uint64_t interval = heap_recorder_interval(), former_interval = thread.interval;
+    thread.interval = interval;
+    if (interval <= 1) {
+        heap_countdown = interval ? 0 : HEAP_STRIDE;
+        return interval && !sampler_is_at_work;
     }
-    heap_countdown = draw_countdown();
-    return is_sampled && heap_sampling_is_on();
+    if (interval != former_interval) {
+        thread.random_state = read_clock_ns(CLOCK_MONOTONIC) ^ (uint64_t)(uintptr_t)&thread << 24;
+        thread.rest = draw_distance();
+        overshoot = size;
+    }
+    bool is_sampled = thread.rest <= overshoot;
+    uint64_t distance = is_sampled ? draw_distance() : thread.rest - overshoot;
+    heap_countdown = distance < HEAP_STRIDE ? distance : HEAP_STRIDE;
+    thread.rest = distance - heap_countdown;
+    return is_sampled && !sampler_is_at_work;
 }
 
-void heap_sampling_begin(uint64_t interval)
+void heap_sampling_restart(void)
 {
-    mean_interval = interval;
-    has_begun = true;
-    heap_countdown = random_state = 0;
+    heap_countdown = thread.interval = 0;
 }
 
 bool heap_sampling_is_on(void)
 {
-    return has_begun && mean_interval && !sampler_is_at_work;
+    return heap_recorder_interval() && !sampler_is_at_work;
 }
 
 void heap_note_allocation(uintptr_t address, size_t size)

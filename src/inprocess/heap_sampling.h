@@ -1,6 +1,7 @@
 /*
  * Chooses the allocations to sample. Each thread counts down a random number of bytes, and only the
- * allocation that uses them up leaves the fast path. All of this leaves errno alone.
+ * allocation that uses them up leaves the fast path. A long way is taken in strides, so that a new
+ * recorder is soon noticed. All of this leaves errno alone.
  */
 #pragma once
 
@@ -21,8 +22,8 @@ static inline bool heap_counts_down(size_t size)
 
 /** Draw the next countdown, and say whether the allocation of @p size bytes is sampled. */
 bool heap_decide(size_t size);
-/** From now on, and anew in a forked child: a sample for each @p interval bytes, or 0 for none. */
-void heap_sampling_begin(uint64_t interval);
+/** The calling thread draws anew: it is the first of a new program or of a forked child. */
+void heap_sampling_restart(void);
 /** Whether allocations of the calling thread are the program's, and are being sampled. */
 bool heap_sampling_is_on(void);
 

@@ -28,6 +28,8 @@ enum { HANDLER_STACK_REACH = 16384 };
 
 static struct sampler_channel *channel;
 static pthread_key_t exit_key;
+/* A closed one, for a process that stands by for a recorder. NULL in any other. */
+static struct sampler_channel *no_channel;
 
 /* Any other model may allocate on first use, which a handler must not. */
 static __thread __attribute__((tls_model("initial-exec"))) struct {
@@ -124,9 +126,10 @@ static void announce(void)
         sampler_publish(message);
 }
 
-static bool may_join(const struct sampler_channel *found)
+static bool may_join(const struct sampler_channel *found, int32_t invited_pid)
 {
-    return !found->is_closed && (!found->only_pid || found->only_pid == getpid()) &&
+    return !found->is_closed &&
+           (!found->only_pid || found->only_pid == getpid() || invited_pid == getpid()) &&
            (!found->is_beside_perf || found->namespaces == sampler_own_namespaces());
 }
 
@@ -155,7 +158,10 @@ static void follow_fork(void)
     sampler_forget_handlers();
     sampler_inherit_mappings();
     sampler_python_forget();
-    if (may_join(channel)) {
+    if (may_join(channel, 0)) {
+        begin_process();
+    } else if (no_channel) {
+        channel = no_channel;
         begin_process();
     } else if (guard_signal()) {
         sampler_timers_forget();
@@ -167,7 +173,7 @@ static void follow_fork(void)
 }
 
 /* The path is in /proc, where it can come to mean another file once the recorder has gone. */
-static struct sampler_channel *map_channel(const char *name)
+static struct sampler_channel *map_channel(const char *name, int32_t invited_pid)
 {
     char *path;
     struct stat status;
@@ -184,7 +190,8 @@ static struct sampler_channel *map_channel(const char *name)
     if (found == MAP_FAILED)
         return NULL;
     madvise(found, status.st_size, MADV_DONTDUMP);
-    if (memcmp(found->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC) == 0 && may_join(found))
+    if (memcmp(found->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC) == 0 &&
+        may_join(found, invited_pid))
         return found;
     munmap(found, status.st_size);
     return NULL;
@@ -199,7 +206,7 @@ static void attach(void)
         name = NULL;
     char *file = name ? strchr(name, ':') : NULL;
     if (file && !guard_has_seen_hazard() && guard_trusts_filters(name) &&
-        pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1))) {
+        pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1, 0))) {
         sampler_stack_begin_main();
         if (!is_for_python)
             sampler_prepare_exec(name, channel->heap_interval);
@@ -221,6 +228,55 @@ __attribute__((constructor)) void sampler_attach(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, attach);
+}
+
+bool sampler_stand_by(char *harmless_filters)
+{
+    static struct sampler_channel closed;
+    if (channel ? channel->interval_ns
+                : guard_has_seen_hazard() || !guard_trusts_filters(harmless_filters))
+        return false;
+    closed.is_closed = true;
+    no_channel = &closed;
+    if (channel)
+        return true;
+    channel = no_channel;
+    sampler_stack_begin_main();
+    sampler_prepare_exec(NULL, true);
+    sampler_python_find();
+    sampler_do_without_signal();
+    pthread_atfork(NULL, NULL, follow_fork);
+    begin_process();
+    return true;
+}
+
+/* A thread may yet write to a former channel, so none is unmapped: the last but one is replaced. */
+static struct sampler_channel *take_old_place(struct sampler_channel *found)
+{
+    static struct sampler_channel *last, *last_but_one;
+    size_t size = sizeof *found + found->slot_count * sizeof *found->slots;
+    if (last_but_one && last_but_one->slot_count == found->slot_count &&
+        mremap(found, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, last_but_one) != MAP_FAILED)
+        found = last_but_one;
+    last_but_one = last;
+    return last = found;
+}
+
+bool sampler_rejoin(const char *name, int32_t invited_pid)
+{
+    const char *file = no_channel ? strchr(name, ':') : NULL;
+    struct sampler_channel *found = file ? map_channel(file + 1, invited_pid) : NULL;
+    if (!found)
+        return false;
+    channel = take_old_place(found);
+    sampler_rename_channel(name);
+    sampler_forget_mappings();
+    sampler_python_forget();
+    sampler_writer_rejoin(channel);
+    if (!sampler_thread_id())
+        sampler_writer_begin_thread();
+    announce();
+    return true;
 }
 
 struct thread_start {

@@ -15,7 +15,8 @@
 
 #define SAMPLER_LIBRARY "libsonde-sampler.so"
 /* The same, and in front of the allocator. */
-#define HEAP_LIBRARY "libsonde-heap.so"
+#define HEAP_LIBRARY_STEM "libsonde-heap"
+#define HEAP_LIBRARY HEAP_LIBRARY_STEM ".so"
 /* FILTERS:INODE:PATH: the number of harmless seccomp filters, and the channel's file. */
 #define SAMPLER_VARIABLE "SONDE_SAMPLER"
 /* The same from the perf engine, for which only Python is sampled. */
@@ -27,6 +28,9 @@ enum { SAMPLER_MAX_SLOTS = 8192, SAMPLER_PAYLOAD_BYTES = 65536, SAMPLER_MAX_REGI
 enum { SAMPLER_MAX_STACK_BYTES = 1 << 20, SAMPLER_MAX_BUILD_ID = 32 };
 
 enum { SAMPLER_PYTHON_BYTES = 60 << 10 };
+
+/* In place of a parent: the process was running before the recorder. */
+enum { SAMPLER_ATTACHED = -1 };
 
 /* While a slot is being filled, its state is the writer's tid. */
 enum { SLOT_FREE = 0, SLOT_READY = -1 };
@@ -71,7 +75,7 @@ struct sampler_message {
     uint32_t kind;
     uint32_t sequence; /* in the order of publishing; it wraps around */
     int32_t pid, tid, cpu;
-    int32_t parent_pid; /* of a fork; 0 once it has called exec */
+    int32_t parent_pid; /* of a fork; 0 once it has called exec; or SAMPLER_ATTACHED */
     uint32_t payload_size, python_size;
     uint32_t outer_size;  /* how much of SAMPLER_OUTER_STACK has gone before, for this sample */
     uint64_t incarnation; /* differs after each fork and exec */
@@ -110,7 +114,9 @@ struct sampler_channel {
     atomic_uint lost_frees;
     /* Futexes. The first is 1 while the engine sleeps, and the second grows as it works. */
     atomic_uint is_asleep, heartbeat;
-    atomic_int has_waiters; /* on the heartbeat */
+    atomic_int has_waiters;  /* on the heartbeat */
+    atomic_uint given_up_at; /* one more than the heartbeat at which a writer ceased to wait */
+    atomic_uint reader_tid;  /* a robust futex, which the kernel marks when that thread ends */
     atomic_int states[SAMPLER_MAX_SLOTS];
     struct sampler_message slots[];
 };

@@ -40,7 +40,8 @@ static bool has_prefix(const char *text, const char *prefix)
 static void prepare(const char *variable, const char *channel_name)
 {
     Dl_info info;
-    snprintf(channel_setting, sizeof channel_setting, "%s=%s", variable, channel_name);
+    if (channel_name)
+        snprintf(channel_setting, sizeof channel_setting, "%s=%s", variable, channel_name);
     if (dladdr(channel_setting, &info))
         library_path = info.dli_fname;
 }
@@ -49,6 +50,16 @@ void sampler_prepare_exec(const char *channel_name, bool must_be_first)
 {
     goes_first = must_be_first;
     prepare(SAMPLER_VARIABLE, channel_name);
+}
+
+void sampler_rename_channel(const char *channel_name)
+{
+    snprintf(channel_setting, sizeof channel_setting, SAMPLER_VARIABLE "=%s", channel_name);
+}
+
+const char *sampler_channel_name(void)
+{
+    return *channel_setting ? strchr(channel_setting, '=') + 1 : "";
 }
 
 /* The library is the last of its list. True if it was the only one. */
@@ -103,7 +114,7 @@ static struct survey survey_of(char *const *settings, enum python_program judge(
                                const char *program)
 {
     struct survey survey = {settings};
-    if (!library_path || (is_for_python && !is_wanted_by(judge, program)))
+    if (!library_path || !*channel_setting || (is_for_python && !is_wanted_by(judge, program)))
         return survey;
     for (; settings && settings[survey.count]; survey.count++) {
         survey.has_channel |= has_prefix(settings[survey.count], SAMPLER_VARIABLE "=") ||

@@ -94,6 +94,11 @@ EXPORTED int dlclose(void *handle)
     return result;
 }
 
+void sampler_forget_mappings(void)
+{
+    atomic_store(&is_stale, true);
+}
+
 void sampler_inherit_mappings(void)
 {
     if (atomic_exchange(&is_being_read, false) || !kept.is_whole)

@@ -13,5 +13,7 @@ bool sampler_update_mappings(uintptr_t pc);
 void sampler_follow_loader(void);
 /** Code has been mapped there, which a stack may pass through although its leaf is known. */
 void sampler_expect_code(uintptr_t address);
+/** For a recorder that has had none of them. */
+void sampler_forget_mappings(void);
 /** In a forked child. */
 void sampler_inherit_mappings(void);

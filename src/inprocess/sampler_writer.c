@@ -8,7 +8,7 @@
 
 __thread volatile bool sampler_is_at_work;
 
-static struct sampler_channel *channel;
+static struct sampler_channel *_Atomic channel;
 static atomic_bool has_ended;
 static atomic_uint renames;
 
@@ -31,6 +31,12 @@ void sampler_writer_begin_process(struct sampler_channel *joined)
     process.parent_pid = process.pid;
     process.pid = getpid();
     process.incarnation = read_clock_ns(CLOCK_MONOTONIC);
+}
+
+void sampler_writer_rejoin(struct sampler_channel *joined)
+{
+    process.parent_pid = SAMPLER_ATTACHED;
+    channel = joined;
 }
 
 void sampler_writer_begin_thread(void)
@@ -92,7 +98,8 @@ bool sampler_knows_thread(void)
 
 struct sampler_message *sampler_claim(enum sampler_message_kind kind)
 {
-    uint32_t count = channel->slot_count;
+    struct sampler_channel *joined = channel;
+    uint32_t count = joined->slot_count;
     if (kind == SAMPLER_SAMPLE || kind == SAMPLER_STARTED)
         count -= count / 4;
     else if (kind == SAMPLER_OUTER_STACK)
@@ -101,20 +108,23 @@ struct sampler_message *sampler_claim(enum sampler_message_kind kind)
         count = count * 3 / 8;
     /* The lowest free slot is taken, so that few are ever in memory. */
     for (uint32_t i = 0; i < count; i++) {
-        int state = atomic_load_explicit(&channel->states[i], memory_order_relaxed);
+        int state = atomic_load_explicit(&joined->states[i], memory_order_relaxed);
         if (state != SLOT_FREE ||
-            !atomic_compare_exchange_strong(&channel->states[i], &state, thread.tid))
+            !atomic_compare_exchange_strong(&joined->states[i], &state, thread.tid))
             continue;
-        channel->slots[i].kind = kind;
-        channel->slots[i].payload_size = channel->slots[i].python_size = 0;
-        channel->slots[i].outer_size = 0;
-        return &channel->slots[i];
+        joined->slots[i].kind = kind;
+        joined->slots[i].payload_size = joined->slots[i].python_size = 0;
+        joined->slots[i].outer_size = 0;
+        return &joined->slots[i];
     }
     return NULL;
 }
 
 void sampler_publish(struct sampler_message *message)
 {
+    struct sampler_channel *joined = channel;
+    if ((uintptr_t)message - (uintptr_t)joined->slots >= joined->slot_count * sizeof *message)
+        return;
     message->pid = process.pid;
     message->tid = thread.tid;
     message->cpu = sched_getcpu();
@@ -123,8 +133,8 @@ void sampler_publish(struct sampler_message *message)
     if (thread.renames != renames)
         sampler_note_own_name();
     memcpy(message->comm, thread.name, sizeof message->comm);
-    message->time_ns = read_clock_ns(channel->clock);
+    message->time_ns = read_clock_ns(joined->clock);
     message->realtime_ns = read_clock_ns(CLOCK_REALTIME);
-    message->sequence = atomic_fetch_add(&channel->sequence, 1);
-    atomic_store(&channel->states[message - channel->slots], SLOT_READY);
+    message->sequence = atomic_fetch_add(&joined->sequence, 1);
+    atomic_store(&joined->states[message - joined->slots], SLOT_READY);
 }

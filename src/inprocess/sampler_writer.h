@@ -11,6 +11,8 @@ extern __thread __attribute__((tls_model("initial-exec"),
 
 /** When the library is loaded, and again in each forked child. */
 void sampler_writer_begin_process(struct sampler_channel *joined);
+/** Turn to another recorder. Messages that have been begun for the former one are dropped. */
+void sampler_writer_rejoin(struct sampler_channel *joined);
 /** Before a thread's first message. */
 void sampler_writer_begin_thread(void);
 /** From now on the process is not active. */

@@ -11,9 +11,9 @@
 enum { SECCOMP_COUNT_DIGITS = 4 };
 
 /** It makes only calls that the loader has made. Before Linux 5.9 it gives the mode instead. */
-static inline unsigned seccomp_count_filters(void)
+static inline unsigned seccomp_count_filters_in(const char *status_path)
 {
-    int fd = open("/proc/self/status", O_RDONLY | O_CLOEXEC);
+    int fd = open(status_path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return 0;
     char block[2048], line[32];
@@ -34,4 +34,9 @@ static inline unsigned seccomp_count_filters(void)
     }
     close(fd);
     return count;
+}
+
+static inline unsigned seccomp_count_filters(void)
+{
+    return seccomp_count_filters_in("/proc/self/status");
 }

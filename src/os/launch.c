@@ -141,6 +141,14 @@ struct error *launch_create(const struct launch_settings *settings, struct launc
     return NULL;
 }
 
+static struct error *exec_failure(const char *name, int code)
+{
+    errno = code;
+    struct error *error = error_errno("cannot run %s", name);
+    error->status = code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
+    return error;
+}
+
 struct error *launch_release(struct launch *launch)
 {
     OWNED_FD int gate = fd_move(&launch->gate);
@@ -149,10 +157,14 @@ struct error *launch_release(struct launch *launch)
     if (TEMP_FAILURE_RETRY(read(gate, &code, sizeof code)) != sizeof code)
         return NULL;
     launch->has_ended = TEMP_FAILURE_RETRY(waitpid(launch->pid, NULL, 0)) > 0;
-    errno = code;
-    struct error *error = error_errno("cannot run %s", launch->name);
-    error->status = code == ENOENT ? STATUS_NOT_FOUND : STATUS_CANNOT_RUN;
-    return error;
+    return exec_failure(launch->name, code);
+}
+
+struct error *launch_in_place(char *const *argv)
+{
+    signals_restore(signals_inherited());
+    execvp(*argv, argv);
+    return exec_failure(*argv, errno);
 }
 
 int32_t launch_pid(const struct launch *launch)

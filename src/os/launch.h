@@ -35,6 +35,8 @@ void launch_signal_group(struct launch *launch, int number);
 void launch_destroy(struct launch *launch);
 DEFINE_OWNED(launch)
 
+/** Become the command. It returns only an error, as launch_release() has them. */
+MUST_CHECK struct error *launch_in_place(char *const *argv);
 /** The file that @p command names, by the search of PATH if it has no slash; or NULL. */
 char *launch_find_program(const char *command);
 /** Raise Sonde's soft limit on descriptors to the hard one. Commands keep the original. */

@@ -52,7 +52,7 @@ static bool is_mapper(const char *symbol)
 size_t heap_samples_drop_own_frames(const struct profile *profile, frame_id *frames, size_t count)
 {
     module_id own = count ? profile_function(profile, frames[0])->module : 0;
-    if (!strstr(profile_text(profile, profile->modules.items[own].path), HEAP_LIBRARY))
+    if (!strstr(profile_text(profile, profile->modules.items[own].path), HEAP_LIBRARY_STEM))
         return count;
     size_t kept = 0;
     for (size_t i = 0; i < count; i++) {

@@ -21,6 +21,8 @@ enum heap_event {
 /* The kind of a note on what was not seen, and the way to see it. */
 #define HEAP_NOTE "heap"
 #define HEAP_REMEDY "'sonde record -e page-faults' shows who touched new memory"
+/* Set if the recorder came after the program. */
+#define HEAP_ATTACHED_PROPERTY "heap_attached"
 
 #define FIELD_BLOCK "block"
 #define FIELD_SIZE "size"

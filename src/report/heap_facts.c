@@ -46,6 +46,9 @@ void heap_facts_gather(const struct profile *profile, struct strings *lines)
 
 double heap_facts_unseen_percent(const struct profile *profile)
 {
+    /* Its first line says what is missing. */
+    if (profile_property(profile, HEAP_ATTACHED_PROPERTY))
+        return 0;
     uint64_t rss = profile_number(profile, "top_rss_bytes", 0);
     uint64_t anon = rss - MIN(profile_number(profile, "file_bytes_at_top_rss", 0), rss);
     uint64_t bytes = profile_number(profile, "heap_bytes_at_top_rss", anon);

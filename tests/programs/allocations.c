@@ -162,16 +162,35 @@ __attribute__((noipa)) static void descend(int depth)
     frame[0] = frame[1];
 }
 
-/* For each line of input it keeps a megabyte, allocates and frees many small blocks, and answers.
+/*
+ * For each line of input it keeps a megabyte, allocates and frees so many small blocks or plays
+ * the scene of that name, and answers.
  */
-static void serve(void)
+static void serve(char *program)
 {
     for (char line[16]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         memset(early(0, MB), 1, MB);
         for (int i = atoi(line); i > 0; i--)
             free(small(0, 100));
+        if (strcmp(line, "children\n") == 0)
+            children(program);
         puts("done");
     }
+}
+
+static void *churn_for_ever(void *unused)
+{
+    for (;; usleep(5000))
+        for (int i = 0; i < 20; i++)
+            free(__atomic_exchange_n(&handed_over, in_thread(0, 10000), __ATOMIC_ACQ_REL));
+    return unused;
+}
+
+static void allow_all(void)
+{
+    struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0);
+    CHECK(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){1, &allow}) == 0);
 }
 
 static void sandbox(void)
@@ -228,8 +247,12 @@ int main(int count, char **words)
         children(words[0]);
     if (strcmp(scene, "deep") == 0)
         descend(50);
-    if (strcmp(scene, "serve") == 0)
-        serve();
+    for (int i = 0; strcmp(scene, "busy") == 0 && i < 3; i++)
+        pthread_create(&(pthread_t){0}, NULL, churn_for_ever, NULL);
+    if (strcmp(scene, "serve") == 0 || strcmp(scene, "busy") == 0)
+        serve(words[0]);
+    if (strcmp(scene, "filtered") == 0)
+        allow_all(), serve(words[0]);
     if (strcmp(scene, "sandbox") == 0)
         sandbox();
     if (strcmp(scene, "touch") == 0)

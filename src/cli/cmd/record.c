@@ -13,6 +13,7 @@
 #include "cli/view/status_line.h"
 #include "cli/view/trust.h"
 #include "engine/engine_choice.h"
+#include "engine/heap_library.h"
 #include "profile/heap_events.h"
 #include "session/session.h"
 
@@ -71,6 +72,8 @@ static const struct option_spec specs[] = {
     {"heap", 0, "BYTES", parse_heap, AT(record.heap_interval),
      "sample allocations so far apart (512k; 1 for all); with -e or -F the CPU too",
      .is_value_optional = true, .section = SECTION_EVENTS},
+    {"heap-library", 0, "FILE", option_text, AT(record.heap_library), HEAP_LIBRARY_HELP,
+     .section = SECTION_EVENTS},
     {"repeat", 0, "N", option_positive, AT(runs), "run the command N times, into one recording",
      .section = SECTION_WHEN},
     {"span", 0, "FUNCTION", option_text_each, AT(record.spans),
@@ -116,6 +119,8 @@ static struct error *check_record(struct call *call)
         return error_usage("--keep-last and --repeat exclude each other");
     if (record->keep_last_ns && record->heap_interval)
         return error_usage("--keep-last and --heap exclude each other: old blocks can be live");
+    if (record->heap_library && !record->heap_interval && !command->config.path)
+        return error_usage("--heap-library needs --heap");
     record->may_pause = record->delay_ns || command->control.is_open;
     TRY(config_check_options(&command->config, record));
     if (!command->config.path)
