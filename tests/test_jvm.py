@@ -10,10 +10,10 @@ from pathlib import Path
 
 import pytest
 
-from attaching import finish, recorder, running, started, stopped
+from attaching import finish, recorder, started, stopped
 from recording import ordinary_user
-from runtime_support import prefixes
-from support import PROGRAMS, SONDE, TIMEOUT, compile_program, need, read_samples, run, sonde_json
+from runtime_support import prefixes, record_until_ready
+from support import PROGRAMS, compile_program, need, read_samples, run, sonde_json
 
 DEBIAN = Path("/usr/lib/jvm/default-java")
 HOMES = [DEBIAN, *(prefix / "lib" / "jvm" for prefix in prefixes("openjdk"))]
@@ -42,12 +42,8 @@ class Jvm:
                 self.classes / "libmixed.so", *phases.split()]
 
     def record(self, phases, *flags, options=(), output="sonde.data"):
-        """The JVM outlives the shell, so however late Sonde is, its memory is there to read."""
-        with running(SONDE, "record", *SAMPLING, "-o", output, *options, "--", "sh", "-c",
-                     'exec 3<&0; { "$@" <&3 & } | grep -qx ready', "sh",
-                     *self.command(f"{phases} handshake=0", *flags)) as taker:
-            assert taker.wait(TIMEOUT) == 0
-            self.said = taker.communicate(timeout=TIMEOUT)[1]
+        self.said = record_until_ready([*SAMPLING, "-o", output, *options],
+                                       self.command(f"{phases} handshake=0", *flags))
         return read_whole_samples(output)
 
 

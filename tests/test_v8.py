@@ -12,8 +12,8 @@ import pytest
 
 from attaching import finish, need_kernel_samples, recorder, started
 from recording import ordinary_user
-from runtime_support import need_known_node, prefixes
-from support import PROGRAMS, SONDE, compile_program, need, read_samples, run, sonde, sonde_json
+from runtime_support import need_known_node, prefixes, record_until_ready
+from support import PROGRAMS, SONDE, compile_program, need, read_samples, run, sonde_json
 
 SCRIPTS = PROGRAMS / "node"
 RATE = ["-F", "999"]
@@ -46,9 +46,9 @@ def flags_for(node, tier):
     return [flag for flag in TIERS[tier] if flag != "--no-maglev" or has_maglev(node)]
 
 
-def record(*command, options=RATE, **run_options):
+def record(*command, options=RATE):
     """Returns the samples with all their frames."""
-    sonde("record", *options, "--", *command, **run_options)
+    record_until_ready(options, command)
     return read_samples("sonde.data", "--native")
 
 
@@ -87,7 +87,7 @@ def test_callers_that_switch_for_an_ordinary_user(node):
     with ordinary_user(SCRIPTS / "switcher.js", SCRIPTS / "work.js") as (directory, options):
         if subprocess.run(["test", "-x", node], **options).returncode:
             options = {"cwd": directory}  # this version is in a folder that only root can enter
-        run(directory / SONDE.name, "record", *RATE, "--", node, "switcher.js", **options)
+        record_until_ready(RATE, [node, "switcher.js"], directory / SONDE.name, **options)
         samples = read_samples(directory / "sonde.data")
         spots = sonde_json("info", "-i", directory / "sonde.data")["blind"]
     assert_callers_fit_callees(samples)
@@ -101,7 +101,7 @@ def test_callers_that_switch_when_attached(node):
         with recorder(*RATE, "-p", child.pid) as recording:
             child.stdin.write("\n")
             child.stdin.flush()
-            assert child.stdout.readline() == "done\n"
+            assert child.stdout.readline() == "ready\n"
             recording.send_signal(signal.SIGINT)
             finish(recording)
     assert_callers_fit_callees(read_samples("sonde.data"))
@@ -163,7 +163,7 @@ def test_every_frame_has_its_caller_and_line(node, tier):
 def kinds(node, tmp_path_factory):
     directory = tmp_path_factory.mktemp("kinds") / "a b"
     shutil.copytree(SCRIPTS, directory)
-    sonde("record", *RATE, "--", node, "kinds.mjs", cwd=directory)
+    record_until_ready(RATE, [node, "kinds.mjs"], cwd=directory)
     return directory, read_samples(directory / "sonde.data")
 
 
@@ -190,20 +190,21 @@ def test_off_cpu(node):
     need_kernel_samples()
     script = "function waiting() { Atomics.wait(cell, 0, 0, 20); }" \
         "const cell = new Int32Array(new SharedArrayBuffer(4));" \
-        "for (let i = 0; i < 25; i++) waiting();"
+        "for (let i = 0; i < 25; i++) waiting();" \
+        f"require({str(SCRIPTS / 'work.js')!r}).handshake();"
     waits = [sample for sample in record(node, "-e", script, options=["--off-cpu"])
              if sample["event"] == "off-cpu"]
     for sample in under(waits, "^waiting$"):
         assert sample["stop"] == "root" and script_frames(sample)[0]["module"] == "[eval]"
 
 
-def test_script_that_takes_the_place_of_a_dead_one_does_not_lend_its_name(node):
-    samples = record(node, "--expose-gc", "--no-compilation-cache", SCRIPTS / "churn.js")
-    opposites = {"Builtin_JsonParse": "prints", "JsonStringify": "parses"}
-    lenders = {name for callee, other in opposites.items() for sample in under(samples, callee)
-               if (name := names(sample)[0] or "").startswith(other)}
-    # Sonde sees a collection only by the scripts that die in it, so a rare one gets by.
-    assert len(lenders) <= 2
+@pytest.mark.parametrize("made", ["on use", "early"])
+def test_script_that_takes_the_place_of_a_dead_one_does_not_lend_its_name(node, made):
+    samples = record(node, "--expose-gc", "--no-compilation-cache", SCRIPTS / "churn.js", made)
+    for callee, caller in ("Builtin_JsonParse", "parses"), ("JsonStringify", "prints"):
+        found = [names(sample) for sample in under(samples, callee)]
+        assert all((chain[0] or caller).startswith(caller) for chain in found), found
+    under(samples, "^runOne$", least=1)
 
 
 def test_perf_map_and_copies_of_the_interpreter(node):
@@ -218,7 +219,7 @@ def test_builtins_that_are_copied(node):
     """V8 cannot map them from its file once its text has moved, and so copies them."""
     samples = under(record(node, "--use-largepages=on", "--no-opt", SCRIPTS / "calls.js", 0.2),
                     "^round$", least=50)
-    # Only what a script calls is judged: V8's C++ is in the moved text, which can be unnamed.
+    assert_rooted_and_named(samples)
     called = [callee for sample in samples
               for callee, caller in zip(sample["frames"], sample["frames"][1:])
               if caller["runtime"] and not callee["runtime"] and not callee["kernel"]]
@@ -257,7 +258,7 @@ def test_unknown_build_keeps_native_frames(node):
             image.write(b"\4")
 
     command = changed_copy(node, claim_compressed_pointers)
-    said = sonde("record", "--", *command, SCRIPTS / "calls.js", 0.1).stderr
+    said = record_until_ready([], [*command, SCRIPTS / "calls.js", 0.1])
     samples = read_samples("sonde.data")
     Path("renamed").unlink()
     assert "a Node process has only native frames: its V8 has 32-bit or compressed" in said
@@ -267,9 +268,13 @@ def test_unknown_build_keeps_native_frames(node):
 def test_unknown_version_is_named():
     """A real V8 whose version is changed refuses its own snapshot, so this is only its symbols."""
     Path("v8.c").write_text("""
+        #include <stdio.h>
         #include <time.h>
-        #include <unistd.h>
         int _ZN2v88internal7Version6major_E = 99, _ZN2v88internal7Version6minor_E = 1;
-        int main(void) { while (clock() < CLOCKS_PER_SEC / 20); return usleep(400000); }""")
+        int main(void)
+        {
+            for (volatile int i = 0; i % 100000 || clock() < CLOCKS_PER_SEC / 20; i++);
+            return puts("ready") + fflush(stdout) + getchar();
+        }""")
     program = compile_program("v8", "-rdynamic", Path("v8.c").absolute())
-    assert "only native frames: it has V8 99.1, and" in sonde("record", program).stderr
+    assert "only native frames: it has V8 99.1, and" in record_until_ready([], [program])

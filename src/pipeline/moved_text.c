@@ -3,7 +3,7 @@
 #include "base/clock.h"
 
 /* A mapping can be reported before it is filled, so it is checked again, at doubling intervals. */
-enum { MAX_CHECKS = 10, PAGE_BYTES = 4096, READ_BYTES = 256 * 1024 };
+enum { MAX_CHECKS = 14, PAGE_BYTES = 4096, READ_BYTES = 256 * 1024 };
 
 struct text_check {
     struct task *task;
@@ -41,6 +41,9 @@ void moved_text_note_mapping(struct process *process, const struct mapping *mapp
             is_suspect = true;
         }
     }
+    /* A copy is made read-only once it is filled, and runs from then on. */
+    maps_each_between (awaited, &moved->replaced, mapping->start, mapping->end)
+        moved->next_check_ns = 0;
     moved->has_unknown_past |= is_from_proc;
     if (is_suspect) {
         moved->checks_left = MAX_CHECKS;

@@ -73,10 +73,10 @@ struct v8_function v8_function_read(struct v8_functions *functions, uint64_t sha
         script = v8_field(heap, script, DEBUG_INFO_SCRIPT);
     struct scope_facts facts = read_scope(heap, scope);
     OWNED_MEMORY char *symbol = read_name(heap, &facts);
-    function.script = symbol ? v8_scripts_find(functions->scripts, script) : NULL;
-    if (!function.script)
+    struct v8_script *known = symbol ? v8_scripts_find(functions->scripts, script) : NULL;
+    if (!known)
         return function;
-    functions->has_read = true;
+    function.script = known;
     function.first_line = v8_script_line(function.script, MAX(facts.start, 0));
     struct managed_function_name name = {.runtime = RUNTIME_V8,
                                          .symbol = symbol,
@@ -84,6 +84,10 @@ struct v8_function v8_function_read(struct v8_functions *functions, uint64_t sha
                                          .file = function.script->name,
                                          .first_line = function.first_line};
     function.id = managed_functions_intern(functions->names, &name);
+    function.seen_ns = map_get(&known->seen_ns, function.id);
+    functions->has_met_new |= !function.seen_ns;
+    if (!function.seen_ns)
+        map_set(&known->seen_ns, function.id, function.seen_ns = monotonic_ns());
     return function;
 }
 

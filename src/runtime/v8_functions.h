@@ -10,7 +10,8 @@ struct v8_function {
     managed_function_id id;
     uint32_t first_line;
     const struct v8_script *script;
-    uint64_t shared; /* where its SharedFunctionInfo was */
+    uint64_t shared;  /* where its SharedFunctionInfo was */
+    uint64_t seen_ns; /* it had been compiled by then */
 };
 
 /** The last time that an object was found as Sonde keeps it. */
@@ -38,7 +39,7 @@ struct v8_functions {
     struct map owners;    /* the SharedFunctionInfo of all bytecode, at the last survey */
     uint64_t surveyed_ns, next_survey_ns;
     size_t kept_bytes;
-    bool has_read; /* a function, since its user last cleared this */
+    bool has_met_new; /* a function, since its user last cleared this */
 };
 
 /**

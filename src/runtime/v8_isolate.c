@@ -3,6 +3,7 @@
 #include "base/clock.h"
 
 enum { MAX_KEPT_BYTES = 64 << 20, MAX_KEPT_SCRIPTS = 1 << 14, BIRTHS_IN_DOUBT = 8 };
+enum { NO_SCRIPT = -1 };
 
 struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct arch *arch,
                                      struct managed_functions *names)
@@ -30,75 +31,97 @@ void v8_isolate_destroy(struct v8_isolate *isolate)
     free(isolate);
 }
 
+/* Pages from before a collection, read beside later ones, would make one function out of two. */
+static void doubt_scripts_after(struct v8_isolate *isolate, int32_t last_trusted_script)
+{
+    isolate->last_trusted_script = last_trusted_script;
+    isolate->is_in_doubt = true;
+    isolate->oldest_page_ns = isolate->scripts.heap->memory->sample_ns;
+    forget_addresses(isolate);
+}
+
 /*
- * Where a program makes and drops scripts of one shape, each can get the very addresses of the one
+ * Where a program runs and drops scripts of one shape, each can get the very addresses of the one
  * before, and then every check of objects agrees on the wrong one. That takes a script's death
- * between the sample and the read. So if any has died since the last census, which came before the
- * sample, only the scripts of that census are trusted.
+ * between the sample and the read, which the censuses on either side of the sample show.
  */
-static void take_census(struct v8_isolate *isolate, uint64_t root_register)
+static void judge_scripts(struct v8_isolate *isolate)
+{
+    const struct v8_census *before = &isolate->before, *after = &isolate->after;
+    isolate->last_trusted_script = after->last_id;
+    isolate->scripts.shuns_successors = !before->last_id;
+    if (!before->last_id) {
+        /* There is nothing to compare with, but such a program is told by its dead scripts. */
+        int32_t last_id = v8_scripts_last_before_deaths(&isolate->scripts);
+        if (last_id != after->last_id) {
+            isolate->last_id_at_deaths = after->last_id;
+            doubt_scripts_after(isolate, last_id);
+        }
+    } else if (after->dead_count != before->dead_count) {
+        /* An old script too can have been compiled, or first run, only since then. */
+        isolate->last_id_at_deaths = after->last_id;
+        doubt_scripts_after(isolate, NO_SCRIPT);
+        /* The collection may have moved other bytecode to a sample's address: ask the closure. */
+        isolate->functions.surveyed_ns = isolate->census_ns;
+    } else if (after->last_id != before->last_id &&
+               before->last_id - isolate->last_id_at_deaths < BIRTHS_IN_DOUBT) {
+        /* A script can outlive its functions by a collection. */
+        doubt_scripts_after(isolate, before->last_id);
+        isolate->functions.surveyed_ns = isolate->census_ns;
+    }
+}
+
+static void take_census(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns)
 {
     struct v8_scripts *scripts = &isolate->scripts;
     struct process_memory *memory = scripts->heap->memory;
-    struct v8_census before = isolate->census;
     if (!scripts->list_slot && !root_register)
         return;
+    /* One that was under way at the sample's instant is neither before nor after it. */
+    if (isolate->after.ended_ns <= sample_ns)
+        isolate->before = isolate->after;
     process_memory_refresh(memory);
-    isolate->census_ns = memory->sample_ns;
-    if (!v8_scripts_take_census(scripts, root_register)) {
-        /* A collection is moving the list or its last script. The next sample tries again. */
-        if (!v8_scripts_are_gone(scripts)) {
-            isolate->census_ns = 0;
-            isolate->last_trusted_script = -1;
+    isolate->census_ns = isolate->oldest_page_ns = memory->sample_ns;
+    if (v8_scripts_take_census(scripts, root_register)) {
+        if (isolate->is_in_doubt)
             forget_addresses(isolate);
-        }
-        return;
+        isolate->is_in_doubt = false;
+        isolate->after = scripts->census;
+        judge_scripts(isolate);
+    } else if (!v8_scripts_are_gone(scripts)) {
+        /* A collection is moving the list or its last script. The next sample tries again. */
+        isolate->census_ns = 0;
+        doubt_scripts_after(isolate, NO_SCRIPT);
     }
-    isolate->census = scripts->census;
-    isolate->last_trusted_script = isolate->census.last_id;
-    bool has_deaths = isolate->census.dead_count != before.dead_count;
-    /* A script can outlive its functions by a collection, so births soon after deaths count too. */
-    bool has_heirs = isolate->census.last_id != before.last_id &&
-                     before.last_id - isolate->last_id_at_deaths < BIRTHS_IN_DOUBT;
-    if (before.last_id && !has_deaths && !has_heirs)
-        return;
-    /* At first there is nothing to compare with, but such a program is told by its latest. */
-    isolate->last_trusted_script = before.last_id ?: v8_scripts_last_before_deaths(scripts);
-    if (before.last_id ? has_deaths : isolate->last_trusted_script != isolate->census.last_id)
-        isolate->last_id_at_deaths = isolate->census.last_id;
-    forget_addresses(isolate);
-    /* The collection may have moved other bytecode to a sample's address: ask the closure alone. */
-    if (before.last_id)
-        isolate->functions.surveyed_ns = isolate->census_ns;
 }
 
 void v8_isolate_begin_sample(struct v8_isolate *isolate, uint64_t root_register, uint64_t sample_ns)
 {
     if (isolate->census_ns <= sample_ns)
-        take_census(isolate, root_register);
+        take_census(isolate, root_register, sample_ns);
     /* So one check of an object serves all the samples before the census. */
     struct process_memory *memory = isolate->scripts.heap->memory;
-    memory->sample_ns = MAX(memory->sample_ns, isolate->census_ns);
+    memory->sample_ns = MAX(memory->sample_ns, isolate->oldest_page_ns);
     bool has_too_many = isolate->scripts.by_id.count > MAX_KEPT_SCRIPTS;
     if (has_too_many || isolate->functions.kept_bytes + isolate->codes.kept_bytes > MAX_KEPT_BYTES)
         forget_addresses(isolate);
     if (has_too_many)
         v8_scripts_forget(&isolate->scripts);
-    isolate->functions.has_read = false;
+    isolate->functions.has_met_new = false;
 }
 
-/* A script can also die after the census, while its functions are being read. */
+/* A script can also die after the census, before a new function is read. */
 void v8_isolate_end_sample(struct v8_isolate *isolate, struct mixed_walk *mixed)
 {
     struct v8_scripts *scripts = &isolate->scripts;
     int32_t dead_count = scripts->census.dead_count;
-    if (!isolate->functions.has_read || !scripts->list_slot)
+    if (!isolate->functions.has_met_new || !scripts->list_slot)
         return;
     process_memory_refresh(scripts->heap->memory);
     if (v8_scripts_take_census(scripts, 0) ? scripts->census.dead_count == dead_count
                                            : v8_scripts_are_gone(scripts))
         return;
-    forget_addresses(isolate);
+    doubt_scripts_after(isolate, NO_SCRIPT);
     vector_each (frame, mixed->frames)
         if (frame->runtime == RUNTIME_V8 && !frame->site)
             frame->function = frame->line = 0;
@@ -109,16 +132,19 @@ static void add_unnamed(struct mixed_walk *mixed)
     mixed_walk_add(mixed, RUNTIME_V8, 0, 0, 0);
 }
 
-static bool is_trusted(const struct v8_isolate *isolate, const struct v8_function *function)
+/* What had been compiled before the sample has taken the place of nothing since. */
+static bool is_trusted(const struct v8_isolate *isolate, const struct v8_function *function,
+                       uint64_t sample_ns)
 {
-    return function->id && function->script->id <= isolate->last_trusted_script;
+    return function->id &&
+           (function->seen_ns <= sample_ns || function->script->id <= isolate->last_trusted_script);
 }
 
 static void add_function(const struct v8_isolate *isolate, struct mixed_walk *mixed,
                          const struct v8_function *function, int32_t script_offset,
                          enum frame_flag flags)
 {
-    if (is_trusted(isolate, function))
+    if (is_trusted(isolate, function, mixed->time_ns))
         mixed_walk_add(mixed, RUNTIME_V8, function->id, v8_function_line(function, script_offset),
                        flags);
     else
@@ -195,11 +221,10 @@ static void add_baseline(struct v8_isolate *isolate, struct mixed_walk *mixed,
 static void add_optimised(struct v8_isolate *isolate, struct mixed_walk *mixed,
                           const struct v8_frame *frame, const struct v8_code *code, uint32_t offset)
 {
-    /* Short-lived closures are mostly gone. Other code would hardly have a call at this very byte.
-     */
+    /* Short-lived closures are mostly gone. Other code would hardly have a call at this byte. */
     bool is_its_code = is_witnessed(isolate, frame, code, code->function.shared, mixed->time_ns) ||
                        (!mixed->walk.is_interrupted && v8_code_returns_to(code, offset + 1));
-    if (!is_its_code || !is_trusted(isolate, &code->function)) {
+    if (!is_its_code || !is_trusted(isolate, &code->function, mixed->time_ns)) {
         add_unnamed(mixed);
         return;
     }

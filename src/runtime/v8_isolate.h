@@ -15,10 +15,12 @@ struct v8_isolate {
     struct v8_builtin_copy builtin_copy;
     bool has_sought_copy;
 
-    struct v8_census census; /* the first that was taken after the sample */
-    uint64_t census_ns;
-    int32_t last_id_at_deaths;   /* of the latest census that found any */
-    int32_t last_trusted_script; /* later ones may have taken the place of what a sample ran */
+    struct v8_census before, after; /* the sample */
+    uint64_t census_ns;             /* when the latter began */
+    uint64_t oldest_page_ns;        /* that may be used */
+    bool is_in_doubt;               /* and so is what has been read since that census */
+    int32_t last_id_at_deaths;      /* of the latest census that found any */
+    int32_t last_trusted_script;    /* later ones may have taken the place of what a sample ran */
 };
 
 struct v8_isolate *v8_isolate_create(const struct v8_heap *heap, const struct arch *arch,

@@ -1,12 +1,13 @@
 #include "runtime/v8_scripts.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 
 #include <ctype.h>
 
 enum { SCRIPT_SOURCE = 8, SCRIPT_NAME = 16, SCRIPT_LINE_OFFSET = 24, SCRIPT_ID = 64 };
 enum { SCRIPT_INFOS = 88, LIST_LENGTH = 16, LIST_DATA = 24 };
-enum { MAX_RECENT_SCRIPTS = 256 };
+enum { MAX_RECENT_SCRIPTS = 256, NEIGHBOURS = 4 };
 enum { ROOT_WORDS = 2048, MAX_SEARCHES = 8, MAX_LISTED = 1 << 20, MAX_SOURCE_UNITS = 128 << 20 };
 
 static int32_t script_id(const struct v8_heap *heap, uint64_t object)
@@ -52,8 +53,9 @@ static bool count_list(struct v8_scripts *scripts, uint64_t slot)
     int32_t id = script_id(scripts->heap, last);
     if (id <= 0 || id > INT32_MAX - after_last)
         return false;
-    scripts->census =
-        (struct v8_census){.last_id = id + after_last, .dead_count = id + after_last - live_count};
+    scripts->census = (struct v8_census){.last_id = id + after_last,
+                                         .dead_count = id + after_last - live_count,
+                                         .ended_ns = monotonic_ns()};
     vector_free(&scripts->listed);
     scripts->listed = list;
     list.items = NULL;
@@ -151,6 +153,7 @@ static void script_destroy(struct v8_script *script)
 {
     free(script->name);
     vector_free(&script->later_lines);
+    map_deinit(&script->seen_ns);
     free(script);
 }
 
@@ -182,15 +185,23 @@ static struct v8_script *script_read(const struct v8_heap *heap, uint64_t object
     return script;
 }
 
+static bool follows_deaths(const struct v8_scripts *scripts, size_t index)
+{
+    size_t dead_count = 0;
+    for (size_t i = index - MIN(index, NEIGHBOURS); i < index; i++)
+        dead_count += !v8_is_pointer(scripts->listed.items[i]);
+    return dead_count >= NEIGHBOURS / 2;
+}
+
 static bool is_listed(const struct v8_scripts *scripts, uint64_t object)
 {
     for (size_t i = scripts->listed.count; i--;)
         if (scripts->listed.items[i] == object)
-            return true;
+            return !scripts->shuns_successors || !follows_deaths(scripts, i);
     return false;
 }
 
-const struct v8_script *v8_scripts_find(struct v8_scripts *scripts, uint64_t object)
+struct v8_script *v8_scripts_find(struct v8_scripts *scripts, uint64_t object)
 {
     int32_t id = script_id(scripts->heap, object);
     /* The objects of a dead script are reused one by one, and meanwhile seem to hang together. */

@@ -15,6 +15,7 @@ struct v8_script {
     int32_t line_offset;
     bool has_lines;
     VECTOR(struct v8_line) later_lines; /* all but the first */
+    struct map seen_ns;                 /* by function: when it was first found compiled */
 };
 
 /** Set `heap`, and leave the rest zero. */
@@ -25,8 +26,10 @@ struct v8_scripts {
     int searches;       /* for that */
     struct v8_census {
         int32_t last_id, dead_count;
+        uint64_t ended_ns;
     } census;              /* the latest; zero before the first */
     v8_object_list listed; /* by that census */
+    bool shuns_successors; /* it finds none that was made just after several that have died */
 };
 
 /** Count the scripts anew, if that can be done. @p root_register is 0 where it is not known. */
@@ -38,7 +41,7 @@ int32_t v8_scripts_last_before_deaths(const struct v8_scripts *scripts);
 /** Add the SharedFunctionInfos of all live scripts to @p out, among a few other objects. */
 void v8_scripts_list_functions(const struct v8_scripts *scripts, v8_object_list *out);
 /** The script that @p object is, if it lives; or NULL. Valid until v8_scripts_forget(). */
-const struct v8_script *v8_scripts_find(struct v8_scripts *scripts, uint64_t object);
+struct v8_script *v8_scripts_find(struct v8_scripts *scripts, uint64_t object);
 void v8_scripts_forget(struct v8_scripts *scripts);
 void v8_scripts_deinit(struct v8_scripts *scripts);
 

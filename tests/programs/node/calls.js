@@ -1,7 +1,7 @@
 // Tiny functions, so that many samples fall in prologues, epilogues and builtins without a frame.
 // The tests take the call graph from this text: a function calls those that its lines name.
 "use strict";
-const { repeat } = require("./work.js");
+const { handshake, repeat } = require("./work.js");
 
 function leaf(x, missing) {
   return missing === undefined ? x ^ 5 : 0;
@@ -33,3 +33,4 @@ function round() {
 }
 
 repeat(Number(process.argv[2]), round);
+handshake();

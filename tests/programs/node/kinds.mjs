@@ -61,4 +61,5 @@ if (isMainThread) {
   new Worker(new URL(import.meta.url));
 } else {
   work.repeat(0.1, inWorker);
+  work.handshake();
 }

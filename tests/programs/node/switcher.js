@@ -1,8 +1,7 @@
 // Two callers take turns of about 100 µs, each with a native callee of its own. Their closures are
 // new at each turn, and the garbage makes the heap move them and reuse their places.
 "use strict";
-const fs = require("fs");
-const { repeat } = require("./work.js");
+const { handshake, repeat } = require("./work.js");
 
 const value = Array.from({ length: 300 }, (_, id) => ({ id, name: `item ${id}` }));
 const text = JSON.stringify(value);
@@ -23,11 +22,7 @@ function round() {
 
 if (process.argv[2] === "attach") {
   repeat(0.1, round);
-  fs.writeSync(1, "ready\n");
-  fs.readSync(0, Buffer.alloc(1));
-  repeat(0.3, round);
-  fs.writeSync(1, "done\n");
-  fs.readSync(0, Buffer.alloc(1));
-} else {
-  repeat(0.3, round);
+  handshake();
 }
+repeat(0.25, round);
+handshake();

@@ -1,4 +1,5 @@
 "use strict";
+const fs = require("fs");
 
 /** Call `round` for an amount of this process's CPU time. */
 exports.repeat = function repeat(seconds, round) {
@@ -11,6 +12,10 @@ exports.repeat = function repeat(seconds, round) {
     const { user, system } = process.cpuUsage(start);
     used = user + system;
   }
-  // Frames are named from the process, so it stays a while for a recorder that is behind.
-  setTimeout(() => {}, 400);
+};
+
+/** Frames are named from the process, so it stays for as long as its input is open. */
+exports.handshake = function handshake() {
+  fs.writeSync(1, "ready\n");
+  fs.readSync(0, Buffer.alloc(1));
 };
