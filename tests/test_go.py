@@ -34,8 +34,8 @@ SWITCHES = {"runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtim
 SIGNAL_RETURN = re.compile("sigreturn|__restore_rt")
 MOVES_REGISTERS = re.compile("sigreturn|do_notify_resume|do_signal")
 CALLERS = {
-    "main.leafA": {"main.callerA"},
-    "main.leafB": {"main.callerB", "main.fault.func1", "main.calledBack"},
+    "main.leafA": {"main.callerA", "main.plunge"},
+    "main.leafB": {"main.callerB", "main.fault.func1", "main.calledBack", "main.spread"},
     "main.callerA": {"main.turns", "main.preempt"}, "main.callerB": {"main.turns"},
     "main.load": {"main.fault"}, "main.descend": {"main.descend", "main.grow.func1"},
     "main.(*summer).cold": {"main.inlined"}, "main.turns": {"main.repeat", "main.sleep"},
@@ -232,13 +232,13 @@ def test_every_way_to_link_and_strip(go, plain, link):
     check_inlined(samples)
 
 
-def check_switches(samples, least):
-    assert_callers(samples, ["runtime.gosched_m", "runtime.mcall"], "stack_switch", least)
-    assert_callers(samples, ["runtime.newstack", "runtime.morestack"], "stack_switch", least)
+def check_switches(samples):
+    assert_callers(samples, ["runtime.gosched_m", "runtime.mcall"], "stack_switch")
+    assert_callers(samples, ["runtime.newstack", "runtime.morestack"], "stack_switch")
 
 
 def test_the_scheduler_and_a_growing_stack_end_at_their_switch(samples):
-    check_switches(samples, least=10)
+    check_switches(samples)
 
 
 def test_frame_pointers_lead_off_the_system_stack(go, samples):
@@ -271,6 +271,25 @@ def test_without_the_kernels_chain_no_caller_is_made_up(plain):
     check_stacks(samples)
     assert sum(names[-1] in SWITCHES or names[-1] in GO_ROOTS
                for names, _ in stacks_in_vdso(samples)) >= 10
+
+
+def check_deep(samples):
+    assert_callers(samples, ["main.leafA", *["main.plunge"] * 400, "main.deep", *MAIN])
+
+
+@pytest.mark.skipif(not IS_ROOT, reason="eBPF needs root")
+def test_a_stack_with_more_frames_than_the_chain_is_copied_whole(plain):
+    check_deep(record(plain, ["deep"]))
+
+
+def test_an_ordinary_user_has_the_chain_under_a_shell_and_beyond_the_copy(plain):
+    with ordinary_user(plain) as (directory, options):
+        run(f"./{SONDE.name}", *RECORD, "--", "sh", "-c",
+            f"./plain {MILLISECONDS} wide deep clock; exit", **options)
+        samples = read_samples(directory / "sonde.data")
+    assert_callers(samples, ["main.leafB", "main.spread", "main.wide", *MAIN])
+    assert {stop for _, stop in stacks_in(samples, "main.leafA")} == {"copy_ended"}
+    assert any("main.clock" in names for names, _ in stacks_in_vdso(samples))
 
 
 def test_a_panic_from_a_signal_has_the_faulting_function(samples):
@@ -371,17 +390,21 @@ def test_aarch64(go):
     program = go.build("aarch64", "-ldflags=-s -w", with_c=True, GOARCH="arm64",
                        CC=f"{guest.TRIPLETS['aarch64']}-gcc")
     pure = go.build("aarch64-pure", "-ldflags=-s -w", GOARCH="arm64")
-    runs = {program: SCENES + SCENES_WITH_C, pure: ["allocate", "clock", "signal"]}
+    usual = " ".join(RECORD)
+    runs = {"with_c": f"{usual} {program} {MILLISECONDS} {' '.join(SCENES + SCENES_WITH_C)}",
+            "pure": f"{usual} {pure} {MILLISECONDS} allocate clock signal",
+            # Short copies and a low rate, as the emulated recorder would cut the rest for overload.
+            "switches": f"record -F 500 --call-graph dwarf,2048 {pure} 600 yield grow",
+            "deep": f"record -F 100 {pure} 500 deep"}
     done = guest.run(
-        " && ".join(f"sonde {' '.join(RECORD)} -o /out/{path.name} {path} {MILLISECONDS} "
-                    + " ".join(scenes) for path, scenes in runs.items()),
-        "aarch64", files={path: path for path in runs}, cpus=1,
+        " && ".join(f"sonde {words} && mv sonde.data /out/{name}" for name, words in runs.items()),
+        "aarch64", files={program: program, pure: pure}, cpus=1,
         qemu=["-icount", "shift=3,sleep=off"])
-    check_stacks(read_samples(done.out / pure.name))
-    samples = read_samples(done.out / program.name)
+    check_stacks(read_samples(done.out / "pure"))
+    check_switches(read_samples(done.out / "switches"))
+    check_deep(read_samples(done.out / "deep"))
+    samples = read_samples(done.out / "with_c")
     check_turns(samples)
     check_inlined(samples)
-    # The emulated recorder is overloaded, and cuts most of the large copies of a growing stack.
-    check_switches(samples, least=1)
     test_a_panic_from_a_signal_has_the_faulting_function(samples)
     test_calls_from_c(go, samples)

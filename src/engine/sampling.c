@@ -498,15 +498,18 @@ struct error *sampling_plan_polled(const struct record_settings *settings,
     return NULL;
 }
 
-/* The chain costs every sample, so other programs go without. See unwind/go_chain.h. */
+/* The chain costs every sample, so it is taken on spec only at a set rate. See unwind/go_chain.h.
+ */
 static void ask_for_chains_of_go(const struct record_settings *settings, struct event_list *events)
 {
     if (settings->call_graph != CALL_GRAPH_COPY || settings->no_runtimes ||
-        settings->source.no_user_frames ||
-        !go_is_among_targets(&settings->targets, settings->command))
+        settings->source.no_user_frames)
         return;
+    enum go_presence go = go_among_targets(&settings->targets, settings->command);
     vector_each (event, events)
-        event->attr.exclude_callchain_user = false;
+        if (go == GO_PRESENT ||
+            (go == GO_POSSIBLE && event->attr.freq && !settings->source.is_always_on))
+            event->attr.exclude_callchain_user = false;
 }
 
 struct error *sampling_plan(const struct record_settings *settings, struct sampling *sampling)

@@ -4,6 +4,7 @@
 #include "perf/watchpoint.h"
 #include "unwind/anchor.h"
 #include "unwind/arch_table.h"
+#include "unwind/go_chain.h"
 
 /* Samples without registers do not say whether a process is a 32-bit one, but its code does. */
 static const struct arch *arch_of_code(const struct unwind_stage *stage,
@@ -208,6 +209,9 @@ static void finish_copy(const struct unwind_stage *stage, const struct raw_batch
                         struct raw_sample *raw, struct unwind_input *input)
 {
     for (;;) {
+        if (UNLIKELY(raw->user.stop == STOP_COPY_ENDED) && input->chain.size &&
+            go_chain_complete(stage->sites, input, &raw->user))
+            raw->user.stop = STOP_ROOT;
         if (UNLIKELY(raw->user.stop == STOP_COPY_ENDED) && batch->wants_anchors)
             complete_cut_stack(stage, batch, raw, input);
         if (!unwind_stage_follow_lease(raw, input))

@@ -3,5 +3,10 @@
 
 #include "os/targets.h"
 
-/** Whether a process or thread that @p targets name is in Go, or else @p command, unless NULL. */
-bool go_is_among_targets(const struct targets *targets, char *const *command);
+enum go_presence {
+    GO_UNLIKELY,
+    GO_POSSIBLE, /* a shell or a wrapper can start anything, and anything can run on a CPU */
+    GO_PRESENT,
+};
+
+enum go_presence go_among_targets(const struct targets *targets, char *const *command);

@@ -30,6 +30,14 @@ static bool has_frame_record(const struct site *site, const struct go_function *
            size && !function->writes_sp && !go_is_injected(function);
 }
 
+static bool are_in_one_function(const struct site *one, const struct site *other)
+{
+    struct go_function function;
+    return one->binary == other->binary &&
+           go_table_find(binary_go_table(one->binary), one->address, &function) &&
+           other->address >= function.start && other->address < function.end;
+}
+
 enum stop go_chain_follow(struct sites *sites, const struct unwind_input *input,
                           struct unwound *out)
 {
@@ -66,4 +74,17 @@ enum stop go_chain_follow(struct sites *sites, const struct unwind_input *input,
         callee = 0;
     }
     return STOP_STACK_SWITCH;
+}
+
+bool go_chain_complete(struct sites *sites, const struct unwind_input *input, struct unwound *out)
+{
+    size_t count = out->sites.count;
+    /* Amid a function's calls of itself, nothing tells how many of them the chain has skipped. */
+    if (!count || (count > 1 && are_in_one_function(sites_get(sites, out->sites.items[count - 1]),
+                                                    sites_get(sites, out->sites.items[count - 2]))))
+        return false;
+    if (go_chain_follow(sites, input, out) == STOP_ROOT)
+        return true;
+    out->sites.count = count;
+    return false;
 }

@@ -1,6 +1,6 @@
 /*
- * A goroutine's callers, where its thread has moved to the system stack and the copy is of that.
- * They come from the kernel's chain of frame pointers, which is of the same instant as the copy.
+ * A goroutine's callers, where the copy is of the system stack or has ended before them. They
+ * come from the kernel's chain of frame pointers, which is of the same instant as the copy.
  */
 #pragma once
 
@@ -12,3 +12,5 @@
  */
 enum stop go_chain_follow(struct sites *sites, const struct unwind_input *input,
                           struct unwound *out);
+/** For a stack whose copy has ended. It is left as it was unless the chain leads to the root. */
+bool go_chain_complete(struct sites *sites, const struct unwind_input *input, struct unwound *out);

@@ -94,12 +94,30 @@ static __always_inline __u64 find_sample_position(struct bpf_perf_event_data_ker
     return bpf_core_read(&head, sizeof head, &ring->head) ? ~0ULL : head;
 }
 
+/*
+ * Go keeps the goroutine in a register, and that begins with the bounds of its stack, whose size is
+ * a power of two. If other data looks the same, the only harm is a longer copy. 0 if there is none.
+ */
+static __always_inline __u64 find_goroutine_stack_end(struct task_struct *task, __u64 sp)
+{
+    struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+    struct {
+        __u64 low, high;
+    } stack;
+    bpf_probe_read_user(&stack, sizeof stack,
+                        (void *)(bpf_core_field_exists(regs->r14) ? regs->r14 : regs->regs[28]));
+    __u64 size = stack.high - stack.low;
+    return sp - stack.low < size && !(size & (size - 1)) ? stack.high : 0;
+}
+
 SEC("perf_event")
 int sonde_stack(void *context)
 {
     struct task_struct *task = bpf_get_current_task_btf();
     __u64 sp = find_stack_pointer(task);
     __u64 size = find_stack_end(task) - sp;
+    if (size > STACK_COPY_MAX_BYTES && sp)
+        size = find_goroutine_stack_end(task, sp) - sp;
     const struct stack_copy_settings *settings = bpf_map_lookup_elem(&settings_map, &(__u32){0});
     if (!settings || !size || size > STACK_COPY_MAX_BYTES)
         return KEEP_SAMPLE;

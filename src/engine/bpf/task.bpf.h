@@ -14,6 +14,8 @@ char licence[] SEC("license") = "Dual MIT/GPL";
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 struct pt_regs {
     unsigned long sp;
+    unsigned long r14;      /* x86-64 */
+    unsigned long regs[31]; /* aarch64 */
 };
 struct mm_struct {
     unsigned long start_stack;

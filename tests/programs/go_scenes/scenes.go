@@ -14,7 +14,7 @@ var kept [][]*uint64
 var scenes = map[string]func(){
 	"turns": turns, "inlined": inlined, "generic": generic, "clock": clock, "allocate": allocate,
 	"yield": yield, "grow": grow, "preempt": preempt, "fault": fault, "signal": signal,
-	"sleep": sleep, "spawn": spawn,
+	"sleep": sleep, "spawn": spawn, "deep": deep, "wide": wide,
 }
 
 //go:noinline
@@ -109,6 +109,34 @@ func grow() {
 	done := make(chan int)
 	go func() { done <- descend(1000) }()
 	<-done
+}
+
+//go:noinline
+func plunge(depth int) uint64 {
+	var room [32]uint64
+	if depth == 0 {
+		leafA(500000)
+	} else {
+		room[sink%32] = plunge(depth - 1)
+	}
+	return room[sink%31]
+}
+
+// More frames than the kernel's chain has, in more bytes than its copy.
+func deep() {
+	sink += plunge(399)
+}
+
+//go:noinline
+func spread() {
+	var room [10000]uint64
+	room[sink%10000] = sink
+	leafB(500000)
+	sink += room[sink%9999]
+}
+
+func wide() {
+	spread()
 }
 
 // Only a signal can stop the loop, which each collection must do.
