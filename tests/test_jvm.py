@@ -6,6 +6,7 @@ import signal
 import tempfile
 from bisect import bisect
 from collections import Counter
+from itertools import takewhile
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,15 @@ class Jvm:
     def command(self, phases, *flags):
         return [self.home / "bin" / "java", *flags, "-cp", self.classes, "Mixed",
                 self.classes / "libmixed.so", *phases.split()]
+
+    def with_library(self, change):
+        """The flag for a JVM whose libjvm.so `change` writes."""
+        other = Path("jdk/lib/server").absolute()
+        shutil.copytree(self.home, "jdk", ignore_dangling_symlinks=True,
+                        copy_function=lambda file, link: Path(link).symlink_to(file),
+                        ignore=shutil.ignore_patterns("libjvm.so", "docs", "man", "legal", "jmods"))
+        change(other / "libjvm.so")
+        return f"-XXaltjvm={other}"
 
     def record(self, phases, *flags, options=(), output="sonde.data"):
         self.said = record_until_ready([*SAMPLING, "-o", output, *options],
@@ -160,6 +170,16 @@ def test_inlined_frames_of_a_loop_that_is_compiled_while_it_runs(compiled):
                   ("Mixed.inlining", False), ("Mixed.main", False)]
 
 
+def test_inlined_frames_are_inexact_only_between_safepoints(compiled):
+    marked = 0
+    for sample in compiled:
+        frames = [frame for frame in sample["frames"] if frame["runtime"] and frame["file"]]
+        innermost = list(takewhile(lambda frame: frame["inlined"], frames))
+        assert not any("inexact" in frame for frame in frames[len(innermost):])
+        marked += any("inexact" in frame for frame in innermost)
+    assert marked >= 20
+
+
 def test_intrinsics_are_named_and_have_their_callers(compiled):
     samples = [sample for sample in compiled for leaf in sample["frames"][:1]
                if leaf["module"] == "[jvm]" and re.search("arraycopy|CRC32", leaf["symbol"] or "")]
@@ -222,11 +242,20 @@ def test_an_ordinary_user_attaches(jvm):
     assert all("Mixed.main" in names(sample) for sample in within(samples, "Java_Mixed_spinLeft"))
 
 
-def test_code_that_was_replaced_lends_no_name(jvm):
+@pytest.mark.parametrize("freed_by", ["unloading", "the sweeper of a stripped library"])
+def test_code_that_was_replaced_lends_no_name(jvm, freed_by):
     """Sonde is held up for the first half, so it reads those samples long after their classes."""
-    command = jvm.command("handshake=0 replacing=300 handshake=0 replacing=300 handshake=0",
-                          *PROMPT_COMPILERS, "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1",
-                          "-XX:ReservedCodeCacheSize=3m", "-Xmx16m")
+    flags = ["-XX:+UseSerialGC", "-Xmx16m"]
+    if freed_by != "unloading":
+        need("strip")
+        if b"Sweeper thread" not in jvm.library.read_bytes():
+            pytest.skip("the sweeper went with Java 20")
+        flags = [jvm.with_library(lambda copy: run("strip", "-o", copy, jvm.library)),
+                 "-XX:+UnlockExperimentalVMOptions", "-XX:+UseEpsilonGC", "-Xlog:disable",
+                 "-XX:StartAggressiveSweepingAt=100", "-XX:NmethodSweepActivity=2000"]
+    command = jvm.command("handshake=0 replacing=250 handshake=0 replacing=250 handshake=0",
+                          *PROMPT_COMPILERS, *flags, "-XX:TieredStopAtLevel=1",
+                          "-XX:ReservedCodeCacheSize=3m")
 
     def run_phase():
         print(end="a", file=java.stdin, flush=True)
@@ -239,7 +268,7 @@ def test_code_that_was_replaced_lends_no_name(jvm):
         starts = first + run_phase()
         taker.send_signal(signal.SIGINT)
         finish(taker)
-    samples = within(read_samples("sonde.data"), "Java_Mixed_spinLeft", least=100)
+    samples = within(read_samples("sonde.data"), "Java_Mixed_spinLeft", least=30)
     for sample in samples:
         index = bisect(starts, sample["time_ns"]) - 1
         number = 1000 + (index if index < len(first) else index - len(first))
@@ -263,10 +292,13 @@ def test_virtual_threads(jvm):
     assert stops["root"] + stops["stack_switch"] >= 0.98 * sum(stops.values())
 
 
-def test_frame_pointers_and_a_perf_map_do_no_harm(jvm):
+def test_frame_pointers_a_perf_map_and_scopes_between_safepoints(jvm):
     samples = jvm.record("switching=80 calls=150", "-XX:+PreserveFramePointer",
                          "-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UnlockDiagnosticVMOptions",
-                         "-XX:+DumpPerfMapAtExit", *PROMPT_COMPILERS)
+                         "-XX:+DumpPerfMapAtExit", "-XX:+DebugNonSafepoints", *PROMPT_COMPILERS)
+    assert any(frame["inlined"] for sample in samples for frame in sample["frames"][:1]
+               if frame["runtime"])
+    assert not any("inexact" in frame for sample in samples for frame in sample["frames"])
     Path(f"/tmp/perf-{samples[-1]['pid']}.map").unlink(missing_ok=True)
     assert_rooted(samples)
     assert_true_calls(samples)
@@ -277,13 +309,8 @@ def test_an_unknown_build_has_native_stacks_and_says_so(jvm):
     """Its tables lack a field, as a later version's may."""
     library = jvm.library.read_bytes()
     assert b"_scopes_pcs_offset\0" in library
-    other = Path("jdk/lib/server").absolute()
-    shutil.copytree(jvm.home, "jdk", copy_function=lambda file, link: Path(link).symlink_to(file),
-                    ignore=shutil.ignore_patterns("libjvm.so", "docs", "man", "legal", "jmods"),
-                    ignore_dangling_symlinks=True)
-    (other / "libjvm.so").write_bytes(
-        library.replace(b"_scopes_pcs_offset\0", b"_scopes_PCS_offset\0"))
-    samples = jvm.record("switching=80", f"-XXaltjvm={other}")
+    changed = library.replace(b"_scopes_pcs_offset\0", b"_scopes_PCS_offset\0")
+    samples = jvm.record("switching=80", jvm.with_library(lambda copy: copy.write_bytes(changed)))
     assert re.search("a Java process has only native frames: its build of HotSpot \\d+ does not "
                      "describe nmethod::_scopes_pcs_offset", jvm.said)
     assert within(samples, "Java_Mixed_spinLeft", least=5)

@@ -79,10 +79,10 @@ static void add_code(struct blind_spots *spots, const struct hidden_code *code, 
             string_format("%s frames whose function at the sample's instant is in doubt", title),
             remedy);
         add(spots, "inexact_frames", share_of(code->by_runtime[id].inexact, percent_each),
-            string_format(
-                "%s frames that were read after their sample, and are right only in aggregate",
-                title),
-            remedy);
+            string_format("%s frames that %s", title,
+                          runtime->inexact_cause
+                              ?: "were read after their sample, and are right only in aggregate"),
+            runtime->inexact_remedy ?: remedy);
     }
     add(spots, "unnamed_code", share_of(code->unnamed_in_files, percent_each),
         string_format("functions without symbols, %sin %s",

@@ -134,7 +134,7 @@ static bool is_still_there(const struct jvm_code_cache *cache, const struct jvm_
     bool is_method = jvm_blob_is_method(blob);
     bool was_kept =
         !is_method || (blob->alive_ns && jvm_freeing_kept_code(freeing, blob->alive_ns));
-    if (was_kept && is_method && !freeing->misses_sweeps)
+    if (was_kept && is_method)
         return true;
     return jvm_blob_is_current(blob, layout) || (layout->memory->error && was_kept);
 }

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "elf/exports.h"
+#include "os/proc.h"
 
 enum { FIRST_WITHOUT_SWEEPER = 20, FIRST_EPOCH = 2, MAX_PERF_ENTRIES = 4096, MAX_HISTORY = 4096 };
 
@@ -36,6 +37,7 @@ void jvm_freeing_init(struct jvm_freeing *freeing, const struct runtime_process 
                       const struct jvm_layout *layout)
 {
     *freeing = (struct jvm_freeing){.memory.source = process->memory->source,
+                                    .pid = process->pid,
                                     .has_sweeper = layout->version < FIRST_WITHOUT_SWEEPER};
     set_counter(freeing, layout, JVM_CLASS_UNLOADS,
                 find_perf_counter(layout, "java.cls.unloadedClasses"));
@@ -43,8 +45,7 @@ void jvm_freeing_init(struct jvm_freeing *freeing, const struct runtime_process 
                                         freeing->has_sweeper ? "_ZN14NMethodSweeper11_traversalsE"
                                                              : "_ZN9CodeCache9_gc_epochE");
     set_counter(freeing, layout, JVM_CODE_CYCLES, cycles ? cycles + process->load_bias : 0);
-
-    freeing->misses_sweeps = freeing->has_sweeper && !cycles;
+    freeing->watches_sweeper = freeing->has_sweeper && !cycles;
 
     /* Counters that still have their first values have had them all along. */
     struct jvm_counts first = {.values[JVM_CODE_CYCLES] =
@@ -64,14 +65,45 @@ static const struct jvm_counts *latest(const struct jvm_freeing *freeing)
     return &freeing->history.items[freeing->history.count - 1];
 }
 
+/* It starts soon after the VM can run Java, or under -Xint never. */
+static void find_sweeper(struct jvm_freeing *freeing)
+{
+    if (freeing->sweeper_tid || monotonic_ns() < freeing->next_search_ns)
+        return;
+    OWNED_VECTOR id_list tids = {0};
+    proc_list_threads(freeing->pid, &tids);
+    for (size_t i = 0; i < tids.count && !freeing->sweeper_tid; i++) {
+        OWNED_MEMORY char *name = proc_read_comm(freeing->pid, tids.items[i]);
+        if (name && strcmp(name, "Sweeper thread") == 0)
+            freeing->sweeper_tid = tids.items[i];
+    }
+    freeing->search_pause_ns = 2 * freeing->search_pause_ns + NS_PER_MS;
+    freeing->next_search_ns = monotonic_ns() + freeing->search_pause_ns;
+}
+
+/* Before it frees code, the sweeper sleeps while the stacks are scanned, which updates its time. */
+static uint64_t read_sweeper_runs(struct jvm_freeing *freeing, uint64_t time_ns)
+{
+    uint64_t known_ns = latest(freeing)->values[JVM_SWEEPER_RUNS], run_ns = 0;
+    if (!freeing->watches_sweeper || freeing->sweeper_read_ns > time_ns)
+        return known_ns;
+    find_sweeper(freeing);
+    freeing->sweeper_read_ns = monotonic_ns();
+    if (!freeing->sweeper_tid)
+        return known_ns;
+    proc_read_run_time(freeing->pid, freeing->sweeper_tid, &run_ns);
+    return run_ns ?: known_ns + 1; /* where the kernel does not tell, it may always have run */
+}
+
 void jvm_freeing_update(struct jvm_freeing *freeing, uint64_t time_ns)
 {
     struct jvm_counts counts = {0};
     freeing->memory.sample_ns = time_ns;
-    for (enum jvm_counter counter = 0; counter < JVM_COUNTER_COUNT; counter++)
+    for (enum jvm_counter counter = 0; counter < JVM_SWEEPER_RUNS; counter++)
         if (!process_memory_read(&freeing->memory, freeing->addresses[counter],
                                  &counts.values[counter], freeing->sizes[counter]))
             return;
+    counts.values[JVM_SWEEPER_RUNS] = read_sweeper_runs(freeing, time_ns);
     if (memcmp(counts.values, latest(freeing)->values, sizeof counts.values) == 0)
         return;
     counts.seen_ns = monotonic_ns();
@@ -101,6 +133,8 @@ bool jvm_freeing_kept_classes(const struct jvm_freeing *freeing, uint64_t time_n
 bool jvm_freeing_kept_code(const struct jvm_freeing *freeing, uint64_t time_ns)
 {
     uint64_t cycles = growth(freeing, JVM_CODE_CYCLES, time_ns);
+    if (freeing->watches_sweeper)
+        return !growth(freeing, JVM_SWEEPER_RUNS, time_ns);
     /* The sweeper frees code two traversals after it was on a stack, or one after unloading. */
     return !cycles ||
            (cycles == 1 && freeing->has_sweeper && jvm_freeing_kept_classes(freeing, time_ns));

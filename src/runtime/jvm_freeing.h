@@ -9,7 +9,8 @@
 
 enum jvm_counter {
     JVM_CLASS_UNLOADS,
-    JVM_CODE_CYCLES, /* traversals of the sweeper; or from version 20, the epoch of marking */
+    JVM_CODE_CYCLES,  /* traversals of the sweeper; or from version 20, the epoch of marking */
+    JVM_SWEEPER_RUNS, /* it grows whenever that thread has run. Those before are in memory. */
     JVM_COUNTER_COUNT
 };
 
@@ -21,9 +22,13 @@ struct jvm_counts {
 struct jvm_freeing {
     struct process_memory memory; /* its own pages, which are read anew at other times */
     bool has_sweeper;
-    bool misses_sweeps; /* in a stripped library, only collections are counted */
-    uint64_t addresses[JVM_COUNTER_COUNT];
-    uint8_t sizes[JVM_COUNTER_COUNT];
+    /* A stripped library hides the count of sweeps, but there is none unless their thread runs. */
+    bool watches_sweeper;
+    int32_t pid, sweeper_tid;
+    uint64_t sweeper_read_ns;
+    uint64_t next_search_ns, search_pause_ns; /* while that has not been found */
+    uint64_t addresses[JVM_SWEEPER_RUNS];
+    uint8_t sizes[JVM_SWEEPER_RUNS];
     /* Each change that was seen, oldest first. */
     VECTOR(struct jvm_counts) history;
 };

@@ -74,6 +74,11 @@ static const char *const spellings[JVM_NAME_COUNT][2] = {
     [JVM_BLOB_MUTABLE_DATA] = {"CodeBlob::_mutable_data"},
     [JVM_BLOB_MUTABLE_SIZE] = {"CodeBlob::_mutable_data_size"},
     [JVM_BLOB_RELOCATION_SIZE] = {"CodeBlob::_relocation_size"},
+    [JVM_FLAGS] = {"JVMFlag::flags"},
+    [JVM_FLAG_COUNT] = {"JVMFlag::numFlags"},
+    [JVM_FLAG_NAME] = {"JVMFlag::_name"},
+    [JVM_FLAG_ADDRESS] = {"JVMFlag::_addr"},
+    [JVM_SIZE_OF_FLAG] = {"JVMFlag"},
 };
 
 /** One of the three tables. Further exports give the offsets of its columns. */
@@ -263,6 +268,20 @@ uint64_t jvm_read(const struct jvm_layout *layout, uint64_t object, enum jvm_nam
 uint64_t jvm_read_position(const struct jvm_layout *layout, uint64_t object, enum jvm_name field)
 {
     return jvm_read(layout, object, field) + (layout->entries[field].size == 8 ? 0 : object);
+}
+
+bool jvm_flag_is_on(const struct jvm_layout *layout, const char *name)
+{
+    uint64_t flag = jvm_read(layout, 0, JVM_FLAGS), count = jvm_read(layout, 0, JVM_FLAG_COUNT);
+    for (size_t i = 0; i < MIN(count, MAX_ROWS); i++, flag += jvm_value(layout, JVM_SIZE_OF_FLAG)) {
+        char text[MAX_NAME_BYTES];
+        if (process_memory_string(layout->memory, jvm_read(layout, flag, JVM_FLAG_NAME), text,
+                                  sizeof text) &&
+            strcmp(text, name) == 0)
+            return process_memory_number(layout->memory, jvm_read(layout, flag, JVM_FLAG_ADDRESS),
+                                         1);
+    }
+    return false;
 }
 
 uint32_t jvm_take_number(const struct jvm_layout *layout, struct cursor *cursor)

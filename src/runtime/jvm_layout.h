@@ -75,6 +75,11 @@ enum jvm_name {
     JVM_BLOB_MUTABLE_DATA,
     JVM_BLOB_MUTABLE_SIZE,
     JVM_BLOB_RELOCATION_SIZE,
+    JVM_FLAGS,
+    JVM_FLAG_COUNT,
+    JVM_FLAG_NAME,
+    JVM_FLAG_ADDRESS,
+    JVM_SIZE_OF_FLAG,
     JVM_NAME_COUNT
 };
 
@@ -106,5 +111,7 @@ static inline uint64_t jvm_value(const struct jvm_layout *layout, enum jvm_name 
 uint64_t jvm_read(const struct jvm_layout *layout, uint64_t object, enum jvm_name field);
 /** The address in @p object that a field gives: as a pointer, or in later versions as an offset. */
 uint64_t jvm_read_position(const struct jvm_layout *layout, uint64_t object, enum jvm_name field);
+/** A boolean -XX option. False also if the VM does not tell. */
+bool jvm_flag_is_on(const struct jvm_layout *layout, const char *name);
 /** A number in the UNSIGNED5 coding of debug information and line tables. */
 uint32_t jvm_take_number(const struct jvm_layout *layout, struct cursor *cursor);

@@ -16,6 +16,7 @@ struct jvm {
     struct jvm_code_cache code;
     struct jvm_stubs stubs;
     uint64_t call_stub_return; /* where Java returns to the VM that called it */
+    bool has_all_scopes;       /* and not only those of safepoints */
 };
 
 enum callee { CALLEE_NATIVE, CALLEE_STUB, CALLEE_DEOPTIMIZER, CALLEE_JAVA };
@@ -61,6 +62,7 @@ static void *create(const struct runtime_process *process, struct error **refusa
                                       .cpu = machine == EM_X86_64 ? &jvm_x86_64 : &jvm_aarch64,
                                       .version = layout.version};
     jvm->call_stub_return = jvm_read(&layout, 0, JVM_CALL_STUB_RETURN);
+    jvm->has_all_scopes = jvm_flag_is_on(&layout, "DebugNonSafepoints");
     jvm_freeing_init(&jvm->freeing, process, &layout);
     jvm->methods = (struct jvm_methods){
         .layout = &jvm->layout, .freeing = &jvm->freeing, .functions = process->functions};
@@ -206,10 +208,12 @@ static void add_scopes(struct java_walk *java, const struct jvm_blob *blob, uint
         add_compiled(java, blob, blob->first_line);
         return;
     }
+    enum frame_flag inlined =
+        FRAME_INLINED | (point->pc == pc || java->jvm->has_all_scopes ? 0 : FRAME_INEXACT);
     for (uint32_t id = point->scope; id; id = blob->scopes.items[id - 1].caller) {
         const struct jvm_scope *scope = &blob->scopes.items[id - 1];
         if (with_inlined || !scope->caller)
-            add(java, scope->function, scope->line, scope->caller ? FRAME_INLINED : 0);
+            add(java, scope->function, scope->line, scope->caller ? inlined : 0);
     }
 }
 

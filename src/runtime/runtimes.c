@@ -61,6 +61,9 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
             .doubt_remedy =
                 "record for longer: they are of code that was first met just as the JVM "
                 "freed some, or as it exited",
+            .inexact_cause = "are inlined at the next safepoint, and may not be at the sample",
+            .inexact_remedy = "run java with -XX:+UnlockDiagnosticVMOptions "
+                              "-XX:+DebugNonSafepoints; --no-inline leaves them out",
         },
     [RUNTIME_RUBY] =
         {

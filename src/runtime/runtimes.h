@@ -29,10 +29,11 @@ struct runtime {
     const char *script_symbols; /* generated code that names an interpreted function */
 
     const char *interpreter_remedy;
-    const char
-        *doubt_remedy; /* for its frames that are unnamed or inexact; NULL if there is none */
-    const char *names_remedy;  /* for its generated code; NULL if it has no JIT */
-    const char *stacks_remedy; /* for stacks that end there; NULL if there is none */
+    const char *doubt_remedy;   /* for its frames that are unnamed; NULL if there is none */
+    const char *inexact_cause;  /* NULL where those were read after their sample */
+    const char *inexact_remedy; /* NULL for the same as of doubt */
+    const char *names_remedy;   /* for its generated code; NULL if it has no JIT */
+    const char *stacks_remedy;  /* for stacks that end there; NULL if there is none */
 };
 
 /** That of RUNTIME_UNKNOWN, and of ids from a later Sonde, has the remedies for generated code. */
