@@ -18,7 +18,7 @@ file(MAKE_DIRECTORY ${bpf_build})
 file(CREATE_LINK ${BPF_HEADERS}/bpf ${bpf_build}/bpf SYMBOLIC)
 list(TRANSFORM CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES PREPEND -idirafter OUTPUT_VARIABLE bpf_includes)
 file(GLOB bpf_headers CONFIGURE_DEPENDS ${bpf_source}/*.h)
-foreach(name stack_copy waits)
+foreach(name stack_copy waits signals)
   add_custom_command(
     OUTPUT ${bpf_build}/${name}.skel.h
     COMMAND ${BPF_CLANG} -target bpf -O2 -g -Wall -fdebug-prefix-map=${PROJECT_SOURCE_DIR}=. -I.
@@ -32,3 +32,7 @@ endforeach()
 target_include_directories(sonde_core SYSTEM PRIVATE ${bpf_build})
 set_property(SOURCE src/engine/bpf_stacks.c src/engine/bpf_waits.c APPEND
              PROPERTY COMPILE_DEFINITIONS SONDE_BPF)
+# An agent has no sampler to signal.
+if(NOT SONDE_STATIC)
+  set_property(SOURCE src/engine/bpf_signals.c APPEND PROPERTY COMPILE_DEFINITIONS SONDE_BPF)
+endif()

@@ -10,13 +10,15 @@ from pathlib import Path
 import pytest
 
 from attaching import finish, need_kernel_samples, recorder, started
-from recording import ordinary_user, record
+from recording import IS_ROOT, ordinary_user, record
 from runtime_support import prefixes
-from support import BUILD, PROGRAMS, compile_program, read_samples, run, sonde, sonde_json
+from support import (BUILD, PROGRAMS, SONDE, compile_program, read_samples, run, sonde,
+                     sonde_json)
 
 DEBIAN = Path("/usr/bin/python3")
 PYTHONS = [DEBIAN, *(prefix / "bin" / "python" for prefix in prefixes("python"))]
 SCENES = PROGRAMS / "python_scenes.py"
+WITHOUT_EBPF = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"] if IS_ROOT else []
 TURNS = ["Sides.take_turns", "turns"]
 
 
@@ -33,6 +35,11 @@ def library(tmp_path_factory):
 
 def minor_of(python):
     return int(run(python, "-ISc", "import sys; print(sys.version_info.minor)").stdout)
+
+
+def need_x86_64():
+    if os.uname().machine != "x86_64":
+        pytest.skip("the program's system calls are written for x86-64")
 
 
 def scene(python, library, *words):
@@ -195,22 +202,31 @@ def test_another_event_is_read_from_outside(python, library):
     assert set(innermost) - {None} == {"right"}
 
 
-@pytest.mark.parametrize("way", ["script", "env", "shell", "shim"])
+@pytest.mark.parametrize("way", ["script", "env", "shell", "shim", "file", "make", "system"])
 def test_ways_to_start_it(library, way):
+    words = [library, "turns", 0.03]
+    line = " ".join(map(str, ["./tool", *words]))
     Path("tool").write_text(f"#!/usr/bin/env -S {DEBIAN} -S\n{SCENES.read_text()}")
     Path("shim").write_text('#!/bin/bash\nexec timeout 100 ./tool "$@"\n')
+    Path("steps").write_text(f"# {' '.join(map(str, range(100)))}\n{line}\n")
+    Path("Makefile").write_text("all:\n\t@true; sh steps.sh\n")
+    shutil.copy("steps", "steps.sh")
     os.chmod("tool", 0o755)
     os.chmod("shim", 0o755)
-    words = [library, "turns", 0.05]
     command = {"script": ["./tool", *words], "env": ["env", "-i", DEBIAN, "-S", SCENES, *words],
-               "shell": ["sh", "-c", f"true && ./tool {' '.join(map(str, words))}; true"],
-               "shim": ["./shim", *words]}[way]
+               "shell": ["sh", "-c", f"true && {line}; true"], "shim": ["./shim", *words],
+               "file": ["sh", "steps"], "make": ["make"],
+               "system": [DEBIAN, "-Sc", f"import os; os.system({line!r})"]}[way]
     assert_exact_turns(record(*command), least=5)
 
 
 def test_other_commands_get_no_library():
-    for command in ["cat", "/proc/self/maps"], ["sh", "-c", "cat /proc/$$/maps; true"]:
-        assert "libsonde" not in sonde("record", "--", *command).stdout
+    Path("Makefile").write_text("all:\n\t@cat /proc/$$PPID/maps\n")
+    Path("mixed").write_text("all:\n\t@cat /proc/self/maps; env\nother:\n\tpython3\n")
+    for command in (["cat", "/proc/self/maps"], ["sh", "-c", "cat /proc/$$/maps; true"], ["make"],
+                    ["make", "-f", "mixed"]):
+        shown = sonde("record", "--", *command).stdout
+        assert "libc.so" in shown and "libsonde" not in shown and "_SAMPLER" not in shown
     show = "print(open('/proc/self/maps').read())"
     assert "libsonde" in sonde("record", "--", DEBIAN, "-Sc", show).stdout
     assert "libsonde" not in sonde("record", "--no-runtimes", "--", DEBIAN, "-Sc", show).stdout
@@ -218,15 +234,22 @@ def test_other_commands_get_no_library():
     assert "libsonde" not in sonde("record", "--", DEBIAN, "-Sc", child).stdout
 
 
-def test_the_program_notices_nothing(library):
-    Path("child.c").write_text('#include <stdio.h>\nextern char **environ;\n'
-                               'int main() { for (; *environ; environ++) puts(*environ); }\n')
+@pytest.fixture(scope="module")
+def habits(tmp_path_factory, library):
+    folder = tmp_path_factory.mktemp("habits")
+    (folder / "child.c").write_text(
+        "#include <stdio.h>\nextern char **environ;\n"
+        "int main() { for (; *environ; environ++) puts(*environ); }\n")
     # By their names they would be taken for launchers.
-    children = [compile_program(name, Path("child.c").absolute(), flag)
+    children = [compile_program(folder / name, folder / "child.c", flag)
                 for name, flag in [("env", "-fsanitize=address"), ("sh", "-static")]]
-    command = scene(DEBIAN, library, "habits", *children, "/usr/bin/env")
-    alone = run(*command)
-    recorded = sonde("record", "--", *command)
+    return scene(DEBIAN, library, "habits", *children, "/usr/bin/env")
+
+
+@pytest.mark.parametrize("prefix", [[], WITHOUT_EBPF], ids=["as it is", "without eBPF"])
+def test_the_program_notices_nothing(habits, prefix):
+    alone = run(*habits)
+    recorded = run(*prefix, SONDE, "record", "--", *habits)
     assert recorded.stdout == alone.stdout and "interrupted 0\n" in alone.stdout
     assert "ld.so" not in recorded.stderr
     # Once its handler is gone, the kernel's samples take over.
@@ -247,6 +270,30 @@ def test_a_sandbox_ends_the_capture_and_not_the_program():
         write(1, b"alive", 5)
         call(sys_exit, 0)""")
     assert done.stdout == "alive"
+
+
+@pytest.mark.parametrize("way, name", [
+    ("prctl", "without_handlers"), ("syscall", "without_handlers"),
+    ("instruction", "with_handlers"), ("instruction", "without_tracing")])
+def test_a_filter_behind_libcs_back(python, library, way, name):
+    need_x86_64()
+    done = run(*WITHOUT_EBPF, SONDE, "record", "--", *scene(python, library, "sandboxed", way, name))
+    samples = read_samples("sonde.data", "--no-inline")
+    assert done.stdout == "alive" and by_callee(samples)["left"]
+    if name == "with_handlers":
+        assert_exact_turns(samples, least=5)
+
+
+def test_with_ebpf_a_thread_has_one_event_and_any_filter_is_safe(library):
+    need_x86_64()
+    if not IS_ROOT or not Path("/sys/kernel/btf/vmlinux").exists() or \
+            b"bpf_send_signal_task\0" not in Path("/sys/kernel/btf/vmlinux").read_bytes():
+        pytest.skip("it takes root, and Linux 6.13 with BTF")
+    maps = sonde("record", "--", DEBIAN, "-Sc", "print(open('/proc/self/maps').read())").stdout
+    assert "libsonde" in maps and "[perf_event]" not in maps
+    command = scene(DEBIAN, library, "sandboxed", "instruction", "without_handlers")
+    assert sonde("record", "--", *command).stdout == "alive"
+    assert by_callee(read_samples("sonde.data", "--no-inline"))["left"]
 
 
 @pytest.mark.parametrize("kind", ["shared", "static"])

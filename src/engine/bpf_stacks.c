@@ -126,6 +126,11 @@ void bpf_stacks_attach(const struct bpf_stacks *stacks, int event_fd)
     ioctl(event_fd, PERF_EVENT_IOC_SET_BPF, stacks->program_fd);
 }
 
+int bpf_stacks_program_fd(const struct bpf_stacks *stacks)
+{
+    return stacks->program_fd;
+}
+
 int bpf_stacks_fd(const struct bpf_stacks *stacks)
 {
     return stacks->epoll_fd;

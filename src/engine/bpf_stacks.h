@@ -19,6 +19,7 @@ void bpf_stacks_destroy(struct bpf_stacks *stacks);
 
 /** Before the event is inherited. One that takes no such program, as a tracepoint, goes without. */
 void bpf_stacks_attach(const struct bpf_stacks *stacks, int event_fd);
+int bpf_stacks_program_fd(const struct bpf_stacks *stacks);
 /** Readable when the rings should be drained. */
 int bpf_stacks_fd(const struct bpf_stacks *stacks);
 /** Call it before each drain of the rings. */

@@ -41,8 +41,10 @@ struct error *drainer_connect(struct drainer *drainer, const struct open_event *
     if (ioctl(event->fd, PERF_EVENT_IOC_ID, &id) < 0)
         return error_errno("cannot read an event's id");
     map_set(&drainer->indexes_by_id, id, event->event + 1);
+    bool has_program = drainer->python_capture && !event->event &&
+                       python_capture_attach(drainer->python_capture, event->fd);
     if (drainer->bpf_stacks && drainer->sampling->roles.items[event->event] == ROLE_SAMPLED &&
-        !drainer->sampling->events.items[event->event].is_probe)
+        !has_program && !drainer->sampling->events.items[event->event].is_probe)
         bpf_stacks_attach(drainer->bpf_stacks, event->fd);
     if (drainer->off_cpu)
         off_cpu_source_connect(drainer->off_cpu, event, drainer->rings);

@@ -181,6 +181,10 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
     if (!drainer->set->open.count && targets_are_tasks(&engine->targets))
         return error_new("the target has ended");
     TRY(create_rings(drainer));
+    if (drainer->python_capture)
+        python_capture_share_event(drainer->python_capture, &engine->sampling.events.items[0].attr,
+                                   drainer->bpf_stacks ? bpf_stacks_program_fd(drainer->bpf_stacks)
+                                                       : -1);
     vector_each (event, &drainer->set->open)
         TRY(drainer_connect(drainer, event));
     if (has_probes(&engine->sampling))

@@ -1,6 +1,8 @@
 #include "engine/python_capture.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
+#include "engine/bpf_signals.h"
 #include "engine/preload.h"
 #include "engine/python_command.h"
 #include "engine/sampler_link.h"
@@ -33,7 +35,8 @@ struct python_capture {
     struct queue *queue;
     struct sampler_link link;
     char *preload;
-    struct map threads_by_tid; /* those whose sampler runs */
+    struct bpf_signals *signals; /* NULL where each thread needs an event of its own */
+    struct map threads_by_tid;   /* those whose sampler runs */
     uint64_t clock_bias, last_time_ns;
 
     /* Of the drain in hand. */
@@ -77,12 +80,17 @@ struct python_capture *python_capture_create(const struct record_settings *setti
     return capture;
 }
 
+static uint64_t interval_of(const struct perf_event_attr *attr)
+{
+    return attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
+}
+
 struct error *python_capture_launch(struct python_capture *capture,
                                     const struct perf_event_attr *attr, struct launch **out)
 {
     const struct record_settings *settings = capture->settings;
     struct sampler_channel *channel = capture->link.channel;
-    uint64_t interval_ns = attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
+    uint64_t interval_ns = interval_of(attr);
     channel->interval_ns = interval_ns + (attr->exclude_kernel ? 0 : interval_ns / DRIFT_DIVISOR);
     channel->is_beside_perf = true;
     /* The sampler's clock is that of Sonde's time namespace, and the kernel's is outside any. */
@@ -95,6 +103,25 @@ struct error *python_capture_launch(struct python_capture *capture,
                                                    .environment = (char *[]){libraries, link, NULL},
                                                    .output_fd = settings->command_output_fd},
                          out);
+}
+
+void python_capture_share_event(struct python_capture *capture, const struct perf_event_attr *attr,
+                                int next_program_fd)
+{
+    const char *colon = strrchr(capture->preload, ':');
+    /* No id has the top bit, so no entry of the roster is 0. */
+    uint32_t key = (uint32_t)hash_mix(monotonic_ns()) | UINT32_C(1) << 31;
+    capture->signals =
+        bpf_signals_create(colon ? colon + 1 : capture->preload, key, next_program_fd);
+    if (!capture->signals)
+        return;
+    capture->link.channel->interval_ns = interval_of(attr);
+    capture->link.channel->roster_key = key;
+}
+
+bool python_capture_attach(const struct python_capture *capture, int event_fd)
+{
+    return capture->signals && bpf_signals_attach(capture->signals, event_fd);
 }
 
 void python_capture_pause(struct python_capture *capture, bool is_paused)
@@ -123,6 +150,7 @@ void python_capture_destroy(struct python_capture *capture)
     }
     map_deinit(&capture->threads_by_tid);
     vector_free(&capture->ready);
+    bpf_signals_destroy(capture->signals);
     free(capture->preload);
     free(capture);
 }
@@ -264,7 +292,7 @@ bool python_capture_replaces(struct python_capture *capture, const struct record
         take_back_slots(capture, record->tid);
         forget_thread(capture, record->tid);
     }
-    if (record->kind != RECORD_SAMPLE || record->event != capture->event)
+    if (record->kind != RECORD_SAMPLE || record->event != capture->event || capture->signals)
         return false;
     if (record->in_kernel)
         return is_our_own_doing(capture, thread, record);

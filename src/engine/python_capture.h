@@ -19,6 +19,14 @@ void python_capture_destroy(struct python_capture *capture);
 MUST_CHECK struct error *python_capture_launch(struct python_capture *capture,
                                                const struct perf_event_attr *attr,
                                                struct launch **out);
+/**
+ * Before the command runs: where eBPF allows, have that one event send the signals too. Its other
+ * samples go on to the eBPF program @p next_program_fd, unless that is -1.
+ */
+void python_capture_share_event(struct python_capture *capture, const struct perf_event_attr *attr,
+                                int next_program_fd);
+/** For each descriptor of the event. False where it is not shared. */
+bool python_capture_attach(const struct python_capture *capture, int event_fd);
 void python_capture_pause(struct python_capture *capture, bool is_paused);
 
 /* The thread that drains the rings calls these around each drain, and for each record. */

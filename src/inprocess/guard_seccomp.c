@@ -2,10 +2,13 @@
 
 #include "inprocess/guard.h"
 #include "inprocess/guard_altstack.h"
+#include "inprocess/guard_lookups.h"
 #include "inprocess/interpose.h"
 #include "inprocess/seccomp_count.h"
 #include "inprocess/seccomp_filter.h"
 
+#include <errno.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -17,6 +20,7 @@ enum request { REQUEST_OTHER, REQUEST_RENAME, REQUEST_HARMLESS_FILTER, REQUEST_S
 
 static char *trusted_digits;
 static unsigned trusted_count;
+static bool began_in_sandbox;
 
 DEFINE_NEXT(prctl)
 DEFINE_NEXT(syscall)
@@ -25,7 +29,26 @@ bool guard_trusts_filters(char *digits)
 {
     trusted_count = strtoul(digits, NULL, 10);
     trusted_digits = strspn(digits, "0123456789") == SECCOMP_COUNT_DIGITS ? digits : NULL;
-    return seccomp_count_filters() <= trusted_count;
+    began_in_sandbox = seccomp_count_filters() > trusted_count;
+    return !began_in_sandbox;
+}
+
+/* The mode tells only whether there is any filter. To count them takes calls that more forbid. */
+bool guard_knows_all_filters(void)
+{
+    if (began_in_sandbox || guard_has_seen_hazard())
+        return false;
+    int saved_errno = errno, cancel_state;
+    int mode = next_prctl()(PR_GET_SECCOMP, 0L, 0L, 0L, 0L);
+    bool knows_all = mode == 0 || (mode < 0 && errno == EINVAL);
+    if (!knows_all && trusted_count) {
+        pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+        unsigned count = seccomp_count_filters();
+        pthread_setcancelstate(cancel_state, NULL);
+        knows_all = count && count <= trusted_count;
+    }
+    errno = saved_errno;
+    return knows_all;
 }
 
 static void set_trusted_count(unsigned count)
@@ -84,14 +107,14 @@ static long finish(enum request request, long result)
 }
 
 /* On all our CPUs, variable arguments of a word each are passed as fixed ones are. */
-INTERPOSE(int, prctl, int option, long a, long b, long c, long d)
+static int guarded_prctl(int option, long a, long b, long c, long d)
 {
     enum request request = request_of_prctl(option, a, b);
     prepare(request);
     return finish(request, next_prctl()(option, a, b, c, d));
 }
 
-INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f)
+static long guarded_syscall(long number, long a, long b, long c, long d, long e, long f)
 {
     if (number == SYS_sigaltstack)
         return guard_sigaltstack((const stack_t *)a, (stack_t *)b);
@@ -103,4 +126,21 @@ INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, lo
         return next_syscall()(number, a, b, c, d, e, f);
     prepare(request);
     return finish(request, next_syscall()(number, a, b, c, d, e, f));
+}
+
+INTERPOSE(int, prctl, int option, long a, long b, long c, long d)
+{
+    return guarded_prctl(option, a, b, c, d);
+}
+
+INTERPOSE(long, syscall, long number, long a, long b, long c, long d, long e, long f)
+{
+    return guarded_syscall(number, a, b, c, d, e, f);
+}
+
+/* Not to the exported names, which may be those of a wrapper that looks for libc's in that way. */
+void guard_redirect_sandbox_calls(void)
+{
+    guard_redirect_lookups("prctl", (const void *)next_prctl(), (const void *)guarded_prctl);
+    guard_redirect_lookups("syscall", (const void *)next_syscall(), (const void *)guarded_syscall);
 }

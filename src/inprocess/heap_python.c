@@ -1,6 +1,7 @@
 #include "inprocess/heap_python.h"
 
 #include "inprocess/heap_wrapper.h"
+#include "inprocess/python_arenas.h"
 #include "inprocess/sampler_writer.h"
 
 #include <string.h>
@@ -15,20 +16,12 @@ struct python_allocator {
     heap_function *allocate, *allocate_zeroed, *reallocate, *release;
 };
 
-/* PyObjectArenaAllocator. */
-struct arena_allocator {
-    void *context;
-    void *(*allocate)(void *context, size_t size);
-    void (*release)(void *context, void *address, size_t size);
-};
-
 static struct python_allocator pymalloc;
 static struct arena_allocator arenas;
 
 __attribute__((weak)) void PyMem_GetAllocator(int domain, struct python_allocator *out),
     PyMem_SetAllocator(int domain, struct python_allocator *allocator),
-    PyObject_GetArenaAllocator(struct arena_allocator *out),
-    PyObject_SetArenaAllocator(struct arena_allocator *allocator), _Py_DecRefShared(void *object);
+    _Py_DecRefShared(void *object);
 
 static bool is_small(size_t size)
 {

@@ -16,8 +16,9 @@
 
 enum { MAX_PATH_BYTES = 1024, MAX_SCRIPT_DEPTH = 2 };
 
-static const char launchers[] = " sh bash dash zsh ksh env timeout nice nohup time taskset chrt "
-                                "ionice numactl setsid setpriv stdbuf xargs uv uvx ";
+static const char launchers[] =
+    " sh bash dash zsh ksh env timeout nice nohup time taskset chrt "
+    "ionice numactl setsid setpriv stdbuf xargs flock uv uvx make gmake ninja ";
 
 struct file {
     const char *bytes;

@@ -57,6 +57,7 @@ __attribute__((constructor)) static void start_from_environment(void)
         read_number(REACH_DUMP_PERIOD_VARIABLE, &options.dump_period_ms) &&
         read_number(REACH_SIGNAL_VARIABLE, &signal)) {
         options.signal = (int)signal;
+        guard_redirect_sandbox_calls();
         if (sonde_reach_start(&options) != 0)
             dprintf(STDERR_FILENO, "sonde-reach: not sampling: %s\n", sonde_reach_error());
     }

@@ -5,6 +5,7 @@
 #include "inprocess/guard.h"
 #include "inprocess/guard_altstack.h"
 #include "inprocess/guard_own_stack.h"
+#include "inprocess/guard_threads.h"
 #include "inprocess/interpose.h"
 #include "inprocess/reach.h"
 #include "sonde/reach.h"
@@ -12,7 +13,6 @@
 #include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/epoll.h>
 #include <sys/select.h>
 #include <unistd.h>
@@ -20,7 +20,6 @@
 /* What _FORTIFY_SOURCE makes of ppoll(). */
 int __ppoll_chk(struct pollfd *, nfds_t, const struct timespec *, const sigset_t *, size_t);
 
-DEFINE_NEXT(pthread_create)
 DEFINE_NEXT(sigaction)
 DEFINE_NEXT(signal)
 DEFINE_NEXT(__sysv_signal)
@@ -94,37 +93,17 @@ static int set_sampling_action(int number, struct sigaction action, struct sigac
     return next_sigaction()(number, &action, former);
 }
 
-struct thread_start {
-    void *(*run)(void *);
-    void *argument;
-};
-
-__attribute__((noinline)) static struct thread_start begin_thread(struct thread_start *allocated)
+static void begin_thread(uint64_t unused)
 {
-    struct thread_start start = *allocated;
-    free(allocated);
+    (void)unused;
     own_stack_begin_thread();
-    return start;
-}
-
-/* It ends in a tail call, and so appears in no stack. */
-static void *run_thread(void *allocated)
-{
-    struct thread_start start = begin_thread(allocated);
-    return start.run(start.argument);
 }
 
 INTERPOSE(int, pthread_create, pthread_t *out, const pthread_attr_t *attributes,
           void *(*run)(void *), void *argument)
 {
-    struct thread_start *start = guard_signal() ? malloc(sizeof *start) : NULL;
-    if (!start)
-        return next_pthread_create()(out, attributes, run, argument);
-    *start = (struct thread_start){.run = run, .argument = argument};
-    int code = next_pthread_create()(out, attributes, run_thread, start);
-    if (code)
-        free(start);
-    return code;
+    return guard_create_thread(out, attributes, run, argument,
+                               guard_signal() ? guard_allocate_start(begin_thread, 0) : NULL);
 }
 
 INTERPOSE(int, sigaction, int number, const struct sigaction *action, struct sigaction *former)

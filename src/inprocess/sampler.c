@@ -3,6 +3,7 @@
 #include "inprocess/guard.h"
 #include "inprocess/guard_own_stack.h"
 #include "inprocess/guard_seccomp.h"
+#include "inprocess/guard_threads.h"
 #include "inprocess/interpose.h"
 #include "inprocess/machine.h"
 #include "inprocess/sampler_exec.h"
@@ -36,7 +37,6 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
     bool was_held_back;
 } thread;
 
-DEFINE_NEXT(pthread_create)
 DEFINE_NEXT(pthread_setname_np)
 
 static void copy_registers(struct sampler_message *message, const ucontext_t *context)
@@ -142,7 +142,7 @@ static void begin_process(void)
         return;
     }
     thread.was_held_back = false;
-    bool has_timer = sampler_timers_begin_process(channel->interval_ns, channel->is_beside_perf);
+    bool has_timer = sampler_timers_begin_process(channel);
     if (!has_timer)
         sampler_count_unsampled(UNSAMPLED_NO_TIMER);
     sampler_mask_begin_thread(sampler_mask_get());
@@ -158,7 +158,7 @@ static void follow_fork(void)
     sampler_forget_handlers();
     sampler_inherit_mappings();
     sampler_python_forget();
-    if (may_join(channel, 0)) {
+    if (sampler_may_call_kernel() && may_join(channel, 0)) {
         begin_process();
     } else if (no_channel) {
         channel = no_channel;
@@ -202,11 +202,13 @@ static void attach(void)
     int saved_errno = errno;
     char *name = getenv(SAMPLER_VARIABLE);
     bool is_for_python = !name;
-    if (is_for_python && (name = sampler_hide_from_environment()) && !sampler_python_find())
-        name = NULL;
+    if (is_for_python)
+        name = sampler_hide_from_environment();
     char *file = name ? strchr(name, ':') : NULL;
     if (file && !guard_has_seen_hazard() && guard_trusts_filters(name) &&
+        (!is_for_python || sampler_python_find()) &&
         pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1, 0))) {
+        guard_redirect_sandbox_calls();
         sampler_stack_begin_main();
         if (!is_for_python)
             sampler_prepare_exec(name, channel->heap_interval);
@@ -241,6 +243,7 @@ bool sampler_stand_by(char *harmless_filters)
     if (channel)
         return true;
     channel = no_channel;
+    guard_redirect_sandbox_calls();
     sampler_stack_begin_main();
     sampler_prepare_exec(NULL, true);
     sampler_python_find();
@@ -279,12 +282,6 @@ bool sampler_rejoin(const char *name, int32_t invited_pid)
     return true;
 }
 
-struct thread_start {
-    void *(*run)(void *);
-    void *argument;
-    uint64_t mask;
-};
-
 static void begin_timing_thread(uint64_t mask)
 {
     pthread_setspecific(exit_key, &thread);
@@ -296,24 +293,14 @@ static void begin_timing_thread(uint64_t mask)
     sampler_mask_begin_thread(mask);
 }
 
-__attribute__((noinline)) static struct thread_start begin_thread(struct thread_start *allocated)
+static void begin_thread(uint64_t mask)
 {
-    struct thread_start start = *allocated;
-    free(allocated);
     sampler_is_at_work = true;
     sampler_stack_begin_thread();
     sampler_writer_begin_thread();
     if (channel->interval_ns)
-        begin_timing_thread(start.mask);
+        begin_timing_thread(mask);
     sampler_is_at_work = false;
-    return start;
-}
-
-/* It ends in a tail call, and so appears in no stack. */
-static void *run_thread(void *allocated)
-{
-    struct thread_start start = begin_thread(allocated);
-    return start.run(start.argument);
 }
 
 /* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
@@ -321,16 +308,14 @@ EXPORTED int pthread_create(pthread_t *out, const pthread_attr_t *attributes, vo
                             void *argument)
 {
     sampler_attach();
+    sampler_python_note_thread();
     sampler_is_at_work = true;
-    struct thread_start *start = sampler_is_active() ? malloc(sizeof *start) : NULL;
+    struct thread_start *start =
+        sampler_has_joined() && sampler_may_call_kernel() && sampler_is_active()
+            ? guard_allocate_start(begin_thread, sampler_mask_get())
+            : NULL;
     sampler_is_at_work = false;
-    if (!start)
-        return next_pthread_create()(out, attributes, run, argument);
-    *start = (struct thread_start){.run = run, .argument = argument, .mask = sampler_mask_get()};
-    int code = next_pthread_create()(out, attributes, run_thread, start);
-    if (code)
-        free(start);
-    return code;
+    return guard_create_thread(out, attributes, run, argument, start);
 }
 
 INTERPOSE(int, pthread_setname_np, pthread_t named, const char *name)

@@ -108,6 +108,7 @@ struct sampler_channel {
     bool reads_python;
     bool is_beside_perf; /* which has the mappings, and knows threads by the ids of `namespaces` */
     uint64_t namespaces;
+    uint32_t roster_key; /* where Sonde's own event sends the signals; or 0 */
     atomic_int is_closed, is_paused;
     atomic_uint sequence;
     atomic_uint lost_samples, unsampled[UNSAMPLED_CAUSE_COUNT];

@@ -4,7 +4,7 @@
  */
 #include "inprocess/sampler_exec.h"
 
-#include "inprocess/guard.h"
+#include "inprocess/guard_seccomp.h"
 #include "inprocess/interpose.h"
 #include "inprocess/python_programs.h"
 #include "inprocess/sampler_channel.h"
@@ -12,9 +12,11 @@
 
 #include <alloca.h>
 #include <errno.h>
+#include <paths.h>
 #include <spawn.h>
 #include <stdbool.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -31,6 +33,8 @@ DEFINE_NEXT(execve)
 DEFINE_NEXT(execvpe)
 DEFINE_NEXT(posix_spawn)
 DEFINE_NEXT(posix_spawnp)
+DEFINE_NEXT(system)
+DEFINE_NEXT(popen)
 
 static bool has_prefix(const char *text, const char *prefix)
 {
@@ -96,7 +100,7 @@ char *sampler_hide_from_environment(void)
 static bool is_wanted_by(enum python_program judge(const char *), const char *program)
 {
     int saved_errno = errno;
-    bool is_wanted = !guard_has_seen_hazard() && judge(program) != PYTHON_PROGRAM_OTHER &&
+    bool is_wanted = guard_knows_all_filters() && judge(program) != PYTHON_PROGRAM_OTHER &&
                      getuid() == geteuid() && access(library_path, R_OK) == 0;
     errno = saved_errno;
     return is_wanted;
@@ -158,6 +162,45 @@ static char *const *complete(const struct survey *survey, char **scratch)
         survey_.scratch_size ? complete(&survey_, alloca(survey_.scratch_size)) : (environment);   \
     })
 
+static char *put_quoted(char *to, const char *text)
+{
+    for (*to++ = '\''; *text; text++) {
+        if (*text == '\'')
+            to = stpcpy(to, "'\\'");
+        *to++ = *text;
+    }
+    return stpcpy(to, "'");
+}
+
+#define KEEP_PRELOAD PRELOAD "\"${LD_PRELOAD:+$LD_PRELOAD:}\""
+#define RUN_SHELL " exec " _PATH_BSHELL " -c "
+
+/* 0 where the command stays as it is. Quoting makes at most four bytes of one. */
+static size_t shell_command_size(const char *command)
+{
+    if (!command || !is_for_python || !library_path || getenv(SAMPLER_VARIABLE) ||
+        getenv(PYTHON_SAMPLER_VARIABLE))
+        return 0;
+    size_t size = 4 * (strlen(command) + strlen(library_path) + sizeof channel_setting) +
+                  sizeof KEEP_PRELOAD RUN_SHELL "'' '' sh";
+    return size <= MAX_SCRATCH_BYTES && is_wanted_by(python_program_at, _PATH_BSHELL) ? size : 0;
+}
+
+/* libc starts its shell unseen, with the environment as it is. That shell starts one with ours. */
+static const char *wrap_shell_command(const char *command, char *scratch)
+{
+    char *to = put_quoted(stpcpy(scratch, KEEP_PRELOAD), library_path);
+    to = stpcpy(stpcpy(stpcpy(to, " "), channel_setting), RUN_SHELL);
+    stpcpy(put_quoted(to, command), " sh");
+    return scratch;
+}
+
+#define WRAPPED(command)                                                                           \
+    ({                                                                                             \
+        size_t size_ = shell_command_size(command);                                                \
+        size_ ? wrap_shell_command(command, alloca(size_)) : (command);                            \
+    })
+
 /* Until the end of the block, the sampling signal is as the program has set it. */
 #define HAND_OVER_SIGNAL()                                                                         \
     __attribute__((cleanup(sampler_end_handover), unused)) struct sampler_handover handover_ =     \
@@ -205,6 +248,16 @@ EXPORTED int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_a
     HAND_OVER_SIGNAL();
     return next_posix_spawnp()(pid, name, actions, attributes, argv,
                                COMPLETED(environment, python_program_named, name));
+}
+
+EXPORTED int system(const char *command)
+{
+    return next_system()(WRAPPED(command));
+}
+
+EXPORTED FILE *popen(const char *command, const char *mode)
+{
+    return next_popen()(WRAPPED(command), mode);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -58,6 +58,10 @@ static void handle_signal(int number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
+/* The name is for sampler_roster.h. */
+EXPORTED __attribute__((alias("handle_signal"))) void sonde_sampler_handler(int, siginfo_t *,
+                                                                            void *);
+
 /* The program's own handler is called from ours, and so decides on the stack. */
 static int flags_beside(const struct sigaction *action)
 {

@@ -1,6 +1,7 @@
 #include "inprocess/sampler_timers.h"
 
 #include "inprocess/sampler_event.h"
+#include "inprocess/sampler_roster.h"
 #include "inprocess/thread_timer.h"
 
 #include <pthread.h>
@@ -10,7 +11,7 @@
 /* Not in thread-local storage, which can vanish with a thread that skips its destructors. */
 struct timer_node {
     timer_t timer;
-    void *_Atomic event; /* in its place; NULL while it is paused */
+    void *_Atomic event; /* in its place, or an entry of the roster; NULL while it is paused */
     struct timer_node *next, **link;
 };
 
@@ -18,17 +19,31 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct timer_node *timers, first_node;
 static uint64_t period_ns;
 static bool uses_events;
+static uint32_t roster_key;
 static atomic_bool is_stopped;
 
 /* Any other model may allocate on first use, which a handler must not. */
 static __thread __attribute__((tls_model("initial-exec"))) struct timer_node *own;
+
+static void *start_event(void)
+{
+    return roster_key ? (void *)sampler_roster_join(roster_key) : sampler_event_start(period_ns);
+}
+
+static void stop_event(void *event)
+{
+    if (roster_key)
+        sampler_roster_leave(event);
+    else
+        sampler_event_stop(event);
+}
 
 static bool create_timer(struct timer_node *node)
 {
     if (!uses_events)
         return sonde_thread_timer_start(current_tid(), DEFAULT_SAMPLING_SIGNAL, period_ns,
                                         &node->timer) == 0;
-    void *event = sampler_event_start(period_ns);
+    void *event = start_event();
     node->event = event;
     return event;
 }
@@ -36,7 +51,7 @@ static bool create_timer(struct timer_node *node)
 static void delete_timer(struct timer_node *node)
 {
     if (uses_events)
-        sampler_event_stop(atomic_exchange(&node->event, NULL));
+        stop_event(atomic_exchange(&node->event, NULL));
     else
         timer_delete(node->timer);
 }
@@ -56,12 +71,15 @@ static bool start(struct timer_node *node)
     return own;
 }
 
-bool sampler_timers_begin_process(uint64_t interval_ns, bool are_perf_events)
+bool sampler_timers_begin_process(const struct sampler_channel *channel)
 {
     pthread_mutex_init(&lock, NULL);
     timers = NULL;
-    period_ns = interval_ns;
-    uses_events = are_perf_events;
+    period_ns = channel->interval_ns;
+    uses_events = channel->is_beside_perf;
+    roster_key = channel->roster_key;
+    if (roster_key)
+        sampler_roster_clear();
     return start(&first_node);
 }
 
@@ -98,8 +116,7 @@ void sampler_timer_set_running(bool is_running)
     if (!own || is_stopped)
         return;
     if (uses_events)
-        sampler_event_stop(
-            atomic_exchange(&own->event, is_running ? sampler_event_start(period_ns) : NULL));
+        stop_event(atomic_exchange(&own->event, is_running ? start_event() : NULL));
     else
         timer_settime(own->timer, 0,
                       &(struct itimerspec){.it_interval = period, .it_value = period}, NULL);

@@ -1,11 +1,10 @@
 /* The timers of a sampled process, one for each thread. */
 #pragma once
 
-#include <stdbool.h>
-#include <stdint.h>
+#include "inprocess/sampler_channel.h"
 
 /** For the first thread, and again in each forked child. False if it gets no timer. */
-bool sampler_timers_begin_process(uint64_t interval_ns, bool are_perf_events);
+bool sampler_timers_begin_process(const struct sampler_channel *channel);
 bool sampler_timers_begin_thread(void);
 void sampler_timers_end_thread(void);
 /** Of the calling thread. Async-signal-safe. */

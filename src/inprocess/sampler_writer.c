@@ -1,5 +1,6 @@
 #include "inprocess/sampler_writer.h"
 
+#include "inprocess/guard_seccomp.h"
 #include "inprocess/thread_timer.h"
 
 #include <sched.h>
@@ -53,7 +54,8 @@ void sampler_writer_end_process(void)
 void sampler_note_own_name(void)
 {
     thread.renames = renames;
-    prctl(PR_GET_NAME, thread.name, 0, 0, 0);
+    if (!channel->is_beside_perf)
+        prctl(PR_GET_NAME, thread.name, 0, 0, 0);
 }
 
 void sampler_note_other_name(void)
@@ -79,6 +81,11 @@ int32_t sampler_thread_id(void)
 bool sampler_has_joined(void)
 {
     return channel && !has_ended;
+}
+
+bool sampler_may_call_kernel(void)
+{
+    return !channel->is_beside_perf || guard_knows_all_filters();
 }
 
 bool sampler_is_active(void)

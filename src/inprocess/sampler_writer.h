@@ -27,6 +27,8 @@ struct sampler_channel *sampler_joined_channel(void);
 int32_t sampler_thread_id(void);
 /** Whether it has begun and not ended. It makes no system call. */
 bool sampler_has_joined(void);
+/** Where the user has not asked for the library, it first looks for an unseen seccomp filter. */
+bool sampler_may_call_kernel(void);
 /** False in a process that is not sampled, and in a child of vfork(), which shares our memory. */
 bool sampler_is_active(void);
 /** Whether it is active, and its CPU time is sampled. */

@@ -38,5 +38,5 @@ static inline unsigned seccomp_count_filters_in(const char *status_path)
 
 static inline unsigned seccomp_count_filters(void)
 {
-    return seccomp_count_filters_in("/proc/self/status");
+    return seccomp_count_filters_in("/proc/thread-self/status");
 }

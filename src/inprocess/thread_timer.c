@@ -46,5 +46,6 @@ void sonde_thread_timer_expect_fd(int fd)
 bool sonde_thread_timer_sent(const siginfo_t *info)
 {
     return (info->si_code == SI_TIMER && info->si_value.sival_ptr == &signature) ||
+           (info->si_code == SI_KERNEL && info->si_value.sival_int == RECORDER_SIGNAL_VALUE) ||
            (info->si_code == POLL_IN && info->si_fd + 1 == event_fd);
 }

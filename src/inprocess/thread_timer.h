@@ -14,6 +14,9 @@
 /* Ignored by default: a program that resets its handlers is not killed by the next sample. */
 #define DEFAULT_SAMPLING_SIGNAL SIGURG
 
+/* The value of a signal that Sonde's eBPF program sends. The kernel's own have none. */
+enum { RECORDER_SIGNAL_VALUE = 0x736f6e64 };
+
 /** Start a timer for the thread @p tid of this process. 0, or an errno value. */
 int sonde_thread_timer_start(pid_t tid, int signal, uint64_t interval_ns, timer_t *out);
 /** The calling thread's timer is a perf event, whose signals bear the number @p fd. */

@@ -1,5 +1,7 @@
 /* Native code for python_scenes.py, in which each caller has a function of its own. */
 #include <errno.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdint.h>
@@ -50,3 +52,32 @@ void reset_sigurg(void)
 {
     syscall(SYS_rt_sigaction, SIGURG, (uint64_t[4]){0}, NULL, 8L);
 }
+
+#define LOAD_NUMBER BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0)
+#define RETURN(action) BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_##action)
+#define ON(call, action) BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), RETURN(action)
+#define FILTER(name, ...)                                                                          \
+    static struct sock_filter name##_code[] = {LOAD_NUMBER, __VA_ARGS__};                          \
+    struct sock_fprog name = {sizeof name##_code / sizeof *name##_code, name##_code}
+
+/* What a Python needs that only computes, and tells its own CPU time. */
+#define ALLOW_COMPUTING                                                                            \
+    ON(write, ALLOW), ON(exit_group, ALLOW), ON(brk, ALLOW), ON(mmap, ALLOW), ON(munmap, ALLOW),   \
+        ON(clock_gettime, ALLOW)
+
+FILTER(without_handlers, ALLOW_COMPUTING, RETURN(KILL_PROCESS));
+FILTER(with_handlers, ALLOW_COMPUTING, ON(rt_sigreturn, ALLOW), RETURN(KILL_PROCESS));
+FILTER(without_tracing, ON(perf_event_open, KILL_PROCESS), ON(process_vm_readv, KILL_PROCESS),
+       ON(fgetxattr, KILL_PROCESS), RETURN(ALLOW));
+
+#ifdef __x86_64__
+long install_without_libc(const struct sock_fprog *filter)
+{
+    long result = SYS_seccomp;
+    __asm__ volatile("syscall"
+                     : "+a"(result)
+                     : "D"(SECCOMP_SET_MODE_FILTER), "S"(0), "d"(filter)
+                     : "rcx", "r11", "memory");
+    return result;
+}
+#endif

@@ -183,6 +183,36 @@ def in_kernel():
         zeros_right(file)
 
 
+def descend_natively(depth):
+    return list(map(descend_natively, [depth - 1])) if depth else turns(0.03)
+
+
+def sandboxed(way, name):
+    """Only the filter that forbids little lets it start threads and programs."""
+    import subprocess
+    import threading
+    libc = ctypes.CDLL("libc.so.6")
+    program = ctypes.c_void_p(ctypes.addressof(ctypes.c_char.in_dll(library, name)))
+    set_no_new_privs, set_seccomp, mode_filter = 38, 22, 2
+    libc.prctl(set_no_new_privs, *map(ctypes.c_long, [1, 0, 0, 0]))
+    install = {"prctl": lambda: libc.prctl(set_seccomp, ctypes.c_long(mode_filter), program),
+               "syscall": lambda: libc.syscall(317, 1, 0, program),
+               "instruction": lambda: library.install_without_libc(program)}[way]
+    assert install() == 0
+    turns(0.05)
+    if name == "without_tracing":
+        descend_natively(200)
+        thread = threading.Thread(target=in_thread)
+        thread.start()
+        thread.join()
+        if not os.fork():
+            os._exit(0)
+        assert os.wait()[1] == 0
+        subprocess.run([sys.executable, "-Sc", ""], check=True)
+    os.write(1, b"alive")
+    os._exit(0)
+
+
 def habits(*children):
     """Prints what a sampler could change."""
     import signal
@@ -191,6 +221,7 @@ def habits(*children):
     print("interrupted", library.count_interruptions(3000), flush=True)
     for child in children:
         subprocess.run([child], check=True)
+    print(os.system("echo \"it's $0\" '$1'; env | sort; exit 3"), flush=True)
     urgent = []
     signal.signal(signal.SIGURG, lambda *_: urgent.append(1))
     turns(0.03)

@@ -17,12 +17,6 @@ struct perf_event {
 };
 #pragma clang attribute pop
 
-/* This has never changed, and to relocate it too would add 2 ms to each load. */
-struct bpf_perf_event_data_kern {
-    void *regs, *data;
-    struct perf_event *event;
-};
-
 /* Each CPU copies a byte a nanosecond at most, but for a burst of this many. */
 enum { MAX_BURST_BYTES = 32 << 20 };
 enum { KEEP_SAMPLE = 1 };

@@ -40,6 +40,25 @@ struct pid {
     unsigned level;
     struct upid numbers[1];
 };
+typedef struct {
+    unsigned long sig[1];
+} sigset_t;
+struct sigaction {
+    void *sa_handler;
+};
+struct k_sigaction {
+    struct sigaction sa;
+};
+struct sighand_struct {
+    struct k_sigaction action[64];
+};
+typedef struct {
+    int counter;
+} atomic_t;
+struct seccomp {
+    int mode;
+    atomic_t filter_count;
+};
 struct task_struct {
     unsigned __state, flags;
     struct mm_struct *mm;
@@ -47,8 +66,17 @@ struct task_struct {
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct thread_struct thread;
+    struct sighand_struct *sighand;
+    sigset_t blocked;
+    struct seccomp seccomp;
 };
 #pragma clang attribute pop
+
+/* This has never changed, and to relocate it too would add 2 ms to each load. */
+struct bpf_perf_event_data_kern {
+    void *regs, *data;
+    struct perf_event *event;
+};
 
 static __always_inline __u64 find_stack_pointer(struct task_struct *task)
 {
