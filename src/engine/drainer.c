@@ -176,8 +176,6 @@ static void drain(struct drainer *drainer)
 static void follow_targets(struct drainer *drainer)
 {
     OWNED(error) struct error *error = event_set_refresh(drainer->set);
-    if (!error && drainer->probes)
-        error = event_set_refresh(probe_watch_set(drainer->probes));
     if (error)
         push_note(drainer, (struct record){.cpu = -1, .note.kind = "hotplug"}, error->message);
     /* What happened in a gap went unseen. It touches records that wait, and processes born in them.
@@ -275,9 +273,9 @@ struct error *drainer_start(struct drainer *drainer)
         return error_errno("cannot start to read the rings");
     drainer->stop_fd = stop_fd;
     drainer->followers.is_per_thread = !targets_are_cpus(&drainer->settings->targets);
-    event_set_enable(drainer->set);
     if (drainer->probes)
-        probe_watch_start(drainer->probes);
+        probe_watch_start(drainer->probes, &drainer->settings->targets);
+    event_set_enable(drainer->set);
     if (drainer->off_cpu)
         off_cpu_source_start(
             drainer->off_cpu, drainer->set, drainer->queue,
@@ -303,9 +301,6 @@ static void push_unreported_losses(struct drainer *drainer)
 {
     vector_each (event, &drainer->set->open)
         drainer_count_lost(drainer, event);
-    if (drainer->probes)
-        vector_each (event, &probe_watch_set(drainer->probes)->open)
-            drainer_count_lost(drainer, event);
     for (enum ring_use use = 0; use < RING_USE_COUNT; use++)
         if (drainer->counted_lost[use] > drainer->reported_lost[use])
             queue_push(drainer->queue, &(struct record){.kind = unreported_loss_kind(drainer, use),
@@ -339,8 +334,6 @@ void drainer_stop(struct drainer *drainer)
     if (drainer->off_cpu)
         read_last_stacks(drainer);
     uint64_t end_ns = perf_clock_ns(drainer->settings->clock);
-    if (drainer->probes)
-        event_set_disable(probe_watch_set(drainer->probes));
     event_set_disable(drainer->set);
     if (drainer->off_cpu)
         off_cpu_source_stop(drainer->off_cpu);

@@ -56,8 +56,8 @@ static void set_paused(struct engine *engine, bool is_paused)
     event_set_pause(drainer->set, is_paused);
     if (drainer->python_capture)
         python_capture_pause(drainer->python_capture, is_paused);
-    if (drainer->probes)
-        probe_watch_pause(drainer->probes, is_paused, perf_clock_ns(drainer->settings->clock));
+    if (drainer->probes && is_paused)
+        probe_watch_pause(drainer->probes, perf_clock_ns(drainer->settings->clock));
 }
 
 static void destroy(struct engine *base)
@@ -84,21 +84,13 @@ static size_t power_of_two_above(size_t size)
     return power;
 }
 
-static bool has_probes(const struct sampling *sampling)
-{
-    vector_each (event, &sampling->events)
-        if (event->is_probe)
-            return true;
-    return false;
-}
-
 static struct error *create_rings(struct drainer *drainer)
 {
     const struct record_settings *settings = drainer->settings;
     struct cpus cpus = {0};
     vector_each (event, &drainer->set->open)
         if (drainer->sampling->roles.items[event->event] == ROLE_SAMPLED ||
-            has_probes(drainer->sampling))
+            drainer->sampling->roles.items[event->event] == ROLE_TIMING)
             cpus_add(&cpus, event->cpu);
     if (!cpus_count(&cpus))
         return error_new("none of the events counts on the chosen CPUs");
@@ -187,8 +179,8 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
                                                        : -1);
     vector_each (event, &drainer->set->open)
         TRY(drainer_connect(drainer, event));
-    if (has_probes(&engine->sampling))
-        TRY(probe_watch_create(&engine->sampling, drainer->set, drainer->queue, &drainer->probes));
+    if (engine->sampling.probes.pmu_type)
+        drainer->probes = probe_watch_create(&engine->sampling, drainer->queue);
     /* Before /proc is read, so that no change falls between that and the first record. */
     event_set_enable_early(drainer->set, engine->sampling.events.count - 1);
     return NULL;
@@ -211,17 +203,21 @@ static event_id add_off_cpu_events(struct profile *profile, uint32_t position)
     return id;
 }
 
-static event_id add_event(struct profile *profile, const struct event_spec *spec,
-                          enum event_role role, uint32_t position)
+static event_id add_event(struct profile *profile, const struct sampling *sampling, size_t index,
+                          uint32_t position)
 {
+    const struct event_spec *spec = &sampling->events.items[index];
+    enum event_role role = sampling->roles.items[index];
     if (role == ROLE_SWITCHES)
         return add_off_cpu_events(profile, position);
     if (role != ROLE_SAMPLED && role != ROLE_FOLLOWER)
         return 0;
     struct event event = event_from_attr(profile, spec->name, &spec->attr, position);
-    /* The places of one probe are one event. Its first config is an address in Sonde. */
-    if (spec->is_probe)
+    /* The places of one probe are one event, however they were opened. */
+    if (spec->is_probe) {
+        event.type = sampling->probes.pmu_type;
         event.config = event.config1 = event.config2 = event.position = 0;
+    }
     if (role == ROLE_FOLLOWER)
         event.flags |= EVENT_FOLLOWER;
     return row_set_intern(&profile->events, event);
@@ -235,8 +231,7 @@ static void describe(struct perf_engine *engine, const struct engine_context *co
         engine_tell_apart(context->profile, earlier, event);
     for (size_t index = 0; index < sampling->events.count; index++)
         vector_push(&engine->profile_events,
-                    add_event(context->profile, &sampling->events.items[index],
-                              sampling->roles.items[index], earlier + index));
+                    add_event(context->profile, sampling, index, earlier + index));
     engine->drainer.profile_events = engine->profile_events.items;
     vector_each (notice, &sampling->notices)
         profile_add_note(context->profile, "events", *notice);

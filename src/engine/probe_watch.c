@@ -1,6 +1,6 @@
 #include "engine/probe_watch.h"
 
-#include "os/target_tasks.h"
+#include "probe/probe_anchors.h"
 #include "probe/trap_mender.h"
 #include "process/proc_gate.h"
 
@@ -8,11 +8,8 @@ enum { PROC_TIMEOUT_MS = 100 };
 
 struct probe_watch {
     const struct sampling *sampling;
-    const struct event_set *others;
-    struct targets targets;
-    struct event_set *set;
-    bool sees_others, sees_every_hit;
-    struct map tids; /* of the targets, where it does */
+    bool sees_every_hit;
+    struct probe_anchors anchors;
     struct call_timer timer;
     struct trap_mender mender;
     struct buffer arguments;
@@ -24,87 +21,55 @@ static void push(void *queue, const struct record *record)
     queue_push(queue, record);
 }
 
-struct error *probe_watch_create(const struct sampling *sampling, const struct event_set *others,
-                                 struct queue *queue, struct probe_watch **out)
+struct probe_watch *probe_watch_create(const struct sampling *sampling, struct queue *queue)
 {
-    OWNED(probe_watch) struct probe_watch *watch = NEW(struct probe_watch);
-    struct event_set_settings settings = others->settings;
+    struct probe_watch *watch = NEW(struct probe_watch);
     watch->sampling = sampling;
-    watch->others = others;
     watch->sees_every_hit = true;
     vector_each (event, &sampling->events)
         watch->sees_every_hit &= !event->is_probe || event->attr.sample_period == 1;
-    watch->sees_others = !targets_are_cpus(settings.targets) && !settings.targets->no_inherit;
-    watch->targets = watch->sees_others ? (struct targets){.all = true} : *settings.targets;
     watch->timer = (struct call_timer){
         .names = sampling->probes.span_names.items, .context = queue, .emit = push};
-    settings.targets = &watch->targets;
-    settings.takes_probes = true;
-    settings.gap = NULL;
-    TRY(event_set_create(&settings, &watch->set));
-    *out = MOVE(watch);
-    return NULL;
+    return watch;
 }
 
 void probe_watch_destroy(struct probe_watch *watch)
 {
     if (!watch)
         return;
-    event_set_destroy(watch->set);
-    map_deinit(&watch->tids);
+    probe_anchors_deinit(&watch->anchors);
     buffer_deinit(&watch->arguments);
     trap_mender_deinit(&watch->mender);
     call_timer_deinit(&watch->timer);
     free(watch);
 }
 
-struct event_set *probe_watch_set(const struct probe_watch *watch)
-{
-    return watch->set;
-}
-
-/* Some were born while the others were attached, and have only inherited the events. */
-static void add_present_threads(struct probe_watch *watch)
-{
-    OWNED_VECTOR thread_list threads = {0};
-    target_tasks_list(watch->others->tasks, true, &threads);
-    vector_each (thread, &threads)
-        map_set(&watch->tids, thread->tid, true);
-}
-
 /* A process that was probed before has its page for copies already, and no record will tell. */
-static void find_earlier_pages(struct probe_watch *watch)
+void probe_watch_start(struct probe_watch *watch, const struct targets *targets)
 {
+    if (targets->all && !targets->cgroup)
+        return;
     SCOPED(proc_gate) struct proc_gate gate = {.timeout_ms = PROC_TIMEOUT_MS};
     OWNED_VECTOR id_list pids = {0};
-    targets_list_processes(watch->others->settings.targets, &pids);
+    targets_list_processes(targets, &pids);
     vector_each (pid, &pids)
         proc_gate_maps(&gate, *pid, *pid, trap_mender_follow, &watch->mender);
 }
 
-void probe_watch_start(struct probe_watch *watch)
+void probe_watch_pause(struct probe_watch *watch, uint64_t now_ns)
 {
-    if (!watch->others->settings.targets->all || watch->others->settings.targets->cgroup)
-        find_earlier_pages(watch);
-    if (watch->sees_others && targets_are_tasks(watch->others->settings.targets))
-        add_present_threads(watch);
-    event_set_enable(watch->set);
+    watch->paused_ns = now_ns;
 }
 
-void probe_watch_pause(struct probe_watch *watch, bool is_paused, uint64_t now_ns)
-{
-    event_set_pause(watch->set, is_paused);
-    if (is_paused)
-        watch->paused_ns = now_ns;
-}
-
-/* Only the targets' own forks, execs and exits are reported. */
 static void follow_targets(struct probe_watch *watch, const struct record *record)
 {
     bool is_exec = record->kind == RECORD_COMM && record->comm.is_exec;
-    if (watch->sees_others &&
-        (is_exec || record->kind == RECORD_FORK || record->kind == RECORD_EXIT))
-        map_set(&watch->tids, record->tid, record->kind != RECORD_EXIT);
+    if (watch->sampling->needs_anchors && record->pid == record->tid) {
+        if (record->kind == RECORD_FORK)
+            probe_anchors_add(&watch->anchors, &watch->sampling->events, record->pid);
+        else if (record->kind == RECORD_EXIT)
+            probe_anchors_remove(&watch->anchors, record->pid);
+    }
     if (is_exec || (record->kind == RECORD_EXIT && record->pid == record->tid))
         call_timer_forget(&watch->timer, record->pid);
     /* The end of one call and the start of the next may be among the lost. */
@@ -124,8 +89,6 @@ bool probe_watch_take(struct probe_watch *watch, struct record *record, size_t i
         trap_mender_mend(&watch->mender, record);
         return true;
     }
-    if (watch->sees_others && !map_get(&watch->tids, record->tid))
-        return false;
     if (watch->sees_every_hit)
         trap_mender_note_hit(&watch->mender, record);
     if (sampling->events.items[index].format) {

@@ -322,12 +322,21 @@ static struct error *add_spans(const struct record_settings *settings, struct sa
 {
     vector_each (function, &settings->spans)
         TRY(error_wrap(add_span(settings, sampling, *function), "--span %s", *function));
-    const struct probed_file *library = sampling->probes.library;
-    if (library && !targets_are_cpus(&settings->targets) && !settings->targets.no_inherit)
+    return NULL;
+}
+
+/* The kernel cannot keep a probe's breakpoints within a cgroup. */
+static struct error *confine_probes(const struct record_settings *settings,
+                                    struct sampling *sampling)
+{
+    if (!sampling->probes.pmu_type)
+        return NULL;
+    if (!targets_are_cpus(&settings->targets) && !settings->targets.no_inherit)
+        return probes_make_inheritable(&sampling->probes, &sampling->events);
+    if (settings->targets.cgroup)
         vector_push(&sampling->notices,
-                    string_format("the probes slow every process that uses %s, though only the "
-                                  "targets are recorded; --no-inherit confines them",
-                                  library->binary->path));
+                    string_copy("the probes also slow processes outside the cgroup that run the "
+                                "same file; with -p they do not"));
     return NULL;
 }
 
@@ -466,6 +475,18 @@ static struct error *add_tracking(const struct record_settings *settings, struct
     return add_own(sampling, "the event that tracks processes", attr, ROLE_TRACKING);
 }
 
+/* Since Linux 6.12, tasks whose samples read a count keep their events: see probe_anchors.h. */
+static bool forbid_swaps(struct event_spec *tracking)
+{
+    struct event_spec asking = *tracking;
+    asking.attr.sample_type |= PERF_SAMPLE_READ;
+    asking.attr.inherit = true;
+    if (error_discard(event_fit(&asking)))
+        return false;
+    tracking->attr.sample_type |= PERF_SAMPLE_READ;
+    return true;
+}
+
 /* On hybrid CPUs each kind of core has its own copy of the group. */
 static void apply_source(const struct source_settings *source, struct event_list *events)
 {
@@ -525,10 +546,14 @@ struct error *sampling_plan(const struct record_settings *settings, struct sampl
     if (!settings->ring_pages)
         TRY(add_twins(sampling));
     TRY(add_spans(settings, sampling));
+    TRY(confine_probes(settings, sampling));
     vector_each (event, &sampling->events)
         event->is_pausable = true;
     if (settings->off_cpu)
         TRY(add_off_cpu(settings, sampling));
     ask_for_chains_of_go(settings, &sampling->events);
-    return add_tracking(settings, sampling);
+    TRY(add_tracking(settings, sampling));
+    sampling->needs_anchors = sampling->probes.named &&
+                              !forbid_swaps(&sampling->events.items[sampling->events.count - 1]);
+    return NULL;
 }

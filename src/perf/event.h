@@ -20,7 +20,7 @@ struct event_spec {
     bool has_modifiers;     /* the user chose user or kernel, so neither is given up silently */
     bool wants_max_precise; /* `:P`: event_fit() lowers the precision until it opens */
     bool is_whole_cpus;     /* its PMU counts for a socket or a device, never for a process */
-    bool is_probe;          /* of the uprobe PMU: only a set that `takes_probes` opens it */
+    bool is_probe;          /* a uprobe, of its PMU or as a tracepoint */
     bool is_pausable;       /* see event_set_pause() */
     bool is_optional;       /* a CPU that refuses it does without its group */
     double scale;           /* what a count is worth in `unit`, or 0 for a plain count */

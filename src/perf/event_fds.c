@@ -50,8 +50,6 @@ struct error *event_fds_open(struct event_set *set, struct event_target target)
     size_t first = set->open.count, group = first;
     int leader_fd = -1;
     vector_each (spec, set->settings.events) {
-        if (spec->is_probe != set->settings.takes_probes)
-            continue;
         if (!spec->is_follower) {
             leader_fd = -1;
             group = set->open.count;

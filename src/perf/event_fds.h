@@ -28,7 +28,6 @@ struct event_set_settings {
     bool per_cpu;        /* never open on "any CPU": rings and --per-cpu need that */
     bool starts_later;   /* at event_set_enable() */
     bool starts_paused;
-    bool takes_probes; /* and no other event; the targets must be CPUs, or have `no_inherit` */
 
     void *context;
     /** Called for each descriptor before it counts. May be NULL. */

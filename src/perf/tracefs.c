@@ -5,9 +5,12 @@
 #include "perf/trace_format.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <glob.h>
+#include <linux/mount.h>
 #include <mntent.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 /* @p forbidden takes the first directory that this user may not read. */
 static bool is_readable_root(const char *path, char **forbidden)
@@ -44,6 +47,29 @@ struct error *tracefs_find(char **root)
                          forbidden, (unsigned)getgid());
     return error_new("tracefs is not mounted; as root, run "
                      "'mount -t tracefs nodev /sys/kernel/tracing'");
+}
+
+/* It takes Linux 5.2. Only root tries, as Android's filter for apps would kill the caller. */
+static int mount_unseen(void)
+{
+    OWNED_FD int context = geteuid() ? -1 : (int)syscall(SYS_fsopen, "tracefs", FSOPEN_CLOEXEC);
+    if (context < 0 || syscall(SYS_fsconfig, context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return -1;
+    return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, 0);
+}
+
+struct error *tracefs_open(int *fd)
+{
+    OWNED_MEMORY char *root = NULL;
+    OWNED(error) struct error *error = tracefs_find(&root);
+    *fd = root ? open(root, O_PATH | O_CLOEXEC) : mount_unseen();
+    return *fd >= 0 ? NULL : root ? error_errno("cannot open %s", root) : MOVE(error);
+}
+
+uint64_t tracefs_read_id(int fd, const char *path)
+{
+    OWNED_MEMORY char *file = string_format("/proc/self/fd/%d/events/%s/id", fd, path);
+    return file_read_number(file, 0);
 }
 
 /* @p path ends in /GROUP/NAME/id. */

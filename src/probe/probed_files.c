@@ -61,7 +61,6 @@ static void add_library(struct probed_files *files, struct probed_file *file)
 {
     if (!file || is_listed(&files->programs, file))
         return;
-    file->is_library = true;
     add_once(&files->libraries, file);
 }
 

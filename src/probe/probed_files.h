@@ -9,7 +9,6 @@ struct probed_file {
     struct binary *binary; /* it has an image */
     int fd;
     char *kernel_path; /* of `fd`, so that the kernel probes the very file that was read */
-    bool is_library;
 };
 
 typedef VECTOR(const struct probed_file *) probed_file_list;

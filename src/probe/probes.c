@@ -31,8 +31,7 @@ static struct error *add_probe(struct probes *probes, const struct probed_file *
         return error_new("the kernel cannot probe that instruction of %s", file->binary->path);
     if (events->count >= MAX_PROBES)
         return error_new("it takes more than %d probes", MAX_PROBES);
-    if (file->is_library)
-        probes->library = file;
+    probes->pmu_type = type;
     vector_push(events, (struct event_spec){
                             .name = string_copy(name),
                             .attr = {.type = type,
@@ -183,8 +182,30 @@ struct error *probes_fit(struct event_list *events, size_t first)
     return MOVE(error);
 }
 
+struct error *probes_make_inheritable(struct probes *probes, struct event_list *events)
+{
+    vector_each (event, events) {
+        if (!event->is_probe)
+            continue;
+        if (!probes->named)
+            TRY(error_wrap(named_probes_create(&probes->named),
+                           "a probe cannot follow new threads and children, so it needs "
+                           "--no-inherit"));
+        struct perf_event_attr *attr = &event->attr;
+        uint64_t id;
+        TRY(error_wrap(named_probes_add(probes->named, (const char *)(uintptr_t)attr->config1,
+                                        attr->config2, attr->config >> SEMAPHORE_SHIFT, &id),
+                       "%s", event->name));
+        attr->type = PERF_TYPE_TRACEPOINT;
+        attr->config = id;
+        attr->config1 = attr->config2 = 0;
+    }
+    return NULL;
+}
+
 void probes_deinit(struct probes *probes)
 {
+    named_probes_destroy(probes->named);
     probed_files_deinit(&probes->files);
     vector_free(&probes->span_names);
     vector_free(&probes->timing);

@@ -1,11 +1,12 @@
 /*
- * From --span, `-e uprobe:` and `-e usdt:` to events of the uprobe PMU. Such a probe belongs to its
- * descriptor, so none outlives Sonde, however that ends.
+ * From --span, `-e uprobe:` and `-e usdt:` to events of the uprobe PMU, or to tracepoints. The
+ * breakpoints belong to their descriptors, so none outlives Sonde, however that ends.
  */
 #pragma once
 
 #include "perf/event.h"
 #include "probe/call_timer.h"
+#include "probe/named_probes.h"
 #include "probe/probed_files.h"
 #include "probe/usdt_arguments.h"
 
@@ -15,7 +16,8 @@ struct probes {
     VECTOR(const char *) span_names;
     VECTOR(struct timing_probe) timing; /* by the index of its event */
     VECTOR(usdt_arguments) arguments;   /* likewise, for those that have a format */
-    const struct probed_file *library;  /* one that has a probe, or NULL */
+    struct named_probes *named;         /* or NULL */
+    uint32_t pmu_type;
 };
 
 /** Append an event for each place of `uprobe:FILE:SYMBOL` or `usdt:[FILE:]PROVIDER:NAME`. */
@@ -27,4 +29,6 @@ MUST_CHECK struct error *probes_add_span(struct probes *probes, const char *func
 /** Give up what this kernel lacks, for the events from @p first on. The error names the privilege.
  */
 MUST_CHECK struct error *probes_fit(struct event_list *events, size_t first);
+/** Turn the probes among the fitted @p events into tracepoints, which tasks can inherit. */
+MUST_CHECK struct error *probes_make_inheritable(struct probes *probes, struct event_list *events);
 void probes_deinit(struct probes *probes);

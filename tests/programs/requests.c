@@ -1,11 +1,12 @@
 /*
  * A server whose every 200th request takes another path, and other shapes of calls to time.
  *
- * requests serve REQUESTS [MARKER_FILE] | shapes | wait
+ * requests serve REQUESTS [MARKER_FILE] | shapes | wait | siblings
  */
 #include "spin.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <setjmp.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -149,11 +150,45 @@ static void shapes(void)
         sink = choose(i, sink);
 }
 
+WHOLE void take_turn(void)
+{
+    sched_yield();
+    STAY();
+}
+
+/* Eight children on one CPU take 10, 20 ... 80 turns, so that they end one after the other. */
+static void siblings(void)
+{
+    cpu_set_t cpus = {0};
+    CPU_SET(sched_getcpu(), &cpus);
+    sched_setaffinity(0, sizeof cpus, &cpus);
+    int gate[2];
+    if (pipe(gate))
+        exit(1);
+    for (int child = 1; child <= 8; child++) {
+        if (fork())
+            continue;
+        close(gate[1]);
+        sink = read(gate[0], &(char){0}, 1);
+        for (int turn = 0; turn < 10 * child; turn++)
+            take_turn();
+        _exit(0);
+    }
+    getchar();
+    close(gate[1]);
+    while (wait(NULL) > 0)
+        continue;
+}
+
 int main(int argc, char **argv)
 {
     if (strcmp(argv[1], "shapes") == 0) {
         shapes();
         never_returns();
+    }
+    if (strcmp(argv[1], "siblings") == 0) {
+        siblings();
+        return 0;
     }
     if (strcmp(argv[1], "wait") == 0) {
         for (puts("ready"); !fflush(stdout) && getchar() != EOF;
