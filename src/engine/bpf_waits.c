@@ -9,22 +9,18 @@
 #include <linux/bpf.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #ifdef SONDE_BPF
 #include <waits.skel.h>
 #endif
 
-#define FIRST_PID_NAMESPACE 0xeffffffcU
-
 struct bpf_waits {
     struct perf_event_attr outputs[OUTPUT_COUNT];
     struct wait_settings shared;
-    int settings_fd, threads_fd, outputs_fd, leave_fd, clock_fd;
-    id_list links, output_fds, clock_fds;
+    int settings_fd, threads_fd, outputs_fd, leave_fd;
+    id_list links, output_fds;
     struct map outputs_by_id; /* plus one */
-    struct perf_event_attr clock;
     struct switch_log log;
     bool misses_threads;
 };
@@ -114,7 +110,6 @@ static bool load_programs(struct bpf_waits *waits)
         waits->threads_fd = fd_move(&skeleton->maps.threads.map_fd);
         waits->outputs_fd = fd_move(&skeleton->maps.outputs.map_fd);
         waits->leave_fd = fd_move(&skeleton->progs.sonde_leave.prog_fd);
-        waits->clock_fd = fd_move(&skeleton->progs.sonde_clock.prog_fd);
     }
     waits_bpf__destroy(skeleton);
     return is_loaded;
@@ -142,19 +137,17 @@ static void describe_outputs(struct bpf_waits *waits, struct perf_event_attr att
 
 struct bpf_waits *bpf_waits_create(const struct bpf_waits_settings *settings)
 {
-    struct stat namespace = {.st_ino = FIRST_PID_NAMESPACE};
-    stat("/proc/self/ns/pid", &namespace);
     struct bpf_waits *waits = NEW(struct bpf_waits);
     waits->shared = (struct wait_settings){
         .sample_cost_ns = settings->sample_cost_ns,
         .long_ns = settings->long_ns,
         .long_cost_ns = settings->long_cost_ns,
-        .pid_namespace = namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_ino,
+        .pid_namespace = settings->pid_namespace,
         .inherits = settings->inherits,
         .targets_can_leave = settings->targets_can_leave,
         .newborn.is_target = true};
     waits->settings_fd = waits->threads_fd = waits->outputs_fd = -1;
-    waits->leave_fd = waits->clock_fd = -1;
+    waits->leave_fd = -1;
     describe_outputs(waits, settings->samples);
     if (load_programs(waits))
         return waits;
@@ -167,13 +160,11 @@ void bpf_waits_destroy(struct bpf_waits *waits)
     if (!waits)
         return;
     close_all(&waits->links);
-    close_all(&waits->clock_fds);
     close_all(&waits->output_fds);
     fd_cleanup(&waits->settings_fd);
     fd_cleanup(&waits->threads_fd);
     fd_cleanup(&waits->outputs_fd);
     fd_cleanup(&waits->leave_fd);
-    fd_cleanup(&waits->clock_fd);
     if (waits->log.cpus)
         munmap((void *)waits->log.cpus, waits->log.cpu_count * sizeof *waits->log.cpus);
     switch_log_deinit(&waits->log);
@@ -262,33 +253,6 @@ void bpf_waits_cover_cpus(struct bpf_waits *waits, struct rings *rings)
             open_output(waits, rings, cpu, output);
     close_all(&old);
     use_map(BPF_MAP_UPDATE_ELEM, waits->settings_fd, 0, &waits->shared, 0);
-    if (waits->clock_fds.count)
-        bpf_waits_set_clock(waits, &waits->clock);
-}
-
-bool bpf_waits_set_clock(struct bpf_waits *waits, const struct perf_event_attr *clock)
-{
-    struct cpus online;
-    close_all(&waits->clock_fds);
-    if (!clock || error_discard(cpus_read("online", &online)))
-        return !clock;
-    waits->clock = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE,
-                                            .config = PERF_COUNT_SW_CPU_CLOCK,
-                                            .sample_period = clock->sample_period,
-                                            .freq = clock->freq,
-                                            .exclude_user = clock->exclude_user,
-                                            .exclude_kernel = clock->exclude_kernel,
-                                            .exclude_idle = true};
-    for (int cpu = -1; (cpu = cpus_next(&online, cpu)) >= 0;) {
-        int fd = event_open(&waits->clock, -1, cpu, -1, 0);
-        if (fd >= 0)
-            vector_push(&waits->clock_fds, fd);
-        if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_BPF, waits->clock_fd) < 0) {
-            close_all(&waits->clock_fds);
-            return false;
-        }
-    }
-    return true;
 }
 
 bool bpf_waits_parse(const struct bpf_waits *waits, uint64_t id, struct span raw,

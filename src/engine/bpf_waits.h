@@ -10,7 +10,8 @@
 
 struct bpf_waits_settings {
     struct perf_event_attr samples;                 /* what a sample with a stack holds */
-    uint64_t sample_cost_ns, long_ns, long_cost_ns; /* as in struct wait_settings */
+    uint64_t sample_cost_ns, long_ns, long_cost_ns; /* these as in struct wait_settings */
+    uint32_t pid_namespace;
     bool inherits, targets_can_leave;
 };
 
@@ -36,8 +37,6 @@ struct switch_log *bpf_waits_log(struct bpf_waits *waits);
 bool bpf_waits_misses_threads(const struct bpf_waits *waits);
 /** Give each online CPU its outputs. Call it again now and then, for CPUs that come. */
 void bpf_waits_cover_cpus(struct bpf_waits *waits, struct rings *rings);
-/** Sample the targets by a clock on each CPU, at the rate of @p clock. NULL stops that. */
-bool bpf_waits_set_clock(struct bpf_waits *waits, const struct perf_event_attr *clock);
 /** False unless @p raw comes from the programs. A @p record that is no sample has no message. */
 bool bpf_waits_parse(const struct bpf_waits *waits, uint64_t id, struct span raw,
                      struct record *record, struct wait_message *message);

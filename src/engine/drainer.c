@@ -23,7 +23,7 @@ static enum ring_use ring_use_of(const struct drainer *drainer, size_t index)
 {
     enum event_role role = drainer->sampling->roles.items[index];
     return role == ROLE_TRACKING    ? RING_FOR_TRACKING
-           : role == ROLE_SWITCHES  ? RING_FOR_SWITCHES
+           : role == ROLE_SWITCHES || role == ROLE_WAKING ? RING_FOR_SWITCHES
            : role == ROLE_FULL_COPY ? RING_FOR_FULL_COPIES
                                     : RING_FOR_SAMPLES;
 }
@@ -92,11 +92,11 @@ static bool parse_record(struct drainer *drainer, struct span raw, struct record
     const struct event_spec *events = drainer->sampling->events.items;
     uint64_t id = record_event_id(&events[0].attr, raw);
     *index = map_get(&drainer->indexes_by_id, id);
-    if (!(*index)--)
-        return drainer->off_cpu &&
-               off_cpu_source_take_own(drainer->off_cpu, id, raw, record, index);
+    if (!*index)
+        return drainer->off_cpu && off_cpu_source_take_own(drainer->off_cpu, id, raw, record);
+    --*index;
     return record_parse(&events[*index].attr, raw, record) && record->kind != RECORD_IGNORED &&
-           (!drainer->off_cpu || off_cpu_source_take(drainer->off_cpu, record, *index));
+           (!drainer->off_cpu || off_cpu_source_take(drainer->off_cpu, record, index));
 }
 
 static void take_record(void *context, struct span raw, uint64_t position, uint64_t time_ns,

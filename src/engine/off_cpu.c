@@ -12,7 +12,7 @@
 /* Where the stack comes with a wait's end, only slices and the recording's end need a probe. */
 #define RARE_PROBE_PERIOD_NS (100 * NS_PER_MS)
 
-/* A sample of a shared clock makes up for this part of its thread's error, within this factor. */
+/* A sample of a clock makes up for this part of its thread's error, within this factor. */
 enum { CLOCK_CORRECTION = 4 };
 
 struct off_cpu {
@@ -232,6 +232,8 @@ static void take_switch(struct off_cpu *off_cpu, struct sleeper *sleeper,
         return;
     }
     sleeper->running_ns = record->time_ns;
+    if (sleeper->ending.woken_ns)
+        sleeper->ending.record.runnable_ns = record->time_ns - sleeper->ending.woken_ns;
     if (sleeper->state == AWAKE)
         sleeper_wake(sleeper, record->time_ns);
     else if (sleeper->ending.stack_follows)
@@ -267,6 +269,7 @@ static void take_life_event(struct off_cpu *off_cpu, struct sleeper *sleeper,
     pass_on_owed(off_cpu, sleeper, record->time_ns, UINT64_MAX);
     if (record->kind == RECORD_FORK) {
         sleeper->unsampled_ns = 0;
+        sleeper->sampled_ns = record->time_ns;
         begin_wait(off_cpu, sleeper, NEWBORN, record->time_ns);
     } else if (record->kind == RECORD_EXIT) {
         sleeper->state = EXITING;
@@ -320,29 +323,35 @@ void off_cpu_take_end(struct off_cpu *off_cpu, const struct wait_message *messag
     memcpy(ending->record.waker_comm, message->waker.comm, sizeof message->waker.comm - 1);
 }
 
+void off_cpu_take_waking(struct off_cpu *off_cpu, const struct record *sample, int32_t tid,
+                         bool is_by_task)
+{
+    struct sleeper *woken = map_get_pointer(&off_cpu->sleepers, tid);
+    if (!woken || (woken->state != BLOCKED && woken->state != PRESUMED_BLOCKED) ||
+        woken->ending.woken_ns)
+        return;
+    woken->ending.woken_ns = sample->time_ns;
+    woken->ending.record.waker_pid = is_by_task ? sample->pid : 0;
+    woken->ending.record.waker_tid = is_by_task ? sample->tid : 0;
+}
+
 uint64_t off_cpu_weigh_clock(struct off_cpu *off_cpu, const struct record *sample,
-                             uint64_t usual_ns)
+                             uint64_t usual_ns, uint64_t slack_ns, uint64_t since_ns)
 {
     struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, sample->tid);
     if (!sleeper || !sleeper->running_ns)
         return usual_ns;
     count_running_time(sleeper, sample->time_ns);
     int64_t usual = (int64_t)usual_ns;
-    int64_t period = usual + (sleeper->unsampled_ns - usual) / CLOCK_CORRECTION;
+    if (sleeper->sampled_ns < since_ns)
+        sleeper->unsampled_ns = usual;
+    int64_t error = sleeper->unsampled_ns - usual;
+    int64_t period = usual + ((uint64_t)llabs(error) > slack_ns ? error / CLOCK_CORRECTION : 0);
     period = MIN(period, usual * CLOCK_CORRECTION);
     period = MAX(period, usual / CLOCK_CORRECTION);
     sleeper->unsampled_ns -= period;
+    sleeper->sampled_ns = sample->time_ns;
     return period;
-}
-
-void off_cpu_start_clock(struct off_cpu *off_cpu, uint64_t time_ns)
-{
-    size_t position = 0;
-    for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));) {
-        struct sleeper *sleeper = map_entry_pointer(entry);
-        count_running_time(sleeper, time_ns);
-        sleeper->unsampled_ns = 0;
-    }
 }
 
 /* Whether its wait is sure, and goes on. */

@@ -47,14 +47,15 @@ void off_cpu_take_waker(struct off_cpu *off_cpu, const struct record *sample, in
 void off_cpu_take_end(struct off_cpu *off_cpu, const struct wait_message *message);
 /** Take the sample of a thread that is back on a CPU, which such a message has announced. */
 void off_cpu_take_last_stack(struct off_cpu *off_cpu, const struct record *sample);
+/** Without eBPF: @p sample is of a wakeup of @p tid, by its own thread if @p is_by_task. */
+void off_cpu_take_waking(struct off_cpu *off_cpu, const struct record *sample, int32_t tid,
+                         bool is_by_task);
 /**
- * The period for a @p sample of a clock that runs whether its thread does or not. It is near
- * @p usual_ns, and keeps the thread's total near the time for which it has run.
+ * The period for a @p sample of a clock, which keeps the thread's total near the time for which it
+ * has run since @p since_ns. It is @p usual_ns while that leaves an error of @p slack_ns at most.
  */
 uint64_t off_cpu_weigh_clock(struct off_cpu *off_cpu, const struct record *sample,
-                             uint64_t usual_ns);
-/** Such a clock starts at @p time_ns. */
-void off_cpu_start_clock(struct off_cpu *off_cpu, uint64_t time_ns);
+                             uint64_t usual_ns, uint64_t slack_ns, uint64_t since_ns);
 /** Switches after @p time_ns may be lost. Their time is dropped, never guessed. */
 void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns);
 /** Pass on the time of threads that still wait. No record before @p time_ns is to come. */

@@ -3,6 +3,9 @@
 #include "base/clock.h"
 #include "os/time_namespace.h"
 
+#include <sys/stat.h>
+
+#define FIRST_PID_NAMESPACE 0xeffffffcU
 #define COVER_PERIOD_NS (NS_PER_SECOND / 2)
 
 /* The budget of a CPU for the stacks of waits and wakers, by that for its running time. */
@@ -18,12 +21,12 @@ static uint64_t long_wait_ns(const struct record_settings *settings)
     return settings->long_wait_ns ?: DEFAULT_LONG_WAIT_NS;
 }
 
-/* That of the first event, if it has one in time. */
-static uint64_t period_ns(const struct perf_event_attr *attr)
+/* Its inode, or 0 for the first one, whose ids are those that the scheduler knows. */
+static uint32_t own_pid_namespace(void)
 {
-    if (attr->freq)
-        return NS_PER_SECOND / MIN(attr->sample_freq, NS_PER_SECOND);
-    return event_counts_time(attr) ? attr->sample_period : NS_PER_SECOND / DEFAULT_FREQUENCY;
+    struct stat namespace = {.st_ino = FIRST_PID_NAMESPACE};
+    stat("/proc/self/ns/pid", &namespace);
+    return namespace.st_ino == FIRST_PID_NAMESPACE ? 0 : namespace.st_ino;
 }
 
 /* 0 where all are affordable. */
@@ -31,7 +34,7 @@ static uint64_t budget_period_ns(const struct off_cpu_source *source)
 {
     return sampling_takes_every_wait(source->settings)
                ? 0
-               : MIN(period_ns(&source->sampling->events.items[0].attr), NS_PER_SECOND);
+               : MIN(sampling_period_ns(&source->sampling->events.items[0].attr), NS_PER_SECOND);
 }
 
 static struct bpf_waits *load_programs(const struct off_cpu_source *source, size_t index)
@@ -41,15 +44,50 @@ static struct bpf_waits *load_programs(const struct off_cpu_source *source, size
         .sample_cost_ns = budget_period_ns(source) * PERIODS_PER_STACK,
         .long_ns = long_wait_ns(source->settings),
         .long_cost_ns = budget_period_ns(source) / LONG_WAITS_PER_PERIOD,
+        .pid_namespace = own_pid_namespace(),
         .inherits = !source->settings->targets.no_inherit,
         .targets_can_leave = source->settings->targets.cgroup});
+}
+
+/* The first that stands for all of a thread's running time, and for nothing else. */
+static size_t find_plain_clock(const struct sampling *sampling)
+{
+    /* A capture of Python's frames keeps step with the clock as it is. */
+    for (size_t index = 0; !sampling->needs_clock && index < sampling->events.count; index++) {
+        const struct event_spec *event = &sampling->events.items[index];
+        if (sampling->roles.items[index] == ROLE_SAMPLED && event_counts_time(&event->attr) &&
+            !event->attr.exclude_kernel && !event->attr.exclude_user && !event->cpus &&
+            !event->is_follower && !event[1].is_follower)
+            return index;
+    }
+    return SIZE_MAX;
+}
+
+static void add_scheduler_events(struct off_cpu_source *source, struct sampling *sampling)
+{
+    const struct record_settings *settings = source->settings;
+    struct event_spec event;
+    /* The clocks of a whole machine are the CPUs', and cost nothing at a switch. */
+    bool is_machine = settings->targets.all && !settings->targets.cgroup;
+    if (source->clock_index != SIZE_MAX && !is_machine) {
+        const struct event_spec *clock = &sampling->events.items[source->clock_index];
+        bool is_default = !settings->frequency && clock->attr.freq &&
+                          clock->attr.sample_freq == DEFAULT_FREQUENCY;
+        if (scheduler_events_tick(&source->scheduler, clock, is_default, &event,
+                                  &source->tick_period_ns))
+            sampling_add(sampling, event, ROLE_TICK);
+    }
+    size_t switches = sampling_find(sampling, ROLE_SWITCHES);
+    if (!source->bpf && !own_pid_namespace() &&
+        scheduler_events_waking(&source->scheduler, &sampling->events.items[switches], &event))
+        sampling_add(sampling, event, ROLE_WAKING);
 }
 
 struct off_cpu_source *off_cpu_source_create(const struct record_settings *settings,
                                              struct sampling *sampling)
 {
     struct off_cpu_source *source = NEW(struct off_cpu_source);
-    *source = (struct off_cpu_source){.settings = settings, .sampling = sampling};
+    *source = (struct off_cpu_source){.settings = settings, .sampling = sampling, .clock_index = find_plain_clock(sampling)};
     size_t index = sampling_find(sampling, ROLE_BLOCKING);
     if (index == sampling->events.count)
         return source;
@@ -58,6 +96,7 @@ struct off_cpu_source *off_cpu_source_create(const struct record_settings *setti
         sampling_filter_switches(sampling);
     source->choice =
         source->bpf && bpf_waits_chooses_late(source->bpf) ? CHOICE_LATE : CHOICE_EARLY;
+    add_scheduler_events(source, sampling);
     return source;
 }
 
@@ -67,6 +106,7 @@ void off_cpu_source_destroy(struct off_cpu_source *source)
         return;
     off_cpu_destroy(source->off_cpu);
     bpf_waits_destroy(source->bpf);
+    scheduler_events_deinit(&source->scheduler);
     free(source);
 }
 
@@ -126,14 +166,13 @@ void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, 
                            : sampling_stack_bytes(settings),
         .long_ns = long_wait_ns(settings),
         .choice = source->choice});
-    uint64_t periods = NS_PER_SECOND / MAX(period_ns(&source->sampling->events.items[0].attr), 1);
+    uint64_t periods = NS_PER_SECOND / MAX(sampling_period_ns(&source->sampling->events.items[0].attr), 1);
     switch_flood_init(&source->flood, &(struct switch_flood_settings){
                                           .sampling = source->sampling,
                                           .set = set,
                                           .bpf = source->bpf,
-                                          .may_slow_clock = !settings->frequency,
-                                          .calm_rate = CALM_SWITCHES_PER_PERIOD * MAX(periods, 1) *
-                                                       sysconf(_SC_NPROCESSORS_ONLN),
+                                          .clock_index = source->clock_index,
+                                          .calm_rate = CALM_SWITCHES_PER_PERIOD * MAX(periods, 1),
                                           .clock = settings->clock});
     presume_targets_blocked(source, set);
 }
@@ -141,6 +180,11 @@ void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, 
 void off_cpu_source_stop(struct off_cpu_source *source)
 {
     switch_flood_stop(&source->flood);
+}
+
+void off_cpu_source_resume(struct off_cpu_source *source)
+{
+    source->resumed_ns = perf_clock_ns(source->settings->clock);
 }
 
 static void take_switch(struct off_cpu_source *source, const struct record *record)
@@ -171,19 +215,48 @@ static void catch_up(struct off_cpu_source *source, uint64_t time_ns)
     }
 }
 
-bool off_cpu_source_take(struct off_cpu_source *source, const struct record *record, size_t index)
+static void take_waking(struct off_cpu_source *source, const struct record *sample)
 {
-    enum event_role role = source->sampling->roles.items[index];
+    bool is_by_task;
+    int32_t tid = scheduler_events_woken(&source->scheduler, sample, &is_by_task);
+    off_cpu_take_waking(source->off_cpu, sample, tid, is_by_task);
+}
+
+/* A tick meets a thread by chance, and a thread's own clock also counts a part of each switch. */
+static void weigh_clock(struct off_cpu_source *source, struct record *sample, bool is_tick)
+{
+    uint64_t usual_ns = is_tick ? source->tick_period_ns : sample->sample.period;
+    sample->sample.is_in_tick = is_tick;
+    sample->sample.period = off_cpu_weigh_clock(source->off_cpu, sample, usual_ns,
+                                                is_tick ? 0 : usual_ns, source->resumed_ns);
+    source->flood.running_ns += sample->sample.period;
+}
+
+static bool take_sample(struct off_cpu_source *source, struct record *sample, size_t *index)
+{
+    enum event_role role = source->sampling->roles.items[*index];
+    bool is_admitted = switch_flood_admits(&source->flood, *index, sample->time_ns);
+    source->has_unfiltered |= role == ROLE_FILTERED;
+    if (role == ROLE_BLOCKING)
+        off_cpu_take(source->off_cpu, sample);
+    else if (role == ROLE_WAKING)
+        take_waking(source, sample);
+    if (!is_admitted || role == ROLE_BLOCKING || role == ROLE_WAKING || role == ROLE_FILTERED)
+        return false;
+    if (role == ROLE_TICK)
+        *index = source->clock_index;
+    if (*index == source->clock_index)
+        weigh_clock(source, sample, role == ROLE_TICK);
+    return true;
+}
+
+bool off_cpu_source_take(struct off_cpu_source *source, struct record *record, size_t *index)
+{
     catch_up(source, record->time_ns);
-    if (record->kind == RECORD_SAMPLE) {
-        bool is_admitted = switch_flood_admits(&source->flood, index, record->time_ns);
-        if (role == ROLE_BLOCKING)
-            off_cpu_take(source->off_cpu, record);
-        source->has_unfiltered |= role == ROLE_FILTERED;
-        return is_admitted && role != ROLE_BLOCKING && role != ROLE_FILTERED;
-    }
+    if (record->kind == RECORD_SAMPLE)
+        return take_sample(source, record, index);
     if (record->kind == RECORD_SWITCH) {
-        if (switch_flood_admits(&source->flood, index, record->time_ns))
+        if (switch_flood_admits(&source->flood, *index, record->time_ns))
             take_switch(source, record);
         return false;
     }
@@ -194,7 +267,7 @@ bool off_cpu_source_take(struct off_cpu_source *source, const struct record *rec
 }
 
 bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct span raw,
-                             struct record *record, size_t *index)
+                             struct record *record)
 {
     struct wait_message message;
     if (!source->bpf || !bpf_waits_parse(source->bpf, id, raw, record, &message))
@@ -202,7 +275,6 @@ bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct 
     /* While a program's sample is gathered, an interrupt can put a later one in the ring. */
     record->time_ns = MAX(record->time_ns, source->latest_ns);
     catch_up(source, record->time_ns);
-    *index = source->flood.clock_index;
     if (record->kind != RECORD_SAMPLE)
         return record->kind == RECORD_LOST;
     switch ((enum wait_message_kind)message.kind) {
@@ -218,10 +290,6 @@ bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct 
     case MESSAGE_END:
         off_cpu_take_end(source->off_cpu, &message);
         break;
-    case MESSAGE_CLOCK:
-        record->sample.period =
-            off_cpu_weigh_clock(source->off_cpu, record, period_ns(&source->flood.shared_clock));
-        return record->time_ns > source->flood.changed_ns || !source->flood.level;
     }
     return false;
 }
@@ -258,8 +326,7 @@ static uint64_t drain_period_ms(const struct off_cpu_source *source)
 
 int off_cpu_source_follow(struct off_cpu_source *source)
 {
-    if (switch_flood_update(&source->flood))
-        off_cpu_start_clock(source->off_cpu, source->flood.changed_ns);
+    switch_flood_update(&source->flood);
     if (source->bpf)
         tend_programs(source);
     struct stack_probes *probes = off_cpu_probes(source->off_cpu);

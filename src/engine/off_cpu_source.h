@@ -3,6 +3,7 @@
 #pragma once
 
 #include "engine/off_cpu.h"
+#include "engine/scheduler_events.h"
 #include "engine/switch_flood.h"
 
 struct off_cpu_source {
@@ -10,6 +11,10 @@ struct off_cpu_source {
     const struct sampling *sampling;
     struct bpf_waits *bpf; /* or NULL */
     enum wait_choice choice;
+    struct scheduler_events scheduler;
+    size_t clock_index;          /* of the event that stands for running time, or SIZE_MAX */
+    uint64_t tick_period_ns;     /* of the event that can stand in for it */
+    _Atomic uint64_t resumed_ns; /* when the last pause ended */
     struct rings *rings;
     struct off_cpu *off_cpu; /* once it has started */
     struct switch_flood flood;
@@ -33,14 +38,17 @@ void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, 
 /** Just after the set is disabled. */
 void off_cpu_source_stop(struct off_cpu_source *source);
 
-/** See a @p record of the plan's event at @p index. False if nothing else is to have it. */
-bool off_cpu_source_take(struct off_cpu_source *source, const struct record *record, size_t index);
+/** Just before a pause ends. Any thread. */
+void off_cpu_source_resume(struct off_cpu_source *source);
+
 /**
- * Take a record of an event that is not the plan's. True if it is one for the drainer all the same,
- * which is then in @p record, and counts for the plan's event at @p index.
+ * See a @p record of the plan's event at @p index. False if nothing else is to have it. Otherwise
+ * it may have another period, and count for another event.
  */
+bool off_cpu_source_take(struct off_cpu_source *source, struct record *record, size_t *index);
+/** Take a record of an event that is not the plan's. True if it is a loss, then in @p record. */
 bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct span raw,
-                             struct record *record, size_t *index);
+                             struct record *record);
 /** After each drain, as off_cpu_flush(). */
 void off_cpu_source_flush(struct off_cpu_source *source, uint64_t time_ns, bool is_last);
 /** Adapt to what the drain showed. Returns the milliseconds within which the next one is due. */

@@ -53,6 +53,8 @@ static void stop(struct engine *engine)
 static void set_paused(struct engine *engine, bool is_paused)
 {
     struct drainer *drainer = drainer_of(engine);
+    if (drainer->off_cpu && !is_paused)
+        off_cpu_source_resume(drainer->off_cpu);
     event_set_pause(drainer->set, is_paused);
     if (drainer->python_capture)
         python_capture_pause(drainer->python_capture, is_paused);

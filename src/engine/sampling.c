@@ -429,6 +429,24 @@ static struct error *add_blocking(const struct record_settings *settings, struct
     return NULL;
 }
 
+/* The event that tracks processes stays the last. */
+void sampling_add(struct sampling *sampling, struct event_spec event, enum event_role role)
+{
+    size_t last = sampling->events.count - 1;
+    struct event_spec tracking = sampling->events.items[last];
+    sampling->events.items[last] = event;
+    sampling->roles.items[last] = role;
+    vector_push(&sampling->events, tracking);
+    vector_push(&sampling->roles, ROLE_TRACKING);
+}
+
+uint64_t sampling_period_ns(const struct perf_event_attr *attr)
+{
+    if (attr->freq)
+        return NS_PER_SECOND / MIN(attr->sample_freq, NS_PER_SECOND);
+    return event_counts_time(attr) ? attr->sample_period : NS_PER_SECOND / DEFAULT_FREQUENCY;
+}
+
 size_t sampling_find(const struct sampling *sampling, enum event_role role)
 {
     size_t index = 0;

@@ -18,6 +18,8 @@ enum event_role {
     ROLE_BLOCKING,  /* a sample as a thread leaves its CPU */
     ROLE_FILTERED,  /* in place of those: eBPF sees each such switch, and there is no sample */
     ROLE_SWITCHES,  /* a record each time that one leaves or enters a CPU */
+    ROLE_WAKING,    /* a sample without a stack for each wakeup, where there is no eBPF */
+    ROLE_TICK,      /* in place of a clock: see engine/switch_flood.h */
     ROLE_FULL_COPY, /* the twin of a sampled event: see engine/full_copies.h */
     ROLE_TIMING,    /* a probe at which a call begins or ends */
     ROLE_TRACKING,  /* records of processes and their mappings; the last event */
@@ -41,6 +43,10 @@ MUST_CHECK struct error *sampling_plan_polled(const struct record_settings *sett
                                               struct sampling *sampling);
 /** Turn the events of ROLE_BLOCKING into one of ROLE_FILTERED. */
 void sampling_filter_switches(struct sampling *sampling);
+/** Add a fitted @p event to a finished plan, which takes it over. */
+void sampling_add(struct sampling *sampling, struct event_spec event, enum event_role role);
+/** The time between an event's samples, or the default one where that is unknown. */
+uint64_t sampling_period_ns(const struct perf_event_attr *attr);
 /** The index of the first event of a @p role, or else the number of events. */
 size_t sampling_find(const struct sampling *sampling, enum event_role role);
 bool sampling_takes_every_wait(const struct record_settings *settings);

@@ -14,10 +14,11 @@ enum sleep_state {
     EXITING,
 };
 
-/** What the eBPF programs have said of a wait. */
+/** What the eBPF programs or a tracepoint have said of a wait. */
 struct wait_ending {
     struct wait_record record;
     double share; /* of the thread's owed time, for which it stands */
+    uint64_t woken_ns; /* by the tracepoint, or 0 */
     bool stack_follows;
 };
 
@@ -33,6 +34,7 @@ struct sleeper {
 
     uint64_t running_ns; /* it runs, and its time before this is in `unsampled_ns`; or 0 */
     int64_t unsampled_ns;
+    uint64_t sampled_ns; /* of its last sample of a clock, or its birth */
 
     bool has_stack, is_listed, is_being_read;
     uint64_t read_start_ns, read_end_ns; /* 0 for a stack from the kernel */

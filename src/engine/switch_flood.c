@@ -8,69 +8,58 @@
 #define CALM_NS NS_PER_SECOND
 
 enum { CALM_MARGIN = 4 };
-/* In a virtual machine the default rate's interrupts alone can cost a server several percent. */
-enum { CLOCK_SLOWDOWN = 3 };
+enum { LEAST_BUSY_CPUS = 2 };
 
-/* One that stands for all of a thread's running time, and for nothing else. */
-static bool is_plain_clock(const struct sampling *sampling, size_t index)
+static void add_event(struct switch_flood *flood, size_t index, size_t first_level,
+                      size_t last_level)
 {
-    const struct event_spec *event = &sampling->events.items[index];
-    return sampling->roles.items[index] == ROLE_SAMPLED && event_counts_time(&event->attr) &&
-           !event->attr.exclude_kernel && !event->attr.exclude_user && !event->cpus &&
-           !event->is_follower && !event[1].is_follower;
-}
-
-static void add_event(struct switch_flood *flood, size_t index, size_t level)
-{
-    flood->events[flood->event_count++] = (struct flood_event){.index = index, .level = level};
+    flood->events[flood->event_count++] =
+        (struct flood_event){.index = index, .first_level = first_level, .last_level = last_level};
 }
 
 static void plan_for_bpf(struct switch_flood *flood)
 {
     const struct switch_flood_settings *settings = &flood->settings;
-    const struct sampling *sampling = settings->sampling;
     flood->level_count = 2;
     /* The programs read no other clock. */
     flood->can_log = settings->clock == CLOCK_MONOTONIC;
     if (flood->can_log)
-        add_event(flood, sampling_find(sampling, ROLE_SWITCHES), 0);
-    const struct targets *targets = settings->set->settings.targets;
-    flood->knows_targets =
-        !targets_are_cpus(targets) && bpf_waits_can_follow_descent(settings->bpf);
+        add_event(flood, sampling_find(settings->sampling, ROLE_SWITCHES), 0, 0);
+    flood->knows_targets = !targets_are_cpus(settings->set->settings.targets) &&
+                           bpf_waits_can_follow_descent(settings->bpf);
     if (flood->knows_targets)
-        add_event(flood, sampling_find(sampling, ROLE_FILTERED), 0);
-    /* The clocks of a whole machine are the CPUs' already. A capture keeps step with the threads'.
-     */
-    if ((targets->all && !targets->cgroup) || sampling->needs_clock)
-        return;
-    for (size_t index = 0; index < sampling->events.count; index++) {
-        if (is_plain_clock(sampling, index)) {
-            flood->shared_clock = sampling->events.items[index].attr;
-            if (settings->may_slow_clock && flood->shared_clock.freq &&
-                flood->shared_clock.sample_freq == DEFAULT_FREQUENCY)
-                flood->shared_clock.sample_freq /= CLOCK_SLOWDOWN;
-            flood->clock_index = index;
-            add_event(flood, index, 0);
-            return;
-        }
-    }
+        add_event(flood, sampling_find(settings->sampling, ROLE_FILTERED), 0, 0);
 }
 
 void switch_flood_init(struct switch_flood *flood, const struct switch_flood_settings *settings)
 {
+    const struct sampling *sampling = settings->sampling;
     *flood = (struct switch_flood){.settings = *settings};
     if (settings->bpf)
         plan_for_bpf(flood);
-    for (size_t index = 0; !settings->bpf && index < settings->sampling->events.count; index++)
-        if (settings->sampling->roles.items[index] == ROLE_BLOCKING)
-            add_event(flood, index, flood->level_count++);
+    for (size_t index = 0; !settings->bpf && index < sampling->events.count; index++) {
+        if (sampling->roles.items[index] == ROLE_BLOCKING) {
+            add_event(flood, index, flood->level_count, flood->level_count);
+            flood->level_count++;
+        }
+    }
+    size_t tick_index = sampling_find(sampling, ROLE_TICK);
+    if (tick_index < sampling->events.count) {
+        add_event(flood, settings->clock_index, 0, 0);
+        add_event(flood, tick_index, 1, SIZE_MAX);
+    }
+}
+
+static bool is_wanted(const struct switch_flood *flood, const struct flood_event *event)
+{
+    return event->first_level <= flood->level && flood->level <= event->last_level;
 }
 
 bool switch_flood_admits(struct switch_flood *flood, size_t index, uint64_t time_ns)
 {
     for (size_t i = 0; i < flood->event_count; i++) {
         const struct flood_event *event = &flood->events[i];
-        if (event->index == index && event->level != flood->level && time_ns > flood->changed_ns) {
+        if (event->index == index && !is_wanted(flood, event) && time_ns > flood->changed_ns) {
             flood->has_stray_event = true;
             return false;
         }
@@ -78,40 +67,32 @@ bool switch_flood_admits(struct switch_flood *flood, size_t index, uint64_t time
     return true;
 }
 
-static bool set_programs(const struct switch_flood *flood, bool are_on)
+static void set_programs(const struct switch_flood *flood, bool are_on)
 {
-    struct bpf_waits *bpf = flood->settings.bpf;
-    if (!bpf)
-        return true;
-    bool is_set = bpf_waits_set_clock(
-        bpf, are_on && flood->shared_clock.sample_period ? &flood->shared_clock : NULL);
-    are_on &= is_set;
-    bpf_waits_take_over(bpf, are_on && flood->can_log, are_on && flood->knows_targets);
-    return is_set;
+    if (flood->settings.bpf)
+        bpf_waits_take_over(flood->settings.bpf, are_on && flood->can_log,
+                            are_on && flood->knows_targets);
 }
 
 /* Start the events of its level, or stop those of the others. */
 static void set_events(const struct switch_flood *flood, bool is_on)
 {
     for (size_t i = 0; i < flood->event_count; i++)
-        if ((flood->events[i].level == flood->level) == is_on)
+        if (is_wanted(flood, &flood->events[i]) == is_on)
             event_set_switch(flood->settings.set, flood->events[i].index, is_on);
 }
 
 /* The new ones start first: a switch that is reported twice does no harm. */
-static bool change_level(struct switch_flood *flood, size_t level)
+static void change_level(struct switch_flood *flood, size_t level)
 {
-    if (level && !set_programs(flood, true)) {
-        flood->level_count = 1;
-        return false;
-    }
+    if (level)
+        set_programs(flood, true);
     flood->level = level;
     set_events(flood, true);
     set_events(flood, false);
     if (!level)
         set_programs(flood, false);
     flood->changed_ns = perf_clock_ns(flood->settings.clock);
-    return true;
 }
 
 static size_t level_for(const struct switch_flood *flood, uint64_t rate)
@@ -127,25 +108,28 @@ static size_t level_for(const struct switch_flood *flood, uint64_t rate)
     return level;
 }
 
-bool switch_flood_update(struct switch_flood *flood)
+void switch_flood_update(struct switch_flood *flood)
 {
     if (flood->has_stray_event)
         set_events(flood, false);
     flood->has_stray_event = false;
     uint64_t now = monotonic_ns(), elapsed_ns = now - flood->window_ns;
     uint64_t rate = flood->switches * NS_PER_SECOND / MAX(elapsed_ns, WINDOW_NS);
+    uint64_t busy_cpus = flood->running_ns / MAX(elapsed_ns, WINDOW_NS);
     flood->rate = MAX(flood->rate, rate);
     if (elapsed_ns >= WINDOW_NS) {
         flood->rate = MAX(rate, flood->rate / 2);
         flood->window_ns = now;
-        flood->switches = 0;
+        flood->switches = flood->running_ns = 0;
     }
+    rate /= MAX(busy_cpus, LEAST_BUSY_CPUS);
     size_t needed = level_for(flood, rate), with_margin = level_for(flood, rate * CALM_MARGIN);
     if (with_margin >= flood->level)
         flood->busy_ns = now;
     if (needed > flood->level)
-        return change_level(flood, needed);
-    return now - flood->busy_ns >= CALM_NS && change_level(flood, with_margin);
+        change_level(flood, needed);
+    else if (now - flood->busy_ns >= CALM_NS)
+        change_level(flood, with_margin);
 }
 
 void switch_flood_forbid(struct switch_flood *flood)

@@ -27,6 +27,7 @@ void order_init(struct order *order, struct profile *profile, struct code_regist
 
 void order_deinit(struct order *order)
 {
+    ticks_deinit(&order->ticks);
     live_processes_destroy(order->live);
     managed_stacks_deinit(&order->managed_stacks);
     processes_deinit(&order->processes);
@@ -215,8 +216,22 @@ static void prepare_memory(struct order *order, const struct task *task, uint64_
     process->memory->memory.sample_ns = monotonic_time_ns;
 }
 
+/* Only eBPF tells a waker's name. Without it, those of the targets are known. */
+static void name_waker(const struct order *order, struct wait_record *wait)
+{
+    const struct task *waker = map_get_pointer(&order->processes.tasks_by_tid, wait->waker_tid);
+    if (waker && wait->waker_tid && !*wait->waker_comm)
+        memcpy(wait->waker_comm, waker->comm, sizeof wait->waker_comm - 1);
+}
+
 static void add_sample(struct order *order, const struct record *record)
 {
+    struct record interrupted;
+    if (UNLIKELY(record->sample.is_in_tick)) {
+        interrupted = *record;
+        ticks_leave_interrupt(&order->ticks, &order->registry->kernel, &interrupted);
+        record = &interrupted;
+    }
     struct task *task = processes_task(&order->processes, record->pid, record->tid);
     struct process *process = task->process;
     enum stop refusal;
@@ -248,8 +263,10 @@ static void add_sample(struct order *order, const struct record *record)
         raw->sample.fields = raw->fields;
     }
     raw->is_wait = record->parts[PART_WAIT].size;
-    if (raw->is_wait)
+    if (raw->is_wait) {
         memcpy(&raw->wait, record->parts[PART_WAIT].bytes, sizeof raw->wait);
+        name_waker(order, &raw->wait);
+    }
     if (UNLIKELY(record->sample.block))
         heap_samples_set_fields(order->profile, record, raw);
     if (!has_stack) {

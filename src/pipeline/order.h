@@ -9,6 +9,7 @@
 #include "pipeline/managed_stacks.h"
 #include "pipeline/missing_vdso.h"
 #include "pipeline/raw_batch.h"
+#include "pipeline/ticks.h"
 
 struct order {
     struct profile *profile;
@@ -20,6 +21,7 @@ struct order {
     struct missing_vdsos missing_vdsos;
     struct generated_code generated_code;
     struct managed_stacks managed_stacks;
+    struct ticks ticks;
     int64_t clock_bias; /* a record's time plus this is by Sonde's own clock */
     bool has_clock_bias;
     uint64_t now_ns; /* the time of the last record */

@@ -152,16 +152,6 @@ int sonde_arrive(void *context)
     return 0;
 }
 
-/* On a CPU's clock, which has no ring: nothing of any other task can leave the kernel. */
-SEC("perf_event")
-int sonde_clock(void *context)
-{
-    struct scene scene;
-    if (set_scene(&scene, context) && is_target(tid_of(&scene, bpf_get_current_task_btf())))
-        send_stack(&scene, MESSAGE_CLOCK, 0);
-    return DROP_SAMPLE;
-}
-
 SEC("tp_btf/sched_process_fork")
 int sonde_fork(struct task_struct **parent_and_child)
 {

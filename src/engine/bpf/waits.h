@@ -13,7 +13,6 @@ enum wait_message_kind {
     MESSAGE_LAST_STACK,  /* as it is back on one */
     MESSAGE_WAKER_STACK, /* of the thread that wakes `tid` */
     MESSAGE_END,         /* `tid` is about to run; it has no stack */
-    MESSAGE_CLOCK,       /* a sample of the CPU's clock */
 };
 
 struct wait_waker {
