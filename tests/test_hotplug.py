@@ -9,7 +9,8 @@ import guest
 from attaching import CROWD_PAGES, EVERY_FAULT, touches
 from recording import callers, with_leaf
 from support import read_samples, sonde_json
-from test_waits import assert_states_add_up, assert_waker_is_named
+from test_waits import (assert_states_add_up, assert_ticks_show_what_they_interrupted,
+                        assert_waker_is_named)
 
 PAGES = 50
 ROUNDS = 21
@@ -149,7 +150,9 @@ def test_blocked_time_of_a_cgroup(out):
 
 def test_wakers_and_a_flood_where_waits_are_chosen_as_they_begin(out):
     assert_waker_is_named(out / "mutex.data")
-    assert_states_add_up(read_samples(out / "flood.data"), (out / "flood").read_text(), 0.3)
+    samples = read_samples(out / "flood.data", "--no-inline")
+    assert_states_add_up(samples, (out / "flood").read_text(), 10**9 / 99)
+    assert_ticks_show_what_they_interrupted(samples)
 
 
 def test_top_sees_a_process_of_another_user(out):

@@ -1,6 +1,8 @@
 """Timing calls, marker files, and what the slow ones did."""
 
 import json
+import os
+import re
 import signal
 import subprocess
 from collections import Counter
@@ -12,6 +14,7 @@ import guest
 from export_readers import perfetto_packets
 from made_up import MS, sample, write
 from recording import callers, ordinary_user
+from remote_support import wait_until
 from support import (IS_ROOT, PROGRAMS, SONDE, WORKLOADS, compile_program, need, read_samples,
                      run, sonde, sonde_json)
 
@@ -187,22 +190,48 @@ def two_waiting(server):
 def attach(target, *options):
     recorder = subprocess.Popen(
         [SONDE, "record", "-p", str(target.process.pid), "--ready-fd", "1", *options],
-        stdout=subprocess.PIPE)
+        stdout=subprocess.PIPE, start_new_session=True)
     assert recorder.stdout.readline()
     return recorder
 
 
 @needs_uprobes
 @pytest.mark.parametrize("confines", [False, True])
-def test_another_process_of_the_same_program_is_left_out(two_waiting, confines):
+def test_another_process_of_the_same_program_does_not_trap(two_waiting, confines):
     target, other = two_waiting
     before = other.code()
     with attach(target, "--span", "handle", *["--no-inherit"] * confines) as recorder:
         for server in target, other, target, other, target:
             server.ask()
-        assert (other.code() == before) == confines
+        assert other.code() == before != target.code()
         recorder.terminate()
     assert kinds()["handle"]["count"] == 3
+
+
+# Before Linux 6.12, the recorder needs a moment to open two anchors on each child.
+SIBLINGS = """mkfifo go
+    {sonde} record -F 9 --span take_turn -o siblings {server} siblings <go >ready &
+    exec 3>go
+    rm go
+    events() {{ ls -l /proc/$!/fd 2>/dev/null | grep -c perf_event; }}
+    until [ -s ready ]; do sleep 0.02; done
+    wanted=$(($(events) + {anchors}))
+    printf x >&3
+    until [ $(events) -ge $wanted ]; do sleep 0.02; done
+    printf x >&3
+    wait $!"""
+
+
+@needs_uprobes
+def test_children_that_take_turns_keep_their_probes_as_their_siblings_end(server):
+    is_old = tuple(map(int, re.findall(r"\d+", os.uname().release)[:2])) < (6, 12)
+    run("sh", "-ec", SIBLINGS.format(sonde=SONDE, server=server, anchors=16 * is_old))
+    assert kinds("siblings")["take_turn"]["count"] == 360
+
+
+def probes_named_by(pid):
+    listed = run("unshare", "-m", "sh", "-c", "mount -t tracefs none /mnt; cat /mnt/uprobe_events")
+    return re.findall(rf"^p:sonde_{pid}_", listed.stdout, re.M)
 
 
 @needs_uprobes
@@ -210,9 +239,10 @@ def test_no_probe_outlives_a_killed_recorder(two_waiting):
     target, _ = two_waiting
     before = target.code()
     with attach(target, "--span", "handle", "-e", "usdt:shop:done") as recorder:
-        assert target.ask() > 0 and target.code() != before
-        recorder.send_signal(signal.SIGKILL)
+        assert target.ask() > 0 and target.code() != before and probes_named_by(recorder.pid)
+        os.killpg(recorder.pid, signal.SIGKILL)
     assert target.ask() == 0 and target.code() == before
+    wait_until(lambda: not probes_named_by(recorder.pid), "the names to go")
 
 
 def test_calls_are_timed_on_aarch64():
@@ -222,9 +252,15 @@ def test_calls_are_timed_on_aarch64():
         Path("sys", name).write_bytes((sdt / name).read_bytes())
     program = guest.compile_for("aarch64", "requests", "-I", Path.cwd(), PROGRAMS / "requests.c")
     spans = " ".join(f"--span {name}" for name in SHAPES)
-    done = guest.run(f"sonde record {spans} -o /out/a ./requests shapes && sonde record -q "
-                     "--call-graph fp -e usdt:shop:done -o /out/b ./requests serve 200",
-                     arch="aarch64", files=[program], cpus=1)
+    done = guest.run(f"""set -e
+        cd /out
+        echo 'p:sonde_1_stale/p0 /work/requests:0' >/sys/kernel/tracing/uprobe_events
+        sonde record {spans} -o a /work/requests shapes
+        sonde record -q --call-graph fp -e usdt:shop:done -o b /work/requests serve 200
+        {SIBLINGS.format(sonde="sonde", server="/work/requests", anchors=16)}
+        cp /sys/kernel/tracing/uprobe_events left""", arch="aarch64", files=[program], cpus=1)
+    assert kinds(done.out / "siblings")["take_turn"]["count"] == 360
+    assert not (done.out / "left").read_text()
     assert_arguments_are_fields(read_samples(done.out / "b"))
     assert_shapes_are_timed(done.out / "a", done.stdout + done.stderr)
 

@@ -138,14 +138,13 @@ static void describe_outputs(struct bpf_waits *waits, struct perf_event_attr att
 struct bpf_waits *bpf_waits_create(const struct bpf_waits_settings *settings)
 {
     struct bpf_waits *waits = NEW(struct bpf_waits);
-    waits->shared = (struct wait_settings){
-        .sample_cost_ns = settings->sample_cost_ns,
-        .long_ns = settings->long_ns,
-        .long_cost_ns = settings->long_cost_ns,
-        .pid_namespace = settings->pid_namespace,
-        .inherits = settings->inherits,
-        .targets_can_leave = settings->targets_can_leave,
-        .newborn.is_target = true};
+    waits->shared = (struct wait_settings){.sample_cost_ns = settings->sample_cost_ns,
+                                           .long_ns = settings->long_ns,
+                                           .long_cost_ns = settings->long_cost_ns,
+                                           .pid_namespace = settings->pid_namespace,
+                                           .inherits = settings->inherits,
+                                           .targets_can_leave = settings->targets_can_leave,
+                                           .newborn.is_target = true};
     waits->settings_fd = waits->threads_fd = waits->outputs_fd = -1;
     waits->leave_fd = -1;
     describe_outputs(waits, settings->samples);

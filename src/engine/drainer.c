@@ -22,10 +22,10 @@ enum {
 static enum ring_use ring_use_of(const struct drainer *drainer, size_t index)
 {
     enum event_role role = drainer->sampling->roles.items[index];
-    return role == ROLE_TRACKING    ? RING_FOR_TRACKING
+    return role == ROLE_TRACKING                          ? RING_FOR_TRACKING
            : role == ROLE_SWITCHES || role == ROLE_WAKING ? RING_FOR_SWITCHES
-           : role == ROLE_FULL_COPY ? RING_FOR_FULL_COPIES
-                                    : RING_FOR_SAMPLES;
+           : role == ROLE_FULL_COPY                       ? RING_FOR_FULL_COPIES
+                                                          : RING_FOR_SAMPLES;
 }
 
 static enum record_kind loss_kind_of(enum ring_use use)
@@ -277,9 +277,8 @@ struct error *drainer_start(struct drainer *drainer)
         probe_watch_start(drainer->probes, &drainer->settings->targets);
     event_set_enable(drainer->set);
     if (drainer->off_cpu)
-        off_cpu_source_start(
-            drainer->off_cpu, drainer->set, drainer->queue,
-            drainer->profile_events[sampling_find(drainer->sampling, ROLE_SWITCHES)]);
+        off_cpu_source_start(drainer->off_cpu, drainer->set, drainer->queue,
+                             drainer->profile_events);
     errno = pthread_create(&drainer->thread, NULL, keep_draining, drainer);
     if (errno)
         return error_errno("no memory for a thread to read the rings, or too many processes");

@@ -14,6 +14,8 @@
 
 /* A sample of a clock makes up for this part of its thread's error, within this factor. */
 enum { CLOCK_CORRECTION = 4 };
+/* Running time that is so many periods ahead of its samples is passed on without a stack. */
+enum { PERIODS_UNSAMPLED_AT_END = 3, PERIODS_UNSAMPLED = 24 };
 
 struct off_cpu {
     struct off_cpu_settings settings;
@@ -221,6 +223,22 @@ static void count_running_time(struct sleeper *sleeper, uint64_t time_ns)
     sleeper->running_ns = time_ns;
 }
 
+/* A thread can run between all ticks. */
+static void pass_on_unsampled(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t time_ns,
+                              uint64_t periods)
+{
+    const struct off_cpu_settings *settings = &off_cpu->settings;
+    if (!settings->clock_event || sleeper->sampled_ns < *settings->resumed_ns ||
+        sleeper->unsampled_ns <= (int64_t)(periods * settings->clock_period_ns))
+        return;
+    struct record sample =
+        stamp(off_cpu, sleeper, sample_without_stack(off_cpu, sleeper, false), false, time_ns);
+    sample.event = settings->clock_event;
+    sample.sample.period = sleeper->unsampled_ns;
+    sleeper->unsampled_ns = 0;
+    queue_push(settings->queue, &sample);
+}
+
 static void take_switch(struct off_cpu *off_cpu, struct sleeper *sleeper,
                         const struct record *record)
 {
@@ -272,6 +290,8 @@ static void take_life_event(struct off_cpu *off_cpu, struct sleeper *sleeper,
         sleeper->sampled_ns = record->time_ns;
         begin_wait(off_cpu, sleeper, NEWBORN, record->time_ns);
     } else if (record->kind == RECORD_EXIT) {
+        count_running_time(sleeper, record->time_ns);
+        pass_on_unsampled(off_cpu, sleeper, record->time_ns, PERIODS_UNSAMPLED_AT_END);
         sleeper->state = EXITING;
         sleeper->since_ns = record->time_ns;
     }
@@ -336,14 +356,14 @@ void off_cpu_take_waking(struct off_cpu *off_cpu, const struct record *sample, i
 }
 
 uint64_t off_cpu_weigh_clock(struct off_cpu *off_cpu, const struct record *sample,
-                             uint64_t usual_ns, uint64_t slack_ns, uint64_t since_ns)
+                             uint64_t usual_ns, uint64_t slack_ns)
 {
     struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, sample->tid);
     if (!sleeper || !sleeper->running_ns)
         return usual_ns;
     count_running_time(sleeper, sample->time_ns);
     int64_t usual = (int64_t)usual_ns;
-    if (sleeper->sampled_ns < since_ns)
+    if (sleeper->sampled_ns < *off_cpu->settings.resumed_ns)
         sleeper->unsampled_ns = usual;
     int64_t error = sleeper->unsampled_ns - usual;
     int64_t period = usual + ((uint64_t)llabs(error) > slack_ns ? error / CLOCK_CORRECTION : 0);
@@ -389,6 +409,8 @@ void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
             pass_on(off_cpu, sleeper, time_ns, 0);
         pass_on_owed(off_cpu, sleeper, time_ns,
                      is_last ? UINT64_MAX : time_ns - MIN(time_ns, OWED_FOR_NS));
+        pass_on_unsampled(off_cpu, sleeper, time_ns,
+                          is_last ? PERIODS_UNSAMPLED_AT_END : PERIODS_UNSAMPLED);
         /* Its last switch, which is no wait, can come long after its exit record. */
         if (sleeper->state == EXITING && is_long && strchr("ZX", sleeper_read_state(sleeper)))
             vector_push(&gone, sleeper->tid);

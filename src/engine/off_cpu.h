@@ -27,6 +27,9 @@ struct off_cpu_settings {
     size_t stack_bytes; /* 0 if no stacks are wanted */
     uint64_t long_ns;   /* such a wait stands for itself alone */
     enum wait_choice choice;
+    event_id clock_event;               /* whose samples stand for running time, or 0 */
+    uint64_t clock_period_ns;           /* the longest that they usually have */
+    const _Atomic uint64_t *resumed_ns; /* when the last pause of that event ended */
 };
 
 struct off_cpu;
@@ -52,10 +55,10 @@ void off_cpu_take_waking(struct off_cpu *off_cpu, const struct record *sample, i
                          bool is_by_task);
 /**
  * The period for a @p sample of a clock, which keeps the thread's total near the time for which it
- * has run since @p since_ns. It is @p usual_ns while that leaves an error of @p slack_ns at most.
+ * has run. It is @p usual_ns while that leaves an error of @p slack_ns at most.
  */
 uint64_t off_cpu_weigh_clock(struct off_cpu *off_cpu, const struct record *sample,
-                             uint64_t usual_ns, uint64_t slack_ns, uint64_t since_ns);
+                             uint64_t usual_ns, uint64_t slack_ns);
 /** Switches after @p time_ns may be lost. Their time is dropped, never guessed. */
 void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns);
 /** Pass on the time of threads that still wait. No record before @p time_ns is to come. */

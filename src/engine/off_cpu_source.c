@@ -87,7 +87,8 @@ struct off_cpu_source *off_cpu_source_create(const struct record_settings *setti
                                              struct sampling *sampling)
 {
     struct off_cpu_source *source = NEW(struct off_cpu_source);
-    *source = (struct off_cpu_source){.settings = settings, .sampling = sampling, .clock_index = find_plain_clock(sampling)};
+    *source = (struct off_cpu_source){
+        .settings = settings, .sampling = sampling, .clock_index = find_plain_clock(sampling)};
     size_t index = sampling_find(sampling, ROLE_BLOCKING);
     if (index == sampling->events.count)
         return source;
@@ -152,8 +153,10 @@ static void presume_targets_blocked(struct off_cpu_source *source, const struct 
 }
 
 void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, struct queue *queue,
-                          event_id event)
+                          const event_id *events)
 {
+    size_t clock = source->clock_index;
+    event_id event = events[sampling_find(source->sampling, ROLE_SWITCHES)];
     const struct record_settings *settings = source->settings;
     source->queue = queue;
     source->off_cpu = off_cpu_create(&(struct off_cpu_settings){
@@ -165,8 +168,15 @@ void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, 
                            ? 0
                            : sampling_stack_bytes(settings),
         .long_ns = long_wait_ns(settings),
-        .choice = source->choice});
-    uint64_t periods = NS_PER_SECOND / MAX(sampling_period_ns(&source->sampling->events.items[0].attr), 1);
+        .choice = source->choice,
+        .clock_event = clock == SIZE_MAX ? 0 : events[clock],
+        .clock_period_ns =
+            clock == SIZE_MAX ? 0
+                              : MAX(sampling_period_ns(&source->sampling->events.items[clock].attr),
+                                    source->tick_period_ns),
+        .resumed_ns = &source->resumed_ns});
+    uint64_t periods =
+        NS_PER_SECOND / MAX(sampling_period_ns(&source->sampling->events.items[0].attr), 1);
     switch_flood_init(&source->flood, &(struct switch_flood_settings){
                                           .sampling = source->sampling,
                                           .set = set,
@@ -227,8 +237,8 @@ static void weigh_clock(struct off_cpu_source *source, struct record *sample, bo
 {
     uint64_t usual_ns = is_tick ? source->tick_period_ns : sample->sample.period;
     sample->sample.is_in_tick = is_tick;
-    sample->sample.period = off_cpu_weigh_clock(source->off_cpu, sample, usual_ns,
-                                                is_tick ? 0 : usual_ns, source->resumed_ns);
+    sample->sample.period =
+        off_cpu_weigh_clock(source->off_cpu, sample, usual_ns, is_tick ? 0 : usual_ns);
     source->flood.running_ns += sample->sample.period;
 }
 

@@ -32,9 +32,9 @@ void off_cpu_source_destroy(struct off_cpu_source *source);
 /** For each descriptor of the set, before it counts. */
 void off_cpu_source_connect(struct off_cpu_source *source, const struct open_event *event,
                             struct rings *rings);
-/** Just after the @p set is enabled. The event after @p event is that of preempted time. */
+/** Just after the @p set is enabled. The profile has @p events for those of the plan. */
 void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, struct queue *queue,
-                          event_id event);
+                          const event_id *events);
 /** Just after the set is disabled. */
 void off_cpu_source_stop(struct off_cpu_source *source);
 

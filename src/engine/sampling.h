@@ -31,7 +31,7 @@ struct sampling {
     VECTOR(enum event_role) roles;
     struct map twins; /* from the index of a ROLE_FULL_COPY to its event's, and back; plus one */
     struct probes probes;
-    bool needs_anchors; /* for its probes */
+    bool needs_anchors;     /* for its probes */
     VECTOR(char *) notices; /* what had to be given up */
     bool needs_clock;       /* set beforehand: the default event must count time */
 };

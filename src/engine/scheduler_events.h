@@ -1,4 +1,5 @@
-/* The kernel's tracepoints that --off-cpu uses where it may. Like any event, they are the targets'. */
+/* The kernel's tracepoints that --off-cpu uses where it may. Like any event, they are the targets'.
+ */
 #pragma once
 
 #include "os/proc.h"
@@ -7,7 +8,7 @@
 
 /** Zero is none. */
 struct scheduler_events {
-    id_list trial_fds;  /* they stay open, as the kernel takes long to let go of a tracepoint */
+    id_list trial_fds;   /* they stay open, as the kernel takes long to let go of a tracepoint */
     size_t woken_offset; /* in a sample of a wakeup */
 };
 

@@ -17,7 +17,7 @@ enum sleep_state {
 /** What the eBPF programs or a tracepoint have said of a wait. */
 struct wait_ending {
     struct wait_record record;
-    double share; /* of the thread's owed time, for which it stands */
+    double share;      /* of the thread's owed time, for which it stands */
     uint64_t woken_ns; /* by the tracepoint, or 0 */
     bool stack_follows;
 };

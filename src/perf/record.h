@@ -76,7 +76,7 @@ struct record {
             bool callers_are_adjusted; /* the chain's callers already point into their calls */
             bool counters_are_growth;  /* PART_COUNTERS is 64 bits for each follower */
             bool omits_kernel_frames, omits_user_frames; /* even the sampled one */
-            bool is_in_tick; /* its chain begins in the timer's interrupt */
+            bool is_in_tick;     /* its chain begins in the timer's interrupt */
             bool was_not_caught; /* a wait without a stack, or with only pc and sp */
         } sample;
         struct {

@@ -22,7 +22,7 @@ enum { SWEEP_PAUSE_US = 10 * 1000, MAX_SWEEP_PAUSES = 6000 };
 
 struct named_probes {
     int tracefs_fd;
-    int list_fd;    /* uprobe_events, on which each Sonde that has names in it holds a shared lock */
+    int list_fd; /* uprobe_events, on which each Sonde that has names in it holds a shared lock */
     int sweeper_fd; /* its end tells the sweeper of Sonde's */
     char group[48];
     unsigned count;

@@ -3,10 +3,11 @@
  *
  *   mutex     a thread waits for a mutex that hold() has, and gives up by a tail call
  *   sockets   a thread waits for the main one over TCP, and the main one for a timer
- *   rhythm N  N times: two short sleeps at one stack pointer; now and then a rare one, or a long
- * one flood N   two threads pass a byte to and fro N times, and compute a little
+ *   rhythm N  N times: two short sleeps at one stack pointer; now and then a rare or a long one
+ *   flood N   two threads pass a byte to and fro N times, and compute a little
  *
- * The last two print lines of a name, a thread and nanoseconds.
+ * The last two print lines of a name, a thread and nanoseconds. For a flood, those are the least
+ * and the most that the second thread can have lived.
  */
 #include "spin.h"
 
@@ -123,6 +124,11 @@ static void keep_rhythm(void)
     printf("rare %d %lld\nslumber %d %lld\n", gettid(), rare_ns, gettid(), slumber_ns);
 }
 
+KEPT static void work(void)
+{
+    spin_here(0.06);
+}
+
 KEPT static void *volley(void *end)
 {
     long long start_ns = read_clock(CLOCK_MONOTONIC);
@@ -135,8 +141,11 @@ KEPT static void *volley(void *end)
             (fd == ends[1] && write(fd, &byte, 1) != 1))
             exit(1);
     }
-    printf("wall %d %lld\n", gettid(), read_clock(CLOCK_MONOTONIC) - start_ns);
-    printf("start %d %lld\n", gettid(), start_ns);
+    if (fd == ends[1]) {
+        waiter = gettid();
+        work();
+        printf("least %d %lld\n", waiter, read_clock(CLOCK_MONOTONIC) - start_ns);
+    }
     return NULL;
 }
 
@@ -153,9 +162,13 @@ int main(int argc, char **argv)
     } else if (!strcmp(argv[1], "sockets")) {
         send_late(&thread);
     } else {
+        long long start_ns = read_clock(CLOCK_MONOTONIC);
         socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
         pthread_create(&thread, NULL, volley, &ends[1]);
         volley(&ends[0]);
+        pthread_join(thread, NULL);
+        printf("most %d %lld\n", waiter, read_clock(CLOCK_MONOTONIC) - start_ns);
+        return 0;
     }
     return pthread_join(thread, NULL);
 }

@@ -156,15 +156,19 @@ WHOLE void take_turn(void)
     STAY();
 }
 
-/* Eight children on one CPU take 10, 20 ... 80 turns, so that they end one after the other. */
+/*
+ * A byte of input makes eight children on one CPU. After another they take 10, 20 ... 80 turns, so
+ * that they end one after the other.
+ */
 static void siblings(void)
 {
     cpu_set_t cpus = {0};
     CPU_SET(sched_getcpu(), &cpus);
     sched_setaffinity(0, sizeof cpus, &cpus);
     int gate[2];
-    if (pipe(gate))
+    if (pipe(gate) || puts("ready") < 0 || fflush(stdout))
         exit(1);
+    getchar();
     for (int child = 1; child <= 8; child++) {
         if (fork())
             continue;
