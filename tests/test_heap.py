@@ -3,6 +3,7 @@
 import os
 import re
 import signal
+import struct
 from pathlib import Path
 
 import pytest
@@ -181,6 +182,32 @@ def test_sigusr2_writes_snapshots_that_diff_compares(allocations):
         2 * MB, 4 * MB, 5 * MB]
     assert rows("alloc", "-i", snapshots[1])["early"]["self_allocations"] == 4
     assert re.search(r"grew +early\n", sonde("diff", "-e", "live", *snapshots).stdout)
+
+
+def count_segments(path):
+    data, at, count = Path(path).read_bytes(), 16, 0
+    while at + 8 <= len(data):
+        kind, _, size = struct.unpack_from("<HHI", data, at)
+        at, count = at + 16 + size, count + (kind == 1)
+    return count
+
+
+def test_sums_outlast_segments_and_forget_threads_and_processes_that_have_gone(allocations):
+    count = 67000
+    with serving(allocations, "--heap=1") as (recorder, request):
+        request(f"strangers {count}")
+        wait_until(lambda: Path("sonde.data").exists() and count_segments("sonde.data") == 2,
+                   "a new segment")
+        request(3)
+        recorder.send_signal(signal.SIGUSR2)
+        snapshot = recorder.stderr.readline().split()[-1]
+    expected = {("live", "early"): 2 * MB, ("live", "in_child"): 7 * count // 1000,
+                ("alloc", "small"): 100 * (count + 3), ("peak", "small"): 100}
+    for path in snapshot, "sonde.data":
+        found = {(row["event"], row["symbol"]): row["self_period"]
+                 for row in sonde_json("report", "-i", path, "--no-inline")["rows"]}
+        assert expected.items() <= found.items()
+    assert len(sonde_json("report", "-i", snapshot, "--sort", "comm")["rows"]) < count // 4
 
 
 def test_the_program_goes_on_without_its_recorder(allocations):

@@ -90,6 +90,7 @@ static void *keep_draining(void *context)
     uint64_t sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS, progress_ns = 0;
     sampler_link_become_reader(&reader->link);
     while (!engine->must_stop) {
+        bool catches_up = engine->engine.must_catch_up;
         bool is_busy = signal_reader_drain(reader) > reader->link.slot_count / 16;
         uint64_t now = monotonic_ns();
         progress_ns = reader->is_waiting ? progress_ns : now;
@@ -101,7 +102,9 @@ static void *keep_draining(void *context)
             sweep_ns = monotonic_ns() + SWEEP_PERIOD_NS;
         }
         check_targets(engine);
-        queue_publish(reader->queue, false);
+        queue_publish(reader->queue, catches_up);
+        if (catches_up && !reader->is_waiting)
+            engine->engine.must_catch_up = false;
         /* The heap's writers ring when they are busy. */
         bool looks_soon = reader->heap ? heap_reader_has_newcomer(reader->heap) : is_busy;
         if (reader->is_waiting)

@@ -114,21 +114,12 @@ static void free_block(struct heap_ledger *ledger, struct process_heap *heap, ui
     vector_push(&ledger->unused_blocks, position - 1);
 }
 
-static thread_id owner_of(struct heap_ledger *ledger, thread_id id)
-{
-    if (!ledger->merges_threads)
-        return id;
-    struct thread thread = ledger->profile->threads.items[id];
-    thread.tid = thread.pid;
-    return row_set_intern(&ledger->profile->threads, thread);
-}
-
 static void add_block(struct heap_ledger *ledger, struct process_heap *heap,
                       const struct sample *sample, uint32_t number, const struct sink *sink)
 {
     free_block(ledger, heap, number, 0, sink);
     struct heap_origin origin = {
-        .thread = owner_of(ledger, sample->thread), .stack = sample->stack, .stop = sample->stop};
+        .thread = sample->thread, .stack = sample->stack, .stop = sample->stop};
     struct heap_block block = {.size = heap_sample_number(ledger->profile, sample, FIELD_SIZE),
                                .period = sample->period,
                                .account = row_set_intern(&ledger->origins, origin),
@@ -230,9 +221,35 @@ void heap_ledger_sum_up(struct heap_ledger *ledger, enum heap_event kind, const 
     }
 }
 
-void heap_ledger_describe(const struct heap_ledger *ledger)
+void heap_ledger_regroup(struct heap_ledger *ledger, heap_regrouping *regrouped, void *context)
 {
-    struct profile *profile = ledger->profile;
+    struct heap_ledger new = {0};
+    OWNED_VECTOR VECTOR(uint32_t) moves = {0};
+    for (size_t i = 0; i < ledger->accounts.count; i++) {
+        const struct heap_account *account = settled_account(ledger, i);
+        struct heap_origin origin = ledger->origins.items[i];
+        uint32_t pid = ledger->profile->threads.items[origin.thread].pid;
+        origin =
+            regrouped(context, origin, map_get(&ledger->heaps_by_pid, pid), account->live.samples);
+        uint32_t index = row_set_intern(&new.origins, origin);
+        vector_push(&moves, index);
+        struct heap_account *sum = vector_at(&new.accounts, index);
+        amount_add(&sum->allocated, account->allocated, 1);
+        amount_add(&sum->live, account->live, 1);
+        amount_add(&sum->at_peak, account->at_peak, 1);
+        amount_add(&sum->left, account->left, 1);
+        sum->peaks_seen = ledger->peaks;
+    }
+    vector_each (block, &ledger->blocks)
+        block->account = moves.items[block->account];
+    row_set_free(&ledger->origins);
+    vector_free(&ledger->accounts);
+    ledger->origins = new.origins;
+    ledger->accounts = new.accounts;
+}
+
+void heap_ledger_describe(const struct heap_ledger *ledger, struct profile *profile)
+{
     if (!ledger->peaks)
         return;
     profile_set_number(profile, "heap_peak_bytes", ledger->peak_bytes);
@@ -248,7 +265,7 @@ void heap_ledger_finish(struct heap_ledger *ledger, const struct sink *sink)
         return;
     /* A process can live on long after its last allocation. */
     advance(ledger, MIN(ledger->start_ns, profile_number(ledger->profile, "end_ns", 0)));
-    heap_ledger_describe(ledger);
+    heap_ledger_describe(ledger, ledger->profile);
     if (ledger->peaks) {
         heap_ledger_sum_up(ledger, HEAP_LIVE, sink);
         heap_ledger_sum_up(ledger, HEAP_PEAK, sink);
@@ -271,6 +288,5 @@ void heap_ledger_deinit(struct heap_ledger *ledger)
     *ledger = (struct heap_ledger){.profile = ledger->profile,
                                    .start_ns = ledger->start_ns,
                                    .end_ns = ledger->end_ns,
-                                   .merges_threads = ledger->merges_threads,
                                    .passes_frees = ledger->passes_frees};
 }

@@ -34,8 +34,7 @@ struct heap_block {
 struct heap_ledger {
     struct profile *profile;
     uint64_t start_ns, end_ns; /* `peak` is within these, and `live` at the latter */
-    bool merges_threads;
-    bool passes_frees; /* with the stacks of their allocations */
+    bool passes_frees;         /* with the stacks of their allocations */
 
     struct map heaps_by_pid;
     ROW_SET(struct heap_origin) origins;
@@ -53,8 +52,13 @@ void heap_ledger_add(struct heap_ledger *ledger, const struct sample *sample,
                      const struct sink *sink);
 /** Give @p sink a sample of @p kind for each stack that has any bytes, as things stand. */
 void heap_ledger_sum_up(struct heap_ledger *ledger, enum heap_event kind, const struct sink *sink);
-/** Put the heap's sizes and the RSS into the profile's properties. */
-void heap_ledger_describe(const struct heap_ledger *ledger);
+/** The origin under which an account goes on. Its process @p is_running, or has ended. */
+typedef struct heap_origin heap_regrouping(void *context, struct heap_origin origin,
+                                           bool is_running, bool has_live_blocks);
+/** Give each account a new origin, and add up those that get the same. */
+void heap_ledger_regroup(struct heap_ledger *ledger, heap_regrouping *regrouped, void *context);
+/** Put the heap's sizes and the RSS into the properties of @p profile. */
+void heap_ledger_describe(const struct heap_ledger *ledger, struct profile *profile);
 /** At the end of a run: describe it, give @p sink `live` and `peak`, and start afresh. */
 void heap_ledger_finish(struct heap_ledger *ledger, const struct sink *sink);
 void heap_ledger_deinit(struct heap_ledger *ledger);

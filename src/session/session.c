@@ -5,7 +5,7 @@
 #include "pipeline/late_names.h"
 #include "pipeline/pipeline.h"
 #include "profile/writer.h"
-#include "session/heap_snapshot.h"
+#include "session/heap_sums.h"
 #include "session/pauses.h"
 #include "session/run_facts.h"
 #include "session/sorter.h"
@@ -22,6 +22,8 @@
 
 /* Longer than an engine leaves a sample in its ring. */
 #define SNAPSHOT_LAG_NS (150 * NS_PER_MS)
+/* A program that outruns Sonde never lets it. */
+#define LONGEST_CATCHING_UP_NS (5 * NS_PER_SECOND)
 
 /* These bound the memory of a long recording. */
 enum {
@@ -49,7 +51,7 @@ struct session {
     struct flight_recorder flight_recorder;
     struct snapshot_facts snapshot;
     struct pauses pauses;
-    struct heap_ledger heap; /* it holds ids, so with it no segment ends */
+    struct heap_sums heap;
     struct late_names late_names;
     struct buffer resolved_names; /* those of them that this segment has got */
     struct sorter sorter;         /* for the writer, where there are several sources */
@@ -77,7 +79,7 @@ static void keep_sample(void *context, const struct sample *sample)
     struct session *session = context;
     summary_add(&session->summary, &session->profile, sample);
     if (UNLIKELY(session->profile.events.items[sample->event].flags & EVENT_HEAP))
-        heap_ledger_add(&session->heap, sample, &(struct sink){0});
+        heap_sums_add(&session->heap, &session->profile, sample);
     if (must_sort(session))
         sorter_add_sample(&session->sorter, sample);
     else
@@ -193,8 +195,6 @@ struct error *session_create(const struct session_settings *settings, struct ses
     session->epoll = epoll_create1(EPOLL_CLOEXEC);
     struct profile *profile = &session->profile;
     profile_init(profile);
-    session->heap =
-        (struct heap_ledger){.profile = profile, .end_ns = UINT64_MAX, .merges_threads = true};
     if (settings->output) {
         TRY(output_init(&session->output, settings->output));
         session->flight_recorder.keep_ns = settings->record->keep_last_ns;
@@ -216,6 +216,7 @@ struct error *session_create(const struct session_settings *settings, struct ses
 static void restart_profile(struct session *session, bool is_new_file)
 {
     summary_end_segment(&session->summary);
+    heap_sums_end_segment(&session->heap, &session->profile, buffer_span(&session->resolved_names));
     session->resolved_names.count = 0;
     profile_restart(&session->profile);
     vector_each (source, &session->sources)
@@ -261,12 +262,12 @@ static struct error *flush(struct session *session)
 {
     session->flush_ns = monotonic_ns() + FLUSH_PERIOD_NS;
     code_registry_trim(session->settings.registry);
-    bool ends_segment = session->writer && !session->settings.record->heap_interval &&
-                        (session->profile.stacks.count > SEGMENT_STACKS ||
-                         session->profile.threads.count > SEGMENT_THREADS ||
-                         session->profile.spans.count > SEGMENT_SPANS ||
-                         strings_count(&session->profile.strings) > SEGMENT_STRINGS ||
-                         flight_recorder_wants_segment(&session->flight_recorder));
+    bool ends_segment =
+        session->writer && (session->profile.stacks.count > SEGMENT_STACKS ||
+                            session->profile.threads.count > SEGMENT_THREADS ||
+                            session->profile.spans.count > SEGMENT_SPANS ||
+                            strings_count(&session->profile.strings) > SEGMENT_STRINGS ||
+                            flight_recorder_wants_segment(&session->flight_recorder));
     TRY(write_pending(session, false));
     if (ends_segment)
         begin_segment(session);
@@ -378,7 +379,7 @@ struct error *session_repeat(struct session *session)
     /* A flush has its changes first, so two runs must not share one. */
     struct error *error = flush(session);
     close_sources(session);
-    heap_ledger_deinit(&session->heap);
+    heap_sums_deinit(&session->heap);
     session->end = SESSION_GOES_ON;
     error = error ?: reopen_sources(session) ?: start_run(session);
     if (error)
@@ -471,18 +472,31 @@ static struct error *write_kept(struct session *session, uint64_t end_ns, char *
                : output_save_dated(&session->output, buffer_span(&bytes), dated_path);
 }
 
+static struct error *save_heap(struct session *session, uint64_t end_ns, char **path)
+{
+    uint64_t due_ns = monotonic_ns() + LONGEST_CATCHING_UP_NS;
+    vector_each (source, &session->sources) {
+        source->engine->must_catch_up = source->settings->heap_interval;
+        for (; source->engine->must_catch_up && monotonic_ns() < due_ns; poll(NULL, 0, 1))
+            consume_sources(session);
+    }
+    consume_sources(session);
+    return write_pending(session, false)
+               ?: heap_sums_save(&session->heap, &session->profile,
+                                 buffer_span(&session->resolved_names), end_ns, &session->output,
+                                 path);
+}
+
 struct error *session_snapshot(struct session *session, char **path)
 {
     uint64_t end_ns = run_facts_now(&session->profile, session->settings.record->clock);
+    if (session->settings.record->heap_interval)
+        return save_heap(session, end_ns, path);
     for (uint64_t due_ns = monotonic_ns() + SNAPSHOT_LAG_NS; monotonic_ns() < due_ns;) {
         /* Not the session's descriptor, which stays readable once the command has ended. */
         poll(NULL, 0, SNAPSHOT_LAG_NS / NS_PER_MS / 10);
         consume_sources(session);
     }
-    if (session->settings.record->heap_interval)
-        return write_pending(session, false)
-                   ?: heap_snapshot_save(&session->heap, buffer_span(&session->resolved_names),
-                                         end_ns, &session->output, path);
     TRY(write_pending(session, true));
     struct error *error = write_kept(session, end_ns, path);
     begin_segment(session);
@@ -580,7 +594,8 @@ struct error *session_finish(struct session *session, struct stop_request reques
     uint64_t end_ns = profile_number(&session->profile, "end_ns", 0);
     pauses_describe(&session->pauses, &session->profile, end_ns);
     struct error *error = write_pending(session, true);
-    heap_ledger_describe(&session->heap); /* For the summary: readers work it out anew. */
+    /* For the summary: readers work it out anew. */
+    heap_ledger_describe(&session->heap.ledger, &session->profile);
     if (!error && session->flight_recorder.keep_ns)
         error = write_kept(session, end_ns, NULL);
     bool has_backlog = session->output.backlog.count;
@@ -609,7 +624,7 @@ void session_destroy(struct session *session)
     writer_destroy(session->writer);
     late_names_deinit(&session->late_names);
     flight_recorder_deinit(&session->flight_recorder);
-    heap_ledger_deinit(&session->heap);
+    heap_sums_deinit(&session->heap);
     pauses_deinit(&session->pauses);
     output_deinit(&session->output);
     buffer_deinit(&session->resolved_names);

@@ -162,18 +162,34 @@ __attribute__((noipa)) static void descend(int depth)
     frame[0] = frame[1];
 }
 
+/* Each allocates as a thread of a new name. Every thousandth is in a process of its own. */
+static void strangers(int count)
+{
+    static int number;
+    for (char name[16]; count--; free(small(0, 100))) {
+        snprintf(name, sizeof name, "worker-%d", number++);
+        prctl(PR_SET_NAME, name);
+        if (count % 1000 == 0 && !fork())
+            _exit(!in_child(0, 7));
+        if (count % 1000 == 0)
+            wait(NULL);
+    }
+}
+
 /*
  * For each line of input it keeps a megabyte, allocates and frees so many small blocks or plays
  * the scene of that name, and answers.
  */
 static void serve(char *program)
 {
-    for (char line[16]; fgets(line, sizeof line, stdin); fflush(stdout)) {
+    for (char line[32]; fgets(line, sizeof line, stdin); fflush(stdout)) {
         memset(early(0, MB), 1, MB);
         for (int i = atoi(line); i > 0; i--)
             free(small(0, 100));
         if (strcmp(line, "children\n") == 0)
             children(program);
+        if (strncmp(line, "strangers ", 10) == 0)
+            strangers(atoi(line + 10));
         puts("done");
     }
 }
