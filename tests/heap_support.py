@@ -7,6 +7,14 @@ from subprocess import PIPE, Popen
 from support import SONDE, sonde, sonde_json
 
 MB = 1 << 20
+# The sizes in the scene `family`.
+FAMILY = {"by_malloc": 1000, "by_calloc": 2000, "by_realloc": 3000, "by_reallocarray": 4000,
+          "by_aligned_alloc": 5120, "by_memalign": 6000, "by_valloc": 7000,
+          "by_posix_memalign": 8000}
+
+
+def thrice(sizes):
+    return {name: 3 * size for name, size in sizes.items()}
 
 
 def record_heap(*command, interval=1, options=(), **run_options):

@@ -7,23 +7,16 @@ import struct
 from pathlib import Path
 
 import pytest
-from heap_support import MB, own_bytes, record_heap, rows, serving
+from heap_support import FAMILY, MB, own_bytes, record_heap, rows, serving, thrice
 from recording import callers, ordinary_user
 from remote_support import wait_until
 from support import BUILD, SANITIZED, compile_program, need, read_samples, run, sonde, sonde_json
 
-FAMILY = {"by_malloc": 1000, "by_calloc": 2000, "by_realloc": 3000, "by_reallocarray": 4000,
-          "by_aligned_alloc": 5120, "by_memalign": 6000, "by_valloc": 7000,
-          "by_posix_memalign": 8000}
 NEWS = {"plain": 1000, "array": 3000, "aligned": 2048, "nothrow": 4000}
 ALLOCATORS = {"libc": (), "jemalloc": ("libjemalloc.so.2", "mallocx", "dallocx"),
               "tcmalloc": ("libtcmalloc_minimal.so.4", "tc_malloc", "tc_free"),
               "mimalloc": ("libmimalloc.so.2", "mi_malloc", "mi_free")}
 PAGES = 65536
-
-
-def thrice(sizes):
-    return {name: 3 * size for name, size in sizes.items()}
 
 
 def library(name):

@@ -52,6 +52,7 @@ static void note(struct profile *profile, char *text)
 void heap_source_note_what_was_missed(const struct signal_reader *reader, struct profile *profile)
 {
     static const char *const reasons[UNSAMPLED_CAUSE_COUNT] = {
+        [UNSAMPLED_FOREIGN] = "as the program is for another C library or word size",
         [UNSAMPLED_SANITIZER] = "as a sanitizer has taken over the allocator",
         [UNSAMPLED_OWN_MALLOC] = "but for mappings, as an allocator is linked into the program",
         [UNSAMPLED_SECCOMP] = "from a seccomp filter on, under which a sample could be fatal",

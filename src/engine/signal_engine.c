@@ -139,6 +139,9 @@ static bool note_causes(struct signal_engine *engine)
             {.one = "process was",
              .many = "processes were",
              .reason = " after installing a seccomp filter, under which a sample could be fatal"},
+        [UNSAMPLED_FOREIGN] = {.one = "program was",
+                               .many = "programs were",
+                               .reason = ", being for another C library or word size"},
         [UNSAMPLED_SMALL_STACK] =
             {.one = "process was",
              .many = "processes were",

@@ -2,6 +2,7 @@
 
 #include "inprocess/heap_wrapper.h"
 #include "inprocess/interpose.h"
+#include "inprocess/sampler_writer.h"
 
 #include <errno.h>
 
@@ -18,8 +19,26 @@ static heap_function *look_up(const char *name)
     return found;
 }
 
+#define SIMPLE(name) next_##name
+#ifdef __GLIBC__
+#define COMPOUND SIMPLE
+#define DEFINE_COMPOUND(name)
+#else
+/* musl builds these on whichever malloc() the program has, which must not count as well. */
+#define COMPOUND(name) hidden_##name
+#define DEFINE_COMPOUND(name)                                                                      \
+    __attribute__((unused)) static uintptr_t hidden_##name(HEAP_WORDS)                             \
+    {                                                                                              \
+        bool was_at_work = sampler_is_at_work;                                                     \
+        sampler_is_at_work = true;                                                                 \
+        uintptr_t result = next_##name(a, b, c, d);                                                \
+        sampler_is_at_work = was_at_work;                                                          \
+        return result;                                                                             \
+    }
+#endif
+
 /* Calls come before any constructor, so the first one finds the next function. */
-#define WRAP(name, shape, size)                                                                    \
+#define WRAP(name, shape, size, call)                                                              \
     static heap_function first_##name, *next_##name = first_##name;                                \
     static uintptr_t first_##name(HEAP_WORDS)                                                      \
     {                                                                                              \
@@ -30,20 +49,21 @@ static heap_function *look_up(const char *name)
     {                                                                                              \
         next_##name = look_up(#name) ?: next_##name;                                               \
     }                                                                                              \
+    DEFINE_COMPOUND(name)                                                                          \
     INTERPOSE(uintptr_t, name, HEAP_WORDS)                                                         \
     {                                                                                              \
-        HEAP_##shape(next_##name, size);                                                           \
+        HEAP_##shape(call(name), size);                                                            \
     }
 
-WRAP(malloc, ALLOCATE, a)
-WRAP(calloc, ALLOCATE, heap_product(a, b))
-WRAP(aligned_alloc, ALLOCATE, b)
-WRAP(memalign, ALLOCATE, b)
-WRAP(valloc, ALLOCATE, a)
-WRAP(pvalloc, ALLOCATE, a)
-WRAP(posix_memalign, ALLOCATE_THROUGH, c)
-WRAP(realloc, REALLOCATE, b)
-WRAP(free, FREE, 0)
+WRAP(malloc, ALLOCATE, a, SIMPLE)
+WRAP(calloc, ALLOCATE, heap_product(a, b), COMPOUND)
+WRAP(aligned_alloc, ALLOCATE, b, COMPOUND)
+WRAP(memalign, ALLOCATE, b, COMPOUND)
+WRAP(valloc, ALLOCATE, a, COMPOUND)
+WRAP(pvalloc, ALLOCATE, a, COMPOUND)
+WRAP(posix_memalign, ALLOCATE_THROUGH, c, COMPOUND)
+WRAP(realloc, REALLOCATE, b, COMPOUND)
+WRAP(free, FREE, 0, SIMPLE)
 
 /* Not passed on: libc's calls realloc(), and would count twice, while mimalloc's does not. */
 INTERPOSE(uintptr_t, reallocarray, uintptr_t address, size_t count, size_t size)

@@ -62,19 +62,18 @@ static const Elf64_Phdr *find_segment(const struct file *file, uint32_t type)
     return NULL;
 }
 
-/* Another loader comes with another libc, which may refuse the library, and the program with it. */
-static bool has_our_loader(const struct file *file)
+/* NULL if the program was started through its loader, or has none. */
+static const char *own_loader(void)
 {
     const ElfW(Phdr) *own = (const void *)getauxval(AT_PHDR);
-    const Elf64_Phdr *loader = find_segment(file, PT_INTERP);
     uintptr_t bias = 0;
-    for (size_t i = 0; loader && i < getauxval(AT_PHNUM); i++) {
+    for (size_t i = 0; i < getauxval(AT_PHNUM); i++) {
         if (own[i].p_type == PT_PHDR)
             bias = (uintptr_t)own - own[i].p_vaddr;
         if (own[i].p_type == PT_INTERP)
-            return !strcmp(text_at(file, loader->p_offset), (const char *)(bias + own[i].p_vaddr));
+            return (const char *)(bias + own[i].p_vaddr);
     }
-    return false;
+    return NULL;
 }
 
 struct dynamic {
@@ -114,16 +113,25 @@ static bool is_launcher(const char *path)
 static enum python_program judge_elf(struct file *file, const char *path)
 {
     const Elf64_Ehdr *header = bytes_at(file, 0, sizeof *header, 8);
-    if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || sizeof(void *) != 8 ||
-        header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != NATIVE_MACHINE)
+    if (!header || memcmp(header->e_ident, ELFMAG, SELFMAG) != 0 || sizeof(void *) != 8)
         return PYTHON_PROGRAM_OTHER;
+    if (header->e_ident[EI_CLASS] != ELFCLASS64 || header->e_machine != NATIVE_MACHINE)
+        return PYTHON_PROGRAM_FOREIGN;
     file->segments = bytes_at(file, header->e_phoff, header->e_phnum * sizeof(Elf64_Phdr), 8);
     file->segment_count = header->e_phnum;
     const Elf64_Phdr *segment = file->segments ? find_segment(file, PT_DYNAMIC) : NULL;
     const Elf64_Dyn *first =
         segment ? bytes_at(file, segment->p_offset, segment->p_filesz, 8) : NULL;
-    if (!first || !has_our_loader(file))
+    const Elf64_Phdr *interpreter = first ? find_segment(file, PT_INTERP) : NULL;
+    const char *ours = own_loader();
+    if (!interpreter || !ours)
         return PYTHON_PROGRAM_OTHER;
+    /* Another loader comes with another libc, which may refuse the library, and the program with
+     * it. */
+    const char *loader = text_at(file, interpreter->p_offset);
+    if (strcmp(loader, ours) != 0)
+        return strcmp(basename(loader), basename(ours)) ? PYTHON_PROGRAM_FOREIGN
+                                                        : PYTHON_PROGRAM_OTHER;
     const Elf64_Dyn *end = first + segment->p_filesz / sizeof *first;
     struct dynamic dynamic = {0};
     for (const Elf64_Dyn *at = first; at < end; at++) {

@@ -9,7 +9,8 @@
 #include <stddef.h>
 
 enum python_program {
-    PYTHON_PROGRAM_OTHER, /* or one into which a library cannot be preloaded without harm */
+    PYTHON_PROGRAM_FOREIGN, /* of another C library or word size, whose loader would fail on ours */
+    PYTHON_PROGRAM_OTHER,   /* or one into which a library cannot be preloaded without harm */
     PYTHON_PROGRAM_LAUNCHER,
     PYTHON_PROGRAM_PYTHON,
 };

@@ -59,6 +59,7 @@ enum unsampled_cause {
     UNSAMPLED_ALTSTACK,
     UNSAMPLED_SMALL_STACK,
     UNSAMPLED_IN_HANDLER,
+    UNSAMPLED_FOREIGN,
     UNSAMPLED_SANITIZER, /* this and the next are of the heap alone */
     UNSAMPLED_OWN_MALLOC,
     UNSAMPLED_CAUSE_COUNT

@@ -1,5 +1,6 @@
 /*
- * Puts the sampler back into an environment that a program has built afresh for another. These run
+ * Puts the sampler back into an environment that a program has built afresh for another. These
+ * also take it out for a program that could not load it. They run
  * in children of vfork(), so they use the stack and never the heap.
  */
 #include "inprocess/sampler_exec.h"
@@ -9,11 +10,13 @@
 #include "inprocess/python_programs.h"
 #include "inprocess/sampler_channel.h"
 #include "inprocess/sampler_signals.h"
+#include "inprocess/sampler_writer.h"
 
 #include <alloca.h>
 #include <errno.h>
 #include <paths.h>
 #include <spawn.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -100,10 +103,20 @@ char *sampler_hide_from_environment(void)
 static bool is_wanted_by(enum python_program judge(const char *), const char *program)
 {
     int saved_errno = errno;
-    bool is_wanted = guard_knows_all_filters() && judge(program) != PYTHON_PROGRAM_OTHER &&
+    bool is_wanted = guard_knows_all_filters() && judge(program) > PYTHON_PROGRAM_OTHER &&
                      getuid() == geteuid() && access(library_path, R_OK) == 0;
     errno = saved_errno;
     return is_wanted;
+}
+
+static bool is_foreign(enum python_program judge(const char *), const char *program)
+{
+    int saved_errno = errno;
+    bool is_foreign = guard_knows_all_filters() && judge(program) == PYTHON_PROGRAM_FOREIGN;
+    errno = saved_errno;
+    if (is_foreign && sampler_has_joined())
+        sampler_count_unsampled(UNSAMPLED_FOREIGN);
+    return is_foreign;
 }
 
 struct survey {
@@ -111,6 +124,7 @@ struct survey {
     size_t count;
     const char *preload; /* its value, or NULL */
     bool has_channel, has_library;
+    bool is_foreign;     /* so the library is taken out */
     size_t scratch_size; /* 0 where the environment stays as it is */
 };
 
@@ -118,8 +132,9 @@ static struct survey survey_of(char *const *settings, enum python_program judge(
                                const char *program)
 {
     struct survey survey = {settings};
-    if (!library_path || !*channel_setting || (is_for_python && !is_wanted_by(judge, program)))
+    if (!library_path || (is_for_python && !is_wanted_by(judge, program)))
         return survey;
+    survey.is_foreign = !is_for_python && is_foreign(judge, program);
     for (; settings && settings[survey.count]; survey.count++) {
         survey.has_channel |= has_prefix(settings[survey.count], SAMPLER_VARIABLE "=") ||
                               has_prefix(settings[survey.count], PYTHON_SAMPLER_VARIABLE "=");
@@ -131,13 +146,32 @@ static struct survey survey_of(char *const *settings, enum python_program judge(
                                       : strstr(survey.preload, SAMPLER_LIBRARY) != NULL);
     size_t size = (survey.count + 3) * sizeof(char *) + sizeof PRELOAD + strlen(library_path) +
                   (survey.preload ? strlen(survey.preload) + 1 : 0);
-    if (!(survey.has_channel && survey.has_library) && size <= MAX_SCRATCH_BYTES)
+    bool changes = survey.is_foreign
+                       ? survey.preload && strstr(survey.preload, library_path)
+                       : *channel_setting && !(survey.has_channel && survey.has_library);
+    if (changes && size <= MAX_SCRATCH_BYTES)
         survey.scratch_size = size;
     return survey;
 }
 
+/* The loader skips the empty item that is left. */
+static char *const *take_library_out(const struct survey *survey, char **scratch)
+{
+    char *text = (char *)(scratch + survey->count + 1);
+    stpcpy(stpcpy(text, PRELOAD), survey->preload);
+    size_t length = strlen(library_path);
+    for (char *at = text; (at = strstr(at, library_path));)
+        memmove(at, at + length, strlen(at + length) + 1);
+    for (size_t i = 0; i < survey->count; i++)
+        scratch[i] = has_prefix(survey->settings[i], PRELOAD) ? text : survey->settings[i];
+    scratch[survey->count] = NULL;
+    return scratch;
+}
+
 static char *const *complete(const struct survey *survey, char **scratch)
 {
+    if (survey->is_foreign)
+        return take_library_out(survey, scratch);
     size_t count = 0;
     for (size_t i = 0; i < survey->count; i++)
         if (survey->has_library || !has_prefix(survey->settings[i], PRELOAD))
@@ -230,6 +264,44 @@ EXPORTED int execvp(const char *name, char *const argv[])
 {
     HAND_OVER_SIGNAL();
     return next_execvpe()(name, argv, COMPLETED(environ, python_program_named, name));
+}
+
+/* Declares the `argv` of @p first and what follows it, and `words`, which is then beyond their
+ * NULL. */
+#define GATHER(first)                                                                              \
+    va_list words;                                                                                 \
+    size_t count = 1;                                                                              \
+    va_start(words, first);                                                                        \
+    while (va_arg(words, char *))                                                                  \
+        count++;                                                                                   \
+    va_end(words);                                                                                 \
+    char **argv = alloca((count + 1) * sizeof *argv);                                              \
+    argv[0] = (char *)(first);                                                                     \
+    va_start(words, first);                                                                        \
+    for (size_t i = 1; i <= count; i++)                                                            \
+    argv[i] = va_arg(words, char *)
+
+/* libc's own would pass the functions above by. */
+EXPORTED int execl(const char *path, const char *first, ...)
+{
+    GATHER(first);
+    va_end(words);
+    return execv(path, argv);
+}
+
+EXPORTED int execlp(const char *name, const char *first, ...)
+{
+    GATHER(first);
+    va_end(words);
+    return execvp(name, argv);
+}
+
+EXPORTED int execle(const char *path, const char *first, ...)
+{
+    GATHER(first);
+    char *const *environment = va_arg(words, char *const *);
+    va_end(words);
+    return execve(path, argv, environment);
 }
 
 EXPORTED int posix_spawn(pid_t *pid, const char *path, const posix_spawn_file_actions_t *actions,

@@ -69,7 +69,9 @@ static void family(void)
     CHECK(!by_realloc(not_moved(0, 500), SIZE_MAX / 2) && errno == ENOMEM);
     CHECK(!by_reallocarray(0, SIZE_MAX) && !by_malloc(0, SIZE_MAX) && errno == ENOMEM);
     errno = EDOM;
+#ifdef __GLIBC__
     CHECK(!by_realloc(outgrown(0, 10), 0) && errno == EDOM);
+#endif
 }
 
 static void phases(void)
@@ -261,6 +263,8 @@ int main(int count, char **words)
         threads();
     if (strcmp(scene, "children") == 0)
         children(words[0]);
+    if (strcmp(scene, "exec") == 0)
+        return execl(words[2], words[2], "phases", NULL);
     if (strcmp(scene, "deep") == 0)
         descend(50);
     for (int i = 0; strcmp(scene, "busy") == 0 && i < 3; i++)
