@@ -1,4 +1,4 @@
-"""Go: agreement with runtime/pprof, whole stacks and cost, with gofmt on Go's own sources."""
+"""Go: agreement with runtime/pprof and whole stacks, with gofmt on Go's own sources."""
 
 import os
 import re
@@ -7,17 +7,23 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from harness import SONDE, Figure, is_installed, measure, output_of
-from runtimes import agreement, cost, samples_of
+from runtimes import agreement, samples_of
 
 RUNTIMES = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "sonde", "runtimes")
 SWITCHES = {"runtime.systemstack", "runtime.mcall", "runtime.morestack", "runtime.asmcgocall"}
 PACKAGES = ["cmd/compile/internal/ssa", "cmd/vendor", "crypto", "net", "runtime", "syscall"]
 PPROF_PERIOD_MS = 10
+NO_GO = Figure("gofmt", None, detail="go is not installed")
 
 
 def newest_go() -> str:
     """That of `make test-runtimes`, or else the one on PATH."""
     return str(max(RUNTIMES.glob("go-nocgo=*/bin/go"), default="go"))
+
+
+def gofmt_and_sources() -> tuple[Path, Path]:
+    root = Path(output_of([newest_go(), "env", "GOROOT"]).strip())
+    return root / "bin" / "gofmt", root / "src"
 
 
 def user_names(sample: Any) -> list[str]:
@@ -51,11 +57,9 @@ def ends(samples: list[Any]) -> Iterator[Figure]:
 
 def run(scratch: Path) -> Iterator[Figure]:
     if not is_installed("go"):
-        yield Figure("gofmt", None, detail="go is not installed")
+        yield NO_GO
         return
-    go = newest_go()
-    root = Path(output_of([go, "env", "GOROOT"]).strip())
-    gofmt, sources = root / "bin" / "gofmt", root / "src"
+    gofmt, sources = gofmt_and_sources()
     profile, recording = scratch / "cpu.pprof", scratch / "gofmt.data"
     # Both watch one run, so that they see the same work. On a busy machine pprof's signal comes
     # with that of preemption, and it then blames runtime.asyncPreempt for a quarter of the time.
@@ -63,7 +67,8 @@ def run(scratch: Path) -> Iterator[Figure]:
              f"-cpuprofile={profile}", *(sources / name for name in 2 * PACKAGES)],
             env={**os.environ, "GODEBUG": "asyncpreemptoff=1"})
     samples = samples_of(recording)
-    yield Figure("samples of gofmt", len(samples), detail=output_of([go, "version"]).strip())
+    version = output_of([newest_go(), "version"]).strip()
+    yield Figure("samples of gofmt", len(samples), detail=version)
     # pprof has no timer on the thread of the runtime's monitor.
     leaves = Counter(names[0] for names in map(user_names, samples)
                      if names and "runtime.sysmon" not in names)
@@ -71,5 +76,3 @@ def run(scratch: Path) -> Iterator[Figure]:
     for name, _ in leaves.most_common(10):
         yield agreement("go, from pprof", name, leaves, theirs)
     yield from ends(samples)
-    yield from cost("go, gofmt", [gofmt, "-l", sources / "net", sources / "syscall"],
-                    scratch / "cost.data")

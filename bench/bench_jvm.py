@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any, Iterator, Optional
 
 from harness import SONDE, Figure, measure, output_of
-from runtimes import agreement, cost, samples_of
+from runtimes import agreement, samples_of
 
 JFR_SETTINGS = """<configuration version="2.0"><event name="jdk.ExecutionSample">
 <setting name="enabled">true</setting><setting name="period">1 ms</setting>
 </event></configuration>"""
+NO_JDK = Figure("jvm", None, detail="no JDK has its src.zip: set SONDE_RUNTIMES")
 
 
 def find_jdk() -> Optional[Path]:
@@ -77,8 +78,6 @@ def compare(jdk: Path, scratch: Path) -> Iterator[Figure]:
 def run(scratch: Path) -> Iterator[Figure]:
     jdk = find_jdk()
     if not jdk:
-        yield Figure("jvm", None, detail="no JDK has its src.zip: set SONDE_RUNTIMES")
+        yield NO_JDK
         return
     yield from compare(jdk, scratch)
-    javac = javac_command(jdk, scratch / "small", r"java\.base/java/util/regex/.*\.java")
-    yield from cost("jvm, javac", javac, scratch / "b.data")

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Iterator
 
 from harness import BUILD, SONDE, Figure, is_installed, measure, output_of
-from runtimes import agreement, cost, samples_of
+from runtimes import agreement, samples_of
 
 MODULES = BUILD / "web-tools" / "node_modules"
+NO_COMPILER = Figure("v8", None, detail="it needs node, and the TypeScript of `make lint`")
 
 
 def compiler(scratch: Path, rules: str) -> list[Any]:
@@ -77,10 +78,15 @@ def wholeness(recording: Path) -> Iterator[Figure]:
                  at_least=97, detail=f"{len(named)} frames")
 
 
+def has_compiler() -> bool:
+    return is_installed("node") and (MODULES / "typescript").exists()
+
+
 def run(scratch: Path) -> Iterator[Figure]:
-    if not is_installed("node") or not (MODULES / "typescript").exists():
-        yield Figure("v8", None, detail="it needs node, and the TypeScript of `make lint`")
+    if not has_compiler():
+        yield NO_COMPILER
         return
     yield from compare(scratch)
-    yield from cost("v8, tsc", ["node", *compiler(scratch, "array-*")], scratch / "b.data")
+    measure([SONDE, "record", "-F", "999", "-o", scratch / "b.data", "--", "node",
+             *compiler(scratch, "array-*")])
     yield from wholeness(scratch / "b.data")
