@@ -15,9 +15,8 @@ void saved_pages_load(struct saved_pages *pages, struct cursor *file)
     }
 }
 
-static int read_page(void *context, uint64_t address, uint8_t *out)
+static int read_page(struct saved_pages *pages, uint64_t address, uint8_t *out)
 {
-    struct saved_pages *pages = context;
     const uint8_t *page = map_get_pointer(&pages->by_address, address);
     if (!page)
         return EFAULT;
@@ -36,8 +35,21 @@ static int read_page(void *context, uint64_t address, uint8_t *out)
     return 0;
 }
 
+static int read_memory(void *context, uint64_t address, uint8_t *out, size_t size)
+{
+    for (size_t at = 0, part; at < size; at += part) {
+        uint8_t page[MEMORY_PAGE_BYTES];
+        size_t offset = (address + at) % MEMORY_PAGE_BYTES;
+        part = MIN(size - at, MEMORY_PAGE_BYTES - offset);
+        if (read_page(context, address + at - offset, page))
+            return EFAULT;
+        memcpy(out + at, page + offset, part);
+    }
+    return 0;
+}
+
 struct memory_source saved_pages_source(struct saved_pages *pages, struct span changes)
 {
     pages->changes = changes;
-    return (struct memory_source){.context = pages, .read_page = read_page};
+    return (struct memory_source){.context = pages, .read = read_memory};
 }

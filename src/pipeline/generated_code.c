@@ -1,5 +1,6 @@
 #include "pipeline/generated_code.h"
 
+#include "pipeline/managed_stacks.h"
 #include "unwind/arch_table.h"
 
 enum { BYTES_BEFORE = 256, BYTES_AFTER = 1024 };
@@ -70,7 +71,7 @@ void generated_code_attach(struct generated_code *code, const struct process *pr
     if (record->sample.call_graph != CALL_GRAPH_COPY || !find_user_pc(code, record, &pc))
         return;
     const struct mapping *mapping = maps_find(&raw->maps, pc);
-    if (!mapping || !binary_is_generated(mapping->binary))
+    if (!mapping || !binary_is_generated(mapping->binary) || managed_stacks_hold_code(process, pc))
         return;
     if (files)
         raw->code_start = jit_process_read_code(files, pc, time_ns, BYTES_AFTER, &raw->code);

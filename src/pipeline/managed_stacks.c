@@ -5,11 +5,13 @@
 #include "perf/lease.h"
 #include "runtime/readers.h"
 #include "unwind/arch_table.h"
+#include "unwind/unwind.h"
 
 #include <errno.h>
 
 /* No runtime has this id, so its bit can say that a binary has been examined. */
 enum { EXAMINED = 1 << RUNTIME_UNKNOWN };
+enum { MAX_MIXED_THREADS = 1 << 16 };
 
 struct reader_state {
     const struct runtime_reader *reader;
@@ -22,6 +24,7 @@ struct reader_state {
 struct managed_process {
     struct process_runtimes base;
     struct reader_state readers[RUNTIME_COUNT];
+    struct map mixed_threads; /* those that have been seen in generated code */
 };
 
 /* Go has no reader: all that it needs is in its binary. */
@@ -56,6 +59,7 @@ static void destroy_states(struct process_runtimes *base)
     for (struct reader_state *at = managed->readers; at < managed->readers + RUNTIME_COUNT; at++)
         if (at->state)
             at->reader->destroy(at->state);
+    map_deinit(&managed->mixed_threads);
     free(managed);
 }
 
@@ -129,6 +133,18 @@ void managed_stacks_meet(struct managed_stacks *stacks, struct process *process)
             !known->tried_ns)
             create_state(stacks, process, arch, known);
     }
+}
+
+bool managed_stacks_hold_code(const struct process *process, uint64_t address)
+{
+    const struct managed_process *managed = (const struct managed_process *)process->runtimes;
+    for (size_t id = 0; managed && id < RUNTIME_COUNT; id++) {
+        const struct reader_state *known = &managed->readers[id];
+        if (known->state && known->reader->holds_code &&
+            known->reader->holds_code(known->state, address))
+            return true;
+    }
+    return false;
 }
 
 struct active_readers {
@@ -217,6 +233,31 @@ static bool has_managed_frame(const mixed_frame_list *frames)
     return false;
 }
 
+/* Compilers and collectors have threads of their own, for which the fast path will do. */
+static bool unwind_native_thread(struct managed_stacks *stacks, struct managed_process *managed,
+                                 const struct unwind_input *input, struct raw_sample *raw)
+{
+    struct sites *sites = &stacks->registry->sites;
+    uint32_t tid = raw->record.tid;
+    if (map_get(&managed->mixed_threads, tid))
+        return false;
+    unwind(sites, input, &raw->user);
+    vector_each (site, &raw->user.sites) {
+        if (binary_is_generated(sites_get(sites, *site)->binary)) {
+            if (managed->mixed_threads.count == MAX_MIXED_THREADS)
+                map_deinit(&managed->mixed_threads);
+            map_set(&managed->mixed_threads, tid, 1);
+            return false;
+        }
+    }
+    if (raw->user.stop != STOP_ROOT ||
+        (raw->record.lease && lease_has_moved(raw->record.lease, input->stack.bytes)))
+        return false;
+    vector_each (site, &raw->user.sites)
+        vector_push(&raw->mixed, (struct mixed_frame){.site = *site});
+    return true;
+}
+
 void managed_stacks_unwind(struct managed_stacks *stacks, struct process *process,
                            struct raw_sample *raw)
 {
@@ -230,6 +271,11 @@ void managed_stacks_unwind(struct managed_stacks *stacks, struct process *proces
     struct active_readers readers = find_readers(stacks, process, input.arch);
     if (!readers.count)
         return;
+    if (readers.count == 1 && readers.items[0]->reader->holds_code &&
+        unwind_native_thread(stacks, (struct managed_process *)process->runtimes, &input, raw)) {
+        lease_return(MOVE(raw->record.lease));
+        return;
+    }
     do
         walk_sample(stacks, &readers,
                     (struct mixed_walk){.walk = walk_begin(stage.sites, &input),

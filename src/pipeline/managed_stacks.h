@@ -22,6 +22,8 @@ void managed_stacks_note_binary(struct managed_stacks *stacks, struct process *p
                                 struct binary *binary);
 /** Start the readers that want it before the first sample. The process must have its memory. */
 void managed_stacks_meet(struct managed_stacks *stacks, struct process *process);
+/** Whether a reader has its own copy of the code at @p address. */
+bool managed_stacks_hold_code(const struct process *process, uint64_t address);
 /**
  * For a sample that wants a stack, of a process that has runtimes and its memory. One that gets no
  * mixed frames is left to the unwind stage.

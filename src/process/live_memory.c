@@ -41,7 +41,7 @@ static int open_memory(struct live_memory *live)
     return lives ? EPERM : ESRCH;
 }
 
-static int read_page(void *context, uint64_t address, uint8_t *out)
+static int read_memory(void *context, uint64_t address, uint8_t *out, size_t size)
 {
     struct live_memory *live = context;
     if (is_stuck(live, address))
@@ -49,14 +49,14 @@ static int read_page(void *context, uint64_t address, uint8_t *out)
     int code = live->fd < 0 ? open_memory(live) : 0;
     if (code)
         return code;
-    ssize_t count = pread(live->fd, out, MEMORY_PAGE_BYTES, (off_t)address);
-    return count == MEMORY_PAGE_BYTES ? 0 : count ? EFAULT : ESRCH;
+    ssize_t count = pread(live->fd, out, size, (off_t)address);
+    return count == (ssize_t)size ? 0 : count ? EFAULT : ESRCH;
 }
 
 struct live_memory *live_memory_create(struct proc_gate *gate, int32_t pid)
 {
     struct live_memory *live = NEW(struct live_memory);
-    *live = (struct live_memory){.memory.source = {.context = live, .read_page = read_page},
+    *live = (struct live_memory){.memory.source = {.context = live, .read = read_memory},
                                  .pid = pid,
                                  .tid = pid,
                                  .fd = -1,

@@ -32,6 +32,14 @@ static struct memory_page *find_or_add(struct process_memory *memory, uint64_t a
     return page;
 }
 
+static bool read_source(struct process_memory *memory, uint64_t address, uint8_t *out, size_t size)
+{
+    int code = memory->source.read(memory->source.context, address, out, size);
+    memory->error = code == ESRCH || code == EPERM ? code : 0;
+    memory->newest_ns = monotonic_ns();
+    return !code;
+}
+
 static const uint8_t *page_bytes(struct process_memory *memory, uint64_t address, bool is_constant)
 {
     struct memory_page *page = find_or_add(memory, address);
@@ -43,10 +51,8 @@ static const uint8_t *page_bytes(struct process_memory *memory, uint64_t address
         if (memory->error)
             return NULL;
         page->read_ns = monotonic_ns();
-        int code = memory->source.read_page(memory->source.context, address, page->bytes);
-        page->is_current = !code;
-        page->has_bytes |= !code;
-        memory->error = code == ESRCH || code == EPERM ? code : 0;
+        page->is_current = read_source(memory, address, page->bytes, MEMORY_PAGE_BYTES);
+        page->has_bytes |= page->is_current;
     }
     return page->is_current ? page->bytes : NULL;
 }
@@ -77,6 +83,13 @@ bool process_memory_read_constant(struct process_memory *memory, uint64_t addres
                                   size_t size)
 {
     return read_pages(memory, address, out, size, true);
+}
+
+bool process_memory_read_once(struct process_memory *memory, uint64_t address, void *out,
+                              size_t size)
+{
+    return size < MEMORY_PAGE_BYTES ? process_memory_read(memory, address, out, size)
+                                    : !memory->error && read_source(memory, address, out, size);
 }
 
 uint64_t process_memory_number(struct process_memory *memory, uint64_t address, size_t size)

@@ -40,7 +40,7 @@ static struct span copy_range(const struct jvm_layout *layout, struct range rang
         return (struct span){0};
     size_t size = range.end - range.start;
     OWNED_MEMORY uint8_t *bytes = memory_new(size + 1, 1);
-    if (!process_memory_read(layout->memory, range.start, bytes, size))
+    if (!process_memory_read_once(layout->memory, range.start, bytes, size))
         return (struct span){0};
     return (struct span){MOVE(bytes), size};
 }

@@ -113,7 +113,7 @@ static struct jvm_blob *learn(struct jvm_code_cache *cache, uint64_t address, ui
     struct jvm_blob *blob = read_blob_around(cache, address, time_ns);
     if (!blob)
         return NULL;
-    jvm_freeing_update(freeing, monotonic_ns());
+    jvm_freeing_update(freeing, cache->methods->layout->memory->newest_ns);
     if (!jvm_freeing_kept_code(freeing, time_ns)) {
         /* If it is newer than the sample, some of the pages that were read may be older than it. */
         jvm_blob_destroy(blob);

@@ -95,15 +95,16 @@ static uint64_t read_sweeper_runs(struct jvm_freeing *freeing, uint64_t time_ns)
     return run_ns ?: known_ns + 1; /* where the kernel does not tell, it may always have run */
 }
 
-void jvm_freeing_update(struct jvm_freeing *freeing, uint64_t time_ns)
+static bool read_counter(struct jvm_freeing *freeing, enum jvm_counter counter, uint64_t time_ns,
+                         struct jvm_counts *counts)
 {
-    struct jvm_counts counts = {0};
     freeing->memory.sample_ns = time_ns;
-    for (enum jvm_counter counter = 0; counter < JVM_SWEEPER_RUNS; counter++)
-        if (!process_memory_read(&freeing->memory, freeing->addresses[counter],
-                                 &counts.values[counter], freeing->sizes[counter]))
-            return;
-    counts.values[JVM_SWEEPER_RUNS] = read_sweeper_runs(freeing, time_ns);
+    return process_memory_read(&freeing->memory, freeing->addresses[counter],
+                               &counts->values[counter], freeing->sizes[counter]);
+}
+
+static void note_counts(struct jvm_freeing *freeing, struct jvm_counts counts)
+{
     if (memcmp(counts.values, latest(freeing)->values, sizeof counts.values) == 0)
         return;
     counts.seen_ns = monotonic_ns();
@@ -114,6 +115,23 @@ void jvm_freeing_update(struct jvm_freeing *freeing, uint64_t time_ns)
         freeing->history.count = MAX_HISTORY / 2;
     }
     vector_push(&freeing->history, counts);
+}
+
+void jvm_freeing_update_classes(struct jvm_freeing *freeing, uint64_t time_ns)
+{
+    struct jvm_counts counts = *latest(freeing);
+    if (read_counter(freeing, JVM_CLASS_UNLOADS, time_ns, &counts))
+        note_counts(freeing, counts);
+}
+
+void jvm_freeing_update(struct jvm_freeing *freeing, uint64_t time_ns)
+{
+    struct jvm_counts counts = {0};
+    if (!read_counter(freeing, JVM_CLASS_UNLOADS, time_ns, &counts) ||
+        !read_counter(freeing, JVM_CODE_CYCLES, time_ns, &counts))
+        return;
+    counts.values[JVM_SWEEPER_RUNS] = read_sweeper_runs(freeing, time_ns);
+    note_counts(freeing, counts);
 }
 
 /* At most how far a counter has moved since @p time_ns. */

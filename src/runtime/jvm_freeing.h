@@ -39,6 +39,8 @@ void jvm_freeing_deinit(struct jvm_freeing *freeing);
 
 /** Have the counters as they were at some time after @p time_ns, while the process lives. */
 void jvm_freeing_update(struct jvm_freeing *freeing, uint64_t time_ns);
+/** The same for only what jvm_freeing_kept_classes() needs. */
+void jvm_freeing_update_classes(struct jvm_freeing *freeing, uint64_t time_ns);
 /** Whether a class, or compiled code, that ran at @p time_ns was still there at the last update. */
 bool jvm_freeing_kept_classes(const struct jvm_freeing *freeing, uint64_t time_ns);
 bool jvm_freeing_kept_code(const struct jvm_freeing *freeing, uint64_t time_ns);

@@ -157,7 +157,7 @@ const struct jvm_method *jvm_methods_find(struct jvm_methods *methods, uint64_t 
     bool is_same = known && known->function == method->function && known->code == method->code;
     /* What was there before the sample and is there now needs no further proof. */
     if (!is_same || known->seen_ns > time_ns)
-        jvm_freeing_update(methods->freeing, now);
+        jvm_freeing_update_classes(methods->freeing, methods->layout->memory->newest_ns);
     bool was_kept = jvm_freeing_kept_classes(methods->freeing, time_ns);
     method->alive_ns = was_kept ? time_ns : 0;
     method->seen_ns = MIN(is_same ? known->seen_ns : now, was_kept ? time_ns : now);

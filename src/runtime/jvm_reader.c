@@ -334,6 +334,12 @@ static enum runtime_step step(void *state, struct mixed_walk *mixed)
     return RUNTIME_STEP_STEPPED;
 }
 
+static bool holds_code(const void *state, uint64_t address)
+{
+    const struct jvm *jvm = state;
+    return jvm_code_cache_holds(&jvm->code, address);
+}
+
 const struct runtime_reader jvm_reader = {
     .id = RUNTIME_JVM,
     .is_in = is_in,
@@ -341,4 +347,5 @@ const struct runtime_reader jvm_reader = {
     .destroy = destroy,
     .starts_early = true, /* the counters of freeing vouch only for later samples */
     .step = step,
+    .holds_code = holds_code,
 };

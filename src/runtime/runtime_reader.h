@@ -38,6 +38,11 @@ struct runtime_reader {
     bool starts_early;
     /** Optional: called for each frame, from the leaf. A sample may be walked twice. */
     enum runtime_step (*step)(void *state, struct mixed_walk *mixed);
+    /**
+     * Optional, where all of the runtime's frames are in generated code of which it keeps its own
+     * copies: whether @p address is in that.
+     */
+    bool (*holds_code)(const void *state, uint64_t address);
     /** Optional: when the walk has its stop. It may change the frames in any way, and the stop. */
     void (*finish)(void *state, struct mixed_walk *mixed);
 };

@@ -166,7 +166,7 @@ static struct v8_code *code_read(struct v8_codes *codes, uint64_t address)
     if (address - code.start >= code.size || code.size > MAX_CODE_BYTES)
         return NULL;
     OWNED_MEMORY uint8_t *instructions = memory_resize(NULL, code.size, 1);
-    if (!process_memory_read(heap->memory, code.start, instructions, code.size) ||
+    if (!process_memory_read_once(heap->memory, code.start, instructions, code.size) ||
         !process_memory_read(heap->memory, holder - 1, code.cookie, sizeof code.cookie))
         return NULL;
     OWNED_VECTOR v8_branch_list branches = {0};

@@ -1,7 +1,5 @@
 #include "runtime/v8_functions.h"
 
-#include "base/clock.h"
-
 enum { SHARED_FUNCTION_DATA = 8, INTERPRETER_DATA_BYTECODE = 8, DEBUG_INFO_SCRIPT = 24 };
 enum { SCOPE_LOCAL_COUNT = 24, MAX_INLINED_LOCAL_NAMES = 75 };
 enum { HAS_FUNCTION_VARIABLE = 3 << 12, HAS_INFERRED_NAME = 1 << 14 };
@@ -182,7 +180,9 @@ const struct v8_bytecode *v8_functions_find_bytecode(struct v8_functions *functi
     if (!v8_is_pointer(address))
         return NULL;
     struct v8_bytecode *known = map_get_pointer(&functions->bytecodes, address);
-    if (known && known->check.time_ns > sample_ns)
+    if (known &&
+        (known->check.time_ns > sample_ns || (closure && closure == known->check.closure &&
+                                              known->check.time_ns + V8_PAIR_HOLDS_NS > sample_ns)))
         return known;
     struct v8_check check = {heap->memory->sample_ns, closure};
     if (known && is_unchanged(heap, known, address)) {

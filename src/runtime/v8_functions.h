@@ -1,9 +1,16 @@
 /* The JavaScript functions of one isolate, by their SharedFunctionInfo or their bytecode. */
 #pragma once
 
+#include "base/clock.h"
 #include "runtime/managed_functions.h"
 #include "runtime/v8_positions.h"
 #include "runtime/v8_scripts.h"
+
+/*
+ * Another function does not get both the code's address and the closure's by chance, so such a pair
+ * needs no new check. But V8 may have made the function's source positions meanwhile.
+ */
+#define V8_PAIR_HOLDS_NS (500 * NS_PER_MS)
 
 /** Zero is one that has no name. */
 struct v8_function {

@@ -79,7 +79,8 @@ static bool read_units(const struct v8_heap *heap, uint64_t address, bool is_one
                        uint32_t start, uint32_t count, uint16_t *out)
 {
     size_t width = is_one_byte ? 1 : 2;
-    if (!process_memory_read(heap->memory, address + (uint64_t)start * width, out, count * width))
+    if (!process_memory_read_once(heap->memory, address + (uint64_t)start * width, out,
+                                  count * width))
         return false;
     for (size_t i = count; is_one_byte && i--;)
         out[i] = ((const uint8_t *)out)[i];

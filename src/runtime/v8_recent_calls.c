@@ -1,10 +1,7 @@
 #include "runtime/v8_recent_calls.h"
 
-#include "base/clock.h"
 #include "base/hash.h"
-
-/* V8 may have made a function's source positions meanwhile. */
-#define LIFETIME_NS (500 * NS_PER_MS)
+#include "runtime/v8_functions.h"
 
 enum { SLOT_COUNT = 4096, MAX_FRAMES = 4 };
 
@@ -39,7 +36,7 @@ bool v8_recent_calls_replay(const struct v8_recent_calls *calls, struct v8_call_
 void v8_recent_calls_keep(struct v8_recent_calls *calls, struct v8_call_key key,
                           const struct mixed_walk *mixed, size_t first)
 {
-    struct v8_recent_call call = {.key = key, .expiry_ns = mixed->time_ns + LIFETIME_NS};
+    struct v8_recent_call call = {.key = key, .expiry_ns = mixed->time_ns + V8_PAIR_HOLDS_NS};
     for (size_t i = 0; first + i < mixed->frames->count; i++) {
         const struct mixed_frame *frame = &mixed->frames->items[first + i];
         if (i == MAX_FRAMES || !frame->function)

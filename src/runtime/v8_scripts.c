@@ -114,7 +114,7 @@ void v8_scripts_list_functions(const struct v8_scripts *scripts, v8_object_list 
 static bool read_lines(const struct v8_heap *heap, uint64_t source, struct v8_script *script)
 {
     enum { LINE_SEPARATOR = 0x2028, PARAGRAPH_SEPARATOR };
-    uint16_t units[MEMORY_PAGE_BYTES], previous = 0;
+    uint16_t units[8 * MEMORY_PAGE_BYTES], previous = 0;
     uint32_t length = v8_string_length(heap, source);
     if (!length || length > MAX_SOURCE_UNITS)
         return false;
