@@ -1,6 +1,8 @@
 #include "inprocess/python_objects.h"
 
 enum { SIZE_OFFSET = 16, STRING_STATE_OFFSET = 32, BYTES_OFFSET = 32, TYPE_FLAGS_OFFSET = 168 };
+/* CO_GENERATOR, CO_COROUTINE and CO_ASYNC_GENERATOR, and where 3.11 has them. */
+enum { CODE_IS_RESUMABLE = 0x20 | 0x80 | 0x200, CODE_FLAGS_OFFSET = 48 };
 enum { IS_BYTES = 1 << 27, IS_STRING = 1 << 28 };
 enum { STRING_IS_COMPACT = 0x20, STRING_IS_ASCII = 0x40 };
 enum { OWNED_BY_THREAD = 0, FIRST_NATIVE_OWNER = 3 };
@@ -229,7 +231,11 @@ bool python_describe_code(const struct python_process *process, uint64_t code,
         out->bytecode = word_at(&fields, layout->code.bytecode) + BYTES_OFFSET;
         bytecode_size = size_of_bytes(process, word_at(&fields, layout->code.bytecode));
     } else {
-        out->is_shim = 2 * (uint64_t)int_at(&fields, layout->code.firsttraceable) >= bytecode_size;
+        uint64_t resume_offset = 2 * (uint64_t)int_at(&fields, layout->code.firsttraceable);
+        out->is_shim = resume_offset >= bytecode_size;
+        /* What comes before makes the generator. From 3.12 on, the eval loop resumes one itself. */
+        if (layout->frame.is_entry && int_at(&fields, CODE_FLAGS_OFFSET) & CODE_IS_RESUMABLE)
+            out->entry_offset = resume_offset;
     }
     uint8_t *to = (uint8_t *)(out + 1), *end = (uint8_t *)out + room - 8;
     to = put_string(process, word_at(&fields, layout->code.name), to, end);

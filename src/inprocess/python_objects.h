@@ -70,8 +70,9 @@ struct python_description {
     uint64_t address, bytecode;
     uint32_t size; /* with all that follows, and padding to a multiple of 8 */
     uint32_t cookie, bytecode_size, first_line, line_table_size;
-    uint32_t frame_size; /* on a thread's stack of frames, or 0 before 3.11 */
-    uint32_t is_shim;    /* the interpreter's own, which tracebacks leave out */
+    uint32_t frame_size;   /* on a thread's stack of frames, or 0 before 3.11 */
+    uint32_t is_shim;      /* the interpreter's own, which tracebacks leave out */
+    uint32_t entry_offset; /* beyond it, only native code can have called a frame; or 0 */
 };
 
 /** NULL for a version that is not known. */

@@ -145,6 +145,7 @@ static struct python_code *add(struct python_codes *codes, struct cursor *cursor
                                  .bytecode = head.bytecode,
                                  .bytecode_size = head.bytecode_size,
                                  .frame_size = head.frame_size,
+                                 .entry_offset = head.entry_offset,
                                  .cookie = head.cookie};
     if (!head.is_shim)
         code->function = managed_functions_intern(

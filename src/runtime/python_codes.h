@@ -9,6 +9,7 @@
 struct python_code {
     uint64_t address, bytecode;
     uint32_t bytecode_size, frame_size, cookie;
+    uint32_t entry_offset;        /* as in its description */
     managed_function_id function; /* 0 for the interpreter's own, which is not shown */
     uint64_t first_ns, last_ns;   /* when it was seen to be alive */
     bool has_displaced, is_dead;  /* other code was seen in its place before; it has been freed */

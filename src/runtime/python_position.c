@@ -9,10 +9,14 @@ enum { FULL_SEARCHES = 32, FEW_SEARCHES = 2 };
 enum { VOTES_FOR_CHANGE = 5 };
 /* After so many searches, only one in a few votes for the frame's place. */
 enum { FIRST_SEARCHES = 1024, LATER_VOTE_PERIOD = 32 };
-/* Under these, a site has the most votes of any of its places, and how often all were searched. */
-enum { ANY_PLACE = UINT8_MAX, SEARCHES = UINT8_MAX - 1 };
 
 #define ALL_SITES UINT32_MAX
+
+struct votes {
+    uint64_t most;     /* of any place */
+    uint64_t searches; /* of all places */
+    uint64_t by_place[CFI_REGISTERS + PYTHON_MAX_VALUES];
+};
 
 /* A value that points into bytecode or, before 3.11, to code into whose bytecode another does. */
 struct candidate {
@@ -26,7 +30,8 @@ struct search {
     struct python_codes *codes;
     const struct python_callers *callers;
     uint64_t time_ns;
-    site_id site; /* 0 for all at which a sample interrupts the loop itself */
+    site_id site;                    /* 0 for all at which a sample interrupts the loop itself */
+    struct votes *votes, *all_votes; /* of that site, and of ALL_SITES */
     struct python_values values;
     struct {
         struct candidate items[MAX_CANDIDATES];
@@ -34,14 +39,17 @@ struct search {
     } candidates;
 };
 
-static uint64_t votes_at(const struct search *search, site_id site, uint8_t place)
+static struct votes *votes_of(struct python_places *places, site_id site)
 {
-    return map_get(&search->places->instruction_votes, map_key(site, place));
+    struct votes *votes = map_get_pointer(&places->votes_by_site, site);
+    if (!votes)
+        map_set_pointer(&places->votes_by_site, site, votes = NEW(struct votes));
+    return votes;
 }
 
-static bool is_known(const struct search *search, site_id site)
+static bool is_known(const struct votes *votes)
 {
-    return votes_at(search, site, ANY_PLACE) >= TELLING_VOTES;
+    return votes->most >= TELLING_VOTES;
 }
 
 /*
@@ -50,13 +58,18 @@ static bool is_known(const struct search *search, site_id site)
  */
 static uint64_t weight_of(const struct search *search, uint8_t place)
 {
-    site_id site = is_known(search, search->site) ? search->site : ALL_SITES;
-    uint64_t share = is_known(search, site)
-                         ? 100 * votes_at(search, site, place) / votes_at(search, site, ANY_PLACE)
-                         : 0;
-    if (place < CFI_REGISTERS && (!search->site || site == ALL_SITES || share > 50))
+    bool goes_by_all = !is_known(search->votes);
+    const struct votes *votes = goes_by_all ? search->all_votes : search->votes;
+    uint64_t share =
+        is_known(votes) && votes->by_place[place] ? 100 * votes->by_place[place] / votes->most : 0;
+    if (place < CFI_REGISTERS && (!search->site || goes_by_all || share > 50))
         return 200 + 2 * share;
-    return share > (site == ALL_SITES ? 75 : 50) ? share : 0;
+    return share > (goes_by_all ? 75 : 50) ? share : 0;
+}
+
+static bool is_settled(const struct search *search)
+{
+    return search->site && search->votes->most >= ENOUGH_VOTES;
 }
 
 static bool is_inlining(const struct search *search)
@@ -88,6 +101,10 @@ static void list_candidates(struct search *search)
     search->candidates.count = 0;
     for (size_t i = 0; i < values->count && search->candidates.count < MAX_CANDIDATES; i++) {
         uint64_t pointer = values->items[i];
+        /* It could neither win, nor be a rival, nor get a vote. */
+        if (is_settled(search) && i >= values->register_count &&
+            !weight_of(search, values->places[i]))
+            continue;
         const struct python_code *code = is_inlining(search)
                                              ? python_codes_holding(search->codes, pointer)
                                              : python_codes_at(search->codes, pointer);
@@ -121,10 +138,9 @@ static bool has_favourite(const struct search *search)
 static void learn_code(struct search *search, const struct stack_copy *stack)
 {
     const struct python_values *values = &search->values;
-    uint64_t searches = votes_at(search, search->site, SEARCHES);
-    bool tries_all = searches < (is_known(search, ALL_SITES) ? FEW_SEARCHES : FULL_SEARCHES);
-    if (tries_all)
-        map_set(&search->places->instruction_votes, map_key(search->site, SEARCHES), searches + 1);
+    bool tries_all =
+        search->votes->searches < (is_known(search->all_votes) ? FEW_SEARCHES : FULL_SEARCHES);
+    search->votes->searches += tries_all;
     for (size_t i = 0; i < values->count; i++) {
         uint64_t value = values->items[i];
         if (value % 2 || value - stack->start < stack->bytes.size ||
@@ -176,17 +192,15 @@ static uint64_t find_frame(struct search *search)
     return 0;
 }
 
-static void add_vote(struct search *search, site_id site, uint8_t place, uint64_t added)
+static void add_vote(struct votes *votes, uint8_t place, uint64_t added)
 {
-    struct map *votes = &search->places->instruction_votes;
-    uint64_t count = votes_at(search, site, place) + added;
-    map_set(votes, map_key(site, place), count);
-    map_set(votes, map_key(site, ANY_PLACE), MAX(count, votes_at(search, site, ANY_PLACE)));
+    votes->by_place[place] += added;
+    votes->most = MAX(votes->most, votes->by_place[place]);
 }
 
 static void vote_for_instruction(struct search *search, uint64_t frame)
 {
-    if (search->site && votes_at(search, search->site, ANY_PLACE) >= ENOUGH_VOTES)
+    if (is_settled(search))
         return;
     vector_each (candidate, &search->candidates) {
         if (!has_run(search, frame, candidate->code))
@@ -195,9 +209,9 @@ static void vote_for_instruction(struct search *search, uint64_t frame)
         uint64_t last = map_get(&search->places->last_pointers, key);
         uint64_t added = last && last != candidate->pointer ? VOTES_FOR_CHANGE : 1;
         map_set(&search->places->last_pointers, key, candidate->pointer);
-        add_vote(search, search->site, candidate->place, added);
+        add_vote(search->votes, candidate->place, added);
         if (search->site)
-            add_vote(search, ALL_SITES, candidate->place, added);
+            add_vote(search->all_votes, candidate->place, added);
     }
 }
 
@@ -226,7 +240,8 @@ static struct python_position choose(struct search *search)
     uint64_t offset = best_for_line ? best_for_line->pointer - best->code->bytecode : 0;
     return (struct python_position){
         .code = best->code,
-        .line = offset ? python_lines_find(&best->code->lines, offset - CODE_UNIT_BYTES) : 0};
+        .line = offset ? python_lines_find(&best->code->lines, offset - CODE_UNIT_BYTES) : 0,
+        .is_entry = best->code->entry_offset && offset > best->code->entry_offset};
 }
 
 /* Before any place is trusted: the code in the most places, if it has run in this frame. */
@@ -258,6 +273,8 @@ struct python_position python_position_find(struct python_places *places,
     search.callers = callers;
     search.time_ns = mixed->time_ns;
     search.site = activation->is_interrupted ? 0 : activation->site;
+    search.votes = votes_of(places, search.site);
+    search.all_votes = votes_of(places, ALL_SITES);
     python_copy_values(activation, &mixed->walk, &search.values);
     list_candidates(&search);
     if (!has_favourite(&search)) {
@@ -271,7 +288,7 @@ struct python_position python_position_find(struct python_places *places,
         vote_for_instruction(&search, frame);
     if (!position.code)
         position = choose(&search);
-    if (!position.code && !is_known(&search, search.site))
+    if (!position.code && !is_known(search.votes))
         position = choose_by_majority(&search, frame);
     position.is_inexact |= position.code && !python_codes_is_certain(codes, position.code);
     /* Amid a call or a return within the loop, its pointer is still or already the neighbour's. */
@@ -282,6 +299,9 @@ struct python_position python_position_find(struct python_places *places,
 
 void python_places_deinit(struct python_places *places)
 {
-    map_deinit(&places->instruction_votes);
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&places->votes_by_site, &position));)
+        free(map_entry_pointer(entry));
+    map_deinit(&places->votes_by_site);
     map_deinit(&places->last_pointers);
 }

@@ -9,8 +9,8 @@
 
 /** Zero has learnt nothing. A place is as in struct python_values. */
 struct python_places {
-    struct map instruction_votes; /* by site and place */
-    struct map last_pointers;     /* the same */
+    struct map votes_by_site; /* for the place of the instruction */
+    struct map last_pointers; /* by site and place */
     uint64_t frame_votes[UINT8_MAX + 1];
     uint64_t frame_marks[UINT8_MAX + 1]; /* of what each place last had a vote for */
     uint64_t search_count;
@@ -22,6 +22,7 @@ struct python_position {
     uint32_t line;                  /* or 0 */
     uint64_t frame;                 /* or 0 */
     bool is_inexact;
+    bool is_entry; /* the sample proves that the loop runs no other frame */
 };
 
 struct python_position python_position_find(struct python_places *places,

@@ -188,7 +188,7 @@ static void add_from_copy(struct python *python, const struct mixed_walk *mixed,
         python_position_find(&python->places, codes, &python->callers, mixed, activation);
     python_add_frame(&python->merged, position.code, position.line,
                      position.is_inexact ? FRAME_INEXACT : 0);
-    if (codes->python.layout->minor >= PYTHON_INLINING_MINOR)
+    if (codes->python.layout->minor >= PYTHON_INLINING_MINOR && !position.is_entry)
         python_callers_add(&python->callers, codes, mixed, activation, position.frame,
                            position.code, is_strict, &python->merged);
 }
