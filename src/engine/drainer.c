@@ -11,8 +11,8 @@
 
 enum {
     READ_PERIOD_MS = 100,
-    /* Each batch is one look at what Python's threads are running. */
-    PYTHON_READ_PERIOD_MS = 20,
+    /* Each batch is one look at Python's threads. Where the set's timer runs, it comes first. */
+    PYTHON_READ_PERIOD_MS = 30,
     /* Large batches are cheaper to unwind: each wakeup finds the caches cold. */
     ALWAYS_ON_PUBLISH_PERIOD_MS = 200,
     /* Far more than it takes from stamping a record to showing it in a ring. */
@@ -117,6 +117,10 @@ static void take_record(void *context, struct span raw, uint64_t position, uint6
             full_copies_add(&drainer->full_copies, map_get(twins, index) - 1, &record, lender);
         return;
     }
+    if (drainer->sampling->roles.items[index] == ROLE_WATCHDOG && record.kind != RECORD_LOST) {
+        python_capture_watch(drainer->python_capture, &record);
+        return;
+    }
     record.event = drainer->profile_events[index];
     if (record.kind == RECORD_SAMPLE)
         record.sample.format = events[index].format;
@@ -139,6 +143,8 @@ static void take_record(void *context, struct span raw, uint64_t position, uint6
     } else if (record.kind == RECORD_LOST) {
         drainer->reported_lost[use] += record.lost.count;
         record.kind = loss_kind_of(use);
+        if (drainer->python_capture && use == RING_FOR_TRACKING)
+            python_capture_lose_track(drainer->python_capture);
         full_copies_forget(&drainer->full_copies);
     }
     if (lender && !record.lease && record.parts[PART_STACK].size)
@@ -260,6 +266,10 @@ static void *keep_draining(void *context)
         } else {
             drain(drainer);
             timeout_ms = read_period_ms(drainer);
+        }
+        if (drainer->python_capture) {
+            python_capture_rest_clock(drainer->python_capture, drainer->set);
+            timeout_ms = MIN(timeout_ms, python_capture_read_period_ms(drainer->python_capture));
         }
         publish(drainer);
     }

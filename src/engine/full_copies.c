@@ -31,7 +31,8 @@ void full_copies_add(struct full_copies *copies, size_t event, const struct reco
     struct span stack = twin->parts[PART_STACK];
     if (stack.size > SHORT_COPY_BYTES)
         *slot =
-            (struct full_copy){.stack = lender ? lender_lend(lender, stack) : lease_of_copy(stack),
+            (struct full_copy){.stack = lender ? lender_lend(lender, stack)
+                                               : lease_of_shared_copy(stack, &copies->last_stack),
                                .tid = twin->tid,
                                .registers_hash = hash_registers(twin)};
 }
@@ -57,5 +58,6 @@ void full_copies_deinit(struct full_copies *copies)
 {
     full_copies_forget(copies);
     vector_free(&copies->waiting);
+    shared_copy_release(MOVE(copies->last_stack));
     map_deinit(&copies->by_cpu_and_event);
 }

@@ -22,6 +22,7 @@ struct full_copy {
 struct full_copies {
     VECTOR(struct full_copy) waiting;
     struct map by_cpu_and_event; /* an index plus one */
+    struct shared_copy *last_stack;
 };
 
 /** Keep the stack of @p twin, which belongs to @p event. @p lender may be NULL. */

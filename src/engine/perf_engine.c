@@ -176,7 +176,7 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
         return error_new("the target has ended");
     TRY(create_rings(drainer));
     if (drainer->python_capture)
-        python_capture_share_event(drainer->python_capture, &engine->sampling.events.items[0].attr,
+        python_capture_share_event(drainer->python_capture,
                                    drainer->bpf_stacks ? bpf_stacks_program_fd(drainer->bpf_stacks)
                                                        : -1);
     vector_each (event, &drainer->set->open)
@@ -278,7 +278,7 @@ static struct error *open_engine(const struct engine_context *context, struct en
     engine->sampling.needs_clock = capture;
     TRY(sampling_plan(settings, &engine->sampling));
     if (capture)
-        TRY(python_capture_launch(capture, &engine->sampling.events.items[0].attr, &base->launch));
+        TRY(python_capture_launch(capture, &engine->sampling, &base->launch));
     int32_t command_pid;
     TRY(engine_launch(base, context, &command_pid));
     if (settings->off_cpu)

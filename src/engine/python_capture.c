@@ -5,6 +5,7 @@
 #include "engine/bpf_signals.h"
 #include "engine/preload.h"
 #include "engine/python_command.h"
+#include "engine/resting_clock.h"
 #include "engine/sampler_link.h"
 #include "os/time_namespace.h"
 #include "unwind/arch_table.h"
@@ -13,7 +14,8 @@
 #define SHORTEST_INTERVAL_NS (NS_PER_MS / 10)
 
 /* After so many of a thread's samples with none from its sampler, that is taken to have stopped. */
-enum { MAX_UNANSWERED = 16 };
+enum { MAX_UNANSWERED = 16, MAX_UNANSWERED_WATCHDOGS = 3 };
+enum { SLOTS_PER_WAITING_SAMPLE = 4 };
 /* In step, the kernel's samples would fall on the delivery of the signal always or never. */
 enum { DRIFT_DIVISOR = 256 };
 
@@ -26,7 +28,7 @@ struct interruption {
 
 struct captured_thread {
     struct interruption last;
-    unsigned unanswered;
+    unsigned unanswered, unanswered_watchdogs;
     struct buffer outer_stack;
 };
 
@@ -34,10 +36,13 @@ struct python_capture {
     const struct record_settings *settings;
     struct queue *queue;
     struct sampler_link link;
+    size_t cpu_count;
     char *preload;
     struct bpf_signals *signals; /* NULL where each thread needs an event of its own */
     struct map threads_by_tid;   /* those whose sampler runs */
-    uint64_t clock_bias, last_time_ns;
+    uint64_t interval_ns, clock_bias, last_time_ns;
+    struct resting_clock clock;
+    bool has_watchdog;
 
     /* Of the drain in hand. */
     uint32_t event;
@@ -75,23 +80,23 @@ struct python_capture *python_capture_create(const struct record_settings *setti
         error_discard(sampler_link_open(&link, settings)))
         return NULL;
     struct python_capture *capture = NEW(struct python_capture);
-    *capture = (struct python_capture){
-        .settings = settings, .queue = queue, .link = link, .preload = MOVE(preload)};
+    *capture = (struct python_capture){.settings = settings,
+                                       .queue = queue,
+                                       .link = link,
+                                       .cpu_count = sysconf(_SC_NPROCESSORS_ONLN),
+                                       .preload = MOVE(preload)};
     return capture;
 }
 
-static uint64_t interval_of(const struct perf_event_attr *attr)
-{
-    return attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
-}
-
-struct error *python_capture_launch(struct python_capture *capture,
-                                    const struct perf_event_attr *attr, struct launch **out)
+struct error *python_capture_launch(struct python_capture *capture, const struct sampling *sampling,
+                                    struct launch **out)
 {
     const struct record_settings *settings = capture->settings;
     struct sampler_channel *channel = capture->link.channel;
-    uint64_t interval_ns = interval_of(attr);
-    channel->interval_ns = interval_ns + (attr->exclude_kernel ? 0 : interval_ns / DRIFT_DIVISOR);
+    uint64_t interval_ns = capture->interval_ns = sampling_interval_ns(sampling);
+    bool has_kernel_samples = !sampling->events.items[0].attr.exclude_kernel;
+    channel->interval_ns = interval_ns + (has_kernel_samples ? interval_ns / DRIFT_DIVISOR : 0);
+    capture->has_watchdog = sampling_find(sampling, ROLE_WATCHDOG) < sampling->roles.count;
     channel->is_beside_perf = true;
     /* The sampler's clock is that of Sonde's time namespace, and the kernel's is outside any. */
     capture->clock_bias =
@@ -105,8 +110,7 @@ struct error *python_capture_launch(struct python_capture *capture,
                          out);
 }
 
-void python_capture_share_event(struct python_capture *capture, const struct perf_event_attr *attr,
-                                int next_program_fd)
+void python_capture_share_event(struct python_capture *capture, int next_program_fd)
 {
     const char *colon = strrchr(capture->preload, ':');
     /* No id has the top bit, so no entry of the roster is 0. */
@@ -115,7 +119,7 @@ void python_capture_share_event(struct python_capture *capture, const struct per
         bpf_signals_create(colon ? colon + 1 : capture->preload, key, next_program_fd);
     if (!capture->signals)
         return;
-    capture->link.channel->interval_ns = interval_of(attr);
+    capture->link.channel->interval_ns = capture->interval_ns;
     capture->link.channel->roster_key = key;
 }
 
@@ -150,6 +154,7 @@ void python_capture_destroy(struct python_capture *capture)
     }
     map_deinit(&capture->threads_by_tid);
     vector_free(&capture->ready);
+    resting_clock_deinit(&capture->clock);
     bpf_signals_destroy(capture->signals);
     free(capture->preload);
     free(capture);
@@ -199,13 +204,15 @@ static void deliver(struct python_capture *capture, const struct sampler_message
     struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record.tid);
     if (!thread)
         map_set_pointer(&capture->threads_by_tid, record.tid, thread = NEW(struct captured_thread));
-    thread->unanswered = 0;
+    thread->unanswered = thread->unanswered_watchdogs = 0;
+    resting_clock_set_need(&capture->clock, record.tid, false);
     uint32_t kind = message->kind;
     if (kind == SAMPLER_OUTER_STACK)
         sampler_message_add_outer_stack(message, &thread->outer_stack);
     if (kind != SAMPLER_SAMPLE)
         return;
     thread->last = interruption_of(capture, message);
+    resting_clock_count_sample(&capture->clock);
     sampler_link_fill_sample(&capture->link, message, &thread->outer_stack, &record);
     queue_push(capture->queue, &record);
 }
@@ -255,7 +262,7 @@ static bool is_within(const struct interruption *signal, const struct interrupti
 {
     bool has_own_stack = signal->sp - signal->signal_frame > HANDLER_STACK_BYTES;
     bool is_at_that_time = sample->time_ns + HANDLER_NS - signal->time_ns < 2 * HANDLER_NS;
-    return (sample->pc == signal->pc && sample->sp == signal->sp) ||
+    return (is_at_that_time && sample->pc == signal->pc && sample->sp == signal->sp) ||
            (signal->signal_frame - sample->sp < HANDLER_STACK_BYTES &&
             (has_own_stack || is_at_that_time));
 }
@@ -283,24 +290,68 @@ static bool is_our_own_doing(const struct python_capture *capture,
     return false;
 }
 
-bool python_capture_replaces(struct python_capture *capture, const struct record *record)
+static void follow_threads(struct python_capture *capture, const struct record *record)
 {
-    struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record->tid);
-    if (!thread)
-        return false;
-    if (record->kind == RECORD_EXIT || (record->kind == RECORD_COMM && record->comm.is_exec)) {
+    bool is_exec = record->kind == RECORD_COMM && record->comm.is_exec;
+    if (!is_exec && record->kind != RECORD_FORK && record->kind != RECORD_EXIT)
+        return;
+    resting_clock_set_need(&capture->clock, record->tid, record->kind != RECORD_EXIT);
+    if (record->kind != RECORD_FORK && map_get(&capture->threads_by_tid, record->tid)) {
         take_back_slots(capture, record->tid);
         forget_thread(capture, record->tid);
     }
-    if (record->kind != RECORD_SAMPLE || record->event != capture->event || capture->signals)
+}
+
+static void give_up_thread(struct python_capture *capture, int32_t tid, uint64_t lost)
+{
+    push_loss(capture, lost);
+    forget_thread(capture, tid);
+    resting_clock_set_need(&capture->clock, tid, true);
+}
+
+bool python_capture_replaces(struct python_capture *capture, const struct record *record)
+{
+    follow_threads(capture, record);
+    struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record->tid);
+    if (!thread || record->kind != RECORD_SAMPLE || record->event != capture->event ||
+        capture->signals)
         return false;
     if (record->in_kernel)
         return is_our_own_doing(capture, thread, record);
     if (thread->unanswered++ < MAX_UNANSWERED)
         return true;
-    push_loss(capture, MAX_UNANSWERED);
-    forget_thread(capture, record->tid);
+    give_up_thread(capture, record->tid, MAX_UNANSWERED);
     return false;
+}
+
+/* Each CPU has its own watchdog, so two can come within one interval. */
+void python_capture_watch(struct python_capture *capture, const struct record *record)
+{
+    if (record->kind != RECORD_SAMPLE || !capture->clock.is_resting)
+        return;
+    struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record->tid);
+    if (!thread)
+        give_up_thread(capture, record->tid, WATCHDOG_INTERVALS);
+    else if (++thread->unanswered_watchdogs == MAX_UNANSWERED_WATCHDOGS)
+        give_up_thread(capture, record->tid, (MAX_UNANSWERED_WATCHDOGS - 1) * WATCHDOG_INTERVALS);
+}
+
+void python_capture_lose_track(struct python_capture *capture)
+{
+    capture->clock.has_lost_track = true;
+}
+
+void python_capture_rest_clock(struct python_capture *capture, struct event_set *set)
+{
+    if (capture->has_watchdog && !capture->signals && resting_clock_decide(&capture->clock))
+        event_set_switch(set, 0, !capture->clock.is_resting);
+}
+
+/* Samples that the kernel does not write wake nobody. */
+int python_capture_read_period_ms(const struct python_capture *capture)
+{
+    uint64_t samples = capture->link.slot_count / capture->cpu_count / SLOTS_PER_WAITING_SAMPLE;
+    return MIN(samples * capture->interval_ns / NS_PER_MS + 1, INT32_MAX);
 }
 
 /* A later sample may stand in code whose mapping is still in a ring. */

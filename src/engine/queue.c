@@ -26,6 +26,7 @@ struct queue {
     atomic_size_t excess_bytes;
 
     struct block *filling; /* the producer's */
+    struct shared_copy *last_stack;
     struct record dropped, dropped_tracking;
 
     pthread_mutex_t lock;
@@ -99,6 +100,7 @@ void queue_destroy(struct queue *queue)
     free_blocks(queue->filling);
     free_blocks(queue->first);
     free_blocks(queue->spare);
+    shared_copy_release(queue->last_stack);
     pthread_mutex_destroy(&queue->lock);
     close(queue->wakeup);
     free(queue);
@@ -145,7 +147,7 @@ static void store(struct queue *queue, const struct record *record)
     uint8_t *next = (uint8_t *)copy + aligned(sizeof *record);
     *copy = *record;
     if (!copy->lease && copy->parts[PART_STACK].size)
-        copy->lease = lease_of_copy(copy->parts[PART_STACK]);
+        copy->lease = lease_of_shared_copy(copy->parts[PART_STACK], &queue->last_stack);
     copy->parts[PART_STACK].bytes = NULL;
     for (struct span *part = copy->parts; part < copy->parts + PART_COUNT; part++) {
         if (part == &copy->parts[PART_STACK] || !part->size)

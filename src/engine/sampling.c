@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "engine/full_copies.h"
+#include "engine/resting_clock.h"
 #include "perf/build_id_probe.h"
 #include "perf/event_fit.h"
 #include "perf/ring.h"
@@ -410,6 +411,20 @@ static struct perf_event_attr dummy_event(const struct record_settings *settings
     return attr;
 }
 
+uint64_t sampling_interval_ns(const struct sampling *sampling)
+{
+    const struct perf_event_attr *attr = &sampling->events.items[0].attr;
+    return attr->freq ? NS_PER_SECOND / attr->sample_freq : attr->sample_period;
+}
+
+static struct error *add_watchdog(const struct record_settings *settings, struct sampling *sampling)
+{
+    struct perf_event_attr attr = dummy_event(settings);
+    attr.config = PERF_COUNT_SW_CPU_CLOCK;
+    attr.sample_period = WATCHDOG_INTERVALS * sampling_interval_ns(sampling);
+    return add_own(sampling, "the event that watches Python's sampler", attr, ROLE_WATCHDOG);
+}
+
 bool sampling_takes_every_wait(const struct record_settings *settings)
 {
     return settings->long_wait_ns == 1;
@@ -565,6 +580,9 @@ struct error *sampling_plan(const struct record_settings *settings, struct sampl
         TRY(add_twins(sampling));
     TRY(add_spans(settings, sampling));
     TRY(confine_probes(settings, sampling));
+    if (sampling->needs_clock && sampling->events.items[0].attr.exclude_kernel &&
+        !settings->off_cpu)
+        TRY(add_watchdog(settings, sampling));
     vector_each (event, &sampling->events)
         event->is_pausable = true;
     if (settings->off_cpu)

@@ -21,6 +21,7 @@ enum event_role {
     ROLE_WAKING,    /* a sample without a stack for each wakeup, where there is no eBPF */
     ROLE_TICK,      /* in place of a clock: see engine/switch_flood.h */
     ROLE_FULL_COPY, /* the twin of a sampled event: see engine/full_copies.h */
+    ROLE_WATCHDOG,  /* see engine/resting_clock.h */
     ROLE_TIMING,    /* a probe at which a call begins or ends */
     ROLE_TRACKING,  /* records of processes and their mappings; the last event */
 };
@@ -33,7 +34,7 @@ struct sampling {
     struct probes probes;
     bool needs_anchors;     /* for its probes */
     VECTOR(char *) notices; /* what had to be given up */
-    bool needs_clock;       /* set beforehand: the default event must count time */
+    bool needs_clock;       /* set beforehand: Python's sampler stands in for the first event */
 };
 
 MUST_CHECK struct error *sampling_plan(const struct record_settings *settings,
@@ -49,6 +50,8 @@ void sampling_add(struct sampling *sampling, struct event_spec event, enum event
 uint64_t sampling_period_ns(const struct perf_event_attr *attr);
 /** The index of the first event of a @p role, or else the number of events. */
 size_t sampling_find(const struct sampling *sampling, enum event_role role);
+/** Of the first event, which must be a clock. */
+uint64_t sampling_interval_ns(const struct sampling *sampling);
 bool sampling_takes_every_wait(const struct record_settings *settings);
 void sampling_deinit(struct sampling *sampling);
 /** The bytes that its samples can bring in a second, on one CPU; 0 if that is unknown. */

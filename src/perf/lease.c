@@ -33,6 +33,37 @@ struct lease *lease_of_copy(struct span bytes)
                         NULL);
 }
 
+struct shared_copy {
+    atomic_size_t holders;
+    size_t size;
+    uint8_t bytes[];
+};
+
+void shared_copy_release(struct shared_copy *copy)
+{
+    if (copy && --copy->holders == 0)
+        free(copy);
+}
+
+static void release_shared(void *copy, struct span bytes __attribute__((unused)))
+{
+    shared_copy_release(copy);
+}
+
+struct lease *lease_of_shared_copy(struct span bytes, struct shared_copy **last)
+{
+    struct shared_copy *copy = *last;
+    if (!copy || copy->size != bytes.size || memcmp(copy->bytes, bytes.bytes, bytes.size) != 0) {
+        shared_copy_release(copy);
+        *last = copy = memory_resize(NULL, 1, sizeof *copy + bytes.size);
+        atomic_init(&copy->holders, 1);
+        copy->size = bytes.size;
+        memcpy(copy->bytes, bytes.bytes, bytes.size);
+    }
+    copy->holders++;
+    return lease_create((struct span){copy->bytes, copy->size}, release_shared, copy);
+}
+
 struct lease *lender_lend(struct lender *lender, struct span bytes)
 {
     struct lease *lease = lease_create(bytes, NULL, NULL);

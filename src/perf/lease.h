@@ -10,6 +10,7 @@
 #include <pthread.h>
 
 struct lease;
+struct shared_copy;
 
 /** The space of one ring. Set `tail`, and leave the rest zero. */
 struct lender {
@@ -32,6 +33,13 @@ typedef void lease_release(void *context, struct span bytes);
 /** For bytes that do not move. @p release is called when the lease is returned. */
 struct lease *lease_create(struct span bytes, lease_release *release, void *context);
 struct lease *lease_of_copy(struct span bytes);
+/**
+ * The same, but bytes like the @p last, which starts as NULL, share that copy. A burst of page
+ * faults has one stack, and fresh memory for each would hold up the thread that drains the rings.
+ */
+struct lease *lease_of_shared_copy(struct span bytes, struct shared_copy **last);
+/** Let go of the last. It accepts NULL. */
+void shared_copy_release(struct shared_copy *copy);
 /** Where they are now. */
 struct span lease_bytes(const struct lease *lease);
 /** After reading @p bytes: whether they may have been overwritten meanwhile. */
