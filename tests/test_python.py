@@ -11,9 +11,10 @@ import pytest
 
 from attaching import finish, need_kernel_samples, recorder, started
 from recording import IS_ROOT, ordinary_user, record
+from remote_support import wait_until
 from runtime_support import prefixes
 from support import (BUILD, PROGRAMS, SONDE, compile_program, read_samples, run, sonde,
-                     sonde_json)
+                     sonde_json, user_symbols)
 
 DEBIAN = Path("/usr/bin/python3")
 PYTHONS = [DEBIAN, *(prefix / "bin" / "python" for prefix in prefixes("python"))]
@@ -282,6 +283,34 @@ def test_a_filter_behind_libcs_back(python, library, way, name):
     assert done.stdout == "alive" and by_callee(samples)["left"]
     if name == "with_handlers":
         assert_exact_turns(samples, least=5)
+
+
+@pytest.mark.parametrize("change", ["reset", "child"])
+def test_the_kernels_clock_rests_and_wakes(library, change):
+    def recorded():
+        return sonde("script", status=None).stdout
+
+    with started(*WITHOUT_EBPF, SONDE, "record", "-e", "cpu-clock:u", "--",
+                 *scene(DEBIAN, library, "after_a_rest", change)) as recording:
+        wait_until(lambda: recorded().count("take_turns") > 140, "the first samples")
+        print(file=recording.stdin, flush=True)
+        wanted = {"reset": "work_of_in_thread", "child": os.path.realpath("/bin/sh")}[change]
+        wait_until(lambda: wanted in recorded(), "the kernel's samples")
+        finish(recording)
+    # A clock that runs finds the sampler gone after 16 samples, and the watchdog after 62.
+    assert change == "child" or sonde_json("info")["lost"] >= 62
+
+
+def test_a_burst_of_faults_has_the_frames_of_each_call(library):
+    options = "-e", "page-faults:u", "-c", 1, "--call-graph", "dwarf,4096", "-m", "16M"
+    with started(SONDE, "record", *options, "--", *scene(DEBIAN, library, "faults")) as recording:
+        wait_until(lambda: sonde("script", status=None).stdout.count("fill_") > 600, "the faults")
+        finish(recording)
+    leaves = {"fill_left": set(), "fill_right": set()}
+    for sample in read_samples("sonde.data", "--no-inline"):
+        if names(sample) and names(sample)[0] in leaves and "ffi_call" in user_symbols(sample):
+            leaves[names(sample)[0]].add(sample["frames"][0]["address"])
+    assert all(leaves.values()) and not leaves["fill_left"] & leaves["fill_right"]
 
 
 def test_with_ebpf_a_thread_has_one_event_and_any_filter_is_safe(library):

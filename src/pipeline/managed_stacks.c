@@ -276,7 +276,9 @@ void managed_stacks_unwind(struct managed_stacks *stacks, struct process *proces
         lease_return(MOVE(raw->record.lease));
         return;
     }
-    do
+    do {
+        if (repeated_stack_take(&stacks->repeated, &input, raw))
+            continue;
         walk_sample(stacks, &readers,
                     (struct mixed_walk){.walk = walk_begin(stage.sites, &input),
                                         .tid = raw->record.tid,
@@ -285,7 +287,8 @@ void managed_stacks_unwind(struct managed_stacks *stacks, struct process *proces
                                         .is_in_kernel = raw->record.in_kernel,
                                         .frames = &raw->mixed},
                     &raw->user);
-    while (unwind_stage_follow_lease(raw, &input));
+        repeated_stack_keep(&stacks->repeated, &input, raw);
+    } while (unwind_stage_follow_lease(raw, &input));
     /* A watchpoint may complete a native stack. */
     if (raw->user.stop == STOP_COPY_ENDED && !has_managed_frame(&raw->mixed))
         raw->mixed.count = 0;
@@ -297,4 +300,5 @@ void managed_stacks_deinit(struct managed_stacks *stacks)
 {
     vector_free(&stacks->runtimes_by_binary);
     vector_free(&stacks->native_positions);
+    repeated_stack_deinit(&stacks->repeated);
 }

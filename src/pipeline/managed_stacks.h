@@ -5,6 +5,7 @@
 #pragma once
 
 #include "pipeline/code_registry.h"
+#include "pipeline/repeated_stack.h"
 #include "pipeline/unwind_stage.h"
 #include "process/processes.h"
 
@@ -16,6 +17,7 @@ struct managed_stacks {
 
     VECTOR(uint32_t) runtimes_by_binary;
     VECTOR(size_t) native_positions; /* of one sample: where each site is among its frames */
+    struct repeated_stack repeated;
 };
 
 void managed_stacks_note_binary(struct managed_stacks *stacks, struct process *process,

@@ -38,3 +38,10 @@ void mixed_walk_add_native(struct mixed_walk *mixed, enum frame_flag flags)
     mixed_walk_add(mixed, RUNTIME_UNKNOWN, 0, 0, flags);
     mixed->frames->count -= !mixed->frames->items[mixed->frames->count - 1].site;
 }
+
+uint64_t mixed_walk_preserved_registers(const struct arch *arch)
+{
+    /* rbx, rbp and r12 to r15; ebx, ebp, esi and edi. */
+    enum { X86_64_PRESERVED = 0xf048, I386_PRESERVED = 0xe8 };
+    return arch->lr ? arch->preserved : arch->word_size == 8 ? X86_64_PRESERVED : I386_PRESERVED;
+}

@@ -37,3 +37,5 @@ void mixed_walk_add_stub(struct mixed_walk *mixed, enum runtime_id runtime,
                          managed_function_id function);
 /** Add the native frame at the walk's pc, for code whose caller only the runtime can find. */
 void mixed_walk_add_native(struct mixed_walk *mixed, enum frame_flag flags);
+/** Those that a callee must restore, one bit for each DWARF number. */
+uint64_t mixed_walk_preserved_registers(const struct arch *arch);

@@ -1,8 +1,6 @@
 #include "runtime/python_copy.h"
 
 enum { LOWEST_POINTER = 1 << 16 };
-/* By DWARF number: rbx, rbp and r12 to r15. */
-enum { X86_64_PRESERVED = 0xf048 };
 
 static void add_value(struct python_values *values, uint64_t value, unsigned place)
 {
@@ -24,7 +22,7 @@ void python_copy_values(const struct python_activation *activation, const struct
 {
     const struct arch *arch = walk->input->arch;
     const struct cfi_row *row = sites_row(walk->sites, arch, activation->site);
-    uint64_t preserved = arch->lr ? arch->preserved : X86_64_PRESERVED, word;
+    uint64_t preserved = mixed_walk_preserved_registers(arch), word;
     out->count = out->preserved_count = out->register_count = 0;
     if (!row)
         return;

@@ -183,6 +183,41 @@ def in_kernel():
         zeros_right(file)
 
 
+def fill_left(memory):
+    ctypes.memset(memory, 1, 1 << 16)
+
+
+def fill_right(memory):
+    ctypes.memmove(memory, memory - (1 << 16), 1 << 16)
+
+
+def faults():
+    import mmap
+    memory = mmap.mmap(-1, 40 << 17)
+    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
+    for address in range(start, start + len(memory), 1 << 17):
+        fill_left(address)
+        fill_right(address + (1 << 16))
+    print("done", flush=True)
+    sys.stdin.readline()
+
+
+def after_a_rest(change):
+    """It goes on when it has a line of input, and until the end of that."""
+    import select
+    import subprocess
+    turns(0.3)
+    print("ready", flush=True)
+    sys.stdin.readline()
+    if change == "reset":
+        library.reset_sigurg()
+    while not select.select([sys.stdin], [], [], 0.1)[0]:
+        if change == "reset":
+            in_thread()
+        else:
+            subprocess.run(["sh", "-c", "i=0; while [ $i -lt 5000 ]; do i=$((i+1)); done"])
+
+
 def descend_natively(depth):
     return list(map(descend_natively, [depth - 1])) if depth else turns(0.03)
 
