@@ -12,6 +12,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import fuzz_art
 import fuzz_jvm
 import fuzz_profiles
 import fuzz_python
@@ -170,6 +171,7 @@ def make(directory):
         "jvm": fuzz_jvm.seeds(files),
         "python": fuzz_python.seeds(files),
         "v8": fuzz_v8.seeds(files),
+        "art": fuzz_art.seeds(files),
         "elf": elf_files(files),
         "daemon": [json.dumps({"version": 1, **request}) + "\n" for request in REQUESTS],
     }

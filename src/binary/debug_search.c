@@ -3,11 +3,11 @@
 #include "base/text.h"
 #include "binary/download.h"
 #include "cache/cache.h"
+#include "elf/unpack.h"
 
-#include <lzma.h>
 #include <zlib.h>
 
-enum { MAX_MINI_BYTES = 256 << 20, XZ_BLOCK = 1 << 16 };
+enum { MAX_MINI_BYTES = 256 << 20 };
 
 struct debug_link {
     const char *name;
@@ -69,22 +69,10 @@ static struct image *open_linked(const char *path, struct debug_link link)
     return checksum == link.checksum ? MOVE(image) : NULL;
 }
 
-static struct image *unpack_xz(struct span packed)
+static struct image *unpack_mini(struct span packed)
 {
-    lzma_stream stream = {.next_in = packed.bytes, .avail_in = packed.size};
-    SCOPED(buffer) struct buffer bytes = {0};
-    lzma_ret result = lzma_stream_decoder(&stream, MAX_MINI_BYTES, 0);
-    while (result == LZMA_OK && bytes.count < MAX_MINI_BYTES) {
-        vector_reserve(&bytes, bytes.count + XZ_BLOCK);
-        stream.next_out = bytes.items + bytes.count;
-        stream.avail_out = XZ_BLOCK;
-        result = lzma_code(&stream, LZMA_FINISH);
-        bytes.count = stream.total_out;
-    }
-    lzma_end(&stream);
-    if (result == LZMA_MEM_ERROR)
-        memory_checked(NULL);
-    return result == LZMA_STREAM_END ? image_from_buffer(&bytes) : NULL;
+    SCOPED(buffer) struct buffer bytes = unpack_xz(packed, MAX_MINI_BYTES);
+    return image_from_buffer(&bytes);
 }
 
 static struct image *open_mini(struct image *image)
@@ -93,7 +81,7 @@ static struct image *open_mini(struct image *image)
     if (!packed.size)
         return NULL;
     if (!image->fingerprint)
-        return unpack_xz(packed);
+        return unpack_mini(packed);
     struct cache_key key = {
         .kind = "mini_debug_info", .build_id = image->build_id, .fingerprint = image->fingerprint};
     SCOPED(cache_entry) struct cache_entry entry = {0};
@@ -102,7 +90,7 @@ static struct image *open_mini(struct image *image)
     struct image *mini = cache_get(&key, &entry) ? image_from_bytes(entry.bytes) : NULL;
     if (!mini || !cache_entry_is_intact(&entry)) {
         image_destroy(mini);
-        if (!(mini = unpack_xz(packed)))
+        if (!(mini = unpack_mini(packed)))
             return NULL;
         cache_put(&key, mini->bytes);
     }

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <libdeflate.h>
+#include <lzma.h>
 #include <zstd.h>
 
 enum {
@@ -9,6 +10,8 @@ enum {
     METHOD_ZSTD = 2,
     USUAL_RATIO = 32, /* more than debug information reaches */
     MAX_RATIO = 1032, /* the best that zlib can do */
+    XZ_BLOCK = 1 << 16,
+    MAX_XZ_DICTIONARY = 256 << 20,
 };
 
 /* Through zlib, this is a third of the time that `script` takes. */
@@ -46,4 +49,24 @@ struct span unpack_section(struct span stored, enum packing packing)
     if (!is_whole && size / USUAL_RATIO <= stored.size)
         memory_check_errno();
     return is_whole ? (struct span){MOVE(bytes), size} : (struct span){0};
+}
+
+struct buffer unpack_xz(struct span packed, size_t max_size)
+{
+    lzma_stream stream = {.next_in = packed.bytes, .avail_in = packed.size};
+    struct buffer bytes = {0};
+    lzma_ret result = lzma_stream_decoder(&stream, MAX_XZ_DICTIONARY, 0);
+    while (result == LZMA_OK && bytes.count < max_size) {
+        vector_reserve(&bytes, bytes.count + XZ_BLOCK);
+        stream.next_out = bytes.items + bytes.count;
+        stream.avail_out = XZ_BLOCK;
+        result = lzma_code(&stream, LZMA_FINISH);
+        bytes.count = stream.total_out;
+    }
+    lzma_end(&stream);
+    if (result == LZMA_MEM_ERROR)
+        memory_checked(NULL);
+    if (result != LZMA_STREAM_END)
+        buffer_deinit(&bytes);
+    return bytes;
 }

@@ -1,18 +1,10 @@
 #include "import/art_frames.h"
 
-#include "base/text.h"
 #include "runtime/runtimes.h"
 
 #include <fnmatch.h>
 
-#define JIT_MODULE "[JIT cache]"
 #define SEVERAL_HOMES UINT64_MAX
-
-struct art_frame {
-    frame_id id;
-    enum art_code code;
-    bool is_jni_trampoline, is_hidden;
-};
 
 static enum art_code code_by_name(const char *path)
 {
@@ -48,14 +40,10 @@ void art_frames_declare(struct art_frames *art, const char *path, enum art_code 
     *vector_at(&art->code_by_path, id) = code;
 }
 
-/* Full debug information spells a method as `void a.B.run(int)`, and all else as `a.B.run`. */
 static string_id method_name(struct profile *profile, const char *symbol)
 {
-    const char *end = strchr(symbol, '(');
-    if (!end)
-        return profile_intern(profile, symbol);
-    const char *space = memrchr(symbol, ' ', end - symbol), *start = space ? space + 1 : symbol;
-    return strings_intern_sized(&profile->strings, start, end - start);
+    struct span name = art_method_name(symbol);
+    return strings_intern_sized(&profile->strings, (const char *)name.bytes, name.size);
 }
 
 /* An archive is one module, however many dex files its build was split into. */
@@ -81,7 +69,7 @@ static string_id module_of(struct art_frames *art, enum art_code code, string_id
     uint64_t home = code == ART_INTERPRETED || !name ? 0 : map_get(&art->homes, name);
     if (home && home != SEVERAL_HOMES)
         return home;
-    return code == ART_JIT ? profile_intern(art->profile, JIT_MODULE)
+    return code == ART_JIT ? profile_intern(art->profile, ART_JIT_MODULE)
                            : archive_of(art->profile, profile_text(art->profile, path));
 }
 
@@ -91,7 +79,7 @@ static struct art_frame judge(struct art_frames *art, frame_id id)
     string_id path = profile_module(profile, id)->path;
     const char *symbol = profile_text(profile, profile_function(profile, id)->symbol);
     struct art_frame frame = {.id = id, .code = code_of(art, path)};
-    frame.is_jni_trampoline = frame.code != ART_NATIVE && text_ends_with(symbol, "jni_trampoline");
+    frame.is_jni_trampoline = frame.code != ART_NATIVE && art_is_jni_trampoline(symbol);
     if (frame.is_jni_trampoline)
         frame.code = ART_ITSELF;
     /* It keeps its address, by which the OAT file can yet name it. */
@@ -108,41 +96,6 @@ static struct art_frame judge(struct art_frames *art, frame_id id)
     return frame;
 }
 
-static bool is_run_by_art(const struct art_frame *frame)
-{
-    return frame->code == ART_INTERPRETED || frame->code == ART_JIT;
-}
-
-/*
- * simpleperf's rule: a stretch of ART's own frames is hidden if it touches an interpreted or
- * JIT-compiled method, but for a function that was called as a native method. The leaf is first.
- */
-static void hide_interpreter(struct art_frame *frames, size_t count)
-{
-    for (size_t start = 0, end; start < count; start = end + 1) {
-        for (end = start; end < count && frames[end].code == ART_ITSELF;)
-            end++;
-        if (!(start && is_run_by_art(&frames[start - 1])) &&
-            !(end < count && is_run_by_art(&frames[end])))
-            continue;
-        for (size_t i = start; i < end; i++)
-            frames[i].is_hidden = i + 1 == end || !frames[i + 1].is_jni_trampoline;
-    }
-}
-
-/* A method that enters its own compiled code in the middle of a loop has not called itself. */
-static void hide_replacements(struct art_frame *frames, size_t count)
-{
-    struct art_frame *callee = NULL;
-    for (struct art_frame *frame = frames; frame < frames + count; frame++) {
-        if (frame->is_hidden)
-            continue;
-        if (callee && callee->code == ART_JIT && frame->code == ART_INTERPRETED)
-            callee->is_hidden = callee->id == frame->id;
-        callee = frame;
-    }
-}
-
 stack_id art_frames_shape(struct art_frames *art, stack_id stack)
 {
     struct profile *profile = art->profile;
@@ -152,8 +105,7 @@ stack_id art_frames_shape(struct art_frames *art, stack_id stack)
     art->frames.count = 0;
     for (stack_id id = stack; id; id = profile->stacks.items[id].caller)
         vector_push(&art->frames, judge(art, profile->stacks.items[id].frame));
-    hide_interpreter(art->frames.items, art->frames.count);
-    hide_replacements(art->frames.items, art->frames.count);
+    art_stack_hide(art->frames.items, art->frames.count);
     for (size_t i = art->frames.count; i--;) {
         struct stack node = {.caller = shaped, .frame = art->frames.items[i].id};
         if (art->frames.items[i].is_hidden) {

@@ -5,8 +5,7 @@
 #pragma once
 
 #include "profile/profile.h"
-
-enum art_code { ART_NATIVE = 1, ART_INTERPRETED, ART_JIT, ART_AHEAD_OF_TIME, ART_ITSELF };
+#include "runtime/art_stack.h"
 
 /** Set the first field, and leave the rest zero. */
 struct art_frames {

@@ -99,6 +99,7 @@ static void create_state(struct managed_stacks *stacks, struct process *process,
                                                   .binary = mapping->binary,
                                                   .load_bias = -mapping->bias,
                                                   .memory = memory,
+                                                  .gate = process->memory->gate,
                                                   .functions = &stacks->registry->managed};
         (void)process_memory_number(memory, mapping->start, 1);
         if (memory->error == EPERM)

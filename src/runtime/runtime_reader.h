@@ -14,6 +14,7 @@ struct runtime_process {
     struct binary *binary; /* that holds the runtime */
     uint64_t load_bias;    /* an ELF address of that plus this is the process's */
     struct process_memory *memory;
+    struct proc_gate *gate; /* for its files in /proc; NULL where its memory is a replay */
     struct managed_functions *functions;
 };
 

@@ -7,6 +7,10 @@
     "let Sonde read Node 18, 20, 22 or 24, as a recording with stack copies does by default; or "  \
     "run node with --perf-basic-prof --interpreted-frames-native-stack"
 
+#define ART_REMEDY                                                                                 \
+    "run 'setprop debug.generate-debug-info true' and 'cmd package compile -f -m speed PACKAGE' "  \
+    "on the device, and start the app again"
+
 enum { MAX_PATTERN_BYTES = 64 };
 
 static const struct runtime runtimes[RUNTIME_COUNT] = {
@@ -115,7 +119,11 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         {
             .name = "art",
             .title = "ART",
-            .doubt_remedy = "record again: simpleperf found no name for them on the device",
+            .doubt_remedy = "if ART describes none of its compiled code, " ART_REMEDY
+                            "; else record for longer",
+            .stacks_remedy =
+                "let Sonde read ART, as a recording with stack copies does by default; "
+                "if it did, " ART_REMEDY,
         },
 };
 

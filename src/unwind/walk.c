@@ -1,6 +1,6 @@
 #include "unwind/walk.h"
 
-#include "base/text.h"
+#include "unwind/art_code.h"
 #include "unwind/expression.h"
 #include "unwind/go_chain.h"
 #include "unwind/other_stack.h"
@@ -198,12 +198,9 @@ static bool is_at_unreadable_word(const struct walk *walk)
 }
 
 /* ART keeps no frame pointer. The register may be a native caller's still, and skip all between. */
-static bool is_arts_jit_cache(const struct binary *binary)
+static bool is_arts_code(const struct binary *binary)
 {
-    return !binary->image &&
-           (strstr(binary->path, "dalvik-jit-code-cache") ||
-            (text_starts_with(binary->path, "/memfd:") &&
-             (strstr(binary->path, "jit-cache") || strstr(binary->path, "jit-zygote-cache"))));
+    return art_code_is_jit_cache(binary) || art_code_is_oat(binary);
 }
 
 bool walk_step(struct walk *walk, struct unwound *out)
@@ -240,7 +237,7 @@ bool walk_step(struct walk *walk, struct unwound *out)
                    : walk_by_row(walk, row);
     /* A row that was there is gone if the file has been overwritten. */
     walk->stop = site->has_row ? STOP_NO_BINARY : site->stop;
-    return walk->stop == STOP_NO_UNWIND_INFO && !is_arts_jit_cache(site->binary) &&
+    return walk->stop == STOP_NO_UNWIND_INFO && !is_arts_code(site->binary) &&
            arch->step_without_tables(walk, site);
 }
 
