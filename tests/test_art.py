@@ -3,6 +3,7 @@
 import os
 import platform
 import random
+import shutil
 import zipfile
 from pathlib import Path
 
@@ -79,7 +80,10 @@ def test_the_real_interpreter(dex, methods):
     assert {stack[-1][0] for stack in stacks if stack[:-1] == ((CHECK_OUT, 12),)} == {"native_pay"}
     assert {stack[2][0] for stack in stacks if len(stack) == 3} == {PRICE}
     assert {5, 6} <= {stack[2][1] for stack in stacks if len(stack) == 3} <= {5, 6, 8}
-    assert sum(sample["stop"] == "root" for sample in samples) >= 0.9 * len(samples)
+    assert {sample["stop"] for sample in samples} == {"root"}
+    # This libart is stripped, which matters little once methods stand in for its interpreter.
+    assert all(spot["share"] < 30 for spot in sonde_json("info")["blind"]
+               if spot["kind"] in ("unnamed_code", "interpreter"))
 
 
 def mixed_scene(app, dex, methods, cpu):
@@ -95,7 +99,12 @@ def mixed_scene(app, dex, methods, cpu):
         call(nterp(methods[PRICE].start), "art_quick_invoke_stub:0", jit(0))]
 
 
-def check_mixed_scene(samples):
+def check_mixed_scene(path="sonde.data"):
+    # The interpreter itself takes a fault at its first bytecode.
+    (first,) = [sample for sample in read_samples(path)
+                if sample["frames"][0]["symbol"] == CHECK_OUT]
+    assert [frame["symbol"] for frame in first["frames"][1:3]] == ["run", "main"]
+    samples = touches(path=path)
     assert places(samples[0]) == [
         (CHECK_OUT, "Cart.kt", 12), ("a.B.two", None, None), ("a.B.one", None, None),
         (TOTAL, "Cart.kt", None), ("a.B.three", None, None), (PRICE, "Item.java", None),
@@ -109,7 +118,8 @@ def check_mixed_scene(samples):
 
 
 def test_each_kind_of_frame(app, dex, methods):
-    check_mixed_scene(record_late(app, *mixed_scene(app, dex, methods, "x86_64")))
+    record_late(app, *mixed_scene(app, dex, methods, "x86_64"))
+    check_mixed_scene()
     assert names(touches("--native")[1]) == [
         "art_quick_invoke_stub", TOTAL, "ExecuteNterpImpl", "art_jni_trampoline", "Thread_sleep"]
     # However it ran, a method is one row.
@@ -120,7 +130,8 @@ def test_each_kind_of_frame(app, dex, methods):
 
 def test_android_9_on_32_bit_x86(dex, methods):
     app = build(Path("old").absolute(), "i386", "-DANDROID_9")
-    check_mixed_scene(record_late(app, *mixed_scene(app, dex, methods, "i386")))
+    record_late(app, *mixed_scene(app, dex, methods, "i386"))
+    check_mixed_scene()
 
 
 def test_the_agent_on_arm_cpus(dex, methods):
@@ -142,7 +153,7 @@ def test_the_agent_on_arm_cpus(dex, methods):
         kill $!; wait $! || exit; exec 3>&-
     done""", arch="aarch64", files=files, cpus=1)
     for cpu in "aarch64", "arm":
-        check_mixed_scene(touches(path=done.out / cpu))
+        check_mixed_scene(done.out / cpu)
 
 
 @pytest.mark.parametrize("form", ["apk", "extracted", "vdex", "container"])
@@ -202,18 +213,24 @@ A, B, C = "a.A.run", "a.B.run", "a.C.run"
 USE = call(jit(0))
 
 
+def pack(methods, *old):
+    return [add(0x80, methods), *(f"remove {number:x}" for number in old)]
+
+
 @pytest.mark.parametrize("script, expected", [
     pytest.param([add(1, {1: B}), call(jit(1)), USE], [B, A], id="added"),
     pytest.param([call(jit(1)), add(1, {1: B}), call(jit(1))], [None, B], id="described later"),
     pytest.param([USE, "remove 0", add(1, {0: B}), USE], [None, B], id="reused"),
     pytest.param(["remove 0", add(1, {0: B}), USE, "remove 1", add(2, {0: A}), USE], [None, A],
                  id="reused and back"),
-    pytest.param([USE, add(1, {1: B}), call(jit(1)), add(2, {0: A, 1: B}), "remove 0", "remove 1",
-                  USE], [A, B, A], id="packed"),
-    pytest.param([USE, "remove 0", add(1, {0: B}), add(2, {0: B, 1: C}), "remove 1", USE],
+    pytest.param([USE, add(1, {1: B}), add(2, {2: C}), add(3, {3: C}), call(jit(1)),
+                  *pack({0: A, 1: B, 2: C, 3: C}, 0, 1, 2, 3), USE], [A, B, A], id="packed"),
+    pytest.param([USE, "remove 0", add(1, {0: B}), add(2, {1: C}), *pack({0: B, 1: C}, 1, 2), USE],
                  [None, B], id="reused and packed"),
-    pytest.param(["remove 0", add(1, {0: B}), USE, "remove 1", add(2, {0: A}),
-                  add(3, {0: A, 1: C}), "remove 2", USE], [None, A], id="back and packed"),
+    pytest.param([add(1, {1: B}), call(jit(1)), USE, "remove 1", add(2, {1: C}),
+                  *pack({0: A, 1: C}, 0, 2)], [None, A], id="new, reused and packed"),
+    pytest.param(["remove 0", add(1, {0: B}), USE, "remove 1", add(2, {0: A}), add(3, {1: C}),
+                  *pack({0: A, 1: C}, 2, 3), USE], [None, A], id="back and packed"),
     pytest.param([call(jit(5)), add(1, {5: B, 6: C}, to="zygote", compressed=True), call(jit(6)),
                   USE], [B, C, A], id="zygote"),
 ])
@@ -273,3 +290,19 @@ def test_code_that_art_does_not_describe_ends_the_stack_with_a_remedy(app, optio
         (2, "no_unwind_info")}
     advice = sonde("info").stdout
     assert "debug.generate-debug-info" in advice and "frame pointers" not in advice
+
+
+def test_lists_of_an_unknown_form_are_refused(app):
+    shutil.copytree(app.parent, "later")
+    library = Path("later/libart.so")
+    library.write_bytes(library.read_bytes().replace(b"Android2", b"Android3"))
+    (sample,) = record_late(Path("later/app").absolute(), [add(0, {0: A})], [USE])
+    assert names(sample) == [None]
+    assert "in a form that this Sonde does not know" in sonde("info").stdout
+
+
+def test_an_oat_file_without_names_keeps_its_addresses(app):
+    (sample,) = record_late(app, [], [call(oat_steps(app)[TOTAL])], oat="bare.odex")
+    frame = sample["frames"][1]
+    assert (frame["symbol"], frame["runtime"]) == (None, None) and frame["address"]
+    assert frame["module"].endswith("/bare.odex")

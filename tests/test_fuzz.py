@@ -12,7 +12,7 @@ from support import BUILD, ROOT, need, run, sonde
 
 RUNS = {"recording": 600, "perf": 1200, "folded": 400, "config": 2000, "reach": 1000, "jit": 3000,
         "expression": 10000, "unwind": 1000, "elf": 1000, "daemon": 2000, "jvm": 60,
-        "v8": 60, "python": 100, "art": 300}
+        "v8": 60, "python": 100, "art": 1000}
 
 
 @pytest.fixture(scope="module")

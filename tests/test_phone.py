@@ -112,7 +112,8 @@ def test_simpleperf_records_a_profileable_app_and_its_file_comes_home(app):
         Path("phone/data", package, "release").touch()
         Path("sonde.data").write_text("earlier")
         assert "isn't debuggable/profileable" in sonde(*words, env=env, status=1).stderr
-        assert started() and Path("sonde.data").read_text() == "earlier"
+        wait_until(started, "the zygote's note")
+        assert Path("sonde.data").read_text() == "earlier"
         Path("phone/data", package, "profileable").touch()
         recorded = os.urandom(1 << 20) * 20
         Path("phone/perf.data").write_bytes(recorded)

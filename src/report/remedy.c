@@ -62,8 +62,9 @@ char *remedy_for_cut(const struct profile *profile, const struct hidden_code *co
     if (strcmp(cut->module, "[uprobes]") == 0)
         return string_copy(
             "this is the cost of probes: choose a function that is called less often");
-    if (cut->stop == STOP_NO_UNWIND_INFO &&
-        (strcmp(cut->module, "[art]") == 0 || art_code_has_path(cut->module)))
+    if (cut->stop == STOP_NO_UNWIND_INFO && strcmp(cut->module, "[art]") == 0)
+        return string_copy(runtime_get(RUNTIME_ART)->doubt_remedy);
+    if (cut->stop == STOP_NO_UNWIND_INFO && art_code_has_path(cut->module))
         return string_copy(runtime_get(RUNTIME_ART)->stacks_remedy);
     if (cut->stop == STOP_NO_UNWIND_INFO && cut->is_generated)
         return remedy_for_generated(code);

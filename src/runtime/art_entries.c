@@ -7,7 +7,7 @@ enum {
     MAX_FILE_BYTES = 4 << 20,
     MAX_COPIED_BYTES = 128 << 20,
     MAX_READINGS = 6,
-    MANY_UNSEEN = 1000,
+
 };
 
 /* Samples come nearly in the order of their times. */
@@ -141,14 +141,14 @@ static uint32_t retire_the_rest(struct art_entries *entries, uint64_t now_ns)
     uint32_t actions = 0;
     vector_each (old, &entries->listed) {
         struct art_entry *entry = *old;
-        if (entry->met_ns == now_ns)
+        if (entry->sought_ns == now_ns)
             continue;
         map_set(&entries->listed_by_address, entry->address, 0);
         entry->until_ns = entries->checked_ns;
+        entry->sought_ns = now_ns;
         vector_push(&entries->gone, entry);
         entries->generation++;
-        /* One whose file is unknown is as good as unseen. */
-        actions += !entry->is_zygotes && entry->is_copy_sound;
+        actions += !entry->is_zygotes;
     }
     return actions;
 }
@@ -162,16 +162,16 @@ static void take_reading(struct art_entries *entries, const struct reading *read
         struct art_entry *entry = find_listed(entries, link);
         entries->generation += !entry;
         entry = entry ?: create_entry(entries, link, now_ns);
-        if (entry->met_ns != now_ns)
+        if (entry->sought_ns != now_ns)
             vector_push(&listed, entry);
-        entry->met_ns = now_ns;
+        entry->sought_ns = now_ns;
     }
     uint32_t unexplained = (seqlock - entries->seqlock) / 2 - reading->fresh -
                            (reading->is_whole ? retire_the_rest(entries, now_ns) : 0);
     vector_each (entry, &listed) {
         map_set_pointer(&entries->listed_by_address, (*entry)->address, *entry);
         if ((*entry)->absent_ns == entries->checked_ns)
-            (*entry)->unseen = entries->checked_ns ? unexplained - unexplained / 2 : MANY_UNSEEN;
+            (*entry)->unseen = unexplained / 2;
     }
     if (reading->is_whole)
         entries->has_zygote = reading->has_zygote;
@@ -259,10 +259,12 @@ static void forget_gone(struct art_entries *entries, uint64_t time_ns)
     size_t kept = 0;
     vector_each (entry, &entries->gone) {
         bool is_too_many = entries->gone.items + entries->gone.count - entry > MAX_ENTRIES;
-        if (is_too_many || (*entry)->until_ns + KEEP_GONE_NS < time_ns)
+        if (is_too_many || (*entry)->sought_ns + KEEP_GONE_NS < time_ns) {
+            entries->forgotten_ns = (*entry)->until_ns;
             free_entry(entries, *entry);
-        else
+        } else {
             entries->gone.items[kept++] = *entry;
+        }
     }
     entries->gone.count = kept;
 }

@@ -17,7 +17,7 @@ struct art_entry {
 
     /* It was in the list from `from_ns` to `until_ns`, and was not at `absent_ns`. */
     uint64_t absent_ns, from_ns, until_ns;
-    uint64_t met_ns; /* by the last reading that came by it */
+    uint64_t sought_ns; /* by the last reading that found it, or that first missed it */
     uint32_t unseen; /* how many others came and went between the two readings around `from_ns` */
 
     struct buffer copy; /* of its file, if the list wants those */
@@ -40,6 +40,7 @@ struct art_entries {
     struct map listed_by_address;
     uint64_t checked_ns;          /* when `listed` was last found true */
     uint64_t tried_ns, walked_ns; /* the last tries: at all, and with the zygote's entries */
+    uint64_t forgotten_ns;        /* entries that were listed until then may have been freed */
     uint32_t seqlock;
     uint32_t generation; /* changes when an entry comes, goes or is freed */
     size_t copied_bytes;

@@ -5,6 +5,7 @@
 
 /* A packed file describes 64 KB of code. */
 enum { MAX_UNPACKED_FILE_BYTES = 4 << 20, MAX_UNPACKED_BYTES = 128 << 20 };
+enum { MAX_HISTORY_STEPS = 1 << 20 };
 
 struct jit_file {
     struct art_jit *jit;
@@ -17,6 +18,9 @@ struct jit_file {
     struct symbols symbols;
     struct cfi_table frames;
     struct debug_info *debug_info;
+
+    bool knows_traceless;
+    uint32_t traceless; /* see count_traceless() */
 };
 
 static void destroy_file(void *content)
@@ -88,17 +92,32 @@ static void open_file(struct jit_file *file, const struct art_entry *entry)
         file->debug_info = debug_info_create(file->binary);
 }
 
+/* NULL where no sound copy could be had. */
+static struct jit_file *file_of(struct art_jit *jit, struct art_entry *entry)
+{
+    if (!entry->content && entry->is_copy_sound)
+        entry->content = outline_file(jit, entry);
+    return entry->content;
+}
+
 static const struct symbol *symbol_at(struct art_jit *jit, struct art_entry *entry,
                                       uint64_t address)
 {
-    if (!entry->is_copy_sound)
-        return NULL;
-    struct jit_file *file = entry->content = entry->content ?: outline_file(jit, entry);
-    if (address - file->start >= file->size)
+    struct jit_file *file = file_of(jit, entry);
+    if (!file || address - file->start >= file->size)
         return NULL;
     if (!file->is_opened)
         open_file(file, entry);
     return symbols_find(&file->symbols, address);
+}
+
+/* NULL unless it has several methods. */
+static const struct jit_file *open_packed(struct art_jit *jit, struct art_entry *entry)
+{
+    struct jit_file *file = entry->is_zygotes ? NULL : file_of(jit, entry);
+    if (file && file->size && !file->is_opened)
+        open_file(file, entry);
+    return file && file->symbols.sorted.count > 1 ? file : NULL;
 }
 
 static struct art_entry *find_held(struct art_jit *jit, const art_entry_list *entries,
@@ -110,34 +129,84 @@ static struct art_entry *find_held(struct art_jit *jit, const art_entry_list *en
     return NULL;
 }
 
-/* Whether an entry that went while @p packed came had another method than @p symbol there. */
-static bool had_other_method(struct art_jit *jit, const struct art_entry *packed,
-                             const struct symbol *symbol, uint64_t address)
+/* What the other entries that were there around the birth of a packed one say of a method of it. */
+enum history { METHOD_NEW, METHOD_KNOWN, METHOD_IN_DOUBT };
+
+static enum history find_history(struct art_jit *jit, const struct art_entry *packed,
+                                 const struct symbol *symbol, uint64_t address)
 {
-    vector_each (entry, &jit->files.gone) {
-        const struct symbol *old =
-            (*entry)->until_ns == packed->absent_ns ? symbol_at(jit, *entry, address) : NULL;
-        if (old && (old->address != symbol->address || old->size != symbol->size ||
-                    strcmp(old->name, symbol->name) != 0))
-            return true;
+    enum history history = METHOD_NEW;
+    const art_entry_list *lists[] = {&jit->files.listed, &jit->files.gone};
+    for (size_t i = 0; i < ARRAY_COUNT(lists); i++) {
+        vector_each (at, lists[i]) {
+            struct art_entry *other = *at;
+            if (other == packed || other->is_zygotes || other->absent_ns > packed->absent_ns ||
+                other->until_ns < packed->absent_ns)
+                continue;
+            const struct symbol *old = symbol_at(jit, other, address);
+            const struct jit_file *file = other->content;
+            if (!file || (file->is_opened && !file->binary) ||
+                (old && (old->address != symbol->address || old->size != symbol->size ||
+                         strcmp(old->name, symbol->name) != 0)))
+                return METHOD_IN_DOUBT;
+            history = old ? METHOD_KNOWN : history;
+        }
     }
-    return false;
+    return history;
+}
+
+/* Each method that is first seen packed had an unseen entry of its own. */
+static size_t count_new_methods(struct art_jit *jit, const art_entry_list *entries,
+                                uint64_t absent_ns, size_t *steps_left)
+{
+    size_t count = 0;
+    vector_each (entry, entries) {
+        const struct jit_file *file =
+            (*entry)->absent_ns == absent_ns ? open_packed(jit, *entry) : NULL;
+        if (!file)
+            continue;
+        vector_each (symbol, &file->symbols.sorted) {
+            if (!*steps_left)
+                return count;
+            *steps_left -= MIN(*steps_left, jit->files.listed.count + jit->files.gone.count);
+            count += find_history(jit, *entry, symbol, symbol->address) == METHOD_NEW;
+        }
+    }
+    return count;
+}
+
+/* How many entries came and went unseen beside @p packed, and left no method behind. */
+static uint32_t count_traceless(struct art_jit *jit, const struct art_entry *packed)
+{
+    struct jit_file *file = packed->content;
+    size_t steps_left = MAX_HISTORY_STEPS;
+    if (!file->knows_traceless)
+        file->traceless =
+            packed->unseen -
+            count_new_methods(jit, &jit->files.listed, packed->absent_ns, &steps_left) -
+            count_new_methods(jit, &jit->files.gone, packed->absent_ns, &steps_left);
+    file->knows_traceless = true;
+    return file->traceless;
 }
 
 /*
- * Packing gives old methods a new entry, whose time is no birth. Such a method was there since the
- * reading before, unless another can have been: that takes two unseen entries, its own and theirs.
+ * Packing gives methods a new entry, whose time is not that of their birth. Such a method was the
+ * one at its address since the reading before, unless another can have come and gone there. That
+ * takes an entry without a trace, and a second one for a known method to come back.
  */
 static struct art_entry *find_repacked(struct art_jit *jit, const art_entry_list *entries,
                                        uint64_t address, uint64_t time_ns)
 {
     vector_each (at, entries) {
         struct art_entry *entry = *at;
-        if (time_ns < entry->absent_ns || time_ns >= entry->from_ns || entry->unseen > 1)
+        if (time_ns < entry->absent_ns || time_ns >= entry->from_ns ||
+            entry->absent_ns <= jit->files.forgotten_ns)
             continue;
         const struct symbol *symbol = symbol_at(jit, entry, address);
-        if (symbol && ((struct jit_file *)entry->content)->symbols.sorted.count > 1 &&
-            !had_other_method(jit, entry, symbol, address))
+        if (!symbol || !open_packed(jit, entry))
+            continue;
+        enum history history = find_history(jit, entry, symbol, address);
+        if (history != METHOD_IN_DOUBT && count_traceless(jit, entry) <= (history == METHOD_KNOWN))
             return entry;
     }
     return NULL;

@@ -11,8 +11,6 @@
 #include "runtime/art_stack.h"
 #include "unwind/art_code.h"
 
-#include <dwarf.h>
-
 #define JIT_DESCRIPTOR "__jit_debug_descriptor"
 #define DEX_DESCRIPTOR "__dex_debug_descriptor"
 
@@ -74,6 +72,7 @@ static void *create(const struct runtime_process *process, struct error **refusa
                      image_find_export(image, DEX_DESCRIPTOR) + process->load_bias);
     if (art_entries_are_known(&art->jit.files) && art_entries_are_known(&art->methods.dex_files)) {
         art_entries_follow(&art->jit.files, process->memory->sample_ns);
+        art_entries_follow(&art->methods.dex_files, process->memory->sample_ns);
         return art;
     }
     /* Until the loader has mapped ART's data, there is something else or nothing. */
@@ -115,26 +114,15 @@ static enum runtime_step step_jit(struct art_reader *art, struct mixed_walk *mix
     return RUNTIME_STEP_ENDED;
 }
 
-/*
- * An interpreter's rows have a rule, for some scratch register, that pushes and drops "DEX1" and
- * then names the register with the address of the bytecode. The rule stays for the last
- * instructions, where that register is the caller's again.
+/* The mark stays for an interpreter's last instructions, where the register is the caller's again.
  */
 static bool find_dex_pc(const struct walk *walk, const struct cfi_row *row, uint64_t *dex_pc)
 {
-    static const uint8_t marker[] = {DW_OP_const4u, 'D', 'E', 'X', '1', DW_OP_drop, DW_OP_bregx};
-    for (const struct cfi_rule *rule = row->registers; rule < row->registers + CFI_REGISTERS;
-         rule++) {
-        struct span expression = {rule->expression, rule->offset};
-        if (rule->how != CFI_IS_EXPRESSION || !span_starts_with(expression, marker, sizeof marker))
-            continue;
-        struct cursor operands = cursor_over(span_from(expression, sizeof marker));
-        uint64_t number = cursor_uleb(&operands);
-        *dex_pc =
-            registers_get(&walk->registers, number, dex_pc) ? *dex_pc + cursor_sleb(&operands) : 0;
-        return number < CFI_REGISTERS && row->registers[number].how != CFI_SAME;
-    }
-    return false;
+    struct cfi_rule rule;
+    if (!art_code_find_dex_pc(row, &rule) || row->registers[rule.base].how == CFI_SAME)
+        return false;
+    *dex_pc = registers_get(&walk->registers, rule.base, dex_pc) ? *dex_pc + rule.offset : 0;
+    return true;
 }
 
 static void note_interpreter(struct art_reader *art, const struct mixed_walk *mixed,

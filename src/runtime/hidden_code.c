@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/text.h"
 #include "profile/format.h"
+#include "unwind/art_code.h"
 
 #include <stdio.h>
 
@@ -93,10 +94,10 @@ static void find_runtimes(struct survey *survey)
         judge_function(survey, function);
 }
 
-/* Whether generated code in a process that has this runtime may be its work. */
+/* Whether any generated code in a process with this runtime may be its work. ART names its own. */
 static bool generates_code(const struct survey *survey, enum runtime_id id)
 {
-    return id && (runtime_get(id)->names_remedy || survey->names_scripts[id]);
+    return id && id != RUNTIME_ART && (runtime_get(id)->names_remedy || survey->names_scripts[id]);
 }
 
 /* A process that has several such runtimes gets RUNTIME_COUNT. */
@@ -158,7 +159,9 @@ static uint64_t *add_frame(struct survey *survey, struct hidden_code *code, fram
     if (module_runtime(module))
         return NULL;
     if (module_is_generated(module)) {
-        enum runtime_id id = runtime_of_thread(survey, counts->thread);
+        enum runtime_id id = art_code_has_path(profile_text(survey->profile, module->path))
+                                 ? RUNTIME_ART
+                                 : runtime_of_thread(survey, counts->thread);
         const struct runtime *runtime = runtime_get(id);
         code->by_runtime[id].cut += counts->cut;
         if (runtime_matches(runtime->interpreter_symbols, symbol))
@@ -170,7 +173,7 @@ static uint64_t *add_frame(struct survey *survey, struct hidden_code *code, fram
             code->by_runtime[verdict->runtime].interpreted += counts->leaf - counts->called;
         return NULL;
     }
-    if (*symbol)
+    if (*symbol || survey->profile->frames.items[frame].flags & FRAME_INTERPRETER)
         return NULL;
     if (module->kind == BINARY_KERNEL)
         return &code->unnamed_in_kernel;

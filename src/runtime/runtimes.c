@@ -7,7 +7,8 @@
     "let Sonde read Node 18, 20, 22 or 24, as a recording with stack copies does by default; or "  \
     "run node with --perf-basic-prof --interpreted-frames-native-stack"
 
-#define ART_REMEDY                                                                                 \
+#define UNREAD_ART_REMEDY "let Sonde read ART, as a recording with stack copies does by default"
+#define UNDESCRIBED_ART_REMEDY                                                                     \
     "run 'setprop debug.generate-debug-info true' and 'cmd package compile -f -m speed PACKAGE' "  \
     "on the device, and start the app again"
 
@@ -119,11 +120,13 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
         {
             .name = "art",
             .title = "ART",
-            .doubt_remedy = "if ART describes none of its compiled code, " ART_REMEDY
-                            "; else record for longer",
-            .stacks_remedy =
-                "let Sonde read ART, as a recording with stack copies does by default; "
-                "if it did, " ART_REMEDY,
+            .libraries = "libart.so* libartd.so*",
+            .interpreter_symbols =
+                "nterp_* Nterp* ExecuteNterp* mterp_* Mterp* ExecuteMterp* _ZN3art11interpreter*",
+            .interpreter_remedy = UNREAD_ART_REMEDY,
+            .names_remedy = UNREAD_ART_REMEDY,
+            .stacks_remedy = UNREAD_ART_REMEDY "; if it did, " UNDESCRIBED_ART_REMEDY,
+            .doubt_remedy = "record for longer; if the share stays, " UNDESCRIBED_ART_REMEDY,
         },
 };
 

@@ -5,18 +5,21 @@
 #if defined __x86_64__
 #define DEX_PC 12
 #define ENTER push %r12; .cfi_def_cfa_offset 16; .cfi_offset DEX_PC, -16; mov 8(%rdi), %r12
+#define FETCH movzwl (%r12), %eax; lea 1f(%rip), %rax; jmp *%rax; 1:
 #define CALL add $16, %rdi; call *(%rdi)
 #define LEAVE pop %r12; .cfi_def_cfa_offset 8; .cfi_restore DEX_PC; ret
 #elif defined __i386__
 #define DEX_PC 6
 #define ENTER push %esi; .cfi_def_cfa_offset 8; .cfi_offset DEX_PC, -8; mov 8(%esp), %eax; \
     mov 4(%eax), %esi
+#define FETCH movzwl (%esi), %ecx
 #define CALL add $8, %eax; push %eax; push %eax; .cfi_def_cfa_offset 16; call *(%eax)
 #define LEAVE add $8, %esp; pop %esi; .cfi_def_cfa_offset 4; .cfi_restore DEX_PC; ret
 #elif defined __aarch64__
 #define DEX_PC 22
 #define ENTER stp x22, x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset DEX_PC, -16; \
     .cfi_offset 30, -8; ldr x22, [x0, 8]
+#define FETCH ldrh w1, [x22]; adr x1, 1f; br x1; 1:
 #define CALL ldr x1, [x0, 16]!; blr x1
 #define LEAVE ldp x22, x30, [sp], 16; .cfi_def_cfa_offset 0; .cfi_restore DEX_PC; .cfi_restore 30; ret
 #else
@@ -25,6 +28,7 @@
 #define DEX_PC 4
 #define ENTER push {r4, lr}; .cfi_def_cfa_offset 8; .cfi_offset DEX_PC, -8; .cfi_offset 14, -4; \
     ldr r4, [r0, 4]
+#define FETCH ldrh r1, [r4]; adr.w r1, 1f + 1; bx r1; 1:
 #define CALL ldr r1, [r0, 8]!; blx r1
 #define LEAVE pop {r4, pc}
 #endif
@@ -46,7 +50,7 @@ oatdata:
     BEGIN(art_jni_trampoline); END(art_jni_trampoline)
 #else
     .globl ExecuteNterpImpl, ExecuteSwitchImplAsm, compiled_method, Thread_sleep
-    BEGIN(ExecuteNterpImpl); MARK; .rept 32; nop; .endr; END(ExecuteNterpImpl)
+    BEGIN(ExecuteNterpImpl); MARK; .rept 32; nop; .endr; FETCH; END(ExecuteNterpImpl)
     BEGIN(ExecuteSwitchImplAsm); MARK; END(ExecuteSwitchImplAsm)
     BEGIN(compiled_method); END(compiled_method)
     BEGIN(Thread_sleep); END(Thread_sleep)

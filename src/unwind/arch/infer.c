@@ -1,6 +1,7 @@
 #include "unwind/arch/infer.h"
 
 #include "base/map.h"
+#include "unwind/art_code.h"
 
 /* Bounds on the work for one search, and on the searches for one site. */
 enum { MAX_STEPS = 4096, MAX_WAITING = 256, MAX_CALLS_TRIED = 4 };
@@ -296,6 +297,11 @@ enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder
     if (is_found &&
         (row->is_signal_frame || row->registers[row->return_register].how == CFI_UNDEFINED ||
          (is_call && saves_return_address(row))))
+        return result;
+
+    /* ART's interpreters jump from one handler to the next, which would pass for a tail call. */
+    struct cfi_rule dex_pc;
+    if (is_found && art_code_find_dex_pc(row, &dex_pc))
         return result;
 
     struct cfi_row inferred;
