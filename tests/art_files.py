@@ -33,14 +33,15 @@ def methods_of(path):
     found = []
     # It takes each code item to have the header of a standard file.
     excess = 12 * Path(path).read_bytes().startswith(b"cdex")
-    for part in run("dexdump", "-d", "-i", "-j", path, errors="replace").stdout.split("\nClass #")[1:]:
+    dump = run("dexdump", "-d", "-i", "-j", path, errors="replace").stdout
+    for part in dump.split("\nClass #")[1:]:
         file = re.search(r"source_file_idx +: \S+ \((.*)\)", part)[1]
         for size, name, start, positions in re.findall(
                 r"insns size +: (\d+).*\n.*\|\[\w+\] ([^:]+):.*\n(\w+):(?s:.*?)positions +: \n"
                 r"((?: +0x.*\n)*)", part):
             lines = [(2 * int(unit, 16), int(line))
                      for unit, line in re.findall(r"0x(\w+) line=(\d+)", positions)]
-            found.append(Method(name, None if file == "unknown" else file, 
+            found.append(Method(name, None if file == "unknown" else file,
                                 int(start, 16) - excess, 2 * int(size), lines))
     return found
 

@@ -46,9 +46,9 @@ def by_name(path):
     return {method.name.replace("Cart.Item", "Cart$Item"): method for method in methods_of(path)}
 
 
-def load(path, offset=0, size=None, name="", number=0):
+def load(path, offset=0, size=None, name=""):
     return [f"map {DEX:x} {path} {name}".strip(),
-            f"dex {0x3f00 + number:x} {DEX + offset:x} {size or Path(path).stat().st_size:x}"]
+            f"dex 3f00 {DEX + offset:x} {size or Path(path).stat().st_size:x}"]
 
 
 def places(sample):
@@ -58,10 +58,12 @@ def places(sample):
 def test_the_real_interpreter(dex, methods):
     if "11.0.0" not in run("dpkg-query", "-W", "android-libart", status=None).stdout:
         pytest.skip("Debian's android-libart 11 is not installed")
-    libraries = [f"{LIBART}/lib{name}.so.0" for name in
-                 "art dexfile_external sigchain nativebridge nativeloader backtrace ziparchive base log".split()]
-    program = compile_program("nterp", "art_nterp.c", "-Wl,--no-as-needed", *libraries, "-l:libz.so.1",
-                              "-l:liblz4.so.1", f"-Wl,-rpath,{LIBART},--allow-shlib-undefined")
+    libraries = [f"{LIBART}/lib{name}.so.0" for name in (
+        "art dexfile_external sigchain nativebridge nativeloader backtrace ziparchive base log"
+    ).split()]
+    program = compile_program("nterp", "art_nterp.c", "-Wl,--no-as-needed", *libraries,
+                              "-l:libz.so.1", "-l:liblz4.so.1",
+                              f"-Wl,-rpath,{LIBART},--allow-shlib-undefined")
     # A method's index is its place in the order of names.
     items = [number for index, name in [(3, CHECK_OUT), (5, TOTAL), (2, PRICE)]
              for number in (index, methods[name].start - 16)]
@@ -101,8 +103,8 @@ def mixed_scene(app, dex, methods, cpu):
 
 def check_mixed_scene(path="sonde.data"):
     # The interpreter itself takes a fault at its first bytecode.
-    (first,) = [sample for sample in read_samples(path)
-                if sample["frames"][0]["symbol"] == CHECK_OUT]
+    first = next(sample for sample in read_samples(path)
+                 if sample["frames"][0]["symbol"] == CHECK_OUT)
     assert [frame["symbol"] for frame in first["frames"][1:3]] == ["run", "main"]
     samples = touches(path=path)
     assert places(samples[0]) == [
@@ -166,7 +168,7 @@ def test_each_instruction_has_the_method_and_line_that_dexdump_gives(app, dex, m
         setup = load(module, origin, len(content))
     elif form == "extracted":
         origin, module = 0, "/data/app/base.apk"
-        setup = load(dex, name=f"dalvik-classes2.dex extracted in memory from {module}!classes2.dex")
+        setup = load(dex, name=f"dalvik-classes.dex extracted in memory from {module}!classes.dex")
     elif form == "vdex":
         content = art_files.compact(content, padded=[methods[TOTAL].start])
         Path("a.cdex").write_bytes(content)

@@ -137,9 +137,9 @@ size_t dex_file_class_count(const struct dex_file *dex)
     return dex->classes.size / CLASS_BYTES;
 }
 
-static uint32_t class_field(const struct dex_file *dex, uint32_t class, size_t field)
+static uint32_t class_field(const struct dex_file *dex, uint32_t class_index, size_t field)
 {
-    return number_at(dex, dex->classes, (uint64_t) class * CLASS_BYTES + field, 4);
+    return number_at(dex, dex->classes, (uint64_t)class_index * CLASS_BYTES + field, 4);
 }
 
 /* It leaves @p out empty on failure. */
@@ -155,9 +155,10 @@ static bool read_string(const struct dex_file *dex, uint32_t index, char out[DEX
 }
 
 /* The file has it as Ljava/util/Map$Entry; */
-static bool read_class_name(const struct dex_file *dex, uint32_t class, char out[DEX_MAX_NAME])
+static bool read_class_name(const struct dex_file *dex, uint32_t class_index,
+                            char out[DEX_MAX_NAME])
 {
-    uint64_t type = class_field(dex, class, 0);
+    uint64_t type = class_field(dex, class_index, 0);
     if (!read_string(dex, number_at(dex, dex->types, type * ID_BYTES, 4), out))
         return false;
     size_t length = strlen(out);
@@ -177,10 +178,10 @@ static uint32_t hash_name(const char *name)
 static void index_class_names(struct dex_file *dex)
 {
     char name[DEX_MAX_NAME];
-    for (uint32_t class = 0; class < dex_file_class_count(dex); class ++)
-        if (read_class_name(dex, class, name))
+    for (uint32_t class_index = 0; class_index < dex_file_class_count(dex); class_index++)
+        if (read_class_name(dex, class_index, name))
             vector_push(&dex->by_class_name,
-                        (struct dex_key){(uint64_t)hash_name(name) << 32 | class});
+                        (struct dex_key){(uint64_t)hash_name(name) << 32 | class_index});
     sort_by_leading_key(dex->by_class_name.items, dex->by_class_name.count, sizeof(struct dex_key));
     dex->has_by_class_name = true;
 }
@@ -193,10 +194,10 @@ bool dex_file_find_class(struct dex_file *dex, const char *name, char file[DEX_M
     const struct dex_key *keys = dex->by_class_name.items;
     for (size_t at = vector_rank(&dex->by_class_name, value, map_key(hash, UINT32_MAX));
          at-- && keys[at].value >> 32 == hash;) {
-        uint32_t class = keys[at].value;
+        uint32_t class_index = keys[at].value;
         char own[DEX_MAX_NAME];
-        if (read_class_name(dex, class, own) && strcmp(own, name) == 0) {
-            read_string(dex, class_field(dex, class, CLASS_SOURCE), file);
+        if (read_class_name(dex, class_index, own) && strcmp(own, name) == 0) {
+            read_string(dex, class_field(dex, class_index, CLASS_SOURCE), file);
             return true;
         }
     }
@@ -204,9 +205,9 @@ bool dex_file_find_class(struct dex_file *dex, const char *name, char file[DEX_M
 }
 
 /* It has static and instance fields, and then direct and virtual methods. */
-static void index_class_data(struct dex_file *dex, uint32_t class, size_t *members_left)
+static void index_class_data(struct dex_file *dex, uint32_t class_index, size_t *members_left)
 {
-    uint32_t offset = class_field(dex, class, CLASS_DATA), counts[4];
+    uint32_t offset = class_field(dex, class_index, CLASS_DATA), counts[4];
     struct stream data = stream_at(dex, dex->data, offset ?: UINT32_MAX);
     for (size_t list = 0; list < ARRAY_COUNT(counts); list++)
         counts[list] = take_uleb(&data);
@@ -217,7 +218,8 @@ static void index_class_data(struct dex_file *dex, uint32_t class, size_t *membe
             take_uleb(&data); /* Its access flags. */
             uint32_t code = list >= 2 ? take_uleb(&data) : 0;
             if (code && !data.failed && index < MAX_IDS)
-                vector_push(&dex->by_code, (struct dex_key){map_key(code, class << 16 | index)});
+                vector_push(&dex->by_code,
+                            (struct dex_key){map_key(code, class_index << 16 | index)});
         }
     }
 }
@@ -225,8 +227,8 @@ static void index_class_data(struct dex_file *dex, uint32_t class, size_t *membe
 static void index_code(struct dex_file *dex)
 {
     size_t members_left = 4 * (size_t)MAX_IDS;
-    for (uint32_t class = 0; class < dex_file_class_count(dex); class ++)
-        index_class_data(dex, class, &members_left);
+    for (uint32_t class_index = 0; class_index < dex_file_class_count(dex); class_index++)
+        index_class_data(dex, class_index, &members_left);
     sort_by_leading_key(dex->by_code.items, dex->by_code.count, sizeof(struct dex_key));
     dex->has_by_code = true;
 }

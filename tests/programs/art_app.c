@@ -41,7 +41,7 @@ static uintptr_t number(void)
     return strtoul(word(), NULL, 16);
 }
 
-KEPT static void touch(const struct step *step)
+KEPT static void touch(const struct step *step __attribute__((unused)))
 {
     *page = 1;
 }
@@ -107,6 +107,8 @@ int main(int count, char **arguments)
     uintptr_t oat = count > 1 ? (uintptr_t)dlsym(dlopen(arguments[1], RTLD_NOW), "oatdata") : 0;
     page = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     make_cache();
+    /* From now on, the fault in `touch` is never one for its code. */
+    (void)*(const volatile char *)touch;
     char *line = NULL;
     for (size_t size = 0; getline(&line, &size, stdin) > 0;) {
         const char *command = strtok(line, " \n");

@@ -21,9 +21,11 @@
     .cfi_offset 30, -8; ldr x22, [x0, 8]
 #define FETCH ldrh w1, [x22]; adr x1, 1f; br x1; 1:
 #define CALL ldr x1, [x0, 16]!; blr x1
-#define LEAVE ldp x22, x30, [sp], 16; .cfi_def_cfa_offset 0; .cfi_restore DEX_PC; .cfi_restore 30; ret
+#define LEAVE ldp x22, x30, [sp], 16; .cfi_def_cfa_offset 0; \
+    .cfi_restore DEX_PC; .cfi_restore 30; ret
 #else
     .syntax unified
+    .eabi_attribute Tag_ABI_VFP_args, 1
     .thumb
 #define DEX_PC 4
 #define ENTER push {r4, lr}; .cfi_def_cfa_offset 8; .cfi_offset DEX_PC, -8; .cfi_offset 14, -4; \

@@ -28,7 +28,7 @@ enum { THREAD_SELF = 0xe8, THREAD_CACHE = 0xa50, CACHE_ENTRIES = 256, INVOKE_STA
 enum { PUBLIC_STATIC = 9, CODE_ITEM_HEADER = 16, MAX_METHODS = 16 };
 
 struct method {
-    uint32_t class, flags, code_item, index;
+    uint32_t owner, flags, code_item, index;
     uint16_t slot, hotness;
     void *data;
     void (*entry)(struct method *method);
@@ -38,7 +38,7 @@ struct method {
 struct heap {
     struct {
         uint32_t header[4], dex_cache;
-    } class;
+    } owner;
     struct {
         uint32_t header[4];
         void *dex;
@@ -48,7 +48,7 @@ struct heap {
 static struct method methods[MAX_METHODS];
 static uintptr_t thread[4096];
 
-KEPT static void native_pay(struct method *method)
+KEPT static void native_pay(struct method *method __attribute__((unused)))
 {
     for (volatile int i = 0; i < 200; i++)
         continue;
@@ -76,20 +76,20 @@ int main(int count, char **arguments)
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_32BIT, -1, 0);
     void *error, **opened;
     assert(ExtDexFileOpenFromMemory(bytes, &size, arguments[1], &error, &opened));
-    heap->class.dex_cache = (uintptr_t)&heap->dex_cache;
+    heap->owner.dex_cache = (uintptr_t)&heap->dex_cache;
     list_dex(NULL, heap->dex_cache.dex = opened[7]);
     thread[THREAD_SELF / 8] = (uintptr_t)thread;
     assert(syscall(SYS_arch_prctl, ARCH_SET_GS, thread) == 0);
     for (int i = 3; i < count; i += 2) {
         uint32_t index = atoi(arguments[i]), code_item = atoi(arguments[i + 1]);
-        methods[index] = (struct method){(uintptr_t)&heap->class, PUBLIC_STATIC, code_item, index,
+        methods[index] = (struct method){(uintptr_t)&heap->owner, PUBLIC_STATIC, code_item, index,
                                          .entry = nterp_entry()};
         resolve_calls(bytes + code_item);
     }
     for (uint32_t i = 0; i < MAX_METHODS; i++)
         if (!methods[i].entry)
             methods[i] =
-                (struct method){(uintptr_t)&heap->class, PUBLIC_STATIC, 0, i, .entry = native_pay};
+                (struct method){(uintptr_t)&heap->owner, PUBLIC_STATIC, 0, i, .entry = native_pay};
     struct method *first = &methods[atoi(arguments[3])];
     while (write(1, "\n", 1) == 1 && getchar() != EOF) {
         for (struct budget budget = budget_of(atof(arguments[2])); budget_lasts(&budget);) {
