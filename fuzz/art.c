@@ -15,13 +15,13 @@
 enum { MEMORY = 0x10000, DEX_DESCRIPTOR = MEMORY + 64, CACHE = 0x30000000 };
 enum { CACHE_BYTES = 512, CODE_STEP = 24, MAX_DEX_PCS = 512 };
 
-static int read_page(void *context, uint64_t address, uint8_t *out)
+static int read_memory(void *context, uint64_t address, uint8_t *out, size_t size)
 {
     struct span rest = span_from(*(const struct span *)context, address - MEMORY);
     if (!rest.size)
         return EFAULT;
-    memset(out, 0, MEMORY_PAGE_BYTES);
-    memcpy(out, rest.bytes, MIN(rest.size, MEMORY_PAGE_BYTES));
+    memset(out, 0, size);
+    memcpy(out, rest.bytes, MIN(rest.size, size));
     return 0;
 }
 
@@ -60,7 +60,7 @@ static void run(struct span input)
 {
     static const struct arch *const cpus[] = {&arch_x86_64, &arch_i386, &arch_aarch64, &arch_arm};
     struct span bytes;
-    SCOPED(process_memory) struct process_memory memory = {.source = {&bytes, read_page}};
+    SCOPED(process_memory) struct process_memory memory = {.source = {&bytes, read_memory}};
     SCOPED(managed_functions) struct managed_functions functions = {0};
     struct runtime_process process = {.arch = cpus[input.size / 2 % ARRAY_COUNT(cpus)],
                                       .memory = &memory,

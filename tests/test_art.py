@@ -222,7 +222,8 @@ def pack(methods, *old):
 @pytest.mark.parametrize("script, expected", [
     pytest.param([add(1, {1: B}), call(jit(1)), USE], [B, A], id="added"),
     pytest.param([call(jit(1)), add(1, {1: B}), call(jit(1))], [None, B], id="described later"),
-    pytest.param([USE, "remove 0", add(1, {0: B}), USE], [None, B], id="reused"),
+    pytest.param([USE, "remove 0", add(1, {0: B}), USE, USE, USE, "remove 1", add(2, {0: C}), USE],
+                 [None, None, None, None, C], id="reused"),
     pytest.param(["remove 0", add(1, {0: B}), USE, "remove 1", add(2, {0: A}), USE], [None, A],
                  id="reused and back"),
     pytest.param([USE, add(1, {1: B}), add(2, {2: C}), add(3, {3: C}), call(jit(1)),

@@ -51,11 +51,20 @@ static bool has_plain_leaf(const struct unwind_input *input, const struct raw_sa
            mapping && !binary_is_generated(mapping->binary);
 }
 
+/* ART's lists say to the nanosecond when an address got other code, so each sample asks them. */
+static bool has_art_frame(const struct raw_sample *raw)
+{
+    vector_each (frame, &raw->mixed)
+        if (frame->runtime == RUNTIME_ART)
+            return true;
+    return false;
+}
+
 void repeated_stack_keep(struct repeated_stack *last, const struct unwind_input *input,
                          const struct raw_sample *raw)
 {
-    bool is_worth_keeping =
-        is_in_burst(last, raw) && input->stack.bytes.size && has_plain_leaf(input, raw);
+    bool is_worth_keeping = is_in_burst(last, raw) && input->stack.bytes.size &&
+                            has_plain_leaf(input, raw) && !has_art_frame(raw);
     last->tid = raw->record.tid;
     last->is_in_kernel = raw->record.in_kernel;
     last->time_ns = raw->record.time_ns;

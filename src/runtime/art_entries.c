@@ -214,7 +214,7 @@ static void copy_file(struct art_entries *entries, struct art_entry *entry)
     if (entry->file_size > MIN(MAX_FILE_BYTES, MAX_COPIED_BYTES - entries->copied_bytes))
         return;
     vector_reserve(&entry->copy, entry->file_size);
-    if (process_memory_read(entries->memory, entry->file, entry->copy.items, entry->file_size))
+    if (process_memory_read_once(entries->memory, entry->file, entry->copy.items, entry->file_size))
         entries->copied_bytes += entry->copy.count = entry->file_size;
     else
         buffer_deinit(&entry->copy);

@@ -5,7 +5,7 @@
 #if defined __x86_64__
 #define DEX_PC 12
 #define ENTER push %r12; .cfi_def_cfa_offset 16; .cfi_offset DEX_PC, -16; mov 8(%rdi), %r12
-#define FETCH movzwl (%r12), %eax; lea 1f(%rip), %rax; jmp *%rax; 1:
+#define FETCH movzwl (%r12), %eax
 #define CALL add $16, %rdi; call *(%rdi)
 #define LEAVE pop %r12; .cfi_def_cfa_offset 8; .cfi_restore DEX_PC; ret
 #elif defined __i386__
@@ -19,7 +19,7 @@
 #define DEX_PC 22
 #define ENTER stp x22, x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset DEX_PC, -16; \
     .cfi_offset 30, -8; ldr x22, [x0, 8]
-#define FETCH ldrh w1, [x22]; adr x1, 1f; br x1; 1:
+#define FETCH ldrh w1, [x22]
 #define CALL ldr x1, [x0, 16]!; blr x1
 #define LEAVE ldp x22, x30, [sp], 16; .cfi_def_cfa_offset 0; \
     .cfi_restore DEX_PC; .cfi_restore 30; ret
@@ -30,7 +30,7 @@
 #define DEX_PC 4
 #define ENTER push {r4, lr}; .cfi_def_cfa_offset 8; .cfi_offset DEX_PC, -8; .cfi_offset 14, -4; \
     ldr r4, [r0, 4]
-#define FETCH ldrh r1, [r4]; adr.w r1, 1f + 1; bx r1; 1:
+#define FETCH ldrh r1, [r4]
 #define CALL ldr r1, [r0, 8]!; blx r1
 #define LEAVE pop {r4, pc}
 #endif

@@ -299,7 +299,7 @@ enum cfi_result infer_row(const struct arch *arch, const struct decoder *decoder
          (is_call && saves_return_address(row))))
         return result;
 
-    /* ART's interpreters jump from one handler to the next, which would pass for a tail call. */
+    /* The tables of ART's interpreters are written by hand, and only they have the dex pc. */
     struct cfi_rule dex_pc;
     if (is_found && art_code_find_dex_pc(row, &dex_pc))
         return result;
