@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from attaching import finish, recorder, running, started
-from made_up import mixed, sample, write
+from made_up import mixed, write
 from perf_files import perf_record
 from recording import ordinary_user
 from support import IS_ROOT, compile_program, need, read_samples, run, sonde, sonde_json
@@ -177,18 +177,6 @@ def test_a_name_alone_makes_no_interpreter(costs):
     assert "interpreter" not in record("./python3", "user", 0.03)[1]
 
 
-def test_remedies_leave_out_what_the_recorder_had():
-    lines = [sample(i, ["main"], stop=stop) for i, stop in enumerate(["not_caught", "copy_ended"])]
-    told = sonde("info", write("user", lines)).stdout
-    assert "perf_event_paranoid" in told and "as root" in told
-    sonde("record", "true")
-    facts = sonde_json("info")["properties"]
-    assert facts["kernel_allowed"] == str(int(IS_ROOT or PARANOID < 2))
-    told = sonde("info", write("root", [*lines, "property\tprivileged\t1",
-                                        "property\tkernel_allowed\t1"])).stdout
-    assert told.count("remedy:") == 2 and "paranoid" not in told and "as root" not in told
-
-
 def test_losses_with_a_period_are_cured_by_a_longer_one():
     """The recorder is stopped while the command takes its faults."""
     def losses(period):
@@ -213,6 +201,7 @@ def test_assembly_is_cured_by_cfi_directives(costs):
     assert "no_unwind_info" not in record(compile_program("a", "costs.c", "-DCFI"), "assembly")[0]
 
 
+UNREAD = "record without --no-runtimes"
 PYTHON = "def fibonacci(n): return n if n < 2 else fibonacci(n - 1) + fibonacci(n - 2)\n" \
     "fibonacci(27)"
 NODE = "function fibonacci(n) { return n < 2 ? n : fibonacci(n - 1) + fibonacci(n - 2); }" \
@@ -251,9 +240,18 @@ def need_module(*probe):
         pytest.skip(f"'{' '.join(probe)}' fails: see tools/packages/runtimes.txt")
 
 
+def remedy_as_perf_data(kind):
+    """Another tool's file does not say why the runtime was not read."""
+    sonde("export", "-o", "perf.data")
+    return spots("perf.data")[kind]["remedy"]
+
+
 def test_python_that_is_not_read():
     command = ["/usr/bin/python3", "-Sc", PYTHON]
-    assert "by default" in remedy_of("interpreter", "Python", "--no-runtimes", *command)[0]
+    assert remedy_of("interpreter", "Python", "--no-runtimes", *command)[0] == UNREAD
+    assert "-X perf" in remedy_as_perf_data("interpreter")
+    said = sonde("record", "--call-graph", "fp", *command).stderr
+    assert re.findall("remedy: (.*(?:dwarf|Python).*)", said) == ["record with --call-graph dwarf"]
     assert_cured("interpreter", *command)
 
 
@@ -270,8 +268,8 @@ def test_python_with_a_perf_map():
 def test_node_that_is_not_read():
     need("node")
     spot = record("--no-runtimes", "node", "-e", NODE)[1]["unnamed_code"]
-    assert "Node" in spot["meaning"]
-    flags = re.findall(r"--\S+", spot["remedy"])
+    assert "Node" in spot["meaning"] and spot["remedy"] == UNREAD
+    flags = re.findall(r"--\S+", remedy_as_perf_data("unnamed_code"))
     assert_cured("unnamed_code", "--no-runtimes", "node", *flags, "-e", NODE)
 
 
@@ -280,9 +278,9 @@ def test_java():
     Path("A.java").write_text(JAVA)
     run("javac", "-J-XX:TieredStopAtLevel=1", "A.java")
     said, found = record("--no-runtimes", "java", "A")
-    remedy = found["unnamed_code"]["remedy"]
-    assert "Java" in found["unnamed_code"]["meaning"] and "needs no flag" in remedy
-    assert "or run java with -XX:+PreserveFramePointer" in said
+    assert "Java" in found["unnamed_code"]["meaning"]
+    assert said.count(UNREAD) == 1 and "no_unwind_info" in said and "-XX:" not in said
+    remedy = remedy_as_perf_data("unnamed_code")
     assert_cured("unnamed_code", "--no-runtimes", "java", *re.findall(r"-XX:\+\w+", remedy), "A")
     stops = sonde_json("info")["stops"]
     assert stops["root"] > 0.8 * sum(stops.values())

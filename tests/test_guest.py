@@ -1,6 +1,7 @@
 """The static agents, and the harness that runs them in guests."""
 
 import os
+import platform
 from pathlib import Path
 
 import pytest
@@ -16,6 +17,14 @@ def test_agent_is_small_stripped_and_static(arch):
     assert " .text " in listing
     assert "INTERP" not in listing and "DYNAMIC" not in listing and ".symtab" not in listing
     assert guest.agent(arch).stat().st_size <= 4_000_000
+
+
+def test_an_agent_says_that_it_has_no_signal_engine():
+    guest.need(platform.machine())
+    said = run(guest.agent(platform.machine()), "record", "--engine", "signal", "touch", "ran",
+               status=1).stderr
+    assert "a static agent lacks libsonde-sampler.so" in said and "--prepare" in said
+    assert not os.listdir()
 
 
 def test_script_takes_files_and_gives_back_files_output_and_status():

@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <pthread.h>
 
-static bool is_wanted(void)
+bool download_is_wanted(void)
 {
     const char *urls = getenv("DEBUGINFOD_URLS");
     return urls && *urls;
@@ -19,7 +19,8 @@ struct image *download_image(const struct build_id *id, enum download_kind kind)
 
 const char *download_obstacle(void)
 {
-    return is_wanted() ? "DEBUGINFOD_URLS is ignored: a static build cannot download" : NULL;
+    return download_is_wanted() ? "DEBUGINFOD_URLS is ignored: a static build cannot download"
+                                : NULL;
 }
 
 #else
@@ -51,7 +52,7 @@ static bool has_library(void)
 
 struct image *download_image(const struct build_id *id, enum download_kind kind)
 {
-    if (!id->size || !is_wanted() || !has_library())
+    if (!id->size || !download_is_wanted() || !has_library())
         return NULL;
     void *client = memory_checked(library.begin());
     OWNED_MEMORY char *path = NULL;
@@ -62,7 +63,7 @@ struct image *download_image(const struct build_id *id, enum download_kind kind)
 
 const char *download_obstacle(void)
 {
-    return is_wanted() && !has_library()
+    return download_is_wanted() && !has_library()
                ? "DEBUGINFOD_URLS is ignored: libdebuginfod.so.1 is not installed"
                : NULL;
 }

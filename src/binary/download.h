@@ -10,5 +10,6 @@ enum download_kind { DOWNLOAD_EXECUTABLE, DOWNLOAD_DEBUG_FILE };
  * only where the variable is set. Static builds download nothing.
  */
 struct image *download_image(const struct build_id *id, enum download_kind kind);
+bool download_is_wanted(void);
 /** Why DEBUGINFOD_URLS is set in vain, or NULL. */
 const char *download_obstacle(void);

@@ -69,18 +69,20 @@ struct error *option_positive(const char *text, void *target)
 
 struct error *option_percent(const char *text, void *target)
 {
-    if (!text_to_double(text, target) || *(double *)target > 100)
+    OWNED_MEMORY char *number =
+        string_format("%.*s", (int)strlen(text) - text_ends_with(text, "%"), text);
+    if (!text_to_double(number, target) || *(double *)target > 100)
         return error_usage("'%s' is not a number from 0 to 100", text);
     return NULL;
 }
 
-struct error *option_seconds(const char *text, void *target)
+static bool parse_time(const char *text, double bare_unit_ns, uint64_t *out)
 {
-    static const struct {
+    const struct {
         const char *suffix;
         double ns;
-    } units[] = {{"ns", 1},   {"us", 1e3},   {"ms", 1e6}, {"s", 1e9},
-                 {"m", 60e9}, {"h", 3600e9}, {"", 1e9}};
+    } units[] = {{"ns", 1},   {"us", 1e3},   {"ms", 1e6},       {"s", 1e9},
+                 {"m", 60e9}, {"h", 3600e9}, {"", bare_unit_ns}};
     size_t unit = 0;
     while (!text_ends_with(text, units[unit].suffix))
         unit++;
@@ -89,9 +91,25 @@ struct error *option_seconds(const char *text, void *target)
     double count;
     if (!text_to_double(digits, &count) || count * units[unit].ns < 1 ||
         count * units[unit].ns > 1e18)
-        return error_usage("'%s' is not a number of seconds above 0, or a time such as 50ms", text);
-    *(uint64_t *)target = round(count * units[unit].ns);
-    return NULL;
+        return false;
+    *out = round(count * units[unit].ns);
+    return true;
+}
+
+struct error *option_seconds(const char *text, void *target)
+{
+    return parse_time(text, 1e9, target)
+               ? NULL
+               : error_usage("'%s' is not a number of seconds above 0, or a time such as 50ms",
+                             text);
+}
+
+struct error *option_milliseconds(const char *text, void *target)
+{
+    return parse_time(text, 1e6, target)
+               ? NULL
+               : error_usage("'%s' is not a number of milliseconds above 0, or a time such as 2s",
+                             text);
 }
 
 struct error *option_bytes(const char *text, void *target)

@@ -69,17 +69,18 @@ struct operands {
 typedef VECTOR(const char *) option_texts;
 typedef VECTOR(int32_t) option_ids;
 
-option_parser option_flag;      /* bool, set */
-option_parser option_flag_off;  /* bool, cleared */
-option_parser option_text;      /* const char * */
-option_parser option_text_once; /* the same, for a filter: a second one would undo the first */
-option_parser option_text_each; /* option_texts: one more each time that it is given */
-option_parser option_id_list;   /* option_ids: numbers with commas or blanks between them */
-option_parser option_number;    /* uint64_t */
-option_parser option_positive;  /* uint64_t, not 0 */
-option_parser option_bytes;     /* uint64_t, not 0; with K, M, G or T for powers of 1024 */
-option_parser option_percent;   /* double, from 0 to 100 */
-option_parser option_seconds;   /* uint64_t nanoseconds, not 0; from seconds, or "50ms" */
+option_parser option_flag;         /* bool, set */
+option_parser option_flag_off;     /* bool, cleared */
+option_parser option_text;         /* const char * */
+option_parser option_text_once;    /* the same, for a filter: a second one would undo the first */
+option_parser option_text_each;    /* option_texts: one more each time that it is given */
+option_parser option_id_list;      /* option_ids: numbers with commas or blanks between them */
+option_parser option_number;       /* uint64_t */
+option_parser option_positive;     /* uint64_t, not 0 */
+option_parser option_bytes;        /* uint64_t, not 0; with K, M, G or T for powers of 1024 */
+option_parser option_percent;      /* double, from 0 to 100 */
+option_parser option_milliseconds; /* as the next, but a bare number is milliseconds */
+option_parser option_seconds;      /* uint64_t nanoseconds, not 0; from seconds, or "50ms" */
 
 const char *choice_name(const struct choices *choices, size_t index);
 /** Find @p text among @p choices. The error lists them. */

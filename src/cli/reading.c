@@ -4,11 +4,13 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/time_options.h"
+#include "cli/view/trust.h"
 #include "import/input.h"
 #include "import/marker_file.h"
 #include "profile/heap_ledger.h"
 #include "profile/parity.h"
 #include "profile/shaper.h"
+#include "report/near_miss.h"
 #include "report/parallel_waits.h"
 #include "report/span_filter.h"
 #include "runtime/runtimes.h"
@@ -446,6 +448,15 @@ static bool was_said(const struct reading *reading, const char *text)
     return false;
 }
 
+bool reading_say_how_to_name(const struct reading *reading)
+{
+    if (!isatty(STDERR_FILENO))
+        return false;
+    struct hidden_code code =
+        hidden_code_find(&reading->profile, &reading->summary, reading->names);
+    return trust_say_how_to_name(&reading->profile, &reading->summary, &code);
+}
+
 struct error *reading_finish(struct reading *reading)
 {
     const struct profile *profile = &reading->profile;
@@ -461,9 +472,13 @@ struct error *reading_finish(struct reading *reading)
                 lost == 1 ? "sample was" : "samples were");
     if (profile->interrupted && !profile->damage)
         cli_say("the recording was interrupted; this is all that was written");
-    if (!reading->summary.samples)
-        cli_say(reading->unfiltered_samples ? "no sample matches the filters"
-                                            : "there are no samples");
+    if (!reading->summary.samples && reading->unfiltered_samples) {
+        OWNED_MEMORY char *hint =
+            near_miss_of_filters(&reading->filter_settings, profile, reading->names);
+        cli_say("no sample matches the filters%s", hint);
+    } else if (!reading->summary.samples) {
+        cli_say("there are no samples");
+    }
     return reading_damage(reading);
 }
 

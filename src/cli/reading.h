@@ -56,6 +56,11 @@ MUST_CHECK struct error *reading_run(struct reading *reading, const struct sink 
 bool reading_joins_time(const struct reading *reading);
 /** After the results: warn of what limits trust in them. The error is any damage to an input. */
 MUST_CHECK struct error *reading_finish(struct reading *reading);
+/**
+ * For results that do not tell of blind spots. Only a terminal is told, so a script pays nothing.
+ * Returns whether it said anything.
+ */
+bool reading_say_how_to_name(const struct reading *reading);
 /** The error alone, for a command whose results hold the warnings. */
 MUST_CHECK struct error *reading_damage(const struct reading *reading);
 void reading_deinit(struct reading *reading);

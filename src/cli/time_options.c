@@ -33,9 +33,18 @@ static bool parse_date_or_time_of_day(const char *text, struct moment *out)
     return is_valid;
 }
 
+/* With a unit, as in "100ms". */
+static bool parse_elapsed(const char *text, struct moment *out)
+{
+    *out = (struct moment){.base = TIME_ELAPSED};
+    return strcmp(text, "0s") == 0 || strcmp(text, "0ms") == 0 ||
+           !error_discard(option_seconds(text, &out->ns));
+}
+
 static bool parse_edge(const char *text, enum time_base base, struct moment *out)
 {
     return !*text || parse_seconds(text, base, out) ||
+           (base == TIME_ELAPSED && parse_elapsed(text, out)) ||
            (base == TIME_BY_CLOCK && parse_date_or_time_of_day(text, out));
 }
 

@@ -24,7 +24,8 @@ static bool matches_any_form(const char *pattern, const char *name)
         OWNED_MEMORY char *text = name_in_form(name, form);
         matches = pattern_matches(pattern, text);
     }
-    return matches;
+    OWNED_MEMORY char *path = matches ? NULL : name_as_rust_path(name);
+    return matches || (path && pattern_matches(pattern, path));
 }
 
 bool pattern_matches_routine(const char *pattern, struct names *names, routine_id routine)

@@ -152,6 +152,22 @@ char *name_in_form(const char *name, enum name_form form)
     return string_format("%s %s", text, open);
 }
 
+char *name_as_rust_path(const char *name)
+{
+    OWNED_MEMORY char *bare = *name == '<' ? name_in_form(name, NAME_BARE) : NULL;
+    char *rest = bare ? strstr(bare, ">::") : NULL;
+    if (!rest)
+        return NULL;
+    *rest++ = 0;
+    char *type = bare + 1, *trait = strstr(type, " as ");
+    if (trait)
+        *trait = 0;
+    type += strspn(type, "&");
+    type += text_starts_with(type, "mut ") ? strlen("mut ") : 0;
+    bool is_of_a_crate = strstr(type, "::") && !strpbrk(type, " [(");
+    return string_format("%s%s", trait && !is_of_a_crate ? trait + strlen(" as ") : type, rest);
+}
+
 void short_names_add(struct short_names *names, const char *name)
 {
     string_id id = strings_intern(&names->texts, name);

@@ -15,6 +15,12 @@ enum name_form {
 /** A new string. A qualifier at the end, as in "helper() (a.cc)", is kept. */
 char *name_in_form(const char *name, enum name_form form);
 
+/**
+ * Rust's "<Type as Trait>::method" as its source has it: "Type::method" or, for a type of no crate,
+ * "Trait::method". A new string, or NULL for any other name.
+ */
+char *name_as_rust_path(const char *name);
+
 /** Zero is empty. */
 struct short_names {
     struct strings texts;

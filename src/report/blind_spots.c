@@ -60,21 +60,19 @@ static double share_of(uint64_t samples, double percent_each)
     return samples < MIN_SAMPLES ? 0 : samples * percent_each;
 }
 
-static void add_code(struct blind_spots *spots, const struct hidden_code *code, double percent_each,
-                     bool has_symfs)
+static void add_code(struct blind_spots *spots, const struct profile *profile,
+                     const struct hidden_code *code, double percent_each)
 {
     for (enum runtime_id id = 0; id < RUNTIME_COUNT; id++) {
         const struct runtime *runtime = runtime_get(id);
         const char *title = runtime->title ?: "a JIT";
         add(spots, "interpreter", share_of(code->by_runtime[id].interpreted, percent_each),
             string_format("%s's interpreter, which does not show whose functions it runs", title),
-            runtime->interpreter_remedy);
+            remedy_for_unread(profile, id, runtime->interpreter_remedy));
         add(spots, "unnamed_code", share_of(code->by_runtime[id].unnamed, percent_each),
             string_format("code that %s made at run time, and did not name", title),
-            runtime->names_remedy);
-        const char *remedy =
-            runtime->doubt_remedy
-                ?: "record for longer: most are from moments when its code or heap changed";
+            remedy_for_unread(profile, id, runtime->names_remedy));
+        const char *remedy = remedy_for_doubt(profile, id);
         add(spots, "unnamed_code", share_of(code->by_runtime[id].in_doubt, percent_each),
             string_format("%s frames whose function at the sample's instant is in doubt", title),
             remedy);
@@ -84,15 +82,12 @@ static void add_code(struct blind_spots *spots, const struct hidden_code *code, 
                               ?: "were read after their sample, and are right only in aggregate"),
             runtime->inexact_remedy ?: remedy);
     }
+    OWNED_MEMORY char *names_remedy = remedy_for_names(profile);
     add(spots, "unnamed_code", share_of(code->unnamed_in_files, percent_each),
         string_format("functions without symbols, %sin %s",
                       code->most_in_one_file < code->unnamed_in_files ? "above all " : "",
                       code->file_name),
-        has_symfs ? "install the debug symbols, set DEBUGINFOD_URLS, or add the unstripped file to "
-                    "the symfs"
-                  : "install the debug symbols, set DEBUGINFOD_URLS, or read it with --symfs and a "
-                    "folder "
-                    "that has the unstripped file");
+        names_remedy);
     add(spots, "unnamed_code", share_of(code->unnamed_in_kernel, percent_each),
         string_copy("kernel functions without names"),
         "read it with --kallsyms or --vmlinux, or record where 'sonde doctor' finds their names");
@@ -128,7 +123,7 @@ struct blind_spots blind_spots_find(const struct profile *profile, const struct 
                          ? 1 - (double)MIN(usage.missing_ns, usage.cpu_ns) / usage.cpu_ns
                          : 1;
     if (code->samples)
-        add_code(&spots, code, 100 * sampled / code->samples, profile->has_symfs);
+        add_code(&spots, profile, code, 100 * sampled / code->samples);
     add_waits(&spots, profile, summary);
     add(&spots, "unseen_memory", heap_facts_unseen_percent(profile),
         string_copy("the part of the largest RSS that is neither heap nor files: stacks, what the "

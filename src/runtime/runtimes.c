@@ -30,8 +30,8 @@ static const struct runtime runtimes[RUNTIME_COUNT] = {
             .script_symbols = "py::*",
             .interpreter_remedy = "let Sonde read CPython 3.9 to 3.14, as a recording with stack "
                                   "copies does by default; or run 3.12 or later with -X perf",
-            .doubt_remedy = "launch it from Sonde, with the default event: its samples in user "
-                            "space are then exact",
+            .doubt_remedy = "launch Python itself from Sonde, with the default event and rate: its "
+                            "samples in user space are then exact",
             .stacks_remedy = "let Sonde read it; otherwise -X perf keeps callers only in a Python "
                              "that was built with -fno-omit-frame-pointer",
         },

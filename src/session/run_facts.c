@@ -47,6 +47,21 @@ void run_facts_forget_times(struct profile *profile)
     profile->properties.count = kept;
 }
 
+/* So that a remedy can name the option that is to blame, and no other. */
+static void describe_options(struct profile *profile, const struct record_settings *settings)
+{
+    if (settings->no_join)
+        profile_set_number(profile, "no_join", true);
+    if (settings->no_runtimes)
+        profile_set_number(profile, "no_runtimes", true);
+    if (settings->targets.no_inherit)
+        profile_set_number(profile, "no_inherit", true);
+    if (settings->call_graph != CALL_GRAPH_COPY)
+        profile_set_number(profile, "stack_bytes", 0);
+    else if (settings->stack_bytes && settings->stack_bytes < LARGEST_STACK_COPY)
+        profile_set_number(profile, "stack_bytes", settings->stack_bytes);
+}
+
 void run_facts_describe(struct profile *profile, const struct record_settings *sources,
                         size_t count)
 {
@@ -62,6 +77,7 @@ void run_facts_describe(struct profile *profile, const struct record_settings *s
     profile_set_number(profile, "kernel_allowed", permissions_allow_kernel());
     run_facts_set_start(profile, sources->clock);
     for (size_t i = 0; i < count; i++) {
+        describe_options(profile, &sources[i]);
         if (!sources[i].scope.shard_count)
             continue;
         profile_set_number(profile, "shard_count", sources[i].scope.shard_count);

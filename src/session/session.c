@@ -171,7 +171,9 @@ static struct error *add_sources(struct session *session)
     size_t count = MAX(session->settings.source_count, 1);
     for (size_t i = 0; i < count; i++) {
         struct error *error = add_source(session, &session->settings.record[i]);
-        TRY(count > 1 ? error_wrap(error, "source %zu", i + 1) : error);
+        /* Only a config's sources have numbers that the user knows. */
+        bool is_numbered = count > 1 && !session->settings.record->is_heap_only;
+        TRY(is_numbered ? error_wrap(error, "source %zu", i + 1) : error);
     }
     return NULL;
 }

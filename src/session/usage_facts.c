@@ -141,6 +141,17 @@ static struct target_usage compare(const struct comparison *comparison)
     return usage;
 }
 
+static bool was_kernel_left_out(const struct record_settings *settings)
+{
+    SCOPED(event_list) struct event_list events = {0};
+    vector_each (request, &settings->events)
+        error_discard(event_list_parse(&events, request->names));
+    vector_each (event, &events)
+        if (event->attr.exclude_kernel)
+            return true;
+    return false;
+}
+
 static char *kernel_remedy(const struct comparison *comparison)
 {
     /* Whoever asks for this engine may have a sandbox that punishes a try of perf events. */
@@ -151,7 +162,8 @@ static char *kernel_remedy(const struct comparison *comparison)
     if (!obstacle)
         return string_copy("leave the modifier u off the event");
     return string_format("%s%s", obstacle_remedy(obstacle),
-                         comparison->settings->events.count ? "; and give the event no :u" : "");
+                         was_kernel_left_out(comparison->settings) ? "; and give the event no :u"
+                                                                   : "");
 }
 
 static char *children_remedy(const struct comparison *comparison)
@@ -198,9 +210,11 @@ static char *remedy_for(const struct comparison *comparison, enum hidden_time ki
         if (comparison->uses_signals)
             return string_copy("record with perf events: --engine signal misses static programs, "
                                "and brief ones");
-        return string_format("for brief processes and threads, %s, or record their --cgroup; a "
+        return string_format("for brief processes and threads, %s, or record their --cgroup%s; a "
                              "set-uid program needs --cgroup or -a",
-                             raise_rate(comparison));
+                             raise_rate(comparison),
+                             profile_number(comparison->profile, "privileged", false) ? ""
+                                                                                      : " as root");
     }
 }
 

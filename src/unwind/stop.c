@@ -8,10 +8,9 @@ static const struct {
     [STOP_ROOT] = {"root", "complete", NULL},
     [STOP_COPY_ENDED] =
         {"copy_ended", "the stack goes on beyond the kernel's copy of it",
-         "record as root, without --no-join; or use frame pointers and --call-graph fp"},
+         "record with Sonde, as root; perf copies more with --call-graph dwarf,65528"},
     [STOP_NO_MAPPING] = {"no_mapping", "an address lies in no known code",
-                         "if records were lost, raise -m; otherwise this module's unwind tables "
-                         "are wrong"},
+                         "this module's unwind tables may be wrong"},
     [STOP_NO_UNWIND_INFO] = {"no_unwind_info", "code has neither unwind tables nor a frame pointer",
                              "build it with -fasynchronous-unwind-tables if it is compiled; "
                              "hand-written assembly needs .cfi directives instead"},
@@ -34,7 +33,7 @@ static const struct {
                               "record with --call-graph fp"},
     [STOP_UNKNOWN] = {"unknown", "the recording does not say", NULL},
     [STOP_NOT_CAUGHT] = {"not_caught", "the kernel gave no sample of the thread as it blocked",
-                         "set kernel.perf_event_paranoid to 1; if samples were lost, raise -m"},
+                         "set kernel.perf_event_paranoid to 1, or run as root"},
     [STOP_PROC_TIMEOUT] = {"proc_timeout", "the process's files in /proc did not answer in time",
                            "if it does not hang, raise a config's remote_descriptor_timeout_ms"},
 };

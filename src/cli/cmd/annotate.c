@@ -5,6 +5,8 @@
 #include "cli/reading.h"
 #include "cli/view/annotate_print.h"
 #include "report/annotation_sources.h"
+#include "report/near_miss.h"
+#include "report/remedy.h"
 
 #include <fcntl.h>
 
@@ -21,6 +23,7 @@ struct annotate_command {
     json_t *functions;
     size_t shown;
     bool has_said_no_lines;
+    struct strings said;   /* warnings and remedies, each of which is given once */
     struct error *failure; /* of the last function that could not be shown */
 };
 
@@ -29,6 +32,7 @@ static void annotate_command_deinit(void *settings)
     struct annotate_command *command = settings;
     vector_free(&command->source_directories);
     json_decref(command->functions);
+    strings_deinit(&command->said);
     error_destroy(command->failure);
     reading_deinit(&command->reading);
 }
@@ -50,7 +54,31 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-static void warn_of_sources(const struct sources *sources)
+static bool is_new(struct strings *said, const char *text)
+{
+    size_t said_before = strings_count(said);
+    return strings_intern(said, text) >= said_before;
+}
+
+/* A message ends in its remedy. */
+static void drop_known_remedy(struct strings *said, char *message)
+{
+    char *remedy = strrchr(message, ';');
+    if (remedy && !is_new(said, remedy))
+        *remedy = 0;
+}
+
+/* Takes ownership of @p message. */
+static void warn(struct strings *said, char *message)
+{
+    if (is_new(said, message)) {
+        drop_known_remedy(said, message);
+        cli_say("%s", message);
+    }
+    free(message);
+}
+
+static void warn_of_sources(const struct sources *sources, struct strings *said)
 {
     static const char *const reasons[] = {
         [SOURCE_OTHER_CHECKSUM] = "its checksum is not that of the version that was compiled",
@@ -59,11 +87,16 @@ static void warn_of_sources(const struct sources *sources)
     };
     fflush(stdout);
     if (sources->files.count && sources->files.items->state == SOURCE_MISSING)
-        cli_say("%s is not here; --source-dir says where to look", strings_get(&sources->paths, 1));
+        warn(said, string_format(sources->directory_count
+                                     ? "%s is not here, nor under --source-dir"
+                                     : "%s is not here; --source-dir says where to look",
+                                 strings_get(&sources->paths, 1)));
     vector_each (file, &sources->files)
         if (reasons[file->state])
-            cli_say("the text of %s is not shown: %s; --source-dir says where the right one is",
-                    file->path, reasons[file->state]);
+            warn(said,
+                 string_format(
+                     "the text of %s is not shown: %s; --source-dir says where the right one is",
+                     file->path, reasons[file->state]));
 }
 
 static struct error *show(struct annotate_command *command, const struct annotator *annotator,
@@ -89,11 +122,9 @@ static struct error *show(struct annotate_command *command, const struct annotat
         json_array_append_new(command->functions, annotate_json(&function));
     else
         annotate_print(&function, command->shows_all, stdout);
-    warn_of_sources(&sources);
+    warn_of_sources(&sources, &command->said);
     if (annotation.binary && !annotation.lines.count && !command->has_said_no_lines) {
-        cli_say("%s has no source lines: build it with -g, install its debug package, or set "
-                "DEBUGINFOD_URLS",
-                label);
+        cli_say("%s has no source lines: %s", label, remedy_for_lines());
         command->has_said_no_lines = true;
     }
     command->shown++;
@@ -109,6 +140,7 @@ static void show_matches(struct annotate_command *command, const struct annotato
         if (error && command->failure)
             cli_say("%s", command->failure->message);
         if (error) {
+            drop_known_remedy(&command->said, error->message);
             error_destroy(command->failure);
             command->failure = error;
         }
@@ -182,10 +214,13 @@ static struct error *run_annotate(struct call *call)
         cli_say("%s", command->failure->message);
     if (command->shown)
         return NULL;
-    return command->failure
-               ? MOVE(command->failure)
-               : error_new("no function with samples matches '%s'; 'sonde report' lists them",
-                           command->pattern ?: "*");
+    if (command->failure)
+        return MOVE(command->failure);
+    if (!command->pattern || !reading->summary.samples)
+        return error_new("there is no function to annotate");
+    OWNED_MEMORY char *hint = near_miss_of_function(command->pattern, reading->names);
+    return error_new("no function with samples matches '%s'%s", command->pattern,
+                     *hint ? hint : "; 'sonde report' lists them");
 }
 
 COMMAND({

@@ -353,6 +353,9 @@ static struct error *run_diff(struct call *call)
         call->status = gate.verdict == GATE_PASSED ? 0 : STATUS_FAILURE;
     }
     vector_each (input, &inputs)
+        if (reading_say_how_to_name(&input->reading))
+            break;
+    vector_each (input, &inputs)
         TRY(reading_finish(&input->reading));
     return NULL;
 }

@@ -211,6 +211,9 @@ static struct error *run_export(struct call *call)
     TRY(reading_run(reading, &exporter->sink));
     events_hide_kernel_addresses(&reading->profile);
     TRY(write_export(exporter, options));
+    /* The page says so itself, and a compiler takes addresses. */
+    if (options->format->create != html_create && !options->format->is_for_compiler)
+        reading_say_how_to_name(reading);
     return reading_finish(reading);
 }
 

@@ -22,13 +22,13 @@ struct settings {
     uint64_t interval_ns, dump_period_ns, signal, duration_ns;
 };
 
-static struct error *option_milliseconds(const char *text, void *target)
+static struct error *parse_interval(const char *text, void *target)
 {
-    double milliseconds;
-    if (!text_to_double(text, &milliseconds) || milliseconds < 0.001 || milliseconds > 1e6)
-        return error_usage("'%s' is not a number of milliseconds from 0.001 to 1000000", text);
-    *(uint64_t *)target = milliseconds * NS_PER_MS;
-    return NULL;
+    TRY(option_milliseconds(text, target));
+    uint64_t ns = *(uint64_t *)target;
+    return ns < 1000 || ns > 1000 * NS_PER_SECOND
+               ? error_usage("'%s' is not a number of milliseconds from 0.001 to 1000000", text)
+               : NULL;
 }
 
 #define SETTING(field) offsetof(struct settings, field)
@@ -40,7 +40,7 @@ static const struct option_spec options[] = {
      "with --exact: cover these libraries too"},
     {"libraries", 0, NULL, option_flag, SETTING(wants_all_libraries),
      "with --exact: cover every library"},
-    {"interval", 0, "MS", option_milliseconds, SETTING(interval_ns),
+    {"interval", 0, "MS", parse_interval, SETTING(interval_ns),
      "a thread's CPU time between samples (default 10)"},
     {"dump-period", 0, "SECONDS", option_seconds, SETTING(dump_period_ns),
      "how often a process replaces its dump (default 0.25)"},

@@ -9,6 +9,7 @@
 #include "cli/view/spread_print.h"
 #include "cli/view/trust.h"
 #include "cli/view/wait_print.h"
+#include "report/remedy.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -193,6 +194,24 @@ static void apply_defaults(struct report_options *options)
         flat->max_rows = TERMINAL_ROWS;
 }
 
+/* Code without names has a remedy of its own, and the kernel's lines are seldom wanted. */
+static void say_if_lines_lack(const struct tally *tally, struct names *names)
+{
+    const struct profile *profile = tally->profile;
+    uint64_t all = 0, without = 0;
+    for (size_t i = 0; i < tally->weights.count; i++) {
+        frame_id leaf = profile->stacks.items[tally->keys.items[i].stack].frame;
+        const struct location *location = names_of(names, leaf)->items;
+        all += tally->weights.items[i].samples;
+        if (!location->line && names_routine(names, location->routine)->name &&
+            profile_module(profile, leaf)->kind == BINARY_FILE)
+            without += tally->weights.items[i].samples;
+    }
+    fflush(stdout);
+    if (without > all / 2)
+        cli_say("most samples are in code without source lines: %s", remedy_for_lines());
+}
+
 static void print_text(const struct reading *reading, const struct tally *tally,
                        const struct measures *measures, const struct report_options *options)
 {
@@ -226,6 +245,8 @@ static void print_text(const struct reading *reading, const struct tally *tally,
         else
             report_print_table(tally, measure, reading->names, &options->flat);
     }
+    if (flat_has_key(&options->flat, KEY_LINE))
+        say_if_lines_lack(tally, reading->names);
 }
 
 static void report_options_init(void *settings)

@@ -69,6 +69,7 @@ static struct error *run_script(struct call *call)
     TRY(reading_run(
         reading,
         &(struct sink){.context = &script, .sample = write_sample, .needs_all_frames = true}));
+    reading_say_how_to_name(reading);
     return reading_finish(reading);
 }
 

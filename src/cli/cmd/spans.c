@@ -98,7 +98,7 @@ static struct error *run_spans(struct call *call)
     profile->spans.count = MIN(profile->spans.count, command->slowest);
     if (command->json)
         print_json(&kinds, profile);
-    else
+    else if (kinds.count)
         print_text(&kinds, profile);
     TRY(reading_finish(reading));
     if (!kinds.count)

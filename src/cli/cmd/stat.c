@@ -44,14 +44,10 @@ static struct error *parse_filter(const char *text, void *target)
     return event_list_filter(&command->settings.events, command->last_events, text);
 }
 
-static struct error *parse_milliseconds(const char *text, void *target)
+static struct error *parse_interval(const char *text, void *target)
 {
-    uint64_t milliseconds;
-    TRY(option_positive(text, &milliseconds));
-    if (milliseconds > INT64_MAX / NS_PER_MS)
-        return error_usage("'%s' milliseconds are too many", text);
-    *(uint64_t *)target = milliseconds * NS_PER_MS;
-    return NULL;
+    TRY(option_milliseconds(text, target));
+    return *(uint64_t *)target < NS_PER_MS ? error_usage("'%s' is less than 1 ms", text) : NULL;
 }
 
 static struct error *parse_separator(const char *text, void *target)
@@ -75,13 +71,13 @@ static const struct option_spec specs[] = {
      .role = OPTION_FILTERS_EVENTS},
     {"tp-filter", 0, "FILTER", parse_filter, 0, .role = OPTION_FILTERS_EVENTS},
     {"detailed", 'd', NULL, option_flag, AT(settings.is_detailed), "count cache events too"},
-    {"interval-print", 'I', "MS", parse_milliseconds, AT(interval_ns),
+    {"interval-print", 'I', "MS", parse_interval, AT(interval_ns),
      "print the counts of each interval", .section = SECTION_WHEN},
-    {"interval", 0, "MS", parse_milliseconds, AT(interval_ns)},
+    {"interval", 0, "MS", parse_interval, AT(interval_ns)},
     {"interval-count", 0, "N", option_positive, AT(interval_count), "stop after N intervals"},
     {"duration", 0, "SECONDS", option_seconds, AT(duration_ns),
      "stop after this long, and end the command"},
-    {"timeout", 0, "MS", parse_milliseconds, AT(duration_ns)},
+    {"timeout", 0, "MS", parse_interval, AT(duration_ns)},
     {"repeat", 'r', "N", option_positive, AT(runs), "run N times, and print means with spread"},
     {"per-cpu", 0, NULL, option_flag, AT(settings.per_cpu), "a count for each CPU",
      .section = SECTION_OUTPUT},

@@ -275,6 +275,10 @@ static struct error *run_session(struct top *top, int signals, int *status)
         top_view_act(&top->view, TOP_FIRST);
         print_page(top);
     }
+    if (isatty(STDERR_FILENO)) {
+        struct hidden_code code = session_hidden_code(top->session);
+        trust_say_how_to_name(profile, session_summary(top->session), &code);
+    }
     if (session_end(top->session) == SESSION_COMMAND_ENDED && !request.signal)
         *status = session_command_status(top->session);
     return MOVE(failure);

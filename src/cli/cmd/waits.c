@@ -53,9 +53,10 @@ static struct error *run_waits(struct call *call)
     wait_log_finish(&log);
     uint64_t max_rows = command->max_rows ?: command->json ? UINT64_MAX : TEXT_ROWS;
     (command->json ? print_json : print_text)(reading, &log, MIN(log.waits.count, max_rows));
-    if (!log.waits.count && reading->summary.samples)
-        cli_say(profile_has_waits(&reading->profile) ? "there is no wait among the samples"
-                                                     : "there are no waits: record with --off-cpu");
+    if (!profile_has_waits(&reading->profile))
+        cli_say("there are no waits: record with --off-cpu");
+    else if (!log.waits.count && reading->summary.samples)
+        cli_say("there is no wait among the samples");
     return reading_finish(reading);
 }
 

@@ -7,6 +7,7 @@
 #include "cli/view/trust.h"
 #include "cli/view/wait_print.h"
 #include "profile/fields.h"
+#include "report/near_miss.h"
 
 #include <inttypes.h>
 
@@ -223,7 +224,9 @@ void report_print_tree(const struct tally *tally, const struct measure *measure,
     SCOPED(tree) struct tree tree = {0};
     tree_init(&tree, tally, measure, names, settings);
     if (settings->focus && !tree.nodes.items[0].first_child) {
-        cli_say("no function in the samples of %s matches '%s'", measure->name, settings->focus);
+        OWNED_MEMORY char *hint = near_miss_of_function(settings->focus, names);
+        cli_say("no function in the samples of %s matches '%s'%s", measure->name, settings->focus,
+                hint);
         return;
     }
     SCOPED(buffer) struct buffer label = {0};

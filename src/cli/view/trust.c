@@ -1,6 +1,7 @@
 #include "cli/view/trust.h"
 
 #include "base/text.h"
+#include "cli/cli.h"
 #include "report/blind_spots.h"
 #include "report/heap_facts.h"
 #include "report/remedy.h"
@@ -41,11 +42,19 @@ char *trust_headline(const struct summary *summary)
                          complete, 100.0 * summary->stops[STOP_JOINED] / wanted);
 }
 
+/* Several kinds of blind spot, and the engine's notes, each ask for that in their own words. */
+static const char *gist_of(const char *remedy)
+{
+    bool asks_for_kernel =
+        remedy && (strstr(remedy, "paranoid=1") || strstr(remedy, "paranoid to 1"));
+    return asks_for_kernel ? "paranoid=1" : remedy;
+}
+
 /* Unless it is among those that were @p said. */
 static void print_remedy(const char *remedy, struct strings *said, FILE *out)
 {
     size_t said_before = strings_count(said);
-    if (strings_intern(said, remedy) < said_before)
+    if (strings_intern(said, gist_of(remedy)) < said_before)
         return;
     fputs("         remedy: ", out);
     print_clean(remedy, 0, out);
@@ -92,6 +101,8 @@ void trust_print_causes(const struct profile *profile, const struct summary *sum
         putc('\n', out);
     }
     SCOPED(strings) struct strings said = {0};
+    vector_each (note, &profile->notes)
+        strings_intern(&said, gist_of(profile_text(profile, note->text)));
     print_blind_spots(profile, summary, code, &said, out);
     OWNED_VECTOR cut_list cuts = summary_cuts(summary);
     for (size_t i = 0; i < MIN(cuts.count, MAX_CAUSES); i++) {
@@ -112,4 +123,18 @@ void trust_print_causes(const struct profile *profile, const struct summary *sum
         OWNED_MEMORY char *text = remedy_explain_loss(profile, cause);
         fprintf(out, "  %6" PRIu64 " %s\n", profile->losses[cause], text);
     }
+}
+
+bool trust_say_how_to_name(const struct profile *profile, const struct summary *summary,
+                           const struct hidden_code *code)
+{
+    SCOPED(blind_spots) struct blind_spots spots = blind_spots_find(profile, summary, code);
+    vector_each (spot, &spots) {
+        if (strcmp(spot->kind, "unnamed_code") != 0)
+            continue;
+        fflush(stdout);
+        cli_say("%.1f%% is %s; %s", spot->share, spot->meaning, spot->remedy);
+        return true;
+    }
+    return false;
 }

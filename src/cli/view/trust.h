@@ -13,5 +13,8 @@ char *trust_headline(const struct summary *summary);
  */
 void trust_print_causes(const struct profile *profile, const struct summary *summary,
                         const struct hidden_code *code, double min_percent, FILE *out);
+/** For a view that has no such lines: the largest part without names. False if there is none. */
+bool trust_say_how_to_name(const struct profile *profile, const struct summary *summary,
+                           const struct hidden_code *code);
 /** Print outside text safely, padded to @p width characters. */
 void print_clean(const char *text, int width, FILE *out);
