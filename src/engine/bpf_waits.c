@@ -191,6 +191,15 @@ void bpf_waits_add_thread(struct bpf_waits *waits, int32_t tid, bool may_be_bloc
         errno != EEXIST;
 }
 
+bool bpf_waits_read_debts(const struct bpf_waits *waits, int32_t tid, struct wait_debts *out)
+{
+    struct wait_thread thread = {0};
+    if (!use_map(BPF_MAP_LOOKUP_ELEM, waits->threads_fd, tid, &thread, 0))
+        return false;
+    wait_debts_list(&thread, out);
+    return true;
+}
+
 void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns)
 {
     if (waits->shared.sample_cost_ns == sample_cost_ns)
@@ -255,15 +264,15 @@ void bpf_waits_cover_cpus(struct bpf_waits *waits, struct rings *rings)
 }
 
 bool bpf_waits_parse(const struct bpf_waits *waits, uint64_t id, struct span raw,
-                     struct record *record, struct wait_message *message)
+                     struct record *record, union wait_data *data)
 {
     size_t output = map_get(&waits->outputs_by_id, id);
     if (!output || !record_parse(&waits->outputs[output - 1], raw, record))
         return false;
-    struct span data = record->parts[PART_RAW];
-    *message = (struct wait_message){0};
-    if (data.size)
-        memcpy(message, data.bytes, MIN(data.size, sizeof *message));
+    struct span bytes = record->parts[PART_RAW];
+    *data = (union wait_data){0};
+    if (bytes.size)
+        memcpy(data, bytes.bytes, MIN(bytes.size, sizeof *data));
     record->parts[PART_RAW] = (struct span){0};
     return true;
 }

@@ -15,6 +15,11 @@ struct bpf_waits_settings {
     bool inherits, targets_can_leave;
 };
 
+union wait_data {
+    struct wait_message message;
+    struct wait_debts debts;
+};
+
 struct bpf_waits;
 
 /** NULL if this user, kernel or build has no eBPF for it. */
@@ -27,6 +32,8 @@ bool bpf_waits_chooses_late(const struct bpf_waits *waits);
 void bpf_waits_attach(const struct bpf_waits *waits, int event_fd);
 /** A target that may not leave its CPU for a long time, or else is blocked already. */
 void bpf_waits_add_thread(struct bpf_waits *waits, int32_t tid, bool may_be_blocked);
+/** False if the thread is unknown, as after its exit. */
+bool bpf_waits_read_debts(const struct bpf_waits *waits, int32_t tid, struct wait_debts *out);
 void bpf_waits_set_cost(struct bpf_waits *waits, uint64_t sample_cost_ns);
 /** Whether the programs can tell a task's descendants without the help of its events. */
 bool bpf_waits_can_follow_descent(const struct bpf_waits *waits);
@@ -37,6 +44,6 @@ struct switch_log *bpf_waits_log(struct bpf_waits *waits);
 bool bpf_waits_misses_threads(const struct bpf_waits *waits);
 /** Give each online CPU its outputs. Call it again now and then, for CPUs that come. */
 void bpf_waits_cover_cpus(struct bpf_waits *waits, struct rings *rings);
-/** False unless @p raw comes from the programs. A @p record that is no sample has no message. */
+/** False unless @p raw comes from the programs. A @p record that is no sample has no data. */
 bool bpf_waits_parse(const struct bpf_waits *waits, uint64_t id, struct span raw,
-                     struct record *record, struct wait_message *message);
+                     struct record *record, union wait_data *data);

@@ -4,7 +4,7 @@
 
 /* A long wait is passed on in slices, so that a killed recorder loses little of it. */
 #define SLICE_NS NS_PER_SECOND
-/* Owed time that no wait has claimed for so long is passed on without a stack. */
+/* Owed time that no wait has claimed for so long is passed on by itself. */
 #define OWED_FOR_NS (2 * NS_PER_SECOND)
 /* Of the waits that can have no stack, a thread has one sample in this time at most. */
 #define STACKLESS_PERIOD_NS (2 * NS_PER_MS)
@@ -125,17 +125,37 @@ static void pass_on(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t e
     push_sample(off_cpu, stamp(off_cpu, sleeper, sample, is_preempted, end_ns), &wait);
 }
 
-static void pass_on_owed(struct off_cpu *off_cpu, struct sleeper *sleeper, uint64_t time_ns,
-                         uint64_t older_than_ns)
+/* With a @p site, the pipeline gives it the stack of the thread's last sample there. */
+static void push_owed(const struct off_cpu *off_cpu, const struct sleeper *sleeper,
+                      bool is_preempted, uint64_t owed_ns, uint32_t site, uint64_t time_ns)
 {
-    for (int is_preempted = 0; is_preempted < 2; is_preempted++) {
-        struct record sample = sample_without_stack(off_cpu, sleeper, is_preempted);
-        sample.sample.period = owed_time_take_older(
-            is_preempted ? &sleeper->owed_preempted : &sleeper->owed_blocked, older_than_ns);
-        if (sample.sample.period)
-            push_sample(off_cpu, stamp(off_cpu, sleeper, sample, is_preempted, time_ns),
-                        &(struct wait_record){0});
+    struct record sample = sample_without_stack(off_cpu, sleeper, is_preempted);
+    sample.sample.period = owed_ns;
+    if (owed_ns)
+        push_sample(off_cpu, stamp(off_cpu, sleeper, sample, is_preempted, time_ns),
+                    &(struct wait_record){.site = site, .is_debt = true});
+}
+
+/* The switches say how much is owed, and the programs' @p debts, if known, to which sites. */
+static void pass_on_owed(struct off_cpu *off_cpu, struct sleeper *sleeper,
+                         const struct wait_debts *debts, uint64_t time_ns, uint64_t older_than_ns)
+{
+    uint64_t preempted_ns = owed_time_take_older(&sleeper->owed_preempted, older_than_ns),
+             blocked_ns = owed_time_take_older(&sleeper->owed_blocked, older_than_ns), sum_ns = 0;
+    struct wait_debts read;
+    if (!debts && (preempted_ns || blocked_ns) && off_cpu->settings.choice == CHOICE_LATE &&
+        bpf_waits_read_debts(off_cpu->settings.bpf, sleeper->tid, &read))
+        debts = &read;
+    push_owed(off_cpu, sleeper, true, preempted_ns, debts ? debts->sites[0] : 0, time_ns);
+    for (size_t index = 1; debts && index < WAIT_SITES; index++)
+        sum_ns += debts->owed_ns[index];
+    for (size_t index = 1; sum_ns; sum_ns -= debts->owed_ns[index++]) {
+        uint64_t part_ns =
+            (uint64_t)((double)debts->owed_ns[index] / (double)sum_ns * (double)blocked_ns);
+        push_owed(off_cpu, sleeper, false, part_ns, debts->sites[index], time_ns);
+        blocked_ns -= part_ns;
     }
+    push_owed(off_cpu, sleeper, false, blocked_ns, 0, time_ns);
 }
 
 /* Whether a wait that has no stack is worth a sample all the same, or else is owed. */
@@ -284,7 +304,7 @@ static void take_life_event(struct off_cpu *off_cpu, struct sleeper *sleeper,
 {
     sleeper_wake(sleeper, UINT64_MAX);
     buffer_deinit(&sleeper->bytes);
-    pass_on_owed(off_cpu, sleeper, record->time_ns, UINT64_MAX);
+    pass_on_owed(off_cpu, sleeper, NULL, record->time_ns, UINT64_MAX);
     if (record->kind == RECORD_FORK) {
         sleeper->unsampled_ns = 0;
         sleeper->sampled_ns = record->time_ns;
@@ -337,10 +357,18 @@ void off_cpu_take_end(struct off_cpu *off_cpu, const struct wait_message *messag
     struct wait_ending *ending = &sleeper->ending;
     ending->stack_follows = message->stack_follows;
     ending->share = message->owed_ns ? (double)message->others_ns / (double)message->owed_ns : 0;
+    ending->record.site = message->site;
     ending->record.runnable_ns = message->runnable_ns;
     ending->record.waker_pid = message->waker.pid;
     ending->record.waker_tid = message->waker.tid;
     memcpy(ending->record.waker_comm, message->waker.comm, sizeof message->waker.comm - 1);
+}
+
+void off_cpu_take_debts(struct off_cpu *off_cpu, const struct wait_debts *debts, uint64_t time_ns)
+{
+    struct sleeper *sleeper = map_get_pointer(&off_cpu->sleepers, debts->tid);
+    if (sleeper)
+        pass_on_owed(off_cpu, sleeper, debts, time_ns, UINT64_MAX);
 }
 
 void off_cpu_take_waking(struct off_cpu *off_cpu, const struct record *sample, int32_t tid,
@@ -407,7 +435,7 @@ void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
             give_up_on_stack(sleeper);
         if (is_waiting(sleeper) && (is_last || is_long))
             pass_on(off_cpu, sleeper, time_ns, 0);
-        pass_on_owed(off_cpu, sleeper, time_ns,
+        pass_on_owed(off_cpu, sleeper, NULL, time_ns,
                      is_last ? UINT64_MAX : time_ns - MIN(time_ns, OWED_FOR_NS));
         pass_on_unsampled(off_cpu, sleeper, time_ns,
                           is_last ? PERIODS_UNSAMPLED_AT_END : PERIODS_UNSAMPLED);

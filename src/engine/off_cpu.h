@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "engine/bpf/waits.h"
+#include "engine/bpf_waits.h"
 #include "engine/queue.h"
 #include "engine/stack_probes.h"
 #include "profile/profile.h"
@@ -27,6 +27,7 @@ struct off_cpu_settings {
     size_t stack_bytes; /* 0 if no stacks are wanted */
     uint64_t long_ns;   /* such a wait stands for itself alone */
     enum wait_choice choice;
+    const struct bpf_waits *bpf; /* or NULL */
     event_id clock_event;               /* whose samples stand for running time, or 0 */
     uint64_t clock_period_ns;           /* the longest that they usually have */
     const _Atomic uint64_t *resumed_ns; /* when the last pause of that event ended */
@@ -48,6 +49,7 @@ void off_cpu_take(struct off_cpu *off_cpu, const struct record *record);
 /** Take the sample of a thread that wakes @p tid. */
 void off_cpu_take_waker(struct off_cpu *off_cpu, const struct record *sample, int32_t tid);
 void off_cpu_take_end(struct off_cpu *off_cpu, const struct wait_message *message);
+void off_cpu_take_debts(struct off_cpu *off_cpu, const struct wait_debts *debts, uint64_t time_ns);
 /** Take the sample of a thread that is back on a CPU, which such a message has announced. */
 void off_cpu_take_last_stack(struct off_cpu *off_cpu, const struct record *sample);
 /** Without eBPF: @p sample is of a wakeup of @p tid, by its own thread if @p is_by_task. */

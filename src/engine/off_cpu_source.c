@@ -169,6 +169,7 @@ void off_cpu_source_start(struct off_cpu_source *source, struct event_set *set, 
                            : sampling_stack_bytes(settings),
         .long_ns = long_wait_ns(settings),
         .choice = source->choice,
+        .bpf = source->bpf,
         .clock_event = clock == SIZE_MAX ? 0 : events[clock],
         .clock_period_ns =
             clock == SIZE_MAX ? 0
@@ -279,15 +280,15 @@ bool off_cpu_source_take(struct off_cpu_source *source, struct record *record, s
 bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct span raw,
                              struct record *record)
 {
-    struct wait_message message;
-    if (!source->bpf || !bpf_waits_parse(source->bpf, id, raw, record, &message))
+    union wait_data data;
+    if (!source->bpf || !bpf_waits_parse(source->bpf, id, raw, record, &data))
         return false;
     /* While a program's sample is gathered, an interrupt can put a later one in the ring. */
     record->time_ns = MAX(record->time_ns, source->latest_ns);
     catch_up(source, record->time_ns);
     if (record->kind != RECORD_SAMPLE)
         return record->kind == RECORD_LOST;
-    switch ((enum wait_message_kind)message.kind) {
+    switch ((enum wait_message_kind)data.message.kind) {
     case MESSAGE_FIRST_STACK:
         off_cpu_take(source->off_cpu, record);
         break;
@@ -295,10 +296,13 @@ bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct 
         off_cpu_take_last_stack(source->off_cpu, record);
         break;
     case MESSAGE_WAKER_STACK:
-        off_cpu_take_waker(source->off_cpu, record, message.tid);
+        off_cpu_take_waker(source->off_cpu, record, data.message.tid);
         break;
     case MESSAGE_END:
-        off_cpu_take_end(source->off_cpu, &message);
+        off_cpu_take_end(source->off_cpu, &data.message);
+        break;
+    case MESSAGE_DEBTS:
+        off_cpu_take_debts(source->off_cpu, &data.debts, record->time_ns);
         break;
     }
     return false;

@@ -52,6 +52,8 @@ struct wait_record {
     uint64_t waker_sample_ns;        /* the time of that sample, or 0 */
     int32_t woken_tid, waker_pid, waker_tid;
     char waker_comm[16];
+    uint32_t site; /* the same for a thread's waits at one place; or 0 */
+    bool is_debt;  /* it is no wait, but time of those that had no sample */
 };
 
 struct record {

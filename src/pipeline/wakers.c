@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "profile/wait.h"
 
-enum { MAX_TRACER_FRAMES = 6 };
+enum { MAX_TRACER_FRAMES = 6, MAX_SITES = 1 << 18 };
 
 /* A sample that a program on a tracepoint asks for begins in that program. */
 static stack_id skip_tracer(const struct profile *profile, stack_id stack)
@@ -22,6 +22,21 @@ static stack_id skip_tracer(const struct profile *profile, stack_id stack)
     return stack;
 }
 
+/* A site's last sample stands for the later waits there, as each does for the earlier ones. */
+static void share_stack(struct wakers *wakers, int32_t tid, struct raw_sample *raw)
+{
+    struct sample *sample = &raw->sample;
+    uint64_t key = map_key(tid, raw->wait.site), held = map_get(&wakers->by_site, key);
+    if (raw->wait.is_debt && held) {
+        sample->stack = (stack_id)held;
+        sample->stop = held >> 32;
+    } else if (sample->stack) {
+        if (wakers->by_site.count >= MAX_SITES)
+            map_deinit(&wakers->by_site);
+        map_set(&wakers->by_site, key, map_key(sample->stop, sample->stack));
+    }
+}
+
 bool wakers_finish_sample(struct wakers *wakers, struct profile *profile, struct raw_sample *raw)
 {
     const struct wait_record *record = &raw->wait;
@@ -34,8 +49,10 @@ bool wakers_finish_sample(struct wakers *wakers, struct profile *profile, struct
     struct wait wait = {.length_ns = record->length_ns,
                         .runnable_ns = record->runnable_ns,
                         .waker = {.pid = record->waker_pid, .tid = record->waker_tid}};
+    int32_t tid = profile->threads.items[sample->thread].tid;
+    if (record->site)
+        share_stack(wakers, tid, raw);
     if (record->waker_tid) {
-        int32_t tid = profile->threads.items[sample->thread].tid;
         uint64_t held = map_get(&wakers->by_woken_tid, tid);
         map_set(&wakers->by_woken_tid, tid, 0);
         wait.waker.comm = profile_intern(profile, record->waker_comm);
@@ -51,4 +68,5 @@ bool wakers_finish_sample(struct wakers *wakers, struct profile *profile, struct
 void wakers_deinit(struct wakers *wakers)
 {
     map_deinit(&wakers->by_woken_tid);
+    map_deinit(&wakers->by_site);
 }

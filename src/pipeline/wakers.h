@@ -1,4 +1,4 @@
-/* Gives each wait its fields, and holds a waker's stack until the wait that it ended comes. */
+/* Gives each wait its fields, and holds the stacks that later samples of waits refer to. */
 #pragma once
 
 #include "pipeline/raw_batch.h"
@@ -6,6 +6,7 @@
 /** Zero is empty. */
 struct wakers {
     struct map by_woken_tid; /* the low half of the sample's time, and its stack */
+    struct map by_site;      /* the stop and the stack of its last wait */
 };
 
 /** For a resolved sample that has a wait record. False if it is a waker's, which goes no further.

@@ -100,6 +100,7 @@ static __always_inline __u64 end_wait(const struct scene *scene, struct wait_thr
                                    .tid = tid,
                                    .others_ns = weight_ns - length_ns,
                                    .owed_ns = owed_ns,
+                                   .site = wait_site_id(thread, thread->site),
                                    .stack_follows =
                                        scene->settings->can_choose_late && !thread->has_stack};
     if (thread->woken_ns) {
@@ -182,8 +183,18 @@ SEC("raw_tp/sched_process_exit")
 int sonde_exit(void *context)
 {
     struct scene scene;
-    if (set_scene(&scene, context))
-        bpf_map_delete_elem(&threads, &(__s32){tid_of(&scene, bpf_get_current_task_btf())});
+    if (!set_scene(&scene, context))
+        return 0;
+    struct wait_debts debts = {.kind = MESSAGE_DEBTS,
+                               .tid = tid_of(&scene, bpf_get_current_task_btf())};
+    const struct wait_thread *thread = find_thread(debts.tid);
+    if (!thread)
+        return 0;
+    if (thread->owed_ns || thread->sites[0].owed_ns) {
+        wait_debts_list(thread, &debts);
+        send(&scene, OUTPUT_NO_STACK, &debts, sizeof debts);
+    }
+    bpf_map_delete_elem(&threads, &debts.tid);
     return 0;
 }
 

@@ -13,6 +13,7 @@ enum wait_message_kind {
     MESSAGE_LAST_STACK,  /* as it is back on one */
     MESSAGE_WAKER_STACK, /* of the thread that wakes `tid` */
     MESSAGE_END,         /* `tid` is about to run; it has no stack */
+    MESSAGE_DEBTS,       /* `tid` exits; a struct wait_debts */
 };
 
 struct wait_waker {
@@ -28,8 +29,17 @@ struct wait_message {
     __u64 runnable_ns;
     __u64 others_ns, owed_ns; /* it stands for that much of the waits that had no message */
     struct wait_waker waker;
+    __u32 site; /* see wait_site_id() */
     __u32 stack_follows;
 } __attribute__((packed));
+
+/** For each site of a thread, the time of the waits that no message has stood for yet. */
+struct wait_debts {
+    __u32 kind;
+    __s32 tid;
+    __u32 sites[WAIT_SITES];
+    __u64 owed_ns[WAIT_SITES];
+};
 
 /** The waits of one thread at one stack pointer. */
 struct wait_site {
@@ -49,6 +59,22 @@ struct wait_thread {
     __u32 stack_pointers[WAIT_SITES];
     struct wait_site sites[WAIT_SITES];
 };
+
+/** It tells the sites of one thread apart, and is never 0. */
+static inline __attribute__((always_inline)) __u32 wait_site_id(const struct wait_thread *thread,
+                                                                unsigned index)
+{
+    return index ? thread->stack_pointers[index % WAIT_SITES] | 1 : 2;
+}
+
+static inline __attribute__((always_inline)) void wait_debts_list(const struct wait_thread *thread,
+                                                                  struct wait_debts *out)
+{
+    for (unsigned index = 0; index < WAIT_SITES; index++) {
+        out->sites[index] = wait_site_id(thread, index);
+        out->owed_ns[index] = thread->sites[index].owed_ns;
+    }
+}
 
 enum { SWITCH_LOG_ENTRIES = 32768 };
 enum switch_kind { SWITCH_IN, SWITCH_BLOCKED, SWITCH_PREEMPTED };
