@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 
+from attaching import running
 from recording import callers
+from remote_support import HERE, background, finish, loopback, wait_for_file, wait_until
 from support import SONDE, compile_program, read_samples, sonde, sonde_json
 
 SECOND = 10**9
@@ -25,11 +27,12 @@ class Recorder:
     """It runs a program that spins in the function that each byte names."""
 
     def __init__(self, program, *options):
+        env = loopback() if "--remote" in options else None
         os.mkfifo("control")
         os.mkfifo("ack")
         self.process = subprocess.Popen(
             [SONDE, "record", "--control", "fifo:control,ack", *options, program], bufsize=0,
-            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+            stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=env)
         self.control, self.ack = open("control", "wb", buffering=0), open("ack", "rb", buffering=0)
 
     def spin(self, letter):
@@ -52,7 +55,8 @@ def steps_in(path, *options):
             if name and name.startswith("step_")}
 
 
-@pytest.mark.parametrize("options", [[], ["--engine", "signal"], ["--off-cpu"]])
+@pytest.mark.parametrize("options", [[], ["--engine", "signal"], ["--off-cpu"],
+                                     ["--remote", HERE]])
 def test_pause_and_resume(program, options):
     recorder = Recorder(program, "--delay", "-1", *options)
     for letter, command in zip("abcd", ["enable\n", "disable", "enable\0", "ping\n"]):
@@ -109,6 +113,36 @@ def test_the_flight_recorder(program):
     assert [row["cmdline"] for row in sonde_json("ps", second)["rows"]] == [str(program)]
 
 
+def test_snapshots_of_a_remote_flight_recorder_are_files_here(program):
+    recorder = Recorder(program, "--keep-last", "1h", "--remote", HERE)
+    recorder.spin("a")
+    recorder.process.send_signal(signal.SIGUSR2)
+    wait_until(lambda: list(Path().glob("sonde.data.2*")), "a snapshot")
+    recorder.spin("b")
+    recorder.tell("snapshot\n")
+    first, second = sorted(Path().glob("sonde.data.2*"))
+    assert second.read_bytes() == Path("sonde.data").read_bytes()
+    recorder.spin("c")
+    recorder.tell("stop\n")
+    recorder.process.wait()
+    assert f"a snapshot is in {first}\n" in recorder.finish()
+    assert [steps_in(path) for path in (first, second, "sonde.data")] == [
+        {"a"}, {"a", "b"}, {"a", "b", "c"}]
+    assert not list(Path("far").glob("sonde.data*"))
+
+
+def test_a_remote_flight_recorder_without_a_command():
+    with running("cat") as target, background(
+            "record", "--keep-last", 5, "--remote", HERE, "-p", target.pid, "--ready-file", "ready",
+            env=loopback()) as child:
+        wait_for_file("ready", child)
+        child.send_signal(signal.SIGUSR2)
+        wait_until(lambda: list(Path().glob("sonde.data.2*")), "a snapshot")
+        child.terminate()
+        finish(child)
+    assert not sonde_json("info", *Path().glob("sonde.data.2*"))["interrupted"]
+
+
 def test_filters_take_wall_clock_times(program):
     recorder = Recorder(program)
     times = []
@@ -132,7 +166,7 @@ def test_filters_take_wall_clock_times(program):
     ("--delay -1", "needs --control"), ("--delay soon", "a time such as 50ms"),
     ("--control pipe:a", "neither fifo:"), ("--control fd:99", "not an open descriptor"),
     ("--control fifo:.", "no named pipe"), ("--keep-last 1 -o -", "is a stream"),
-    ("--keep-last 1 --remote ssh://127.0.0.1:1", "exclude each other"),
+    ("--keep-last 1 -o - --remote ssh://127.0.0.1:1", "is a stream"),
 ])
 def test_wrong_calls(words, message):
     assert message in sonde("record", *words.split(), "true", status=2).stderr

@@ -83,6 +83,11 @@ enum control_command control_channel_next(struct control_channel *channel)
     return CONTROL_NONE;
 }
 
+const char *control_command_name(enum control_command command)
+{
+    return commands[command - CONTROL_ENABLE];
+}
+
 /* With its NUL, as perf writes it. One that nobody reads must not hold up the recording. */
 void control_channel_acknowledge(const struct control_channel *channel)
 {

@@ -28,6 +28,7 @@ int control_channel_fd(const struct control_channel *channel);
 void control_channel_read(struct control_channel *channel);
 /** The next that was read. It warns of one that it does not know, and gives a ping for it. */
 enum control_command control_channel_next(struct control_channel *channel);
+const char *control_command_name(enum control_command command);
 /** Say that a command has been carried out. */
 void control_channel_acknowledge(const struct control_channel *channel);
 void control_channel_deinit(struct control_channel *channel);

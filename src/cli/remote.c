@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/config_options.h"
+#include "cli/control_channel.h"
 #include "cli/parser.h"
 #include "cli/remote_options.h"
 #include "cli/simpleperf_words.h"
@@ -13,7 +14,7 @@
 #include "os/stream.h"
 #include "os/targets.h"
 #include "remote/relay.h"
-#include "session/output.h"
+#include "session/snapshot_stream.h"
 
 #include <fcntl.h>
 
@@ -32,6 +33,10 @@ struct remote_call {
     const char *result_name;
     uint64_t received, started_ns, progress_due_ns;
     bool is_progress_shown;
+
+    struct buffer snapshots;   /* the start of one that is still coming */
+    struct buffer commands;    /* lines for the recorder, until the relay sends them */
+    VECTOR(bool) wants_answer; /* for each that it has yet to acknowledge: it was --control's */
 };
 
 static void remote_call_deinit(struct remote_call *call)
@@ -42,6 +47,9 @@ static void remote_call_deinit(struct remote_call *call)
     vector_free(&call->owned_texts);
     output_deinit(&call->output);
     result_file_deinit(&call->counts);
+    buffer_deinit(&call->snapshots);
+    buffer_deinit(&call->commands);
+    vector_free(&call->wants_answer);
 }
 
 static const char *keep(struct remote_call *call, char *text)
@@ -75,6 +83,8 @@ static struct error *target_app(struct targets *targets)
 
 static void forward_words(struct remote_call *call, const struct parsed_call *parsed)
 {
+    if (call->host.keeps_last)
+        vector_push(&call->job.words, "--stream-snapshots");
     vector_each (use, &parsed->uses) {
         const struct option_spec *spec = use->option.spec;
         if (use->option.is_remote || spec->role == OPTION_HOST_ONLY)
@@ -98,6 +108,8 @@ static struct error *hand_to_simpleperf(struct remote_call *call, const struct p
 {
     if (!call->makes_recording)
         return error_usage("--simpleperf is for record");
+    if (call->host.control->is_open)
+        return error_usage("--simpleperf and --control exclude each other");
     OWNED_VECTOR option_texts words = {0};
     struct error *error = simpleperf_words(parsed, &words);
     vector_each (word, &words)
@@ -131,22 +143,60 @@ static struct error *open_output(struct remote_call *call)
     /* The name is final only once sampling has begun, so the target gets a stand-in for it. */
     call->job.result_name = keep(call, string_format("[output of sonde %d]", getpid()));
     set_result_name(call, path);
-    if (call->makes_recording)
-        return output_init(&call->output, path);
+    if (call->makes_recording) {
+        TRY(output_init(&call->output, path));
+        return call->host.keeps_last && !call->output.path
+                   ? error_usage("--keep-last writes files, and %s is a stream", path)
+                   : NULL;
+    }
     if (writes_to_standard_output(call))
         return NULL;
     return result_file_init(&call->counts, path,
                             call->host.appends ? RESULT_APPEND : RESULT_REPLACE);
 }
 
+static void clear_progress(void *context)
+{
+    struct remote_call *call = context;
+    if (call->is_progress_shown)
+        status_line_clear();
+    call->is_progress_shown = false;
+}
+
+static struct error *write_snapshots(struct remote_call *call, struct span more)
+{
+    struct buffer *pending = &call->snapshots;
+    buffer_put(pending, more.bytes, more.size);
+    struct span rest = buffer_span(pending), bytes;
+    for (bool is_dated; snapshot_stream_next(&rest, &bytes, &is_dated);) {
+        OWNED_MEMORY char *path = NULL;
+        OWNED(error)
+        struct error *error = snapshot_write(&call->output, bytes, is_dated ? &path : NULL);
+        if (error && !is_dated)
+            return MOVE(error);
+        /* The next one may find room, so the recording goes on. */
+        clear_progress(call);
+        if (error)
+            cli_say("%s", error->message);
+        else if (path && !call->host.is_quiet)
+            cli_say("a snapshot is in %s", path);
+    }
+    if (rest.size < pending->count)
+        memmove(pending->items, rest.bytes, rest.size);
+    pending->count = rest.size;
+    return NULL;
+}
+
 static struct error *write_result(void *context, struct span bytes)
 {
     struct remote_call *call = context;
+    call->received += bytes.size;
+    if (call->host.keeps_last)
+        return write_snapshots(call, bytes);
     int fd = call->makes_recording             ? call->output.fd
              : writes_to_standard_output(call) ? STDOUT_FILENO
                                                : call->counts.fd;
     TRY(stream_write(fd, call->result_name, bytes));
-    call->received += bytes.size;
     /* Only now, so that a failed start leaves an earlier file of counts alone. */
     return result_file_commit(&call->counts);
 }
@@ -180,14 +230,6 @@ static void show_progress(void *context)
     call->is_progress_shown |= status_line_show(line);
 }
 
-static void clear_progress(void *context)
-{
-    struct remote_call *call = context;
-    if (call->is_progress_shown)
-        status_line_clear();
-    call->is_progress_shown = false;
-}
-
 /* The sums are on the target, but any prefix of a recording has live and peak. */
 static void copy_recording(void *context)
 {
@@ -207,6 +249,42 @@ static void copy_recording(void *context)
         cli_say("the recording so far is in %s", path);
 }
 
+static void send_command(struct remote_call *call, enum control_command command, bool wants_answer)
+{
+    buffer_put_format(&call->commands, "%s\n", control_command_name(command));
+    vector_push(&call->wants_answer, wants_answer);
+}
+
+static void ask_for_snapshot(void *call)
+{
+    send_command(call, CONTROL_SNAPSHOT, false);
+}
+
+static int read_control(void *context, bool is_readable)
+{
+    struct remote_call *call = context;
+    struct control_channel *channel = call->host.control;
+    if (is_readable)
+        control_channel_read(channel);
+    for (enum control_command next; is_readable && (next = control_channel_next(channel));) {
+        bool is_copy = next == CONTROL_SNAPSHOT && call->host.samples_heap;
+        if (is_copy)
+            copy_recording(call);
+        send_command(call, is_copy ? CONTROL_PING : next, true);
+    }
+    return control_channel_fd(channel);
+}
+
+static void acknowledge(void *context)
+{
+    struct remote_call *call = context;
+    if (!call->wants_answer.count)
+        return;
+    if (*call->wants_answer.items)
+        control_channel_acknowledge(call->host.control);
+    memmove(call->wants_answer.items, call->wants_answer.items + 1, --call->wants_answer.count);
+}
+
 static struct error *run_on_target(struct remote_call *call, bool has_operands, int *status)
 {
     bool has_input = has_operands && fcntl(STDIN_FILENO, F_GETFD) >= 0;
@@ -214,6 +292,8 @@ static struct error *run_on_target(struct remote_call *call, bool has_operands, 
     call->job.signals = signals_inherited();
     call->job.wants_readiness =
         makes_recording || call->host.readiness.fd || call->host.readiness.path;
+    call->job.takes_commands =
+        call->host.keeps_last || (call->host.control && call->host.control->is_open);
     OWNED_FD int signals = -1;
     TRY(signals_watch(&signals));
     TRY(open_output(call));
@@ -233,14 +313,20 @@ static struct error *run_on_target(struct remote_call *call, bool has_operands, 
                                    .context = call,
                                    .result = write_result,
                                    .ready = announce_start,
-                                   .take_snapshot = call->host.samples_heap ? copy_recording : NULL,
+                                   .take_snapshot = call->host.samples_heap ? copy_recording
+                                                    : call->host.keeps_last ? ask_for_snapshot
+                                                                            : NULL,
+                                   .commands = &call->commands,
+                                   .read_control = call->job.takes_commands ? read_control : NULL,
+                                   .acknowledge = acknowledge,
                                    .show_progress = wants_progress ? show_progress : NULL,
                                    .clear_progress = clear_progress};
     OWNED(error) struct error *error = relay_run(&connection, &relay, status);
     clear_progress(call);
     if (error && makes_recording && call->started_ns && !error->code)
-        return error_new("%s; %s has what was recorded until then", error->message,
-                         call->result_name);
+        return error_new("%s; %s has %s", error->message, call->result_name,
+                         call->host.keeps_last ? "the last snapshot, if there was one"
+                                               : "what was recorded until then");
     return MOVE(error);
 }
 
@@ -265,11 +351,6 @@ struct error *remote_run(struct parsed_call *parsed)
                                .makes_recording = parsed->command->remote->makes_recording,
                                .job = {.command = parsed->command->name, .app = parsed->remote.app},
                                .output.fd = -1};
-    if (call.host.local_option)
-        return error_usage(
-            "%s and --remote exclude each other: the recorder must be within reach of "
-            "its pipes and signals, so run Sonde on the target",
-            call.host.local_option);
     if (parsed->remote.app)
         TRY(target_app(call.host.targets));
     TRY(parsed_call_check(parsed));

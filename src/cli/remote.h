@@ -3,6 +3,7 @@
 
 #include "cli/readiness.h"
 
+struct control_channel;
 struct parsed_call;
 struct targets;
 
@@ -10,9 +11,9 @@ struct targets;
 struct host_side {
     const char *output, *config_path;
     struct readiness readiness;
-    struct targets *targets;  /* which --app stands for */
-    const char *local_option; /* one that was given, and needs Sonde to be on the target itself */
-    bool is_quiet, appends, samples_heap;
+    struct targets *targets; /* which --app stands for */
+    struct control_channel *control;
+    bool is_quiet, appends, samples_heap, keeps_last;
     bool needs_no_target; /* the answer is the same on every machine */
 };
 

@@ -29,11 +29,14 @@ enum message_type {
     MESSAGE_NOTICE, /* a line for the user */
     MESSAGE_DONE,   /* a byte: the exit status; then the text of an error, if there was one */
     /* To the agent */
-    MESSAGE_SIGNAL, /* a byte: a signal for the command's process group */
+    MESSAGE_SIGNAL,   /* a byte: a signal for the command's process group */
+    MESSAGE_COMMANDS, /* lines for the recorder's --control */
+    /* To the host */
+    MESSAGE_ACKS, /* the recorder's answers to those, each of which ends in a NUL */
     MESSAGE_TYPE_COUNT
 };
 
-enum { LINK_MAX_BYTES = 16 << 20, LINK_MAX_WATCHED = 8, LINK_BLOCK = 256 << 10 };
+enum { LINK_MAX_BYTES = 16 << 20, LINK_MAX_WATCHED = 10, LINK_BLOCK = 256 << 10 };
 
 struct message {
     enum message_type type;

@@ -16,7 +16,7 @@ struct relay {
     const struct relay_settings *settings;
     bool wants_input, is_done;
     uint64_t stopped_ns;
-    int command_signals, status;
+    int command_signals, control_fd, status;
 };
 
 static void send_byte(struct relay *relay, enum message_type type, uint8_t byte)
@@ -52,6 +52,11 @@ static struct error *take(struct relay *relay, const struct message *message)
         return NULL;
     case MESSAGE_INPUT_TAKEN:
         relay->wants_input = true;
+        return NULL;
+    case MESSAGE_ACKS:
+        for (size_t at = 0; at < message->bytes.size; at++)
+            if (!message->bytes.bytes[at])
+                settings->acknowledge(settings->context);
         return NULL;
     case MESSAGE_NOTICE: {
         OWNED_MEMORY char *line =
@@ -106,7 +111,11 @@ static struct error *step(struct relay *relay)
     struct link *link = relay->connection->link;
     struct pollfd fds[] = {{relay->wants_input ? settings->input_fd : -1, POLLIN},
                            {settings->hooks->signals, POLLIN},
-                           {relay->command_signals, POLLIN}};
+                           {relay->command_signals, POLLIN},
+                           {relay->control_fd, POLLIN}};
+    if (settings->commands->count)
+        link_send(link, MESSAGE_COMMANDS, settings->commands->items, settings->commands->count);
+    settings->commands->count = 0;
     TRY(connection_lost(relay->connection, link_wait(link, fds, ARRAY_COUNT(fds), TICK_MS)));
     for (struct message message; !relay->is_done && link_next(link, &message);)
         TRY(take(relay, &message));
@@ -114,6 +123,8 @@ static struct error *step(struct relay *relay)
         return NULL;
     if (fds[0].revents)
         pass_input(relay);
+    if (settings->read_control)
+        relay->control_fd = settings->read_control(settings->context, fds[3].revents);
     if (settings->show_progress)
         settings->show_progress(settings->context);
     return pass_signal(relay);
@@ -129,10 +140,13 @@ struct error *relay_run(struct connection *connection, const struct relay_settin
     OWNED_FD int command_signals = -1;
     if (settings->has_command)
         TRY(signals_watch_for_command(&command_signals));
+    else if (settings->take_snapshot)
+        TRY(signals_watch_for_snapshots(&command_signals));
     link_send(connection->link, MESSAGE_RUN, request.items, request.count);
     struct relay relay = {.connection = connection,
                           .settings = settings,
                           .command_signals = command_signals,
+                          .control_fd = -1,
                           .wants_input = settings->input_fd >= 0};
     if (!relay.wants_input)
         link_send(connection->link, MESSAGE_INPUT, NULL, 0);

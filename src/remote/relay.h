@@ -15,7 +15,10 @@ struct relay_settings {
     void *context;
     struct error *(*result)(void *context, struct span bytes);
     struct error *(*ready)(void *context);
-    void (*take_snapshot)(void *context);  /* on SIGUSR2; NULL if that is the command's */
+    void (*take_snapshot)(void *context); /* on SIGUSR2; NULL if that is the command's */
+    struct buffer *commands; /* for the recorder's --control; the callbacks add to it */
+    int (*read_control)(void *context, bool is_readable); /* returns what to poll; may be NULL */
+    void (*acknowledge)(void *context);                   /* the oldest command is carried out */
     void (*show_progress)(void *context);  /* a few times a second at least; may be NULL */
     void (*clear_progress)(void *context); /* before the target's output is written */
 };

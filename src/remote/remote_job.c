@@ -14,6 +14,7 @@ void remote_job_encode(const struct remote_job *job, struct buffer *out)
     put_string(out, job->config_name);
     put_string(out, job->config);
     buffer_put_uint(out, job->wants_readiness, 1);
+    buffer_put_uint(out, job->takes_commands, 1);
     buffer_put_uint(out, job->signals.blocked, 8);
     buffer_put_uint(out, job->signals.ignored, 8);
     vector_each (word, &job->words)
@@ -29,6 +30,7 @@ bool remote_job_decode(struct remote_job *job, struct span bytes)
     job->config_name = cursor_string(&cursor);
     job->config = cursor_string(&cursor);
     job->wants_readiness = cursor_u8(&cursor);
+    job->takes_commands = cursor_u8(&cursor);
     job->signals.blocked = cursor_u64(&cursor);
     job->signals.ignored = cursor_u64(&cursor);
     while (cursor.left)

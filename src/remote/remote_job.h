@@ -15,6 +15,7 @@ struct remote_job {
     const char *config_name; /* and the file of --config, */
     const char *config;      /* whose text this is */
     bool wants_readiness;
+    bool takes_commands;              /* as through --control */
     struct inherited_signals signals; /* of the host's caller */
     VECTOR(const char *) words;       /* the other options and the operands */
 };

@@ -10,7 +10,14 @@
 #include <signal.h>
 
 enum { APP_RECHECK_MS = 10, STATUS_SIGNALLED = 128 };
-enum stream_id { STREAM_RESULT, STREAM_READY, STREAM_STDOUT, STREAM_STDERR, STREAM_COUNT };
+enum stream_id {
+    STREAM_RESULT,
+    STREAM_READY,
+    STREAM_STDOUT,
+    STREAM_STDERR,
+    STREAM_ACKS,
+    STREAM_COUNT
+};
 
 /* On a slow link a talkative command has to wait long before the recording does. */
 static const struct {
@@ -20,7 +27,8 @@ static const struct {
     [STREAM_RESULT] = {.type = MESSAGE_RESULT, .max_backlog = 16 << 20},
     [STREAM_READY] = {.type = MESSAGE_READY, .max_backlog = SIZE_MAX},
     [STREAM_STDOUT] = {.type = MESSAGE_STDOUT, .max_backlog = 256 << 10},
-    [STREAM_STDERR] = {.type = MESSAGE_STDERR, .max_backlog = 256 << 10}};
+    [STREAM_STDERR] = {.type = MESSAGE_STDERR, .max_backlog = 256 << 10},
+    [STREAM_ACKS] = {.type = MESSAGE_ACKS, .max_backlog = SIZE_MAX}};
 
 /*
  * A file of the host's. The child opens it through our /proc, so its command inherits nothing.
@@ -40,8 +48,8 @@ struct supervisor {
     struct launch *launch;
     int stop_signal;
     int streams[STREAM_COUNT];
-    struct stand_in result, config;
-    struct pipe_feed input, config_text;
+    struct stand_in result, config, control, acks;
+    struct pipe_feed input, config_text, commands;
     char *simpleperf_path; /* its output, which must be a file; NULL if the child is a Sonde */
     uint8_t *block;
 };
@@ -66,6 +74,9 @@ static void supervisor_deinit(struct supervisor *supervisor)
         fd_cleanup(&supervisor->streams[i]);
     pipe_feed_deinit(&supervisor->input);
     pipe_feed_deinit(&supervisor->config_text);
+    pipe_feed_deinit(&supervisor->commands);
+    stand_in_deinit(&supervisor->control);
+    stand_in_deinit(&supervisor->acks);
     stand_in_deinit(&supervisor->result);
     stand_in_deinit(&supervisor->config);
     remote_job_deinit(&supervisor->job);
@@ -93,6 +104,8 @@ static void obey(struct supervisor *supervisor, const struct message *message)
         launch_signal_group(supervisor->launch, byte);
     } else if (message->type == MESSAGE_CLOSE) {
         fd_cleanup(&supervisor->streams[byte == MESSAGE_STDOUT ? STREAM_STDOUT : STREAM_STDERR]);
+    } else if (message->type == MESSAGE_COMMANDS) {
+        buffer_put(&supervisor->commands.unwritten, message->bytes.bytes, message->bytes.size);
     } else if (message->type == MESSAGE_INPUT) {
         buffer_put(&supervisor->input.unwritten, message->bytes.bytes, message->bytes.size);
         supervisor->input.has_ended = !message->bytes.size;
@@ -163,6 +176,12 @@ static struct error *make_stand_ins(struct supervisor *supervisor)
         buffer_put_text(&text->unwritten, job->config);
         text->has_ended = true;
     }
+    if (job->takes_commands) {
+        stand_in_init(&supervisor->control, make_pipe(&supervisor->commands.fd, true), NULL);
+        stand_in_init(&supervisor->acks, make_pipe(&supervisor->streams[STREAM_ACKS], false), NULL);
+        if (supervisor->control.fd < 0 || supervisor->acks.fd < 0)
+            return error_errno("cannot make a pipe");
+    }
     return NULL;
 }
 
@@ -209,10 +228,15 @@ static struct error *start_child(struct supervisor *supervisor)
             return error_errno("cannot make a pipe");
     }
     OWNED_MEMORY char *ready_text = ready < 0 ? NULL : string_format("%d", ready);
+    OWNED_MEMORY char *control =
+        job->takes_commands
+            ? string_format("fifo:%s,%s", supervisor->control.path, supervisor->acks.path)
+            : NULL;
     const char *const for_sonde[][2] = {{own ? own : "/proc/self/exe", job->command},
                                         {"-o", supervisor->result.path},
                                         {"--config", supervisor->config.path},
                                         {"--ready-fd", ready_text},
+                                        {"--control", control},
                                         {"-p", pids},
                                         {"--follow-app", pids ? job->app : NULL}};
     const char *const for_simpleperf[ARRAY_COUNT(for_sonde)][2] = {
@@ -265,10 +289,12 @@ static struct error *step(struct supervisor *supervisor)
     if (pipe_feed_write(&supervisor->input))
         link_send(supervisor->link, MESSAGE_INPUT_TAKEN, NULL, 0);
     pipe_feed_write(&supervisor->config_text);
-    struct pollfd fds[STREAM_COUNT + 4] = {[STREAM_COUNT] = {supervisor->signals, POLLIN},
+    pipe_feed_write(&supervisor->commands);
+    struct pollfd fds[STREAM_COUNT + 5] = {[STREAM_COUNT] = {supervisor->signals, POLLIN},
                                            {launch_fd(supervisor->launch), POLLIN},
                                            pipe_feed_pollfd(&supervisor->input),
-                                           pipe_feed_pollfd(&supervisor->config_text)};
+                                           pipe_feed_pollfd(&supervisor->config_text),
+                                           pipe_feed_pollfd(&supervisor->commands)};
     size_t backlog = link_backlog(supervisor->link);
     for (size_t id = 0; id < STREAM_COUNT; id++)
         fds[id] = (struct pollfd){
@@ -276,6 +302,9 @@ static struct error *step(struct supervisor *supervisor)
     /* A stop may have reaped the child, which leaves nothing to wake us. */
     TRY(link_wait(supervisor->link, fds, ARRAY_COUNT(fds),
                   launch_has_ended(supervisor->launch) ? 0 : -1));
+    /* A snapshot is to be whole when it is acknowledged. */
+    while (fds[STREAM_ACKS].revents && forward(supervisor, STREAM_RESULT))
+        continue;
     for (size_t id = 0; id < STREAM_COUNT; id++)
         if (fds[id].revents)
             forward(supervisor, id);
@@ -306,9 +335,10 @@ struct error *supervise(struct link *link, int signals, struct app_starter *star
     struct supervisor supervisor = {.link = link,
                                     .signals = signals,
                                     .starter = starter,
-                                    .streams = {-1, -1, -1, -1},
+                                    .streams = {-1, -1, -1, -1, -1},
                                     .input.fd = -1,
                                     .config_text.fd = -1,
+                                    .commands.fd = -1,
                                     .block = memory_new(LINK_BLOCK, 1)};
     if (!remote_job_decode(&supervisor.job, (struct span){kept, request.size}))
         return error_new("the agent was sent a damaged request");

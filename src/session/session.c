@@ -8,6 +8,7 @@
 #include "session/heap_sums.h"
 #include "session/pauses.h"
 #include "session/run_facts.h"
+#include "session/snapshot_stream.h"
 #include "session/sorter.h"
 #include "session/source.h"
 #include "session/usage_facts.h"
@@ -200,7 +201,7 @@ struct error *session_create(const struct session_settings *settings, struct ses
     if (settings->output) {
         TRY(output_init(&session->output, settings->output));
         session->flight_recorder.keep_ns = settings->record->keep_last_ns;
-        if (settings->record->keep_last_ns && !session->output.path)
+        if (settings->record->keep_last_ns && !session->output.path && !settings->streams_snapshots)
             return error_usage("--keep-last writes files, and %s is a stream", settings->output);
         create_writer(session);
     }
@@ -468,10 +469,7 @@ static struct error *write_kept(struct session *session, uint64_t end_ns, char *
 {
     SCOPED(buffer) struct buffer bytes = {0};
     TRY(flight_recorder_cut(&session->flight_recorder, end_ns, &bytes, &session->snapshot));
-    struct error *error = output_replace(&session->output, buffer_span(&bytes));
-    return error || !dated_path
-               ? error
-               : output_save_dated(&session->output, buffer_span(&bytes), dated_path);
+    return snapshot_write(&session->output, buffer_span(&bytes), dated_path);
 }
 
 static struct error *save_heap(struct session *session, uint64_t end_ns, char **path)

@@ -18,6 +18,7 @@ struct session_settings {
     struct sink watcher; /* sees what is recorded */
     /* Where `record` is an array. Its first has the command, the clock and the duration of all. */
     size_t source_count;
+    bool streams_snapshots; /* see session/snapshot_stream.h */
 };
 
 enum session_end {

@@ -31,7 +31,7 @@ struct record_command {
     struct config_options config;
     struct control_channel control;
     uint64_t runs; /* 0 unless given */
-    bool is_quiet;
+    bool is_quiet, streams_snapshots;
     int snapshot_signals; /* -1 unless SIGUSR2 asks for something */
 };
 
@@ -82,9 +82,11 @@ static const struct option_spec specs[] = {
      "begin to sample after this long; -1 waits for --control", .section = SECTION_WHEN},
     {"", 'D', "MS", parse_delay_ms, AT(record.delay_ns)},
     {"control", 0, "CHANNEL", option_control_channel, AT(control),
-     "take enable, disable, snapshot and stop from fifo:PATH[,ACK] or fd:N[,ACK]"},
+     "take enable, disable, snapshot and stop from fifo:PATH[,ACK] or fd:N[,ACK]",
+     .role = OPTION_HOST_ONLY},
     {"keep-last", 0, "TIME", option_seconds, AT(record.keep_last_ns),
      "keep only so much, in memory; SIGUSR2 writes it"},
+    {"stream-snapshots", 0, NULL, option_flag, AT(streams_snapshots)}, /* for --remote */
     {"quiet", 'q', NULL, option_flag, AT(is_quiet), "no progress and no summary",
      .section = SECTION_OPTIONS},
     {0},
@@ -138,9 +140,8 @@ static void find_host_side(void *settings, struct host_side *out)
                               .targets = &command->record.targets,
                               .is_quiet = command->is_quiet,
                               .samples_heap = command->record.heap_interval,
-                              .local_option = command->control.is_open       ? "--control"
-                                              : command->record.keep_last_ns ? "--keep-last"
-                                                                             : NULL,
+                              .control = &command->control,
+                              .keeps_last = command->record.keep_last_ns,
                               .needs_no_target = command->config.only_checks};
 }
 
@@ -228,7 +229,7 @@ static struct error *take_snapshot(struct session *session, const struct record_
     else if (!command->is_quiet && command->record.heap_interval)
         cli_say("the heap as it is now is in %s", path);
     else if (!command->is_quiet)
-        print_kept(session, path);
+        print_kept(session, path ?: command->output);
     return NULL;
 }
 
@@ -298,7 +299,7 @@ static struct error *run_session(struct session *session, struct code_registry *
     if (run < command->runs)
         cli_say("stopped in run %" PRIu64 " of %" PRIu64, run, command->runs);
     if (!command->is_quiet && command->record.keep_last_ns)
-        print_kept(session, output->path);
+        print_kept(session, output->path ?: command->output);
     else if (!command->is_quiet)
         print_summary(session, output->path ?: command->output);
     if (session_end(session) == SESSION_COMMAND_ENDED && !request.signal)
@@ -346,7 +347,8 @@ static struct error *run_record(struct call *call)
     TRY(session_create(&(struct session_settings){.record = sources,
                                                   .registry = &registry,
                                                   .output = command->output,
-                                                  .source_count = source_count},
+                                                  .source_count = source_count,
+                                                  .streams_snapshots = command->streams_snapshots},
                        &session));
     return run_session(session, &registry, signals, command, &call->status);
 }
