@@ -22,7 +22,7 @@ static stack_id skip_tracer(const struct profile *profile, stack_id stack)
     return stack;
 }
 
-/* A site's last sample stands for the later waits there, as each does for the earlier ones. */
+/* The last sample that stood for earlier waits at a site stands for the later ones too. */
 static void share_stack(struct wakers *wakers, int32_t tid, struct raw_sample *raw)
 {
     struct sample *sample = &raw->sample;
@@ -30,7 +30,7 @@ static void share_stack(struct wakers *wakers, int32_t tid, struct raw_sample *r
     if (raw->wait.is_debt && held) {
         sample->stack = (stack_id)held;
         sample->stop = held >> 32;
-    } else if (sample->stack) {
+    } else if (sample->stack && (!held || sample->period > raw->wait.length_ns)) {
         if (wakers->by_site.count >= MAX_SITES)
             map_deinit(&wakers->by_site);
         map_set(&wakers->by_site, key, map_key(sample->stop, sample->stack));

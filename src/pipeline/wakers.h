@@ -6,7 +6,7 @@
 /** Zero is empty. */
 struct wakers {
     struct map by_woken_tid; /* the low half of the sample's time, and its stack */
-    struct map by_site;      /* the stop and the stack of its last wait */
+    struct map by_site;      /* the stop and the stack of a wait there */
 };
 
 /** For a resolved sample that has a wait record. False if it is a waker's, which goes no further.
