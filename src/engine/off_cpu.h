@@ -27,7 +27,7 @@ struct off_cpu_settings {
     size_t stack_bytes; /* 0 if no stacks are wanted */
     uint64_t long_ns;   /* such a wait stands for itself alone */
     enum wait_choice choice;
-    const struct bpf_waits *bpf; /* or NULL */
+    const struct bpf_waits *bpf;        /* or NULL */
     event_id clock_event;               /* whose samples stand for running time, or 0 */
     uint64_t clock_period_ns;           /* the longest that they usually have */
     const _Atomic uint64_t *resumed_ns; /* when the last pause of that event ended */

@@ -326,8 +326,17 @@ static void tend_programs(struct off_cpu_source *source)
         bpf_waits_cover_cpus(source->bpf, source->rings);
     }
     bpf_waits_set_cost(source->bpf, budget_period_ns(source) * periods);
-    if (source->has_unfiltered || bpf_waits_misses_threads(source->bpf))
-        switch_flood_forbid(&source->flood);
+    if (source->is_forbidden || (!source->has_unfiltered && !bpf_waits_misses_threads(source->bpf)))
+        return;
+    static const char text[] = "the waits of some threads are missing, as eBPF lost track of them";
+    source->is_forbidden = true;
+    switch_flood_forbid(&source->flood);
+    if (source->flood.logs_for_good)
+        queue_push(source->queue,
+                   &(struct record){.kind = RECORD_NOTE,
+                                    .cpu = -1,
+                                    .note.kind = "events",
+                                    .parts[PART_TEXT] = {(const uint8_t *)text, sizeof text}});
 }
 
 static uint64_t drain_period_ms(const struct off_cpu_source *source)

@@ -22,6 +22,7 @@ struct off_cpu_source {
     uint64_t cover_ns, latest_ns;
     bool has_collected;  /* from the programs' log, during this drain */
     bool has_unfiltered; /* a thread inherited its event before that had the filter */
+    bool is_forbidden;   /* the programs cannot take over, for that or for lack of room */
 };
 
 /** Load the eBPF programs if that can be done, and fit the plan's events to them. */

@@ -6,6 +6,7 @@
 #define WINDOW_NS (50 * NS_PER_MS)
 /* A level is left once a quarter of the switches that it is for have not come for so long. */
 #define CALM_NS NS_PER_SECOND
+#define LASTING_NS (100 * NS_PER_MS)
 
 enum { CALM_MARGIN = 4 };
 enum { LEAST_BUSY_CPUS = 2 };
@@ -70,7 +71,7 @@ bool switch_flood_admits(struct switch_flood *flood, size_t index, uint64_t time
 static void set_programs(const struct switch_flood *flood, bool are_on)
 {
     if (flood->settings.bpf)
-        bpf_waits_take_over(flood->settings.bpf, are_on && flood->can_log,
+        bpf_waits_take_over(flood->settings.bpf, (are_on && flood->can_log) || flood->logs_for_good,
                             are_on && flood->knows_targets);
 }
 
@@ -108,6 +109,14 @@ static size_t level_for(const struct switch_flood *flood, uint64_t rate)
     return level;
 }
 
+/* While they are merely off, the kernel still looks for them at each switch of any task. */
+static void close_switch_records(struct switch_flood *flood)
+{
+    flood->logs_for_good = true;
+    event_set_close(flood->settings.set, flood->events[0].index);
+    flood->events[0].first_level = flood->events[0].last_level = SIZE_MAX;
+}
+
 void switch_flood_update(struct switch_flood *flood)
 {
     if (flood->has_stray_event)
@@ -126,6 +135,10 @@ void switch_flood_update(struct switch_flood *flood)
     size_t needed = level_for(flood, rate), with_margin = level_for(flood, rate * CALM_MARGIN);
     if (with_margin >= flood->level)
         flood->busy_ns = now;
+    /* By then the programs have shown that they know all targets. */
+    if (needed && flood->level && flood->can_log && !flood->logs_for_good &&
+        perf_clock_ns(CLOCK_MONOTONIC) - flood->changed_ns >= LASTING_NS)
+        close_switch_records(flood);
     if (needed > flood->level)
         change_level(flood, needed);
     else if (now - flood->busy_ns >= CALM_NS)
@@ -141,5 +154,6 @@ void switch_flood_forbid(struct switch_flood *flood)
 
 void switch_flood_stop(struct switch_flood *flood)
 {
+    flood->logs_for_good = false;
     set_programs(flood, false);
 }

@@ -31,6 +31,7 @@ struct switch_flood {
     struct flood_event events[BLOCKING_EVENTS + 2];
     size_t event_count, level, level_count;
     bool can_log, knows_targets, has_stray_event;
+    bool logs_for_good; /* perf's records of switches are closed */
     uint64_t changed_ns;
     uint64_t switches, running_ns, window_ns; /* since the window began */
     uint64_t rate, busy_ns;                   /* the latter is when the level was last needed */

@@ -91,6 +91,23 @@ void event_set_switch(struct event_set *set, uint32_t event, bool is_on)
     pthread_mutex_unlock(&set->lock);
 }
 
+void event_set_close(struct event_set *set, uint32_t event)
+{
+    pthread_mutex_lock(&set->lock);
+    size_t kept = 0;
+    vector_each (open, &set->open) {
+        if (open->event != event) {
+            set->open.items[kept++] = *open;
+            continue;
+        }
+        if (set->settings.closing)
+            set->settings.closing(set->settings.context, open);
+        close(open->fd);
+    }
+    set->open.count = kept;
+    pthread_mutex_unlock(&set->lock);
+}
+
 void event_set_pause(struct event_set *set, bool is_paused)
 {
     pthread_mutex_lock(&set->lock);

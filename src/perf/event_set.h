@@ -26,6 +26,8 @@ MUST_CHECK struct error *event_set_refresh(struct event_set *set);
 bool event_set_has_ended(struct event_set *set);
 /** Stop or start one event of the list, as far as a pause allows. The end of that starts it too. */
 void event_set_switch(struct event_set *set, uint32_t event, bool is_on);
+/** Close one event of the list, which is no leader. A CPU that comes later has it again. */
+void event_set_close(struct event_set *set, uint32_t event);
 /** Stop or start again the events that are pausable. Any thread. */
 void event_set_pause(struct event_set *set, bool is_paused);
 /** Stop counting, which ends any gap. The descriptors can still be read. */
