@@ -17,7 +17,10 @@ def test_examples_use_real_options():
             uses |= {(command, word) for word in words if re.fullmatch(r"-\w|--[\w-]+", word)}
             assert command in known or command[0] in ("complete", "man-page"), f"{page}: {call}"
     assert len(uses) > 50
+    helps = {command: sonde(*command, "--help").stdout for command in {use[0] for use in uses}}
     for command, option in uses:
+        if re.search(rf"^  (-\w, |    )?{option}[ ,[]", helps[command], re.M):
+            continue
         # The first is taken for the option's value, if it has one.
         assert "unknown option" not in sonde(*command, option, "-h", "-h", status=None).stderr
 

@@ -146,8 +146,7 @@ char *remedy_for_cut(const struct profile *profile, const struct hidden_code *co
     if (cut->stop == STOP_NO_UNWIND_INFO && strcmp(cut->module, "[art]") == 0)
         return string_copy(runtime_get(RUNTIME_ART)->doubt_remedy);
     if (cut->stop == STOP_NO_UNWIND_INFO && art_code_has_path(cut->module))
-        return string_copy(
-            remedy_for_unread(profile, RUNTIME_ART, runtime_get(RUNTIME_ART)->stacks_remedy));
+        return string_copy(runtime_get(RUNTIME_ART)->stacks_remedy);
     if (cut->stop == STOP_NO_UNWIND_INFO && cut->is_generated)
         return remedy_for_generated(profile, code);
     if (cut->stop == STOP_OVERLOAD)

@@ -316,7 +316,7 @@ COMMAND({
     .summary = "show where the samples fell, as a table or a tree",
     .synopsis = "report [OPTIONS] [FILE...]",
     .examples = {{"report", "the hottest functions in sonde.data"},
-                 {"report --only-module app --sort line", "the cost by line of your own code"},
+                 {"report --only-module app --hide 'std::*' -s line", "by line of your own code"},
                  {"report --callers malloc --limit 20", "who calls a function"}},
     .groups = {{reading_input_options, AT(reading)}, {specs}, {reading_options, AT(reading)}},
     .max_operands = ANY_OPERANDS,
