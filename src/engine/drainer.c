@@ -248,6 +248,15 @@ static void publish(struct drainer *drainer)
     queue_publish(drainer->queue, false);
 }
 
+/* For a snapshot, which may be taken because a thread is stuck. */
+static void publish_all(struct drainer *drainer)
+{
+    if (drainer->off_cpu)
+        off_cpu_slice(drainer->off_cpu->off_cpu);
+    queue_publish(drainer->queue, true);
+    *drainer->must_catch_up = false;
+}
+
 static void *keep_draining(void *context)
 {
     struct drainer *drainer = context;
@@ -261,6 +270,7 @@ static void *keep_draining(void *context)
         rings_wait(drainer->rings, polled, ARRAY_COUNT(polled), timeout_ms);
         if (polled[1].revents)
             follow_targets(drainer);
+        bool catches_up = *drainer->must_catch_up;
         if (drainer->off_cpu) {
             timeout_ms = drain_with_off_cpu(drainer);
         } else {
@@ -271,7 +281,10 @@ static void *keep_draining(void *context)
             python_capture_rest_clock(drainer->python_capture, drainer->set);
             timeout_ms = MIN(timeout_ms, python_capture_read_period_ms(drainer->python_capture));
         }
-        publish(drainer);
+        if (catches_up)
+            publish_all(drainer);
+        else
+            publish(drainer);
     }
     return NULL;
 }

@@ -30,7 +30,7 @@ struct drainer {
     struct probe_watch *probes;            /* or NULL */
     struct python_capture *python_capture; /* or NULL */
     bool reads_python;                     /* from outside, and the more often the better */
-    atomic_bool *have_targets_ended;
+    atomic_bool *have_targets_ended, *must_catch_up;
 
     struct map indexes_by_id; /* plus one */
     struct followers followers;

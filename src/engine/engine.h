@@ -31,8 +31,9 @@ struct engine {
     /** Spare the targets the cost of samples that would be dropped. May be NULL, and precede
      * `start`. */
     void (*pause)(struct engine *engine, bool is_paused);
-    bool allows_watchpoints;   /* perf events can be opened on its targets */
-    atomic_bool must_catch_up; /* the heap's engine clears it once all before is in the queue */
+    bool allows_watchpoints;        /* perf events can be opened on its targets */
+    bool holds_records;             /* for a while, so that it heeds the next */
+    atomic_bool must_catch_up;      /* it clears that once all before is in the queue */
     atomic_bool have_targets_ended; /* a record in the queue follows the change */
 };
 

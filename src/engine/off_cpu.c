@@ -21,7 +21,7 @@ struct off_cpu {
     struct off_cpu_settings settings;
     struct map sleepers;
     struct stack_probes probes;
-    uint64_t next_slice_ns;
+    uint64_t flushed_ns, next_slice_ns;
 };
 
 struct off_cpu *off_cpu_create(const struct off_cpu_settings *settings)
@@ -421,8 +421,19 @@ void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns)
     }
 }
 
+void off_cpu_slice(struct off_cpu *off_cpu)
+{
+    size_t position = 0;
+    for (struct map_entry *entry; (entry = map_next(&off_cpu->sleepers, &position));) {
+        struct sleeper *sleeper = map_entry_pointer(entry);
+        if (is_waiting(sleeper) && sleeper_has_stack(sleeper, off_cpu->flushed_ns))
+            pass_on(off_cpu, sleeper, off_cpu->flushed_ns, 0);
+    }
+}
+
 void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last)
 {
+    off_cpu->flushed_ns = time_ns;
     if (!is_last && time_ns < off_cpu->next_slice_ns)
         return;
     off_cpu->next_slice_ns = time_ns + SLICE_NS / 2;

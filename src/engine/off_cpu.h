@@ -63,5 +63,7 @@ uint64_t off_cpu_weigh_clock(struct off_cpu *off_cpu, const struct record *sampl
                              uint64_t usual_ns, uint64_t slack_ns);
 /** Switches after @p time_ns may be lost. Their time is dropped, never guessed. */
 void off_cpu_distrust(struct off_cpu *off_cpu, uint64_t time_ns);
+/** Pass on the waits that go on and have a stack, up to the time of the last flush. */
+void off_cpu_slice(struct off_cpu *off_cpu);
 /** Pass on the time of threads that still wait. No record before @p time_ns is to come. */
 void off_cpu_flush(struct off_cpu *off_cpu, uint64_t time_ns, bool is_last);

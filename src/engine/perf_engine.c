@@ -259,6 +259,7 @@ static struct error *open_engine(const struct engine_context *context, struct en
     base->stop = stop;
     base->pause = set_paused;
     base->destroy = destroy;
+    base->holds_records = true;
     /* A proof rests on the order of times, and the wall clock can be set back. */
     base->allows_watchpoints =
         sampling_completes_stacks(settings) &&
@@ -266,7 +267,8 @@ static struct error *open_engine(const struct engine_context *context, struct en
     engine->drainer = (struct drainer){.settings = settings,
                                        .sampling = &engine->sampling,
                                        .queue = context->queue,
-                                       .have_targets_ended = &base->have_targets_ended};
+                                       .have_targets_ended = &base->have_targets_ended,
+                                       .must_catch_up = &base->must_catch_up};
 
     launch_raise_own_descriptor_limit();
     struct python_capture *capture =

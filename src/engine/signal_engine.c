@@ -295,10 +295,11 @@ struct error *signal_engine_open(const struct engine_context *context, struct en
     TRY(choose_preload(settings, &preload));
 
     struct signal_engine *engine = NEW(struct signal_engine);
-    *engine = (struct signal_engine){.engine = {.stop = stop, .destroy = destroy},
-                                     .profile = context->profile,
-                                     .reader.queue = context->queue,
-                                     .earlier_children_ns = ended_children_ns()};
+    *engine =
+        (struct signal_engine){.engine = {.stop = stop, .destroy = destroy, .holds_records = true},
+                               .profile = context->profile,
+                               .reader.queue = context->queue,
+                               .earlier_children_ns = ended_children_ns()};
     OWNED(engine) struct engine *base = &engine->engine;
     TRY(sampler_link_open(&engine->reader.link, settings));
     engine->reader.link.channel->interval_ns = settings->is_heap_only ? 0 : interval_ns(settings);

@@ -21,8 +21,6 @@
 /* With their waits in a ring, a killed recorder loses less than a second. */
 #define FLUSH_PERIOD_NS (700 * NS_PER_MS)
 
-/* Longer than an engine leaves a sample in its ring. */
-#define SNAPSHOT_LAG_NS (150 * NS_PER_MS)
 /* A program that outruns Sonde never lets it. */
 #define LONGEST_CATCHING_UP_NS (5 * NS_PER_SECOND)
 
@@ -472,15 +470,20 @@ static struct error *write_kept(struct session *session, uint64_t end_ns, char *
     return snapshot_write(&session->output, buffer_span(&bytes), dated_path);
 }
 
-static struct error *save_heap(struct session *session, uint64_t end_ns, char **path)
+/* Take in what the engines still hold. */
+static void catch_up(struct session *session)
 {
     uint64_t due_ns = monotonic_ns() + LONGEST_CATCHING_UP_NS;
-    vector_each (source, &session->sources) {
-        source->engine->must_catch_up = source->settings->heap_interval;
+    vector_each (source, &session->sources)
+        source->engine->must_catch_up = source->engine->holds_records;
+    vector_each (source, &session->sources)
         for (; source->engine->must_catch_up && monotonic_ns() < due_ns; poll(NULL, 0, 1))
             consume_sources(session);
-    }
     consume_sources(session);
+}
+
+static struct error *save_heap(struct session *session, uint64_t end_ns, char **path)
+{
     return write_pending(session, false)
                ?: heap_sums_save(&session->heap, &session->profile,
                                  buffer_span(&session->resolved_names), end_ns, &session->output,
@@ -490,13 +493,9 @@ static struct error *save_heap(struct session *session, uint64_t end_ns, char **
 struct error *session_snapshot(struct session *session, char **path)
 {
     uint64_t end_ns = run_facts_now(&session->profile, session->settings.record->clock);
+    catch_up(session);
     if (session->settings.record->heap_interval)
         return save_heap(session, end_ns, path);
-    for (uint64_t due_ns = monotonic_ns() + SNAPSHOT_LAG_NS; monotonic_ns() < due_ns;) {
-        /* Not the session's descriptor, which stays readable once the command has ended. */
-        poll(NULL, 0, SNAPSHOT_LAG_NS / NS_PER_MS / 10);
-        consume_sources(session);
-    }
     TRY(write_pending(session, true));
     struct error *error = write_kept(session, end_ns, path);
     begin_segment(session);
