@@ -1,4 +1,4 @@
-"""Headless Chromium, for the tests and the benchmark of the HTML report."""
+"""Headless Chromium and Firefox, for the tests and the benchmark of the HTML report."""
 
 import os
 import shutil
@@ -8,7 +8,11 @@ from typing import Any
 from selenium import webdriver
 from selenium.webdriver.chrome.service import Service
 
-TOOLS = ("chromium", "chromedriver")
+from marionette import Firefox
+
+# The shell is Chromium without its windows, which would take most of the CPU time.
+TOOLS = ("chromium-headless-shell", "chromedriver")
+FIREFOX = "firefox-esr"
 FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
          "--disable-dev-shm-usage", "--window-size=1440,1000"]
@@ -23,12 +27,20 @@ WHEN_DRAWN = """
 def start(*flags: str) -> Any:
     """A context manager for a Selenium driver."""
     options: Any = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
+    options.binary_location = shutil.which(TOOLS[0])
     # Chromium has no sandbox for root.
     for flag in [*FLAGS, *flags, *(["--no-sandbox"] if os.geteuid() == 0 else [])]:
         options.add_argument(flag)
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     driver = webdriver.Chrome(service=Service(str(shutil.which("chromedriver"))), options=options)
+    driver.set_script_timeout(60)
+    return driver
+
+
+def start_firefox(preferences: dict[str, Any]) -> Any:
+    """As start()."""
+    firefox: Any = Firefox(str(shutil.which(FIREFOX)), preferences)
+    driver = webdriver.Remote(firefox, options=webdriver.FirefoxOptions())
     driver.set_script_timeout(60)
     return driver
 

@@ -254,7 +254,7 @@ def speedscope_url(tmp_path):
 
 
 def test_speedscope_shows_the_totals_in_a_browser(inputs, speedscope_url, monkeypatch):
-    need("chromium", "chromedriver")
+    need("chromium-headless-shell", "chromedriver")
     pytest.importorskip("selenium")
     monkeypatch.syspath_prepend(ROOT / "bench")
     import browser

@@ -25,6 +25,11 @@ class Box {
     this.sources = [];
     /** @type {Box[] | null} */
     this.known = null;
+    /** @type {Map<number, Box> | null} */
+    this.byFrame = null;
+    /** In a comparison, the same box of the baseline's graph, if that has it.
+     * @type {Box | undefined} */
+    this.twin = undefined;
   }
 
   /** @param {number} node @param {number} source */
@@ -41,6 +46,7 @@ class Box {
     const { frames, parents, ends } = this.scale.model;
     /** @type {Map<number, Box>} */
     const byFrame = new Map();
+    this.byFrame = byFrame;
     const place = (/** @type {number} */ node, /** @type {number} */ source) => {
       let box = byFrame.get(frames[node]);
       if (!box) byFrame.set(frames[node], (box = new Box(this.scale, this, frames[node])));
@@ -58,6 +64,7 @@ class Box {
     this.known = [...byFrame.values()].sort((a, b) => b.cost - a.cost || a.frame - b.frame);
     let start = this.start;
     for (const child of this.known) {
+      child.twin = this.twin?.child(child.frame);
       child.start = start;
       start += child.cost;
     }
@@ -65,18 +72,24 @@ class Box {
     return this.known;
   }
 
-  /** From the root to this box. */
-  ancestry() {
-    const boxes = [];
-    for (let box = /** @type {Box | null} */ (this); box; box = box.parent) boxes.push(box);
-    return boxes.reverse();
+  /** @param {number} frame */
+  child(frame) {
+    this.children();
+    return this.byFrame?.get(frame);
   }
 
-  /** The box of this graph that is nearest to one of another graph. @param {Box} other */
-  counterpart(other) {
+  /** The frames from below the root to this box. */
+  path() {
+    const frames = [];
+    for (let box = /** @type {Box} */ (this); box.parent; box = box.parent) frames.push(box.frame);
+    return frames.reverse();
+  }
+
+  /** The last box on a path that has samples. @param {number[]} path */
+  follow(path) {
     let box = /** @type {Box} */ (this);
-    for (const { frame } of other.ancestry().slice(1)) {
-      const child = box.children().find((candidate) => candidate.frame === frame);
+    for (const frame of path) {
+      const child = box.child(frame);
       if (!child) break;
       box = child;
     }

@@ -1,10 +1,9 @@
-// The flame graph. The canvas is as large as its window, however deep the stacks are.
+// The flame graph: which boxes show, and what the pointer and the keys do with them.
 "use strict";
 
-const ROW_HEIGHT = 20;
 const MIN_BOX_WIDTH = 0.6;
-const TEXT_INSET = 5;
 const ZOOM_MS = 160;
+const TOOLTIP_LETTERS = 400;
 
 /** @typedef {{start: number, cost: number}} Stretch the part of the graph that fills the width */
 
@@ -14,6 +13,8 @@ class Flame {
     this.app = app;
     this.scroller = byId("flame");
     this.canvas = /** @type {HTMLCanvasElement} */ (byId("flame-canvas"));
+    /** @type {FlamePainter} */
+    this.painter = new FlamePainter(app, this);
     this.root = this.zoomed = this.cursor = rootBox(app.selected, false, NO_FUNCTION);
     /** @type {Box | null} */
     this.hovered = null;
@@ -36,14 +37,26 @@ class Flame {
     });
   }
 
-  /** Follow a change of the samples, the direction or the focus. @param {boolean} keepsZoom */
-  rebuild(keepsZoom) {
-    const { selected, isInverted, focus } = this.app;
+  /** @param {Changed} changed */
+  show(changed) {
+    const { state, palette, comparison } = this.app;
+    if (changed("selected", "palette"))
+      byId("legend").replaceChildren(...palette.legend(comparison));
+    if (changed("isInverted", "focus")) this.scroller.scrollTop = 0;
+    if (changed("selected", "isInverted", "focus")) this.rebuild();
+    else if (changed("zoom")) this.zoom(this.root.follow(state.zoom.flat()));
+    else if (changed("size")) this.draw();
+    else if (changed("palette", "matches", "chosen")) this.paint();
+  }
+
+  rebuild() {
+    const { selected, comparison, state: { isInverted, focus, zoom } } = this.app;
     this.root = rootBox(selected, isInverted, focus);
-    this.stretch = this.zoomed = keepsZoom ? this.root.counterpart(this.zoomed) : this.root;
+    if (comparison) this.root.twin = rootBox(comparison.before, isInverted, focus);
+    this.stretch = this.zoomed = this.root.follow(zoom.flat());
     this.hovered = null;
+    byId("tooltip").hidden = true;
     cancelAnimationFrame(this.animation);
-    if (!keepsZoom) this.scroller.scrollTop = 0;
     byId("empty").hidden = this.root.cost > 0;
     this.setCursor(this.zoomed);
     this.draw();
@@ -51,8 +64,9 @@ class Flame {
 
   /** @param {Box} box */
   open(box) {
-    if (box.id !== NO_FUNCTION) this.app.choose(box.id);
-    this.zoom(box);
+    const { app } = this;
+    const chosen = box.id === NO_FUNCTION ? app.state.chosen : box.id;
+    app.update({ chosen, ...changeZoom(app.state, box.path()) });
   }
 
   /** @param {Box} box */
@@ -69,7 +83,6 @@ class Flame {
     };
     this.zoomed = box;
     this.setCursor(box);
-    this.app.showFilters();
     cancelAnimationFrame(this.animation);
     step();
   }
@@ -90,101 +103,8 @@ class Flame {
     this.paint();
   }
 
-  /** @param {Box} box */
-  rectangle(box) {
-    const width = this.scroller.clientWidth;
-    const scale = width / this.stretch.cost;
-    const x = Math.max((box.start - this.stretch.start) * scale, 0);
-    const right = Math.min((box.start + box.cost - this.stretch.start) * scale, width);
-    return { x, y: box.depth * ROW_HEIGHT - this.scroller.scrollTop, width: right - x };
-  }
-
   paint() {
-    const { clientWidth, clientHeight, scrollTop } = this.scroller;
-    this.canvas.style.width = `${clientWidth}px`;
-    this.canvas.style.height = `${clientHeight}px`;
-    const context = freshContext(this.canvas, clientWidth, clientHeight);
-    const style = getComputedStyle(this.scroller);
-    const font = `11px ${style.getPropertyValue("--mono")}`;
-    context.font = font;
-    const pen = { font, ink: style.color, letterWidth: context.measureText("m").width };
-    const rows = this.rows.slice(Math.floor(Math.max(scrollTop, 0) / ROW_HEIGHT),
-      Math.ceil((scrollTop + clientHeight) / ROW_HEIGHT));
-    const hasKeyboard = this.scroller.matches(":focus-visible");
-    for (const box of rows.flat()) {
-      this.paintBox(context, box, pen);
-      if (box === this.hovered || (hasKeyboard && box === this.cursor))
-        this.outline(context, box, pen.ink, 1.5);
-      else if (box.id === this.app.chosen && this.app.marksChosen)
-        this.outline(context, box, style.getPropertyValue("--accent"), 1.5);
-    }
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} context @param {Box} box
-   * @param {{font: string, ink: string, letterWidth: number}} pen
-   */
-  paintBox(context, box, pen) {
-    const { model, palette, matches } = this.app;
-    const { x, y, width } = this.rectangle(box);
-    const isInlined = box.frame & 1;
-    const isCut = model.kind(box.id) === Kind.MARKER;
-    const isMatch = matches?.functions[box.id];
-    const isFaded = !isMatch && (matches || box.depth < this.zoomed.depth);
-    const fade = isFaded ? 0.68 : isInlined || isCut ? 0.6 : Palette.shade(box.id);
-    context.fillStyle = isMatch ? palette.colour(MATCH_HUE, 1.7) : palette.ofFunction(box.id, fade);
-    context.beginPath();
-    context.roundRect(x, y, width > 3 ? width - 1 : width, ROW_HEIGHT - 1, width > 8 ? 3 : 0);
-    context.fill();
-    if (isCut) this.hatch(context, x, y, width, palette.ofFunction(box.id, 0.15));
-    if (isInlined && !isFaded && width > 4)
-      this.outline(context, box, palette.ofFunction(box.id), 1);
-
-    const letters = Math.floor((width - 2 * TEXT_INSET + 2) / pen.letterWidth);
-    if (letters < 3) return;
-    const label = fitName(model.shortName(box.id), letters);
-    const share = formatPercent(box.cost, this.app.selected.whole);
-    context.font = isInlined ? `italic ${pen.font}` : pen.font;
-    context.fillStyle = pen.ink;
-    context.globalAlpha = isFaded ? 0.62 : 1;
-    context.fillText(label, x + TEXT_INSET, y + 13.5, width - TEXT_INSET - 2);
-    context.globalAlpha *= 0.65;
-    const shareX = x + width - TEXT_INSET - 1 - share.length * pen.letterWidth;
-    if (label.length + share.length + 3 <= letters) context.fillText(share, shareX, y + 13.5);
-    context.globalAlpha = 1;
-  }
-
-  /**
-   * Stripe the current path.
-   * @param {CanvasRenderingContext2D} context
-   * @param {number} x @param {number} y @param {number} width @param {string} colour
-   */
-  hatch(context, x, y, width, colour) {
-    context.save();
-    context.clip();
-    context.beginPath();
-    for (let at = x - ROW_HEIGHT; at < x + width; at += 7) {
-      context.moveTo(at, y + ROW_HEIGHT);
-      context.lineTo(at + ROW_HEIGHT, y);
-    }
-    context.strokeStyle = colour;
-    context.lineWidth = 1.5;
-    context.stroke();
-    context.restore();
-  }
-
-  /**
-   * @param {CanvasRenderingContext2D} context @param {Box} box
-   * @param {string} colour @param {number} line
-   */
-  outline(context, box, colour, line) {
-    const { x, y, width } = this.rectangle(box);
-    context.strokeStyle = colour;
-    context.lineWidth = line;
-    context.beginPath();
-    context.roundRect(x + line / 2, y + line / 2, Math.max(width - 1 - line, 0.1),
-      ROW_HEIGHT - 1 - line, 2.5);
-    context.stroke();
+    this.painter.paint();
   }
 
   /** @param {MouseEvent} event */
@@ -196,19 +116,25 @@ class Flame {
 
   /** @param {Box} box */
   describe(box) {
-    return `${this.app.selected.describe(box.cost)} · ${formatCounted(box.samples, "sample")}`;
+    const { selected, comparison } = this.app;
+    const cost = comparison ? describeChange(comparison.ofCosts(box.twin?.cost ?? 0, box.cost))
+      : selected.describe(box.cost);
+    return `${cost} · ${formatCounted(box.samples, "sample")}`;
   }
 
   /** @param {Box} box */
   tooltipOf(box) {
-    const { model, selected, isInverted } = this.app;
+    const { model, selected, state: { isInverted } } = this.app;
     const self = box.children().reduce((left, child) => left - child.cost, box.cost);
     const tags = [box.frame & 1 ? "inlined" : "",
       model.kind(box.id) === Kind.KERNEL ? "kernel" : "", model.origin(box.id)];
     const hasSelf = !isInverted && self > box.cost * 1e-9;
-    return [element("h2", "", model.name(box.id)), element("p", "", this.describe(box)),
+    const whole = cutText(model.wholeNames[box.id] ?? "", TOOLTIP_LETTERS);
+    return [element("h2", "", fitName(model.name(box.id), TOOLTIP_LETTERS)),
+      element("p", "", this.describe(box)),
       element("p", "", hasSelf ? `Self ${selected.describe(self)}` : ""),
-      element("p", "muted", tags.filter(Boolean).join(" · "))];
+      element("p", "muted", tags.filter(Boolean).join(" · ")),
+      ...(whole ? [element("p", "code muted", whole)] : [])];
   }
 
   /** @param {Box | null} box @param {MouseEvent} event */
@@ -225,13 +151,14 @@ class Flame {
     const { offsetWidth, offsetHeight } = tooltip;
     const fitsBelow = event.clientY + 20 + offsetHeight < innerHeight;
     tooltip.style.left = `${clamp(event.clientX + 14, 4, innerWidth - offsetWidth - 8)}px`;
-    tooltip.style.top = `${event.clientY + (fitsBelow ? 20 : -12 - offsetHeight)}px`;
+    tooltip.style.top = `${Math.max(event.clientY + (fitsBelow ? 20 : -12 - offsetHeight), 4)}px`;
   }
 
   /** @param {Box} box */
   setCursor(box) {
     this.cursor = box;
-    byId("status").textContent = `${this.app.model.shortName(box.id)} · ${this.describe(box)}`;
+    byId("status").replaceChildren(element("span", "clip", this.app.model.name(box.id)),
+      element("span", "", ` · ${this.describe(box)}`));
   }
 
   /** @param {KeyboardEvent} event */
@@ -259,7 +186,7 @@ class Flame {
     const top = target.depth * ROW_HEIGHT;
     const { scrollTop, clientHeight } = this.scroller;
     this.scroller.scrollTop = clamp(scrollTop, top + 2 * ROW_HEIGHT - clientHeight, top);
-    if (target.id !== NO_FUNCTION) this.app.choose(target.id);
+    if (target.id !== NO_FUNCTION) this.app.update({ chosen: target.id }, this);
     this.paint();
   }
 }

@@ -1,8 +1,9 @@
-// The table of functions, and the callers and callees of the chosen one.
+// The table of functions. In a comparison it has the changes of their shares.
 "use strict";
 
 const ROWS_AT_A_TIME = 100;
-const MAX_RELATIVES = 50;
+/** As the table's columns. @type {SortKey[]} */
+const SORT_KEYS = ["self", "total", "name", "module"];
 
 /**
  * @template {"td" | "span"} Tag
@@ -14,71 +15,101 @@ function shareBar(tag, part, whole) {
   return bar;
 }
 
+/** @param {ShareChange} shares */
+function changeBar(shares) {
+  const direction = shares.change > 0 ? "share grew" : "share shrank";
+  const bar = element("td", shares.isClear ? direction : "muted", formatChange(shares));
+  bar.style.setProperty("--share", `${100 * Math.abs(shares.change)}%`);
+  bar.title = describeChange(shares);
+  return bar;
+}
+
+/** @param {App} app @param {number} id of a function */
+function functionLabel({ model, palette }, id) {
+  const label = nameElement(model.name(id));
+  label.prepend(swatch(palette.markOf(id)));
+  return label;
+}
+
 class FunctionTable {
   /** @param {App} app */
   constructor(app) {
     this.app = app;
     this.body = /** @type {HTMLTableSectionElement} */ (byId("rows"));
     this.headers = [...byId("functions").querySelectorAll("th")];
-    this.key = "self";
-    this.isDescending = true;
     /** The functions, in their order. @type {number[]} */
     this.ids = [];
+    /** The one that a search names exactly, or else that of the first row. */
+    this.first = NO_FUNCTION;
 
-    for (const header of this.headers)
-      header.addEventListener("click", () => this.sortBy(header.dataset.key ?? ""));
+    SORT_KEYS.forEach((sortKey, i) => this.headers[i].addEventListener("click", () =>
+      app.update({ sortKey, isReversed: sortKey === app.state.sortKey && !app.state.isReversed })));
     this.body.addEventListener("keydown", (event) => this.onKey(event));
     byId("more-rows").addEventListener("click", () => this.addRows(this.body.rows.length));
   }
 
-  /** @param {string} key */
-  sortBy(key) {
-    this.isDescending = key === this.key ? !this.isDescending : key === "self" || key === "total";
-    this.key = key;
-    this.rebuild();
+  /** @param {Changed} changed */
+  show(changed) {
+    byId("side").hidden = this.app.state.hidesSide;
+    if (changed("selected", "palette", "matches", "sortKey", "isReversed")) this.rebuild();
+    else if (changed("chosen")) this.markChosen();
+  }
+
+  /** By function: its cost, or how far its share moved. @param {"self" | "total"} key */
+  sizes(key) {
+    const { selected, comparison } = this.app;
+    const costs = selected.functions[key];
+    return comparison ? costs.map((_, id) => Math.abs(comparison.ofFunction(key, id).change))
+      : costs;
+  }
+
+  sort() {
+    const { model, selected, comparison, search: { matches }, state } = this.app;
+    const [self, total] = [this.sizes("self"), this.sizes("total")];
+    const compareText = (/** @type {string} */ a, /** @type {string} */ b) =>
+      Number(a > b) - Number(a < b);
+    /** @type {Record<SortKey, (a: number, b: number) => number>} */
+    const orders = {
+      self: (a, b) => self[b] - self[a],
+      total: (a, b) => total[b] - total[a],
+      name: (a, b) => compareText(model.name(a), model.name(b)),
+      module: (a, b) => compareText(moduleName(model.module(a)), moduleName(model.module(b))),
+    };
+    const order = orders[state.sortKey];
+    const sign = state.isReversed ? -1 : 1;
+    const isListed = (/** @type {number} */ id) => (!matches || matches.functions[id]) &&
+      (selected.functions.total[id] || comparison?.before.functions.total[id]);
+    this.ids = [...total.keys()].filter(isListed)
+      .sort((a, b) => sign * order(a, b) || self[b] - self[a] || total[b] - total[a]);
+    const query = state.query.trim();
+    this.first = (matches && this.ids.find((id) => model.name(id) === query)) ?? this.ids[0]
+      ?? NO_FUNCTION;
   }
 
   rebuild() {
-    const { model, matches, selected: { functions: { self, total } } } = this.app;
-    const compareText = (/** @type {string} */ a, /** @type {string} */ b) =>
-      Number(a > b) - Number(a < b);
-    /** @type {Record<string, (a: number, b: number) => number>} */
-    const orders = {
-      self: (a, b) => self[a] - self[b],
-      total: (a, b) => total[a] - total[b],
-      name: (a, b) => compareText(model.shortName(a), model.shortName(b)),
-      module: (a, b) => compareText(moduleName(model.module(a)), moduleName(model.module(b))),
-    };
-    const order = orders[this.key];
-    const sign = this.isDescending ? -1 : 1;
-    this.ids = [...total.keys()].filter((id) => total[id] && (!matches || matches.functions[id]))
-      .sort((a, b) => sign * order(a, b) || self[b] - self[a] || total[b] - total[a]);
-    const direction = this.isDescending ? "descending" : "ascending";
-    for (const header of this.headers)
-      header.ariaSort = header.dataset.key === this.key ? direction : null;
+    const { state: { sortKey, isReversed }, comparison } = this.app;
+    this.sort();
+    const isDescending = (sortKey === "self" || sortKey === "total") !== isReversed;
+    this.headers.forEach((header, i) => (header.ariaSort = SORT_KEYS[i] !== sortKey ? null
+      : isDescending ? "descending" : "ascending"));
+    byId("functions").classList.toggle("compares", Boolean(comparison));
     this.body.replaceChildren();
     byId("table-scroller").scrollTop = 0;
     this.addRows(ROWS_AT_A_TIME);
   }
 
-  /** @param {number} id of a function */
-  label(id) {
-    const label = nameElement(this.app.model.shortName(id));
-    label.prepend(swatch(this.app.palette.markOf(id)));
-    return label;
-  }
-
   /** @param {number} count */
   addRows(count) {
-    const { model, selected: { functions, whole } } = this.app;
+    const { app } = this;
+    const { model, selected: { functions, whole }, comparison } = app;
     for (const id of this.ids.slice(this.body.rows.length, this.body.rows.length + count)) {
-      const row = element("tr", "", shareBar("td", functions.self[id], whole),
-        shareBar("td", functions.total[id], whole),
-        element("td", "", this.label(id)),
-        element("td", "", moduleName(model.module(id))));
+      const share = (/** @type {"self" | "total"} */ key) => (comparison
+        ? changeBar(comparison.ofFunction(key, id)) : shareBar("td", functions[key][id], whole));
+      const row = element("tr", "", share("self"), share("total"),
+        element("td", "", functionLabel(app, id)), element("td", "", moduleName(model.module(id))));
       row.title = `${model.name(id)}\n${model.origin(id)}`;
-      row.addEventListener("click", () => this.app.choose(id));
-      row.addEventListener("dblclick", () => this.app.setFocus(id));
+      row.addEventListener("click", () => app.update({ chosen: id }, this));
+      row.addEventListener("dblclick", () => app.update(changeFocus(app.state, id)));
       this.body.append(row);
     }
     const left = this.ids.length - this.body.rows.length;
@@ -89,7 +120,7 @@ class FunctionTable {
 
   /** The table is one stop for the Tab key. */
   markChosen() {
-    const place = this.ids.indexOf(this.app.chosen);
+    const place = this.ids.indexOf(this.app.chosen());
     const stop = this.body.rows[place] ? place : 0;
     [...this.body.rows].forEach((row, i) => {
       row.ariaCurrent = String(i === place);
@@ -106,42 +137,7 @@ class FunctionTable {
     event.preventDefault();
     const next = clamp(at + moves[event.key], 0, this.ids.length - 1);
     if (next >= this.body.rows.length) this.addRows(ROWS_AT_A_TIME);
-    this.app.choose(this.ids[next]);
+    this.app.update({ chosen: this.ids[next] }, this);
     this.body.rows[next].focus();
-  }
-
-  showChosen() {
-    const { model, selected, chosen } = this.app;
-    this.markChosen();
-    byId("details").hidden = chosen === NO_FUNCTION;
-    if (chosen === NO_FUNCTION) return;
-    const { self, total } = selected.functions;
-    byId("chosen-name").textContent = model.name(chosen);
-    byId("chosen-facts").replaceChildren(
-      element("span", "", `Self ${selected.describe(self[chosen])}`), "\u2003",
-      element("span", "", `Total ${selected.describe(total[chosen])}`));
-    byId("chosen-name").title = model.origin(chosen);
-    const [callers, callees] = selected.relatives(chosen);
-    byId("callers").replaceChildren(...this.listRelatives(callers));
-    byId("callees").replaceChildren(...this.listRelatives(callees));
-  }
-
-  /** Shares are of the chosen function's total. @param {Relative[]} relatives */
-  listRelatives(relatives) {
-    const { model, selected, chosen } = this.app;
-    const items = relatives.slice(0, MAX_RELATIVES).map(({ id, cost }) => {
-      const button = element("button", "", shareBar("span", cost, selected.functions.total[chosen]),
-        this.label(id));
-      button.title = `${model.name(id)}\n${selected.describe(cost)} of all`;
-      button.addEventListener("click", () => {
-        this.app.choose(id);
-        byId("details").focus();
-      });
-      return element("li", "", button);
-    });
-    const left = relatives.length - items.length;
-    if (left || !items.length)
-      items.push(element("li", "muted", left ? `and ${formatCount(left)} more` : "none"));
-    return items;
   }
 }

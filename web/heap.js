@@ -12,17 +12,10 @@ class HeapChart {
     this.app = app;
     this.levels = app.model.facts.heapLevels;
     byId("heap").hidden = !this.levels.length;
-    this.showRange();
-  }
-
-  /** Such a view has no range of time. @param {View} view */
-  isOfOneMoment({ measures: [first] }) {
-    const kind = this.app.model.facts.measures[first]?.heapKind;
-    return kind === HeapKind.LIVE || kind === HeapKind.PEAK;
   }
 
   showRange() {
-    const { from, until } = this.app.range ?? { from: 0, until: Infinity };
+    const { from, until } = this.app.state.range ?? { from: 0, until: Infinity };
     const before = this.levels.filter((level) => level[Level.BIN] < from).at(-1) ?? [0, 0, 0, 0];
     const within = this.levels.filter(([bin]) => bin >= from && bin < until);
     const most = (/** @type {number} */ column, /** @type {number} */ start) =>

@@ -13,13 +13,17 @@
  * @typedef {{wanted: number, complete: number, joined: number, unknown: number, lost: number,
  *   cuts: Cut[], losses: {count: number, text: string}[], notes: string[], interrupted: boolean,
  *   damage: string, blind: BlindSpot[], whyEmpty: string}} Trust
- * @typedef {{samples: number, properties: Record<string, string>, trust: Trust,
+ * @typedef {{path: string, text: Record<number, string> | null, whyNoText: string}} SourceFile
+ *   whose text, by line, was sought only if it has that or a reason
+ * @typedef {{samples: number, inputSamples: number, filters: string,
+ *   properties: Record<string, string>, trust: Trust,
  *   markerMeanings: Record<string, string>, measures: Measure[], threads: Thread[],
  *   lanes: Lane[], modules: string[], runtimes: string[], nodeCount: number, binCount: number,
  *   binNs: number, durationNs: number, elidedSamples: number, spanKinds: SpanKind[],
- *   waits: Wait[], heapLevels: number[][]}} Facts
- * @typedef {{name: string, measures: number[], unit: Unit, less?: number}} View what is added up,
- *   and the measure that is taken off it
+ *   waits: Wait[], heapLevels: number[][], placeCount: number, files: SourceFile[],
+ *   hasCallersLines: boolean}} Facts
+ * @typedef {{name: string, measures: number[], unit: Unit, less?: number,
+ *   isOfOneMoment?: boolean}} View what is added up, and the measure that is taken off it
  */
 
 /** As enum step_kind. */
@@ -78,21 +82,27 @@ function splitSections(bytes) {
 class Model {
   /** @param {Uint8Array} bytes */
   constructor(bytes) {
-    const [facts, names, functions, climbs, frames, steps, bins, spans, samples, costs] =
+    const [facts, names, functions, places, climbs, nodes, steps, bins, spans, samples, costs] =
       splitSections(bytes);
     /** @type {Facts} */
     this.facts = JSON.parse(new TextDecoder().decode(facts));
-    this.names = new TextDecoder().decode(names).split("\n").slice(0, -1);
-    /** @type {Map<number, string>} */
-    this.shortNames = new Map();
+    const labels = new TextDecoder().decode(names).split("\n").slice(0, -1);
+    this.names = labels.filter((_, i) => i % 2 === 0);
+    /** "" where that is the name itself. */
+    this.wholeNames = labels.filter((_, i) => i % 2 === 1);
     this.kindsAndModules = readNumbers(functions, new Int32Array(2 * this.names.length));
 
-    const { nodeCount, lanes } = this.facts;
+    const { nodeCount, placeCount, lanes } = this.facts;
     this.parents = new Int32Array(nodeCount);
     this.ends = new Int32Array(nodeCount).fill(nodeCount);
+    /** For each place: its frame, its file counted from 1, and its line. */
+    this.places = readNumbers(places, new Int32Array(3 * placeCount));
+    this.placeOf = new Int32Array(nodeCount);
+    readNumbers(nodes, this.placeOf.subarray(1));
     /** By node: its function times two, plus one if it is inlined. */
     this.frames = new Int32Array(nodeCount).fill(2 * NO_FUNCTION);
-    readNumbers(frames, this.frames.subarray(1));
+    for (let node = 1; node < nodeCount; node++)
+      this.frames[node] = this.places[3 * this.placeOf[node]];
     this.linkNodes(readNumbers(climbs, new Int32Array(nodeCount - 1)));
 
     const cellCount = lanes.at(-1)?.end ?? 0;
@@ -133,9 +143,14 @@ class Model {
   /** @returns {View[]} */
   listViews() {
     const { measures } = this.facts;
+    // Other tools have their own names for blocked time. Several kinds of it need those.
+    const blocked = measures.filter(({ isOffCpu, isPreempted }) => isOffCpu && !isPreempted);
+    const names = madeDistinct(measures.map((measure) =>
+      (blocked.length === 1 && measure === blocked[0] ? "off-cpu" : measure.name)),
+    (name, number) => `${name} (${number})`);
     /** @type {View[]} */
-    const views = measures.map(({ name, unit, isOffCpu, isPreempted }, id) =>
-      ({ name: isOffCpu && !isPreempted ? "off-cpu" : name, unit, measures: [id] }));
+    const views = measures.map(({ unit, heapKind }, id) => ({ name: names[id], unit, measures: [id],
+      isOfOneMoment: heapKind === HeapKind.LIVE || heapKind === HeapKind.PEAK }));
     const [alloc, free] = [HeapKind.ALLOC, HeapKind.FREE].map((kind) =>
       measures.findIndex(({ heapKind }) => heapKind === kind));
     if (free >= 0) views.splice(free, 1);
@@ -156,10 +171,8 @@ class Model {
   }
 
   /** @param {number} id */
-  shortName(id) {
-    const short = this.shortNames.get(id) ?? shortName(this.name(id));
-    this.shortNames.set(id, short);
-    return short;
+  wholeName(id) {
+    return this.wholeNames[id] || this.name(id);
   }
 
   /** @param {number} id */
@@ -186,17 +199,16 @@ class Model {
     return this.module(id);
   }
 
-  /**
-   * By function: whether its name has the text in any case, or matches /a pattern/.
-   * @param {string} query
-   * @throws {SyntaxError} for a bad pattern
-   */
-  search(query) {
-    const source = /^\/(.+)\/$/.exec(query)?.[1];
-    const pattern = source ? new RegExp(source)
-      : new RegExp(query.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"), "i");
-    return Uint8Array.from(this.names, (name, id) =>
-      Number(pattern.test(name) || (!!source && pattern.test(this.shortName(id)))));
+  /** Its place among the threads, or -1. @param {number} tid */
+  threadOf(tid) {
+    return this.facts.threads.findIndex((thread) => thread.tid === tid);
+  }
+
+  /** The bins that a stretch of time touches. @param {number} startNs @param {number} endNs */
+  rangeOf(startNs, endNs) {
+    const { binCount, binNs } = this.facts;
+    const from = clamp(Math.floor(startNs / binNs), 0, binCount - 1);
+    return { from, until: clamp(Math.ceil(endNs / binNs), from + 1, binCount) };
   }
 
   /** By node: whether it or a caller is among the functions. @param {Uint8Array} functions */

@@ -6,10 +6,30 @@
  * @typedef {{id: number, cost: number}} Relative a caller or a callee
  */
 
+/**
+ * A wait counts for the part of it that lies in the range.
+ * @param {Model["cells"]} cells @param {number} cell @param {BinRange} range
+ */
+function partInRange({ bins, spans }, cell, { from, until }) {
+  const length = spans[cell] + 1;
+  return Math.max(Math.min(bins[cell] + length, until) - Math.max(bins[cell], from), 0) / length;
+}
+
+/** By thread. @param {Model} model @param {View} view @param {BinRange | null} range */
+function threadCosts({ facts, cells }, view, range) {
+  const costs = new Float64Array(facts.threads.length);
+  for (const { measure, thread, first, end } of facts.lanes) {
+    if (!view.measures.includes(measure)) continue;
+    for (let cell = first; cell < end; cell++)
+      costs[thread] += cells.costs[cell] * (range ? partInRange(cells, cell, range) : 1);
+  }
+  return costs;
+}
+
 class Selected {
   /**
    * @param {Model} model @param {View} view
-   * @param {Set<number>} threads none for all
+   * @param {number[]} threads none for all
    * @param {BinRange | null} range
    */
   constructor(model, view, threads, range) {
@@ -20,7 +40,7 @@ class Selected {
     this.selfSamples = new Float64Array(parents.length);
     for (const lane of model.facts.lanes) {
       const sign = lane.measure === view.less ? -1 : Number(view.measures.includes(lane.measure));
-      if (sign && (!threads.size || threads.has(lane.thread)))
+      if (sign && (!threads.length || threads.includes(lane.thread)))
         this.addLane(lane, range ?? { from: 0, until: model.facts.binCount }, sign);
     }
     // A stack that shrank is not drawn.
@@ -39,16 +59,15 @@ class Selected {
     this.functions = this.byFunction();
   }
 
-  /** A wait counts for the part of it that lies in the range.
-   * @param {Lane} lane @param {BinRange} range @param {number} sign */
-  addLane({ first, end }, { from, until }, sign) {
-    const { nodes, bins, spans, samples, costs } = this.model.cells;
+  /** @param {Lane} lane @param {BinRange} range @param {number} sign */
+  addLane({ first, end }, range, sign) {
+    const { cells } = this.model;
+    const { nodes, samples, costs } = cells;
     const { selfCosts, selfSamples } = this;
     for (let cell = first; cell < end; cell++) {
-      const length = spans[cell] + 1;
-      const overlap = Math.min(bins[cell] + length, until) - Math.max(bins[cell], from);
-      if (overlap <= 0) continue;
-      selfCosts[nodes[cell]] += (sign * costs[cell] * overlap) / length;
+      const part = partInRange(cells, cell, range);
+      if (!part) continue;
+      selfCosts[nodes[cell]] += sign * costs[cell] * part;
       selfSamples[nodes[cell]] += sign * samples[cell];
     }
   }
@@ -102,6 +121,26 @@ class Selected {
       if (caller === id) count(callees, callee, node);
     }
     return [callers, callees].map((map) => [...map.values()].sort((a, b) => b.cost - a.cost));
+  }
+
+  /** A function's lines, dearest first. A sample counts once for each. @param {number} id */
+  lines(id) {
+    const { frames, ends, places, placeOf, facts } = this.model;
+    /** @type {Map<number, LineCost & {countedUntil: number}>} */
+    const lines = new Map();
+    const weights = facts.hasCallersLines ? this.costs : this.selfCosts;
+    for (let node = 1; node < frames.length; node++) {
+      if (frames[node] >> 1 !== id || !weights[node]) continue;
+      const [file, line] = [places[3 * placeOf[node] + 1], places[3 * placeOf[node] + 2]];
+      const key = file * 2 ** 32 + line;
+      const cost = lines.get(key) ?? { file, line, self: 0, total: 0, countedUntil: 0 };
+      lines.set(key, cost);
+      cost.self += this.selfCosts[node];
+      if (node < cost.countedUntil) continue;
+      cost.total += weights[node];
+      cost.countedUntil = ends[node];
+    }
+    return [...lines.values()].sort((a, b) => b.total - a.total);
   }
 
   /** The cost of the samples that end in the marked nodes. @param {Uint8Array} marks */

@@ -13,32 +13,26 @@ class SpanLanes {
     this.app = app;
     this.rows = app.model.facts.spanKinds.map((kind) => {
       const shown = element("span", "", formatTime(kind.longest[0][1]));
-      const button = element("button", "", element("span", "clip", kind.name),
-        element("span", "muted", formatCount(kind.count)), shown);
-      button.title = `${kind.name}: median ${formatTime(kind.medianNs)}, 99% within `
-        + `${formatTime(kind.p99Ns)}. Click to show the longest, and again for the next.`;
       let next = 0;
-      button.addEventListener("click", () => {
+      const name = button("", () => {
         const span = kind.longest[next++ % kind.longest.length];
         shown.textContent = formatTime(span[1]);
         this.select(span);
-      });
+      }, element("span", "clip", kind.name), element("span", "muted", formatCount(kind.count)),
+      shown);
+      name.title = `${kind.name}: median ${formatTime(kind.medianNs)}, 99% within `
+        + `${formatTime(kind.p99Ns)}. Click to show the longest, and again for the next.`;
       const canvas = element("canvas", "");
-      byId("span-lanes").append(element("div", "lane", button, canvas));
+      byId("span-lanes").append(element("div", "lane", name, canvas));
       return { kind, canvas };
     });
   }
 
   /** Show only its thread, for its time. @param {Span} span */
   select([start, duration, tid]) {
-    const { app } = this;
-    const { binCount, binNs, threads } = app.model.facts;
-    const from = clamp(Math.floor(start / binNs), 0, binCount - 1);
-    const thread = threads.findIndex((candidate) => candidate.tid === tid);
-    app.threads.clear();
-    if (thread >= 0) app.threads.add(thread);
-    app.range = { from, until: clamp(Math.ceil((start + duration) / binNs), from + 1, binCount) };
-    app.reselect();
+    const { model, state } = this.app;
+    this.app.update({ threads: [model.threadOf(tid)].filter((thread) => thread >= 0),
+      ...changeRange(state, model, model.rangeOf(start, start + duration)) });
   }
 
   /** @param {number} width */

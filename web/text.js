@@ -1,4 +1,4 @@
-// Numbers and names as people read them, and elements that hold them. Text is never markup.
+// Numbers as people read them, and elements that hold them. Text is never markup.
 "use strict";
 
 /** @param {string} id */
@@ -17,6 +17,21 @@ function element(tag, className, ...children) {
   made.className = className;
   made.append(...children);
   return made;
+}
+
+/**
+ * @param {string} className @param {(event: MouseEvent) => void} act
+ * @param {...(Node | string)} children
+ */
+function button(className, act, ...children) {
+  const made = element("button", className, ...children);
+  made.addEventListener("click", act);
+  return made;
+}
+
+/** @param {Element} target @param {boolean} isPressed */
+function setPressed(target, isPressed) {
+  target.ariaPressed = String(isPressed);
 }
 
 /**
@@ -78,71 +93,19 @@ function formatAmount(amount, unit) {
   return { count: formatCount, nanoseconds: formatTime, bytes: formatBytes }[unit](amount);
 }
 
-/** Its file's name, without the version that follows ".so". @param {string} path */
-function moduleName(path) {
-  return path.slice(path.lastIndexOf("/") + 1).replace(/(?<=\.so)[.\d]+$/, "");
-}
-
-/** What tells a function from its namesakes, as in "helper (a.c)". */
-const QUALIFIER = /(?<!operator) \([^()]*\)$/;
-
-/**
- * A C++ name without its return type, template arguments and parameters. Others stay as they are.
- * @param {string} name
- * @returns {string}
- */
-function shortName(name) {
-  const qualifier = QUALIFIER.exec(name);
-  if (qualifier) return shortName(name.slice(0, qualifier.index)) + qualifier[0];
-  const isCxx = /(\)[ a-z&]*|>)( \[clone [^\]]*\])*$/.test(name) &&
-    !/^[<[]|\.<\w+>|:\d+\)$/.test(name);
-  if (!isCxx) return name.replace(/\.so[.\d]*(?=\+0x[\da-f]+$)/, "");
-  const operator = /operator ?(\(\)|\[\]|new\b(\[\])?|delete\b(\[\])?|[-+*/%^&|~!=<>,]+)/y;
-  const text = name.replaceAll("(anonymous namespace)::", "");
-  let short = "";
-  let depth = 0;
-  for (let at = 0; at < text.length; at++) {
-    operator.lastIndex = at;
-    const symbol = text[at] === "o" && operator.exec(text);
-    if (symbol) {
-      short += depth ? "" : symbol[0].replace(" ", "\u00a0");
-      at += symbol[0].length - 1;
-    } else if ("<(".includes(text[at])) {
-      depth++;
-    } else if (">)".includes(text[at])) {
-      depth--;
-    } else if (!depth) {
-      short += text[at];
-    }
-  }
-  const words = short.replace(/ (const|volatile|&+|\[clone [^\]]*\])(?= |::|$)/g, "")
-    .replace("operator ", "operator\u00a0").trim().split(" ");
-  return (!depth && words.pop()) || name;
-}
-
-/** The separators of C++, Rust, Java and Go, and the one in "libz+0x3f20". @param {string} name */
-function scopeEnds(name) {
-  const isDotted = !/\+0x|^\[|\.(cold|\d+)$/.test(name);
-  return [...name.replace(QUALIFIER, "").matchAll(isDotted ? /::|\./g : /::|\+(?=0x)/g)];
+/** Whether two values that JSON can hold are equal. @param {unknown} a @param {unknown} b */
+function isSame(a, b) {
+  return a === b || JSON.stringify(a) === JSON.stringify(b);
 }
 
 /**
- * A short name in two parts, of which the scope gives way where room is short.
- * @param {string} name
+ * Labels, of which the second and later of a kind are numbered.
+ * @param {string[]} labels @param {(label: string, number: number) => string} numbered
  */
-function nameElement(name) {
-  const split = scopeEnds(name).at(-1)?.index ?? 0;
-  return element("span", "name", element("span", "clip muted", name.slice(0, split)),
-    element("span", "clip", name.slice(split)));
-}
-
-/**
- * Fit a name into so many letters. Its scopes go first, as its end says most.
- * @param {string} name @param {number} letters
- */
-function fitName(name, letters) {
-  if (name.length <= letters) return name;
-  const starts = scopeEnds(name).map((end) => (end.index ?? 0) + end[0].length);
-  const rest = name.slice(starts.find((start) => name.length - start <= letters) ?? starts.at(-1));
-  return rest.length > letters ? `${rest.slice(0, letters - 1)}…` : rest;
+function madeDistinct(labels, numbered) {
+  const counts = new Map();
+  return labels.map((label) => {
+    counts.set(label, (counts.get(label) ?? 0) + 1);
+    return counts.get(label) > 1 ? numbered(label, counts.get(label)) : label;
+  });
 }

@@ -1,141 +1,41 @@
-// A lane for each thread. Dragging across them selects a range of time.
+// The timeline: its ticks, what each lane's thread did when, and the parts that lie over those.
 "use strict";
 
-const LANES_AT_A_TIME = 40;
 const TICK_SPACING = 90;
 const MIN_COLUMN_WIDTH = 2;
 /** A column that holds few samples would draw steady work as a comb. */
 const MIN_SAMPLES_IN_COLUMN = 16;
-const MIN_DRAG = 3;
-const KEY_STEPS = 20;
 
 /** What a column is stacked from, bottom first. The modules that have a hue follow MATCH. */
 const Layer = Object.freeze({ MATCH: 0, OTHER: 6, KERNEL: 7, OFF_CPU: 8, COUNT: 9 });
-
-/**
- * @typedef {{thread: number, lanes: Lane[], cost: number, samples: number}} Track
- * @typedef {{track: Track, row: Element, button: Element, canvas: HTMLCanvasElement}} TrackRow
- */
 
 class Timeline {
   /** @param {App} app */
   constructor(app) {
     this.app = app;
-    this.brush = byId("brush");
     this.spans = new SpanLanes(app);
+    this.heap = new HeapChart(app);
     this.states = new ThreadStates(app);
-    /** Busiest first. @type {Track[]} */
-    this.tracks = [];
-    /** @type {TrackRow[]} */
-    this.shown = [];
-    /** @type {number | null} */
-    this.dragStart = null;
-
+    // A thread that only waits has its states to show.
+    this.rows = new LaneRows(app, this.states.isShown);
+    this.brush = new Brush(app, (event) => ({ wait: this.states.waitAt(event, this.rows.shown) }));
     byId("more-lanes").addEventListener("click", () => {
-      this.addRows(this.shown.length);
+      this.rows.addRows(this.rows.shown.length);
+      this.rows.showShares();
       this.draw();
     });
-    this.brush.addEventListener("keydown", (event) => this.onKey(event));
-    this.brush.addEventListener("pointerdown", (event) => {
-      if (event.button) return;
-      this.dragStart = event.offsetX;
-      this.brush.setPointerCapture(event.pointerId);
-    });
-    this.brush.addEventListener("pointermove", (event) => {
-      if (this.dragStart !== null) app.setRange(this.dragged(this.dragStart, event.offsetX));
-    });
-    this.brush.addEventListener("pointerup", (event) => {
-      if (this.dragStart === null) return;
-      app.setRange(this.dragged(this.dragStart, event.offsetX));
-      if (!app.range) this.states.pick(event);
-    });
-    this.brush.addEventListener("lostpointercapture", () => (this.dragStart = null));
+    this.drawnWidth = 0;
   }
 
-  /** @param {number} startX @param {number} endX @returns {BinRange | null} */
-  dragged(startX, endX) {
-    const { binCount, durationNs } = this.app.model.facts;
-    if (Math.abs(endX - startX) < MIN_DRAG || !durationNs) return null;
-    const scale = binCount / this.brush.clientWidth;
-    const from = clamp(Math.floor(Math.min(startX, endX) * scale), 0, binCount - 1);
-    return { from, until: clamp(Math.ceil(Math.max(startX, endX) * scale), from + 1, binCount) };
-  }
-
-  /** @param {KeyboardEvent} event */
-  onKey(event) {
-    const { binCount, durationNs } = this.app.model.facts;
-    const direction = ["ArrowLeft", "", "ArrowRight"].indexOf(event.key) - 1;
-    if (Math.abs(direction) !== 1 || event.altKey || !durationNs) return;
-    event.preventDefault();
-    const step = Math.ceil(binCount / KEY_STEPS);
-    const { range } = this.app;
-    if (!range) {
-      const from = direction > 0 ? 0 : binCount - step;
-      this.app.setRange({ from, until: from + step });
-    } else if (event.shiftKey) {
-      const until = clamp(range.until + direction * step, range.from + 1, binCount);
-      this.app.setRange({ from: range.from, until });
-    } else {
-      const shift = clamp(direction * step, -range.from, binCount - range.until);
-      this.app.setRange({ from: range.from + shift, until: range.until + shift });
-    }
-  }
-
-  /** Follow a change of view. */
-  rebuild() {
-    const { model: { facts, cells }, view } = this.app;
-    /** @type {Track[]} */
-    const tracks = facts.threads.map((_, thread) => ({ thread, lanes: [], cost: 0, samples: 0 }));
-    for (const lane of facts.lanes.filter(({ measure }) => view.measures.includes(measure))) {
-      const track = tracks[lane.thread];
-      track.lanes.push(lane);
-      for (let cell = lane.first; cell < lane.end; cell++) {
-        track.cost += cells.costs[cell];
-        track.samples += cells.samples[cell];
-      }
-    }
-    // A thread that only waits has its states to show.
-    this.tracks = tracks.filter((track) => track.samples || this.states.isShown)
-      .sort((a, b) => b.cost - a.cost);
-    this.shown = [];
-    byId("lanes").replaceChildren();
-    byId("timeline").hidden = !facts.durationNs && this.tracks.length < 2;
-    this.addRows(LANES_AT_A_TIME);
-  }
-
-  /** @param {number} count */
-  addRows(count) {
-    const whole = this.tracks.reduce((sum, track) => sum + track.cost, 0);
-    for (const track of this.tracks.slice(this.shown.length, this.shown.length + count)) {
-      const { name, process, pid, tid } = this.app.model.facts.threads[track.thread];
-      const button = element("button", "", element("span", "clip", name || "[unknown]"),
-        element("span", "muted", tid > 0 ? String(tid) : ""),
-        element("span", "", formatPercent(track.cost, whole)));
-      button.title = `Show only ${name}${pid > 0 ? `, of process ${pid} ${process}` : ""}`;
-      button.addEventListener("click", (event) =>
-        this.app.toggleThread(track.thread, event.ctrlKey || event.metaKey || event.shiftKey));
-      const canvas = element("canvas", "");
-      const row = element("div", "lane", button, canvas);
-      byId("lanes").append(row);
-      this.shown.push({ track, row, button, canvas });
-    }
-    const left = this.tracks.length - this.shown.length;
-    byId("more-lanes").hidden = !left;
-    byId("more-lanes").textContent = `Show more of ${formatCounted(left, "quieter thread")}`;
-    this.showSelection();
-  }
-
-  showSelection() {
-    const { range, threads, model } = this.app;
-    for (const { track, row, button } of this.shown) {
-      button.ariaPressed = String(threads.has(track.thread));
-      row.classList.toggle("left-out", threads.size > 0 && !threads.has(track.thread));
-    }
-    const marker = byId("range");
-    marker.hidden = !range;
-    if (!range) return;
-    marker.style.left = `${(100 * range.from) / model.facts.binCount}%`;
-    marker.style.width = `${(100 * (range.until - range.from)) / model.facts.binCount}%`;
+  /** @param {Changed} changed */
+  show(changed) {
+    if (changed("wait")) this.states.showWait();
+    const hasNewRows = this.rows.show(changed, Boolean(this.brush.drag));
+    byId("timeline").hidden = !this.app.model.facts.durationNs && this.rows.tracks.length < 2;
+    if (changed("range")) this.heap.showRange();
+    this.brush.show();
+    const isResized = changed("size") && this.brush.area.clientWidth !== this.drawnWidth;
+    if (hasNewRows || isResized || changed("palette", "matches", "wait")) this.draw();
   }
 
   /** @param {number} width */
@@ -168,7 +68,7 @@ class Timeline {
    * @param {Track} track @param {Uint8Array} layers @param {number} binsInColumn
    */
   columnsOf(track, layers, binsInColumn) {
-    const { model: { facts, cells, frames }, matches } = this.app;
+    const { model: { facts, cells, frames }, search: { matches } } = this.app;
     const columns = new Float64Array(Math.ceil(facts.binCount / binsInColumn) * Layer.COUNT);
     for (const { first, end, measure } of track.lanes) {
       for (let cell = first; cell < end; cell++) {
@@ -189,37 +89,40 @@ class Timeline {
 
   /** @param {number} width */
   binsInColumn(width) {
-    const { model: { facts }, view } = this.app;
-    const busiest = this.tracks[0];
+    const { model: { facts }, state: { view } } = this.app;
+    const busiest = this.rows.tracks.reduce((a, b) => (b.cost > a.cost ? b : a));
     const isPoints = !view.measures.every((measure) => facts.measures[measure].isOffCpu);
     const sampleBins = view.unit === "nanoseconds" && view.measures.length === 1
       ? busiest.cost / busiest.samples / facts.binNs : facts.binCount / busiest.samples;
-    const wanted = isPoints ? MIN_SAMPLES_IN_COLUMN * sampleBins : 0;
+    const wanted = (isPoints && MIN_SAMPLES_IN_COLUMN * sampleBins) || 0;
     const binsInPixel = facts.binCount / width;
     return Math.ceil(clamp(wanted, MIN_COLUMN_WIDTH * binsInPixel, 12 * binsInPixel));
   }
 
   draw() {
-    const { model: { facts }, palette, view, matches } = this.app;
-    const width = this.brush.clientWidth;
-    if (width <= 0 || !this.shown.length) return;
+    const { model: { facts }, palette, state: { view }, search: { matches } } = this.app;
+    const { shown } = this.rows;
+    const width = (this.drawnWidth = this.brush.area.clientWidth);
+    if (width <= 0 || !shown.length) return;
     this.drawTicks(width);
     this.spans.draw(width);
-    this.app.heapChart.draw(width);
+    this.heap.draw(width);
     const layers = this.layers();
     const binsInColumn = this.binsInColumn(width);
-    const all = this.shown.map(({ track }) => this.columnsOf(track, layers, binsInColumn));
+    const all = shown.map(({ track }) => this.columnsOf(track, layers, binsInColumn));
+    const tops = all.map((columns) => Math.max(...columnSums(columns)));
+    const isSum = shown.map(({ track }) => track.thread === ALL_THREADS);
     // A full lane is a thread that never stops. Other events have no such limit.
     const full = view.unit === "nanoseconds" && facts.durationNs ? binsInColumn * facts.binNs
-      : Math.max(...all.map((columns) => Math.max(...columnSums(columns))));
+      : Math.max(...tops.filter((_, i) => !isSum[i]));
     const colours = palette.layers(matches !== null);
-    const heights = this.shown.map(({ canvas }) => canvas.parentElement?.clientHeight ?? 0);
-    this.shown.forEach(({ canvas }, i) => {
+    const heights = shown.map(({ row }) => row.clientHeight);
+    shown.forEach(({ canvas }, i) => {
       freshContext(canvas, width, heights[i] - 4);
-      paintColumns(canvas, all[i], binsInColumn / facts.binCount, full, colours,
-        this.states.isShown ? (STRIP_HEIGHT + 1) * devicePixelRatio : 0);
+      paintColumns(canvas, all[i], binsInColumn / facts.binCount, isSum[i] ? tops[i] : full,
+        colours, this.states.isShown && !isSum[i] ? (STRIP_HEIGHT + 1) * devicePixelRatio : 0);
     });
-    this.states.draw(this.shown, width);
+    this.states.draw(shown.filter((_, i) => !isSum[i]), width);
   }
 }
 

@@ -1,4 +1,4 @@
-// What was recorded, and how far to trust it.
+// How far to trust the recording.
 "use strict";
 
 /** Parts of the wanted stacks that are whole, and of the samples that were lost. */
@@ -19,9 +19,9 @@ function stacksHeadline({ wanted, complete, joined, unknown }) {
 }
 
 /** @param {Facts} facts */
-function trustGrade({ trust, samples }) {
+function trustGrade({ trust, inputSamples }) {
   const whole = trust.wanted ? (trust.complete + trust.joined + trust.unknown) / trust.wanted : 1;
-  if (trust.damage || whole < BAD_STACKS || trust.lost > BAD_LOSS * samples) return "bad";
+  if (trust.damage || whole < BAD_STACKS || trust.lost > BAD_LOSS * inputSamples) return "bad";
   if (trust.blind.length || trust.whyEmpty) return "warn";
   if (trust.interrupted || trust.losses.length || whole < GOOD_STACKS) return "warn";
   return trust.wanted && !trust.unknown ? "good" : "unknown";
@@ -49,19 +49,21 @@ function stacksMeter({ wanted, complete, joined }) {
 
 /** @param {Facts} facts */
 function showTrust(facts) {
-  const { trust, properties, samples, elidedSamples } = facts;
+  const { trust, properties, samples, inputSamples, filters, elidedSamples } = facts;
   const chip = byId("trust-open");
   chip.hidden = false;
   chip.classList.add(trustGrade(facts));
-  chip.textContent = [stacksHeadline(trust),
+  chip.title = [stacksHeadline(trust),
     trust.blind.length && `${trust.blind[0].share.toFixed(0)}% ${trust.blind[0].kind}`,
     trust.lost && `${formatCount(trust.lost)} lost`,
     trust.damage ? "damaged" : trust.interrupted && "interrupted",
     trust.notes.length && formatCounted(trust.notes.length, "note"),
     elidedSamples && "rare callers left out"].filter(Boolean).join(" · ");
+  chip.append(element("span", "clip", chip.title));
 
   // The counts of folded stacks, which have no times, need not be samples.
-  const error = facts.durationNs ? (196 * Math.sqrt((0.1 * 0.9) / samples)).toPrecision(2) : "";
+  const error = facts.durationNs && samples
+    ? (196 * Math.sqrt((0.1 * 0.9) / samples)).toPrecision(2) : "";
   byId("trust-body").replaceChildren(
     element("p", "", stacksHeadline(trust)), stacksMeter(trust),
     ...trustSection("Why there are no samples", [["Reason", trust.whyEmpty]]),
@@ -77,7 +79,8 @@ function showTrust(facts) {
     ...trustSection("Losses", trust.losses.map(({ count, text }) => [formatCount(count), text])),
     ...trustSection("Notes", trust.notes.map((note) => ["Note", note])),
     ...trustSection("Recording", [
-      ["Samples", `${formatCount(samples)} taken, ${formatCount(trust.lost)} lost`],
+      ["Samples", `${formatCount(inputSamples)} taken, ${formatCount(trust.lost)} lost`],
+      ["Filters", filters && `${filters}: this page has ${formatCounted(samples, "sample")}`],
       ["Precision", error && `Sampling alone blurs a share of 10% by ±${error} points`],
       ["Ending", trust.damage || (trust.interrupted ? "Its writer did not finish" : "Clean")],
       ["Left out", elidedSamples ? `Some callers of ${formatPercent(elidedSamples, samples)} of ` +
@@ -87,18 +90,4 @@ function showTrust(facts) {
       ["Command", properties.command], ["Host", properties.host],
       ["Kernel", [properties.kernel, properties.arch].filter(Boolean).join(", ")],
       ["Engine", properties.engine], ["Written by", properties.producer]]));
-}
-
-/** @param {Facts} facts */
-function showOverview({ properties, samples, durationNs, threads, measures }) {
-  const title = properties.command || threads[0]?.process || threads[0]?.name || "Profile";
-  document.title = `${title} · Sonde`;
-  byId("command").textContent = byId("command").title = title;
-  const event = measures.length === 1 && !measures[0].isUnnamed && measures[0].name;
-  const known = threads.filter(({ tid }) => tid > 0);
-  const processes = new Set(known.map(({ pid }) => pid)).size;
-  byId("overview").textContent = [
-    formatCounted(samples, "sample") + (event ? ` of ${event}` : ""),
-    durationNs && formatTime(durationNs), known.length && formatCounted(known.length, "thread"),
-    processes > 1 && formatCounted(processes, "process")].filter(Boolean).join(" · ");
 }

@@ -46,11 +46,12 @@ static struct error *show_in_browser(char *path)
                   : NULL;
 }
 
-struct error *browser_show_report(struct reading *reading, bool with_arguments)
+struct error *browser_show_report(struct reading *reading, struct export_context *context)
 {
-    struct export_context context = {
-        .profile = &reading->profile, .names = reading->names, .with_arguments = with_arguments};
-    OWNED(exporter) struct exporter *exporter = html_create(&context);
+    context->profile = &reading->profile;
+    context->names = reading->names;
+    context->summary = &reading->summary;
+    OWNED(exporter) struct exporter *exporter = html_create(context);
     TRY(reading_run(reading, &exporter->sink));
     events_hide_kernel_addresses(&reading->profile);
     OWNED_MEMORY char *path =

@@ -28,6 +28,12 @@ MUST_CHECK struct error *parsed_call_init(struct parsed_call *parsed, const stru
                                           const char *name, char **words);
 void parsed_call_deinit(struct parsed_call *parsed);
 
+/** That of which @p call, as a command is given it, is a part. */
+static inline const struct parsed_call *parsed_call_of(const struct call *call)
+{
+    return (const void *)((const char *)call - offsetof(struct parsed_call, call));
+}
+
 /** Apply the command's check, if it has one. */
 MUST_CHECK struct error *parsed_call_check(struct parsed_call *parsed);
 bool word_asks_for_help(const char *word);

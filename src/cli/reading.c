@@ -168,6 +168,24 @@ static void intake_heap_sample(struct intake *intake, const struct sample *sampl
         reading->unfiltered_samples++;
 }
 
+static void count_input(struct reading *reading, const struct sample *sample)
+{
+    if (!event_is_bookkeeping(&reading->profile.events.items[sample->event]))
+        reading->input_samples += sample_count(sample);
+}
+
+static void pass_heap_sum(void *context, const struct sample *sample)
+{
+    struct intake *intake = context;
+    count_input(intake->reading, sample);
+    intake->sink.sample(intake->sink.context, sample);
+}
+
+static void finish_heap(struct intake *intake)
+{
+    heap_ledger_finish(&intake->heap, &(struct sink){.context = intake, .sample = pass_heap_sum});
+}
+
 static void intake_sample(void *context, const struct sample *sample)
 {
     struct intake *intake = context;
@@ -175,6 +193,7 @@ static void intake_sample(void *context, const struct sample *sample)
         intake->repeated_samples += sample_count(sample);
         return;
     }
+    count_input(intake->reading, sample);
     if (intake->surveys_modules)
         module_usage_add(&intake->reading->usage, &intake->reading->profile, sample->stack);
     if (UNLIKELY(intake->reading->profile.events.items[sample->event].flags & EVENT_HEAP))
@@ -187,7 +206,7 @@ static void intake_change(void *context, const struct change *change)
 {
     struct intake *intake = context;
     if (change->kind == CHANGE_RUN)
-        heap_ledger_finish(&intake->heap, &intake->sink);
+        finish_heap(intake);
     overlap_add_change(&intake->overlap, change);
     if (intake->sink.change)
         intake->sink.change(intake->sink.context, change);
@@ -279,7 +298,7 @@ static struct error *end_input(struct intake *intake, const char *input)
 {
     struct reading *reading = intake->reading;
     struct profile *profile = &reading->profile;
-    heap_ledger_finish(&intake->heap, &intake->sink);
+    finish_heap(intake);
     size_t kept =
         reading->input_spans.count ? reading->input_spans.items[reading->input_spans.count - 1] : 0;
     for (size_t at = kept; at < profile->spans.count; at++)

@@ -27,7 +27,8 @@ struct reading {
     struct profile profile;
     struct names *names;
     struct summary summary; /* of the samples that the filter took, by the inputs' shared clock */
-    uint64_t unfiltered_samples;
+    uint64_t unfiltered_samples; /* those that came to a filter, a wait's parts each by itself */
+    uint64_t input_samples;      /* what `summary` would count without any filter */
 
     struct module_usage usage;
     VECTOR(struct input_properties) input_properties; /* by input, where there are several */

@@ -12,7 +12,7 @@ enum export_weight { WEIGHT_DEFAULT, WEIGHT_SAMPLES, WEIGHT_PERIOD };
 struct export_context {
     struct profile *profile; /* empty at first; it grows as samples come */
     struct names *names;
-    const struct summary *summary; /* complete once all samples have come; for pprof */
+    const struct summary *summary; /* complete once all samples have come; for pprof and the page */
     unsigned split; /* enum tally_split: what to put at the root of each stack, where a format has
                        no other place */
     enum export_weight weight;
@@ -20,6 +20,13 @@ struct export_context {
     const char *binary;  /* the program that a compiler's profile is for, or NULL */
     bool joins_time;     /* for tally_measures() */
     bool with_arguments; /* of the command, for export_command_line() */
+
+    /* For the page. */
+    const char *filters;           /* the options that hide samples or frames, or "" */
+    const uint64_t *input_samples; /* before those; complete when the summary is */
+    bool with_source;
+    const char *const *source_directories;
+    size_t source_directory_count;
 };
 
 /** Whether to show periods, not samples. One sample can be a wait of any length, or any size. */

@@ -4,13 +4,14 @@
 #include "export/html_data.h"
 
 #include <zlib.h>
+#include <zstd.h>
 
 /* A third more as base64, and the page itself, stay under 10 MB. */
 enum { MAX_PACKED_BYTES = 7200 * 1000 };
 
 /* The first whose data fits is taken. */
 static const struct html_detail details[] = {
-    {.max_bins = 4096, .max_nodes = 1000000, .rounds_costs = false},
+    {.max_bins = 4096, .max_nodes = 1000000, .keeps_callers_lines = true},
     {.max_bins = 1024, .max_nodes = 500000, .rounds_costs = true},
     {.max_bins = 512, .max_nodes = 150000, .rounds_costs = true},
     {.max_bins = 256, .max_nodes = 30000, .rounds_costs = true},
@@ -20,14 +21,14 @@ static const struct html_detail details[] = {
 /* cmake/web.cmake joins the files of web/, and gives their digests. */
 EMBED(page_body, WEB_DIRECTORY "/body.html");
 EMBED(page_style, WEB_DIRECTORY "/style.css");
-EMBED(page_script, WEB_DIRECTORY "/script.js");
+EMBED(page_guard, WEB_DIRECTORY "/guard.js");
+EMBED(packed_script, WEB_DIRECTORY "/script.js.zst");
 
 struct html {
     struct exporter exporter;
     const struct export_context *context;
     struct sample_log log;
     struct wait_log waits;
-    struct summary summary;
 };
 
 static void write_base64(struct span bytes, FILE *out)
@@ -43,18 +44,32 @@ static void write_base64(struct span bytes, FILE *out)
     }
 }
 
-/* The page may run its own script and style, and load or send nothing. */
+/* The page may run its own scripts and style, and load or send nothing. Its worker is for search.
+ */
 static void write_policy(FILE *out)
 {
-    static const uint8_t script[] = {WEB_SCRIPT_SHA256}, style[] = {WEB_STYLE_SHA256};
+    static const uint8_t guard[] = {WEB_GUARD_SHA256}, script[] = {WEB_SCRIPT_SHA256};
+    static const uint8_t style[] = {WEB_STYLE_SHA256};
     fputs("<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; "
           "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'; "
-          "script-src 'sha256-",
+          "trusted-types search; worker-src blob:; script-src 'sha256-",
           out);
+    write_base64((struct span){guard, sizeof guard}, out);
+    fputs("' 'sha256-", out);
     write_base64((struct span){script, sizeof script}, out);
     fputs("'; style-src 'sha256-", out);
     write_base64((struct span){style, sizeof style}, out);
     fputs("'\">\n", out);
+}
+
+static void write_script(FILE *out)
+{
+    OWNED_MEMORY char *script = memory_new(WEB_SCRIPT_SIZE, 1);
+    /* It is the build's own, so it can only lack memory. */
+    if (ZSTD_decompress(script, WEB_SCRIPT_SIZE, packed_script,
+                        packed_script_end - packed_script) != WEB_SCRIPT_SIZE)
+        memory_checked(NULL);
+    fwrite(script, 1, WEB_SCRIPT_SIZE, out);
 }
 
 static void pack(const struct buffer *plain, struct buffer *packed)
@@ -70,8 +85,7 @@ static void pack(const struct buffer *plain, struct buffer *packed)
 static void pack_to_fit(const struct html *html, struct buffer *packed)
 {
     OWNED(html_data)
-    struct html_data *data =
-        html_data_create(html->context, &html->log, &html->waits, &html->summary);
+    struct html_data *data = html_data_create(html->context, &html->log, &html->waits);
     for (size_t i = 0; i < ARRAY_COUNT(details); i++) {
         SCOPED(buffer) struct buffer plain = {0};
         html_data_encode(data, &details[i], &plain);
@@ -93,11 +107,13 @@ static struct error *write_html(struct exporter *exporter, FILE *out)
     write_policy(out);
     fprintf(out,
             "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
-            "<title>Sonde</title>\n<style>%s</style>\n%s"
+            "<title>Sonde</title>\n<script>%s</script>\n<style>%s</style>\n%s"
             "<script id=\"data\" type=\"application/octet-stream\">",
-            page_style, page_body);
+            page_guard, page_style, page_body);
     write_base64(buffer_span(&packed), out);
-    fprintf(out, "</script>\n<script>%s</script>\n</html>\n", page_script);
+    fputs("</script>\n<script>", out);
+    write_script(out);
+    fputs("</script>\n<div id=\"end\"></div>\n</html>\n", out);
     return NULL;
 }
 
@@ -106,7 +122,6 @@ static void add_sample(void *context, const struct sample *sample)
     struct html *html = context;
     sample_log_add(&html->log, sample);
     wait_log_add(&html->waits, sample);
-    summary_add(&html->summary, html->context->profile, sample);
 }
 
 static void destroy(struct exporter *exporter)
@@ -114,7 +129,6 @@ static void destroy(struct exporter *exporter)
     struct html *html = (struct html *)exporter;
     sample_log_deinit(&html->log);
     wait_log_deinit(&html->waits);
-    summary_deinit(&html->summary);
     free(html);
 }
 

@@ -1,8 +1,8 @@
 #include "export/html_data.h"
 
 #include "base/sort.h"
-#include "export/command_line.h"
 #include "export/html_facts.h"
+#include "export/html_lines.h"
 #include "export/html_spans.h"
 #include "export/html_waits.h"
 #include "profile/time_windows.h"
@@ -16,8 +16,9 @@
 enum data_section {
     NAMES,
     FUNCTIONS,
+    PLACES,
     CLIMBS,
-    FRAMES,
+    NODES,
     STEPS,
     BINS,
     SPANS,
@@ -47,7 +48,6 @@ struct html_data {
     const struct export_context *context;
     const struct sample_log *log;
     const struct wait_log *waits;
-    const struct summary *summary;
     struct measures measures;
     struct call_paths paths;
     ROW_SET(struct thread_key) threads;
@@ -56,6 +56,7 @@ struct html_data {
     struct sample_slot *slots;
     VECTOR(uint64_t) quanta; /* by measure: what divides all its costs */
     uint64_t start_ns, end_ns, elided_samples;
+    bool has_callers_lines;
 };
 
 struct cell {
@@ -83,6 +84,8 @@ struct encoder {
     uint32_t node_count;
     ROW_SET(struct function_key) functions;
     ROW_SET(struct module_key) modules;
+    ROW_SET(uint32_t) places; /* steps */
+    struct html_lines lines;
     uint64_t bin_ns;
 };
 
@@ -134,16 +137,15 @@ static uint32_t lane_of(struct html_data *data, const struct logged_sample *samp
 }
 
 struct html_data *html_data_create(const struct export_context *context,
-                                   const struct sample_log *log, const struct wait_log *waits,
-                                   const struct summary *summary)
+                                   const struct sample_log *log, const struct wait_log *waits)
 {
     struct html_data *data = NEW(struct html_data);
     *data = (struct html_data){.context = context,
                                .log = log,
                                .waits = waits,
-                               .summary = summary,
                                .measures = tally_measures(&log->by_event, false)};
     call_paths_init(&data->paths, context->profile, context->names);
+    data->paths.by_line = data->has_callers_lines = true;
     data->slots = memory_new(log->samples.count, sizeof *data->slots);
     data->start_ns = UINT64_MAX;
     for (size_t i = 0; i < log->samples.count; i++) {
@@ -172,6 +174,28 @@ void html_data_destroy(struct html_data *data)
     vector_free(&data->quanta);
     free(data->slots);
     free(data);
+}
+
+/* Nodes that differ only in the lines of their callers become one. */
+static void drop_callers_lines(struct html_data *data)
+{
+    struct call_paths old = data->paths, *paths = &data->paths;
+    call_paths_init(paths, old.profile, old.names);
+    paths->lines = old.lines;
+    old.lines = (__typeof__(old.lines)){0};
+    OWNED_MEMORY uint32_t *merged = memory_new(old.nodes.count, sizeof *merged);
+    for (uint32_t node = 1; node < old.nodes.count; node++) {
+        struct path_step step = old.steps.items[old.nodes.items[node].step];
+        step.line = 0;
+        merged[node] = call_paths_child(paths, merged[old.nodes.items[node].parent], step);
+    }
+    for (size_t i = 0; i < data->log->samples.count; i++) {
+        struct path_node leaf = old.nodes.items[data->slots[i].leaf];
+        data->slots[i].leaf =
+            call_paths_child(paths, merged[leaf.parent], old.steps.items[leaf.step]);
+    }
+    call_paths_deinit(&old);
+    data->has_callers_lines = false;
 }
 
 /* By node: the shares of all measures below it, added up; 0 where no sample is. */
@@ -226,6 +250,21 @@ static void elide_rare_callers(struct html_data *data, size_t max_nodes)
     }
 }
 
+static void put_names(const struct call_paths *paths, struct path_step step, struct buffer *out)
+{
+    call_paths_put_label(paths, step, out);
+    buffer_put_text(out, "\n");
+    if (step.kind == STEP_USER || step.kind == STEP_KERNEL) {
+        const char *qualifier = names_qualifier(paths->names, step.value);
+        OWNED_MEMORY char *whole =
+            string_format(*qualifier ? "%s (%s)" : "%s%s",
+                          names_plain_label(paths->names, step.value), qualifier);
+        if (strcmp(whole, names_label(paths->names, step.value)) != 0)
+            buffer_put_text(out, whole);
+    }
+    buffer_put_text(out, "\n");
+}
+
 static uint32_t function_of(struct encoder *encoder, struct path_step step)
 {
     size_t known = encoder->functions.count;
@@ -234,13 +273,28 @@ static uint32_t function_of(struct encoder *encoder, struct path_step step)
     if (id < known)
         return id;
     const struct call_paths *paths = &encoder->data->paths;
-    call_paths_put_label(paths, step, &encoder->sections[NAMES]);
-    buffer_put_text(&encoder->sections[NAMES], "\n");
+    put_names(paths, step, &encoder->sections[NAMES]);
     buffer_put_uleb(&encoder->sections[FUNCTIONS], step.kind);
     const struct origin *managed = call_paths_managed_origin(paths, step);
     struct module_key module = {.path = call_paths_module(paths, step),
                                 .runtime = managed ? managed->runtime : 0};
     buffer_put_uleb(&encoder->sections[FUNCTIONS], row_set_intern(&encoder->modules, module));
+    return id;
+}
+
+static uint32_t place_of(struct encoder *encoder, uint32_t step_id)
+{
+    size_t known = encoder->places.count;
+    uint32_t id = row_set_intern(&encoder->places, step_id);
+    if (id < known)
+        return id;
+    const struct call_paths *paths = &encoder->data->paths;
+    struct path_step step = paths->steps.items[step_id];
+    struct path_line line = step.line ? paths->lines.items[step.line - 1] : (struct path_line){0};
+    struct buffer *out = &encoder->sections[PLACES];
+    buffer_put_uleb(out, function_of(encoder, step) * 2ULL + step.is_inlined);
+    buffer_put_uleb(out, step.line ? html_lines_add(&encoder->lines, line) : 0);
+    buffer_put_uleb(out, line.number);
     return id;
 }
 
@@ -261,11 +315,9 @@ static void encode_tree(struct encoder *encoder)
     encoder->positions = memory_new(paths->nodes.count, sizeof *encoder->positions);
     encoder->node_count = 1;
     for (uint32_t node = links[0].first_child, climb = 0; node;) {
-        struct path_step step = paths->steps.items[nodes[node].step];
         encoder->positions[node] = encoder->node_count++;
         buffer_put_uleb(&encoder->sections[CLIMBS], climb);
-        buffer_put_uleb(&encoder->sections[FRAMES],
-                        function_of(encoder, step) * 2ULL + step.is_inlined);
+        buffer_put_uleb(&encoder->sections[NODES], place_of(encoder, nodes[node].step));
         if (links[node].first_child) {
             node = links[node].first_child;
             climb = 0;
@@ -396,7 +448,7 @@ static json_t *heap_levels_json(const struct encoder *encoder)
     return list;
 }
 
-static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
+static json_t *facts_json(struct encoder *encoder, json_t *lanes)
 {
     const struct html_data *data = encoder->data;
     const struct profile *profile = data->context->profile;
@@ -405,8 +457,7 @@ static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
         json_array_append_new(modules, html_facts_text(profile_text(profile, module->path)));
         json_array_append_new(runtimes, json_string(runtime_get(module->runtime)->title ?: ""));
     }
-    json_t *facts = html_facts(profile, data->summary, data->context->names,
-                               export_command_line(data->context));
+    json_t *facts = html_facts(data->context);
     json_object_update_new(
         facts, json_pack("{so so so so so si si so so so}", "measures", measures_json(encoder),
                          "threads", threads_json(data), "lanes", lanes, "modules", modules,
@@ -414,6 +465,10 @@ static json_t *facts_json(const struct encoder *encoder, json_t *lanes)
                          bin_of(encoder, data->end_ns) + 1, "binNs", json_count(encoder->bin_ns),
                          "durationNs", json_count(data->end_ns - data->start_ns), "elidedSamples",
                          json_count(data->elided_samples)));
+    json_object_update_new(facts,
+                           json_pack("{si so sb}", "placeCount", (int)encoder->places.count,
+                                     "files", html_lines_json(&encoder->lines, data->context),
+                                     "hasCallersLines", data->has_callers_lines));
     json_object_set_new(facts, "spanKinds", html_spans(profile, data->start_ns));
     json_object_set_new(facts, "waits",
                         html_waits(data->waits, data->context->names, data->start_ns));
@@ -430,6 +485,9 @@ static void move_section(struct buffer *section, struct buffer *out)
 
 void html_data_encode(struct html_data *data, const struct html_detail *detail, struct buffer *out)
 {
+    if (data->has_callers_lines && data->paths.lines.count &&
+        (!detail->keeps_callers_lines || data->paths.nodes.count > detail->max_nodes / 2))
+        drop_callers_lines(data);
     elide_rare_callers(data, detail->max_nodes);
     struct encoder encoder = {.data = data, .detail = detail};
     encoder.bin_ns = MAX((data->end_ns - data->start_ns) / detail->max_bins + 1, MIN_BIN_NS);
@@ -442,4 +500,6 @@ void html_data_encode(struct html_data *data, const struct html_detail *detail, 
     free(encoder.positions);
     row_set_free(&encoder.functions);
     row_set_free(&encoder.modules);
+    row_set_free(&encoder.places);
+    html_lines_deinit(&encoder.lines);
 }

@@ -1,6 +1,7 @@
 #include "export/html_facts.h"
 
 #include "base/text.h"
+#include "export/command_line.h"
 #include "profile/marker.h"
 #include "report/blind_spots.h"
 #include "report/remedy.h"
@@ -86,10 +87,11 @@ static json_t *notes_json(const struct profile *profile)
     return list;
 }
 
-json_t *html_facts(const struct profile *profile, const struct summary *summary,
-                   struct names *names, const char *command)
+json_t *html_facts(const struct export_context *context)
 {
-    struct hidden_code code = hidden_code_find(profile, summary, names);
+    const struct profile *profile = context->profile;
+    const struct summary *summary = context->summary;
+    struct hidden_code code = hidden_code_find(profile, summary, context->names);
     json_t *trust = json_pack(
         "{so so so so so so so so sb so so so}", "wanted",
         json_count(summary_wanted_stacks(summary)), "complete",
@@ -100,7 +102,9 @@ json_t *html_facts(const struct profile *profile, const struct summary *summary,
         profile->interrupted, "damage", html_facts_text(profile->damage), "blind",
         blind_json(profile, summary, &code), "whyEmpty",
         html_facts_text(blind_spots_why_empty(profile, summary)));
-    return memory_checked(json_pack("{so so so so}", "samples", json_count(summary->samples),
-                                    "properties", properties_json(profile, command),
+    return memory_checked(json_pack("{so so so so so so}", "samples", json_count(summary->samples),
+                                    "inputSamples", json_count(*context->input_samples), "filters",
+                                    html_facts_text(context->filters), "properties",
+                                    properties_json(profile, export_command_line(context)),
                                     "markerMeanings", meanings_json(), "trust", trust));
 }

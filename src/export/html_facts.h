@@ -1,11 +1,9 @@
 #pragma once
 
 #include "base/json.h"
-#include "profile/names.h"
-#include "profile/summary.h"
+#include "export/export.h"
 
 /** What a recording is of, and how far to trust it, as a new JSON object. */
-json_t *html_facts(const struct profile *profile, const struct summary *summary,
-                   struct names *names, const char *command);
+json_t *html_facts(const struct export_context *context);
 /** Outside text as a JSON string that stays on one line and reorders nothing. Never null. */
 json_t *html_facts_text(const char *text);

@@ -14,7 +14,7 @@ static void bound_by_file(uint64_t *wall_ns, const struct image *image)
 
 /* A binary that was copied or installed is younger than its build, and may be than the recording.
  */
-static uint64_t built_wall_ns(const struct profile *profile, struct binary *binary)
+uint64_t annotation_built_wall_ns(const struct profile *profile, struct binary *binary)
 {
     struct utsname system;
     const char *host = profile_property(profile, "host");
@@ -35,7 +35,7 @@ static uint64_t built_wall_ns(const struct profile *profile, struct binary *bina
 void annotation_find_sources(const struct annotation *annotation, const struct profile *profile,
                              struct sources *sources)
 {
-    sources->built_wall_ns = built_wall_ns(profile, annotation->binary);
+    sources->built_wall_ns = annotation_built_wall_ns(profile, annotation->binary);
     vector_each (instruction, &annotation->instructions)
         sources_add(sources, profile_text(profile, instruction->location.file), annotation->dwarf,
                     instruction->address);

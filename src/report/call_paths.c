@@ -8,6 +8,7 @@ void call_paths_init(struct call_paths *paths, const struct profile *profile, st
 
 void call_paths_deinit(struct call_paths *paths)
 {
+    row_set_free(&paths->lines);
     row_set_free(&paths->steps);
     row_set_free(&paths->nodes);
     for (enum stop stop = 0; stop < STOP_COUNT; stop++)
@@ -21,6 +22,14 @@ uint32_t call_paths_child(struct call_paths *paths, uint32_t parent, struct path
     return row_set_intern(&paths->nodes, node);
 }
 
+static uint32_t line_of(struct call_paths *paths, const struct location *location)
+{
+    if (!paths->by_line || !location->file || !location->line)
+        return 0;
+    struct path_line line = {.file = location->file, .number = location->line};
+    return row_set_intern(&paths->lines, line) + 1;
+}
+
 static uint32_t descend(struct call_paths *paths, uint32_t node, frame_id frame)
 {
     const struct locations *locations = names_of(paths->names, frame);
@@ -29,7 +38,8 @@ static uint32_t descend(struct call_paths *paths, uint32_t node, frame_id frame)
         node = call_paths_child(paths, node,
                                 (struct path_step){.kind = is_kernel ? STEP_KERNEL : STEP_USER,
                                                    .value = locations->items[i].routine,
-                                                   .is_inlined = locations->items[i].is_inlined});
+                                                   .is_inlined = locations->items[i].is_inlined,
+                                                   .line = line_of(paths, &locations->items[i])});
     return node;
 }
 

@@ -16,6 +16,12 @@ struct path_step {
     uint32_t kind;
     uint32_t value; /* the routine, for user and kernel code */
     uint32_t is_inlined;
+    uint32_t line; /* among the paths' `lines`, plus one; 0 if it is unknown or not wanted */
+};
+
+struct path_line {
+    string_id file;
+    uint32_t number;
 };
 
 struct path_node {
@@ -26,6 +32,8 @@ struct path_node {
 struct call_paths {
     const struct profile *profile;
     struct names *names;
+    bool by_line; /* set it before the first use: a function then has a step for each line */
+    ROW_SET(struct path_line) lines;
     ROW_SET(struct path_step) steps;
     ROW_SET(struct path_node) nodes;
     VECTOR(uint32_t) node_by_stack[STOP_COUNT]; /* those without a marker are under STOP_ROOT */

@@ -10,7 +10,19 @@
 /* From libiberty, which installs no header for it. */
 void *md5_buffer(const char *bytes, size_t size, void *digest);
 
-enum { LONGEST_LINE = 400, MD5_WORDS = 4, MAX_MISFITS_IN_A_ROW = 2 };
+enum { LONGEST_LINE = 400, MD5_WORDS = 4, MAX_MISFITS_IN_A_ROW = 2, TAB_COLUMNS = 8 };
+
+const char *source_state_meaning(enum source_state state)
+{
+    static const char *const meanings[] = {
+        [SOURCE_MISSING] = "it was not found",
+        [SOURCE_FINE] = "",
+        [SOURCE_OTHER_CHECKSUM] = "its checksum is not that of the version that was compiled",
+        [SOURCE_OTHER_LAYOUT] = "its code is not where it was in the version that was compiled",
+        [SOURCE_NEWER] = "it is newer than the build, which has no checksum of it",
+    };
+    return meanings[state];
+}
 
 static void source_file_deinit(struct source_file *file)
 {
@@ -158,13 +170,27 @@ void sources_add(struct sources *sources, const char *path, struct debug_info *d
     vector_free(&evidence.positions);
 }
 
-char *sources_line(struct sources *sources, const char *path, uint32_t line)
+static struct span fine_line(struct sources *sources, const char *path, uint32_t line)
 {
     if (!*path || !line)
-        return NULL;
+        return (struct span){0};
     struct source_file *file =
         vector_at(&sources->files, strings_intern(&sources->paths, path) - 1);
-    struct span text = file->state == SOURCE_FINE ? find_line(file, line) : (struct span){0};
+    return file->state == SOURCE_FINE ? find_line(file, line) : (struct span){0};
+}
+
+int sources_indent(struct sources *sources, const char *path, uint32_t line)
+{
+    struct span text = fine_line(sources, path, line);
+    int columns = 0;
+    for (size_t at = 0; at < text.size && isblank(text.bytes[at]) && columns < LONGEST_LINE; at++)
+        columns += text.bytes[at] == '\t' ? TAB_COLUMNS - columns % TAB_COLUMNS : 1;
+    return columns;
+}
+
+char *sources_line(struct sources *sources, const char *path, uint32_t line)
+{
+    struct span text = fine_line(sources, path, line);
     if (!text.size)
         return NULL;
     SCOPED(buffer) struct buffer shown = {0};

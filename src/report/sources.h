@@ -13,6 +13,9 @@ enum source_state {
     SOURCE_NEWER,        /* than the build, which has no checksum to prove it right */
 };
 
+/** Why the text of such a file is not shown; "" for a fine one. */
+const char *source_state_meaning(enum source_state state);
+
 struct source_file {
     enum source_state state;
     char *path; /* where it was found; NULL if it was not */
@@ -35,4 +38,6 @@ void sources_add(struct sources *sources, const char *path, struct debug_info *d
                  uint64_t address);
 /** A line of a fine file without its indentation, safe for a terminal; or NULL. Free it. */
 char *sources_line(struct sources *sources, const char *path, uint32_t line);
+/** The columns that sources_line() took off a line that it gave. */
+int sources_indent(struct sources *sources, const char *path, uint32_t line);
 void sources_deinit(struct sources *sources);

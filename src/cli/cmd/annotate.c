@@ -80,11 +80,6 @@ static void warn(struct strings *said, char *message)
 
 static void warn_of_sources(const struct sources *sources, struct strings *said)
 {
-    static const char *const reasons[] = {
-        [SOURCE_OTHER_CHECKSUM] = "its checksum is not that of the version that was compiled",
-        [SOURCE_OTHER_LAYOUT] = "its code is not where it was in the version that was compiled",
-        [SOURCE_NEWER] = "it is newer than the build, which has no checksum of it",
-    };
     fflush(stdout);
     if (sources->files.count && sources->files.items->state == SOURCE_MISSING)
         warn(said, string_format(sources->directory_count
@@ -92,11 +87,11 @@ static void warn_of_sources(const struct sources *sources, struct strings *said)
                                      : "%s is not here; --source-dir says where to look",
                                  strings_get(&sources->paths, 1)));
     vector_each (file, &sources->files)
-        if (reasons[file->state])
+        if (file->state != SOURCE_MISSING && file->state != SOURCE_FINE)
             warn(said,
                  string_format(
                      "the text of %s is not shown: %s; --source-dir says where the right one is",
-                     file->path, reasons[file->state]));
+                     file->path, source_state_meaning(file->state)));
 }
 
 static struct error *show(struct annotate_command *command, const struct annotator *annotator,

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "cli/page_options.h"
 #include "cli/reading.h"
 #include "export/html.h"
 #include "export/kernel_addresses.h"
@@ -35,6 +36,7 @@ struct export_options {
     const struct export_format *format;
     const char *output;
     struct export_context context;
+    struct page_options page;
 };
 
 static struct error *parse_format(const char *text, void *target)
@@ -87,6 +89,7 @@ static const struct option_spec specs[] = {
      "count samples (default) or their period", CHOICES(weights)},
     {"with-arguments", 0, NULL, option_flag, AT(context.with_arguments),
      "keep the command's arguments, in a file for its owner only"},
+    PAGE_OPTIONS(AT(page)),
     {"binary", 0, "FILE", option_text, AT(context.binary),
      "for llvm-sample and bolt: what to optimise (the busiest program)"},
     {"no-callchain", 0, NULL, option_flag, AT(context.no_callchain),
@@ -153,9 +156,9 @@ static struct error *write_export(struct exporter *exporter, const struct export
         return error_new("%s; %s is left as it was, so name a new file for the part that reads",
                          damage, options->output);
     enum result_mode mode = repeats_perf_export(options) ? RESULT_SUPERSEDE : RESULT_REPLACE;
+    bool is_private = options->context.with_arguments || options->context.with_source;
     FILE *out;
-    TRY(cli_open_output_as(options->output,
-                           options->context.with_arguments ? mode | RESULT_PRIVATE : mode, &out));
+    TRY(cli_open_output_as(options->output, is_private ? mode | RESULT_PRIVATE : mode, &out));
     /* Whole, aligned blocks cost the page cache a third less than pieces do. */
     static char block[256 * 1024];
     setvbuf(out, block, _IOFBF, sizeof block);
@@ -174,6 +177,7 @@ static void export_options_init(void *settings)
 static void export_options_deinit(void *settings)
 {
     reading_deinit(&((struct export_options *)settings)->reading);
+    page_options_deinit(&((struct export_options *)settings)->page);
 }
 
 static struct error *check_export(struct call *call)
@@ -187,7 +191,8 @@ static struct error *check_export(struct call *call)
         return error_usage("--no-callchain is for --format perf");
     if (options->format->is_binary && !options->output && isatty(STDOUT_FILENO))
         return error_usage("%s is binary: name a file with -o", options->format->name);
-    return NULL;
+    return page_options_check(&options->page, call,
+                              options->format->create == html_create ? NULL : "--format html");
 }
 
 static struct error *run_export(struct call *call)
@@ -199,6 +204,8 @@ static struct error *run_export(struct call *call)
     /* Only the interpreter's own frame has the address that was sampled. */
     reading->shows_interpreters |=
         options->context.no_callchain || options->format->is_for_compiler;
+    if (options->format->create == html_create)
+        page_options_apply(&options->page, reading, &options->context);
     reading_init(reading, &call->operands);
     if (!repeats_perf_export(options))
         TRY(cli_check_output(options->output));

@@ -3,6 +3,7 @@
 #include "cli/browser.h"
 #include "cli/cli.h"
 #include "cli/command.h"
+#include "cli/page_options.h"
 #include "cli/reading.h"
 #include "cli/view/heap_print.h"
 #include "cli/view/report_print.h"
@@ -26,6 +27,7 @@ struct report_options {
     struct tree_settings tree;
     enum spread_across across;
     bool is_tree, json, shows_all, opens, with_arguments;
+    struct page_options page;
     bool unused; /* for the flags with which perf does what Sonde always does */
 };
 
@@ -138,6 +140,7 @@ static const struct option_spec specs[] = {
     {"open", 0, NULL, option_flag, AT(opens), "show the interactive report in the browser"},
     {"with-arguments", 0, NULL, option_flag, AT(with_arguments),
      "with --open: keep the command's arguments in the page"},
+    PAGE_OPTIONS(AT(page)),
     {0},
 };
 
@@ -260,6 +263,7 @@ static void report_options_deinit(void *settings)
     reading_deinit(&options->reading);
     for (size_t i = 0; i < MAX_SPLIT_FIELDS; i++)
         free((char *)options->flat.field_names[i]);
+    page_options_deinit(&options->page);
 }
 
 static struct error *check_report(struct call *call)
@@ -276,18 +280,22 @@ static struct error *check_report(struct call *call)
         return error_usage("--across excludes --sort, trees and --open");
     if (options->is_tree && flat_has_key(&options->flat, KEY_LINE))
         return error_usage("a tree goes by functions: --sort line is for the table");
-    return NULL;
+    return page_options_check(&options->page, call, options->opens ? NULL : "--open");
 }
 
 static struct error *run_report(struct call *call)
 {
     struct report_options *options = call->settings;
     struct reading *reading = &options->reading;
+    if (options->opens) {
+        struct export_context context = {.with_arguments = options->with_arguments};
+        page_options_apply(&options->page, reading, &context);
+        reading_init(reading, &call->operands);
+        return browser_show_report(reading, &context);
+    }
     reading->name_settings.no_lines = !flat_has_key(&options->flat, KEY_LINE);
-    reading->name_settings.is_for_people = !options->json && !options->opens;
+    reading->name_settings.is_for_people = !options->json;
     reading_init(reading, &call->operands);
-    if (options->opens)
-        return browser_show_report(reading, options->with_arguments);
 
     SCOPED(tally)
     struct tally tally = {.profile = &reading->profile,

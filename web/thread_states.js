@@ -27,13 +27,11 @@ class ThreadStates {
       const clock = measures.findIndex((other) => other.unit === unit && !other.isOffCpu);
       return id === clock ? State.RUNNING : -1;
     });
-    /** @type {Wait | null} */
-    this.wait = null;
     byId("states").hidden = !this.isShown;
     byId("timeline").classList.toggle("has-states", this.isShown);
     byId("next-wait").hidden = !waits.length;
     byId("next-wait").addEventListener("click", () =>
-      this.choose(waits[(this.wait ? waits.indexOf(this.wait) + 1 : 0) % waits.length]));
+      app.update({ wait: (app.state.wait + 1) % waits.length }, this));
   }
 
   /** By State. */
@@ -42,9 +40,9 @@ class ThreadStates {
     return [palette.mark(150, 1.3), palette.mark(85, 1.3), palette.colour(GREY_HUE, 0.4, 0.1)];
   }
 
-  /** @param {number} tid */
-  threadOf(tid) {
-    return this.app.model.facts.threads.findIndex((thread) => thread.tid === tid);
+  /** @returns {Wait | undefined} */
+  chosenWait() {
+    return this.app.model.facts.waits[this.app.state.wait];
   }
 
   /** The time by column and state. @param {number} thread @param {number} binsInColumn */
@@ -96,7 +94,7 @@ class ThreadStates {
         context.fillRect(x, (top -= size), xOf((column + 1) * binsInColumn * binNs) - x, size);
       });
     }
-    const { wait } = this;
+    const wait = this.chosenWait();
     if (!wait) return;
     const { tid } = threads[track.thread];
     const [start, end] = [wait.startNs, wait.startNs + wait.lengthNs];
@@ -118,33 +116,27 @@ class ThreadStates {
     for (const row of rows) this.drawStrip(row, width);
   }
 
-  /** Choose the wait under a click, if there is one. @param {PointerEvent} event */
-  pick({ clientY, offsetX }) {
-    const { timeline, model: { facts } } = this.app;
-    const clicked = timeline.shown.find(({ row }) => {
+  /** The wait under a click, or -1. @param {PointerEvent} event @param {TrackRow[]} rows */
+  waitAt({ clientY, offsetX }, rows) {
+    const { facts } = this.app.model;
+    const clicked = rows.find(({ row }) => {
       const { top, bottom } = row.getBoundingClientRect();
       return clientY >= top && clientY < bottom;
     });
-    if (!this.isShown || !clicked) return;
-    const pixelNs = (facts.binCount * facts.binNs) / timeline.brush.clientWidth;
+    const thread = clicked && facts.threads[clicked.track.thread];
+    if (!this.isShown || !thread) return -1;
+    const pixelNs = (facts.binCount * facts.binNs) / byId("brush").clientWidth;
     const ns = offsetX * pixelNs;
-    const own = facts.waits.filter(({ tid }) => tid === facts.threads[clicked.track.thread].tid);
-    const within = (/** @type {number} */ marginNs) => own.find(({ startNs, lengthNs }) =>
-      ns >= startNs - marginNs && ns <= startNs + lengthNs + marginNs);
-    this.choose(within(0) ?? within(PICK_PIXELS * pixelNs) ?? null);
+    const within = (/** @type {number} */ marginNs) =>
+      facts.waits.findIndex(({ tid, startNs, lengthNs }) =>
+        tid === thread.tid && ns >= startNs - marginNs && ns <= startNs + lengthNs + marginNs);
+    return within(0) >= 0 ? within(0) : within(PICK_PIXELS * pixelNs);
   }
 
-  /** @param {Wait | null} wait */
-  choose(wait) {
-    this.wait = wait;
+  showWait() {
+    const wait = this.chosenWait();
     byId("next-wait").textContent = wait ? "Next longest" : "Longest wait";
     byId("wait").replaceChildren(...(wait ? this.describe(wait) : []));
-    const { timeline } = this.app;
-    const thread = wait ? this.threadOf(wait.tid) : -1;
-    const place = timeline.tracks.findIndex((track) => track.thread === thread);
-    if (place >= timeline.shown.length) timeline.addRows(place + 1 - timeline.shown.length);
-    timeline.shown[place]?.row.scrollIntoView({ block: "nearest" });
-    timeline.draw();
   }
 
   /** @param {Wait} wait */
@@ -154,30 +146,27 @@ class ThreadStates {
       made.title = stack;
       return made;
     };
-    const name = this.app.model.facts.threads[this.threadOf(wait.tid)]?.name ?? "";
+    const { model } = this.app;
+    const name = model.facts.threads[model.threadOf(wait.tid)]?.name ?? "";
     const runnable = wait.runnableNs ? `, the last ${formatTime(wait.runnableNs)} runnable` : "";
     const lines = [line(`${name} ${wait.tid} waited ${formatTime(wait.lengthNs)}${runnable}`,
       wait.stack)];
     const { waker } = wait;
     if (!waker)
       return wait.runnableNs ? [...lines, line("Woken by a timer or a device", "")] : lines;
-    const button = element("button", "link", `Woken by ${waker.name} ${waker.tid}`);
-    button.disabled = this.threadOf(waker.tid) < 0;
-    button.title = button.disabled ? "It has no samples" : "Show what it did during the wait";
-    button.addEventListener("click", () => this.showWaker(wait, waker));
-    lines.push(line(button, waker.stack));
+    const link = button("link", () => this.showWaker(wait, waker),
+      `Woken by ${waker.name} ${waker.tid}`);
+    link.disabled = model.threadOf(waker.tid) < 0;
+    link.title = link.disabled ? "It has no samples" : "Show what it did during the wait";
+    lines.push(line(link, waker.stack));
     return waker.meanwhile ? [...lines, line("after", waker.meanwhile)] : lines;
   }
 
   /** @param {Wait} wait @param {Waker} waker */
   showWaker({ startNs, lengthNs, runnableNs }, waker) {
-    const { app } = this;
-    const { binCount, binNs } = app.model.facts;
-    const from = clamp(Math.floor(startNs / binNs), 0, binCount - 1);
-    const until = Math.ceil((startNs + lengthNs - runnableNs) / binNs);
-    app.threads.clear();
-    app.threads.add(this.threadOf(waker.tid));
-    app.range = { from, until: clamp(until, from + 1, binCount) };
-    app.setView(app.model.views.find(({ measures }) => measures.length > 1) ?? app.view);
+    const { model, state } = this.app;
+    this.app.update({ threads: [model.threadOf(waker.tid)],
+      range: model.rangeOf(startNs, startNs + lengthNs - runnableNs),
+      view: model.views.find(({ measures }) => measures.length > 1) ?? state.view });
   }
 }
