@@ -69,7 +69,37 @@ def recordings(program):
         plain_chunk(15, b"\4\x7fELF"), plain_chunk(16, b"\7compiled late\0")])
     joined = [plain_chunk(0x9f), plain_chunk(0x7f), plain_chunk(1),
               plain_chunk(14, bytes([2, 0, 2, 4, 4, 19, 1, 0])), plain_chunk(2)]
-    return [segment + plain_chunk(2), segment + b"".join(joined)]
+    return [segment + plain_chunk(2), segment + b"".join(joined), heap_recording(program)]
+
+
+def heap_recording(program):
+    """Two processes allocate, free, unmap in part, exit and call exec, in two runs."""
+    names = ["alloc", "live", "peak", "heap-free", "heap-exit", "heap-exec", "rss-anon", "rss-file"]
+    texts = [*names, "block", "size", "specimen", program.path, program.build_id.hex(), "start_ns",
+             "1000", "heap_attached"]
+    at = {text: 2 * index for index, text in enumerate(texts, 1)}
+    # The event, thread, block, size and period.
+    steps = [("alloc", 1, 1, 100, 4146), ("alloc", 1, 2, 8192, 8192), ("rss-anon", 1, 0, 0, 1 << 20),
+             ("alloc", 2, 1, 1 << 20, 1 << 20), ("heap-free", 1, 2, 0, 4096),
+             ("rss-file", 2, 0, 0, 4096), ("heap-free", 1, 1, 0, 0), ("heap-exec", 2, 0, 0, 0),
+             ("alloc", 2, 1, 5000, 7000), ("heap-exit", 1, 0, 0, 0)]
+    fields, samples, former = [], [], 0
+    for index, (event, thread, block, size, period) in enumerate(steps):
+        fields += [(2 * bool(index), at["block"], 0, block), (0, at["size"], 2, size)]
+        step, former = period - former, period
+        samples.append((4000, 2 * step if step >= 0 else -2 * step - 1, at[event] // 2, thread,
+                        2 * (1 + index % 3) * (event == "alloc")))
+    one_run = table(12, (2, 4, 20)) + table(17, *fields) + table(14, *samples)
+    return b"".join([
+        plain_chunk(1), plain_chunk(3, "\0".join([*texts, ""]).encode()),
+        table(4, (at["start_ns"], at["1000"]), (at["heap_attached"], at["1000"])),
+        table(5, *((at[name], 1, 9, kind, 0, 0, 4096, 512 | 64 | 8)
+                   for kind, name in enumerate(names, 1))),
+        table(6, (at[program.path], at[program.build_id.hex()], 0, 1, 0, 62)),
+        table(7, (1, 0, 2 * program.start), (1, at["specimen"], 64)),
+        table(8, (2, 20, 1), (4, 4, 1)), table(9, (1, 2), (1, 4), (2, 2)),
+        table(10, (20, 20, at["specimen"], at["specimen"]), (2, 2, at["size"], at["specimen"])),
+        one_run, one_run, plain_chunk(2)])
 
 
 def compressed(records):
@@ -175,14 +205,15 @@ def recorded(files):
     run("gcc", "-O2", "-g", "-static", "-nostartfiles", "-Wl,-u,_exit", "-o", program,
         PROGRAMS / "specimen.c")
 
-    def write(*command):
-        done = run(*command, "-o", output, "--", program, status=None)
+    def write(*command, target=(program,)):
+        done = run(*command, "-o", output, "--", *target, status=None)
         if done.returncode:
             print(f"Doing without a seed: {done.stderr.strip()}")
         return [] if done.returncode else [output.read_bytes()]
 
     perf = ["perf", "record", "--no-buildid-cache", "--no-bpf-event", "-F", "200"]
     own = write(SONDE, "record", "-e", "cpu-clock:u")
+    own += write(SONDE, "record", "--heap=256", target=("sh", "-c", "ls /; exec true"))
     return {"recording": own + [in_plain_chunks(data) for data in own],
             "perf": [*write(*perf, "-e", "cpu-clock:u", "--call-graph", "dwarf,512"),
                      *write(*perf, "-e", "{cpu-clock,page-faults}:Su", "-g", "-z")]}

@@ -214,3 +214,21 @@ def test_lines_and_inlined_frames_read_back_and_never_count_twice(server):
     assert stacks(url) == expected
     assert {frame[0] for stack in stacks(url, "--no-inline") for frame in stack} == {
         frame[0] for stack in plain for frame in stack}
+
+
+def test_a_heap_has_the_bytes_of_its_file_also_after_a_push_of_a_prefix(server, allocations):
+    def amounts(source):
+        return {(row["event"], row["symbol"]): (row["self_period"], row["total_period"])
+                for row in sonde_json("report", "--no-inline", source)["rows"] if row["symbol"]}
+
+    sonde("record", "--heap=2k", "--repeat", "2", allocations, "phases")
+    # Without its last chunk, which is the mark of a clean end.
+    Path("prefix").write_bytes(Path("sonde.data").read_bytes()[:-16])
+    sonde("push", "--to", server.url("heap"), "prefix")
+    assert amounts(server.url("heap"))["live", "late"][0] == 5 << 20
+    sonde("push", "--to", server.url("heap"), "sonde.data", "sonde.data")
+    pushed = amounts(server.url("heap"))
+    assert (pushed["live", "late"][0], pushed["peak", "early"][0]) == (10 << 20, 6 << 20)
+    assert pushed == amounts("sonde.data")
+    assert {event["name"]: event["unit"] for event in sonde_json("info", server.url("heap"))[
+        "events"]} == {"alloc": "bytes", "live": "bytes", "peak": "bytes"}

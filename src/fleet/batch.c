@@ -150,6 +150,17 @@ static void take_sample(void *context, const struct sample *sample)
         add_sample(builder, sample);
 }
 
+static void finish_heap(struct builder *builder)
+{
+    heap_ledger_finish(&builder->heap, &(struct sink){.context = builder, .sample = add_sample});
+}
+
+static void take_change(void *builder, const struct change *change)
+{
+    if (change->kind == CHANGE_RUN)
+        finish_heap(builder);
+}
+
 static void forget_samples(struct batch *batch)
 {
     profile_deinit(&batch->profile);
@@ -171,9 +182,12 @@ static struct error *add_up(struct batch *batch, uint64_t first, uint64_t end)
     if (batch->has_lines)
         builder.names = names_create(
             &batch->profile, &(struct name_settings){.symfs = batch->symfs, .no_demangle = true});
-    TRY(recording_read(&batch->file, batch->path, &batch->profile,
-                       &(struct sink){.context = &builder, .sample = take_sample}));
-    heap_ledger_finish(&builder.heap, &(struct sink){.context = &builder, .sample = add_sample});
+    TRY(recording_read(
+        &batch->file, batch->path, &batch->profile,
+        &(struct sink){.context = &builder, .sample = take_sample, .change = take_change}));
+    /* The file may grow, and a server could not take back what was live in its prefix. */
+    if (!batch->profile.interrupted)
+        finish_heap(&builder);
     /* A batch keeps no fields, so these go on as plain bytes, without counts of allocations. */
     vector_each (event, &batch->profile.events)
         if (!event_is_bookkeeping(event))
