@@ -1,25 +1,29 @@
 """What `record --heap` costs and how right it is, beside heaptrack and jemalloc's sampler."""
 
 import json
+import math
 import os
 import re
+import statistics
 import subprocess
+import time
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Iterator
 
-from harness import (INPUTS, SONDE, WORKLOADS, Command, Figure, info, is_installed, measure,
-                     output_of)
+from harness import INPUTS, SONDE, Command, Figure, info, is_installed, measure, output_of
 
 HEAP: Command = [SONDE, "record", "-q", "--heap", "--"]
+DORMANT: Command = [SONDE, "preload", "--"]
 HEAPTRACK: Command = ["heaptrack", "-o", "heaptrack"]
 JEMALLOC_FILE = "libjemalloc.so.2"
 JEMALLOC: Command = ["env", f"LD_PRELOAD={JEMALLOC_FILE}"]
 JEMALLOC_SAMPLING: Command = [*JEMALLOC, "MALLOC_CONF=prof:true,prof_accum:true,prof_final:true"]
 # The program's own time, without the start and the end of what runs it.
 TIMED: Command = ["bash", "-c", 'start=$EPOCHREALTIME; "$@" >&2; echo $start $EPOCHREALTIME', "-"]
-# For Sonde, and for jemalloc.
-RUNS = {"clang++": (2, 1), "python": (5, 2), "sqlite": (4, 2)}
-PAIRS = 20_000_000
+# For each workload: of pairs under Sonde, and of pairs under jemalloc.
+SECONDS, PEER_SECONDS = 22, 4
+PAIRS = 10_000_000
 TENTHS = ["tenth_in_1k", "tenth_in_32k", "tenth_in_512k", "tenth_in_4m"]
 ROUNDS = "100"
 
@@ -28,26 +32,66 @@ def has_jemalloc() -> bool:
     return output_of(["gcc", f"-print-file-name={JEMALLOC_FILE}"]).strip() != JEMALLOC_FILE
 
 
-def program_seconds(prefix: Command, command: Command) -> float:
-    start, end = output_of([*prefix, *TIMED, *command]).replace(",", ".").split()
-    return float(end) - float(start)
+def shortened(name: str, old: str, new: str) -> str:
+    text = (INPUTS / name).read_text()
+    if old not in text:
+        raise RuntimeError(f"{name} no longer has {old}")
+    Path(name).write_text(text.replace(old, new))
+    return name
 
 
-def best_seconds(prefixes: list[Command], command: Command, runs: int) -> list[float]:
-    """They take turns, as the machine's speed drifts."""
-    turns = [[program_seconds(prefix, command) for prefix in prefixes] for _ in range(runs)]
-    return [min(times) for times in zip(*turns)]
+def short_workloads() -> dict[str, Command]:
+    """Of about half a second. Many short pairs resolve 2% where the machine's speed drifts."""
+    return {"clang++": ["clang++", "-O2", "-c", INPUTS / "containers.cc", "-o", "containers.o"],
+            "python": ["/usr/bin/python3", shortened("json_regex.py", "range(90)", "range(45)")],
+            "sqlite": ["sqlite3", ":memory:", "-init", shortened("sqlite.sql", "600000", "240000"),
+                       ".quit"]}
 
 
-def slowdowns(name: str) -> Iterator[Figure]:
-    command, title = WORKLOADS[name], f"{name}: slowdown"
+@dataclass
+class Run:
+    seconds: float
+    outer_seconds: float  # what the prefix takes before and after the program
+
+
+def run_once(prefix: Command, command: Command) -> Run:
+    before = time.perf_counter()
+    start, end = map(float, output_of([*prefix, *TIMED, *command]).replace(",", ".").split())
+    return Run(end - start, time.perf_counter() - before - (end - start))
+
+
+def run_pairs(plain: Command, other: Command, command: Command,
+              seconds: float) -> list[tuple[Run, Run]]:
+    """Each goes first in every other pair."""
+    pairs: list[tuple[Run, Run]] = []
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        pairs.append((run_once(plain, command), run_once(other, command)))
+        first = run_once(other, command)
+        pairs.append((run_once(plain, command), first))
+    return pairs
+
+
+def slowdown(pairs: list[tuple[Run, Run]]) -> tuple[float, str]:
+    """The median in percent, and its 95% interval by the ranks of the pairs."""
+    percents = sorted(100 * (other.seconds / plain.seconds - 1) for plain, other in pairs)
+    rank = max(math.floor(len(pairs) / 2 - 0.98 * math.sqrt(len(pairs))), 0)
+    return statistics.median(percents), (f"median of {len(pairs)} pairs, "
+                                         f"{percents[rank]:.1f} to {percents[-1 - rank]:.1f}%")
+
+
+def slowdowns(name: str, command: Command) -> Iterator[Figure]:
+    title = f"{name}: slowdown"
     if not is_installed(str(command[0])):
         yield Figure(title, None, detail=f"{command[0]} is not installed")
         return
-    runs, peer_runs = RUNS[name]
-    alone, sampled = best_seconds([[], HEAP], command, runs)
-    percent = 100 * (sampled / alone - 1)
-    yield Figure(title, percent, "%", at_most=2, detail=f"of {alone:.2f} s, best of {runs}")
+    run_once(HEAP, command)  # It fills the caches.
+    pairs = run_pairs([], HEAP, command, SECONDS)
+    alone = statistics.median(plain.seconds for plain, _ in pairs)
+    percent, spread = slowdown(pairs)
+    yield Figure(title, percent, "%", at_most=2, detail=f"of {alone:.2f} s, {spread}")
+    yield Figure(f"{name}: the recorder's start and end", 1000 * statistics.median(
+        other.outer_seconds - plain.outer_seconds for plain, other in pairs), " ms")
     facts = info(Path("sonde.data"))
     yield Figure(f"{name}: stacks that reach the root",
                  100 * facts["stops"].get("root", 0) / facts["samples"], "%", at_least=99,
@@ -60,9 +104,8 @@ def slowdowns(name: str) -> Iterator[Figure]:
     else:
         yield Figure(f"{title} / heaptrack's", None, detail="heaptrack is not installed")
     if has_jemalloc():
-        plain, sampling = best_seconds([JEMALLOC, JEMALLOC_SAMPLING], command, peer_runs)
-        yield Figure(f"{title} of jemalloc by its own sampler", 100 * (sampling / plain - 1), "%",
-                     detail=f"of {plain:.2f} s, best of {peer_runs}")
+        percent, spread = slowdown(run_pairs(JEMALLOC, JEMALLOC_SAMPLING, command, PEER_SECONDS))
+        yield Figure(f"{title} of jemalloc by its own sampler", percent, "%", detail=spread)
     else:
         yield Figure(f"{title} of jemalloc", None, detail=f"{JEMALLOC_FILE} is not installed")
 
@@ -73,15 +116,15 @@ def pair_ns(prefix: Command, size: int, threads: int, pairs: int = PAIRS) -> flo
 
 
 def loop(size: int, threads: int) -> Figure:
-    prefixes = [[], HEAP, *([JEMALLOC, JEMALLOC_SAMPLING] if has_jemalloc() else [])]
+    prefixes = [[], HEAP, DORMANT, *([JEMALLOC, JEMALLOC_SAMPLING] if has_jemalloc() else [])]
     turns = [[pair_ns(prefix, size, threads, PAIRS * 64 // max(size // 4, 64))
               for prefix in prefixes] for _ in range(3)]
-    alone, sampled, *jemalloc = (min(times) for times in zip(*turns))
-    detail = f"{alone:.1f} to {sampled:.1f} ns"
+    alone, sampled, dormant, *jemalloc = (min(times) for times in zip(*turns))
+    detail = f"{alone:.1f} to {sampled:.1f} ns; dormant {dormant / alone:.2f}x"
     if jemalloc:
         detail += f"; jemalloc's sampler {jemalloc[1] / jemalloc[0]:.2f}x"
     if is_installed("heaptrack"):
-        detail += f"; heaptrack {pair_ns(HEAPTRACK, size, threads, PAIRS // 20) / alone:.0f}x"
+        detail += f"; heaptrack {pair_ns(HEAPTRACK, size, threads, PAIRS // 40) / alone:.0f}x"
     return Figure(f"malloc and free of {size} bytes on {threads} thread{'s' * (threads > 1)}",
                   sampled / alone, "x", at_most=1.3 if size == 64 else None, detail=detail)
 
@@ -126,5 +169,5 @@ def run(scratch: Path) -> Iterator[Figure]:
         for threads in 1, min(max(os.cpu_count() or 1, 2), 4):
             yield loop(size, threads)
     yield from accuracy()
-    for name in RUNS:
-        yield from slowdowns(name)
+    for name, command in short_workloads().items():
+        yield from slowdowns(name, command)

@@ -79,7 +79,8 @@ def heap_recording(program):
              "1000", "heap_attached"]
     at = {text: 2 * index for index, text in enumerate(texts, 1)}
     # The event, thread, block, size and period.
-    steps = [("alloc", 1, 1, 100, 4146), ("alloc", 1, 2, 8192, 8192), ("rss-anon", 1, 0, 0, 1 << 20),
+    steps = [("alloc", 1, 1, 100, 4146), ("alloc", 1, 2, 8192, 8192),
+             ("rss-anon", 1, 0, 0, 1 << 20),
              ("alloc", 2, 1, 1 << 20, 1 << 20), ("heap-free", 1, 2, 0, 4096),
              ("rss-file", 2, 0, 0, 4096), ("heap-free", 1, 1, 0, 0), ("heap-exec", 2, 0, 0, 0),
              ("alloc", 2, 1, 5000, 7000), ("heap-exit", 1, 0, 0, 0)]

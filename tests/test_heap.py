@@ -62,6 +62,12 @@ def test_a_preloaded_allocator_is_seen_whoever_preloads_it(allocations):
     assert own_bytes("live") == {"late": 10 * MB}
 
 
+def test_the_library_touches_no_block_that_is_free(allocations):
+    strict = compile_program("strict.so", "strict_malloc.c", "-shared", "-fPIC")
+    record_heap("env", f"LD_PRELOAD={strict}", allocations, "phases")
+    assert own_bytes("live") == {"late": 5 * MB}
+
+
 def test_rust():
     need("rustc")
     run("rustc", "-O", "-o", "allocations", Path(__file__).parent / "programs" / "allocations.rs")

@@ -7,10 +7,17 @@ from pathlib import Path
 from subprocess import PIPE, Popen
 
 import pytest
+from configs import source
 from heap_support import MB, own_bytes, rows, server, serving
 from recording import callers, ordinary_user
 from remote_support import wait_until
-from support import BUILD, IS_ROOT, SONDE, TIMEOUT, need, read_samples, run, sonde, sonde_json
+from support import (BUILD, IS_ROOT, SANITIZED, SONDE, TIMEOUT, need, read_samples, run, sonde,
+                     sonde_json)
+
+YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+IS_RESTRICTED = YAMA.exists() and int(YAMA.read_text()) > 0
+pytestmark = pytest.mark.skipif(IS_RESTRICTED and not IS_ROOT,
+                                reason="kernel.yama.ptrace_scope lets only root attach")
 
 
 @contextmanager
@@ -56,7 +63,7 @@ def test_each_recording_has_what_was_allocated_during_it(allocations):
             channels.append(Path(f"/proc/{pid}/maps").read_text().count("sonde-sampler"))
         assert channels == [1, 2, 2, 2] and os.listdir(f"/proc/{pid}/fd") == descriptors
         assert os.listdir(f"/proc/{pid}/task") == [str(pid)]
-    assert "allocated before is unknown" in sonde("report").stdout.splitlines()[1]
+    assert "before the recording attached is unknown" in sonde("report").stdout.splitlines()[1]
     [sample] = read_samples("sonde.data", "-e", "live", "-S", "early")
     assert sample["stop"] == "root" and "main" in callers(sample)
     assert [row["cmdline"] for row in sonde_json("ps")["rows"]] == [f"{allocations} serve"]
@@ -114,8 +121,9 @@ def test_the_command_of_a_killed_recorder_takes_another(allocations):
         first.kill()
         first.wait()
         with attached(pid):
-            request()
-    assert own_bytes("live")["early"] == MB
+            request("children")
+            request("shell")
+    assert own_bytes("live")["early"] == 2 * MB and own_bytes("live")["late"] == 10 * MB
 
 
 def test_python_has_its_frames_and_small_objects():
@@ -136,6 +144,7 @@ def test_python_has_its_frames_and_small_objects():
 
 
 @pytest.mark.skipif(not IS_ROOT, reason="it takes root to be two users")
+@pytest.mark.skipif(IS_RESTRICTED, reason="kernel.yama.ptrace_scope lets only root attach")
 def test_only_the_same_user_or_root_may_attach(allocations):
     with ordinary_user(allocations, BUILD / "libsonde-heap.so") as (directory, as_user):
         as_other = {**as_user, "user": as_user["user"] + 1}
@@ -149,10 +158,9 @@ def test_only_the_same_user_or_root_may_attach(allocations):
                 assert sorted(os.listdir(holder / "fd")) == ["0", "1", "2", "3"]
                 assert not (holder / "environ").read_bytes()
             assert own_bytes("live")["late"] == 5 * MB and not holder.exists()
-            if not Path("/proc/sys/kernel/yama").exists():
-                with attached(pid, program="./sonde", **as_user):
-                    request()
-                assert own_bytes("live", "-i", directory / "sonde.data")["early"] == MB
+            with attached(pid, program="./sonde", **as_user):
+                request()
+            assert own_bytes("live", "-i", directory / "sonde.data")["early"] == MB
 
 
 def test_what_cannot_be_attached_to_is_refused(allocations):
@@ -161,6 +169,22 @@ def test_what_cannot_be_attached_to_is_refused(allocations):
         assert "seccomp filter" in refusal(pid)
         assert "no other target" in sonde("record", "--heap", "-t", pid, status=2).stderr
     assert not Path("refused").exists()
+
+
+def test_a_config_with_other_sources_goes_on_without_a_heap(allocations):
+    Path("config").write_text('data_sources { config { name: "android.heapprofd" } }\n'
+                              + source("timebase { frequency: 99 counter: SW_CPU_CLOCK }"))
+    with server(allocations, "serve") as (process, request):
+        request()
+        errors = sonde("record", "--config", "config", "-p", process.pid, "true").stderr
+    assert "sonde preload" in errors and "answered" not in errors
+
+
+@pytest.mark.skipif(SANITIZED, reason="Sonde is the command, and gets a library before ASan's")
+def test_the_signal_engine_works_beside_a_dormant_library(scenes):
+    sonde("record", "--engine", "signal", SONDE, "preload", scenes, "chain", "0.1")
+    samples = read_samples("sonde.data", "--comm", "scenes", "-S", "main")
+    assert samples and all(sample["stop"] == "root" for sample in samples)
 
 
 def test_preload_becomes_the_command():

@@ -206,6 +206,7 @@ static struct error *add_heap_source(struct config_plan *plan, const struct reco
                     .heap_interval = config->heap.interval,
                     .heap_library = given->heap_library,
                     .is_heap_only = true,
+                    .source.ignores_open_failure = config->sources.count,
                     .scope = config->heap.scope});
     return NULL;
 }

@@ -156,9 +156,10 @@ static bool is_listed(const guest_list *guests, int32_t pid)
 }
 
 /* A descendant that cannot join is only told of. */
-static struct error *list_guests(const struct targets *targets, struct profile *profile,
+static struct error *list_guests(const struct record_settings *settings, struct profile *profile,
                                  guest_list *out)
 {
+    const struct targets *targets = &settings->targets;
     OWNED_VECTOR id_list pids = {0};
     targets_list_processes(targets, &pids);
     vector_each (pid, &pids) {
@@ -173,7 +174,7 @@ static struct error *list_guests(const struct targets *targets, struct profile *
         fd_cleanup(&guest.memory);
         OWNED_MEMORY char *text = string_format(
             "--heap cannot attach to process %d: %s; " HEAP_REMEDY, *pid, obstacle->message);
-        if (is_named(targets, *pid))
+        if (is_named(targets, *pid) && !settings->source.ignores_open_failure)
             return error_new("%s", text);
         profile_add_note(profile, HEAP_NOTE, text);
     }
@@ -218,22 +219,23 @@ static struct error *knock(struct heap_attachment *attachment, const struct samp
     return NULL;
 }
 
-struct error *heap_attach(const struct targets *targets, const struct sampler_link *link,
+struct error *heap_attach(const struct record_settings *settings, const struct sampler_link *link,
                           struct profile *profile, struct heap_attachment **out)
 {
     OWNED(heap_attachment) struct heap_attachment *attachment = NEW(struct heap_attachment);
-    TRY(target_tasks_create(targets, 0, &attachment->tasks));
+    TRY(target_tasks_create(&settings->targets, 0, &attachment->tasks));
     OWNED_VECTOR guest_list guests = {0};
-    struct error *error = list_guests(targets, profile, &guests);
+    struct error *error = list_guests(settings, profile, &guests);
     vector_each (guest, &guests) {
         error = error ?: knock(attachment, link, guest);
         close(guest->memory);
     }
     TRY(error);
-    profile_set_number(profile, HEAP_ATTACHED_PROPERTY, 1);
-    profile_add_note(profile, HEAP_NOTE,
-                     "Sonde attached to a running process: what that had allocated before is "
-                     "unknown, and is in neither live nor peak");
+    profile_set_number(profile, HEAP_ATTACHED_PROPERTY, guests.count);
+    if (guests.count)
+        profile_add_note(profile, HEAP_NOTE,
+                         "what was allocated before the recording attached is unknown, and is in "
+                         "neither live nor peak");
     *out = MOVE(attachment);
     return NULL;
 }

@@ -73,7 +73,7 @@ void heap_source_note_what_was_missed(const struct signal_reader *reader, struct
                                     "too large",
                                     lost_frees, lost_frees == 1 ? " was" : "s were"));
     if (profile_property(profile, HEAP_ATTACHED_PROPERTY)) {
-        if (!reader->was_joined)
+        if (!reader->was_joined && profile_number(profile, HEAP_ATTACHED_PROPERTY, 0))
             note(profile,
                  string_copy("no process answered: each looks for a recorder once a thread "
                              "has allocated 64 KiB, and must be able to open its /proc"));

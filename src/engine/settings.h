@@ -24,7 +24,7 @@ struct group_member {
 struct source_settings {
     VECTOR(struct group_member) members; /* of its one group of events, in order */
     struct cpus cpus;                    /* empty for all; unlike -C, they choose no target */
-    bool ignores_open_failure;           /* a CPU that refuses the events is left out */
+    bool ignores_open_failure;           /* a CPU or a heap that refuses is left out */
     bool only_counts, no_kernel_frames, no_user_frames;
     bool is_always_on;       /* it runs for ever, so its cost counts for more than promptness */
     uint64_t poll_period_ms; /* counters are read so often, and nothing is sampled */

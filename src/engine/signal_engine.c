@@ -258,11 +258,11 @@ static struct error *launch_with_sampler(struct signal_engine *engine,
 /* A command is then only a timer. */
 static struct error *attach(struct signal_engine *engine, const struct engine_context *context)
 {
-    const struct targets *targets = &context->settings->targets;
     TRY(engine_launch(&engine->engine, context, &(int32_t){0}));
-    if (targets->no_inherit)
+    if (context->settings->targets.no_inherit)
         engine->reader.link.channel->only_pid = getpid(); /* So only the invited join. */
-    return heap_attach(targets, &engine->reader.link, engine->profile, &engine->attachment);
+    return heap_attach(context->settings, &engine->reader.link, engine->profile,
+                       &engine->attachment);
 }
 
 static void describe(struct signal_engine *engine, const struct record_settings *settings)

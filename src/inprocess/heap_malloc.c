@@ -6,17 +6,38 @@
 
 #include <errno.h>
 
-/* Before glibc 2.34, dlsym() calls calloc(), and does without if that fails. */
-static __thread __attribute__((tls_model("initial-exec"))) volatile bool is_looking_up;
+/* clang-format off */
+#define FUNCTIONS(X)                                                                               \
+    X(malloc, ALLOCATE, a, SIMPLE)                                                                 \
+    X(free, FREE, 0, SIMPLE)                                                                       \
+    X(calloc, ALLOCATE, heap_product(a, b), COMPOUND)                                              \
+    X(realloc, REALLOCATE, b, COMPOUND)                                                            \
+    X(aligned_alloc, ALLOCATE, b, COMPOUND)                                                        \
+    X(memalign, ALLOCATE, b, COMPOUND)                                                             \
+    X(posix_memalign, ALLOCATE_THROUGH, c, COMPOUND)                                               \
+    X(valloc, ALLOCATE, a, COMPOUND)                                                               \
+    X(pvalloc, ALLOCATE, a, COMPOUND)
+/* clang-format on */
 
-static heap_function *look_up(const char *name)
+#define DECLARE(name, shape, size, call)                                                           \
+    static heap_function first_##name, *next_##name = first_##name;
+FUNCTIONS(DECLARE)
+
+#define LOOK_UP(name, shape, size, call)                                                           \
+    next_##name = (heap_function *)dlsym(RTLD_NEXT, #name) ?: next_##name;
+
+/*
+ * All at the first call of any, which comes before constructors. A later dlsym() could be within
+ * dlerror(), and would free what that is working on.
+ */
+__attribute__((constructor)) static void look_up_all(void)
 {
-    if (is_looking_up)
-        return NULL;
-    is_looking_up = true;
-    heap_function *found = (heap_function *)dlsym(RTLD_NEXT, name);
-    is_looking_up = false;
-    return found;
+    /* Before glibc 2.34, dlsym() calls calloc(), and does without if that fails. */
+    static __thread volatile bool has_looked;
+    if (has_looked)
+        return;
+    has_looked = true;
+    FUNCTIONS(LOOK_UP)
 }
 
 #define SIMPLE(name) next_##name
@@ -37,17 +58,11 @@ static heap_function *look_up(const char *name)
     }
 #endif
 
-/* Calls come before any constructor, so the first one finds the next function. */
 #define WRAP(name, shape, size, call)                                                              \
-    static heap_function first_##name, *next_##name = first_##name;                                \
     static uintptr_t first_##name(HEAP_WORDS)                                                      \
     {                                                                                              \
-        heap_function *found = look_up(#name);                                                     \
-        return found ? (next_##name = found)(a, b, c, d) : 0;                                      \
-    }                                                                                              \
-    __attribute__((constructor)) static void find_##name(void)                                     \
-    {                                                                                              \
-        next_##name = look_up(#name) ?: next_##name;                                               \
+        look_up_all();                                                                             \
+        return next_##name == first_##name ? 0 : next_##name(a, b, c, d);                          \
     }                                                                                              \
     DEFINE_COMPOUND(name)                                                                          \
     INTERPOSE(uintptr_t, name, HEAP_WORDS)                                                         \
@@ -55,15 +70,7 @@ static heap_function *look_up(const char *name)
         HEAP_##shape(call(name), size);                                                            \
     }
 
-WRAP(malloc, ALLOCATE, a, SIMPLE)
-WRAP(calloc, ALLOCATE, heap_product(a, b), COMPOUND)
-WRAP(aligned_alloc, ALLOCATE, b, COMPOUND)
-WRAP(memalign, ALLOCATE, b, COMPOUND)
-WRAP(valloc, ALLOCATE, a, COMPOUND)
-WRAP(pvalloc, ALLOCATE, a, COMPOUND)
-WRAP(posix_memalign, ALLOCATE_THROUGH, c, COMPOUND)
-WRAP(realloc, REALLOCATE, b, COMPOUND)
-WRAP(free, FREE, 0, SIMPLE)
+FUNCTIONS(WRAP)
 
 /* Not passed on: libc's calls realloc(), and would count twice, while mimalloc's does not. */
 INTERPOSE(uintptr_t, reallocarray, uintptr_t address, size_t count, size_t size)

@@ -47,30 +47,41 @@ static uintptr_t allocate_sampled(uintptr_t context, size_t size)
     return address;
 }
 
+/* Large blocks count down here and again in malloc(). Distances have no memory, so that is no bias.
+ */
+static bool decide_if_small(size_t size)
+{
+    return heap_decide(size) && is_small(size);
+}
+
 __attribute__((noinline)) static uintptr_t allocate_due(HEAP_WORDS)
 {
-    return heap_decide(b) ? allocate_sampled(a, b) : pymalloc.allocate(a, b, c, d);
+    return decide_if_small(b) ? allocate_sampled(a, b) : pymalloc.allocate(a, b, c, d);
 }
 
 static uintptr_t allocate(HEAP_WORDS)
 {
-    return __builtin_expect(is_small(b), true) && heap_counts_down(b)
-               ? allocate_due(a, b, c, d)
-               : pymalloc.allocate(a, b, c, d);
+    return heap_counts_down(b) ? allocate_due(a, b, c, d) : pymalloc.allocate(a, b, c, d);
 }
 
-static uintptr_t allocate_zeroed(HEAP_WORDS)
+__attribute__((noinline)) static uintptr_t allocate_zeroed_due(HEAP_WORDS)
 {
-    if (!is_small(heap_product(b, c)) || !heap_counts_down(b * c) || !heap_decide(b * c))
+    if (!decide_if_small(heap_product(b, c)))
         return pymalloc.allocate_zeroed(a, b, c, d);
     void *address = (void *)allocate_sampled(a, b * c);
     return address ? (uintptr_t)memset(address, 0, b * c) : 0;
 }
 
+static uintptr_t allocate_zeroed(HEAP_WORDS)
+{
+    return heap_counts_down(heap_product(b, c)) ? allocate_zeroed_due(a, b, c, d)
+                                                : pymalloc.allocate_zeroed(a, b, c, d);
+}
+
 /* A block that came from malloc() stays there, however small it gets, and is not counted twice. */
 __attribute__((noinline)) static uintptr_t reallocate_due(HEAP_WORDS)
 {
-    bool is_sampled = heap_decide(c);
+    bool is_sampled = decide_if_small(c);
     unsigned reallocations = heap_reallocations;
     uintptr_t address = pymalloc.reallocate(a, b, c, d);
     if (!is_sampled || !address || reallocations != heap_reallocations)
@@ -85,8 +96,7 @@ __attribute__((noinline)) static uintptr_t reallocate_due(HEAP_WORDS)
 
 static uintptr_t reallocate(HEAP_WORDS)
 {
-    return is_small(c) && heap_counts_down(c) ? reallocate_due(a, b, c, d)
-                                              : pymalloc.reallocate(a, b, c, d);
+    return heap_counts_down(c) ? reallocate_due(a, b, c, d) : pymalloc.reallocate(a, b, c, d);
 }
 
 /* Its objects are counted in its place, unless an option has had Python replace our functions. */

@@ -37,6 +37,9 @@ static __thread __attribute__((tls_model("initial-exec"))) struct {
     bool was_held_back;
 } thread;
 
+static char own_copy;
+EXPORTED extern char sonde_sampler_copy __attribute__((alias("own_copy")));
+
 DEFINE_NEXT(pthread_setname_np)
 
 static void copy_registers(struct sampler_message *message, const ucontext_t *context)
@@ -197,8 +200,17 @@ static struct sampler_channel *map_channel(const char *name, int32_t invited_pid
     return NULL;
 }
 
+/* A dormant heap library can be loaded beside the signal engine's. Each has all of this code. */
+static bool is_first_copy(void)
+{
+    char *volatile first = &sonde_sampler_copy;
+    return first == &own_copy;
+}
+
 static void attach(void)
 {
+    if (!is_first_copy())
+        return;
     int saved_errno = errno;
     char *name = getenv(SAMPLER_VARIABLE);
     bool is_for_python = !name;
@@ -236,7 +248,8 @@ bool sampler_stand_by(char *harmless_filters)
 {
     static struct sampler_channel closed;
     if (channel ? channel->interval_ns
-                : guard_has_seen_hazard() || !guard_trusts_filters(harmless_filters))
+                : !is_first_copy() || guard_has_seen_hazard() ||
+                      !guard_trusts_filters(harmless_filters))
         return false;
     closed.is_closed = true;
     no_channel = &closed;

@@ -29,6 +29,9 @@
 enum { MAX_SCRATCH_BYTES = 32768 };
 
 static char channel_setting[128];
+/* What the process started with. It is outdated once another recorder has attached. */
+static char first_setting[sizeof channel_setting];
+static bool was_renamed;
 static const char *library_path;
 static bool is_for_python, goes_first;
 
@@ -57,11 +60,19 @@ void sampler_prepare_exec(const char *channel_name, bool must_be_first)
 {
     goes_first = must_be_first;
     prepare(SAMPLER_VARIABLE, channel_name);
+    snprintf(first_setting, sizeof first_setting, SAMPLER_VARIABLE "=%s",
+             getenv(SAMPLER_VARIABLE) ?: "");
 }
 
 void sampler_rename_channel(const char *channel_name)
 {
     snprintf(channel_setting, sizeof channel_setting, SAMPLER_VARIABLE "=%s", channel_name);
+    was_renamed = true;
+}
+
+static bool is_outdated(const char *setting)
+{
+    return was_renamed && strcmp(setting, first_setting) == 0;
 }
 
 const char *sampler_channel_name(void)
@@ -136,6 +147,8 @@ static struct survey survey_of(char *const *settings, enum python_program judge(
         return survey;
     survey.is_foreign = !is_for_python && is_foreign(judge, program);
     for (; settings && settings[survey.count]; survey.count++) {
+        if (is_outdated(settings[survey.count]))
+            continue;
         survey.has_channel |= has_prefix(settings[survey.count], SAMPLER_VARIABLE "=") ||
                               has_prefix(settings[survey.count], PYTHON_SAMPLER_VARIABLE "=");
         if (has_prefix(settings[survey.count], PRELOAD))
@@ -174,7 +187,8 @@ static char *const *complete(const struct survey *survey, char **scratch)
         return take_library_out(survey, scratch);
     size_t count = 0;
     for (size_t i = 0; i < survey->count; i++)
-        if (survey->has_library || !has_prefix(survey->settings[i], PRELOAD))
+        if (!is_outdated(survey->settings[i]) &&
+            (survey->has_library || !has_prefix(survey->settings[i], PRELOAD)))
             scratch[count++] = survey->settings[i];
     if (!survey->has_channel)
         scratch[count++] = channel_setting;

@@ -43,8 +43,12 @@ void sampler_stack_begin_thread(void)
 static size_t copy_words(uint8_t *to, uintptr_t from, size_t size)
 {
     typedef uintptr_t __attribute__((aligned(1), may_alias)) word;
-    size_t count = size / sizeof(word);
-    for (size_t i = 0; i < count; i++)
+    typedef uint8_t __attribute__((vector_size(16), aligned(1), may_alias)) wide;
+    size_t count = size / sizeof(word), wide_count = size / sizeof(wide);
+#pragma GCC unroll 4
+    for (size_t i = 0; i < wide_count; i++)
+        ((wide *)to)[i] = ((const volatile wide *)from)[i];
+    for (size_t i = wide_count * (sizeof(wide) / sizeof(word)); i < count; i++)
         ((word *)to)[i] = ((const volatile word *)from)[i];
     return count * sizeof(word);
 }

@@ -36,12 +36,12 @@ void heap_samples_add_stackless(struct profile *profile, const struct record *re
 /* C++'s `new` and Rust's shims, which only call malloc(). */
 static bool is_forwarder(const char *symbol)
 {
-    static const char *const prefixes[] = {"_Znw",       "_Zna",         "__rdl_",
-                                           "__rg_alloc", "__rust_alloc", "__rust_realloc"};
-    for (size_t i = 0; i < ARRAY_COUNT(prefixes); i++)
-        if (text_starts_with(symbol, prefixes[i]))
+    /* Newer compilers mangle these. */
+    static const char *const shims[] = {"__rdl_", "__rg_alloc", "__rust_alloc", "__rust_realloc"};
+    for (size_t i = 0; i < ARRAY_COUNT(shims); i++)
+        if (strstr(symbol, shims[i]))
             return true;
-    return false;
+    return text_starts_with(symbol, "_Znw") || text_starts_with(symbol, "_Zna");
 }
 
 static bool is_mapper(const char *symbol)

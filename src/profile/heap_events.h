@@ -21,7 +21,7 @@ enum heap_event {
 /* The kind of a note on what was not seen, and the way to see it. */
 #define HEAP_NOTE "heap"
 #define HEAP_REMEDY "'sonde record -e page-faults' shows who touched new memory"
-/* Set if the recorder came after the program. */
+/* Only with -p: how many running processes the recorder attached to. */
 #define HEAP_ATTACHED_PROPERTY "heap_attached"
 
 #define FIELD_BLOCK "block"

@@ -190,6 +190,10 @@ static void serve(char *program)
             free(small(0, 100));
         if (strcmp(line, "children\n") == 0)
             children(program);
+        if (strcmp(line, "shell\n") == 0 && !vfork())
+            _exit(execlp("sh", "sh", "-c", "\"$0\" phases", program, NULL));
+        if (strcmp(line, "shell\n") == 0)
+            wait(NULL);
         if (strncmp(line, "strangers ", 10) == 0)
             strangers(atoi(line + 10));
         puts("done");
