@@ -1,5 +1,6 @@
 """Blocked time on PostgreSQL under pgbench: what it costs, and how right its shares are."""
 
+import bisect
 import contextlib
 import json
 import os
@@ -10,13 +11,17 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import Any, Iterator, Optional
 
 from harness import SONDE, Command, Figure, info, output_of, unprivileged
 
 CLIENTS = 8
-ROUNDS = 7
+ROUNDS = 30
+WINDOW_SECONDS = 0.5
+# For the recorder to meet the backends and notice the flood, or for the kernel to forget it.
+SETTLING_SECONDS = 0.3
+LOGGED_SHARE = 0.25
 SECONDS = 3
 # In the reference, a smaller site has too few waits for a total.
 LEAST_SITE_PERCENT = 0.1
@@ -32,17 +37,6 @@ class Server:
     def pgbench(self, *options: str) -> Command:
         return [self.programs / "pgbench", "-h", self.directory, "-U", "bench", *options,
                 "postgres"]
-
-    def backends_seconds(self) -> float:
-        """Of those that have ended."""
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rsplit(")")[-1].split()
-        return (int(fields[13]) + int(fields[14])) / os.sysconf("SC_CLK_TCK")
-
-
-@dataclass
-class Load:
-    per_second: float
-    cpu_seconds_each: float
 
 
 def find_programs() -> Optional[Path]:
@@ -69,7 +63,7 @@ def serving(programs: Path, scratch: Path) -> Iterator[Server]:
 
 @contextlib.contextmanager
 def recording(server: Server, name: str, *arguments: str, **options: Any) -> Iterator[int]:
-    """Of the backends that are yet to start. Gives the recorder's pid."""
+    """Of the server and its new backends. Gives the recorder's pid."""
     command: Command = [server.directory / "sonde", "record", "--off-cpu", "--ready-fd=1", "-p",
                         str(server.pid), "-o", name, *arguments]
     with subprocess.Popen(command, cwd=server.directory, stdout=subprocess.PIPE,
@@ -82,42 +76,65 @@ def recording(server: Server, name: str, *arguments: str, **options: Any) -> Ite
             recorder.send_signal(signal.SIGINT)
 
 
-def cpu_seconds(pid: Optional[int]) -> float:
-    threads = Path(f"/proc/{pid}/task").glob("*/schedstat") if pid else []
+def cpu_seconds(pid: int) -> float:
+    threads = Path(f"/proc/{pid}/task").glob("*/schedstat")
     return sum(int(path.read_text().split()[0]) for path in threads) / 1e9
 
 
-def apply_load(server: Server, seconds: int, *options: str, recorder: Optional[int] = None) -> Load:
-    """The CPU time is that of the server, the client and the recorder."""
-    def spent() -> float:
-        return server.backends_seconds() + sum(os.times()[2:4]) + cpu_seconds(recorder)
+def load(server: Server, seconds: int, *options: str) -> Command:
+    return server.pgbench("-n", "-c", str(CLIENTS), "-j", "2", "-T", str(seconds), *options)
 
-    before = spent()
-    text = output_of(server.pgbench("-n", "-c", str(CLIENTS), "-j", "2", "-T", str(seconds),
-                                    *options))
-    time.sleep(0.1)  # The backends end after their client.
-    count = int(text.split("actually processed: ")[1].split()[0])
-    return Load(float(text.split("tps = ")[1].split()[0]), (spent() - before) / count)
+
+def pass_window() -> float:
+    """Returns its start, by the clock of pgbench's log."""
+    start = time.time()
+    time.sleep(WINDOW_SECONDS)
+    return start
+
+
+def logged_times(directory: Path) -> list[float]:
+    """At which transactions ended. The last line of a log may be cut."""
+    rows = (line.split() for path in directory.glob("pgbench_log.*")
+            for line in path.read_text().splitlines()[:-1])
+    return sorted(int(row[4]) + int(row[5]) / 1e6 for row in rows)
 
 
 def measure_cost(server: Server) -> Iterator[Figure]:
-    # This fills the server's buffers and Sonde's cache.
-    with recording(server, "cost.data"):
-        apply_load(server, 1, "-S")
-    pairs, lost = [], 0
-    for _ in range(ROUNDS):
-        plain = apply_load(server, SECONDS, "-S")
-        with recording(server, "cost.data") as pid:
-            pairs.append((plain, apply_load(server, SECONDS, "-S", recorder=pid)))
-        lost += info(server.directory / "cost.data")["lost"]
-    losses = sorted(100 - 100 * ours.per_second / plain.per_second for plain, ours in pairs)
-    yield Figure("pgbench -S under --off-cpu: loss of throughput", median(losses), "%", at_most=5,
-                 detail=f"{losses[0]:.1f}% to {losses[-1]:.1f}% of "
-                        f"{median(plain.per_second for plain, _ in pairs):.0f} a second")
-    yield Figure("pgbench -S under --off-cpu: more CPU time for each transaction",
-                 median(100 * ours.cpu_seconds_each / plain.cpu_seconds_each - 100
-                        for plain, ours in pairs), "%",
-                 detail=f"of {median(plain.cpu_seconds_each for plain, _ in pairs) * 1e6:.1f} us")
+    """One pgbench runs throughout. Each recorded window is set against the two around it."""
+    recorded, shares, lost = [], [], 0
+    command = load(server, 3600, "-S", "--log", f"--sampling-rate={LOGGED_SHARE}")
+    with subprocess.Popen(command, cwd=server.directory, stdout=subprocess.DEVNULL) as client:
+        try:
+            # This fills the server's buffers and Sonde's cache.
+            with recording(server, "cost.data", "--descendants"):
+                time.sleep(2)
+            time.sleep(SETTLING_SECONDS)
+            plain = [pass_window()]
+            for _ in range(ROUNDS):
+                with recording(server, "cost.data", "--descendants") as pid:
+                    time.sleep(SETTLING_SECONDS)
+                    before = cpu_seconds(pid)
+                    recorded.append(pass_window())
+                    shares.append(100 * (cpu_seconds(pid) - before) / WINDOW_SECONDS)
+                lost += info(server.directory / "cost.data")["lost"]
+                time.sleep(SETTLING_SECONDS / 2)
+                plain.append(pass_window())
+            time.sleep(SETTLING_SECONDS)  # Its log is buffered.
+        finally:
+            client.terminate()
+    times = logged_times(server.directory)
+
+    def rate(start: float) -> float:
+        count = bisect.bisect(times, start + WINDOW_SECONDS) - bisect.bisect(times, start)
+        return count / LOGGED_SHARE / WINDOW_SECONDS
+
+    losses = [100 - 200 * rate(ours) / (rate(before) + rate(after))
+              for ours, before, after in zip(recorded, plain, plain[1:])]
+    low, middle, high = quantiles(losses, n=4)
+    yield Figure("pgbench -S under --off-cpu: loss of throughput", middle, "%", at_most=5,
+                 detail=f"quartiles {low:.1f}% and {high:.1f}% of {ROUNDS} windows, from "
+                        f"{median(map(rate, plain)):.0f} a second")
+    yield Figure("pgbench -S under --off-cpu: the recorder's share of one CPU", median(shares), "%")
     yield Figure("pgbench -S under --off-cpu: lost samples", lost, at_most=0)
 
 
@@ -149,12 +166,12 @@ def compare_sites(server: Server, name: str) -> Figure:
 def measure_shares(server: Server) -> Iterator[Figure]:
     """The recorders run side by side, and so see the same waits."""
     with recording(server, "every.data", *EVERY_WAIT), recording(server, "sampled.data"):
-        apply_load(server, SECONDS, "-S")
+        output_of(load(server, SECONDS, "-S"))
     yield compare_sites(server, "pgbench -S")
     user: dict[str, Any] = {**unprivileged(server.directory), "env": {}}
     with recording(server, "every.data", *EVERY_WAIT), recording(server, "sampled.data"), \
             recording(server, "user.data", **user):
-        apply_load(server, 2 * SECONDS)
+        output_of(load(server, 2 * SECONDS))
     yield compare_sites(server, "pgbench")
     every, probed = (sites_of(server.directory / file) for file in ("every.data", "user.data"))
     yield Figure("pgbench without privilege: share of lock waits", percent_in(probed, "ProcSleep"),
