@@ -34,8 +34,10 @@ def kinds(*options):
 
 
 def share_of(symbol, *options):
-    samples = read_samples("sonde.data", "-e", "cpu-clock", *options)
-    return sum(symbol in callers(sample) for sample in samples) / len(samples)
+    folded = sonde("export", "--format", "folded", "-e", "cpu-clock", *options).stdout
+    stacks = [line.rsplit(" ", 1) for line in folded.splitlines()]
+    return (sum(int(weight) for stack, weight in stacks if symbol in stack.split(";"))
+            / sum(int(weight) for _, weight in stacks))
 
 
 def assert_slow_calls_show_the_rare_path(name, *options):
@@ -92,8 +94,14 @@ def test_recursion_longjmp_loops_switches_and_tail_calls(server):
 @needs_uprobes
 def test_samples_within_a_trap_have_their_stacks():
     program = compile_program("calls", WORKLOADS / "calls.c")
-    sonde("record", "--span", "triple", "-F", 4000, "--call-graph", "dwarf,8192", program, 3000)
+    # Two on one CPU, so that they are also preempted there.
+    sonde("record", "--span", f"{program}:triple", "-F", 4000, "--call-graph", "dwarf,8192", "--off-cpu",
+          "taskset", "-c", min(os.sched_getaffinity(0)),
+          "sh", "-c", f"{program} 1500 & {program} 1500; wait")
     samples = read_samples("sonde.data", "--in-span", "triple")
+    assert not [sample for sample in samples for frame in sample["frames"]
+                if frame["module"] == "[uprobes]"]
+    samples = [sample for sample in samples if sample["event"] == "cpu-clock"]
     whole = [sample for sample in samples if sample["stop"] == "root"
              and callers(sample)[:2] == ["triple", "main"]]
     assert len(whole) > 0.95 * len(samples) > 0

@@ -168,7 +168,7 @@ def test_no_event_of_a_flood_is_on_a_whole_cpu(contends):
     need_ebpf()
     need("strace")
     run("strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", "perf_event_open", SONDE, "record",
-        "--off-cpu", "--span", "work", contends, "flood", 5000)
+        "--off-cpu", "--span", "work", contends, "flood", 2000)
     opened = re.findall(r"config=(\w+).*\}, (-?\d+), -?\d+, ", Path("calls").read_text())
     assert {config for config, pid in opened if pid == "-1"} == {"PERF_COUNT_SW_BPF_OUTPUT"}
 

@@ -248,10 +248,12 @@ static bool take_sample(struct off_cpu_source *source, struct record *sample, si
     enum event_role role = source->sampling->roles.items[*index];
     bool is_admitted = switch_flood_admits(&source->flood, *index, sample->time_ns);
     source->has_unfiltered |= role == ROLE_FILTERED;
-    if (role == ROLE_BLOCKING)
+    if (role == ROLE_BLOCKING) {
+        probe_watch_mend(source->probes, sample);
         off_cpu_take(source->off_cpu, sample);
-    else if (role == ROLE_WAKING)
+    } else if (role == ROLE_WAKING) {
         take_waking(source, sample);
+    }
     if (!is_admitted || role == ROLE_BLOCKING || role == ROLE_WAKING || role == ROLE_FILTERED)
         return false;
     if (role == ROLE_TICK)
@@ -288,6 +290,7 @@ bool off_cpu_source_take_own(struct off_cpu_source *source, uint64_t id, struct 
     catch_up(source, record->time_ns);
     if (record->kind != RECORD_SAMPLE)
         return record->kind == RECORD_LOST;
+    probe_watch_mend(source->probes, record);
     switch ((enum wait_message_kind)data.message.kind) {
     case MESSAGE_FIRST_STACK:
         off_cpu_take(source->off_cpu, record);

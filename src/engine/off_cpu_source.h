@@ -3,13 +3,15 @@
 #pragma once
 
 #include "engine/off_cpu.h"
+#include "engine/probe_watch.h"
 #include "engine/scheduler_events.h"
 #include "engine/switch_flood.h"
 
 struct off_cpu_source {
     const struct record_settings *settings;
     const struct sampling *sampling;
-    struct bpf_waits *bpf; /* or NULL */
+    struct bpf_waits *bpf;      /* or NULL */
+    struct probe_watch *probes; /* or NULL; its owner sets it */
     enum wait_choice choice;
     struct scheduler_events scheduler;
     size_t clock_index;          /* of the event that stands for running time, or SIZE_MAX */

@@ -183,6 +183,8 @@ static struct error *open_events(struct perf_engine *engine, int32_t command_pid
         TRY(drainer_connect(drainer, event));
     if (engine->sampling.probes.pmu_type)
         drainer->probes = probe_watch_create(&engine->sampling, drainer->queue);
+    if (drainer->off_cpu)
+        drainer->off_cpu->probes = drainer->probes;
     /* Before /proc is read, so that no change falls between that and the first record. */
     event_set_enable_early(drainer->set, engine->sampling.events.count - 1);
     return NULL;

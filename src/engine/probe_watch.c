@@ -101,6 +101,12 @@ bool probe_watch_take(struct probe_watch *watch, struct record *record, size_t i
     return false;
 }
 
+void probe_watch_mend(struct probe_watch *watch, struct record *sample)
+{
+    if (watch)
+        trap_mender_mend(&watch->mender, sample);
+}
+
 void probe_watch_finish(struct probe_watch *watch)
 {
     call_timer_finish(&watch->timer);

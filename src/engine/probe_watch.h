@@ -16,5 +16,7 @@ void probe_watch_pause(struct probe_watch *watch, uint64_t now_ns);
 /** Show it each record, with the index of its event. It adds a probe's arguments, which last until
  * the next. False if nothing more is to come of it. */
 bool probe_watch_take(struct probe_watch *watch, struct record *record, size_t index);
+/** For a sample that is not shown otherwise. Its registers last until the next. NULL is ignored. */
+void probe_watch_mend(struct probe_watch *watch, struct record *sample);
 /** After the last record. */
 void probe_watch_finish(struct probe_watch *watch);
