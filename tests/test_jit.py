@@ -62,22 +62,26 @@ def test_arts_code_is_not_walked_by_a_frame_pointer(toy):
 
 
 REWRITER = """
-import ctypes, mmap, os, sys, time
+import ctypes, mmap, os, select, sys, time
 how, place = sys.argv[1], int(sys.argv[2])
 memory = mmap.mmap(-1, 4096, prot=7, flags=mmap.MAP_PRIVATE)
 start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
 path = f"/tmp/perf-{os.getpid()}.map"
+libc, IN_ACCESS = ctypes.CDLL(None), 1
 
 def describe(name, target=path, more=""):
+    global reads  # it becomes ready once Sonde has read the file
     with open(target, "w") as file:
         file.write(f"{start:x} 100 {name}\\n" + "1000 1 padding\\n" * 400 + more)
+        reads = libc.inotify_init1(os.O_CLOEXEC)
+        assert libc.inotify_add_watch(reads, target.encode(), IN_ACCESS) >= 0
 
 def spin(offset):
     memory[offset:offset + 6] = bytes.fromhex("48ffcf75fbc3")
-    end = time.process_time() + 0.15
-    while time.process_time() < end:
+    end = time.process_time() + 0.03
+    while time.process_time() < end or not select.select([reads], [], [], 0)[0]:
         ctypes.CFUNCTYPE(None, ctypes.c_long)(start + offset)(1000000)
-    time.sleep(0.4)
+    time.sleep(0.03)  # a file's time advances in ticks
 
 if place == 0:
     describe("old")
@@ -256,12 +260,19 @@ def test_without_the_code_a_stack_ends_rather_than_skip_a_caller(framer):
     assert outcomes == {("inner", "outer", "main", "root"), ("inner", "no_unwind_info")}
 
 
+# Ends once a process has run for 60 ms more.
+OUTLASTER = """
+import sys, time
+clock = ~int(sys.argv[1]) << 3 | 2
+end = time.clock_gettime(clock) + 0.06
+while time.clock_gettime(clock) < end:
+    time.sleep(0.02)
+"""
+
+
 def test_map_written_after_the_recording(framer):
     with started(framer, "late") as child:
-        for _ in range(20):
-            sonde("record", "-p", child.pid, "--duration", "0.1")
-            if len(read_samples("sonde.data")) > 20:
-                break
+        sonde("record", "-p", child.pid, "--", sys.executable, "-c", OUTLASTER, child.pid)
         assert "inner" not in sonde("report").stdout
         child.stdin.close()
         child.wait()
@@ -301,7 +312,7 @@ def test_annotate_reads_nodes_jitdump():
     Path("sum.js").write_text("function sum(n) {\n  let all = 0;\n  while (n--) all ^= n;\n"
                               "  return all;\n}\n"
                               "for (let i = 0; i < 3000; i++) sum(50000);\n")
-    sonde("record", "--no-runtimes", "--", "node", "--perf-prof", "sum.js")
+    sonde("record", "--no-runtimes", "--", "node", "--perf-prof", "--single-threaded", "sum.js")
     function = sonde_json("annotate", "*[*]sum *")["functions"][0]
     assert sum(row["self"] for row in function["instructions"]) > 0
     assert Path(function["lines"][0]["file"]).name == "sum.js"

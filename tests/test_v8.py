@@ -18,12 +18,14 @@ from support import PROGRAMS, SONDE, compile_program, need, read_samples, run, s
 SCRIPTS = PROGRAMS / "node"
 RATE = ["-F", "999"]
 NO_OPTIMISER = ["--no-opt", "--no-maglev"]
+# A function is optimised before it runs on, so no test depends on how a compiler is scheduled.
+AT_ONCE = "--no-concurrent-recompilation"
 TIERS = {
     "ignition": [*NO_OPTIMISER, "--no-sparkplug", "--no-enable-lazy-source-positions"],
     "sparkplug": [*NO_OPTIMISER, "--always-sparkplug", "--no-enable-lazy-source-positions"],
-    "maglev": ["--maglev", "--no-turbofan"],
-    "turbofan": ["--no-maglev"],
-    "turbofan without inlining": ["--no-maglev", "--no-turbo-inlining"],
+    "maglev": [AT_ONCE, "--maglev", "--no-turbofan"],
+    "turbofan": [AT_ONCE, "--no-maglev"],
+    "turbofan without inlining": [AT_ONCE, "--no-maglev", "--no-turbo-inlining"],
 }
 
 

@@ -45,13 +45,13 @@ static void describe(const char *name)
 
 static KEPT void run_first(void)
 {
-    while (thread_seconds() < 0.15)
+    while (thread_seconds() < 0.08)
         ((void (*)(long))memory)(200000);
 }
 
 static KEPT void run_second(void)
 {
-    while (thread_seconds() < 0.3)
+    while (thread_seconds() < 0.15)
         ((void (*)(long))memory)(200000);
 }
 
