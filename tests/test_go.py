@@ -284,7 +284,7 @@ def test_a_stack_with_more_frames_than_the_chain_is_copied_whole(plain):
 
 def test_an_ordinary_user_has_the_chain_under_a_shell_and_beyond_the_copy(plain):
     with ordinary_user(plain) as (directory, options):
-        run(f"./{SONDE.name}", *RECORD, "--", "sh", "-c",
+        run(f"./{SONDE.name}", *RECORD, "--", "nice", "-n", "0", "sh", "-c",
             f"./plain {MILLISECONDS} wide deep clock; exit", **options)
         samples = read_samples(directory / "sonde.data")
     assert_callers(samples, ["main.leafB", "main.spread", "main.wide", *MAIN])

@@ -5,7 +5,7 @@
 
 enum go_presence {
     GO_UNLIKELY,
-    GO_POSSIBLE, /* a shell or a wrapper can start anything, and anything can run on a CPU */
+    GO_POSSIBLE, /* a shell can start anything, and anything can run on a CPU */
     GO_PRESENT,
 };
 
