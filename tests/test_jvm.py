@@ -299,7 +299,7 @@ def test_frame_pointers_a_perf_map_and_scopes_between_safepoints(jvm):
     assert any(frame["inlined"] for sample in samples for frame in sample["frames"][:1]
                if frame["runtime"])
     assert not any("inexact" in frame for sample in samples for frame in sample["frames"])
-    Path(f"/tmp/perf-{samples[-1]['pid']}.map").unlink(missing_ok=True)
+    Path(f"/tmp/perf-{within(samples, 'Mixed.main')[0]['pid']}.map").unlink(missing_ok=True)
     assert_rooted(samples)
     assert_true_calls(samples)
     assert_switching(within(samples, "Mixed.switching"))

@@ -203,18 +203,17 @@ def test_off_cpu(node):
 @pytest.mark.parametrize("made", ["on use", "early"])
 def test_script_that_takes_the_place_of_a_dead_one_does_not_lend_its_name(node, made):
     samples = record(node, "--expose-gc", "--no-compilation-cache", SCRIPTS / "churn.js", made)
-    for callee, caller in ("Builtin_JsonParse", "parses"), ("JsonStringify", "prints"):
-        found = [names(sample) for sample in under(samples, callee)]
-        assert all((chain[0] or caller).startswith(caller) for chain in found), found
-    under(samples, "^runOne$", least=1)
+    for callee, other in ("Builtin_JsonParse", "prints"), ("JsonStringify", "parses"):
+        callers = [name or "" for sample in under(samples, callee) for name in names(sample)[:1]]
+        assert len(callers) >= 10 and not [name for name in callers if name.startswith(other)]
 
 
 def test_perf_map_and_copies_of_the_interpreter(node):
     flags = ["--perf-basic-prof", "--interpreted-frames-native-stack",
              *flags_for(node, "ignition")]
-    samples = record(node, *flags, SCRIPTS / "calls.js", 0.2)
-    Path(f"/tmp/perf-{samples[-1]['pid']}.map").unlink()
-    assert_true_to_call_graph(under(samples, "^round$", least=50))
+    samples = under(record(node, *flags, SCRIPTS / "calls.js", 0.2), "^round$", least=50)
+    Path(f"/tmp/perf-{samples[0]['pid']}.map").unlink()
+    assert_true_to_call_graph(samples)
 
 
 def test_builtins_that_are_copied(node):
