@@ -6,8 +6,9 @@
  *
  * An event is NAME|FLAGS, or a NAME alone where the usual flags for it will do.
  * Frames run from the root. One is NAME, MODULE|NAME or MODULE|0xSTART; the module "kernel" is the
- * kernel, and MODULE@ID gives a build id. %XX is any byte. A line "lost<TAB>COUNT" is a loss,
- * "property<TAB>KEY<TAB>VALUE" a property, and "change<TAB>KIND<TAB>PID" a change, by its number.
+ * kernel, MODULE@ID gives a build id, and MODULE|NAME|FILE:LINE a line. %XX is any byte. A line
+ * "lost<TAB>COUNT" is a loss, "property<TAB>KEY<TAB>VALUE" a property, and
+ * "change<TAB>KIND<TAB>PID" a change, by its number.
  */
 #include "base/text.h"
 #include "profile/writer.h"
@@ -38,9 +39,12 @@ static frame_id read_frame(struct profile *profile, char *text)
                             .build_id = profile_intern(profile, build_id),
                             .kind = strcmp(path, "kernel") == 0 ? BINARY_KERNEL : BINARY_FILE};
     struct function function = {.module = row_set_intern(&profile->modules, module)};
+    char *position = text;
+    strsep(&position, "|");
     if (!text_to_uint(text, &function.start))
         function = (struct function){
             .start = 0, .module = function.module, .symbol = intern_escaped(profile, text)};
+    function.position = position ? intern_escaped(profile, position) : 0;
     struct frame frame = {.function = row_set_intern(&profile->functions, function)};
     return row_set_intern(&profile->frames, frame);
 }

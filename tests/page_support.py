@@ -28,7 +28,8 @@ LOCATE = """
     if (down === null) target.scrollIntoView({block: "nearest"});
     const box = target.getBoundingClientRect();
     const at = [box.x + across * box.width, box.y + (down ?? box.height / 2)].map(Math.round);
-    if (!target.contains(document.elementFromPoint(...at))) throw Error(`${selector} is covered`);
+    if (across <= 1 && !target.contains(document.elementFromPoint(...at)))
+        throw Error(`${selector} is covered`);
     return at;
 """
 START_AFRESH = """

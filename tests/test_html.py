@@ -12,8 +12,7 @@ import pytest
 
 from heap_support import record_heap
 from made_up import HOSTILE, MS, hostile, mixed, sample, write
-from support import (PROGRAMS, SANITIZED, WORKLOADS, compile_program, need, read_samples, sonde,
-                     sonde_json)
+from support import PROGRAMS, SANITIZED, compile_program, need, read_samples, sonde, sonde_json
 
 pytest.importorskip("selenium", reason="python3-selenium is not installed")
 
@@ -126,6 +125,8 @@ def test_f_focuses_on_what_was_searched_for(page):
     assert page.chips() == ["Focus: render"]
     page.press("/", "/^c/", Keys.ENTER, "f")
     assert page.matched() and page.chips() == ["Focus: copy"]
+    page.press("/", "none", Keys.ENTER, "f")
+    assert page.chips() == ["Focus: copy"]
 
 
 def test_dragging_selects_a_range_and_clicking_a_thread(page):
@@ -346,7 +347,7 @@ def test_the_heap_is_drawn_beside_the_rss_and_a_range_shows_what_grew(show, allo
     assert page.texts("#heap-top") == ["8.0 MiB"] and page.is_shown("#heap-canvas")
     page.click("#views button:nth-child(3)")
     assert page.table()["middle"] == ("62.5%", "62.5%")
-    page.drag(0.001, 0.999)
+    page.drag(0.001, 1.005)
     assert page.texts("#views [aria-pressed=true]") == ["growth"]
     assert page.table()["late"] == ("100.0%", "100.0%")
 
@@ -467,7 +468,8 @@ def test_names_are_those_of_report_and_search_goes_by_them(show):
         assert page.search(query) and list(page.table()) == [found]
     assert page.driver.execute_script("return arguments[0].map((name) => fitName(name, 13))", [
         "work (app.py:40)", "java.util.Map.<clinit>", "a::Pass::run(llvm::Module&)",
-        "unsigned long churn<int>(int)"]) == ["work…", "Map.<clinit>", "a::Pass::run…", "churn…"]
+        "unsigned long churn<int>(int)"]) == [
+            "work (app.py…", "Map.<clinit>", "a::Pass::run…", "churn<int>(i…"]
 
 
 @pytest.mark.parametrize("lines, functions", [
@@ -484,19 +486,49 @@ def test_odd_recordings_draw(show, lines, functions):
 def test_a_profile_with_too_many_stacks_keeps_self_and_says_what_it_left_out(show):
     rng = random.Random(0)
     tail = [f"{i}" for i in range(60)]
+    leaves = ["app|leaf|a.c:7"] * 4 + ["app|leaf|a.c:9"]
     lines = [sample(i, ["main", "common"] if i % 2 else
-                    ["main", f"a{rng.randrange(200)}", f"b{rng.randrange(999)}", *tail, "leaf"])
+                    ["app|main|a.c:2", f"a{rng.randrange(200)}", f"b{rng.randrange(999)}", *tail,
+                     leaves[i % 5]])
              for i in range(38000)]
     page = show(write("a", lines))
     table = page.table()
     assert table["leaf"] == table["common"] == ("50.0%", "50.0%") and table["main"][1] == "100.0%"
     assert "rare callers left out" in page.text("#trust-open")
+    page.go("search=leaf&lines=1")
+    assert page.texts("#line-rows td") == ["40.0%", "", "7", "", "10.0%", "", "9", ""]
+    assert "lines of calls are left out" in page.text("#lines-remark")
+
+
+def test_lines_follow_the_range_and_an_address_leads_to_a_deep_zoom(show):
+    down = ["app|walk|/src/a.c:5"] * 100
+    page = show(write("a", [sample(i, [*down, "app|walk|/src/a.c:8"]) for i in range(30)] +
+                      [sample(30 + i, [*down, "app|walk|/src/b.h:3", "end"]) for i in range(60)] +
+                      [sample(90 + i, ["walk"]) for i in range(10)]))
+    page.go("search=walk&lines=1")
+    assert page.texts("#line-rows tr") == [
+        "a.c", "90.0%5", "30.0%30.0%8", "b.h", "60.0%3", "No line", "10.0%10.0%"]
+    assert "--with-source" in page.text("#lines-remark")
+    page.go("search=walk&lines=1&range=0-0.02")
+    assert page.texts("#line-rows tr") == ["a.c", "100.0%5", "100.0%100.0%8"]
+
+    page.go("search=end")
+    page.press("f")
+    [end] = re.findall(r"focus=(\w+)", page.address())
+    page.press(Keys.ESCAPE, "i")
+    page.frame(0.1, 2).click().perform()
+    [walk] = re.findall(rf"zoom={end}(\w+)", page.address())
+    page.go(f"zoom={walk * 101}{end}")
+    assert page.chips() == ["Zoom: end"]
+    assert page.driver.execute_script(
+        """const {scrollTop, clientHeight} = document.getElementById("flame");
+           return scrollTop < 102 * 20 && scrollTop + clientHeight >= 103 * 20""")
 
 
 def test_a_real_recording_agrees_with_report(show):
     need("sqlite3")
-    sonde("record", "--duration", "0.5", "--", "sqlite3", ":memory:", "-init",
-          WORKLOADS / "sqlite.sql", ".quit")
+    sonde("record", "--", "sqlite3", ":memory:", "WITH RECURSIVE c(x) AS "
+          "(SELECT 1 UNION ALL SELECT x + 1 FROM c WHERE x < 500000) SELECT sum(x) FROM c")
     page = show("sonde.data", "--weight", "samples")
     rows = sonde_json("report")["rows"]
     whole = sum(row["self"] for row in rows)

@@ -54,6 +54,12 @@ def test_svg_keeps_hostile_names_as_text():
     assert {*HOSTILE[:3], "line\ufffdbreak", "caf\ufffd", "%s%n\ufffd"} <= set(boxes_of(hostile()))
 
 
+def test_svg_tells_its_filters():
+    write("a", mixed({"main;a<b": 3, "main;c": 7}))
+    heading = ElementTree.fromstring(sonde("export", "-f", "svg", "a", "-S", "a<b").stdout)
+    assert "; filtered from 10 with --symbol 'a<b'" in "".join(heading.itertext())
+
+
 def test_svg_of_nothing_is_a_valid_image():
     assert boxes_of([]) == {}
 
@@ -94,7 +100,8 @@ def test_the_page_is_told_every_filter_and_the_count_before_them():
 
 def test_source_text_is_in_the_page_only_if_asked_for_and_the_builds_own():
     def source_of(*options):
-        [file] = [file for file in facts_of(*options)["files"] if file["path"] == str(source)]
+        path = str(source) if options else source.name
+        [file] = [file for file in facts_of(*options)["files"] if file["path"] == path]
         return file["text"], file["whyNoText"]
 
     source = Path("inlined.c").resolve()

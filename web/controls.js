@@ -28,8 +28,9 @@ class Controls {
       ["top-down", "", (state) => app.update(changeDirection(state, false))],
       ["inverted", "", (state) => app.update(changeDirection(state, true))],
       ["", "i", (state) => app.update(changeDirection(state, !state.isInverted))],
-      ["focus", "f", () =>
-        app.search.whenSettled(() => app.update(changeFocus(app.state, app.chosen())))],
+      ["focus", "f", () => app.search.whenSettled(() => {
+        if (app.chosen() !== NO_FUNCTION) app.update(changeFocus(app.state, app.chosen()));
+      })],
       ["compare", "c", (state) => this.compare(state)],
       ["swap", "", ({ range, baseline }) => app.update({ range: baseline, baseline: range })],
       ["show-calls", "", () => app.update({ showsLines: false })],
@@ -102,7 +103,7 @@ class Controls {
     byId("comparison").hidden = !baseline;
     byId("swap").hidden = !comparison;
     byId("compared").textContent = comparison
-      ? `Shares changed by so many points from the baseline (${amount(comparison.before)}) to ` +
+      ? `Changes of share, in points, from the baseline (${amount(comparison.before)}) to ` +
         `the range (${amount(comparison.after)}).`
       : "Drag across the timeline again, for the range to compare with the baseline.";
   }

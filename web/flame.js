@@ -47,6 +47,15 @@ class Flame {
     else if (changed("zoom")) this.zoom(this.root.follow(state.zoom.flat()));
     else if (changed("size")) this.draw();
     else if (changed("palette", "matches", "chosen")) this.paint();
+    if (changed("zoom", "isInverted", "focus")) this.revealZoomed();
+  }
+
+  /** The address, Back and Escape can lead to a box that is far from the rows in view. */
+  revealZoomed() {
+    const { scroller } = this;
+    const top = this.zoomed.depth * ROW_HEIGHT;
+    if (top < scroller.scrollTop || top + ROW_HEIGHT > scroller.scrollTop + scroller.clientHeight)
+      scroller.scrollTop = top - 2 * ROW_HEIGHT;
   }
 
   rebuild() {
@@ -98,7 +107,8 @@ class Flame {
       this.rows.push(row);
       row = row.flatMap((box) => box.children().filter(isSeen));
     }
-    const height = Math.max(this.rows.length * ROW_HEIGHT + 8, this.scroller.clientHeight);
+    const depth = Math.max(this.rows.length, this.zoomed.depth + 1);
+    const height = Math.max(depth * ROW_HEIGHT + 8, this.scroller.clientHeight);
     byId("flame-extent").style.height = `${height}px`;
     this.paint();
   }

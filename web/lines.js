@@ -39,9 +39,10 @@ function lineRows({ whole, model: { facts } }, { path, text, whyNoText }, costs)
 
 /** @param {Facts} facts @param {number[]} files that the function has lines in, or 0 for none */
 function linesRemark(facts, files) {
-  if (!files.length) return "It has no samples here.";
-  if (!files.some(Boolean) && facts.hasCallersLines)
-    return "No lines are known for it. Native code needs -g, or its debug package.";
+  if (facts.hasCallersLines && !files.some(Boolean)) {
+    return files.length ? "No lines are known for it. Native code needs -g, or its debug package."
+      : "It has no samples here.";
+  }
   const sought = facts.files.some(({ text, whyNoText }) => text || whyNoText);
   return [!facts.hasCallersLines && "The lines of calls are left out, to keep this page small.",
     !sought && "To see the lines' text, make the page with --with-source."]

@@ -63,7 +63,7 @@ function fitName(name, letters) {
   const tail = name.slice(own).search(/(?<=\w)(?<!operator)( ?\(|<|#)/);
   const kept = tail < 0 || name.length - own <= letters ? name : `${name.slice(0, own + tail)}…`;
   const start = [0, ...starts].find((end) => kept.length - end <= letters) ?? own;
-  return cutText(kept.slice(start), letters);
+  return cutText((start < own ? kept : name).slice(start), letters);
 }
 
 /** @param {string} text @param {number} letters */

@@ -30,11 +30,9 @@ struct error *page_options_check(struct page_options *options, const struct call
     return NULL;
 }
 
-void page_options_apply(struct page_options *options, struct reading *reading,
+void page_options_apply(struct page_options *options, const struct reading *reading,
                         struct export_context *context)
 {
-    reading->name_settings.is_for_people = true;
-    reading->name_settings.no_lines = false;
     context->filters = buffer_text(&options->filters);
     context->input_samples = &reading->input_samples;
     context->with_source = options->with_source;

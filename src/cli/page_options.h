@@ -1,4 +1,4 @@
-/* What `export` and `report --open` have in common: how their options reach the HTML report. */
+/* What `export` and `report --open` have in common: how their options reach a page or an image. */
 #pragma once
 
 #include "cli/command.h"
@@ -24,7 +24,7 @@ struct page_options {
 /** For a command's check. @p needed is the option that asks for a page, or NULL if it was given. */
 MUST_CHECK struct error *page_options_check(struct page_options *options, const struct call *call,
                                             const char *needed);
-/** Before reading_init(). The options and the reading must outlive @p context. */
-void page_options_apply(struct page_options *options, struct reading *reading,
+/** The options and the reading must outlive @p context. */
+void page_options_apply(struct page_options *options, const struct reading *reading,
                         struct export_context *context);
 void page_options_deinit(struct page_options *options);

@@ -21,7 +21,7 @@ struct export_context {
     bool joins_time;     /* for tally_measures() */
     bool with_arguments; /* of the command, for export_command_line() */
 
-    /* For the page. */
+    /* For the page, and the first two for the SVG too. */
     const char *filters;           /* the options that hide samples or frames, or "" */
     const uint64_t *input_samples; /* before those; complete when the summary is */
     bool with_source;

@@ -1,5 +1,6 @@
 #include "export/html_lines.h"
 
+#include "base/text.h"
 #include "export/html_facts.h"
 #include "profile/module_files.h"
 #include "report/annotation_sources.h"
@@ -82,9 +83,11 @@ json_t *html_lines_json(struct html_lines *lines, const struct export_context *c
     json_t *list = json_array();
     for (size_t id = 0; id < lines->by_file.count; id++) {
         const struct html_file *file = &lines->by_file.items[id];
+        /* The directories of a build are no more for strangers than its text is. */
+        const char *path = profile_text(context->profile, lines->files.items[id]);
         json_array_append_new(
             list, json_pack("{so sO? ss}", "path",
-                            html_facts_text(profile_text(context->profile, lines->files.items[id])),
+                            html_facts_text(context->with_source ? path : text_file_name(path)),
                             "text", file->state == SOURCE_FINE ? file->text : NULL, "whyNoText",
                             file->text ? source_state_meaning(file->state) : ""));
     }

@@ -146,6 +146,9 @@ static char *describe(const struct svg *svg, const struct measure *measure)
                       text_plural(measure->total.samples), measure->name);
     if (measure->unit != UNIT_COUNT)
         buffer_put_format(&text, ", %s", unit_format(measure->unit, measure->total.period).text);
+    if (*svg->context->filters)
+        buffer_put_format(&text, "; filtered from %" PRIu64 " with %s",
+                          *svg->context->input_samples, svg->context->filters);
     if (cut)
         buffer_put_format(&text, "; %.1f%% of stacks are cut",
                           ceil(1000.0 * cut / measure->total.samples) / 10);

@@ -204,8 +204,8 @@ static struct error *run_export(struct call *call)
     /* Only the interpreter's own frame has the address that was sampled. */
     reading->shows_interpreters |=
         options->context.no_callchain || options->format->is_for_compiler;
-    if (options->format->create == html_create)
-        page_options_apply(&options->page, reading, &options->context);
+    reading->name_settings.is_for_people = options->format->create == html_create;
+    page_options_apply(&options->page, reading, &options->context);
     reading_init(reading, &call->operands);
     if (!repeats_perf_export(options))
         TRY(cli_check_output(options->output));

@@ -287,15 +287,14 @@ static struct error *run_report(struct call *call)
 {
     struct report_options *options = call->settings;
     struct reading *reading = &options->reading;
+    reading->name_settings.no_lines = !options->opens && !flat_has_key(&options->flat, KEY_LINE);
+    reading->name_settings.is_for_people = !options->json;
+    reading_init(reading, &call->operands);
     if (options->opens) {
         struct export_context context = {.with_arguments = options->with_arguments};
         page_options_apply(&options->page, reading, &context);
-        reading_init(reading, &call->operands);
         return browser_show_report(reading, &context);
     }
-    reading->name_settings.no_lines = !flat_has_key(&options->flat, KEY_LINE);
-    reading->name_settings.is_for_people = !options->json;
-    reading_init(reading, &call->operands);
 
     SCOPED(tally)
     struct tally tally = {.profile = &reading->profile,
