@@ -1,4 +1,4 @@
-// The profile as src/export/html_data.h lays it out.
+// The profile as src/export/html_encode.h lays it out.
 "use strict";
 
 /**

@@ -1,7 +1,7 @@
 #include "export/html.h"
 
 #include "base/embed.h"
-#include "export/html_data.h"
+#include "export/html_encode.h"
 
 #include <zlib.h>
 #include <zstd.h>
@@ -88,7 +88,7 @@ static void pack_to_fit(const struct html *html, struct buffer *packed)
     struct html_data *data = html_data_create(html->context, &html->log, &html->waits);
     for (size_t i = 0; i < ARRAY_COUNT(details); i++) {
         SCOPED(buffer) struct buffer plain = {0};
-        html_data_encode(data, &details[i], &plain);
+        html_encode(data, &details[i], &plain);
         pack(&plain, packed);
         if (packed->count <= MAX_PACKED_BYTES)
             return;

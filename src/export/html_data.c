@@ -1,4 +1,5 @@
-#include "export/html_data_state.h"
+#include "export/html_data.h"
+
 #include "profile/time_windows.h"
 
 static uint64_t common_divisor(uint64_t a, uint64_t b)

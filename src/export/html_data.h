@@ -1,23 +1,8 @@
-/*
- * What the page draws, as bytes that web/model.js reads: sections, each with its size in front.
- *
- *   facts      JSON: see html_facts.h, and `Facts` in web/model.js
- *   names      for each function: a line with its name as `report` has it, and one with its whole
- *              name, which is empty if it is the same
- *   functions  for each: kind, module
- *   places     for each: its function times two, plus one if it is inlined; file or 0; line
- *   climbs     for each node, depth first: how many levels its parent is above the last node
- *   nodes      for each: its place
- *   steps      for each cell: its node less that of the last cell in its lane
- *   bins, spans, samples, costs   for each cell
- *
- * Numbers are ULEB128. A place is a line of a function. A lane is one thread under one measure. A
- * cell is a lane's samples with one stack in one run of time bins. Like goes with like, as that
- * compresses best.
- */
+/* The page's samples, by thread and in a call tree that is reduced until the page is small. */
 #pragma once
 
 #include "export/export.h"
+#include "report/call_paths.h"
 #include "report/sample_log.h"
 #include "report/wait_log.h"
 
@@ -29,7 +14,37 @@ struct html_detail {
     bool keeps_callers_lines; /* if the tree then has half of `max_nodes` at most */
 };
 
-struct html_data;
+struct interval {
+    uint64_t start_ns, end_ns;
+};
+
+struct lane_key {
+    uint32_t measure, thread;
+};
+
+struct thread_key {
+    int32_t pid, tid;
+};
+
+/** Where a sample of the log belongs. */
+struct sample_slot {
+    uint32_t lane, leaf;
+};
+
+struct html_data {
+    const struct export_context *context;
+    const struct sample_log *log;
+    const struct wait_log *waits;
+    struct measures measures;
+    struct call_paths paths;
+    ROW_SET(struct thread_key) threads;
+    VECTOR(thread_id) last_names; /* by thread */
+    ROW_SET(struct lane_key) lanes;
+    struct sample_slot *slots;
+    VECTOR(uint64_t) quanta; /* by measure: what divides all its costs */
+    uint64_t start_ns, end_ns, elided_samples;
+    bool has_callers_lines;
+};
 
 /** Name every stack. The arguments must outlive the data. */
 struct html_data *html_data_create(const struct export_context *context,
@@ -37,5 +52,12 @@ struct html_data *html_data_create(const struct export_context *context,
 void html_data_destroy(struct html_data *data);
 DEFINE_OWNED(html_data)
 
-/** Append the sections. Each call must ask for less detail than the last. */
-void html_data_encode(struct html_data *data, const struct html_detail *detail, struct buffer *out);
+/** What the page weighs @p weight as. */
+uint64_t html_data_cost(const struct html_data *data, uint32_t measure, struct weight weight);
+/** When a sample was. One without a time was at all times. */
+struct interval html_data_interval(const struct html_data *data,
+                                   const struct logged_sample *sample);
+/** By node: the shares of all measures below it, added up; 0 where no sample is. Free it. */
+float *html_data_importance(const struct html_data *data);
+/** Leave out of the tree what @p detail has no room for. */
+void html_data_reduce(struct html_data *data, const struct html_detail *detail);

@@ -1,6 +1,6 @@
-/* The half of html_data.h that encodes the sections. */
+#include "export/html_encode.h"
+
 #include "base/sort.h"
-#include "export/html_data_state.h"
 #include "export/html_facts.h"
 #include "export/html_lines.h"
 #include "export/html_spans.h"
@@ -288,7 +288,7 @@ static void move_section(struct buffer *section, struct buffer *out)
     buffer_deinit(section);
 }
 
-void html_data_encode(struct html_data *data, const struct html_detail *detail, struct buffer *out)
+void html_encode(struct html_data *data, const struct html_detail *detail, struct buffer *out)
 {
     html_data_reduce(data, detail);
     struct encoder encoder = {.data = data, .detail = detail};
