@@ -145,6 +145,10 @@ static void threads(void)
 static void children(char *program)
 {
     void *inherited = in_parent(0, 1 * MB);
+    /* libc knows nothing of this one, which must not pass for its parent. */
+    if (!syscall(SYS_clone, SIGCHLD, 0, 0, 0, 0))
+        _exit(!in_parent(0, 1 * MB));
+    wait(NULL);
     for (int i = 0; i < 2; i++) {
         if (!fork()) {
             free(inherited);
