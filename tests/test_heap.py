@@ -70,13 +70,14 @@ def test_the_library_touches_no_block_that_is_free(allocations):
 
 def test_rust():
     need("rustc")
-    run("rustc", "-O", "-o", "allocations", Path(__file__).parent / "programs" / "allocations.rs")
+    run("rustc", "-o", "allocations", Path(__file__).parent / "programs" / "allocations.rs")
     record_heap("./allocations")
     assert rows("live")["kept_bytes"]["total_period"] == 70000
 
 
 def test_another_librarys_constructor_is_seen(allocations):
-    early = compile_program("allocations.so", "allocations.c", "-shared", "-fPIC", "-DAS_LIBRARY")
+    early = compile_program("allocations.so", "allocations.c", "-O0", "-shared", "-fPIC",
+                            "-DAS_LIBRARY")
     record_heap("env", f"LD_PRELOAD={early}", allocations, "none")
     assert own_bytes("live") == {"in_constructor": 4321}
 
@@ -246,15 +247,17 @@ def test_the_report_says_how_much_of_the_rss_is_heap(allocations):
     (["-DWITH_OWN_MALLOC"], "phases", "an allocator is linked into the program"),
     (["-fsanitize=address"], "none", "a sanitizer"),
     ([], "sandbox", "a seccomp filter")])
-def test_the_first_lines_say_what_was_not_seen(flags, scene, reason):
-    record_heap(compile_program("allocations", "allocations.c", *flags), scene)
+def test_the_first_lines_say_what_was_not_seen(allocations, flags, scene, reason):
+    if flags:
+        allocations = compile_program("allocations", "allocations.c", "-O0", *flags)
+    record_heap(allocations, scene)
     line = sonde("report").stdout.splitlines()[1]
     assert reason in line and "-e page-faults" in line
     assert "late" not in rows("alloc")
 
 
 def test_what_cannot_load_the_library_is_refused_or_told(allocations):
-    static = compile_program("static", "allocations.c", "-static")
+    static = compile_program("static", "allocations.c", "-O0", "-static")
     errors = sonde("record", "--heap", static, "none", status=1).stderr
     assert "statically linked" in errors and "-e page-faults" in errors
     assert not Path("sonde.data").exists()

@@ -30,7 +30,7 @@ def dormant(*command, program=SONDE, **options):
 
 
 @contextmanager
-def attached(pid, *options, stop=signal.SIGINT, program=SONDE, **popen_options):
+def attached(pid, *options, stop=signal.SIGTERM, program=SONDE, **popen_options):
     with Popen([program, "record", "-p", str(pid), "--ready-fd", "1", *(options or ["--heap=4k"])],
                stdout=PIPE, **popen_options) as recorder:
         try:

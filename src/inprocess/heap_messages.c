@@ -88,7 +88,7 @@ void heap_send(enum sampler_message_kind kind, const struct sampler_heap_change 
 {
     struct sampler_message *message = claim(kind, 0);
     if (!message) {
-        sampler_joined_channel()->lost_frees += kind != SAMPLER_EXITING;
+        sampler_joined_channel()->lost_frees += kind != SAMPLER_EXITING && heap_recorder_listens();
         return;
     }
     message->heap = *change;
@@ -127,7 +127,8 @@ __attribute__((noinline)) bool heap_send_with_stack(enum sampler_message_kind ki
     read_pc_and_sp(here);
     struct sampler_message *message = claim(kind, here[0]);
     if (!message) {
-        sampler_joined_channel()->lost_samples++;
+        /* What comes after the end of a recording is no loss to it. */
+        sampler_joined_channel()->lost_samples += heap_recorder_listens();
         return false;
     }
     message->heap = *change;
