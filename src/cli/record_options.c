@@ -153,7 +153,7 @@ const struct option_spec record_options[] = {
      "do not fetch the rest of a stack that outgrows its copy"},
     {"no-callchain-joiner", 0, NULL, option_flag, AT(no_join)},
     {"no-runtimes", 0, NULL, option_flag, AT(no_runtimes),
-     "native frames only: do not read Python, the JVM or V8"},
+     "native frames only: do not read Python, the JVM, ART or V8"},
     {"", 'g', NULL, parse_stacks_wanted, 0},
     {"mmap-pages", 'm', "PAGES", parse_ring_size, AT(ring_pages), "the size of each CPU's ring",
      .section = SECTION_TUNING},

@@ -39,7 +39,7 @@ const struct option_spec remote_app_options[] = {
     {"no-start", 0, NULL, option_flag, AT(no_start),
      "with --app: wait until something else starts it"},
     {"simpleperf", 0, NULL, option_flag, AT(by_simpleperf),
-     "with record --app: by the phone's simpleperf, for Java or a profileable app"},
+     "with record --app: by the phone's simpleperf, for a profileable app"},
     {0},
 };
 
