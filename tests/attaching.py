@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from configs import wait_for
 from recording import callers
 from support import IS_ROOT, SONDE, TIMEOUT
 
@@ -46,6 +47,14 @@ def stopped(child):
         yield
     finally:
         child.send_signal(signal.SIGCONT)
+
+
+@contextmanager
+def launched(*command, output="sonde.data", **options):
+    """A recorder whose command has printed its first line. The file gets its name after that."""
+    with started(*command, **options) as child:
+        wait_for(Path(output).exists)
+        yield child
 
 
 def recorder(*options, program=SONDE, **popen_options):

@@ -43,6 +43,9 @@ DEBIAN_NAMES = {"x86_64": "amd64", "aarch64": "arm64"}
 MACHINES = {"x86_64": ["-cpu", "max"], "aarch64": ["-M", "virt", "-cpu", "max,pauth-impdef=on"]}
 # On a busy host, the x86 kernel's check of its timer fails and ends in a panic.
 CONSOLES = {"x86_64": "console=ttyS0 no_timer_check", "aarch64": "console=ttyAMA0"}
+# Time is counted in instructions, so a host that is busy or stalls changes nothing in the guest,
+# and samples fall on any instruction. A guest that serves the host must keep the host's time.
+COUNTED_TIME = ["-icount", "shift=3,sleep=off"]
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci",
            "virtio_blk", "failover", "net_failover", "virtio_net"]
 
@@ -188,7 +191,7 @@ def run(script, arch="x86_64", *, files=(), cpus=2, qemu=(), kernel=(), status=0
         timeout=2 * TIMEOUT):
     """Run a shell script as root in /work, in an x86_64 or aarch64 guest with `sonde` on PATH.
 
-    `qemu` and `kernel` are lists of further arguments, such as ["-icount", "shift=3"] and
+    `qemu` and `kernel` are lists of further arguments, such as ["-cpu", "max,sve=off"] and
     ["maxcpus=1"]. The exit status is checked unless `status` is None. /out is unpacked into `out`,
     or else into a new directory under the current one; a fixture that is wider than one test has
     no current directory of its own, and must name one. To see where a script hangs, send its
@@ -199,7 +202,7 @@ def run(script, arch="x86_64", *, files=(), cpus=2, qemu=(), kernel=(), status=0
     out = Path(out or tempfile.mkdtemp(prefix="out-", dir=".")).resolve()
     with tempfile.TemporaryDirectory(prefix="sonde-guest-") as name:
         directory = Path(name)
-        with _boot(directory, arch, script, files, cpus, qemu, kernel) as machine:
+        with _boot(directory, arch, script, files, cpus, [*COUNTED_TIME, *qemu], kernel) as machine:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 machine.wait(timeout)
         with tarfile.open(directory / "disk") as results:

@@ -53,8 +53,6 @@ PROGRAMS = {
     "i386-clang": ("i386", ["-fuse-ld=lld"]),
 }
 RECORD = "record -F 999"
-# With time counted in instructions, samples fall on any instruction, whatever the host's load.
-COUNTED_TIME = ["-icount", "shift=3,sleep=off"]
 MOVES_REGISTERS = re.compile("sigreturn|do_notify_resume|do_signal")
 
 
@@ -176,7 +174,7 @@ def record_and_check(kernel, names_by_agent):
     commands = [f"./agent-{arch} {RECORD} -o /out/{arch} -- {one_by_one(names)}"
                 for arch, names in names_by_agent.items()]
     commands.append(f"./agent-{kernel} {RECORD} --no-join -o /out/stacks ./other_stacks")
-    done = guest.run(" && ".join(commands), kernel, files=files, cpus=1, qemu=COUNTED_TIME)
+    done = guest.run(" && ".join(commands), kernel, files=files, cpus=1)
     check_other_stacks(read_samples(done.out / "stacks"))
     for arch, names in names_by_agent.items():
         samples = read_samples(done.out / arch)
@@ -195,7 +193,7 @@ def test_frame_pointers_on_aarch64_keep_the_caller_of_a_frameless_leaf():
     guest.need("aarch64")
     name = "a64-generated"
     done = guest.run(f"sonde {RECORD} -e cpu-clock:u --call-graph fp -o /out/data ./{name}",
-                     "aarch64", files=build(name), cpus=1, qemu=COUNTED_TIME)
+                     "aarch64", files=build(name), cpus=1)
     stacks = [user_symbols(sample) for sample in samples_of(name, read_samples(done.out / "data"))]
     assert {tuple(names[:3]) for names in stacks if names[:1] == ["frameless_leaf"]} == {
         ("frameless_leaf", "repeat", "run_all")}
@@ -242,7 +240,7 @@ def test_stat_scales_multiplexed_hardware_counters():
     done = guest.run(f"""set -e
         sonde stat --json -o /out/alone -e cycles,instructions,cache-misses -- seq 10000
         sonde stat --json -o /out/shared -e {",".join(["instructions"] * 12)} -- seq 10000
-        """, "aarch64", cpus=1, qemu=COUNTED_TIME)
+        """, "aarch64", cpus=1)
     cycles, instructions, misses = json.loads((done.out / "alone").read_text())["counters"]
     assert instructions["running_ns"] == instructions["enabled_ns"]
     # QEMU's clock runs at 1 GHz, and shift=3 gives an instruction 8 ns.
@@ -268,7 +266,7 @@ def test_perf_data_of_aarch64_is_unwound_here():
         ./perf record -e cpu-clock:u -F 999 --call-graph dwarf,16384 -m 2048 --no-bpf-event \
             -o /out/perf.data -- {one_by_one(program.name for program in programs)}
         cp /root/.debug/*vdso*/*/vdso /out/""", "aarch64", files=[*programs, perf], cpus=1,
-                     qemu=cpu + COUNTED_TIME)
+                     qemu=cpu)
     shutil.copy(done.out / "vdso", "symfs/[vdso]")
     samples = read_samples(done.out / "perf.data", "--symfs", "symfs")
     # The kernel is not sampled, and into_kernel spends next to no time outside it.

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 import made_up
-from attaching import EVERY_FAULT, finish, running, started, stopped
+from attaching import EVERY_FAULT, finish, launched, running, started, stopped
 from configs import STACKS, config, fault, touched, wait_for
 from endings import assert_one_line, is_running
 from recording import callers, with_leaf
@@ -70,10 +70,9 @@ def disk():
 
 
 def test_a_disk_that_fills_ends_the_recording_and_keeps_what_was_written(disk, batches):
-    with started(*disk.prefix, SONDE, "record", "-o", "disk/out", *EVERY_FAULT, batches) as child:
+    with launched(*disk.prefix, SONDE, "record", "-o", "disk/out", *EVERY_FAULT, batches,
+                  output=disk.path / "out") as child:
         fault(child, 100)
-        # The file gets its name only once the command has started.
-        wait_for((disk.path / "out").exists)
         before = wait_for(lambda: touched(read_samples(disk.path / "out")))
         disk.fill()
         print(10 ** 12, file=child.stdin, flush=True)
@@ -205,8 +204,8 @@ def cut_points(whole):
 def test_a_binary_that_shrinks_under_the_recorder_gives_no_wrong_name(batches, cut):
     """The recorder has it mapped, and has yet to unwind and name the samples in `touch`."""
     app = Path(shutil.copy(batches, "app")).absolute()
-    with started(SONDE, "record", *EVERY_FAULT, app) as child:
-        wait_for(lambda: os.path.exists("sonde.data") and str(app) in sonde("script").stdout)
+    with launched(SONDE, "record", *EVERY_FAULT, app) as child:
+        wait_for(lambda: str(app) in sonde("script").stdout)
         pid = read_samples("sonde.data")[0]["pid"]
         with stopped(child):
             fault(child, 20)

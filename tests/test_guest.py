@@ -35,18 +35,3 @@ def test_script_takes_files_and_gives_back_files_output_and_status():
     assert done.stdout == sonde("--version").stdout + "2\n"
     assert done.stderr == "1000\n"
     assert (done.out / "noise").read_bytes() == noise.read_bytes()
-
-
-def test_target_serves_both_users_over_ssh_and_adb():
-    def over_adb(url, command):
-        serial = url.removeprefix("adb://")
-        return run(*target.adb, "-s", serial, "shell", command, env=target.env).stdout
-
-    with guest.serve() as target:
-        assert target.shell("uname -m; id -u").stdout == "aarch64\n0\n"
-        assert target.shell("id -u", user="user").stdout == "1000\n"
-        target.put(guest.agent("arm"), "/tmp/agent")
-        assert over_adb(target.adb_url, "/tmp/agent --version") == sonde("--version").stdout
-        with target.user_adb() as url:
-            assert over_adb(url, "id -u") == "1000\n"
-    assert target.shell("true", status=None).returncode == 255

@@ -9,7 +9,7 @@ import pytest
 
 import made_up
 import perf_files as perf
-from attaching import EVERY_FAULT, finish, started
+from attaching import EVERY_FAULT, finish, launched
 from configs import fault, wait_for
 from recording import assert_stacks, callers, record, with_leaf
 from support import ROOT, SONDE, compile_program, read_samples, run, sonde, sonde_json
@@ -98,8 +98,8 @@ def test_another_binary_bound_over_the_path(identity):
         pytest.skip("user namespaces are not allowed here")
     for name in "outside", "inside":
         compile_program(name, "batches.c", f"-Dtouch={name}", f"-Wl,--build-id={identity}")
-    with started(SONDE, "record", *EVERY_FAULT, "unshare", "-Urm", "sh", "-c",
-                 "mount --bind inside outside && exec ./outside") as child:
+    with launched(SONDE, "record", *EVERY_FAULT, "unshare", "-Urm", "sh", "-c",
+                  "mount --bind inside outside && exec ./outside") as child:
         fault(child, 20)
         wait_for(lambda: str(Path("outside").absolute()) in sonde("script").stdout)
         finish(child)

@@ -93,6 +93,7 @@ def test_a_recorder_without_memory_ends_the_commands_whole_family(scenes):
     script = FAMILY.replace('exec "$0"', 'read line; exec "$0"')
     with running(SONDE, "record", "--", "sh", "-c", script, scenes) as child:
         wait_for(lambda: os.path.exists("pids") and len(Path("pids").read_text().split()) == 4)
+        wait_for(Path("sonde.data").exists)
         resource.prlimit(child.pid, resource.RLIMIT_AS, (0, 0))
         print(file=child.stdin, flush=True)
         assert child.wait(TIMEOUT) == 1

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 from configs import CLOCK, STACKS, config
+from endings import is_running
 from recording import with_leaf
 from remote_support import (HERE, background, connections, finish, loopback, script, snapshot,
                             wait_for_file, wait_until)
@@ -17,13 +18,6 @@ from support import SONDE, TIMEOUT, read_samples, run, sonde, sonde_json
 
 def uploaded():
     return list(Path("far").glob(".sonde-*/*"))
-
-
-def is_alive(pid):
-    try:
-        return ") Z " not in Path(f"/proc/{pid}/stat").read_text()
-    except OSError:
-        return False
 
 
 @pytest.mark.parametrize("command", ["record", "stat", "list", "doctor", "symfs"])
@@ -174,9 +168,9 @@ def test_a_killed_host_leaves_no_process():
     workload = "trap '' TERM; sleep 999 & echo $$ $!; wait"
     with background("record", "--remote", HERE, "sh", "-c", workload, env=loopback()) as child:
         pids = child.stdout.readline().split()
-        assert len(pids) == 2 and all(map(is_alive, pids))
+        assert len(pids) == 2 and all(map(is_running, pids))
         child.kill()
-    wait_until(lambda: not any(map(is_alive, pids)), "the workload's end")
+    wait_until(lambda: not any(map(is_running, pids)), "the workload's end")
 
 
 def test_a_full_disk_here_ends_the_run_there():
@@ -190,7 +184,8 @@ def test_a_signal_ends_the_wait_for_a_login():
         wait_for_file("asked", child)
         child.send_signal(signal.SIGINT)
         assert "stopped before the target was ready" in finish(child, 1)
-    assert not is_alive(Path("far/pid").read_text().strip())
+    # Sonde reaps the shell that it started. The client under that has only been sent its signal.
+    wait_until(lambda: not is_running(Path("far/pid").read_text().strip()), "the client's end")
     assert not list(Path().glob("*sonde*"))
 
 

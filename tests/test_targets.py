@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from attaching import (CROWD_PAGES, EVERY_FAULT, finish, recorder, running, started, threads_of,
-                       touches)
+from attaching import (CROWD_PAGES, EVERY_FAULT, finish, launched, recorder, running, started,
+                       threads_of, touches)
 from recording import assert_stacks, callers, record, with_leaf
 from remote_support import wait_until
 from support import (IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde, sonde_json)
@@ -139,8 +139,8 @@ def test_a_cpu_that_is_added_covers_threads_and_children_born_since(crowd):
     Path("cpus").write_text("0-0\n")
     script = ('for list in online present; do mount --bind cpus /sys/devices/system/cpu/$list; '
               'done; exec "$@"')
-    with started("unshare", "-m", "sh", "-c", script, "-", SONDE, "record", *EVERY_FAULT, "sh",
-                 "-c", f"taskset -c 1 {crowd} stay 100; true") as recording:
+    with launched("unshare", "-m", "sh", "-c", script, "-", SONDE, "record", *EVERY_FAULT, "sh",
+                  "-c", f"taskset -c 1 {crowd} stay 100; true") as recording:
         with open("cpus", "r+") as cpus:
             cpus.write("0-1")
         while not any(note["kind"] == "cpu_gap" for note in sonde_json("info")["notes"]):
