@@ -72,7 +72,7 @@ if(SONDE_SANITIZE)
   if(SONDE_SANITIZE STREQUAL thread)
     set(level -O0) # Its few tests take less time than optimising would.
   endif()
-  target_compile_options(sonde_core PUBLIC ${level} -fsanitize=${SONDE_SANITIZE}
+  target_compile_options(sonde_core PUBLIC ${level} -g1 -fsanitize=${SONDE_SANITIZE}
                                            -fno-sanitize-recover=all)
   target_link_options(sonde_core PUBLIC -fsanitize=${SONDE_SANITIZE})
 endif()

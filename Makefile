@@ -7,7 +7,7 @@ CONFIGURE = cmake -S . -G Ninja --log-level=WARNING
 export XDG_CACHE_HOME := $(or $(XDG_CACHE_HOME),$(shell test -w "$$HOME" && echo "$$HOME/.cache"),$\
 	$(abspath $(BUILD))/cache)
 
-.PHONY: all checked deps demo test test-sanitized lint format bench clean
+.PHONY: all checked deps demo test sanitized test-sanitized lint format bench clean
 
 all:
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -B $(BUILD)
@@ -35,10 +35,13 @@ test: deps
 	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 3 --dist loadfile
 
 # Built with clang, so that CI sees the warnings of both compilers.
-test-sanitized: deps
+sanitized:
 	@$(CONFIGURE) -B $(BUILD)/sanitized -DCMAKE_C_COMPILER=clang -DSONDE_TESTS=ON \
 		-DSONDE_WERROR=ON -DSONDE_SANITIZE=address,undefined
 	@cmake --build $(BUILD)/sanitized
+
+test-sanitized: deps
+	@$(MAKE) --no-print-directory sanitized
 	ctest --test-dir $(BUILD)/sanitized --output-on-failure
 	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 3 --dist loadfile \
 		$(SANITIZED_TESTS:%=tests/test_%.py)

@@ -18,9 +18,7 @@ if(SONDE_TESTS OR SONDE_SANITIZE MATCHES fuzzer)
   endif()
 endif()
 
-# The tree of `make test-threads` takes longer to build than to run.
 if(SONDE_SANITIZE STREQUAL thread)
-  target_compile_options(sonde_core PUBLIC -O0 -g1)
   target_sources(sonde PRIVATE tests/tsan_semaphore.c)
   target_link_options(sonde PRIVATE -Wl,--wrap=sem_clockwait)
 endif()

@@ -28,12 +28,15 @@ THREAD_TESTS = \
 	test_daemon.py::test_a_session_that_cannot_write_fails_alone
 RACES = $(abspath $(BUILD))/threads/races
 
-# Reports go to files, as a test may expect a failure or kill the recorder.
-.PHONY: test-threads
-test-threads: deps
+.PHONY: threads test-threads
+threads:
 	@$(CONFIGURE) -B $(BUILD)/threads -DCMAKE_C_COMPILER=clang -DSONDE_SANITIZE=thread
 	@cmake --build $(BUILD)/threads --target sonde sonde-sampler
+
+# Reports go to files, as a test may expect a failure or kill the recorder.
+test-threads: deps
+	@$(MAKE) --no-print-directory threads
 	@rm -rf $(RACES) && mkdir $(RACES)
 	@TSAN_OPTIONS="log_path='$(RACES)/report'" SONDE_BUILD=$(BUILD)/threads SONDE_SANITIZED=1 \
-		$(PYTHON) -m pytest -q -n 2 $(THREAD_TESTS:%=tests/%); \
+		$(PYTHON) -m pytest -q -n 3 $(THREAD_TESTS:%=tests/%); \
 		status=$$?; ! grep -rh '' $(RACES) && exit $$status
