@@ -44,7 +44,7 @@ MACHINES = {"x86_64": ["-cpu", "max"], "aarch64": ["-M", "virt", "-cpu", "max,pa
 # On a busy host, the x86 kernel's check of its timer fails and ends in a panic.
 CONSOLES = {"x86_64": "console=ttyS0 no_timer_check", "aarch64": "console=ttyAMA0"}
 # Time is counted in instructions, so a host that is busy or stalls changes nothing in the guest,
-# and samples fall on any instruction. A guest that serves the host must keep the host's time.
+# and samples fall on any instruction. With several CPUs, QEMU 7.2 can then starve one for good.
 COUNTED_TIME = ["-icount", "shift=3,sleep=off"]
 MODULES = ["virtio_ring", "virtio", "virtio_pci_modern_dev", "virtio_pci_legacy_dev", "virtio_pci",
            "virtio_blk", "failover", "net_failover", "virtio_net"]
@@ -187,7 +187,7 @@ class Finished:
     out: Path  # what the script left in /out
 
 
-def run(script, arch="x86_64", *, files=(), cpus=2, qemu=(), kernel=(), status=0, out=None,
+def run(script, arch="x86_64", *, files=(), cpus=1, qemu=(), kernel=(), status=0, out=None,
         timeout=2 * TIMEOUT):
     """Run a shell script as root in /work, in an x86_64 or aarch64 guest with `sonde` on PATH.
 
@@ -198,11 +198,12 @@ def run(script, arch="x86_64", *, files=(), cpus=2, qemu=(), kernel=(), status=0
     output to /dev/console.
     """
     need(arch)
+    qemu = [*COUNTED_TIME, *qemu] if cpus == 1 else qemu
     files = {"/bin/sonde": agent(arch), **_by_guest_path(files)}
     out = Path(out or tempfile.mkdtemp(prefix="out-", dir=".")).resolve()
     with tempfile.TemporaryDirectory(prefix="sonde-guest-") as name:
         directory = Path(name)
-        with _boot(directory, arch, script, files, cpus, [*COUNTED_TIME, *qemu], kernel) as machine:
+        with _boot(directory, arch, script, files, cpus, qemu, kernel) as machine:
             with contextlib.suppress(subprocess.TimeoutExpired):
                 machine.wait(timeout)
         with tarfile.open(directory / "disk") as results:

@@ -115,7 +115,7 @@ def test_objdump_fits_the_binarys_machine():
     need("llvm-objdump")
     program = guest.compile_for("aarch64", "hot_spot", "-static", "hot_spot.c")
     out = guest.run("sonde record -e cpu-clock -o /out/data ./hot_spot 300", "aarch64",
-                    files=[program], cpus=1).out
+                    files=[program]).out
     os.makedirs("symfs/work")
     shutil.copy(program, "symfs/work")
     arguments = ["hot_spot", "-i", out / "data", "--symfs", "symfs"]

@@ -174,7 +174,7 @@ def record_and_check(kernel, names_by_agent):
     commands = [f"./agent-{arch} {RECORD} -o /out/{arch} -- {one_by_one(names)}"
                 for arch, names in names_by_agent.items()]
     commands.append(f"./agent-{kernel} {RECORD} --no-join -o /out/stacks ./other_stacks")
-    done = guest.run(" && ".join(commands), kernel, files=files, cpus=1)
+    done = guest.run(" && ".join(commands), kernel, files=files)
     check_other_stacks(read_samples(done.out / "stacks"))
     for arch, names in names_by_agent.items():
         samples = read_samples(done.out / arch)
@@ -193,7 +193,7 @@ def test_frame_pointers_on_aarch64_keep_the_caller_of_a_frameless_leaf():
     guest.need("aarch64")
     name = "a64-generated"
     done = guest.run(f"sonde {RECORD} -e cpu-clock:u --call-graph fp -o /out/data ./{name}",
-                     "aarch64", files=build(name), cpus=1)
+                     "aarch64", files=build(name))
     stacks = [user_symbols(sample) for sample in samples_of(name, read_samples(done.out / "data"))]
     assert {tuple(names[:3]) for names in stacks if names[:1] == ["frameless_leaf"]} == {
         ("frameless_leaf", "repeat", "run_all")}
@@ -240,7 +240,7 @@ def test_stat_scales_multiplexed_hardware_counters():
     done = guest.run(f"""set -e
         sonde stat --json -o /out/alone -e cycles,instructions,cache-misses -- seq 10000
         sonde stat --json -o /out/shared -e {",".join(["instructions"] * 12)} -- seq 10000
-        """, "aarch64", cpus=1)
+        """, "aarch64")
     cycles, instructions, misses = json.loads((done.out / "alone").read_text())["counters"]
     assert instructions["running_ns"] == instructions["enabled_ns"]
     # QEMU's clock runs at 1 GHz, and shift=3 gives an instruction 8 ns.
@@ -265,7 +265,7 @@ def test_perf_data_of_aarch64_is_unwound_here():
     done = guest.run(f"""set -e
         ./perf record -e cpu-clock:u -F 999 --call-graph dwarf,16384 -m 2048 --no-bpf-event \
             -o /out/perf.data -- {one_by_one(program.name for program in programs)}
-        cp /root/.debug/*vdso*/*/vdso /out/""", "aarch64", files=[*programs, perf], cpus=1,
+        cp /root/.debug/*vdso*/*/vdso /out/""", "aarch64", files=[*programs, perf],
                      qemu=cpu)
     shutil.copy(done.out / "vdso", "symfs/[vdso]")
     samples = read_samples(done.out / "perf.data", "--symfs", "symfs")

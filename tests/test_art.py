@@ -153,7 +153,7 @@ def test_the_agent_on_arm_cpus(dex, methods):
             --ready-fd 1 >ready 3>&- &
         read -r line <ready; cat script >&3; read -r line <&4
         kill $!; wait $! || exit; exec 3>&-
-    done""", arch="aarch64", files=files, cpus=1)
+    done""", arch="aarch64", files=files)
     for cpu in "aarch64", "arm":
         check_mixed_scene(done.out / cpu)
 

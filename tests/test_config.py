@@ -290,7 +290,7 @@ def test_a_whole_arm_machine():
             sed "s/'ID'/'$whole'/" id.cfg | sonde record --config - --duration 0.01 -o /tmp/id
         done
         if sonde record --config id.cfg --duration 0.5; then exit 1; fi
-        """, "aarch64", files=[Path(file).absolute() for file in files]).out
+        """, "aarch64", files=[Path(file).absolute() for file in files], cpus=2).out
     samples = read_samples(*(out / "d").iterdir(), "--no-inline")
     assert [sample["stop"] for sample in samples if "munmap" in sample["event"]
             and "main" in [frame["symbol"] for frame in sample["frames"]]] == ["root"] * PAGES

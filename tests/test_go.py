@@ -398,8 +398,7 @@ def test_aarch64(go):
             "deep": f"record -F 100 {pure} 500 deep"}
     done = guest.run(
         " && ".join(f"sonde {words} && mv sonde.data /out/{name}" for name, words in runs.items()),
-        "aarch64", files={program: program, pure: pure}, cpus=1,
-        qemu=["-icount", "shift=3,sleep=off"])
+        "aarch64", files={program: program, pure: pure})
     check_stacks(read_samples(done.out / "pure"))
     check_switches(read_samples(done.out / "switches"))
     check_deep(read_samples(done.out / "deep"))

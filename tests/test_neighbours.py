@@ -45,7 +45,7 @@ def out(tmp_path_factory):
     files = ["/usr/bin/setpriv", directory / "machine.cfg",
              compile_program(directory / "mapping_flags", "mapping_flags.c"),
              compile_program(directory / "toucher", "stat_toucher.c")]
-    return guest.run(SCRIPT.format(capabilities=",".join(names).replace("cap_", "+")), cpus=1,
+    return guest.run(SCRIPT.format(capabilities=",".join(names).replace("cap_", "+")),
                      files=files, out=directory / "out").out
 
 

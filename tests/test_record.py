@@ -10,9 +10,10 @@ import sys
 from collections import Counter
 
 import pytest
+from attaching import finish, running
+from configs import wait_for
 from recording import assert_stacks, callers, ordinary_user, record, with_leaf
-from support import (IS_ROOT, compile_program, read_samples, run, sonde,
-                     sonde_json)
+from support import IS_ROOT, SONDE, compile_program, read_samples, run, sonde, sonde_json
 
 NO_TABLES = "-fno-asynchronous-unwind-tables"
 on_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="runs x86-64 code")
@@ -163,8 +164,14 @@ def test_hundreds_of_short_lived_children():
 def test_a_program_that_is_overwritten_between_runs():
     plugin("old", "-no-pie")
     plugin("new", "-no-pie", frame_bytes=200)
-    script = "cp old app; ./app; sleep 0.5; cp new app; ./app; sleep 0.5; cp old app; ./app"
-    samples = record("sh", "-c", script, options=["-F", "4000"])
+    script = "cp old app; ./app; read line; cp new app; ./app; read line; cp old app; ./app"
+    with running(SONDE, "record", "-F", "4000", "sh", "-c", script) as recording:
+        # Each build must be read before it is gone.
+        for name in "in_old", "in_new":
+            wait_for(lambda: name in sonde("script", status=None).stdout)
+            print(file=recording.stdin, flush=True)
+        finish(recording)
+    samples = read_samples("sonde.data", "--no-inline")
     by_pid = {sample["pid"]: callers(sample)[0] for sample in samples
               if callers(sample)[1:2] == ["plugin_entry"] and not sample["frames"][0]["kernel"]}
     assert list(by_pid.values()) == ["in_old", "in_new", "in_old"]

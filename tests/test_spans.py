@@ -266,7 +266,7 @@ def test_calls_are_timed_on_aarch64():
         sonde record {spans} -o a /work/requests shapes
         sonde record -q --call-graph fp -e usdt:shop:done -o b /work/requests serve 200
         {SIBLINGS.format(sonde="sonde", server="/work/requests", anchors=16)}
-        cp /sys/kernel/tracing/uprobe_events left""", arch="aarch64", files=[program], cpus=1)
+        cp /sys/kernel/tracing/uprobe_events left""", arch="aarch64", files=[program])
     assert kinds(done.out / "siblings")["take_turn"]["count"] == 360
     assert not (done.out / "left").read_text()
     assert_arguments_are_fields(read_samples(done.out / "b"))

@@ -139,6 +139,6 @@ def check_doctor(out):
 def test_one_boot():
     guest.need("aarch64")
     toucher = guest.compile_for("aarch64", "toucher", "-static", "stat_toucher.c")
-    out = guest.run(SCRIPT, "aarch64", files=[toucher]).out
+    out = guest.run(SCRIPT, "aarch64", files=[toucher], cpus=2).out
     for check in check_list, check_counts, check_refusals, check_remedies, check_doctor:
         check(out)

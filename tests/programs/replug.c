@@ -12,6 +12,7 @@
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -37,6 +38,16 @@ KEPT static void touch(volatile char *pages, long page)
         pages[i * page] = 1;
 }
 
+/* By the fourth field of loadavg, as in "0.08 0.02 0.01 1/57 135". */
+static int runs_alone(void)
+{
+    char text[64] = "";
+    int fd = open("/proc/loadavg", O_RDONLY);
+    int is_alone = read(fd, text, sizeof text - 1) > 0 && strstr(text, " 1/");
+    close(fd);
+    return is_alone;
+}
+
 static void *visit(void *nothing)
 {
     struct timespec back;
@@ -48,8 +59,8 @@ static void *visit(void *nothing)
         perror("sched_setaffinity");
         exit(1);
     }
-    /* In steps, so that a guest which its host holds up does not find the time gone at once. */
-    for (int step = 0; step < 20; step++)
+    /* Only idle time counts, and in steps: an emulated profiler is slow, and its host may stall. */
+    for (int step = 0; step < 20; step += runs_alone())
         usleep(ALLOWED_US / 20);
     long page = sysconf(_SC_PAGESIZE);
     touch(mmap(NULL, PAGES * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
