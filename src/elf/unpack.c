@@ -11,7 +11,7 @@ enum {
     USUAL_RATIO = 32, /* more than debug information reaches */
     MAX_RATIO = 1032, /* the best that zlib can do */
     XZ_BLOCK = 1 << 16,
-    MAX_XZ_DICTIONARY = 256 << 20,
+    XZ_PRESET_DICTIONARY = 64 << 20, /* the largest, which even a small file can ask for */
 };
 
 /* Through zlib, this is a third of the time that `script` takes. */
@@ -55,7 +55,7 @@ struct buffer unpack_xz(struct span packed, size_t max_size)
 {
     lzma_stream stream = {.next_in = packed.bytes, .avail_in = packed.size};
     struct buffer bytes = {0};
-    lzma_ret result = lzma_stream_decoder(&stream, MAX_XZ_DICTIONARY, 0);
+    lzma_ret result = lzma_stream_decoder(&stream, max_size + XZ_PRESET_DICTIONARY, 0);
     while (result == LZMA_OK && bytes.count < max_size) {
         vector_reserve(&bytes, bytes.count + XZ_BLOCK);
         stream.next_out = bytes.items + bytes.count;
