@@ -279,12 +279,13 @@ def check_deep(samples):
 
 @pytest.mark.skipif(not IS_ROOT, reason="eBPF needs root")
 def test_a_stack_with_more_frames_than_the_chain_is_copied_whole(plain):
-    check_deep(record(plain, ["deep"]))
+    """At this rate all the copies fit in their ring, however late Sonde is."""
+    check_deep(record(plain, ["deep"], "-F", 700))
 
 
 def test_an_ordinary_user_has_the_chain_under_a_shell_and_beyond_the_copy(plain):
     with ordinary_user(plain) as (directory, options):
-        run(f"./{SONDE.name}", *RECORD, "--", "nice", "-n", "0", "sh", "-c",
+        run(f"./{SONDE.name}", *RECORD, "-F", 700, "--", "nice", "-n", "0", "sh", "-c",
             f"./plain {MILLISECONDS} wide deep clock; exit", **options)
         samples = read_samples(directory / "sonde.data")
     assert_callers(samples, ["main.leafB", "main.spread", "main.wide", *MAIN])
