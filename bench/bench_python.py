@@ -3,18 +3,21 @@
 import math
 import os
 import re
+import shutil
 import statistics
 import subprocess
+import time
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Iterator
 
-from harness import SONDE, Command, Figure, is_installed, measure
-from runtimes import agreement, samples_of
+from harness import BUILD, NOBODY, SONDE, Command, Figure, is_installed, measure
+from runtimes import MIN_ROUNDS, PERF_FLOOR, agreement, samples_of
 
 PYTHON = "/usr/bin/python3"
-ROUNDS = 5
+PERF, PY_SPY = "under perf, the floor", "py-spy --native"
+SLOWDOWN_SECONDS = 40
 LONG = ["argparse", "difflib", "inspect", "tarfile", "zipfile", "_pydecimal", "pickle", "doctest"]
 SHORT = ["argparse"]
 # It times itself, as profilers have a start and an end of their own.
@@ -109,28 +112,52 @@ def compare(scratch: Path, way: str) -> Iterator[Figure]:
 
 
 def wall_seconds(scratch: Path, profiler: Command) -> float:
+    (scratch / "time").unlink(missing_ok=True)
     measure([*profiler, *program(scratch, SHORT)])
     return float((scratch / "time").read_text().split()[0])
 
 
-def slowdowns(scratch: Path) -> Iterator[Figure]:
+def profilers(scratch: Path) -> dict[str, Command]:
     sonde: Command = [SONDE, "record", "-F", "999", "-o", scratch / "cost"]
     # --no-inherit leaves the library out, and so costs what attaching does.
-    profilers: dict[str, Command] = {"launched": [*sonde, "--"],
-                                     "as if attached": [*sonde, "--no-inherit", "--"]}
+    found: dict[str, Command] = {"launched": [*sonde, "--"],
+                                 "as if attached": [*sonde, "--no-inherit", "--"]}
+    if os.geteuid() == 0:
+        for file in SONDE, BUILD / "libsonde-sampler.so":
+            shutil.copy(file, scratch)
+        scratch.chmod(0o777)
+        found["launched by a user"] = [
+            "setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "env",
+            f"SONDE_CACHE_DIR={scratch / 'user'}", scratch / "sonde", "record", "-F", "999", "-o",
+            scratch / "user.data", "--"]
+    if is_installed("perf"):
+        found[PERF] = PERF_FLOOR
     if is_installed("py-spy"):
         # Its status is at times a failure to find the child that has ended.
-        profilers["py-spy --native"] = ["sh", "-c", '"$@"; true', "-", "py-spy", "record", "-n",
-                                        "-r", "999", "-o", scratch / "spy.svg", "--"]
-    ratios: dict[str, list[float]] = {way: [] for way in profilers}
-    for _ in range(ROUNDS):
-        alone = wall_seconds(scratch, [])
-        for way, profiler in profilers.items():
-            ratios[way].append(wall_seconds(scratch, profiler) / alone)
-    for way in profilers:
-        yield Figure(f"python: {way}, slowdown at 999 Hz",
-                     100 * (statistics.median(ratios[way]) - 1), "%",
-                     at_most=None if way.startswith("py-spy") else 3)
+        found[PY_SPY] = ["sh", "-c", '"$@"; true', "-", "py-spy", "record", "-n", "-r", "999",
+                         "-o", scratch / "spy.svg", "--"]
+    return found
+
+
+def slowdowns(scratch: Path) -> Iterator[Figure]:
+    """The machine drifts, so each run is paired with one alone: before and after it by turns."""
+    end = time.monotonic() + SLOWDOWN_SECONDS
+    ways = profilers(scratch)
+    percents: dict[str, list[float]] = {way: [] for way in ways}
+    rounds = 0
+    while rounds < MIN_ROUNDS or time.monotonic() < end:
+        for way, profiler in ways.items():
+            if way == PY_SPY and rounds >= MIN_ROUNDS:
+                continue
+            order = [[], profiler] if rounds % 2 else [profiler, []]
+            seconds = {bool(each): wall_seconds(scratch, each) for each in order}
+            percents[way].append(100 * (seconds[True] / seconds[False] - 1))
+        rounds += 1
+    for way, values in percents.items():
+        low, median, high = statistics.quantiles(values, method="inclusive")
+        yield Figure(f"python: {way}, slowdown at 999 Hz", median, "%",
+                     at_most=None if way in (PERF, PY_SPY) else 3,
+                     detail=f"{len(values)} pairs, quartiles {low:.1f} and {high:.1f}%")
 
 
 def run(scratch: Path) -> Iterator[Figure]:

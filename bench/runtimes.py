@@ -12,6 +12,9 @@ from harness import SONDE, Command, Figure, is_installed, measure, output_of
 
 COST_SECONDS = 30
 MIN_ROUNDS = 3
+PERF_FLOOR: Command = ["perf", "record", "-e", "cpu-clock", "-F", "999", "-B", "-N",
+                       "--no-bpf-event", "--call-graph", "dwarf,65528", "-m", "8M",
+                       "-o", "/dev/null", "--"]
 
 
 def samples_of(recording: Path) -> list[Any]:
@@ -45,9 +48,7 @@ def cost(title: str, command: Command, scratch: Path) -> Iterator[Figure]:
     sonde: Command = [SONDE, "record", "-e", "cpu-clock", "-F", "999", "-o", scratch / "cost.data"]
     recorders: dict[str, Command] = {"alone": [], "sonde": [*sonde, "--"]}
     if is_installed("perf"):
-        recorders["perf"] = ["perf", "record", "-e", "cpu-clock", "-F", "999", "-B", "-N",
-                             "--no-bpf-event", "--call-graph", "dwarf,65528", "-m", "8M",
-                             "-o", "/dev/null", "--"]
+        recorders["perf"] = PERF_FLOOR
     run_under(recorders["sonde"], command, scratch)
     native_share = run_under([*sonde, "--no-runtimes", "--"], command, scratch)[1]
     rounds: list[dict[str, tuple[float, float]]] = []

@@ -278,7 +278,8 @@ def test_a_sandbox_ends_the_capture_and_not_the_program():
     ("instruction", "with_handlers"), ("instruction", "without_tracing")])
 def test_a_filter_behind_libcs_back(python, library, way, name):
     need_x86_64()
-    done = run(*WITHOUT_EBPF, SONDE, "record", "--", *scene(python, library, "sandboxed", way, name))
+    command = scene(python, library, "sandboxed", way, name)
+    done = run(*WITHOUT_EBPF, SONDE, "record", "--", *command)
     samples = read_samples("sonde.data", "--no-inline")
     assert done.stdout == "alive" and by_callee(samples)["left"]
     if name == "with_handlers":

@@ -267,7 +267,7 @@ static bool is_within(const struct interruption *signal, const struct interrupti
             (has_own_stack || is_at_that_time));
 }
 
-/* The kernel's work for one of our signals. The sampler's event has counted that time already. */
+/* The work for one of our signals, in the kernel or in the handler. */
 static bool is_our_own_doing(const struct python_capture *capture,
                              const struct captured_thread *thread, const struct record *record)
 {
@@ -313,10 +313,9 @@ bool python_capture_replaces(struct python_capture *capture, const struct record
 {
     follow_threads(capture, record);
     struct captured_thread *thread = map_get_pointer(&capture->threads_by_tid, record->tid);
-    if (!thread || record->kind != RECORD_SAMPLE || record->event != capture->event ||
-        capture->signals)
+    if (!thread || record->kind != RECORD_SAMPLE || record->event != capture->event)
         return false;
-    if (record->in_kernel)
+    if (record->in_kernel || capture->signals)
         return is_our_own_doing(capture, thread, record);
     if (thread->unanswered++ < MAX_UNANSWERED)
         return true;
