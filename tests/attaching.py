@@ -68,6 +68,19 @@ def finish(child):
     return output
 
 
+def wait_for_frames(text, count=1):
+    """Until the recording that is being written has so many lines with this text."""
+    read_size = 0
+
+    def has_them():
+        nonlocal read_size
+        size = os.path.getsize("sonde.data") if os.path.exists("sonde.data") else 0
+        has_grown, read_size = size != read_size, size
+        return has_grown and sonde("script", status=None).stdout.count(text) >= count
+
+    wait_until(has_them, text)
+
+
 def touches(samples):
     """The page faults in the test programs' `touch`, by thread."""
     return Counter(sample["tid"] for sample in samples if callers(sample)[:1] == ["touch"])

@@ -7,9 +7,8 @@ from pathlib import Path
 import pytest
 
 import guest
-from attaching import finish, running
+from attaching import finish, running, wait_for_frames
 from reach_support import build_family, copy_files, modules, order, reached
-from remote_support import wait_until
 from support import (BUILD, ROOT, SONDE, compile_program, need, read_samples, run, sonde,
                      sonde_json, user_symbols)
 
@@ -80,7 +79,7 @@ def test_scope_and_leaf_only_stacks(habits):
 
 def test_real_program_reaches_the_root(forbidden):
     need("sqlite3")
-    query = ("with recursive n(i) as (select 1 union all select i + 1 from n limit 600000) "
+    query = ("with recursive n(i) as (select 1 union all select i + 1 from n limit 300000) "
              "select count(distinct printf('%x', i * 7919 % 100003)) from n")
     assert run(forbidden, SONDE, "record", "sqlite3", ":memory:", query).stdout == "100003\n"
     info = sonde_json("info")
@@ -139,7 +138,7 @@ def test_mappings_that_a_process_cannot_read_are_read_for_it(habits):
     build_caller("-nostartfiles")  # So that the sampler does not learn of it as it is loaded.
     with running(SONDE, "record", "--engine", "signal", habits,
                  "exhausts_descriptors") as recording:
-        wait_until(lambda: "call_back" in sonde("script", status=None).stdout, "a name")
+        wait_for_frames("call_back")
         finish(recording)
     assert stops(within(read_samples("sonde.data"), "call_back")) == {"root"}
 
@@ -153,7 +152,7 @@ def test_plugin_that_is_overwritten_has_the_names_of_each_build(tmp_path, engine
     reloader = compile_program(tmp_path / "reloader", "reloader.c")
     with running(SONDE, "record", "--engine", engine, reloader) as recording:
         # The old build must be read before it is gone.
-        wait_until(lambda: "work_old" in sonde("script", status=None).stdout, "a name")
+        wait_for_frames("work_old")
         finish(recording)
     samples = read_samples("sonde.data")
     for name in "old", "new":

@@ -71,7 +71,7 @@ static int mark_data(struct dl_phdr_info *object, size_t size, void *unused)
     for (const ElfW(Phdr) *at = object->dlpi_phdr; at < object->dlpi_phdr + object->dlpi_phnum;
          at++)
         if (at->p_type == PT_LOAD && at->p_flags & PF_W)
-            mark_range(object->dlpi_addr + at->p_vaddr, at->p_filesz, true);
+            mark_range(object->dlpi_addr + at->p_vaddr, at->p_memsz, true);
     return 0;
 }
 

@@ -9,6 +9,8 @@
 #define STRICT_STEADY_NS (NS_PER_SECOND / 4)
 
 enum { MAX_FRAMES = 2048, MAX_CALLS = 1 << 15, MAX_THREADS = 4096 };
+/* So many uses of a call in a strict stack each have the thread read again, for other callers. */
+enum { CHECKED_USES = 32 };
 enum { THREAD_PREV = 0, THREAD_NEXT = 8, THREAD_INTERP = 16 };
 /* A thread's frames lie in chunks of whole pages, the first of each after a header. */
 enum { CHUNK_HEADER_BYTES = 24 };
@@ -57,6 +59,7 @@ void python_callers_learn(struct python_callers *callers, const struct python_fr
         if (index) {
             struct python_call *call = &callers->calls.items[index - 1];
             seen.changed_ns = is_same(&call->caller, &seen.caller) ? call->changed_ns : time_ns;
+            seen.strict_uses = call->strict_uses;
             *call = seen;
         } else {
             vector_push(&callers->calls, seen);
@@ -171,9 +174,9 @@ void python_callers_read_thread(struct python_callers *callers, struct python_co
     if (sample->mixed->captured.size &&
         callers->missed_ns + CALL_MEMORY_NS < sample->mixed->time_ns)
         return;
-    if (codes->memory->error || (thread->read_ns > sample->mixed->time_ns && !callers->has_missed))
+    if (codes->memory->error || (thread->read_ns > sample->mixed->time_ns && !callers->wants_read))
         return;
-    callers->has_missed = false;
+    callers->wants_read = false;
     if (!callers->chain)
         callers->chain = memory_resize(
             NULL, 1, sizeof *callers->chain + MAX_FRAMES * sizeof(struct python_frame));
@@ -198,11 +201,11 @@ void python_callers_read_thread(struct python_callers *callers, struct python_co
         keep_steady(thread, frames, count);
 }
 
-static const struct python_call *find_call(const struct python_callers *callers, uint64_t address,
-                                           uint32_t cookie, uint64_t time_ns)
+static struct python_call *find_call(const struct python_callers *callers, uint64_t address,
+                                     uint32_t cookie, uint64_t time_ns)
 {
     size_t index = map_get(&callers->calls_by_frame, python_key(address, cookie));
-    const struct python_call *call = index ? &callers->calls.items[index - 1] : NULL;
+    struct python_call *call = index ? &callers->calls.items[index - 1] : NULL;
     return call && call->seen_ns + CALL_MEMORY_NS > time_ns ? call : NULL;
 }
 
@@ -266,10 +269,14 @@ void python_callers_add(struct python_callers *callers, struct python_codes *cod
     size_t steady_depth = thread->read_ns > time_ns ? thread->frames.count : 0;
     uint32_t cookie = code ? code->cookie : 0;
     for (size_t depth = 0; code && depth < MAX_FRAMES; depth++) {
-        const struct python_call *call = find_call(callers, address, cookie, time_ns);
+        struct python_call *call = find_call(callers, address, cookie, time_ns);
         if (!call ||
             (is_strict && call->changed_ns && call->changed_ns + CHANGE_MEMORY_NS > time_ns))
             break;
+        if (is_strict && call->strict_uses < CHECKED_USES) {
+            call->strict_uses++;
+            callers->wants_read = true;
+        }
         if (!call->caller.address)
             return;
         if (is_displaced(thread, &call->caller, time_ns, &steady_depth))
@@ -278,7 +285,7 @@ void python_callers_add(struct python_callers *callers, struct python_codes *cod
         address = call->caller.address;
         cookie = call->caller.cookie;
     }
-    callers->has_missed = true;
+    callers->wants_read = true;
     callers->missed_ns = monotonic_ns();
     if (code)
         python_add_frame(out, NULL, 0, 0);

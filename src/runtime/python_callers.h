@@ -11,6 +11,7 @@ struct python_call {
     struct python_frame caller; /* none if its address is 0: native code made the call */
     uint64_t seen_ns;
     uint64_t changed_ns; /* when it was last seen with another caller than before, or 0 */
+    unsigned strict_uses;
 };
 
 /** Zero is empty. */
@@ -19,8 +20,8 @@ struct python_callers {
     VECTOR(struct python_call) calls;
     struct map threads_by_tid;
     struct python_chain *chain; /* room for one */
-    bool has_missed;            /* a call was not known, since the last read */
-    uint64_t missed_ns;         /* when the last was */
+    bool wants_read;            /* a call was unknown or new, since the last one */
+    uint64_t missed_ns;         /* when one was last unknown */
 };
 
 struct python_sample {

@@ -178,7 +178,7 @@ def zeros_right(file):
 
 def in_kernel():
     file = os.open("/dev/zero", os.O_RDONLY)
-    for _ in for_seconds(0.3):
+    for _ in for_seconds(0.2):
         zeros_left(file)
         zeros_right(file)
 
@@ -206,7 +206,7 @@ def after_a_rest(change):
     """It goes on when it has a line of input, and until the end of that."""
     import select
     import subprocess
-    turns(0.3)
+    turns(0.25)
     print("ready", flush=True)
     sys.stdin.readline()
     if change == "reset":
@@ -253,7 +253,7 @@ def habits(*children):
     import signal
     import subprocess
     print(sorted(os.environ.items()), os.listdir("/proc/self/fd"), signal.getsignal(signal.SIGURG))
-    print("interrupted", library.count_interruptions(3000), flush=True)
+    print("interrupted", library.count_interruptions(2000), flush=True)
     for child in children:
         subprocess.run([child], check=True)
     print(os.system("echo \"it's $0\" '$1'; env | sort; exit 3"), flush=True)
