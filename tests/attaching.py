@@ -11,7 +11,8 @@ import pytest
 
 from configs import wait_for
 from recording import callers
-from support import IS_ROOT, SONDE, TIMEOUT
+from remote_support import wait_until
+from support import IS_ROOT, SONDE, TIMEOUT, sonde
 
 # Each page fault is a sample, so that what a recording should hold is known exactly.
 EVERY_FAULT = ["-e", "page-faults:u", "-c", "1", "--call-graph", "dwarf,2048", "-m", "4M"]
