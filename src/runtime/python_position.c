@@ -203,12 +203,13 @@ static void vote_for_instruction(struct search *search, uint64_t frame)
     if (is_settled(search))
         return;
     vector_each (candidate, &search->candidates) {
-        if (!has_run(search, frame, candidate->code))
-            continue;
         uint64_t key = map_key(search->site, candidate->place);
         uint64_t last = map_get(&search->places->last_pointers, key);
         uint64_t added = last && last != candidate->pointer ? VOTES_FOR_CHANGE : 1;
+        /* Code that was never caught running gets no vote, but shows that its place changes. */
         map_set(&search->places->last_pointers, key, candidate->pointer);
+        if (!has_run(search, frame, candidate->code))
+            continue;
         add_vote(search->votes, candidate->place, added);
         if (search->site)
             add_vote(search->all_votes, candidate->place, added);
