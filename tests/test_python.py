@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from attaching import finish, need_kernel_samples, recorder, started, wait_for_frames
-from recording import IS_ROOT, ordinary_user, record
+from recording import IS_ROOT, ordinary_user, record, with_leaf
 from runtime_support import prefixes
 from support import (BUILD, PROGRAMS, SONDE, compile_program, read_samples, run, sonde,
                      sonde_json, user_symbols)
@@ -197,7 +197,8 @@ def test_an_ordinary_user_on_and_off_the_cpu(library):
 
 
 def test_another_event_is_read_from_outside(python, library):
-    samples = record(*scene(python, library, "turns", 0.2), options=["-e", "cpu-clock:u,faults:u"])
+    samples = record(*scene(python, library, "long_turns", 0.25),
+                     options=["-e", "cpu-clock:u,faults:u"])
     innermost = Counter(names(sample)[0] for sample in by_callee(samples)["right"])
     assert set(innermost) - {None} == {"right"}
 
@@ -298,15 +299,14 @@ def test_the_kernels_clock_rests_and_wakes(library, change):
 
 
 def test_a_burst_of_faults_has_the_frames_of_each_call(library):
-    options = "-e", "page-faults:u", "-c", 1, "--call-graph", "dwarf,4096", "-m", "16M"
+    options = "-e", "page-faults:u", "-c", 1, "--call-graph", "dwarf,2048", "-m", "4M"
     with started(SONDE, "record", *options, "--", *scene(DEBIAN, library, "faults")) as recording:
-        wait_for_frames("fill_", 600)
+        wait_for_frames("fill_by_turns")
         finish(recording)
-    leaves = {"fill_left": set(), "fill_right": set()}
-    for sample in read_samples("sonde.data", "--no-inline"):
-        if names(sample) and names(sample)[0] in leaves and "ffi_call" in user_symbols(sample):
-            leaves[names(sample)[0]].add(sample["frames"][0]["address"])
-    assert all(leaves.values()) and not leaves["fill_left"] & leaves["fill_right"]
+    touches = with_leaf(read_samples("sonde.data", "--no-inline"), "touch")
+    assert [user_symbols(sample)[1] for sample in touches] == \
+        (["fill_left"] * 16 + ["fill_right"] * 16) * 20
+    assert all(map(python_frames, touches))
 
 
 def test_with_ebpf_a_thread_has_one_event_and_any_filter_is_safe(library):
@@ -331,7 +331,7 @@ def test_embedded(library, kind):
         ["-no-pie", "-rdynamic", "-fno-lto", archives[0], "-lm", "-lz", "-lexpat"]
     host = compile_program("host", f"-I/usr/include/{folder}", "python_host.c", *link)
     assert_exact_turns(record(*scene(host, library, "turns", 0.05)), least=5)
-    found = by_callee(attach(*scene(host, library, "attached", 0.1, 0)))
+    found = by_callee(attach(*scene(host, library, "attached", 0.15, 0)))
     assert {names(sample)[0] for sample in found["left"]} - {None} == {"left"}
 
 

@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <stdint.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
@@ -31,6 +32,37 @@ CALLEE(in_coroutine)
 CALLEE(in_fork)
 CALLEE(in_pool)
 CALLEE(in_subprocess)
+
+static long page_size;
+
+__attribute__((noipa)) static void touch(volatile char *memory)
+{
+    for (long page = 0; page < 16; page++)
+        memory[page * page_size] = 1;
+}
+
+/* Their faults are at one instruction and one stack pointer. */
+#define FILLER(name)                                                                               \
+    __attribute__((noipa)) void fill_##name(volatile char *memory)                                 \
+    {                                                                                              \
+        touch(memory);                                                                             \
+        memory[0] = 2;                                                                             \
+    }
+
+FILLER(left)
+FILLER(right)
+
+void fill_by_turns(long turns)
+{
+    page_size = getpagesize();
+    size_t size = turns * 32 * page_size;
+    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    for (char *at = memory; at < memory + size; at += 32 * page_size) {
+        fill_left(at);
+        fill_right(at + 16 * page_size);
+    }
+}
 
 /* It is often on its way into a wait, which is when a signal would do harm. */
 long count_interruptions(long rounds)

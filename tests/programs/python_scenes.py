@@ -64,17 +64,23 @@ def least():
     count(1000)
 
 
-def shares(seconds):
+def repeat(seconds, rounds, *steps):
+    """A thread that often reads its CPU clock is preempted just there, and so seen nowhere else."""
     for _ in for_seconds(seconds):
-        most()
-        least()
+        for _ in range(rounds):
+            for step in steps:
+                step()
+
+
+def long_turns(seconds):
+    repeat(seconds, 15, Sides().take_turns)
 
 
 def attached(for_turns, for_shares):
     print("ready", flush=True)
     sys.stdin.readline()
-    turns(for_turns)
-    shares(for_shares)
+    long_turns(for_turns)
+    repeat(for_shares, 300, most, least)
     print("done", flush=True)
     sys.stdin.readline()
 
@@ -179,25 +185,13 @@ def zeros_right(file):
 def in_kernel():
     file = os.open("/dev/zero", os.O_RDONLY)
     for _ in for_seconds(0.2):
-        zeros_left(file)
-        zeros_right(file)
-
-
-def fill_left(memory):
-    ctypes.memset(memory, 1, 1 << 16)
-
-
-def fill_right(memory):
-    ctypes.memmove(memory, memory - (1 << 16), 1 << 16)
+        for _ in range(1000):
+            zeros_left(file)
+            zeros_right(file)
 
 
 def faults():
-    import mmap
-    memory = mmap.mmap(-1, 40 << 17)
-    start = ctypes.addressof(ctypes.c_char.from_buffer(memory))
-    for address in range(start, start + len(memory), 1 << 17):
-        fill_left(address)
-        fill_right(address + (1 << 16))
+    library.fill_by_turns(ctypes.c_long(20))
     print("done", flush=True)
     sys.stdin.readline()
 
