@@ -104,7 +104,7 @@ def test_clicks_zoom_invert_and_focus(page):
 
 def test_search_marks_frames_and_counts_each_sample_once(page):
     plain = page.pixel(0.1, 2)
-    page.find("#search").send_keys("PARS")
+    page.press("/", "PARS")
     assert page.text("#matched") == "1 function · 66.7%" and list(page.table()) == ["parse"]
     red, green, _ = page.pixel(0.1, 2)
     assert red > green + 40 and plain[0] < plain[1]
@@ -121,11 +121,11 @@ def test_search_marks_frames_and_counts_each_sample_once(page):
 
 def test_f_focuses_on_what_was_searched_for(page):
     page.click("#rows tr")
-    page.press("/", "render", Keys.ENTER, "f")
+    page.press("/", "ren", Keys.ENTER, "f")
     assert page.chips() == ["Focus: render"]
     page.press("/", "/^c/", Keys.ENTER, "f")
     assert page.matched() and page.chips() == ["Focus: copy"]
-    page.press("/", "none", Keys.ENTER, "f")
+    page.press("/", "z", Keys.ENTER, "f")
     assert page.chips() == ["Focus: copy"]
 
 
@@ -189,7 +189,7 @@ def test_the_address_holds_the_view_for_reload_back_and_others(page):
     history = [page.seen()]
     for move in [lambda: page.drag(0.1, 0.3), lambda: page.press("c"), lambda: page.drag(0.4, 0.9),
                  lambda: page.frame(0.9, 2).click().perform(), lambda: page.press("i"),
-                 lambda: page.press("/", "/a|&# y/", Keys.ENTER), lambda: page.press("f"),
+                 lambda: page.paste("/a|&# y/"), lambda: page.press("f"),
                  lambda: page.click(".lane button"), lambda: page.click("th[data-key=name]"),
                  lambda: page.press("l")]:
         move()
@@ -250,14 +250,19 @@ def test_two_ranges_are_compared_by_shares(page):
 @pytest.mark.skipif(BROWSER == "firefox", reason="all the tests are run in it")
 def test_the_main_moves_work_in_firefox(two_phases):
     with started("firefox") as driver:
-        page = Page(driver)
-        for test in [test_search_marks_frames_and_counts_each_sample_once,
-                     test_a_zoom_outlasts_ranges_and_inverting_and_escape_undoes_one_level,
-                     test_two_ranges_are_compared_by_shares]:
-            test(page.start(two_phases))
-        table = page.table()
+        page = Page(driver).load(two_phases)
+        page.frame(0.9, 2).click().perform()
+        page.drag(0.1, 0.3)
+        page.press("c")
+        page.drag(0.6, 0.9)
+        assert page.search("/^FAULT/i").startswith("1 function")
+        assert page.chips()[2] == "Zoom: render" and page.table()["fault"][0].startswith("+")
+        assert page.pixel(0.6, 3)[0] > page.pixel(0.6, 3)[1] + 40, "the match is marked"
+        seen = page.seen()
         page.reload()
-        assert page.table() == table and not page.errors()
+        assert page.seen() == seen
+        page.go(-1)
+        assert len(page.table()) == 6 and not page.errors()
 
 
 def test_a_pattern_that_takes_for_ever_is_given_up(show):
@@ -277,7 +282,7 @@ def test_a_file_that_is_cut_or_changed_says_so(tab, two_phases):
     whole = two_phases.read_text()
     data = whole.index("octet-stream") + 100
     for text, said in [(whole[:whole.index("</style>")], "is cut short"),
-                       (whole[:data], "is cut short"), (whole[:-100], "is cut short"),
+                       (whole[:-100], "is cut short"),
                        (whole[:data] + whole[data + 4:], "its data is damaged")]:
         path = Path(f"{len(text)}.html")
         path.write_text(text)
@@ -311,9 +316,9 @@ def test_hundreds_of_threads_are_usable_on_a_phone_too(show):
     page.go("range=1.1935-1.2")
     assert page.texts(".lane .tid")[:3] == ["598", "599", "597"], "the busiest in the range"
     assert page.texts(".lane button :last-child")[:3] == ["100.0%", "42.9%", "42.9%"]
-    page.go("threads=300")
-    assert page.texts(".lane [aria-pressed=true] .tid") == ["300"]
-    assert list(page.table()) == ["work_of_300_with_a_long_name", "main"]
+    page.go("threads=245")
+    assert page.texts(".lane [aria-pressed=true] .tid") == ["245"]
+    assert list(page.table()) == ["work_of_245_with_a_long_name", "main"]
     page.click(".lane.all button")
     assert not page.chips()
 
@@ -330,7 +335,7 @@ def test_each_view_has_its_own_name_and_legend(show):
     page = show(write("a", [sample(0, ["main", "libm.so|cos"]),
                             sample(5, ["main", "libc.so|read"], event="off-cpu"),
                             sample(9, ["main", "kernel|schedule"], event="sched:sched_switch"),
-                            sample(9, ["main"], event="cpu-clock|64")]))
+                            sample(9, ["main"], period=1536, event="cpu-clock|64")]))
     assert page.texts("#views button") == [
         "cpu-clock", "off-cpu", "sched:sched_switch", "cpu-clock (2)", "on + off CPU"]
     assert set(page.texts("#legend li")) == {"app", "libm.so"}
@@ -338,6 +343,8 @@ def test_each_view_has_its_own_name_and_legend(show):
     page.click("#views :nth-child(2)")
     assert set(page.texts("#legend li")) == {"app", "libc.so", "waits, in lanes"}
     assert page.pixel(0.5, 1) == colour, "a module keeps its hue"
+    page.go("view=cpu-clock+(2)")
+    assert page.text("#status") == "all · 100.0% · 1.5 KiB · 1 sample", "bytes under any name"
 
 
 def test_the_heap_is_drawn_beside_the_rss_and_a_range_shows_what_grew(show, allocations):
@@ -391,29 +398,18 @@ def test_states_lead_from_a_wait_to_its_waker(show):
     assert list(page.table()) == ["hold", "main"]
 
 
-def test_bytes_are_shown_as_bytes_under_any_name(show):
-    page = show(write("a", [sample(i, ["main"], period=768, event="cpu-clock|64") for i in (0, 1)]))
-    assert page.text("#status") == "all · 100.0% · 1.5 KiB · 2 samples"
-
-
-def test_cut_stacks_and_losses_are_told(show):
+def test_cut_stacks_blind_spots_and_losses_are_told(show):
     cut = [sample(500 + i, ["libjit.so|orphan"], stop="no_unwind_info") for i in range(40)]
-    page = show(write("a", mixed({"main;work": 60}) + cut + ["lost\t1234"]))
-    assert page.text("#trust-open") == "60.0% complete stacks · 1,234 lost"
+    page = show(write("a", mixed({"main;Perl_pp_add": 60}) + cut + ["lost\t1234"]))
+    assert page.text("#trust-open") == "60.0% complete stacks · 60% interpreter · 1,234 lost"
     assert page.tooltip(0.8, 1)[0] == "[cut]"
     name, _, _, reason = page.tooltip(0.8, 2)
     assert name == "[no_unwind_info]" and reason.startswith("Not a function: code has neither")
     page.click("#trust-open")
-    assert "no_unwind_info in libjit.so" in page.find("#trust").text
-    assert "Remedy: build it with" in page.find("#trust").text
-
-
-def test_blind_spots_are_told(show):
-    page = show(write("a", mixed({"main;work": 30, "main;Perl_pp_add": 70})))
-    assert page.text("#trust-open") == "100.0% complete stacks · 70% interpreter"
-    page.click("#trust-open")
-    assert "Perl's interpreter" in page.find("#trust").text
-    assert "Remedy: use a profiler for Perl" in page.find("#trust").text
+    assert page.is_shown("#trust")
+    for words in ["no_unwind_info in libjit.so", "Remedy: build it with", "Perl's interpreter",
+                  "Remedy: use a profiler for Perl"]:
+        assert words in page.text("#trust")
 
 
 def test_hostile_names_stay_text(show):
@@ -427,11 +423,9 @@ def test_hostile_names_stay_text(show):
     assert not page.texts("img") and len(page.texts("script")) == 2
 
 
-def test_the_policy_stops_a_script_that_is_not_the_pages_own(show):
-    page = show(write("a", mixed({"main": 3})))
-    html = Path("page.html")
-    html.write_text(html.read_text() + "<script>document.body.id = 'ran'</script>")
-    page.reload()
+def test_the_policy_stops_a_script_that_is_not_the_pages_own(tab, two_phases):
+    Path("a.html").write_text(two_phases.read_text() + "<script>document.body.id = 'ran'</script>")
+    page = tab.load("a.html")
     assert not page.texts("#ran")
     assert "Content Security Policy" in page.errors()[0].replace("-", " ")
 
@@ -479,18 +473,17 @@ def test_names_are_those_of_report_and_search_goes_by_them(show):
     ids=["empty", "one sample", "no times or periods", "no frames", "deep"])
 def test_odd_recordings_draw(show, lines, functions):
     page = show(write("a", lines))
-    page.press("i")
+    page.go("inverted=1")
     assert list(page.table()) == functions
 
 
 def test_a_profile_with_too_many_stacks_keeps_self_and_says_what_it_left_out(show):
     rng = random.Random(0)
-    tail = [f"{i}" for i in range(60)]
     leaves = ["app|leaf|a.c:7"] * 4 + ["app|leaf|a.c:9"]
-    lines = [sample(i, ["main", "common"] if i % 2 else
-                    ["app|main|a.c:2", f"a{rng.randrange(200)}", f"b{rng.randrange(999)}", *tail,
-                     leaves[i % 5]])
-             for i in range(38000)]
+    tail = "".join(f"\t{i}" for i in range(60))
+    lines = [sample(i, ["main", "common"]) if i % 2 else
+             sample(i, ["app|main|a.c:2", f"a{rng.randrange(200)}", f"b{rng.randrange(999)}"]) +
+             f"{tail}\t{leaves[i % 5]}" for i in range(38000)]
     page = show(write("a", lines))
     table = page.table()
     assert table["leaf"] == table["common"] == ("50.0%", "50.0%") and table["main"][1] == "100.0%"

@@ -56,7 +56,7 @@ const struct option_spec reading_options[] = {
     {"no-demangle", 0, NULL, option_flag, AT(name_settings.no_demangle),
      "show names as the linker sees them"},
     {"full-names", 0, NULL, option_flag, AT(name_settings.full_names),
-     "in tables, do not shorten the names of C++ and Rust"},
+     "in tables and the page, do not shorten the names of C++ and Rust"},
     {"jobs", 0, "N", option_positive, AT(name_settings.jobs),
      "threads that unwind a perf.data (as many as it needs)", .section = SECTION_OPTIONS},
     {"event", 'e', "NAME,...", parse_events, 0, "only these events", .section = SECTION_FILTERS},
