@@ -302,8 +302,9 @@ static struct error *step(struct supervisor *supervisor)
     /* A stop may have reaped the child, which leaves nothing to wake us. */
     TRY(link_wait(supervisor->link, fds, ARRAY_COUNT(fds),
                   launch_has_ended(supervisor->launch) ? 0 : -1));
-    /* A snapshot is to be whole when it is acknowledged. */
-    while (fds[STREAM_ACKS].revents && forward(supervisor, STREAM_RESULT))
+    /* A file has its header when the start is announced, and a snapshot is whole at its ack. */
+    bool announces = fds[STREAM_READY].revents || fds[STREAM_ACKS].revents;
+    while (announces && forward(supervisor, STREAM_RESULT))
         continue;
     for (size_t id = 0; id < STREAM_COUNT; id++)
         if (fds[id].revents)
