@@ -50,11 +50,16 @@ def need_own_mounts():
 def test_a_thousand_threads_under_a_low_soft_limit(crowd):
     if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 2100 * os.cpu_count():
         pytest.skip("the hard limit on descriptors is too low for 1,000 threads")
-    with started(crowd, "idle", 1000) as target:
-        workers, samples = watch_to_the_end(target, "-p", target.pid, *EVERY_FAULT, "--call-graph",
-                                            "none", preexec_fn=descriptor_limit(256))
-    assert len(workers) == 1000
-    assert touches(samples) == dict.fromkeys(workers, CROWD_PAGES)
+    with started(crowd, "stay", 1000) as target, recorder(
+            "-p", target.pid, *EVERY_FAULT, "--call-graph", "none",
+            preexec_fn=descriptor_limit(256)) as recording:
+        print(file=target.stdin, flush=True)
+        expected = {int(target.stdout.readline()): CROWD_PAGES for _ in range(1000)}
+        # So many exits can fill a ring, and the mappings must then be there to be read again.
+        wait_until(lambda: touches(read_samples("sonde.data")) == expected, "every thread's faults")
+        finish(target)
+        finish(recording)
+    assert len(expected) == 1000 and touches(read_samples("sonde.data")) == expected
 
 
 def test_a_low_hard_limit_says_how_many_are_needed(crowd):
