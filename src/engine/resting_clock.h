@@ -7,7 +7,7 @@
 
 #include "base/map.h"
 
-/* The watchdog's period. It is prime, so that it meets the sampler's at all phases. */
+/* About the watchdog's period. */
 enum { WATCHDOG_INTERVALS = 31 };
 
 /** Zero has seen nothing yet. */

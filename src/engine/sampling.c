@@ -421,7 +421,9 @@ static struct error *add_watchdog(const struct record_settings *settings, struct
 {
     struct perf_event_attr attr = dummy_event(settings);
     attr.config = PERF_COUNT_SW_CPU_CLOCK;
-    attr.sample_period = WATCHDOG_INTERVALS * sampling_interval_ns(sampling);
+    /* In step with the sampler, it could always fall into the kernel's work for that. */
+    uint64_t interval_ns = sampling_interval_ns(sampling);
+    attr.sample_period = WATCHDOG_INTERVALS * interval_ns + interval_ns / 3;
     return add_own(sampling, "the event that watches Python's sampler", attr, ROLE_WATCHDOG);
 }
 

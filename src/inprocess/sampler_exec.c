@@ -14,7 +14,6 @@
 
 #include <alloca.h>
 #include <errno.h>
-#include <paths.h>
 #include <spawn.h>
 #include <stdarg.h>
 #include <stdbool.h>
@@ -39,8 +38,6 @@ DEFINE_NEXT(execve)
 DEFINE_NEXT(execvpe)
 DEFINE_NEXT(posix_spawn)
 DEFINE_NEXT(posix_spawnp)
-DEFINE_NEXT(system)
-DEFINE_NEXT(popen)
 
 static bool has_prefix(const char *text, const char *prefix)
 {
@@ -210,44 +207,13 @@ static char *const *complete(const struct survey *survey, char **scratch)
         survey_.scratch_size ? complete(&survey_, alloca(survey_.scratch_size)) : (environment);   \
     })
 
-static char *put_quoted(char *to, const char *text)
+bool sampler_settings_for(const char *program, const char **library, const char **channel)
 {
-    for (*to++ = '\''; *text; text++) {
-        if (*text == '\'')
-            to = stpcpy(to, "'\\'");
-        *to++ = *text;
-    }
-    return stpcpy(to, "'");
+    *library = library_path;
+    *channel = channel_setting;
+    return is_for_python && library_path && !getenv(SAMPLER_VARIABLE) &&
+           !getenv(PYTHON_SAMPLER_VARIABLE) && is_wanted_by(python_program_at, program);
 }
-
-#define KEEP_PRELOAD PRELOAD "\"${LD_PRELOAD:+$LD_PRELOAD:}\""
-#define RUN_SHELL " exec " _PATH_BSHELL " -c "
-
-/* 0 where the command stays as it is. Quoting makes at most four bytes of one. */
-static size_t shell_command_size(const char *command)
-{
-    if (!command || !is_for_python || !library_path || getenv(SAMPLER_VARIABLE) ||
-        getenv(PYTHON_SAMPLER_VARIABLE))
-        return 0;
-    size_t size = 4 * (strlen(command) + strlen(library_path) + sizeof channel_setting) +
-                  sizeof KEEP_PRELOAD RUN_SHELL "'' '' sh";
-    return size <= MAX_SCRATCH_BYTES && is_wanted_by(python_program_at, _PATH_BSHELL) ? size : 0;
-}
-
-/* libc starts its shell unseen, with the environment as it is. That shell starts one with ours. */
-static const char *wrap_shell_command(const char *command, char *scratch)
-{
-    char *to = put_quoted(stpcpy(scratch, KEEP_PRELOAD), library_path);
-    to = stpcpy(stpcpy(stpcpy(to, " "), channel_setting), RUN_SHELL);
-    stpcpy(put_quoted(to, command), " sh");
-    return scratch;
-}
-
-#define WRAPPED(command)                                                                           \
-    ({                                                                                             \
-        size_t size_ = shell_command_size(command);                                                \
-        size_ ? wrap_shell_command(command, alloca(size_)) : (command);                            \
-    })
 
 /* Until the end of the block, the sampling signal is as the program has set it. */
 #define HAND_OVER_SIGNAL()                                                                         \
@@ -334,16 +300,6 @@ EXPORTED int posix_spawnp(pid_t *pid, const char *name, const posix_spawn_file_a
     HAND_OVER_SIGNAL();
     return next_posix_spawnp()(pid, name, actions, attributes, argv,
                                COMPLETED(environment, python_program_named, name));
-}
-
-EXPORTED int system(const char *command)
-{
-    return next_system()(WRAPPED(command));
-}
-
-EXPORTED FILE *popen(const char *command, const char *mode)
-{
-    return next_popen()(WRAPPED(command), mode);
 }
 
 /* NOLINTEND(readability-inconsistent-declaration-parameter-name) */

@@ -16,3 +16,8 @@ const char *sampler_channel_name(void);
  * only to programs that are Python or may start it. Returns the variable's value, or NULL.
  */
 char *sampler_hide_from_environment(void);
+/**
+ * Whether @p program is to get what was hidden, where exec is not seen: the path of the @p library
+ * and the @p channel as NAME=VALUE.
+ */
+bool sampler_settings_for(const char *program, const char **library, const char **channel);
