@@ -22,8 +22,8 @@ JEMALLOC_SAMPLING: Command = [*JEMALLOC, "MALLOC_CONF=prof:true,prof_accum:true,
 # The program's own time, without the start and the end of what runs it.
 TIMED: Command = ["bash", "-c", 'start=$EPOCHREALTIME; "$@" >&2; echo $start $EPOCHREALTIME', "-"]
 # For each workload: of pairs under Sonde, and of pairs under jemalloc.
-SECONDS, PEER_SECONDS = 22, 4
-PAIRS = 10_000_000
+SECONDS, PEER_SECONDS = 21, 3
+PAIRS, LOOP_TURNS = 6_000_000, 7
 TENTHS = ["tenth_in_1k", "tenth_in_32k", "tenth_in_512k", "tenth_in_4m"]
 ROUNDS = "100"
 
@@ -118,15 +118,19 @@ def pair_ns(prefix: Command, size: int, threads: int, pairs: int = PAIRS) -> flo
 def loop(size: int, threads: int) -> Figure:
     prefixes = [[], HEAP, DORMANT, *([JEMALLOC, JEMALLOC_SAMPLING] if has_jemalloc() else [])]
     turns = [[pair_ns(prefix, size, threads, PAIRS * 64 // max(size // 4, 64))
-              for prefix in prefixes] for _ in range(3)]
-    alone, sampled, dormant, *jemalloc = (min(times) for times in zip(*turns))
-    detail = f"{alone:.1f} to {sampled:.1f} ns; dormant {dormant / alone:.2f}x"
-    if jemalloc:
-        detail += f"; jemalloc's sampler {jemalloc[1] / jemalloc[0]:.2f}x"
+              for prefix in prefixes] for _ in range(LOOP_TURNS)]
+
+    def ratio(other: int, plain: int = 0) -> float:
+        return statistics.median(turn[other] / turn[plain] for turn in turns)
+
+    alone = statistics.median(turn[0] for turn in turns)
+    detail = f"of {alone:.1f} ns, median of {LOOP_TURNS}; dormant {ratio(2):.2f}x"
+    if len(prefixes) > 3:
+        detail += f"; jemalloc's sampler {ratio(4, 3):.2f}x"
     if is_installed("heaptrack"):
         detail += f"; heaptrack {pair_ns(HEAPTRACK, size, threads, PAIRS // 40) / alone:.0f}x"
     return Figure(f"malloc and free of {size} bytes on {threads} thread{'s' * (threads > 1)}",
-                  sampled / alone, "x", at_most=1.3 if size == 64 else None, detail=detail)
+                  ratio(1), "x", at_most=1.3 if size == 64 else None, detail=detail)
 
 
 def allocated(option: str) -> dict[str, Any]:
