@@ -157,10 +157,12 @@ def percent_in(sites: "Counter[tuple[str, ...]]", function: Optional[str]) -> fl
 
 def compare_sites(server: Server, name: str) -> Figure:
     every, sampled = (sites_of(server.directory / file) for file in ("every.data", "sampled.data"))
-    errors = [100 * abs(sampled[site] / ns - 1) for site, ns in every.items()
-              if site and 100 * ns >= LEAST_SITE_PERCENT * sum(every.values())]
-    return Figure(f"{name}: worst error of a wait site's total", max(errors), "%", at_most=10,
-                  detail=f"{len(errors)} of {LEAST_SITE_PERCENT}% or more, against every wait")
+    errors = {site: 100 * abs(sampled[site] / ns - 1) for site, ns in every.items()
+              if site and 100 * ns >= LEAST_SITE_PERCENT * sum(every.values())}
+    worst = max(errors, key=errors.__getitem__)
+    return Figure(f"{name}: worst error of a wait site's total", errors[worst], "%", at_most=10,
+                  detail=f"{len(errors)} of {LEAST_SITE_PERCENT}% or more, against every wait; "
+                         f"in {' < '.join(worst)}")
 
 
 def measure_shares(server: Server) -> Iterator[Figure]:

@@ -95,8 +95,8 @@ def test_recursion_longjmp_loops_switches_and_tail_calls(server):
 def test_samples_within_a_trap_have_their_stacks():
     program = compile_program("calls", WORKLOADS / "calls.c")
     # Two on one CPU, so that they are also preempted there.
-    sonde("record", "--span", f"{program}:triple", "-F", 4000, "--call-graph", "dwarf,8192", "--off-cpu",
-          "taskset", "-c", min(os.sched_getaffinity(0)),
+    sonde("record", "--span", f"{program}:triple", "-F", 4000, "--call-graph", "dwarf,8192",
+          "--off-cpu", "taskset", "-c", min(os.sched_getaffinity(0)),
           "sh", "-c", f"{program} 1500 & {program} 1500; wait")
     samples = read_samples("sonde.data", "--in-span", "triple")
     assert not [sample for sample in samples for frame in sample["frames"]
