@@ -131,8 +131,8 @@ def test_few_samples_give_each_site_its_time(contends):
     for function, error in [("nap", 0.3), ("rare", 0.6), ("slumber", 0.1)]:
         assert abs(blocked_ns(sampled, function) / blocked_ns(every, function) - 1) < error
     # What the sites were owed at the exit has their stacks too.
-    debts = [sample for sample in sampled if not sample["wait_ns"]]
-    assert blocked_ns([debt for debt in debts if not debt["frames"]]) < blocked_ns(debts) / 2
+    unknown = [sample for sample in sampled if not sample["frames"]]
+    assert blocked_ns(unknown) < blocked_ns(sampled) / 100
     assert [sample["wait_ns"] == sample["period"] for sample in sampled
             if "slumber" in callers(sample) and (sample["wait_ns"] or 0) >= 15 * MS] == [True] * 4
 
