@@ -13,7 +13,9 @@ from marionette import Firefox
 # The shell is Chromium without its windows, which would take most of the CPU time.
 TOOLS = ("chromium-headless-shell", "chromedriver")
 FIREFOX = "firefox-esr"
-FLAGS = ["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
+# Debian starts the shell from a script, and the driver ends only that. A closed pipe ends the rest.
+FLAGS = ["--remote-debugging-pipe",
+         "--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync",
          "--disable-background-networking", "--disable-component-update",
          "--disable-dev-shm-usage", "--window-size=1440,1000"]
 WHEN_DRAWN = """
