@@ -83,7 +83,8 @@ def test_exports_are_shaped(layers, kind):
     def content(*options):
         data = sonde("export", "-f", kind, layers, *options, text=False).stdout
         return gzip.decompress(data) if data.startswith(b"\x1f\x8b") else data
-    assert b"middle" in content() and b"middle" not in content("--hide", "middle")
+    # An export may tell of its filters, so the option does not spell the name.
+    assert b"middle" in content() and b"middle" not in content("--hide", "midd?e")
 
 
 def test_diff_and_top_are_shaped(exact, layers):

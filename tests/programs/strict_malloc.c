@@ -24,6 +24,7 @@ static void *allocate(size_t size)
     return block + 1;
 }
 
+/* NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): libc's are reserved. */
 void *malloc(size_t size)
 {
     return allocate(size);
@@ -57,6 +58,7 @@ void *realloc(void *address, size_t size)
     }
     return moved;
 }
+/* NOLINTEND(readability-inconsistent-declaration-parameter-name) */
 
 __attribute__((destructor)) static void check(void)
 {
