@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "profile/writer.h"
 
+#include <linux/perf_event.h>
 #include <stdio.h>
 
 enum { LINES_IN_CHUNK = 10000, PID = 100 };
@@ -63,6 +64,7 @@ static event_id read_event(struct profile *profile, char *text)
     const char *name = strsep(&text, "|");
     struct event event = {.period = 1,
                           .name = intern_escaped(profile, name),
+                          .type = text_starts_with(name, "usdt:") ? PERF_TYPE_TRACEPOINT : 0,
                           .flags = text ? strtoul(text, NULL, 10) : flags_of(name)};
     return row_set_intern(&profile->events, event);
 }

@@ -6,6 +6,7 @@ import platform
 import re
 import shutil
 import signal
+import sys
 import time
 from pathlib import Path
 
@@ -172,6 +173,16 @@ def test_nothing_is_said_below_five_percent():
         assert [(kind, spot["share"]) for kind, spot in spots("a").items()] == expected
 
 
+def test_the_hits_of_a_probe_are_no_cpu_time():
+    hits = mixed({"main;app|0x1000": 450, "main;_PyEval_EvalFrameDefault": 50}, event="usdt:a:b")
+    ticks = mixed({"main;work": 80, "main;app|0x2000": 20})
+    for lines in hits + ticks, ticks + hits:
+        write("a", lines)
+        assert {kind: spot["share"] for kind, spot in spots("a").items()} == {"unnamed_code": 20}
+    write("a", hits)
+    assert spots("a")["unnamed_code"]["share"] == 90
+
+
 def test_a_name_alone_makes_no_interpreter(costs):
     shutil.copy(costs, "python3")
     assert "interpreter" not in record("./python3", "user", 0.03)[1]
@@ -332,3 +343,18 @@ def test_each_process_gets_the_remedy_of_its_own_runtime():
     meanings = [spot["meaning"] for spot in sonde_json("info")["blind"]
                 if spot["kind"] == "unnamed_code"]
     assert all(any(title in text for text in meanings) for title in ("LuaJIT", "Node"))
+
+
+FAULTS_UNREAD = """
+import mmap, os, signal, time
+os.kill(os.getppid(), signal.SIGSTOP)
+while time.process_time() < 0.2:
+    mmap.mmap(-1, 1 << 20)[::4096]
+os.kill(os.getppid(), signal.SIGCONT)
+"""
+
+
+def test_lost_samples_of_another_event_do_not_stand_for_cpu_time():
+    sonde("record", "--no-runtimes", "--call-graph", "fp", "-m", 8, "-e",
+          "cpu-clock:u,page-faults/period=1/u", sys.executable, "-S", "-c", FAULTS_UNREAD)
+    assert sonde_json("info")["lost"] > 1000 and spots()["kernel_time"]["share"] > 10

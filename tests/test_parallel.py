@@ -33,7 +33,7 @@ def share_left_in(library):
 def test_openmp(compiler, library):
     """A thread that yields to others as it spins may get few samples."""
     program = compile_program("a", "-g", "-fopenmp", "imbalance.c", compiler=compiler)
-    sonde("record", "-F", 3000, program, env=SPINNING)
+    assert library not in sonde("record", "-F", 3000, program, env=SPINNING).stderr
     found = rows()
     assert found[BARRIER]["self"] and LOCK not in found and share_left_in(library) < 0.03
     assert f"imbalance.c:{FIRST_REGION}" in [row.get("qualifier") for row in found.values()]

@@ -1,6 +1,7 @@
 #include "profile/summary.h"
 
 #include "profile/heap_events.h"
+#include "profile/perf_event.h"
 #include "profile/wait.h"
 
 /* Only some causes are the outermost frame's doing. For the others it is 0. */
@@ -42,6 +43,18 @@ static void add_leaf(struct summary *summary, const struct profile *profile,
     samples_at(summary, stacks[id].frame, sample)->managed += sample_count(sample);
 }
 
+/* Hits of a probe and ticks of a clock do not add up, so the others count only without one. */
+static bool admit_leaf(struct summary *summary, const struct event *event)
+{
+    if (!event_stands_for_cpu_time(event))
+        return !summary->has_cpu_time && !(event->flags & EVENT_OFF_CPU);
+    if (UNLIKELY(!summary->has_cpu_time))
+        vector_each (samples, &summary->by_frame)
+            samples->leaf = samples->called = samples->managed = 0;
+    summary->has_cpu_time = true;
+    return true;
+}
+
 void summary_add(struct summary *summary, const struct profile *profile,
                  const struct sample *sample)
 {
@@ -56,7 +69,7 @@ void summary_add(struct summary *summary, const struct profile *profile,
     struct event_total *total = vector_at(&summary->by_event, sample->event);
     total->samples += count;
     total->period += sample->period;
-    if (!(profile->events.items[sample->event].flags & EVENT_OFF_CPU))
+    if (admit_leaf(summary, &profile->events.items[sample->event]))
         add_leaf(summary, profile, sample);
     if (event_is_blocked_time(&profile->events.items[sample->event])) {
         summary->blocked_ns += sample->period;

@@ -39,6 +39,7 @@ struct summary {
     struct strings modules;
     VECTOR(bool) are_generated; /* for each of those */
     bool has_symfs;
+    bool has_cpu_time; /* then only such samples are counted as being on a CPU */
 };
 
 typedef VECTOR(struct cut) cut_list;

@@ -1,9 +1,9 @@
 #include "report/diff_unsampled.h"
 
 #include "base/clock.h"
+#include "profile/perf_event.h"
 #include "report/statistics.h"
 
-#include <linux/perf_event.h>
 #include <math.h>
 
 /* The kernel splits CPU time between itself and user space at its ticks, at most this far apart. */
@@ -26,14 +26,10 @@ struct side_usage {
 static bool measures_cpu_time(const struct diff_input *input)
 {
     const struct profile *profile = diff_input_profile(input);
-    for (event_id id = 1; id < profile->events.count; id++) {
-        const struct event *event = &profile->events.items[id];
-        bool is_cycles = event->type == PERF_TYPE_HARDWARE &&
-                         (uint32_t)event->config == PERF_COUNT_HW_CPU_CYCLES;
-        if (measure_has(input->measure, id) && !(event->flags & EVENT_OFF_CPU) &&
-            (is_cycles || event_unit(event) == UNIT_NANOSECONDS))
+    for (event_id id = 1; id < profile->events.count; id++)
+        if (measure_has(input->measure, id) &&
+            event_stands_for_cpu_time(&profile->events.items[id]))
             return true;
-    }
     return false;
 }
 

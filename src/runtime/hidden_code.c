@@ -3,6 +3,7 @@
 #include "base/cursor.h"
 #include "base/text.h"
 #include "profile/format.h"
+#include "profile/parallel.h"
 #include "unwind/art_code.h"
 
 #include <stdio.h>
@@ -177,6 +178,9 @@ static uint64_t *add_frame(struct survey *survey, struct hidden_code *code, fram
         return NULL;
     if (module->kind == BINARY_KERNEL)
         return &code->unnamed_in_kernel;
+    /* The recorder cannot tell a parallel runtime's spinning, which readers name, from its work. */
+    if (!survey->source->names && parallel_runtime_of(profile_text(survey->profile, module->path)))
+        return NULL;
     return module->kind == BINARY_FILE ? &verdict->unnamed : NULL;
 }
 

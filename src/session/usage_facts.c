@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "engine/signal_engine.h"
 #include "perf/obstacle.h"
+#include "profile/perf_event.h"
 #include "profile/target_usage.h"
 
 #include <math.h>
@@ -32,13 +33,6 @@ static uint64_t less(uint64_t a, uint64_t b)
     return a - MIN(a, b);
 }
 
-static bool stands_for_cpu_time(const struct event *event)
-{
-    return event_unit(event) == UNIT_NANOSECONDS ||
-           (event->type == PERF_TYPE_HARDWARE &&
-            (uint32_t)event->config == PERF_COUNT_HW_CPU_CYCLES);
-}
-
 static void survey_events(struct comparison *comparison)
 {
     const struct profile *profile = comparison->profile;
@@ -46,7 +40,7 @@ static void survey_events(struct comparison *comparison)
     for (event_id id = 1; id < profile->events.count; id++) {
         const struct event *event = &profile->events.items[id];
         comparison->has_off_cpu |= event->flags & EVENT_OFF_CPU;
-        if (event->flags & (EVENT_OFF_CPU | EVENT_FOLLOWER) || !stands_for_cpu_time(event))
+        if (event->flags & EVENT_FOLLOWER || !event_stands_for_cpu_time(event))
             continue;
         comparison->excluded &= event->flags;
         if (!comparison->clock || event_unit(event) == UNIT_NANOSECONDS)
@@ -61,7 +55,10 @@ static uint64_t sampled_ns(const struct comparison *comparison)
     const struct event *clock = &profile->events.items[comparison->clock];
     uint64_t samples = summary_event_samples(comparison->summary, comparison->clock);
     uint64_t lost = profile_lost_samples(profile);
-    if (comparison->measured->is_partial || profile->losses[LOSS_THROTTLE] || (lost && !samples) ||
+    /* The kernel does not say of which event the lost ones were. */
+    bool is_only_event = samples && samples == comparison->summary->samples;
+    if (comparison->measured->is_partial || profile->losses[LOSS_THROTTLE] ||
+        (lost && !is_only_event) ||
         (clock->flags & (EVENT_NO_USER | EVENT_NO_KERNEL)) != comparison->excluded)
         return UINT64_MAX;
     if (!samples)
