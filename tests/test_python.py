@@ -257,6 +257,22 @@ def test_the_program_notices_nothing(habits, prefix):
     assert len(by_callee(read_samples("sonde.data", "--no-inline"))["in_thread"]) > 10
 
 
+def test_a_sample_calls_no_preloaded_clock(library):
+    clock = compile_program(Path("libclock.so").resolve(), "-shared", "-fPIC", "false_clock.c")
+    assert_exact_turns(record("env", f"LD_PRELOAD={clock}", *scene(DEBIAN, library, "turns", 0.03)),
+                       least=5)
+
+
+def test_a_small_address_space_is_left_to_the_program():
+    line = f"ulimit -v {200 << 10}; {DEBIAN} -Sc 'print(len(bytes(150 << 20)) >> 20)'"
+    assert sonde("record", "--", "sh", "-c", line).stdout == "150\n"
+
+
+def test_a_shell_command_that_looks_like_an_option():
+    command = DEBIAN, "-Sc", "import os; print(os.system('-x'))"
+    assert sonde("record", "--", *command).stdout == run(*command).stdout
+
+
 def test_a_sandbox_ends_the_capture_and_not_the_program():
     """Strict mode kills for any call but read, write, exit and the return from a handler."""
     done = sonde("record", "--", DEBIAN, "-Sc", """if True:

@@ -1,10 +1,10 @@
 #include "inprocess/heap_messages.h"
 
 #include "inprocess/heap_recorder.h"
+#include "inprocess/sampler_clock.h"
 #include "inprocess/sampler_mappings.h"
 #include "inprocess/sampler_stack.h"
 #include "inprocess/sampler_writer.h"
-#include "inprocess/thread_timer.h"
 
 enum { PAUSE_NS = 100000000, PATIENCE_NS = 20 * PAUSE_NS, MAX_MAPPINGS_TRIES = 100 };
 
@@ -45,12 +45,12 @@ static bool wait_for_engine(struct wait *wait)
         channel->given_up_at = heartbeat + 1;
     if (channel->given_up_at == heartbeat + 1 || !heap_messages_are_wanted())
         return false;
-    uint64_t start_ns = read_clock_ns(CLOCK_MONOTONIC);
+    uint64_t start_ns = sampler_clock_ns(CLOCK_MONOTONIC);
     channel->has_waiters = true;
     sampler_ring_doorbell(channel);
     sampler_futex_wait(&channel->heartbeat, heartbeat, PAUSE_NS);
     /* A longer time passed while the whole job was stopped. */
-    uint64_t passed_ns = read_clock_ns(CLOCK_MONOTONIC) - start_ns;
+    uint64_t passed_ns = sampler_clock_ns(CLOCK_MONOTONIC) - start_ns;
     wait->waited_ns += passed_ns < PAUSE_NS ? passed_ns : PAUSE_NS;
     return true;
 }

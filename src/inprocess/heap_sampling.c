@@ -2,8 +2,8 @@
 
 #include "inprocess/heap_messages.h"
 #include "inprocess/heap_recorder.h"
+#include "inprocess/sampler_clock.h"
 #include "inprocess/sampler_writer.h"
-#include "inprocess/thread_timer.h"
 
 #include <errno.h>
 
@@ -56,7 +56,8 @@ bool heap_decide(size_t size)
         return interval && !sampler_is_at_work;
     }
     if (interval != former_interval) {
-        thread.random_state = read_clock_ns(CLOCK_MONOTONIC) ^ (uint64_t)(uintptr_t)&thread << 24;
+        thread.random_state = sampler_clock_ns(CLOCK_MONOTONIC) ^ (uint64_t)(uintptr_t)&thread
+                                                                      << 24;
         thread.rest = draw_distance();
         overshoot = size;
     }

@@ -6,6 +6,7 @@
 #include "inprocess/guard_threads.h"
 #include "inprocess/interpose.h"
 #include "inprocess/machine.h"
+#include "inprocess/sampler_clock.h"
 #include "inprocess/sampler_exec.h"
 #include "inprocess/sampler_handlers.h"
 #include "inprocess/sampler_mappings.h"
@@ -23,9 +24,12 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 
 enum { HANDLER_STACK_REACH = 16384 };
+/* Python's channel, which nobody has asked for, takes at most this part of an address space. */
+enum { ADDRESS_SPACE_DIVISOR = 16 };
 
 static struct sampler_channel *channel;
 static pthread_key_t exit_key;
@@ -129,6 +133,18 @@ static void announce(void)
         sampler_publish(message);
 }
 
+static size_t size_of(const struct sampler_channel *found)
+{
+    return sizeof *found + found->slot_count * sizeof *found->slots;
+}
+
+static bool has_room_for(const struct sampler_channel *found)
+{
+    struct rlimit limit;
+    return !found->is_beside_perf || getrlimit(RLIMIT_AS, &limit) < 0 ||
+           limit.rlim_cur / ADDRESS_SPACE_DIVISOR >= size_of(found);
+}
+
 static bool may_join(const struct sampler_channel *found, int32_t invited_pid)
 {
     return !found->is_closed &&
@@ -194,7 +210,7 @@ static struct sampler_channel *map_channel(const char *name, int32_t invited_pid
         return NULL;
     madvise(found, status.st_size, MADV_DONTDUMP);
     if (memcmp(found->magic, SAMPLER_MAGIC, sizeof SAMPLER_MAGIC) == 0 &&
-        may_join(found, invited_pid))
+        may_join(found, invited_pid) && has_room_for(found))
         return found;
     munmap(found, status.st_size);
     return NULL;
@@ -221,6 +237,7 @@ static void attach(void)
         (!is_for_python || sampler_python_find()) &&
         pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1, 0))) {
         guard_redirect_sandbox_calls();
+        sampler_clock_find();
         sampler_stack_begin_main();
         if (!is_for_python)
             sampler_prepare_exec(name, channel->heap_interval);
@@ -257,6 +274,7 @@ bool sampler_stand_by(char *harmless_filters)
         return true;
     channel = no_channel;
     guard_redirect_sandbox_calls();
+    sampler_clock_find();
     sampler_stack_begin_main();
     sampler_prepare_exec(NULL, true);
     sampler_python_find();
@@ -270,7 +288,7 @@ bool sampler_stand_by(char *harmless_filters)
 static struct sampler_channel *take_old_place(struct sampler_channel *found)
 {
     static struct sampler_channel *last, *last_but_one;
-    size_t size = sizeof *found + found->slot_count * sizeof *found->slots;
+    size_t size = size_of(found);
     if (last_but_one && last_but_one->slot_count == found->slot_count &&
         mremap(found, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, last_but_one) != MAP_FAILED)
         found = last_but_one;

@@ -42,7 +42,9 @@ static char *put_quoted(char *to, const char *text)
 static struct wrapping plan_wrapping(const char *command)
 {
     struct wrapping plan = {command};
-    if (!command || !sampler_settings_for(_PATH_BSHELL, &plan.library, &plan.channel))
+    /* Whether the shell takes a leading sign for an option is up to libc. */
+    if (!command || strchr("-+", *command) ||
+        !sampler_settings_for(_PATH_BSHELL, &plan.library, &plan.channel))
         return plan;
     size_t size = 4 * (strlen(command) + strlen(plan.library)) + strlen(plan.channel) +
                   sizeof KEEP_PRELOAD "'' " RUN_SHELL "'' sh";

@@ -1,6 +1,7 @@
 #include "inprocess/sampler_writer.h"
 
 #include "inprocess/guard_seccomp.h"
+#include "inprocess/sampler_clock.h"
 #include "inprocess/thread_timer.h"
 
 #include <sched.h>
@@ -31,7 +32,7 @@ void sampler_writer_begin_process(struct sampler_channel *joined)
     channel = joined;
     process.parent_pid = process.pid;
     process.pid = getpid();
-    process.incarnation = read_clock_ns(CLOCK_MONOTONIC);
+    process.incarnation = sampler_clock_ns(CLOCK_MONOTONIC);
 }
 
 void sampler_writer_rejoin(struct sampler_channel *joined)
@@ -140,8 +141,8 @@ void sampler_publish(struct sampler_message *message)
     if (thread.renames != renames)
         sampler_note_own_name();
     memcpy(message->comm, thread.name, sizeof message->comm);
-    message->time_ns = read_clock_ns(joined->clock);
-    message->realtime_ns = read_clock_ns(CLOCK_REALTIME);
+    message->time_ns = sampler_clock_ns(joined->clock);
+    message->realtime_ns = sampler_clock_ns(CLOCK_REALTIME);
     message->sequence = atomic_fetch_add(&joined->sequence, 1);
     atomic_store(&joined->states[message - joined->slots], SLOT_READY);
 }

@@ -44,11 +44,16 @@ static inline pid_t current_tid(void)
     return syscall(SYS_gettid);
 }
 
-static inline uint64_t read_clock_ns(clockid_t clock)
+static inline uint64_t read_clock_ns_with(__typeof__(clock_gettime) *get_time, clockid_t clock)
 {
     struct timespec now = {0};
-    clock_gettime(clock, &now);
+    get_time(clock, &now);
     return (uint64_t)now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
+static inline uint64_t read_clock_ns(clockid_t clock)
+{
+    return read_clock_ns_with(clock_gettime, clock);
 }
 
 static inline struct timespec timespec_from_ns(uint64_t ns)
