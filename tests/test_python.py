@@ -289,6 +289,29 @@ def test_a_sandbox_ends_the_capture_and_not_the_program():
     assert done.stdout == "alive"
 
 
+@pytest.mark.skipif(not IS_ROOT, reason="only root can become another user")
+@pytest.mark.parametrize("call, shares", [("setuid(1)", False), ("setreuid(1, 1)", False),
+                                          ("setresuid(1, 1, 1)", False), ("seteuid(1)", True),
+                                          ("setuid(0)", True)])
+def test_a_fork_that_gives_up_root_cannot_read_its_parents_stacks(call, shares):
+    done = sonde("record", "--", DEBIAN, "-Sc", f"""if True:
+        import os, subprocess
+        def work():
+            for _ in range(3_000_000): pass
+        child = os.fork()
+        if child:
+            os.waitpid(child, 0)
+        else:
+            os.{call}
+        work()
+        subprocess.run(["true"], check=True)
+        print(" rw-s " in open("/proc/self/maps").read(), os.getpid(), flush=True)""")
+    (child_shares, child), (parent_shares, parent) = map(str.split, done.stdout.splitlines())
+    assert (child_shares, parent_shares) == (str(shares), "True")
+    assert not sonde_json("info")["lost"]
+    assert {int(child), int(parent)} <= {sample["pid"] for sample in read_samples("sonde.data")}
+
+
 @pytest.mark.parametrize("way, name", [
     ("prctl", "without_handlers"), ("syscall", "without_handlers"),
     ("instruction", "with_handlers"), ("instruction", "without_tracing")])

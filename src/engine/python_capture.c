@@ -169,6 +169,13 @@ static void push_loss(struct python_capture *capture, uint64_t count)
                                                     .lost.count = count});
 }
 
+static void give_up_thread(struct python_capture *capture, int32_t tid, uint64_t lost)
+{
+    push_loss(capture, lost);
+    forget_thread(capture, tid);
+    resting_clock_set_need(&capture->clock, tid, true);
+}
+
 static struct interruption place_of(uint64_t register_mask, struct span values)
 {
     const struct arch *arch = arch_of_process(arch_native_machine(), false);
@@ -209,6 +216,8 @@ static void deliver(struct python_capture *capture, const struct sampler_message
     uint32_t kind = message->kind;
     if (kind == SAMPLER_OUTER_STACK)
         sampler_message_add_outer_stack(message, &thread->outer_stack);
+    if (kind == SAMPLER_STOPPED)
+        give_up_thread(capture, record.tid, 0);
     if (kind != SAMPLER_SAMPLE)
         return;
     thread->last = interruption_of(capture, message);
@@ -300,13 +309,6 @@ static void follow_threads(struct python_capture *capture, const struct record *
         take_back_slots(capture, record->tid);
         forget_thread(capture, record->tid);
     }
-}
-
-static void give_up_thread(struct python_capture *capture, int32_t tid, uint64_t lost)
-{
-    push_loss(capture, lost);
-    forget_thread(capture, tid);
-    resting_clock_set_need(&capture->clock, tid, true);
 }
 
 bool python_capture_replaces(struct python_capture *capture, const struct record *record)

@@ -33,6 +33,8 @@ enum { ADDRESS_SPACE_DIVISOR = 16 };
 
 static struct sampler_channel *channel;
 static pthread_key_t exit_key;
+static uid_t joining_user;
+static pid_t memory_owner; /* a child of vfork() has another pid */
 /* A closed one, for a process that stands by for a recorder. NULL in any other. */
 static struct sampler_channel *no_channel;
 
@@ -171,6 +173,8 @@ static void begin_process(void)
 
 static void follow_fork(void)
 {
+    /* In a sandbox, even this call may be fatal. */
+    memory_owner = channel->is_beside_perf && guard_knows_all_filters() ? getpid() : 0;
     if (!sampler_has_joined())
         return;
     int saved_errno = errno;
@@ -236,6 +240,8 @@ static void attach(void)
     if (file && !guard_has_seen_hazard() && guard_trusts_filters(name) &&
         (!is_for_python || sampler_python_find()) &&
         pthread_key_create(&exit_key, end_thread) == 0 && (channel = map_channel(file + 1, 0))) {
+        joining_user = geteuid();
+        memory_owner = getpid();
         guard_redirect_sandbox_calls();
         sampler_clock_find();
         sampler_stack_begin_main();
@@ -259,6 +265,24 @@ __attribute__((constructor)) void sampler_attach(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, attach);
+}
+
+void sampler_follow_user(void)
+{
+    uid_t real, effective, saved;
+    if (!channel || !channel->is_beside_perf || !guard_knows_all_filters() ||
+        memory_owner != getpid() || getresuid(&real, &effective, &saved) < 0 ||
+        real == joining_user || effective == joining_user || saved == joining_user)
+        return;
+    sampler_stop();
+    /* Other threads can still look at it, so private pages take its place. */
+    char settings[offsetof(struct sampler_channel, is_closed)];
+    memcpy(settings, channel, sizeof settings);
+    if (mmap(channel, size_of(channel), PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+        return;
+    memcpy(channel, settings, sizeof settings);
+    channel->is_closed = true;
 }
 
 bool sampler_stand_by(char *harmless_filters)

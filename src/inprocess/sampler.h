@@ -6,6 +6,8 @@
 
 /** Join, unless that has been tried. Any constructor may call it, and the library's own does. */
 void sampler_attach(void);
+/** After a change of user: beside perf events, leave the channel of the former one. */
+void sampler_follow_user(void);
 /**
  * After that: keep ready for sampler_rejoin(), also in forked children and without a recorder.
  * False under more seccomp filters than @p harmless_filters says, or where CPU time is sampled.

@@ -42,6 +42,7 @@ enum sampler_message_kind {
     SAMPLER_MAPPINGS,        /* the first part of a list of struct sampler_mapping */
     SAMPLER_MORE_MAPPINGS,   /* a later part */
     SAMPLER_MAPPINGS_HIDDEN, /* they have changed, but the process cannot read its /proc */
+    SAMPLER_STOPPED,         /* only beside perf events */
     /* The rest have a struct sampler_heap_change. The first three have a stack, as samples do. */
     SAMPLER_ALLOCATED,
     SAMPLER_MAPPED,

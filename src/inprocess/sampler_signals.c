@@ -93,11 +93,10 @@ void sampler_release_signal(void)
     next_sigaction()(DEFAULT_SAMPLING_SIGNAL, &program_action, NULL);
 }
 
-static void stop_because(enum unsampled_cause cause)
+void sampler_stop(void)
 {
     if (!sampler_takes_signals())
         return;
-    sampler_count_unsampled(cause);
     sampler_timers_stop();
     sampler_release_signal();
     /* The last pause is for handlers that are past the counter, and have yet to return. */
@@ -105,6 +104,17 @@ static void stop_because(enum unsampled_cause cause)
         is_last = !running_handlers;
         syscall(SYS_nanosleep, (long[]){0, 1000000}, NULL);
     }
+    struct sampler_message *message =
+        sampler_joined_channel()->is_beside_perf ? sampler_claim(SAMPLER_STOPPED) : NULL;
+    if (message)
+        sampler_publish(message);
+}
+
+static void stop_because(enum unsampled_cause cause)
+{
+    if (sampler_takes_signals())
+        sampler_count_unsampled(cause);
+    sampler_stop();
 }
 
 /* Go makes its alternate stacks without libc. Any other may be too small, or long gone. */

@@ -15,6 +15,8 @@ void sampler_do_without_signal(void);
 void sampler_forget_handlers(void);
 /** Give the signal back to the program, once there are no timers. */
 void sampler_release_signal(void);
+/** Stop all timers, and release the signal. Beside perf events, the kernel's samples take over. */
+void sampler_stop(void);
 
 /** What was changed so that a new program inherits the signal as this one has set it. */
 struct sampler_handover {
