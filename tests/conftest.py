@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -9,6 +10,10 @@ os.environ["ASAN_OPTIONS"] = "exitcode=99"
 os.environ["UBSAN_OPTIONS"] = "exitcode=99:print_stacktrace=1"
 os.environ.pop("DEBUGINFOD_URLS", None)
 os.environ.pop("SONDE_CACHE_MAX_MB", None)
+# A script's background job ignores these, and so would all that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGQUIT, signal.SIG_DFL)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -316,7 +316,8 @@ def test_php():
     need_module("php", "--ri", "excimer")
     script = ("$p = new ExcimerProfiler; $p->setPeriod(0.001); $p->start();" + PHP +
               "$p->stop(); echo $p->getLog()->formatCollapsed();")
-    assert "fibonacci" in run("php", "-r", script).stdout
+    # Excimer now and then crashes PHP as it exits.
+    assert "fibonacci" in run("php", "-r", script, status=None).stdout
 
 
 def test_php_jit():
