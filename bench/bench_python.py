@@ -17,7 +17,7 @@ from runtimes import MIN_ROUNDS, PERF_FLOOR, agreement, samples_of
 
 PYTHON = "/usr/bin/python3"
 PERF, PY_SPY = "under perf, the floor", "py-spy --native"
-SLOWDOWN_SECONDS = 40
+SLOWDOWN_SECONDS = 90
 LONG = ["argparse", "difflib", "inspect", "tarfile", "zipfile", "_pydecimal", "pickle", "doctest"]
 SHORT = ["argparse"]
 # It times itself, as profilers have a start and an end of their own.
@@ -147,7 +147,8 @@ def slowdowns(scratch: Path) -> Iterator[Figure]:
     rounds = 0
     while rounds < MIN_ROUNDS or time.monotonic() < end:
         for way, profiler in ways.items():
-            if way == PY_SPY and rounds >= MIN_ROUNDS:
+            # One run of py-spy takes as long as three rounds of the others.
+            if way == PY_SPY and rounds >= 2:
                 continue
             order = [[], profiler] if rounds % 2 else [profiler, []]
             seconds = {bool(each): wall_seconds(scratch, each) for each in order}
