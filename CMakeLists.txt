@@ -68,9 +68,14 @@ target_link_libraries(sonde_core PUBLIC iberty Threads::Threads m)
 # The cache tells versions of the code apart by their build ids.
 target_link_options(sonde_core PUBLIC -Wl,--build-id)
 if(SONDE_SANITIZE)
-  set(level -O1)
-  if(SONDE_SANITIZE STREQUAL thread)
-    set(level -O0) # Its few tests take less time than optimising would.
+  # Tests spend less time in most of the code than optimising it would take.
+  set(level -O0)
+  if(SONDE_SANITIZE MATCHES fuzzer)
+    set(level -O1)
+  elseif(SONDE_SANITIZE MATCHES address)
+    set(hot_sources ${core_sources})
+    list(FILTER hot_sources INCLUDE REGEX "^src/(base|binary|dwarf|elf|engine|perf|pipeline|unwind)/")
+    set_property(SOURCE ${hot_sources} APPEND PROPERTY COMPILE_OPTIONS -O1)
   endif()
   target_compile_options(sonde_core PUBLIC ${level} -g1 -fsanitize=${SONDE_SANITIZE}
                                            -fno-sanitize-recover=all)
@@ -84,7 +89,7 @@ target_link_options(sonde PRIVATE -Wl,--as-needed)
 install(TARGETS sonde)
 
 # A fifth of the time to build. The usual build goes without, and so finds a missing include.
-if(SONDE_STATIC OR SONDE_SANITIZE)
+if(SONDE_STATIC)
   foreach(target sonde_core sonde)
     target_precompile_headers(${target} PRIVATE <errno.h> <fcntl.h> <gelf.h> <inttypes.h>
       <linux/perf_event.h> <pthread.h> <stdio.h> <stdlib.h> <string.h> <sys/stat.h> <unistd.h>)

@@ -31,7 +31,7 @@ demo:
 test: deps
 	@$(MAKE) --no-print-directory checked $(WITH_COMPILER:%=static-%) \
 		$(if $(shell command -v apt-get),guests)
-	ctest --test-dir $(BUILD) --output-on-failure
+	ctest -j 2 --test-dir $(BUILD) --output-on-failure
 	SONDE_BUILD=$(BUILD) $(PYTHON) -m pytest -q -n 3 --dist loadfile
 
 # Built with clang, so that CI sees the warnings of both compilers.
@@ -42,7 +42,7 @@ sanitized:
 
 test-sanitized: deps
 	@$(MAKE) --no-print-directory sanitized
-	ctest --test-dir $(BUILD)/sanitized --output-on-failure
+	ctest -j 2 --test-dir $(BUILD)/sanitized --output-on-failure
 	SONDE_BUILD=$(BUILD)/sanitized SONDE_SANITIZED=1 $(PYTHON) -m pytest -q -n 3 --dist loadfile \
 		$(SANITIZED_TESTS:%=tests/test_%.py)
 
