@@ -56,6 +56,20 @@ def need(*tools):
             pytest.skip(f"{tool} is not installed")
 
 
+def need_own_mounts():
+    need("unshare")
+    if not IS_ROOT or run("unshare", "-m", "true", status=None).returncode:
+        pytest.skip("mounting in a namespace of one's own takes root")
+
+
+def with_tracefs(*command, mounted=True, **options):
+    """Run a command for which tracefs is mounted, or is not, whatever the machine has."""
+    need_own_mounts()
+    mount = "mount -t tracefs none /sys/kernel/tracing;" if mounted else ""
+    return run("unshare", "-m", "sh", "-c", f'umount -a -l -t tracefs,debugfs; {mount} exec "$@"',
+               "-", *command, **options)
+
+
 def compile_program(output, *arguments, compiler="gcc"):
     """Build as programs ship: optimised, without frame pointers. Sources are in programs/."""
     need(compiler)

@@ -10,8 +10,8 @@ import pytest
 import guest
 from attaching import finish, need_kernel_samples, recorder, started
 from configs import CLOCK, FAULTS, STACKS, config, fault, source, touched, wait_for
-from support import (CORPUS, IS_ROOT, SANITIZED, SONDE, compile_program, need, read_samples, run,
-                     sonde, sonde_json)
+from support import (CORPUS, IS_ROOT, SANITIZED, SONDE, compile_program, need, need_own_mounts,
+                     read_samples, run, sonde, sonde_json, with_tracefs)
 
 PAGES = 30
 IN_KERNEL = ["dd", "if=/dev/urandom", "of=/dev/null", "bs=1M", "count=40"]
@@ -126,12 +126,10 @@ def test_followers(batches):
 
 
 def test_tracepoint_with_a_filter():
-    if "syscalls:sys_enter_write" not in sonde("list", "tracepoint", status=None).stdout:
-        pytest.skip("the tracepoints of system calls are out of reach")
-    samples = record(["""timebase { period: 1 tracepoint { name: "syscalls/sys_enter_write"
-                                                           filter: "count == 3" } }"""],
-                     "sh", "-c", "echo a; echo ab; echo abc; echo de")
-    assert len(samples) == 2
+    path = config("""timebase { period: 1 tracepoint { name: "syscalls/sys_enter_write"
+                                                       filter: "count == 3" } }""")
+    with_tracefs(SONDE, "record", "--config", path, "sh", "-c", "echo a; echo ab; echo c; echo de")
+    assert len(read_samples("sonde.data")) == 2
 
 
 def test_polled_counts_add_up(batches):
@@ -244,9 +242,8 @@ def test_clearing_drops_binaries_and_keeps_stacks(build_id):
 
 @needs_root
 def test_a_process_whose_maps_hang(batches):
-    need("unshare", "nsenter")
-    if run("unshare", "-m", "true", status=None).returncode:
-        pytest.skip("a mount namespace cannot be made here")
+    need("nsenter")
+    need_own_mounts()
     os.mkfifo("hang")
     path = config(f"{FAULTS} {STACKS} remote_descriptor_timeout_ms: 1000")
     with started(batches) as target:

@@ -11,7 +11,7 @@ import pytest
 
 from attaching import recorder, started, stopped
 from configs import FAULTS, STACKS, config, fault, wait_for
-from support import IS_ROOT, SONDE, compile_program, read_samples, run, sonde, sonde_json
+from support import SONDE, compile_program, read_samples, sonde, sonde_json, with_tracefs
 
 EACH_FAULT = ["-e", "page-faults:u", "-c", "1"]
 TINY_RING = [*EACH_FAULT, "--call-graph", "dwarf,2048", "-m", "16K"]
@@ -91,12 +91,9 @@ def test_a_recorder_that_shares_one_cpu_with_its_target(batches):
 
 def test_the_losses_of_processes_that_have_ended_count():
     """They inherit the event, and are gone before the recorder resumes."""
-    if not IS_ROOT or run("unshare", "-m", "true", status=None).returncode:
-        pytest.skip("tracepoints take root, and a mount namespace")
-    mounted = ["-m", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "-"]
     script = "kill -STOP $PPID; for n in $(seq 200); do /bin/true; done; kill -CONT $PPID"
-    run("unshare", *mounted, SONDE, "record", "-e", "sched:sched_process_exec", "--filter",
-        'filename == "/bin/true"', "-c", "1", "-m", "256K", "sh", "-c", script)
+    with_tracefs(SONDE, "record", "-e", "sched:sched_process_exec", "--filter",
+                 'filename == "/bin/true"', "-c", "1", "-m", "256K", "sh", "-c", script)
     info = sonde_json("info")
     assert info["samples"] + info["lost"] == 200 and info["lost"] > 100
 

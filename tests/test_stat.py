@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support import IS_ROOT, SONDE, TIMEOUT, compile_program, need, run, sonde
+from support import SONDE, TIMEOUT, compile_program, need, run, sonde, with_tracefs
 
 # What loading a program or starting a thread may add to the pages that it touches.
 SLACK = 200
@@ -172,13 +172,10 @@ def test_csv_keeps_outside_text_as_text(separator):
 
 
 def test_tracepoint_with_a_filter():
-    if not IS_ROOT or run("unshare", "-m", "true", status=None).returncode:
-        pytest.skip("mounting tracefs takes root and a mount namespace")
-    script = 'mount -t tracefs nodev /sys/kernel/tracing 2>/dev/null; exec "$@"'
-    done = run("unshare", "-m", "sh", "-c", script, "sh", SONDE, "stat", "--json",
-               "-e", "syscalls/sys_enter_write", "--filter", "count == 7",
-               "-e", "syscalls:sys_enter_write", "--filter", "count == 8",
-               "dd", "if=/dev/zero", "of=/dev/null", "bs=7", "count=123", "status=none")
+    done = with_tracefs(SONDE, "stat", "--json",
+                        "-e", "syscalls/sys_enter_write", "--filter", "count == 7",
+                        "-e", "syscalls:sys_enter_write", "--filter", "count == 8",
+                        "dd", "if=/dev/zero", "of=/dev/null", "bs=7", "count=123", "status=none")
     assert [row["value"] for row in counters(done.stderr)] == [123, 0]
 
 

@@ -13,7 +13,8 @@ from attaching import (CROWD_PAGES, EVERY_FAULT, finish, launched, recorder, run
                        threads_of, touches)
 from recording import assert_stacks, callers, record, with_leaf
 from remote_support import wait_until
-from support import (IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde, sonde_json)
+from support import (SONDE, compile_program, need_own_mounts, read_samples, sonde, sonde_json,
+                     with_tracefs)
 
 
 @pytest.fixture(scope="module")
@@ -39,12 +40,6 @@ def watch_to_the_end(target, *options, **popen_options):
 def descriptor_limit(soft, hard=None):
     hard = hard or resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     return lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-
-
-def need_own_mounts():
-    need("unshare")
-    if not IS_ROOT or run("unshare", "-m", "true", status=None).returncode:
-        pytest.skip("mounting in a namespace of one's own takes root")
 
 
 def test_a_thousand_threads_under_a_low_soft_limit(crowd):
@@ -226,15 +221,12 @@ def test_a_leader_reads_its_followers(naps):
 
 
 def test_a_tracepoint_with_a_filter(crowd):
-    need_own_mounts()
-    mounted = ["unshare", "-m", "sh", "-c",
-               'mount -t tracefs none /sys/kernel/tracing; exec "$@"', "-", SONDE, "record", "-e",
-               "sched:sched_process_fork", "--filter"]
+    record = SONDE, "record", "-e", "sched:sched_process_fork", "--filter"
     for expression, expected in ('parent_comm == "crowd"', 7), ('parent_comm == "other"', 0):
-        run(*mounted, expression, crowd, "fork", 7)
+        with_tracefs(*record, expression, crowd, "fork", 7)
         samples = read_samples("sonde.data", "--no-inline")
         assert len(samples) == expected and all("main" in callers(sample) for sample in samples)
-    assert "refuses the filter" in run(*mounted, "no_field == 1", "true", status=1).stderr
+    assert "refuses the filter" in with_tracefs(*record, "no_field == 1", "true", status=1).stderr
 
 
 @pytest.mark.parametrize("name, clock", [("realtime", time.CLOCK_REALTIME),

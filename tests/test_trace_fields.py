@@ -5,17 +5,10 @@ import shutil
 
 import pytest
 
-from support import CORPUS, IS_ROOT, SONDE, need, read_samples, run, sonde, sonde_json
+from support import CORPUS, SONDE, need, read_samples, sonde, sonde_json, with_tracefs
 
 EVENTS = "sched:sched_process_exec,raw_syscalls:sys_enter,raw_syscalls:sys_exit"
 ODD_NAME = "./a \x1b[2J b"
-
-
-def with_tracefs(*command, **options):
-    if not IS_ROOT or run("unshare", "-m", "true", status=None).returncode:
-        pytest.skip("tracepoints take root, and a mount namespace")
-    return run("unshare", "-m", "sh", "-c", 'mount -t tracefs none /sys/kernel/tracing; exec "$@"',
-               "-", *command, **options)
 
 
 def fields(sample):

@@ -12,7 +12,8 @@ from attaching import recorder, running, started
 from made_up import MS, sample, write
 from recording import callers, ordinary_user
 from remote_support import wait_until
-from support import IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde, sonde_json
+from support import (IS_ROOT, SONDE, compile_program, need, read_samples, run, sonde, sonde_json,
+                     with_tracefs)
 
 CLOCK_MONOTONIC_COARSE = 6
 TICK_NS = time.clock_getres(CLOCK_MONOTONIC_COARSE) * 1e9
@@ -155,7 +156,7 @@ def test_a_probe_stands_for_the_waits_that_it_missed(contends):
 def test_three_states_add_up_to_wall_time_in_a_flood(contends, before):
     need_ebpf()
     need(*before[:1])
-    done = run(*before, SONDE, "record", "--off-cpu", "-m", "32M", contends, "flood", 10000)
+    done = with_tracefs(*before, SONDE, "record", "--off-cpu", "-m32M", contends, "flood", 10000)
     samples = read_samples("sonde.data", "--no-inline")
     assert_states_add_up(samples, done.stdout, TICK_NS)
     assert_ticks_show_what_they_interrupted(samples)
@@ -176,13 +177,30 @@ def test_no_event_of_a_flood_is_on_a_whole_cpu(contends):
 def test_a_tracepoint_gives_the_waker_without_ebpf(contends):
     need_ebpf()
     need("setpriv")
-    run(*WITHOUT_EBPF, SONDE, "record", "--off-cpu", contends, "mutex")
+    with_tracefs(*WITHOUT_EBPF, SONDE, "record", "--off-cpu", contends, "mutex")
     wait = longest_in("take")
     waker = wait["waker"]
     assert 0 < wait["runnable_ns"] <= wait["duration_ns"] - 60 * MS
     assert (waker["tid"], waker["comm"], waker["frames"]) == (wait["pid"], "contends", [])
     assert "hold" in names(waker["meanwhile"])
     assert longest_in("usleep")["waker"] is None
+    assert not sonde("waits").stderr
+
+
+def test_waits_says_when_wakers_are_unknown(contends):
+    need("setpriv")
+    with_tracefs(*WITHOUT_EBPF, SONDE, "record", "--off-cpu", contends, "mutex", mounted=False)
+    assert longest_in("take")["waker"] is None
+    assert "the wakers are unknown" in sonde("waits").stderr
+
+
+def test_a_wait_that_never_ends_lacks_no_waker():
+    need_ebpf()
+    with running("cat") as target:
+        wait_until(lambda: "(cat) S" in Path(f"/proc/{target.pid}/stat").read_text())
+        sonde("record", "--off-cpu", "--duration", "0.1", "-p", target.pid)
+    done = sonde("waits")
+    assert " cat " in done.stdout and "wakers" not in done.stderr
 
 
 def test_waiting_for_a_cpu_is_an_event_for_any_user():

@@ -32,9 +32,11 @@ static void add_wait(struct wait_log *log, struct thread_log *thread, const stru
                                .thread = sample->thread,
                                .stack = sample->stack,
                                .stop = sample->stop};
+    log->has_wakeup |= wait.runnable_ns || wait.waker.tid;
     struct logged_wait *last = thread->last_wait ? &log->waits.items[thread->last_wait - 1] : NULL;
     /* A thread runs between any two waits, so these are slices of one. */
     if (!last || last->end_ns != next.start_ns || last->runnable_ns) {
+        log->has_ended_wait |= last != NULL;
         vector_push(&log->waits, next);
         thread->last_wait = log->waits.count;
         return;
@@ -58,6 +60,8 @@ void wait_log_add(struct wait_log *log, const struct sample *sample)
     bool is_blocked = event_is_blocked_time(event);
     if (is_blocked)
         add_wait(log, thread, sample, window);
+    else
+        log->has_ended_wait |= thread->last_wait != 0;
     if (sample->stack)
         vector_push(&thread->activities, (struct activity){.end_ns = window.end_ns,
                                                            .start_ns = window.start_ns,

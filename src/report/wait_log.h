@@ -32,6 +32,7 @@ struct wait_log {
     VECTOR(struct logged_wait) waits;
     VECTOR(struct thread_log) threads;
     struct map threads_by_tid; /* plus one */
+    bool has_ended_wait, has_wakeup;
 };
 
 void wait_log_add(struct wait_log *log, const struct sample *sample);

@@ -57,6 +57,9 @@ static struct error *run_waits(struct call *call)
         cli_say("there are no waits: record with --off-cpu");
     else if (!log.waits.count && reading->summary.samples)
         cli_say("there is no wait among the samples");
+    else if (log.has_ended_wait && !log.has_wakeup)
+        cli_say("the wakers are unknown: --off-cpu records them as root, or with CAP_PERFMON and a "
+                "readable tracefs");
     return reading_finish(reading);
 }
 
