@@ -197,7 +197,7 @@ def test_waits_says_when_wakers_are_unknown(contends):
 def test_a_wait_that_never_ends_lacks_no_waker():
     need_ebpf()
     with running("cat") as target:
-        wait_until(lambda: "(cat) S" in Path(f"/proc/{target.pid}/stat").read_text())
+        wait_until(lambda: "(cat) S" in Path(f"/proc/{target.pid}/stat").read_text(), "its read")
         sonde("record", "--off-cpu", "--duration", "0.1", "-p", target.pid)
     done = sonde("waits")
     assert " cat " in done.stdout and "wakers" not in done.stderr
