@@ -46,7 +46,7 @@ def test_descriptors_are_named():
     def limit():
         resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32))
 
-    done = sonde("stat", "-e", ",".join(["cs"] * 40), "true", preexec_fn=limit, status=1)
+    done = sonde("stat", "-e", ",".join(["faults"] * 40), "true", preexec_fn=limit, status=1)
     assert "descriptors" in done.stderr and "ulimit" in done.stderr
     assert not checks(sonde("doctor", "--json", preexec_fn=limit))["descriptors"]["ok"]
     assert "ok  your own processes\n" in sonde("doctor").stdout

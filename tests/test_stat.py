@@ -11,6 +11,7 @@ from pathlib import Path
 
 import pytest
 
+from recording import ordinary_user
 from support import SONDE, TIMEOUT, compile_program, need, run, sonde, with_tracefs
 
 # What loading a program or starting a thread may add to the pages that it touches.
@@ -83,6 +84,17 @@ def test_default_table_has_perfs_events_and_rates():
     assert re.search(r"[\d.]+ msec task-clock\S* +# +[\d.]+ CPUs utilized", done.stderr)
     assert re.search(r"\d+ +page-faults\S* +# +[\d.]+ K?/sec", done.stderr)
     assert "seconds time elapsed" in done.stderr and "seconds user" in done.stderr
+
+
+def test_a_user_is_not_told_that_there_were_no_switches():
+    with ordinary_user() as (_, options):
+        table = run("./sonde", "stat", "sleep", 0.01, **options).stderr
+        done = run("./sonde", "stat", "--json", "-e", "cs,faults", "sleep", 0.01, **options)
+    switches, faults = counters(done.stderr)
+    is_forbidden = faults["event"] == "faults:u"
+    assert faults["value"] > 0
+    assert switches["value"] is None if is_forbidden else switches["value"] > 0
+    assert ("To count them" in table) == is_forbidden
 
 
 def test_unsupported_leader_stops_no_other_event(toucher):

@@ -61,6 +61,16 @@ bool event_is_generic_hardware(const struct perf_event_attr *attr)
     return attr->type == PERF_TYPE_HARDWARE || attr->type == PERF_TYPE_HW_CACHE;
 }
 
+/* Of the tracepoints, only those of system calls are raised with the user's registers. */
+bool event_fires_only_in_kernel(uint32_t type, uint64_t config, const char *name)
+{
+    if (type == PERF_TYPE_TRACEPOINT)
+        return !text_starts_with(name, "syscalls:");
+    return type == PERF_TYPE_SOFTWARE &&
+           (config == PERF_COUNT_SW_CONTEXT_SWITCHES || config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+            config == PERF_COUNT_SW_CGROUP_SWITCHES);
+}
+
 bool event_counts_time(const struct perf_event_attr *attr)
 {
     return attr->type == PERF_TYPE_SOFTWARE &&

@@ -66,5 +66,7 @@ void event_add_to_name(struct event_spec *event, const char *modifiers);
 bool event_is_generic_hardware(const struct perf_event_attr *attr);
 /** Whether its count is in nanoseconds. */
 bool event_counts_time(const struct perf_event_attr *attr);
+/** Whether an event that leaves the kernel out can never count. */
+bool event_fires_only_in_kernel(uint32_t type, uint64_t config, const char *name);
 /** perf_event_open(), close-on-exec. -1 with errno set on failure. */
 int event_open(struct perf_event_attr *attr, int pid, int cpu, int group_fd, unsigned long flags);

@@ -1,8 +1,8 @@
 #include "session/usage_facts.h"
 
 #include "base/clock.h"
-#include "base/text.h"
 #include "engine/signal_engine.h"
+#include "perf/event.h"
 #include "perf/obstacle.h"
 #include "profile/perf_event.h"
 #include "profile/target_usage.h"
@@ -215,28 +215,20 @@ static char *remedy_for(const struct comparison *comparison, enum hidden_time ki
     }
 }
 
-/* Of the tracepoints, only those of system calls are raised with the user's registers. */
-static bool fires_only_in_kernel(const struct profile *profile, const struct event *event)
-{
-    if (event->type == PERF_TYPE_TRACEPOINT)
-        return !text_starts_with(profile_text(profile, event->name), "syscalls:");
-    return event->type == PERF_TYPE_SOFTWARE && (event->config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
-                                                 event->config == PERF_COUNT_SW_CPU_MIGRATIONS ||
-                                                 event->config == PERF_COUNT_SW_CGROUP_SWITCHES);
-}
-
 /* NULL unless an event had no chance to fire. */
 static char *explain_silent_event(const struct comparison *comparison)
 {
     const struct profile *profile = comparison->profile;
     for (event_id id = 1; id < profile->events.count; id++) {
         const struct event *event = &profile->events.items[id];
+        const char *name = profile_text(profile, event->name);
         if ((event->flags & (EVENT_NO_KERNEL | EVENT_FOLLOWER)) != EVENT_NO_KERNEL ||
-            summary_event_samples(comparison->summary, id) || !fires_only_in_kernel(profile, event))
+            summary_event_samples(comparison->summary, id) ||
+            !event_fires_only_in_kernel(event->type, event->config, name))
             continue;
         OWNED_MEMORY char *remedy = kernel_remedy(comparison);
-        return string_format("%s only fires in the kernel, which was not sampled; %s",
-                             profile_text(profile, event->name), remedy);
+        return string_format("%s only fires in the kernel, which was not sampled; %s", name,
+                             remedy);
     }
     return NULL;
 }

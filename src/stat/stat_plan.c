@@ -52,6 +52,13 @@ static struct error *fit(struct event_spec *event, const struct targets *targets
     return error && !event_is_unsupported(error) ? MOVE(error) : NULL;
 }
 
+/* It would read 0, whatever happened. */
+static bool was_silenced(const struct event_spec *event)
+{
+    return event->attr.exclude_kernel && !event->has_modifiers &&
+           event_fires_only_in_kernel(event->attr.type, event->attr.config, event->name);
+}
+
 static bool needs_a_counter(const struct event_spec *event)
 {
     return event->attr.type != PERF_TYPE_SOFTWARE && event->attr.type != PERF_TYPE_TRACEPOINT;
@@ -104,6 +111,10 @@ struct error *stat_plan_init(struct stat_plan *plan, struct stat_settings *setti
     vector_each (event, &settings->events) {
         bool is_supported = false;
         TRY(fit(event, targets, &is_supported));
+        if (is_supported && was_silenced(event)) {
+            is_supported = false;
+            plan->kernel_obstacle = plan->kernel_obstacle ?: obstacle_kernel_time();
+        }
         vector_push(&plan->is_supported, is_supported);
         any_supported |= is_supported;
         any_needs_a_counter |= is_supported && needs_a_counter(event);
@@ -128,6 +139,7 @@ struct error *stat_plan_init(struct stat_plan *plan, struct stat_settings *setti
 
 void stat_plan_deinit(struct stat_plan *plan)
 {
+    error_discard(plan->kernel_obstacle);
     vector_free(&plan->is_supported);
     vector_free(&plan->opened);
     vector_free(&plan->openings);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/json.h"
 #include "base/text.h"
+#include "perf/obstacle.h"
 #include "stat/stat_metric.h"
 
 #include <inttypes.h>
@@ -168,6 +169,10 @@ static void put_text(const struct stat_sheet *sheet, const struct line *lines, s
         put_time(out, &sheet->table->user_ns, "user");
         put_time(out, &sheet->table->system_ns, "sys");
     }
+    if (sheet->plan->kernel_obstacle)
+        buffer_put_format(out,
+                          "\n Switches and migrations happen in the kernel. To count them, %s\n",
+                          obstacle_remedy(sheet->plan->kernel_obstacle));
     buffer_put_text(out, "\n");
 }
 
