@@ -3,6 +3,7 @@
 #include "engine/engine.h"
 #include "engine/preload.h"
 #include "engine/python_command.h"
+#include "engine/sampling_plan.h"
 #include "os/time_namespace.h"
 #include "profile/perf_event.h"
 

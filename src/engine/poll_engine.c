@@ -1,7 +1,7 @@
 /* The engine that reads counters at fixed times. Each reading becomes a sample without a stack. */
 #include "base/clock.h"
 #include "engine/engine.h"
-#include "engine/sampling.h"
+#include "engine/sampling_plan.h"
 #include "os/time_namespace.h"
 #include "perf/event_set.h"
 #include "profile/perf_event.h"

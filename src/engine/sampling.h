@@ -1,4 +1,4 @@
-/* From what the user asked for to the events that the kernel is asked for. */
+/* The events that the kernel is asked for, each with its role. */
 #pragma once
 
 #include "base/map.h"
@@ -37,11 +37,12 @@ struct sampling {
     bool needs_clock;       /* set beforehand: Python's sampler stands in for the first event */
 };
 
-MUST_CHECK struct error *sampling_plan(const struct record_settings *settings,
-                                       struct sampling *sampling);
-/** Events that only count. They have no roles. */
-MUST_CHECK struct error *sampling_plan_polled(const struct record_settings *settings,
-                                              struct sampling *sampling);
+/** What the records of every event carry. */
+void sampling_ask_for_records(const struct record_settings *settings, struct perf_event_attr *attr);
+/** That, and the rate and the stack. */
+MUST_CHECK struct error *sampling_ask_for_samples(const struct record_settings *settings,
+                                                  struct perf_event_attr *attr);
+bool sampling_counts_faults(const struct perf_event_attr *attr);
 /** Turn the events of ROLE_BLOCKING into one of ROLE_FILTERED. */
 void sampling_filter_switches(struct sampling *sampling);
 /** Add a fitted @p event to a finished plan, which takes it over. */
