@@ -41,6 +41,9 @@ ELF_MACHINES = {62: "x86_64", 3: "i386", 183: "aarch64", 40: "arm"}
 DEBIAN_NAMES = {"x86_64": "amd64", "aarch64": "arm64"}
 # QEMU's own algorithm for pointer authentication is many times faster than the architected one.
 MACHINES = {"x86_64": ["-cpu", "max"], "aarch64": ["-M", "virt", "-cpu", "max,pauth-impdef=on"]}
+# Emulating these takes a fifth of the time of a guest that serves.
+PLAIN_ARM_CPU = ["-cpu", "max,pauth=off,sve=off,sme=off"]
+QUICK_BOOT = "mitigations=off cryptomgr.notests initcall_blacklist=cubictcp_register"
 # On a busy host, the x86 kernel's check of its timer fails and ends in a panic.
 CONSOLES = {"x86_64": "console=ttyS0 no_timer_check", "aarch64": "console=ttyAMA0"}
 # Time is counted in instructions, so a host that is busy or stalls changes nothing in the guest,
@@ -167,8 +170,8 @@ def _boot(directory, arch, script, files, cpus, qemu, kernel):
                 "-serial", "stdio", "-kernel", next(debian(arch).glob("boot/vmlinuz-*")),
                 "-initrd", directory / "initramfs",
                 "-drive", f"file={directory}/disk,format=raw,if=virtio,cache=unsafe",
-                "-append", f"{CONSOLES[arch]} quiet panic=-1 mitigations=off cryptomgr.notests "
-                           + " ".join(kernel), *qemu, log=directory / "console") as machine:
+                "-append", " ".join([CONSOLES[arch], "quiet panic=-1", QUICK_BOOT, *kernel]),
+                *qemu, log=directory / "console") as machine:
         try:
             yield machine
         finally:
@@ -304,7 +307,7 @@ def serve(*, files=(), cpus=2, qemu=(), kernel=()):
             f",hostfwd=tcp:127.0.0.1:{outer}-:{inner}" for outer, inner in ports.items())
         machine = stack.enter_context(_boot(directory, "aarch64",
                                             (OWN_FILES / "serve.sh").read_text(), files, cpus,
-                                            ["-nic", network, *qemu], kernel))
+                                            ["-nic", network, *PLAIN_ARM_CPU, *qemu], kernel))
         server = stack.enter_context(_child(*target.adb, "server", "nodaemon", env=target.env,
                                             log=directory / "console"))
         console = functools.partial(_console, directory)
