@@ -164,10 +164,11 @@ def test_three_states_add_up_to_wall_time_in_a_flood(contends, before):
     assert blocked_ns(waits, "volley") > 0
 
 
-def test_no_event_of_a_flood_is_on_a_whole_cpu(contends):
+def test_no_event_of_a_flood_is_on_a_whole_cpu(contends, monkeypatch):
     """But for the outputs of the eBPF programs, which count nothing."""
     need_ebpf()
     need("strace")
+    monkeypatch.setenv("ASAN_OPTIONS", os.environ["ASAN_OPTIONS"] + ":detect_leaks=0")
     run("strace", "-f", "--seccomp-bpf", "-o", "calls", "-e", "perf_event_open", SONDE, "record",
         "--off-cpu", "--span", "work", contends, "flood", 2000)
     opened = re.findall(r"config=(\w+).*\}, (-?\d+), -?\d+, ", Path("calls").read_text())
