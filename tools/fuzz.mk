@@ -6,7 +6,7 @@ fuzz:
 	@tools/deps.sh build fuzz
 	@$(CONFIGURE) -B $(BUILD)/fuzz -DCMAKE_C_COMPILER=clang \
 		-DSONDE_SANITIZE=address,undefined,fuzzer-no-link
-	@cmake --build $(BUILD)/fuzz --target sonde sonde-fuzz
+	@cmake --build $(BUILD)/fuzz --target sonde sonde-fuzz sonde-sampler sonde-heap
 	SONDE_BUILD=$(BUILD)/fuzz $(PYTHON) tests/fuzz_seeds.py $(BUILD)/fuzz/seeds
 	@fuzz/run.sh $(BUILD)/fuzz $(SECONDS) $(ONLY)
 
