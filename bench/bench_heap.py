@@ -42,7 +42,7 @@ def shortened(name: str, old: str, new: str) -> str:
 
 def short_workloads() -> dict[str, Command]:
     """Of about half a second. Many short pairs resolve 2% where the machine's speed drifts."""
-    return {"clang++": ["clang++", "-O2", "-c", INPUTS / "containers.cc", "-o", "containers.o"],
+    return {"clang++": ["clang++", "-O2", "-c", INPUTS / "word_places.cc", "-o", "word_places.o"],
             "python": ["/usr/bin/python3", shortened("json_regex.py", "range(90)", "range(45)")],
             "sqlite": ["sqlite3", ":memory:", "-init", shortened("sqlite.sql", "600000", "240000"),
                        ".quit"]}
