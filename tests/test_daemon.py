@@ -122,6 +122,23 @@ def test_sessions_rotate_into_files_that_stand_alone(target):
     assert all(int(a["end_ns"]) <= int(b["start_ns"]) for a, b in zip(times, times[1:]))
 
 
+def test_a_later_file_knows_the_parent_of_an_orphan():
+    script = "echo; read go; sh -c 'while kill -0 $PPID; do :; done & echo $$ $!'; read end"
+    with started("sh", "-c", script) as shell, daemon() as child:
+        start("timed", shell, "--rotate", "0.1", settings=f"timebase {{ frequency: 20 }} {STACKS}")
+        print(file=shell.stdin, flush=True)
+        parent, orphan = map(int, shell.stdout.readline().split())
+        wait_for(lambda: not Path(f"/proc/{parent}").exists())
+        # Only a process that has been sampled is described again.
+        wait_for(lambda: any(sample["pid"] == orphan
+                             for path in files("timed") for sample in read_samples(path)))
+        count = len(files("timed"))
+        wait_for(lambda: len(files("timed")) > count + 1)
+        end(child)
+    rows = sonde_json("ps", files("timed")[-1])["rows"]
+    assert [row["parent"] for row in rows if row["pid"] == orphan] == [parent]
+
+
 def test_each_session_has_its_shard(target):
     sharded = FAULTS.replace(STACKS, "callstack_sampling { scope { process_shard_count: 2 } }")
     with daemon() as child:

@@ -61,8 +61,8 @@ static void emit_mapping(struct order *order, int32_t pid, const struct mapping 
 static void announce(struct order *order, struct process *process)
 {
     OWNED_MEMORY char *cmdline = admission_cmdline_text(process);
-    struct proc_status status = {0};
-    if (order->live && !process->is_in_exec)
+    struct proc_status status = {.parent_pid = process->parent_pid};
+    if (order->live && !process->is_in_exec && !process->parent_pid)
         proc_read_status(process->pid, process->pid, &status);
     process->is_announced = true;
     emit_change(order,

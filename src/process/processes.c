@@ -47,6 +47,7 @@ static void process_inherit(struct process *child, const struct process *parent)
     child->runtime_ids = parent->runtime_ids;
     child->is_stale = parent->is_stale;
     child->is_suspect = parent->is_suspect;
+    child->parent_pid = parent->pid;
     child->is_announced = parent->is_announced;
     child->word_size = parent->word_size;
     child->lacks_vdso = parent->lacks_vdso;
@@ -128,8 +129,11 @@ struct task *processes_fork(struct processes *processes, int32_t pid, int32_t ti
 
 struct task *processes_exec(struct processes *processes, int32_t pid)
 {
+    const struct process *old = find_process(processes, pid);
+    int32_t parent_pid = old ? old->parent_pid : 0;
     remove_process(processes, pid);
     struct task *task = processes_task(processes, pid, pid);
+    task->process->parent_pid = parent_pid;
     task->process->is_stale = false;
     task->process->is_in_exec = true;
     return task;

@@ -30,7 +30,7 @@ struct process_runtimes {
 };
 
 struct process {
-    int32_t pid;
+    int32_t pid, parent_pid; /* the latter is 0 unless its fork was seen */
     struct maps maps;
     struct moved_text moved_text;
     struct task *tasks;
