@@ -39,7 +39,9 @@ follow level_3_all 'sonde stat -a true'
 sysctl -q kernel.perf_event_paranoid=3
 follow level_3_record_all 'sonde record -q -a -o /tmp/all true'
 sysctl -q kernel.perf_event_paranoid=3
-follow level_3_own 'sonde stat true'
+follow level_3_own 'sonde stat -e faults true'
+follow switches 'sonde stat -e cs true'
+sysctl -q kernel.perf_event_paranoid=2
 follow kernel_only 'sonde record -e cs -c 1 -o /tmp/cs usleep 1000'
 sysctl -q kernel.perf_event_paranoid=2
 follow kernel_time 'sonde record -e cpu-clock -F 99 -o /tmp/dd dd if=/dev/zero of=/dev/null \
@@ -117,7 +119,7 @@ def check_remedies(out):
     for name, words, level in [
         ("level_3_all", "level 2 is enough", 0), ("level_3_record_all", "level 2 is enough", 0),
         ("level_3_own", "is 3", 2), ("kernel_only", "only fires in the kernel", 1),
-        ("kernel_time", "% kernel_time", 1),
+        ("kernel_time", "% kernel_time", 1), ("switches", "<not supported>", 1),
     ]:
         before, after = ((out / (name + end)).read_text() for end in ("", ".after"))
         assert words in before and (out / f"{name}.set").read_text().split()[-1] == str(level)

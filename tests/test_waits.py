@@ -107,9 +107,13 @@ def test_a_packet_has_its_sender_and_a_timer_has_no_one(contends):
 
 def test_a_waker_that_is_no_target_gives_its_name_and_no_stack():
     need_ebpf()
-    with started("sh", "-c", "echo; read line") as target:
-        wait_until(lambda: Path(f"/proc/{target.pid}/syscall").read_text()[0].isdigit(), "a read")
-        with recorder("--off-cpu", "-p", target.pid) as recording:
+    with started("sh", "-c", "echo; read go; echo; read end") as target:
+        with recorder("--off-cpu", "--off-cpu-threshold", 0, "-p", target.pid) as recording:
+            # A wait from before the recording has a stack only if a probe comes in time.
+            print(file=target.stdin, flush=True)
+            target.stdout.readline()
+            wait_until(lambda: "(sh) S" in Path(f"/proc/{target.pid}/stat").read_text(), "a read")
+            time.sleep(0.05)
             target.communicate("\n")
             recording.wait()
     waker = longest_in("read")["waker"]
