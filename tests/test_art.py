@@ -153,6 +153,7 @@ def test_the_agent_on_arm_cpus(dex, methods):
             --ready-fd 1 >ready 3>&- &
         read -r line <ready; cat script >&3; read -r line <&4
         kill $!; wait $! || exit; exec 3>&-
+        wait # Its SIGCHLD would interrupt the shell as that opens the next pipe.
     done""", arch="aarch64", files=files)
     for cpu in "aarch64", "arm":
         check_mixed_scene(done.out / cpu)

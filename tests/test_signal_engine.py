@@ -94,7 +94,9 @@ def test_follows_threads_forks_execs_and_libraries(family):
     found = {name: within(samples, name) for name in names}
     for part in found.values():
         assert stops(part) == {"root"}
-        assert 40e6 < sum(sample["period"] for sample in part) < 120e6
+        # A host that stalls adds to a thread's CPU time, but never more than to the wall time.
+        wall_ns = part[-1]["time_ns"] - part[0]["time_ns"] + part[0]["period"]
+        assert 40e6 < sum(sample["period"] for sample in part) < wall_ns + 20e6
     assert len({part[0]["pid"] for part in found.values()}) == 3
     assert len({part[0]["tid"] for part in found.values()}) == 4
     assert found["plugin_one"][-1]["time_ns"] < found["plugin_two"][0]["time_ns"]
