@@ -1,15 +1,15 @@
 #include "perf/event_fit.h"
 
-#include "base/text.h"
 #include "perf/obstacle.h"
 
 #include <errno.h>
 
-/* Without the kernel's share a tracepoint never fires, except at the border of a system call. */
+/* A tracepoint that could then never fire is refused instead. */
 static bool may_leave_kernel_out(const struct event_spec *event)
 {
     return !event->has_modifiers && !event->is_whole_cpus &&
-           (event->attr.type != PERF_TYPE_TRACEPOINT || text_starts_with(event->name, "syscalls:"));
+           (event->attr.type != PERF_TYPE_TRACEPOINT ||
+            !event_fires_only_in_kernel(event->attr.type, event->attr.config, event->name));
 }
 
 /* False if there is nothing left to give up for this @p code. */

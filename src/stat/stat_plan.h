@@ -30,8 +30,8 @@ struct stat_plan {
     VECTOR(bool) is_supported; /* for each event asked for */
     struct event_list opened;  /* its items share what they point to with the settings' */
     VECTOR(struct stat_opening) openings; /* for each of those */
-    struct error
-        *kernel_obstacle; /* where an event is unsupported for want of the kernel's share */
+    /** Set where an event is unsupported for want of the kernel's share. */
+    struct error *kernel_obstacle;
     bool opens_on_each_cpu;
     bool splits_children; /* the threads that a command starts get counts of their own */
 };
